@@ -1,0 +1,32 @@
+"""Exact log-odds, Markov checks and fixed-discrimination fitting for pgmpy's discrete networks.
+
+It implements *Markov Property in Generative Classifiers* (Varando, Bielza, Larrañaga and Riccomagno).
+"""
+
+from pgm_discrim.adapters.callables import from_callable
+from pgm_discrim.adapters.pgmpy_in import from_pgmpy, moral_graph
+from pgm_discrim.adapters.sklearn_in import from_sklearn
+from pgm_discrim.checks import Check, check_independence, check_markov
+from pgm_discrim.core.factorization import Violation, factorize, mobius_terms
+from pgm_discrim.core.fit_report import FitReport
+from pgm_discrim.core.function import DiscriminationFunction
+from pgm_discrim.core.limits import set_limits
+from pgm_discrim.errors import (
+    ConvergenceWarning,
+    FileError,
+    InputError,
+    InputTypeError,
+    MissingExtraError,
+    NonPositiveError,
+    NotMarkovError,
+    PgmDiscrimError,
+    PgmDiscrimWarning,
+    TooLargeError,
+    UndecidedError,
+    UnknownStateError,
+)
+from pgm_discrim.examples import example_network, load_votes
+from pgm_discrim.learning.fit import fit_fixed_discrimination
+from pgm_discrim.model import MarkovClassifier
+
+__version__ = "0.1.0"

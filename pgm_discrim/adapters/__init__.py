@@ -1,0 +1,1 @@
+"""Conversions to and from pgmpy, scikit-learn and plain callables."""

@@ -1,0 +1,218 @@
+"""Which input columns can interact in a fitted scikit-learn model, read from its structure."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import compose, ensemble, impute, multiclass, naive_bayes, pipeline, preprocessing, svm
+from sklearn.feature_selection import SelectorMixin
+
+from pgm_discrim.core.domain import bin_states
+from pgm_discrim.core.spelling import is_missing
+from pgm_discrim.errors import InputError
+
+MAX_TERMS = 200_000
+
+_COLUMNWISE = (
+    preprocessing.Binarizer,
+    preprocessing.MaxAbsScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.PowerTransformer,
+    preprocessing.QuantileTransformer,
+    preprocessing.RobustScaler,
+    preprocessing.StandardScaler,
+)
+_NAIVE_BAYES = (
+    naive_bayes.BernoulliNB,
+    naive_bayes.CategoricalNB,
+    naive_bayes.ComplementNB,
+    naive_bayes.GaussianNB,
+    naive_bayes.MultinomialNB,
+)
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column somewhere in a pipeline: the inputs that it depends on, and whether it still is its input."""
+
+    inputs: frozenset[int]
+    raw: bool = False
+
+
+@dataclass
+class Trace:
+    """What a model's structure tells.
+
+    ``states`` holds the categories learnt for each input, ``coded`` the inputs that reach a naive Bayes
+    model as bare codes, and ``used`` those that matter. Either the score is a sum of functions of
+    ``scopes``, or ``obstacle`` says why it is not known to be.
+    """
+
+    states: dict[int, list[Any]] = field(default_factory=dict)
+    coded: set[int] = field(default_factory=set)
+    used: set[int] = field(default_factory=set)
+    scopes: set[frozenset[int]] = field(default_factory=set)
+    obstacle: str = ""
+
+    def learn(self, feature: Feature, states: Sequence[Any]) -> Feature:
+        if feature.raw:
+            known = self.states.setdefault(min(feature.inputs), [])
+            known += [state for state in states if not is_missing(state) and state not in known]
+        return Feature(feature.inputs)
+
+
+def unwrapped(estimator: Any) -> Any:
+    """The fitted model inside a search or a ``FrozenEstimator``."""
+    if type(estimator).__name__ == "FrozenEstimator":
+        return unwrapped(estimator.estimator)
+    return unwrapped(estimator.best_estimator_) if hasattr(estimator, "best_estimator_") else estimator
+
+
+def trace(estimator: Any, n_inputs: int) -> Trace:
+    """Follow every input through the estimator."""
+    result = Trace()
+    _classifier(estimator, [Feature(frozenset([i]), raw=True) for i in range(n_inputs)], result)
+    return result
+
+
+def _joined(features: Sequence[Feature], chosen: Any) -> frozenset[int]:
+    return frozenset().union(*(features[j].inputs for j in chosen))
+
+
+def _transformed(step: Any, features: list[Feature], found: Trace) -> list[Feature]:
+    if isinstance(step, str) or step is None:
+        return [] if step == "drop" else features
+    step = unwrapped(step)
+    if isinstance(step, preprocessing.FunctionTransformer) and step.func is None:
+        return features
+    if isinstance(step, pipeline.Pipeline):
+        for _, inner in step.steps:
+            features = _transformed(inner, features, found)
+        return features
+    if isinstance(step, pipeline.FeatureUnion):
+        return [out for _, inner in step.transformer_list for out in _transformed(inner, features, found)]
+    if isinstance(step, compose.ColumnTransformer):
+        parts = [(inner, _selected(step, columns)) for _, inner, columns in step.transformers_]
+        return [
+            out for inner, chosen in parts if chosen for out in _transformed(inner, [features[j] for j in chosen], found)
+        ]
+    # After a step of no known kind the columns cannot be told apart, and one stands for them all.
+    if len(features) == getattr(step, "n_features_in_", None) and (out := _outputs(step, features, found)) is not None:
+        return out
+    found.obstacle = found.obstacle or f"{type(step).__name__} may mix its columns in any way"
+    return [Feature(_joined(features, range(len(features))))]
+
+
+def _selected(transformer: Any, columns: Any) -> list[int]:
+    """The positions that a ColumnTransformer's column specification picks."""
+    positions = np.arange(transformer.n_features_in_)
+    sample = [columns.start, columns.stop] if isinstance(columns, slice) else np.atleast_1d(columns).tolist()
+    if not sample:
+        return []
+    if any(isinstance(item, str) for item in sample):
+        picked = pd.Series(positions, transformer.feature_names_in_).loc[columns if isinstance(columns, slice) else sample]
+        return list(picked.tolist())
+    return list(positions[columns if isinstance(columns, slice) else sample].tolist())
+
+
+def _outputs(step: Any, features: list[Feature], found: Trace) -> list[Feature] | None:
+    """The output columns of one transformer, or None if it is of no known kind."""
+    if isinstance(step, _COLUMNWISE):
+        return [Feature(feature.inputs) for feature in features]
+    if isinstance(step, SelectorMixin):
+        return [features[j] for j in step.get_support(indices=True)]
+    if isinstance(step, preprocessing.PolynomialFeatures):
+        return [Feature(_joined(features, np.flatnonzero(powers))) for powers in step.powers_]
+    if isinstance(step, impute.SimpleImputer):
+        kept = [f for f, fill in zip(features, step.statistics_, strict=True) if not is_missing(fill)]
+        flagged = step.indicator_.features_ if step.indicator_ is not None else ()
+        return kept + [Feature(features[j].inputs) for j in flagged]
+    if isinstance(step, preprocessing.KBinsDiscretizer):
+        states = [bin_states(edges[1:-1]) for edges in step.bin_edges_]
+        widths = [1 if step.encode == "ordinal" else len(bins) for bins in states]
+    elif isinstance(step, preprocessing.OneHotEncoder):
+        states, widths = step.categories_, list(_one_hot_widths(step))
+    elif isinstance(step, preprocessing.OrdinalEncoder | preprocessing.TargetEncoder):
+        states = step.categories_
+        widths = [len(step.get_feature_names_out()) // len(features)] * len(features)
+    else:
+        return None
+    encoded = [found.learn(feature, list(own)) for feature, own in zip(features, states, strict=True)]
+    return [feature for feature, width in zip(encoded, widths, strict=True) for _ in range(width)]
+
+
+def _one_hot_widths(encoder: Any) -> Iterator[int]:
+    for j, categories in enumerate(encoder.categories_):
+        rare = encoder.infrequent_categories_[j] if hasattr(encoder, "infrequent_categories_") else None
+        dropped = encoder.drop_idx_ is not None and encoder.drop_idx_[j] is not None
+        yield len(categories) - (0 if rare is None else len(rare) - 1) - dropped
+
+
+def _classifier(model: Any, features: list[Feature], found: Trace) -> None:
+    model = unwrapped(model)
+    if isinstance(model, pipeline.Pipeline):
+        for _, step in model.steps[:-1]:
+            features = _transformed(step, features, found)
+        _classifier(model.steps[-1][1], features, found)
+        return
+    if isinstance(model, svm.SVC | svm.NuSVC | multiclass.OneVsOneClassifier) and len(model.classes_) > 2:
+        raise InputError(
+            f"A {type(model).__name__} with more than two classes votes pairwise, so it has no one score per "
+            "class. Use LinearSVC or OneVsRestClassifier, or fit one pair of classes."
+        )
+    if isinstance(model, multiclass.OneVsRestClassifier) and hasattr(model, "decision_function"):
+        for member in model.estimators_:
+            _classifier(member, features, found)
+        return
+    if isinstance(model, ensemble.HistGradientBoostingClassifier):
+        features = _transformed(getattr(model, "_preprocessor", None), features, found)
+    found.used |= _joined(features, range(len(features)))
+    if isinstance(model, naive_bayes.CategoricalNB | naive_bayes.BernoulliNB):
+        sizes = getattr(model, "n_categories_", [2] * len(features))
+        for feature, size in zip(features, sizes, strict=False):
+            found.learn(feature, range(size))
+            found.coded |= feature.inputs if feature.raw else set()
+    if not found.obstacle:
+        found.obstacle = _add_scopes(model, features, found.scopes)
+
+
+def _add_scopes(model: Any, features: list[Feature], scopes: set[frozenset[int]]) -> str:
+    """Add the sets of inputs that can interact in the model's score, or say why there are none to add."""
+    name, singles = type(model).__name__, {feature.inputs for feature in features}
+    if isinstance(model, svm.SVC | svm.NuSVC) and model.kernel != "linear":
+        if model.kernel != "poly":
+            return f"a {name} with the kernel {model.kernel!r} lets all its columns interact"
+        degree = min(model.degree, len(singles))
+        if math.comb(len(singles), degree) > MAX_TERMS:
+            return f"a kernel of degree {degree} on {len(singles)} columns has more than {MAX_TERMS:,} terms"
+        scopes.update(frozenset().union(*group) for group in combinations(singles, degree))
+    elif isinstance(model, _NAIVE_BAYES) or (hasattr(model, "coef_") and hasattr(model, "decision_function")):
+        scopes.update(singles)
+    elif isinstance(model, ensemble.GradientBoostingClassifier) and model.init in (None, "zero"):
+        for tree in (member.tree_ for member in model.estimators_.ravel()):
+            paths = _paths(tree.feature, tree.children_left, tree.children_right, tree.children_left < 0)
+            scopes.update(_joined(features, path) for path in paths)
+    elif isinstance(model, ensemble.HistGradientBoostingClassifier) and hasattr(model, "_predictors"):
+        for nodes in (tree.nodes for stage in model._predictors for tree in stage):
+            paths = _paths(nodes["feature_idx"], nodes["left"], nodes["right"], nodes["is_leaf"])
+            scopes.update(_joined(features, path) for path in paths)
+    else:
+        return f"the log-odds of a {name} are not a sum of small terms"
+    return ""
+
+
+def _paths(feature: Any, left: Any, right: Any, leaf: Any) -> Iterator[frozenset[int]]:
+    """The features tested on the way to each leaf of a tree."""
+    pending = [(0, frozenset[int]())]
+    while pending:
+        node, tested = pending.pop()
+        if leaf[node]:
+            yield tested
+        else:
+            pending += [(child, tested | {int(feature[node])}) for child in (left[node], right[node])]

@@ -1,0 +1,1 @@
+"""Domains, log tables, the discrimination function and its difference algebra."""

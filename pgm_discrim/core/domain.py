@@ -1,0 +1,165 @@
+"""The one owner of variable order and state order."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from pgm_discrim.core.arrays import Codes, Scope
+from pgm_discrim.core.limits import require_memory, require_table
+from pgm_discrim.core.spelling import Matcher, is_missing, plain
+from pgm_discrim.errors import InputError, InputTypeError, UnknownStateError, listing, suggestion
+
+StateNames: TypeAlias = Mapping[Any, Iterable[Any]]
+
+MAX_STATES = int(np.iinfo(np.int16).max)
+
+
+def checked_states(variable: Hashable, states: Iterable[Hashable]) -> tuple[Hashable, ...]:
+    """A variable's states as a tuple: ordered, distinct, hashable and none of them missing."""
+    if isinstance(states, str | Set) or not isinstance(states, Iterable):
+        raise InputTypeError(f"The states of {variable!r} must be an ordered list; got {states!r}.")
+    result = tuple(map(plain, states))
+    try:
+        repeated = len(set(result)) < len(result)
+    except TypeError as error:
+        raise InputTypeError(f"The states of {variable!r} must be hashable: {error}.") from error
+    if not 0 < len(result) <= MAX_STATES:
+        raise InputError(f"{variable!r} needs from 1 to {MAX_STATES:,} states; got {len(result):,}.")
+    if repeated:
+        raise InputError(f"{variable!r} lists a state twice in {listing(result)}. Give each state once.")
+    if any(map(is_missing, result)):
+        raise InputError(f"{variable!r} has None or NaN as a state, which means a missing cell. Rename it.")
+    return result
+
+
+def bin_states(cuts: Iterable[float]) -> list[Any]:
+    """Intervals that cover the whole line, closed on the left as in scikit-learn's binning."""
+    return [pd.Interval(a, b, closed="left") for a, b in pairwise([-math.inf, *map(float, cuts), math.inf])]
+
+
+def name_index(names: Sequence[Hashable]) -> pd.Index[Any]:
+    """An index that keeps each name as it is: tuples stay tuples and integers stay integers."""
+    uniform = len(set(map(type, names))) == 1
+    return pd.Index(list(names), dtype=None if uniform else object, tupleize_cols=False)
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Variables, each with its ordered states. Everything inside the package refers to both by position."""
+
+    variables: tuple[Hashable, ...]
+    states: tuple[tuple[Hashable, ...], ...]
+
+    @classmethod
+    def of(cls, state_names: StateNames) -> Domain:
+        """The domain of a user's ``{variable: [states]}``."""
+        if not isinstance(state_names, Mapping):
+            raise InputTypeError(f"state_names must be {{variable: [states]}}; got {type(state_names).__name__}.")
+        states = tuple(checked_states(variable, states) for variable, states in state_names.items())
+        return cls(tuple(map(plain, state_names)), states)
+
+    def __len__(self) -> int:
+        return len(self.variables)
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(map(len, self.states))
+
+    @cached_property
+    def positions(self) -> dict[Hashable, int]:
+        return {variable: i for i, variable in enumerate(self.variables)}
+
+    @cached_property
+    def matchers(self) -> tuple[Matcher, ...]:
+        return tuple(map(Matcher, self.states))
+
+    def state_names(self, scope: Iterable[int] | None = None) -> dict[Hashable, list[Hashable]]:
+        return {self.variables[i]: list(self.states[i]) for i in (range(len(self)) if scope is None else scope)}
+
+    def names(self, scope: Iterable[int]) -> tuple[Hashable, ...]:
+        return tuple(self.variables[i] for i in scope)
+
+    def shape(self, scope: Iterable[int]) -> tuple[int, ...]:
+        return tuple(self.sizes[i] for i in scope)
+
+    def cells(self, scope: Iterable[int]) -> int:
+        return math.prod(self.shape(scope))
+
+    def require_table(self, scope: Scope, depth: int, way_out: str) -> None:
+        """Refuse a table over ``scope`` that would pass the memory limit."""
+        require_table(self.cells(scope), depth, self.names(scope), way_out)
+
+    def require_tables(self, scopes: Sequence[Scope], depth: int, way_out: str) -> None:
+        """Refuse tables that would pass the memory limit, alone or together."""
+        self.require_table(max(scopes, key=self.cells, default=()), depth, way_out)
+        require_memory(24 * depth * sum(map(self.cells, scopes)), f"A set of {len(scopes):,} tables", way_out)
+
+    def has(self, name: Any) -> bool:
+        try:
+            return name in self.positions
+        except TypeError:
+            return False
+
+    def position(self, variable: Hashable) -> int:
+        if not self.has(variable):
+            raise InputError(f"{variable!r} is not a known variable. {suggestion(variable, self.variables)}")
+        return self.positions[variable]
+
+    def scope(self, variables: Any) -> Scope:
+        """Positions of one variable or of several. A set is put in the domain's order."""
+        if self.has(variables) or isinstance(variables, str) or not isinstance(variables, Iterable):
+            return (self.position(variables),)
+        scope = tuple(map(self.position, variables))
+        if len(set(scope)) < len(scope):
+            raise InputError(f"A variable is named twice in {listing(self.names(scope))}. Name each once.")
+        return tuple(sorted(scope)) if isinstance(variables, Set) else scope
+
+    def unknown_state(self, position: int, value: object, way_out: str = "") -> UnknownStateError:
+        return UnknownStateError(
+            f"{self.variables[position]!r} has the value {plain(value)!r}, which does not match exactly one "
+            f"of its states: {listing(self.states[position], 12)}. Correct the value{way_out}."
+        )
+
+    def code(self, position: int, value: object) -> int:
+        code = self.matchers[position].code(value)
+        if code < 0:
+            raise self.unknown_state(position, value)
+        return code
+
+    def assignment(self, states: Mapping[Any, Any] | None) -> dict[int, int]:
+        """``{variable: state}`` as positions."""
+        if states is not None and not isinstance(states, Mapping | pd.Series):
+            raise InputTypeError(f"Expected {{variable: state}}; got {states!r}.")
+        given = {self.position(name): state for name, state in (() if states is None else states.items())}
+        return {i: self.code(i, state) for i, state in given.items()}
+
+    def center(self, states: Mapping[Any, Any] | None) -> list[int]:
+        """A whole row of codes: the given states, and the first state elsewhere."""
+        given = self.assignment(states)
+        return [given.get(i, 0) for i in range(len(self))]
+
+    def row(self, codes: Iterable[int]) -> dict[Hashable, Hashable]:
+        return {name: states[code] for name, states, code in zip(self.variables, self.states, codes, strict=True)}
+
+    def column(self, position: int, codes: Any) -> pd.Categorical:
+        return pd.Categorical.from_codes(codes, name_index(self.states[position]))
+
+    def frame(self, codes: Codes, *, categorical: bool = True) -> pd.DataFrame:
+        """Rows of codes as a DataFrame of states."""
+        columns = {
+            i: self.column(i, codes[i]) if categorical else name_index(self.states[i]).take(codes[i])
+            for i in range(len(self))
+        }
+        frame = pd.DataFrame(columns, index=pd.RangeIndex(codes.shape[1]))
+        return frame.set_axis(name_index(self.variables), axis=1)
+
+    def plus(self, variable: Hashable, states: tuple[Hashable, ...]) -> Domain:
+        return Domain((*self.variables, variable), (*self.states, states))

@@ -1,0 +1,186 @@
+"""The one encoder: from the rows of a DataFrame to state codes, a block at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from pgm_discrim.core.arrays import Codes
+from pgm_discrim.core.domain import Domain
+from pgm_discrim.core.spelling import MISSING, UNKNOWN, spelling
+from pgm_discrim.errors import InputError, InputTypeError, closest, listing, require_choice, warn
+
+OnUnknown: TypeAlias = Literal["error", "missing"]
+
+_BLOCK_CELLS = 2**23
+_BLOCK_ROWS = 2**16
+_FEW_ROWS = 8  # Up to here, matching each cell is quicker than finding the distinct values first.
+
+
+def require_frame(data: object, name: str = "data") -> pd.DataFrame:
+    """``data`` itself, if it is a DataFrame."""
+    if not isinstance(data, pd.DataFrame):
+        raise InputTypeError(
+            f"{name} must be a pandas DataFrame with a column per variable; got {type(data).__name__}. "
+            "For one row, use pd.DataFrame([row])."
+        )
+    return data
+
+
+def match_columns(wanted: Sequence[Hashable], columns: Sequence[Hashable]) -> dict[Hashable, int]:
+    """Where each wanted name stands among the columns: exactly, or by spelling where just one fits."""
+    where = {name: j for j, name in enumerate(columns)}
+    found = {name: where[name] for name in wanted if name in where}
+    if len(where) < len(columns):
+        repeated = [name for name, j in found.items() if columns.index(name) != j]
+        if repeated:
+            raise InputError(f"The data has more than one column named {listing(repeated)}. Keep one of each.")
+    if len(found) in (len(wanted), len(columns)):
+        return found
+    absent: dict[Hashable, list[Hashable]] = {}
+    unused: dict[Hashable, list[int]] = {}
+    for name in wanted:
+        if name not in found:
+            absent.setdefault(spelling(name), []).append(name)
+    for j, name in enumerate(columns):
+        if name not in found:
+            unused.setdefault(spelling(name), []).append(j)
+    for key, names in absent.items():
+        if len(names) == len(unused.get(key, ())) == 1:
+            found[names[0]] = unused[key][0]
+    return found
+
+
+def _column_arrays(data: pd.DataFrame) -> list[Any]:
+    # Building a Series per column would take most of the time of scoring one row.
+    if hasattr(pd.DataFrame, "_iter_column_arrays"):
+        return list(data._iter_column_arrays())  # type: ignore[operator]
+    return [column.array for _, column in data.items()]
+
+
+class Encoder:
+    """Reads the columns of a domain whose last variable is the class."""
+
+    def __init__(self, domain: Domain) -> None:
+        self.domain = domain
+        self._known: dict[int, tuple[Any, Codes | None]] = {}
+
+    def rows(
+        self,
+        data: pd.DataFrame,
+        *,
+        variables: Iterable[int] | None = None,
+        labels: bool = False,
+        on_unknown: OnUnknown = "error",
+        quiet: bool = False,
+    ) -> Rows:
+        """Find the columns of ``variables`` (by default every predictor), and of the class with ``labels``.
+
+        ``quiet`` drops the warnings about column names, for data that has been seen before.
+        """
+        require_choice("on_unknown", on_unknown, ("error", "missing"))
+        names = self.domain.variables
+        columns = require_frame(data).columns.tolist()
+        found = match_columns(names, columns)
+        wanted = list(range(len(names) - 1) if variables is None else variables)
+        wanted += [len(names) - 1] * labels
+        places = {i: found[names[i]] for i in wanted if names[i] in found}
+        absent = [names[i] for i in wanted if i not in places]
+        if wanted and not places:
+            raise InputError(
+                f"No column of the data matches a variable. Expected {listing(absent)}; "
+                f"got {listing(columns) or 'no columns'}. Rename the columns, or check the header row."
+            )
+        if not quiet:
+            respelled = [(columns[j], names[i]) for i, j in places.items() if columns[j] != names[i]]
+            taken = set(found.values())
+            _warn_of_names(respelled, absent, [name for j, name in enumerate(columns) if j not in taken])
+        return Rows(self, data, places, on_unknown)
+
+    def translation(self, position: int, dtype: Any) -> Codes | None:
+        """Codes for a categorical's categories, then for its gap; None when they are the states in order."""
+        known = self._known.get(position)
+        if known is None or known[0] is not dtype:
+            codes = [*map(self.domain.matchers[position].code, dtype.categories.tolist()), MISSING]
+            same = codes[:-1] == list(range(len(codes) - 1))
+            known = self._known[position] = (dtype, None if same else np.array(codes, dtype=np.int16))
+        return known[1]
+
+
+def _warn_of_names(
+    respelled: list[tuple[Hashable, Hashable]], absent: list[Hashable], unused: list[Hashable]
+) -> None:
+    if respelled:
+        columns, variables = zip(*respelled, strict=True)
+        warn(f"Read the columns {listing(columns)} as {listing(variables)}: they differ in spelling only.")
+    guesses = [(near, name) for name in unused for near in closest(name, absent, 0.75)] if absent else []
+    if guesses:
+        pairs = "; ".join(f"{name!r} looks like {near!r}" for near, name in guesses[:8])
+        warn(f"Some variables have no column and count as missing, while {pairs}. Rename it if so.")
+
+
+class Rows:
+    """One DataFrame, bound to a domain. ``places`` maps each variable that was found to its column."""
+
+    def __init__(self, encoder: Encoder, data: pd.DataFrame, places: dict[int, int], on_unknown: str) -> None:
+        self._encoder = encoder
+        self._arrays = _column_arrays(data)
+        self._strict = on_unknown == "error"
+        self._length = len(data)
+        self.places = places
+        self.unknown: dict[int, Hashable] = {}
+        """For each variable with unknown values that were read as missing, one of them."""
+
+    def __len__(self) -> int:
+        return self._length
+
+    def blocks(self) -> Iterator[tuple[slice, Codes]]:
+        """The rows in blocks of bounded size, each with its place in the data."""
+        step = max(256, min(_BLOCK_ROWS, _BLOCK_CELLS // len(self._encoder.domain)))
+        for start in range(0, len(self), step):
+            block = slice(start, min(start + step, len(self)))
+            yield block, self.codes(block)
+
+    def codes(self, block: slice | None = None) -> Codes:
+        """One block of rows, or all of them."""
+        block = block or slice(0, len(self))
+        codes = np.empty((len(self._encoder.domain), block.stop - block.start), dtype=np.int16)
+        if len(self.places) < len(codes):
+            codes[[i for i in range(len(codes)) if i not in self.places]] = MISSING
+        for i, j in self.places.items():
+            array = self._arrays[j]
+            if isinstance(array, pd.Categorical):
+                translation = self._encoder.translation(i, array.dtype)
+                if translation is None:
+                    codes[i] = array.codes[block]
+                    continue
+                translation.take(array.codes[block], out=codes[i], mode="wrap")
+            else:
+                codes[i] = self._match(i, array[block])
+        if self.places and codes.size and codes.min() == UNKNOWN:
+            self._settle_unknown(codes, block.start)
+        return codes
+
+    def _match(self, position: int, values: Any) -> Any:
+        matcher = self._encoder.domain.matchers[position]
+        if matcher.binned and values.dtype.kind in "iuf":
+            return matcher.bin(pd.Series(values).to_numpy(dtype=np.float64, na_value=np.nan))
+        if len(values) > _FEW_ROWS:
+            try:
+                picks, distinct = pd.factorize(values)
+            except TypeError:  # An unhashable cell: matching one by one finds and reports it.
+                pass
+            else:
+                return np.array([*map(matcher.code, distinct), MISSING], dtype=np.int16)[picks]
+        return [matcher.code(value) for value in values]
+
+    def _settle_unknown(self, codes: Codes, start: int) -> None:
+        for i in np.flatnonzero(codes.min(axis=1) == UNKNOWN).tolist():
+            value = self._arrays[self.places[i]][start + int(codes[i].argmin())]
+            if self._strict:
+                raise self._encoder.domain.unknown_state(i, value, ', or sum it out with on_unknown="missing"')
+            self.unknown.setdefault(i, value)
+        np.maximum(codes, MISSING, out=codes)

@@ -1,0 +1,148 @@
+"""Theorem 1: where a function breaks a graph, and its terms when it does not."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pgm_discrim.core import mobius
+from pgm_discrim.core.arrays import Floats, Scope
+from pgm_discrim.core.decisions import log_odds
+from pgm_discrim.core.domain import Domain
+from pgm_discrim.core.function import DiscriminationFunction, require_function
+from pgm_discrim.core.graphs import Graph, GraphLike, cliques, graph_of, read_graph
+from pgm_discrim.core.table import Table, total
+from pgm_discrim.errors import NotMarkovError, counted
+
+_SEARCH_CELLS = 2**14
+
+
+@dataclass(frozen=True)
+class Violation:
+    """A witness: Δ_iΔ_j f, centred at ``center``, equals ``value`` at the row ``at``.
+
+    To verify it, take f at ``at``, subtract f with i at its centre and f with j at its centre, and add f
+    with both there (Equation 3).
+
+    Attributes
+    ----------
+    variables
+        The pair (i, j).
+    value
+        The second difference.
+    at, center
+        ``{variable: state}`` over all predictors.
+    label
+        The class whose log-odds, or for a model whose ln p(x, class), was differenced.
+    """
+
+    variables: tuple[Hashable, ...]
+    value: float
+    at: dict[Hashable, Hashable] = field(repr=False)
+    center: dict[Hashable, Hashable] = field(repr=False)
+    label: Hashable
+
+    def __str__(self) -> str:
+        i, j = self.variables
+        moved = ", ".join(f"{name}={state!r}" for name, state in self.at.items() if state != self.center[name])
+        return f"Δ_{i} Δ_{j} = {self.value:.6g} at {moved} (class {self.label!r}; other variables at the centre)"
+
+
+def violations(
+    tables: Sequence[Table], pairs: Iterable[Scope], domain: Domain, classes: Sequence[Hashable], center: list[int]
+) -> tuple[Violation, ...]:
+    """A witness for each interacting pair, largest first."""
+    holders: dict[int, set[int]] = {}
+    for t, table in enumerate(tables):
+        for i in table.scope:
+            holders.setdefault(i, set()).add(t)
+    center_row = domain.row(center)
+    found = []
+    for i, j in pairs:
+        second = [tables[t] for t in sorted(holders[i] & holders[j])]
+        second = mobius.differenced(mobius.differenced(second, {i: center[i]}), {j: center[j]})
+        value, states, k = _largest(second, domain, len(classes), center)
+        at = center_row | {domain.variables[v]: domain.states[v][x] for v, x in states.items()}
+        found.append(Violation(domain.names((i, j)), value, at, dict(center_row), classes[k]))
+    return tuple(sorted(found, key=lambda violation: -abs(violation.value)))
+
+
+def _largest(tables: list[Table], domain: Domain, depth: int, center: list[int]) -> tuple[float, dict[int, int], int]:
+    """The sum's largest value: over all its rows if they are few, else over one table's at a time."""
+    union = tuple(sorted({i for table in tables for i in table.scope}))
+    best: tuple[float, dict[int, int], int] = (0.0, {}, 0)
+    for scope in [union] if domain.cells(union) <= _SEARCH_CELLS else [table.scope for table in tables]:
+        fixed = {i: center[i] for i in union if i not in scope}
+        values = total((table.at(fixed) for table in tables), scope, domain, depth, "Use smaller terms")
+        *cell, k = map(int, np.unravel_index(np.abs(values).argmax(), values.shape))
+        if abs(value := float(values[(*cell, k)])) > abs(best[0]):
+            best = (value, dict(zip(scope, cell, strict=True)), k)
+    return best
+
+
+def require_markov(f: DiscriminationFunction, graph: Graph, tol: float | None = None) -> None:
+    """Raise NotMarkovError, naming the worst pair, unless f is in F_G."""
+    pairs = [pair for pair in f._pairs(tol) if not graph.has_edge(*pair)]
+    if pairs:
+        worst = violations(f._odds("A check"), pairs, f._domain, f.classes, f._domain.center(None))[0]
+        raise NotMarkovError(
+            f"f does not fit the graph: {worst.variables!r} interact but are not joined, as {worst}. "
+            f"Add {counted(len(pairs), 'edge')}, which check_markov lists, or use f.interaction_graph().",
+            worst.variables,
+        )
+
+
+def mobius_terms(
+    f: DiscriminationFunction, center: Mapping[Any, Any] | None = None, *, tol: float | None = None
+) -> dict[tuple[Hashable, ...], Floats]:
+    """The non-zero g_A of Theorem 1 (iii), which sum to f. ``()`` always holds the constant, f(center).
+
+    Each g_A is zero wherever one of its variables is at its centre state, which makes them unique.
+
+    Examples
+    --------
+    >>> f = pgd.DiscriminationFunction({"a": [0, 1], "b": [0, 1]}, {("a", "b"): [[1, 3], [1, 3]]})
+    >>> pgd.mobius_terms(f)
+    {(): array(1.), ('b',): array([0., 2.])}
+    """
+    codes = require_function(f)._domain.center(center)
+    constant, *tables = mobius.coefficients([Table((), np.zeros(len(f.classes))), *f._odds("The Möbius split")], codes)
+    pieces = sorted(mobius.pieces(tables, codes, f._tolerance(tol)), key=lambda t: (len(t.scope), t.scope))
+    return {f._domain.names(piece.scope): log_odds(piece.values) for piece in (constant, *pieces)}
+
+
+def factorize(
+    f: DiscriminationFunction, graph: GraphLike | None = None, *, tol: float | None = None
+) -> DiscriminationFunction:
+    """An equal function with one term per clique of the graph (Theorem 1), or ``NotMarkovError``.
+
+    The graph defaults to ``f.interaction_graph()``. The intercept is f at the first states, and a g_A that
+    several cliques could hold goes to the first of them.
+
+    Examples
+    --------
+    >>> f = pgd.DiscriminationFunction({"a": [0, 1], "b": [0, 1]}, {("a", "b"): [[1, 3], [2, 4]]})
+    >>> pgd.factorize(f).terms
+    {('a',): array([0., 1.]), ('b',): array([0., 2.])}
+    """
+    domain = require_function(f)._domain
+    f._require_positive("Factorisation")
+    if graph is None:
+        return on_cliques(f, graph_of(f._pairs(tol), len(domain)))
+    edges = read_graph(graph, domain, f.target)
+    require_markov(f, edges, tol)
+    return on_cliques(f, edges)
+
+
+def on_cliques(f: DiscriminationFunction, graph: Graph) -> DiscriminationFunction:
+    """The part of f that lies in F_G, with one term per clique."""
+    domain, depth = f._domain, len(f.classes)
+    scopes = cliques(graph)
+    domain.require_tables(scopes, depth, "Use a graph with smaller cliques")
+    empty = [Table(scope, np.zeros((*domain.shape(scope), depth))) for scope in scopes]
+    center = domain.center(None)
+    tables = mobius.coefficients([*empty, *f._odds("Factorisation")], center)[: len(scopes) + 1]
+    return f._with(mobius.summed(table, center) for table in tables)

@@ -1,0 +1,55 @@
+"""Writing imputed states into a copy of the user's table, leaving its observed cells as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgm_discrim.core.arrays import Codes, Mask
+from pgm_discrim.core.decisions import warn_of_impossible
+from pgm_discrim.core.domain import Domain, name_index
+from pgm_discrim.core.encoding import Rows
+
+
+def fill_gaps(data: pd.DataFrame, rows: Rows, domain: Domain, fill: Callable[[Codes], Codes]) -> pd.DataFrame:
+    """A copy of ``data`` whose missing cells hold the states that ``fill`` gives for them."""
+    filled = np.empty((len(domain), len(rows)), dtype=np.int16)
+    gaps = np.empty(filled.shape, dtype=bool)
+    for block, codes in rows.blocks():
+        gaps[:, block], filled[:, block] = codes < 0, fill(codes)
+    used = [i for i in range(len(domain)) if i in rows.places or i < len(domain) - 1]
+    warn_of_impossible(int((filled < 0)[used].any(axis=0).sum()), "Their gaps stay empty")
+    columns = [data.iloc[:, j].reset_index(drop=True) for j in range(data.shape[1])]
+    added = [i for i in used if i not in rows.places]
+    for i, j in rows.places.items():
+        if gaps[i].any():
+            columns[j] = _written(columns[j], gaps[i] & (filled[i] >= 0), filled[i], domain, i)
+    columns += [pd.Series(domain.column(i, filled[i])) for i in added]
+    names = data.columns.append(name_index(domain.names(added))) if added else data.columns
+    return pd.DataFrame(dict(enumerate(columns))).set_axis(data.index).set_axis(names, axis=1)
+
+
+def _written(column: pd.Series[Any], gaps: Mask, codes: Codes, domain: Domain, position: int) -> pd.Series[Any]:
+    """The column with states in its gaps, each spelled as the column spells it where it does."""
+    matcher = domain.matchers[position]
+    states = name_index(domain.states[position]).to_numpy(dtype=object, copy=True)
+    values = column.to_numpy(dtype=object, copy=True)
+    categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    if not matcher.binned:
+        for value in column.cat.categories if categorical else pd.unique(values[~gaps & (codes >= 0)]):
+            if (code := matcher.code(value)) >= 0:
+                states[code] = value
+    values[gaps] = states[codes[gaps]]
+    result = pd.Series(values, dtype=object)
+    if categorical:
+        known = set(column.cat.categories)
+        fresh = name_index([state for state in pd.unique(values[gaps]) if state not in known])
+        return result.astype(column.cat.add_categories(fresh).dtype if len(fresh) else column.dtype)
+    try:
+        converted = result.astype(column.dtype)
+    except (TypeError, ValueError):
+        return result.infer_objects()
+    return converted if converted[gaps].tolist() == result[gaps].tolist() else result.infer_objects()

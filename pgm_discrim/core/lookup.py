@@ -1,0 +1,106 @@
+"""Many small tables laid end to end, so that complete rows are scored and counted by look-up alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from pgm_discrim.core.arrays import Codes, Floats, Ints, Mask, Scope
+from pgm_discrim.core.limits import split_rows
+from pgm_discrim.core.table import Table
+
+
+class Layout:
+    """Where each cell of a list of scopes stands in one flat array of ``size`` cells.
+
+    Flat values are shaped (depth, size) and results per row (depth, rows). Rows must be complete
+    in ``variables``.
+    """
+
+    def __init__(self, scopes: Iterable[Scope], sizes: Sequence[int]) -> None:
+        self.scopes = list(scopes)
+        self.shapes = [tuple(sizes[i] for i in scope) for scope in self.scopes]
+        self.variables = sorted({i for scope in self.scopes for i in scope})
+        self.offsets = np.cumsum([0, *map(math.prod, self.shapes)], dtype=np.intp)
+        self.size = int(self.offsets[-1])
+        strides = [
+            (i, math.prod(shape[axis + 1 :]))
+            for scope, shape in zip(self.scopes, self.shapes, strict=True)
+            for axis, i in enumerate(scope)
+        ]
+        starts = np.cumsum([0, *map(len, self.scopes)], dtype=np.intp)
+        self._arrays = (starts, np.array(strides, dtype=np.intp).reshape(-1, 2), self.offsets)
+
+    def slices(self) -> list[slice]:
+        return [slice(start, stop) for start, stop in pairwise(self.offsets.tolist())]
+
+    def per_cell(self, values: Any) -> Floats:
+        """One value per scope, repeated for each of its cells."""
+        return np.repeat(np.asarray(values, dtype=np.float64), np.diff(self.offsets))
+
+    def pack(self, tables: Iterable[Table], depth: int) -> Floats:
+        flat = np.empty((depth, self.size))
+        for place, table in zip(self.slices(), tables, strict=True):
+            flat[:, place] = table.values.reshape(-1, table.values.shape[-1]).T
+        return flat
+
+    def unpack(self, flat: Floats) -> list[Table]:
+        return [
+            Table(scope, flat[:, place].T.reshape(*shape, len(flat)).copy())
+            for scope, shape, place in zip(self.scopes, self.shapes, self.slices(), strict=True)
+        ]
+
+    def complete(self, codes: Codes) -> Mask:
+        """Which rows have every cell that the scopes need."""
+        if not self.variables:
+            return np.ones(codes.shape[1], dtype=bool)
+        first, last = self.variables[0], self.variables[-1]
+        needed = codes[first : last + 1] if last - first < len(self.variables) else codes[self.variables]
+        return np.asarray(needed.min(axis=0) >= 0)
+
+    def gather(self, flat: Floats, codes: Codes) -> Floats:
+        """For each row, the sum of its cell in every table."""
+        from pgm_discrim.core.lookup_kernels import gather
+
+        flat, codes = np.ascontiguousarray(flat), np.ascontiguousarray(codes)
+        out = np.zeros((len(flat), codes.shape[1]))
+        split_rows(
+            lambda start, stop: gather(*self._arrays, flat, codes, start, stop, out),
+            codes.shape[1],
+            len(self.scopes) * len(flat) // 2,
+        )
+        return out
+
+    def scatter(self, weights: Floats, codes: Codes) -> Floats:
+        """For each cell, the summed weight of the rows in it: the transpose of ``gather``."""
+        from pgm_discrim.core.lookup_kernels import scatter
+
+        out = np.zeros((len(weights), self.size))
+        scatter(*self._arrays, np.ascontiguousarray(weights), np.ascontiguousarray(codes), out)
+        return out
+
+
+def select(codes: Codes, rows: Mask) -> Codes:
+    """The chosen rows, without a copy when that is all of them."""
+    return codes if rows.all() else codes.compress(rows, axis=1)
+
+
+def distinct(codes: Codes) -> tuple[Codes, Ints]:
+    """Each different row once, and for every row which of those it is."""
+    rows = np.ascontiguousarray(np.vstack([codes, np.zeros((1, codes.shape[1]), dtype=codes.dtype)]).T)
+    keys = rows.view(np.dtype((np.void, rows.shape[1] * rows.itemsize))).ravel()
+    _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
+    return codes.take(first, axis=1), copies
+
+
+def grid(shape: Sequence[int], start: int = 0, stop: int | None = None) -> Codes:
+    """The cells of a table of this shape, in C order, as rows of codes."""
+    flat = np.arange(start, math.prod(shape) if stop is None else stop)
+    codes = np.empty((len(shape), len(flat)), dtype=np.int16)
+    for axis in reversed(range(len(shape))):
+        flat, codes[axis] = np.divmod(flat, shape[axis])
+    return codes

@@ -1,0 +1,108 @@
+"""Small tables of log-potentials, the working type of the whole package."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pgm_discrim.core.arrays import Floats, Scope, as_floats
+from pgm_discrim.core.domain import Domain
+from pgm_discrim.errors import InputError, InputTypeError, NonPositiveError
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Log-potentials with an axis per variable of ``scope``, then a class axis.
+
+    The class axis has length 1 in a table without the class. Entries are finite or -inf.
+    ``origin`` names the user's table in messages.
+    """
+
+    scope: Scope
+    values: Floats
+    origin: str = ""
+
+    @property
+    def has_class(self) -> bool:
+        return bool(self.values.shape[-1] > 1)
+
+    def holding(self, values: Floats) -> Table:
+        return replace(self, values=values)
+
+    def over(self, scope: Sequence[int]) -> Floats:
+        """The values arranged to broadcast against a table over ``scope``, which contains this one's."""
+        return arranged(self.values, self.scope, scope)
+
+    def at(self, fixed: Mapping[int, int]) -> Table:
+        """The table with some variables held at one state each."""
+        index = tuple(fixed.get(i, slice(None)) for i in self.scope)
+        return Table(tuple(i for i in self.scope if i not in fixed), self.values[index], self.origin)
+
+
+def arranged(values: Any, axes: Sequence[int], scope: Sequence[int]) -> Any:
+    """An array whose leading ``axes`` are put in the order of ``scope``, with length 1 for the others."""
+    order = [axes.index(i) for i in scope if i in axes]
+    moved = values.transpose(*order, *range(len(axes), values.ndim))
+    return moved[tuple(slice(None) if i in axes else None for i in scope)]
+
+
+def total(tables: Iterable[Table], scope: Scope, domain: Domain, depth: int, way_out: str) -> Floats:
+    """The sum of the tables, dense over ``scope`` and ``depth`` classes."""
+    domain.require_table(scope, depth, way_out)
+    values = np.zeros((*domain.shape(scope), depth))
+    for table in tables:
+        values += table.over(scope)
+    return values
+
+
+def merged(tables: Iterable[Table]) -> list[Table]:
+    """One table for each set of variables, with its axes in the order first met."""
+    found: dict[frozenset[int], Table] = {}
+    for table in tables:
+        key = frozenset(table.scope)
+        first = found.get(key)
+        found[key] = table if first is None else first.holding(first.values + table.over(first.scope))
+    return list(found.values())
+
+
+def read_terms(terms: Any, domain: Domain, name: str, tail: tuple[int, ...] = ()) -> list[tuple[Scope, Floats]]:
+    """Check a user's ``{(variable, ...): array}``. Each array ends in axes of shape ``tail``."""
+    if not isinstance(terms, Mapping):
+        raise InputTypeError(f"{name} must be {{(variable, ...): array}}; got {type(terms).__name__}.")
+    result = []
+    for key, given in terms.items():
+        if isinstance(key, frozenset):
+            raise InputTypeError(f"The keys of {name} give the order of axes: use a tuple, not {key!r}.")
+        values = as_floats(given, f"the term {key!r}")
+        # A tuple may list variables or be one; where it could be both, the axes tell.
+        listed = isinstance(key, tuple) and values.ndim - len(tail) == len(key) and all(map(domain.has, key))
+        scope = domain.scope(list(key) if listed else key)
+        expected = domain.shape(scope) + tail
+        if values.shape != expected:
+            raise InputError(
+                f"The term {key!r} must have shape {expected}, an axis per variable in that order"
+                f"{' and one for the classes' if tail else ''}; got {values.shape}."
+            )
+        if np.isnan(values).any():
+            raise InputError(f"The term {key!r} holds NaN. Replace it with a number.")
+        result.append((scope, values))
+    return result
+
+
+def require_positive(tables: Iterable[Table], domain: Domain, classes: Sequence[Hashable], task: str) -> None:
+    """Raise NonPositiveError at the first zero, naming its table and cell."""
+    for table in tables:
+        if table.values.min() == -np.inf:
+            *cell, k = np.unravel_index(table.values.argmin(), table.values.shape)
+            where = [
+                f"{domain.variables[i]}={domain.states[i][x]!r}" for i, x in zip(table.scope, cell, strict=True)
+            ]
+            where += [f"class {classes[k]!r}"] * table.has_class
+            name = table.origin or f"the term {domain.names(table.scope)!r}"
+            raise NonPositiveError(
+                f"{task} needs a strictly positive model, but {name} is zero at {', '.join(where)}. "
+                "Read the network with smoothing= (such as 1e-6), or fit with equivalent_sample_size=."
+            )

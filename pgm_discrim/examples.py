@@ -1,0 +1,52 @@
+"""Data and networks that need no download."""
+
+from __future__ import annotations
+
+import gzip
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from pgm_discrim.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    from pgmpy.models import DiscreteBayesianNetwork
+
+VOTES_CREDIT = (
+    "Congressional Quarterly Almanac 1984, donated to the UCI Machine Learning Repository by Jeff Schlimmer; "
+    "as in the R package mlbench"
+)
+
+
+def load_votes() -> pd.DataFrame:
+    """The party (``Class``) and 16 votes of the 435 members of the 1984 US House, with their real gaps.
+
+    From the Congressional Quarterly Almanac 1984, donated to the UCI Machine Learning Repository by
+    Jeff Schlimmer; as in the R package mlbench.
+
+    Examples
+    --------
+    >>> pgd.load_votes().shape
+    (435, 17)
+    """
+    with (files("pgm_discrim") / "data" / "votes.csv").open("rb") as file:
+        return pd.read_csv(file)
+
+
+def example_network(name: str) -> DiscreteBayesianNetwork:
+    """One of the networks inside the installed pgmpy, such as ``"asia"``, ``"alarm"`` or ``"hepar2"``.
+
+    Examples
+    --------
+    >>> len(pgd.example_network("asia"))
+    8
+    """
+    from pgmpy.readwrite import BIFReader
+
+    folder = files("pgmpy") / "utils" / "example_models"
+    entries = folder.iterdir() if folder.is_dir() else ()
+    found = {entry.name.removesuffix(".bif.gz"): entry for entry in entries if entry.name.endswith(".bif.gz")}
+    if name not in found:
+        raise InputError(f"The installed pgmpy has no network {name!r}. {suggestion(name, sorted(found))}")
+    return BIFReader(string=gzip.decompress(found[name].read_bytes()).decode()).get_model()

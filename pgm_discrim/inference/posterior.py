@@ -1,0 +1,94 @@
+"""Class scores for rows with gaps, using only the tables that can affect the class."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from pgm_discrim.core.arrays import Codes, Floats, Mask
+from pgm_discrim.core.domain import Domain
+from pgm_discrim.core.lookup import select
+from pgm_discrim.core.table import Table, total
+from pgm_discrim.errors import TooLargeError
+from pgm_discrim.inference.engine import Engine
+from pgm_discrim.inference.summation import reaching_class, sum_out
+
+_WAY_OUT = "Observe more of each row's cells, or use a graph with fewer or shorter cycles"
+
+
+class Posterior:
+    """Log-weights of the classes, right up to one constant per row. ``domain`` ends with the class."""
+
+    def __init__(self, tables: Sequence[Table], domain: Domain) -> None:
+        self._domain = domain
+        self._tables, self._variables = reaching_class(tables, range(len(domain) - 1))
+        self._zeroed = [table for table in self._tables if not table.has_class and table.values.min() == -np.inf]
+
+    def scores(self, codes: Codes) -> Floats:
+        """Shaped (classes, rows); all -inf where a row rules every class out."""
+        if self._engine is None:
+            return self._row_by_row(codes)
+        scores = self._engine.log_joint(codes)
+        blocked = scores.max(axis=0) == -np.inf
+        if self._zeroed and blocked.any():
+            scores[:, blocked] = self._without_cancelling_zeros(select(codes, blocked))
+        return scores
+
+    @cached_property
+    def _engine(self) -> Engine | None:
+        try:
+            return Engine.of(self._tables, self._domain, self._variables)
+        except TooLargeError:
+            return None
+
+    def _row_by_row(self, codes: Codes) -> Floats:
+        """For a network whose whole tree is too large: one row's gaps may still be few and far apart."""
+        scores = np.empty((self._domain.sizes[-1], codes.shape[1]))
+        for r, row in enumerate(codes.T.tolist()):
+            observed = {i: code for i, code in enumerate(row) if code >= 0}
+            tables, hidden = reaching_class(self._tables, self._variables - observed.keys())
+            constants = sum_out([table.at(observed) for table in tables], hidden, self._domain, _WAY_OUT)
+            scores[:, r] = total(constants, (), self._domain, len(scores), _WAY_OUT)
+        return scores
+
+    def _without_cancelling_zeros(self, codes: Codes) -> Floats:
+        """Scores in which a table that the row separates from the class cancels, zeros and all."""
+        if self._switched is None:
+            return self._row_by_row(codes)
+        reached = self._reached(codes)
+        off = [~reached[list(table.scope)].any(axis=0) for table in self._zeroed]
+        return self._switched.log_joint(np.vstack([codes[:-1], np.array(off, dtype=np.int16)]))
+
+    @cached_property
+    def _switched(self) -> Engine | None:
+        """The model with a switch variable on each class-free table that has zeros: state 1 turns it off."""
+        n = len(self._domain) - 1
+        switches = range(n, n + len(self._zeroed))
+        domain = Domain(
+            (*self._domain.variables[:-1], *(f"switch {i}" for i in switches), self._domain.variables[-1]),
+            (*self._domain.states[:-1], *((0, 1) for _ in switches), self._domain.states[-1]),
+        )
+        tables = [table for table in self._tables if table not in self._zeroed] + [
+            Table((i, *table.scope), np.stack([table.values, np.zeros_like(table.values)]))
+            for i, table in zip(switches, self._zeroed, strict=True)
+        ]
+        try:
+            return Engine.of(tables, domain, {*self._variables, *switches})
+        except TooLargeError:
+            return None
+
+    def _reached(self, codes: Codes) -> Mask:
+        """``reaching_class`` for many rows at once: which missing cells are linked to the class."""
+        missing = codes < 0
+        reached = np.zeros_like(missing)
+        held = sorted({i for table in self._tables if table.has_class for i in table.scope})
+        reached[held] = missing[held]
+        scopes = [list(table.scope) for table in self._tables if not table.has_class and len(table.scope) > 1]
+        count = -1
+        while count < (count := int(reached.sum())):
+            for scope in scopes:
+                reached[scope] |= missing[scope] & reached[scope].any(axis=0)
+            scopes.reverse()
+        return reached

@@ -1,0 +1,57 @@
+"""Summing variables out of tables, to get smaller tables."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+
+from pgm_discrim.core.arrays import logsumexp
+from pgm_discrim.core.domain import Domain
+from pgm_discrim.core.table import Table, total
+from pgm_discrim.errors import listing
+from pgm_discrim.inference.ordering import eliminate
+
+
+def sum_out(tables: Sequence[Table], hidden: Collection[int], domain: Domain, way_out: str) -> list[Table]:
+    """Tables over the other variables, whose product is that of ``tables`` summed over ``hidden``."""
+    if not hidden:
+        return list(tables)
+    steps = eliminate((table.scope for table in tables), domain.sizes, hidden)
+    widest = max(((i, *rest) for i, rest in steps), key=domain.cells)
+    domain.require_table(widest, max((table.values.shape[-1] for table in tables), default=1), way_out)
+    turn = {i: t for t, (i, _) in enumerate(steps)}
+    buckets: list[list[Table]] = [[] for _ in range(len(steps) + 1)]
+
+    def place(table: Table) -> None:
+        buckets[min((turn[i] for i in table.scope if i in turn), default=-1)].append(table)
+
+    for table in tables:
+        place(table)
+    for bucket, (i, _) in zip(buckets, steps, strict=False):
+        rest = tuple(sorted({j for table in bucket for j in table.scope} - {i}))
+        depth = max((table.values.shape[-1] for table in bucket), default=1)
+        values = logsumexp(total(bucket, (i, *rest), domain, depth, way_out), axis=0)
+        origin = f"the table over {listing(domain.names(rest))} that summing out {domain.variables[i]!r} leaves"
+        bucket.clear()
+        place(Table(rest, values, origin))
+    return buckets[-1]
+
+
+def reaching_class(tables: Sequence[Table], free: Iterable[int]) -> tuple[list[Table], set[int]]:
+    """The tables that can affect the class when only ``free`` is unobserved, and their free variables.
+
+    They hold the class, or are linked to a table that does through free variables. The others cancel.
+    """
+    holders: dict[int, list[int]] = {i: [] for i in free}
+    for t, table in enumerate(tables):
+        for i in table.scope:
+            if i in holders:
+                holders[i].append(t)
+    pending = [t for t, table in enumerate(tables) if table.has_class]
+    kept, reached = set(pending), set()
+    while pending:
+        for i in tables[pending.pop()].scope:
+            if i in holders and i not in reached:
+                reached.add(i)
+                pending += [t for t in holders[i] if t not in kept]
+                kept.update(holders[i])
+    return [tables[t] for t in sorted(kept)], reached

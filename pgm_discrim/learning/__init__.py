@@ -1,0 +1,1 @@
+"""Fitting: the fixed-discrimination solvers, structures and ways to get f."""

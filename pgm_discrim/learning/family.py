@@ -1,0 +1,61 @@
+"""The family P_G(f) of Section 4.1: every model on one graph that has one discrimination function."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pgm_discrim.core.arrays import Floats, Scope
+from pgm_discrim.core.function import DiscriminationFunction
+from pgm_discrim.core.lookup import Layout
+from pgm_discrim.inference.engine import Engine
+from pgm_discrim.inference.tree import JunctionTree, joint_scope
+
+
+@dataclass(frozen=True)
+class Member:
+    """One model of the family. ``g`` and ``marginals`` run over the cells of all cliques."""
+
+    g: Floats
+    engine: Engine
+    marginals: Floats
+
+    def error(self, targets: Floats) -> float:
+        """The largest gap between a marginal and its target."""
+        return float(np.abs(self.marginals - targets).max(initial=0.0))
+
+    def objective(self, targets: Floats) -> float:
+        """The mean log-likelihood of rows with these marginals, less the part that f fixes."""
+        seen = targets > 0
+        return float((self.g[seen] * targets[seen]).sum()) - self.engine.log_z
+
+
+class Family:
+    """Evaluates p(x, c) ∝ exp(g(x) + c · f(x) / 2) for any g on the given cliques."""
+
+    def __init__(self, f: DiscriminationFunction, scopes: list[Scope]) -> None:
+        tables, domain = f._centered("Fitting"), f._joint_domain
+        self._tree = JunctionTree([*scopes, *(joint_scope(table, domain) for table in tables)], domain)
+        self.layout = Layout(scopes, domain.sizes)
+        self.f_range = sum(float(np.ptp(table.values)) for table in tables)
+        self._fixed = self._tree.load(tables)
+        self._to_tree = self._tree.projection(self.layout)
+        self._from_tree = self._to_tree.T.tocsr()
+
+    def at(self, g: Floats, temperature: float = 1.0) -> Member:
+        engine = Engine(self._tree, self._fixed + self._to_tree @ g, temperature)
+        return Member(g, engine, self.project(engine.marginals))
+
+    def project(self, cells: Floats) -> Floats:
+        """Sums over the tree's cells, for each cell of each clique."""
+        return np.asarray(self._from_tree @ cells)
+
+    def curvature(self, member: Member, direction: Floats) -> Floats:
+        """The Hessian of ln Z times ``direction``."""
+        return self.project(member.engine.marginal_change(self._to_tree @ direction))
+
+    def on_support(self, member: Member, targets: Floats) -> Member:
+        """The member with zero probability wherever the target is zero: the limit of Definition 7."""
+        empty = (targets <= 0) & (member.g > -np.inf)
+        return self.at(np.where(empty, -np.inf, member.g)) if empty.any() else member
