@@ -3,6 +3,9 @@
 It implements *Markov Property in Generative Classifiers* (Varando, Bielza, Larrañaga and Riccomagno).
 """
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from pgm_discrim.adapters.callables import from_callable
 from pgm_discrim.adapters.pgmpy_in import from_pgmpy, moral_graph
 from pgm_discrim.adapters.sklearn_in import from_sklearn
@@ -18,6 +21,7 @@ from pgm_discrim.errors import (
     InputTypeError,
     MissingExtraError,
     NonPositiveError,
+    NoSingleModelError,
     NotMarkovError,
     PgmDiscrimError,
     PgmDiscrimWarning,
@@ -30,3 +34,12 @@ from pgm_discrim.learning.fit import fit_fixed_discrimination
 from pgm_discrim.model import MarkovClassifier
 
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    # These two load scikit-learn and matplotlib, so they wait until they are asked for.
+    if name == "FixedDiscriminationClassifier":
+        return importlib.import_module("pgm_discrim.estimator").FixedDiscriminationClassifier
+    if name == "plot":
+        return importlib.import_module("pgm_discrim.plot")
+    raise AttributeError(f"module 'pgm_discrim' has no attribute {name!r}")

@@ -56,6 +56,10 @@ class UndecidedError(PgmDiscrimError):
         self.known = dict(known or {})
 
 
+class NoSingleModelError(PgmDiscrimError, AttributeError):
+    """An average of models was asked for its one model."""
+
+
 class MissingExtraError(PgmDiscrimError, ImportError):
     """An optional dependency is not installed."""
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pgm_discrim.core.arrays import Codes, Floats, Ints, Mask, Scope
-from pgm_discrim.core.limits import split_rows
+from pgm_discrim.core.limits import require_memory, split_rows
 from pgm_discrim.core.table import Table
 
 
@@ -82,6 +82,17 @@ class Layout:
         out = np.zeros((len(weights), self.size))
         scatter(*self._arrays, np.ascontiguousarray(weights), np.ascontiguousarray(codes), out)
         return out
+
+    def design(self, codes: Codes) -> Any:
+        """``gather`` as a sparse matrix, with a row for each row of codes and a column for each cell."""
+        from scipy.sparse import csr_array
+
+        n_rows, n_tables = codes.shape[1], len(self.scopes)
+        require_memory(48 * n_rows * n_tables, f"A design of {n_rows:,} rows and {n_tables:,} terms", "Use fewer rows")
+        cells = np.empty((n_rows, n_tables), dtype=np.intp)
+        for t, (scope, shape) in enumerate(zip(self.scopes, self.shapes, strict=True)):
+            cells[:, t] = self.offsets[t] + (np.ravel_multi_index(tuple(codes[list(scope)]), shape) if scope else 0)
+        return csr_array((np.ones(cells.size), cells.ravel(), np.arange(n_rows + 1) * n_tables), (n_rows, self.size))
 
 
 def select(codes: Codes, rows: Mask) -> Codes:

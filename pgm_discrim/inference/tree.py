@@ -97,6 +97,10 @@ class JunctionTree:
         if cells >= 2**31 or len(widest) > 62:
             raise TooLargeError(f"{what} is more than can be indexed. {_WAY_OUT}.")
 
+    def holds(self, scope: Scope) -> bool:
+        """Whether some clique has all of ``scope``."""
+        return set(scope) <= set(self.cliques[self._home(scope)])
+
     def _home(self, scope: Scope) -> int:
         return min((self._turn[i] for i in scope), default=len(self.cliques) - 1)
 

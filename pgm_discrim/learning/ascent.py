@@ -11,7 +11,7 @@ import numpy as np
 from pgm_discrim.core.arrays import Floats
 from pgm_discrim.learning.counts import IncompleteRows, Tally
 from pgm_discrim.learning.family import Family, Member
-from pgm_discrim.learning.solvers import ipf_sweep, newton_step, warm_start
+from pgm_discrim.learning.solvers import ipf_sweep, maximize, newton_step, warm_start
 
 _HISTORY = 10
 _NEGLIGIBLE = 1e-200  # The least target of a cell that EM may still need.
@@ -31,11 +31,18 @@ class Point:
 
 
 class Likelihood:
-    """The likelihood of the rows, and of ``prior`` imaginary ones, over a family."""
+    """The likelihood of the rows over a family, with ``prior`` imaginary rows whose marginals are ``shape``.
 
-    def __init__(self, family: Family, counts: Tally, incomplete: IncompleteRows, prior: float) -> None:
+    The default shape is uniform.
+    """
+
+    def __init__(
+        self, family: Family, counts: Tally, incomplete: IncompleteRows, prior: float, shape: Floats | None = None
+    ) -> None:
         self.family, self.counts, self._incomplete = family, counts, incomplete
-        self._fixed = counts.counts + family.layout.per_cell(prior / np.diff(family.layout.offsets))
+        if shape is None:
+            shape = family.layout.per_cell(1 / np.diff(family.layout.offsets))
+        self._fixed = counts.counts + prior * shape
         self._fixed_weight = counts.complete_weight + prior
         self._weight = counts.weight + prior
 
@@ -60,7 +67,7 @@ def ascend(likelihood: Likelihood, method: str, tol: float) -> Iterator[Point]:
             yield (point := likelihood.at(ipf_sweep(family, point.member, point.targets)))
     member = warm_start(family, family.on_support(point.member, point.targets), point.targets)
     if likelihood.counts.n_incomplete:
-        yield from _accelerated_em(likelihood, likelihood.at(_maximized(family, member, point.targets, tol)), tol)
+        yield from _accelerated_em(likelihood, likelihood.at(_m_step(family, member, point.targets, tol)), tol)
         return
     while True:
         member, before = newton_step(family, member, point.targets), member
@@ -69,15 +76,10 @@ def ascend(likelihood: Likelihood, method: str, tol: float) -> Iterator[Point]:
             return
 
 
-def _maximized(family: Family, member: Member, targets: Floats, tol: float) -> Member:
-    """The M-step: Newton's method until the residual is a small part of what it was."""
+def _m_step(family: Family, member: Member, targets: Floats, tol: float) -> Member:
+    """Newton's method until the residual is a small part of what it was."""
     member = family.on_support(member, targets)
-    goal = max(0.01 * member.error(targets), 0.01 * tol)
-    for _ in range(50):
-        member, before = newton_step(family, member, targets), member
-        if member is before or member.error(targets) <= goal:
-            break
-    return member
+    return maximize(family, member, targets, 0.01 * max(member.error(targets), tol))
 
 
 def _accelerated_em(likelihood: Likelihood, point: Point, tol: float) -> Iterator[Point]:
@@ -86,7 +88,7 @@ def _accelerated_em(likelihood: Likelihood, point: Point, tol: float) -> Iterato
     history: deque[tuple[Floats, Floats]] = deque(maxlen=_HISTORY)
     while True:
         yield point
-        stepped = _maximized(family, point.member, point.targets, tol)
+        stepped = _m_step(family, point.member, point.targets, tol)
         if stepped is point.member:
             return
         free = stepped.g > -np.inf

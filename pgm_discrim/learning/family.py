@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,17 +35,29 @@ class Member:
 class Family:
     """Evaluates p(x, c) ∝ exp(g(x) + c · f(x) / 2) for any g on the given cliques."""
 
-    def __init__(self, f: DiscriminationFunction, scopes: list[Scope]) -> None:
-        tables, domain = f._centered("Fitting"), f._joint_domain
-        self._tree = JunctionTree([*scopes, *(joint_scope(table, domain) for table in tables)], domain)
+    def __init__(self, f: DiscriminationFunction, scopes: list[Scope], *, with_class: bool = False) -> None:
+        """``with_class`` puts the class in every clique, so that ``keeping`` takes any f on them."""
+        domain = f._joint_domain
+        held = [(*scope, len(domain) - 1) for scope in scopes] if with_class else scopes
+        self.tree = JunctionTree([*held, *(joint_scope(table, domain) for table in f._tables)], domain)
         self.layout = Layout(scopes, domain.sizes)
-        self.f_range = sum(float(np.ptp(table.values)) for table in tables)
-        self._fixed = self._tree.load(tables)
-        self._to_tree = self._tree.projection(self.layout)
+        self._to_tree = self.tree.projection(self.layout)
         self._from_tree = self._to_tree.T.tocsr()
+        self._fix(f)
+
+    def _fix(self, f: DiscriminationFunction) -> None:
+        tables = f._centered("Fitting")
+        self.f_range = sum(float(np.ptp(table.values)) for table in tables)
+        self._fixed = self.tree.load(tables)
+
+    def keeping(self, f: DiscriminationFunction) -> Family:
+        """The family of another function on the same tree."""
+        other = copy.copy(self)
+        other._fix(f)
+        return other
 
     def at(self, g: Floats, temperature: float = 1.0) -> Member:
-        engine = Engine(self._tree, self._fixed + self._to_tree @ g, temperature)
+        engine = Engine(self.tree, self._fixed + self._to_tree @ g, temperature)
         return Member(g, engine, self.project(engine.marginals))
 
     def project(self, cells: Floats) -> Floats:

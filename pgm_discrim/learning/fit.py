@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, Literal
 
-from pgm_discrim.core.arrays import Codes, Floats, Scope, require_count, require_number
+from pgm_discrim.core.arrays import Floats, require_count, require_number
 from pgm_discrim.core.encoding import OnUnknown
 from pgm_discrim.core.factorization import on_cliques, require_markov
 from pgm_discrim.core.fit_report import FitReport
@@ -15,6 +15,7 @@ from pgm_discrim.core.graphs import Graph, GraphLike, cliques, graph_of, is_comp
 from pgm_discrim.errors import ConvergenceWarning, InputError, counted, require_choice, warn
 from pgm_discrim.learning.ascent import Likelihood, Point, ascend
 from pgm_discrim.learning.counts import IncompleteRows, Tally, tally
+from pgm_discrim.learning.examples import Examples
 from pgm_discrim.learning.family import Family
 from pgm_discrim.learning.sources import Source
 from pgm_discrim.model import MarkovClassifier
@@ -87,24 +88,28 @@ def fit_fixed_discrimination(
     _check(counts, f)
     likelihood = Likelihood(family, counts, IncompleteRows(counts, source), prior)
     model = _fitted(f, likelihood, method, tol, max_iter, show_progress)
-    if model.report is not None and not model.report.converged:
-        advice = 'Use method="auto"' if method == "ipf" else "Smooth with equivalent_sample_size="
-        warn(
-            f"The fit did not converge: after {counted(model.report.n_iter, 'iteration')} a clique marginal is off by "
-            f"{model.report.marginal_error:.2g}, against tol={tol:g}. f is kept all the same. "
-            f"{advice}, or raise max_iter or tol.",
-            ConvergenceWarning,
-        )
+    warn_unless_converged(model.report, tol)
     return model
 
 
-def fit_codes(
-    f: DiscriminationFunction, scopes: list[Scope], codes: Codes, weights: Floats, prior: float, tol: float, max_iter: int
+def fit_rows(
+    f: DiscriminationFunction, family: Family, rows: Examples, prior: float, shape: Floats, tol: float, max_iter: int
 ) -> MarkovClassifier:
-    """The same fit for rows that are already encoded, with g on ``scopes``, and without warnings."""
-    family = Family(f, scopes)
-    counts = tally(f, family.layout, False, codes, weights)
-    return _fitted(f, Likelihood(family, counts, IncompleteRows(counts, None), prior), "auto", tol, max_iter, False)
+    """The same fit for rows that are encoded already, with imaginary rows whose marginals are ``shape``."""
+    counts = tally(f, family.layout, False, rows.codes, rows.weights)
+    likelihood = Likelihood(family, counts, IncompleteRows(counts, None), prior, shape)
+    return _fitted(f, likelihood, "auto", tol, max_iter, False)
+
+
+def warn_unless_converged(report: FitReport | None, tol: float) -> None:
+    if report is not None and not report.converged:
+        advice = 'Use method="auto"' if report.method == "ipf" else "Smooth with equivalent_sample_size="
+        warn(
+            f"The fit did not converge: after {counted(report.n_iter, 'iteration')} a clique marginal is off by "
+            f"{report.marginal_error:.2g}, against tol={tol:g}. f is kept all the same. "
+            f"{advice}, or raise max_iter or tol.",
+            ConvergenceWarning,
+        )
 
 
 def _within(f: DiscriminationFunction, graph: Graph) -> DiscriminationFunction:

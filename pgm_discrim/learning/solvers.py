@@ -42,6 +42,15 @@ def newton_step(family: Family, member: Member, targets: Floats) -> Member:
     return member
 
 
+def maximize(family: Family, member: Member, targets: Floats, tol: float) -> Member:
+    """Newton steps until no marginal is off by more than ``tol``, or 50 of them."""
+    for _ in range(50):
+        member, before = newton_step(family, member, targets), member
+        if member is before or member.error(targets) <= tol:
+            break
+    return member
+
+
 def _newton_direction(family: Family, member: Member, targets: Floats) -> Floats:
     """Solve Hessian · direction = gradient by conjugate gradients, more exactly as the fit closes in."""
     free = targets > 0

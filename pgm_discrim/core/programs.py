@@ -1,0 +1,49 @@
+"""The linear and integer programmes that several parts share, on SciPy's HiGHS."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pgm_discrim.core.arrays import Floats, Ints
+
+
+def margin_matrix(design: Any, labels: Ints, n_classes: int) -> Any:
+    """The lead of each row's label over each other class, as a matrix on one block of columns per class.
+
+    Its rows come in n_classes − 1 groups: group s holds every row's lead over the class s places on.
+    """
+    from scipy import sparse
+
+    def block(chosen: Ints) -> Any:
+        return sparse.hstack([sparse.diags_array((chosen == k) * 1.0) @ design for k in range(n_classes)])
+
+    own = block(labels)
+    return sparse.vstack([own - block((labels + shift) % n_classes) for shift in range(1, n_classes)]).tocsr()
+
+
+def nearest_with_margins(matrix: Any, needed: Floats) -> Floats | None:
+    """The x of least absolute sum with matrix @ x ≥ needed, or None if the solver finds none."""
+    from scipy import sparse
+    from scipy.optimize import linprog
+
+    n = matrix.shape[1]
+    result = linprog(np.ones(2 * n), A_ub=sparse.hstack([-matrix, matrix]), b_ub=-needed, bounds=(0, None))
+    return None if result.x is None or result.status else np.asarray(result.x[:n] - result.x[n:])
+
+
+def solve_milp(
+    cost: Floats, constraints: Sequence[tuple[Any, Any, Any]], *, integral: Any, bounds: Any, time_limit: float
+) -> Any:
+    """Minimise cost @ x, with (matrix, lower, upper) constraints, to a proved optimum or the time limit."""
+    from scipy.optimize import Bounds, LinearConstraint, milp
+
+    return milp(
+        cost,
+        constraints=[LinearConstraint(*constraint) for constraint in constraints],
+        integrality=np.asarray(integral, dtype=int),
+        bounds=Bounds(*bounds),
+        options={"time_limit": time_limit, "mip_rel_gap": 0.0},
+    )

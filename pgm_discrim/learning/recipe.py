@@ -1,0 +1,129 @@
+"""The estimator's whole fit: a structure, then f by a learner, then g with f fixed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pgm_discrim.core.function import DiscriminationFunction
+from pgm_discrim.learning import conditional, margins
+from pgm_discrim.learning.completion import Completion, g_scopes
+from pgm_discrim.learning.examples import Examples
+from pgm_discrim.learning.structures import Structure
+from pgm_discrim.learning.training import Learner, Training
+from pgm_discrim.learning.validation import (
+    BLENDS,
+    PRIOR_SHARES,
+    START,
+    Fold,
+    Judge,
+    Mixture,
+    blended,
+    choose_for_gaps,
+    choose_settings,
+    make_folds,
+)
+from pgm_discrim.model import MarkovClassifier
+
+LEARNERS: Mapping[str, tuple[Learner, tuple[str, ...]]] = {
+    "logistic": (conditional.logistic, ("penalty", "shrinkage", "back_off")),
+    "hinge": (margins.hinge, ("penalty", "back_off")),
+    "weighted": (conditional.weighted, ("penalty", "shrinkage", "back_off")),
+    "error": (conditional.logistic, ("penalty", "shrinkage", "back_off")),
+    "generative": (conditional.generative, ("back_off",)),
+}
+"""Each named way to get f, and the settings that it has. Error minimisation starts from a logistic fit."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The user's choices. ``fixed`` holds the settings given, and validation chooses the others."""
+
+    learner: str | Callable[[Examples], DiscriminationFunction]
+    fixed: Mapping[str, float]
+    prior: float | None
+    widen: bool
+    time_limit: float
+    tol: float
+    max_iter: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class _Choice:
+    mixture: Mixture
+    blend: float = 0.0
+    share: float = PRIOR_SHARES[0]
+
+
+def fit_models(
+    rows: Examples, structures: Sequence[Callable[[Training], Structure]], recipe: Recipe
+) -> tuple[list[MarkovClassifier], dict[str, Any]]:
+    """One model per structure, with the choices that validation made on the first, and a record of them."""
+    labelled = rows.labelled().merged()
+    n_incomplete = int((rows.codes[:-1].min(axis=0, initial=0) < 0).sum())
+    rng = np.random.default_rng(recipe.seed)
+    folds = make_folds(labelled, partial(Training, choose=structures[0], seed=recipe.seed), rng)
+
+    def complete(training: Training, f: DiscriminationFunction) -> Completion:
+        return Completion(training, g_scopes(training, f._layout.scopes, recipe.widen, n_incomplete))
+
+    given = None if isinstance(recipe.learner, str) else recipe.learner(Training(labelled, structures[0], recipe.seed).complete)
+    choice = _choose(recipe, folds, given, complete, rng)
+    prior = choice.share * float(labelled.weights.sum()) if recipe.prior is None else recipe.prior
+    record: dict[str, Any] = {"equivalent_sample_size": prior}
+    if isinstance(recipe.learner, str):
+        names = LEARNERS[recipe.learner][1]
+        record["blend"] = choice.blend
+        record["settings"] = [
+            {"weight": weight} | {name: getattr(setting, name) for name in names}
+            for setting, weight in choice.mixture.weights.items()
+        ]
+    models = []
+    for structure in structures:
+        training = Training(labelled, structure, recipe.seed)
+        f = given or _learn(training, recipe, choice, record, recipe.time_limit / len(structures))
+        models.append(complete(training, f).exact(f, rows, prior, recipe.tol, recipe.max_iter))
+    return models, record
+
+
+def _choose(
+    recipe: Recipe,
+    folds: list[Fold],
+    given: DiscriminationFunction | None,
+    complete: Callable[[Training, DiscriminationFunction], Completion],
+    rng: np.random.Generator,
+) -> _Choice:
+    start = replace(START, **recipe.fixed)
+    choice = _Choice(Mixture({start: 1.0}))
+    if not folds:
+        return choice
+    functions, blends = [given] * len(folds) if given else [], BLENDS[:1]
+    if isinstance(recipe.learner, str):
+        learner, names = LEARNERS[recipe.learner]
+        free = [name for name in names if name not in recipe.fixed]
+        mixture, functions = choose_settings(learner, folds, start, free, margins=recipe.learner == "hinge")
+        choice = _Choice(mixture)
+        if recipe.learner not in ("error", "generative") and not recipe.fixed:
+            blends = BLENDS
+    total = float(folds[0].training.rows.weights.sum() + folds[0].held_out.weights.sum())
+    shares = PRIOR_SHARES if recipe.prior is None else (max(recipe.prior / total, 1e-6),)
+    if len(blends) == len(shares) == 1:
+        return choice
+    judge = Judge(folds, [complete(fold.training, f) for fold, f in zip(folds, functions, strict=True)], rng)
+    return _Choice(choice.mixture, *choose_for_gaps(judge, folds, functions, blends, shares))
+
+
+def _learn(training: Training, recipe: Recipe, choice: _Choice, record: dict[str, Any], time_limit: float) -> DiscriminationFunction:
+    if recipe.learner == "error":
+        f, bounds = margins.minimize_error(training, next(iter(choice.mixture.weights)), time_limit)
+        if bounds.gap >= record.get("gap", -math.inf):
+            record.update(error=bounds.error, lower_bound=bounds.lower_bound, gap=bounds.gap)
+        return f
+    learner = LEARNERS[str(recipe.learner)][0]
+    return blended(choice.mixture(partial(learner, training)), training, choice.blend)

@@ -1,0 +1,182 @@
+"""Choosing the regularisation of f and the smoothing of g by cross-validation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from pgm_discrim.core.function import DiscriminationFunction
+from pgm_discrim.core.spelling import MISSING
+from pgm_discrim.inference.engine import Engine
+from pgm_discrim.learning.completion import Completion
+from pgm_discrim.learning.conditional import calibrating_scale, log_loss
+from pgm_discrim.learning.examples import Examples
+from pgm_discrim.learning.training import USUAL_BACK_OFF, Learner, Setting, Training
+
+GRIDS: Mapping[str, Sequence[float]] = {
+    "penalty": (0.03, 0.1, 0.4, 1.6, 6.0, 25.0, 100.0, 1000.0),
+    "shrinkage": (0.0, 0.25, 0.5, 0.75, 1.0),
+    "back_off": (1.0, USUAL_BACK_OFF, 100.0, math.inf),
+}
+START = Setting(penalty=6.0, shrinkage=0.5, back_off=USUAL_BACK_OFF)
+BLANKED = (0.3, 0.6)
+BLENDS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
+PRIOR_SHARES = (1.0, 10.0, 0.1)
+"""Imaginary rows per real row, the usual share first."""
+
+_ENOUGH_ROWS = 3000  # Held-out rows past which more folds add little.
+_BLANKED_ROWS = 3000
+_MOST_AVERAGED = 4
+_TEMPERATURE = 2.0
+_EXCESS_PENALTY = 5.0
+_LOSS_FLOOR = 1e-3
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Rows to train on, and the rows held out from them."""
+
+    training: Training
+    held_out: Examples
+
+
+def make_folds(rows: Examples, prepare: Callable[[Examples], Training], rng: np.random.Generator) -> list[Fold]:
+    """Stratified folds, or none if the rows are too few. Weight is dealt out a unit at a time.
+
+    A row of weight 3 is thus treated just as three copies of it.
+    """
+    total = rows.weights.sum()
+    n_folds = 5 if total < 1500 else 3
+    order = np.lexsort((rng.random(len(rows)), rows.codes[-1]))
+    edges = np.concatenate([[0.0], np.cumsum(rows.weights[order])])
+    folds: list[Fold] = []
+    for k in range(n_folds if total >= 2 * n_folds else 0):
+        held = np.empty(len(rows))
+        held[order] = np.diff(edges // n_folds + np.clip(edges % n_folds - k, 0, 1))
+        kept = rows.weights - held
+        folds.append(Fold(prepare(replace(rows, weights=kept).where(kept > 1e-9)), replace(rows, weights=held).where(held > 1e-9)))
+        if len(folds) * total / n_folds >= _ENOUGH_ROWS:
+            break
+    return folds
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A weighted sum of a learner's functions at several settings. It is again a sum of the same terms."""
+
+    weights: Mapping[Setting, float]
+
+    def __call__(self, learn: Callable[[Setting], DiscriminationFunction]) -> DiscriminationFunction:
+        first, *others = (weight * learn(setting) for setting, weight in self.weights.items())
+        return sum(others, first)
+
+
+def choose_settings(
+    learner: Learner, folds: Sequence[Fold], start: Setting, free: Sequence[str], *, margins: bool
+) -> tuple[Mixture, list[DiscriminationFunction]]:
+    """Walk the grids downhill, one at a time, in the held-out log-loss; then average the best settings.
+
+    Averaging settings that validation cannot tell apart is steadier than picking one. With ``margins``
+    each function is first scaled into log-odds. Also returns the average's function on each fold.
+    """
+    complete = [fold.training.completed(fold.held_out) for fold in folds]
+    fitted: dict[Setting, list[DiscriminationFunction]] = {}
+    scales: dict[Setting, float] = {}
+
+    @cache
+    def loss(setting: Setting) -> float:
+        fitted[setting] = [learner(fold.training, setting) for fold in folds]
+        scores = [f._scores(rows.codes) for f, rows in zip(fitted[setting], complete, strict=True)]
+        scales[setting] = calibrating_scale(scores, complete) if margins else 1.0
+        return sum(log_loss(scales[setting] * s, rows) for s, rows in zip(scores, complete, strict=True))
+
+    best, before = start, None
+    while best != before:
+        before = best
+        for name in free:
+            best = _descend(loss, best, name)
+    loss(best)
+    ranked = sorted(fitted, key=loss)[:_MOST_AVERAGED]
+    shares = np.exp([(loss(ranked[0]) - loss(setting)) / _TEMPERATURE for setting in ranked])
+    shares = np.where(shares > 0.05, shares, 0.0)
+    mixture = Mixture({s: scales[s] * float(w / shares.sum()) for s, w in zip(ranked, shares, strict=True) if w})
+    return mixture, [mixture({s: fitted[s][k] for s in ranked}.__getitem__) for k in range(len(folds))]
+
+
+def _descend(loss: Callable[[Setting], float], best: Setting, name: str) -> Setting:
+    grid = GRIDS[name]
+    for step in (1, -1):
+        position, start = grid.index(getattr(best, name)), best
+        while 0 <= (position := position + step) < len(grid):
+            trial = replace(best, **{name: grid[position]})
+            if loss(trial) >= loss(best):
+                break
+            best = trial
+        if best != start:
+            break
+    return best
+
+
+class Judge:
+    """Scores whole models on the held-out rows, as they are and with 30% and 60% of their cells blanked."""
+
+    def __init__(self, folds: Sequence[Fold], completions: Sequence[Completion], rng: np.random.Generator) -> None:
+        self._folds, self._completions = folds, completions
+        size = _BLANKED_ROWS // len(folds)
+        self._tests = [[fold.held_out, *(_blanked(fold.held_out, q, size, rng) for q in BLANKED)] for fold in folds]
+        self._baseline = self._losses(
+            [Engine.of(fold.training.generative(USUAL_BACK_OFF), fold.held_out.domain) for fold in folds]
+        )
+
+    def _losses(self, engines: Sequence[Engine]) -> list[float]:
+        losses = [
+            [log_loss(engine.log_joint(rows.codes), rows) / rows.weights.sum() for rows in tests]
+            for engine, tests in zip(engines, self._tests, strict=True)
+        ]
+        return list(np.mean(losses, axis=0) + _LOSS_FLOOR)
+
+    def __call__(self, functions: Sequence[DiscriminationFunction], share: float) -> float:
+        """The sum of the log ratios of loss to the generative model's, with any excess counted extra."""
+        engines = [
+            completion.rough(f, share * fold.training.rows.weights.sum())
+            for f, fold, completion in zip(functions, self._folds, self._completions, strict=True)
+        ]
+        ratios = np.log(np.divide(self._losses(engines), self._baseline))
+        return float(ratios.sum() + _EXCESS_PENALTY * np.maximum(ratios, 0).sum())
+
+
+def _blanked(rows: Examples, share: float, size: int, rng: np.random.Generator) -> Examples:
+    """``size`` rows, spread evenly over the weight, with cells blanked at random."""
+    marks = (np.arange(size) + 0.5) / size * rows.weights.sum()
+    codes = rows.codes.take(np.searchsorted(np.cumsum(rows.weights), marks), axis=1)
+    codes[:-1][rng.random(codes[:-1].shape) < share] = MISSING
+    return Examples(rows.domain, codes, np.ones(size))
+
+
+def blended(f: DiscriminationFunction, training: Training, blend: float) -> DiscriminationFunction:
+    """f moved part of the way to the generative log-odds."""
+    if not blend:
+        return f
+    return (1 - blend) * f + blend * training.rows.function(training.generative(USUAL_BACK_OFF))
+
+
+def choose_for_gaps(
+    judge: Judge, folds: Sequence[Fold], functions: Sequence[DiscriminationFunction], blends: Sequence[float], shares: Sequence[float]
+) -> tuple[float, float]:
+    """The blend with the generative log-odds, and the share of imaginary rows, that cope best with gaps."""
+
+    @cache
+    def score(blend: float, share: float) -> float:
+        return judge([blended(f, fold.training, blend) for f, fold in zip(functions, folds, strict=True)], share)
+
+    share = min(shares, key=lambda share: score(blends[0], share))
+    blend = blends[0]
+    for trial in blends[1:]:
+        if score(trial, share) >= score(blend, share):
+            break
+        blend = trial
+    return blend, share
