@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING, Any
 from pgm_discrim.adapters.callables import from_callable
 from pgm_discrim.adapters.pgmpy_in import from_pgmpy, moral_graph
 from pgm_discrim.adapters.sklearn_in import from_sklearn
+from pgm_discrim.analysis.attribution import explain
+from pgm_discrim.analysis.capacity import count_decisions, decision_bound, dimension
+from pgm_discrim.analysis.representation import Representation, represent
+from pgm_discrim.analysis.xors import Xor, find_xor, xor_order
 from pgm_discrim.checks import Check, check_independence, check_markov
 from pgm_discrim.core.factorization import Violation, factorize, mobius_terms
 from pgm_discrim.core.fit_report import FitReport
@@ -32,6 +36,7 @@ from pgm_discrim.errors import (
 from pgm_discrim.examples import example_network, load_votes
 from pgm_discrim.learning.fit import fit_fixed_discrimination
 from pgm_discrim.model import MarkovClassifier
+from pgm_discrim.report.analyze import Report, analyze
 
 __version__ = "0.1.0"
 

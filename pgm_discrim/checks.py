@@ -10,11 +10,11 @@ import numpy as np
 
 from pgm_discrim.core import mobius
 from pgm_discrim.core.factorization import Violation, violations
-from pgm_discrim.core.function import DiscriminationFunction, require_function
+from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.core.graphs import GraphLike, read_graph
 from pgm_discrim.core.table import require_positive
 from pgm_discrim.errors import InputError, counted, listing
-from pgm_discrim.model import MarkovClassifier
+from pgm_discrim.model import MarkovClassifier, function_of, model_of
 
 _SHOWN = 5
 
@@ -108,11 +108,6 @@ def check_independence(
     return _check(f, question, lambda i, j: (i in left and j in right) or (j in left and i in right), center, tol)
 
 
-def function_of(subject: DiscriminationFunction | MarkovClassifier) -> DiscriminationFunction:
-    """A function itself, or a model's."""
-    return subject.discrimination if isinstance(subject, MarkovClassifier) else require_function(subject)
-
-
 def _check(
     subject: DiscriminationFunction | MarkovClassifier,
     question: str,
@@ -120,7 +115,7 @@ def _check(
     center: Mapping[Any, Any] | None,
     tol: float | None,
 ) -> Check:
-    f = function_of(subject)
+    f, subject = function_of(subject), model_of(subject)
     domain, limit = f._domain, f._tolerance(tol)
     if whole := isinstance(subject, MarkovClassifier):
         tables = list(subject._tables)

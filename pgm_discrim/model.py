@@ -265,6 +265,17 @@ class MarkovClassifier:
         return data.map_partitions(_Partition(method, self, on_unknown), meta=meta)
 
 
+def function_of(subject: object) -> DiscriminationFunction:
+    """A function itself, or that of a model or of a fitted estimator."""
+    model = model_of(subject)
+    return model.discrimination if isinstance(model, MarkovClassifier) else require_function(model)
+
+
+def model_of(subject: Any) -> Any:
+    """A fitted estimator's model, and anything else as it is."""
+    return subject.model_ if isinstance(getattr(type(subject), "model_", None), property) else subject
+
+
 def _restore(
     f: DiscriminationFunction, g: Iterable[Table], centered: bool, report: FitReport | None
 ) -> MarkovClassifier:

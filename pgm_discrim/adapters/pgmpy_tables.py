@@ -13,6 +13,7 @@ import numpy as np
 from pgm_discrim.core.arrays import Floats
 from pgm_discrim.core.domain import checked_states
 from pgm_discrim.core.graphs import Graph
+from pgm_discrim.core.spelling import sort_key
 from pgm_discrim.errors import InputError, InputTypeError, listing, suggestion
 
 _DIRECTED = ("DiscreteBayesianNetwork", "BayesianNetwork")
@@ -54,13 +55,9 @@ def require_network(model: object) -> None:
 def variables_of(model: Any) -> list[Hashable]:
     """The model's variables, in an order that does not depend on the hash seed."""
     if _is(model, ["ClusterGraph"]):
-        return _sorted({name for cluster in model.nodes for name in cluster})
+        return sorted({name for cluster in model.nodes for name in cluster}, key=sort_key)
     nodes = [node for node in model.nodes if not _is(node, ["DiscreteFactor"])]
-    return _sorted(nodes) if _is(model, ["NaiveBayes"]) else nodes
-
-
-def _sorted(names: Iterable[Any]) -> list[Hashable]:
-    return sorted(names, key=lambda name: (0, name) if isinstance(name, int | float) else (1, repr(name)))
+    return sorted(nodes, key=sort_key) if _is(model, ["NaiveBayes"]) else nodes
 
 
 def choose_predictors(model: Any, target: Hashable, predictors: Iterable[Hashable] | None) -> list[Hashable]:

@@ -131,18 +131,22 @@ def factorize(
     domain = require_function(f)._domain
     f._require_positive("Factorisation")
     if graph is None:
-        return on_cliques(f, graph_of(f._pairs(tol), len(domain)))
+        return on_scopes(f, cliques(graph_of(f._pairs(tol), len(domain))))
     edges = read_graph(graph, domain, f.target)
     require_markov(f, edges, tol)
-    return on_cliques(f, edges)
+    return on_scopes(f, cliques(edges))
 
 
-def on_cliques(f: DiscriminationFunction, graph: Graph) -> DiscriminationFunction:
-    """The part of f that lies in F_G, with one term per clique."""
+def essential(f: DiscriminationFunction) -> DiscriminationFunction:
+    """f on the smallest terms that can hold it: what cancels or does not interact is gone."""
+    return on_scopes(f, mobius.largest_supports(f._odds("The analysis"), len(f.variables), f._tolerance(None)))
+
+
+def on_scopes(f: DiscriminationFunction, scopes: Sequence[Scope]) -> DiscriminationFunction:
+    """The part of f that terms on these scopes can hold: the constant, then one table for each."""
     domain, depth = f._domain, len(f.classes)
-    scopes = cliques(graph)
     domain.require_tables(scopes, depth, "Use a graph with smaller cliques")
     empty = [Table(scope, np.zeros((*domain.shape(scope), depth))) for scope in scopes]
     center = domain.center(None)
-    tables = mobius.coefficients([*empty, *f._odds("Factorisation")], center)[: len(scopes) + 1]
+    tables = mobius.coefficients([*empty, *f._odds("Factorisation"), Table((), np.zeros(depth))], center)[: len(scopes) + 1]
     return f._with(mobius.summed(table, center) for table in tables)

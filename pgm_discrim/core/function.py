@@ -323,6 +323,19 @@ def choose_contrast(
     return f.contrast(positive, negative)
 
 
+def require_binary(
+    f: DiscriminationFunction, positive: Hashable | None, negative: Hashable | None
+) -> DiscriminationFunction:
+    """``choose_contrast``, where more than two classes will not do."""
+    f = choose_contrast(f, positive, negative)
+    if len(f.classes) > 2:
+        raise InputError(
+            f"{f.target!r} has the classes {listing(f.classes)}. Name the two to contrast, with positive= and "
+            "negative= or with f.contrast(positive, negative)."
+        )
+    return f
+
+
 def as_potentials(log_odds: Floats, per_class: bool) -> Floats:
     """One log-potential per class along a last axis, none of them +inf."""
     if per_class:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pgm_discrim.core.arrays import Codes, Floats, Ints, Mask, Scope
 from pgm_discrim.core.limits import require_memory, split_rows
-from pgm_discrim.core.table import Table
+from pgm_discrim.core.table import Table, arranged
 
 
 class Layout:
@@ -83,6 +83,36 @@ class Layout:
         scatter(*self._arrays, np.ascontiguousarray(weights), np.ascontiguousarray(codes), out)
         return out
 
+    def grouped(self, most_cells: int) -> tuple[Layout, Any]:
+        """Fewer, larger tables that hold these ones, and the sparse matrix that adds these into them.
+
+        It pays where the same rows are gathered and scattered many times.
+        """
+        from scipy.sparse import csr_array
+
+        sizes = {i: n for scope, shape in zip(self.scopes, self.shapes, strict=True) for i, n in zip(scope, shape, strict=True)}
+        groups: list[set[int]] = [set()]
+        near: dict[int, list[int]] = {i: [] for i in sizes}
+        homes = {}
+        for scope in sorted(self.scopes, key=len, reverse=True):
+            options = [*(g for i in scope for g in near[i][-2:]), len(groups) - 1]
+            g = min(options, key=lambda g: len(set(scope) - groups[g]))
+            if not groups[g].issuperset(scope) and math.prod(sizes[i] for i in groups[g].union(scope)) > most_cells:
+                g = len(groups)
+                groups.append(set())
+            for i in set(scope) - groups[g]:
+                near[i].append(g)
+            groups[g].update(scope)
+            homes[scope] = g
+        wide = Layout((tuple(sorted(group)) for group in groups), [sizes.get(i, 1) for i in range(max(sizes, default=0) + 1)])
+        rows = [np.arange(wide.offsets[homes[scope]], wide.offsets[homes[scope] + 1]) for scope in self.scopes]
+        columns = [
+            offset + cell_positions(scope, shape, wide.scopes[homes[scope]], wide.shapes[homes[scope]])
+            for scope, shape, offset in zip(self.scopes, self.shapes, self.offsets, strict=False)
+        ]
+        index = (np.concatenate(rows), np.concatenate(columns))
+        return wide, csr_array((np.ones(len(index[0])), index), shape=(wide.size, self.size))
+
     def design(self, codes: Codes) -> Any:
         """``gather`` as a sparse matrix, with a row for each row of codes and a column for each cell."""
         from scipy.sparse import csr_array
@@ -93,6 +123,13 @@ class Layout:
         for t, (scope, shape) in enumerate(zip(self.scopes, self.shapes, strict=True)):
             cells[:, t] = self.offsets[t] + (np.ravel_multi_index(tuple(codes[list(scope)]), shape) if scope else 0)
         return csr_array((np.ones(cells.size), cells.ravel(), np.arange(n_rows + 1) * n_tables), (n_rows, self.size))
+
+
+def cell_positions(scope: Scope, shape: Sequence[int], larger: Scope, larger_shape: Sequence[int]) -> Ints:
+    """For each cell of a table over ``larger``, the cell of a table over ``scope`` that it lies in."""
+    positions = np.empty(larger_shape, dtype=np.intp)
+    positions[...] = arranged(np.arange(math.prod(shape)).reshape(shape), scope, larger)
+    return positions.ravel()
 
 
 def select(codes: Codes, rows: Mask) -> Codes:

@@ -7,13 +7,14 @@ same g_A, and may cancel, so each coefficient is moved to the first table that c
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import combinations, compress
 from typing import Any
 
 import numpy as np
 
 from pgm_discrim.core.arrays import Floats, Mask, Scope
+from pgm_discrim.core.graphs import maximal
 from pgm_discrim.core.table import Table
 
 
@@ -34,6 +35,13 @@ def coefficients(tables: Iterable[Table], center: Sequence[int], *, repeated: bo
     the tables are slices of one function through the centre, after the empty one, so what they share is
     counted once.
     """
+    return gathered(tables, lambda table: _along_axes(table, center, -1.0), center, repeated)
+
+
+def gathered(
+    tables: Iterable[Table], transform: Callable[[Table], Floats], center: Sequence[int], repeated: bool = False
+) -> list[Table]:
+    """``coefficients`` for any basis of each axis in which the constant has the index ``center``."""
     given = list(tables)
     depth = max((table.values.shape[-1] for table in given), default=1)
     result = [Table((), np.zeros(depth))]
@@ -42,7 +50,7 @@ def coefficients(tables: Iterable[Table], center: Sequence[int], *, repeated: bo
     for table in given:
         scope = tuple(sorted(table.scope))
         values = table.over(scope)
-        own = _along_axes(Table(scope, np.broadcast_to(values, (*values.shape[:-1], depth))), center, -1.0)
+        own = transform(Table(scope, np.broadcast_to(values, (*values.shape[:-1], depth))))
         pairs = list(combinations(scope, 2))
         earlier = {0, *(first_holder[i] for i in scope if i in first_holder)}
         earlier.update(t for pair in pairs for t in pair_holders.get(pair, ()))
@@ -73,13 +81,33 @@ def summed(table: Table, center: Sequence[int]) -> Table:
     return table.holding(_along_axes(table, center, 1.0))
 
 
-def _supports(table: Table, center: Sequence[int], tol: float) -> Mask:
-    """For each subset A of the scope, as an index of zeros and ones, whether g_A passes ``tol``."""
-    large = np.asarray((np.abs(table.values) > tol).any(axis=-1))
+def by_subset(table: Table, cells: Any, center: Sequence[int], combine: np.ufunc) -> Any:
+    """Combine one value per coefficient over each subset A of the scope, indexed by zeros and ones."""
     for axis, i in enumerate(table.scope):
-        off_center = np.delete(large, center[i], axis).any(axis=axis)
-        large = np.stack([large.take(center[i], axis), off_center], axis)
-    return large
+        off_center = combine.reduce(np.delete(cells, center[i], axis), axis=axis)
+        cells = np.stack([cells.take(center[i], axis), off_center], axis)
+    return np.asarray(cells)
+
+
+def _supports(table: Table, center: Sequence[int], tol: float) -> Mask:
+    """For each subset A of the scope, whether g_A passes ``tol``."""
+    return np.asarray(by_subset(table, (np.abs(table.values) > tol).any(axis=-1), center, np.logical_or))
+
+
+def largest_supports(tables: Iterable[Table], n_variables: int, tol: float) -> list[Scope]:
+    """The largest sets A whose g_A is not zero. They do not depend on the centre."""
+    center = [0] * n_variables
+    found = []
+    for table in coefficients(tables, center):
+        inside = _supports(table, center, tol)
+        for axis in range(inside.ndim):
+            view = np.moveaxis(inside, axis, 0)
+            view[0] |= view[1]
+        top = inside.copy()
+        for axis in range(inside.ndim):
+            np.moveaxis(top, axis, 0)[0] &= ~np.moveaxis(inside, axis, 0)[1]
+        found += [tuple(compress(table.scope, subset)) for subset in np.argwhere(top)]
+    return maximal(found)
 
 
 def pieces(tables: Iterable[Table], center: Sequence[int], tol: float) -> Iterator[Table]:

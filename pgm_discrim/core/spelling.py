@@ -41,6 +41,13 @@ def spelling(value: object) -> Decimal | str:
     return Decimal(text) if NUMBER.fullmatch(text) else text
 
 
+def sort_key(value: Any) -> tuple[int, Any, str]:
+    """Orders names of any types: numbers and intervals by size, then the rest by their text."""
+    if isinstance(value, pd.Interval) and isinstance(value.left, numbers.Real):
+        return 0, value.left, str(value)
+    return (0, value, "") if isinstance(value, numbers.Real) else (1, 0, str(value))
+
+
 class Matcher:
     """Finds the position of a value among one variable's states."""
 

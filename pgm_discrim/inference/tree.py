@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from pgm_discrim.core.arrays import Floats, Ints, Scope
 from pgm_discrim.core.domain import Domain
 from pgm_discrim.core.limits import amount, require_memory
-from pgm_discrim.core.lookup import Layout
+from pgm_discrim.core.lookup import Layout, cell_positions
 from pgm_discrim.core.table import Table, arranged
 from pgm_discrim.errors import TooLargeError, listing
 from pgm_discrim.inference.ordering import eliminate
@@ -105,11 +104,7 @@ class JunctionTree:
         return min((self._turn[i] for i in scope), default=len(self.cliques) - 1)
 
     def _positions(self, scope: Scope, b: int) -> Ints:
-        """For each cell of clique b, its position in a table over ``scope``."""
-        shape = self.domain.shape(scope)
-        positions = np.empty(self.domain.shape(self.cliques[b]), dtype=np.intp)
-        positions[...] = arranged(np.arange(math.prod(shape)).reshape(shape), scope, self.cliques[b])
-        return positions.ravel()
+        return cell_positions(scope, self.domain.shape(scope), self.cliques[b], self.domain.shape(self.cliques[b]))
 
     def view(self, flat: Floats, b: int) -> Floats:
         """Clique b's part of an array over all cells, with an axis per variable."""

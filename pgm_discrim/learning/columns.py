@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import re
 import warnings
 from collections.abc import Collection, Hashable
@@ -14,7 +13,7 @@ import pandas as pd
 
 from pgm_discrim.core.arrays import Floats
 from pgm_discrim.core.domain import MAX_STATES, bin_states
-from pgm_discrim.core.spelling import BLANKS, MISSING_WORDS, plain, spelling
+from pgm_discrim.core.spelling import BLANKS, MISSING_WORDS, plain, sort_key, spelling
 from pgm_discrim.errors import listing, warn
 
 DEFAULT_MISSING = tuple(word for word in MISSING_WORDS if word != "None")
@@ -95,19 +94,13 @@ def _states(name: Hashable, tally: dict[Any, float], n_bins: int, categorical: b
         return "constant" if tally else "empty"
     if len(tally) > MAX_STATES or len(tally) > max(_FEW_ROWS, sum(tally.values()) / 2):
         return "identifier-like"
-    return sorted((int(v) if isinstance(v, float) and v.is_integer() else v for v in tally), key=_order)
+    return sorted((int(v) if isinstance(v, float) and v.is_integer() else v for v in tally), key=sort_key)
 
 
 def _numbers_rows(name: Hashable, values: Floats, totals: Floats) -> bool:
     """Whether whole numbers look like row numbers: each used once, and dense or named like an ID."""
     dense = len(values) >= 30 and values[-1] - values[0] <= 3 * len(values)
     return bool(totals.max() <= 1 and (dense or _ID_NAME.search(str(name))))
-
-
-def _order(value: Any) -> tuple[int, Any, str]:
-    if isinstance(value, pd.Interval) and isinstance(value.left, numbers.Real):
-        return 0, value.left, str(value)
-    return (0, value, "") if isinstance(value, numbers.Real) else (1, 0, str(value))
 
 
 def _cuts(values: Floats, weights: Floats, n_bins: int) -> list[float]:

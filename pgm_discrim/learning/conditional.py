@@ -43,20 +43,28 @@ def weighted(training: Training, setting: Setting) -> DiscriminationFunction:
 def _maximize(rows: Examples, center: DiscriminationFunction, layout: Layout, penalty: Floats) -> DiscriminationFunction:
     from scipy.optimize import minimize
 
+    wide, widen = layout.grouped(int(np.clip(len(rows) // 8, 16, 256)))
+    narrow = widen.T.tocsr()
+
+    def scatter(weights: Floats) -> Floats:
+        return np.asarray(narrow @ wide.scatter(weights, rows.codes).T).T
+
     offset = center._scores(rows.codes)
     start = softmax(offset)
-    curvature = layout.scatter(rows.weights * (start * (1 - start) + 0.01), rows.codes).mean(axis=0)
-    scale = 1 / np.sqrt(penalty + curvature)
+    scale = 1 / np.sqrt(penalty + scatter(rows.weights * (start * (1 - start) + 0.01)).mean(axis=0))
     shape = (rows.n_classes, layout.size)
 
     def loss(scaled: Floats) -> tuple[float, Floats]:
         values = scaled.reshape(shape) * scale
-        scores = offset + layout.gather(values, rows.codes)
-        scores -= logsumexp(scores, axis=0)
-        gradient = layout.scatter(np.exp(scores) * rows.weights - rows.by_class, rows.codes) + penalty * values
-        return float((penalty * values**2).sum() / 2 - (rows.by_class * scores).sum()), (gradient * scale).ravel()
+        scores = offset + wide.gather((widen @ values.T).T, rows.codes)
+        scores -= scores.max(axis=0)
+        odds = np.exp(scores)
+        total = odds.sum(axis=0)
+        gradient = scatter(odds * (rows.weights / total) - rows.by_class) + penalty * values
+        value = rows.weights @ np.log(total) - np.vdot(rows.by_class, scores) + (penalty * values**2).sum() / 2
+        return float(value), (gradient * scale).ravel()
 
-    result = minimize(loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 500, "ftol": 1e-6})
+    result = minimize(loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 300, "ftol": 1e-5})
     return rows.function(merged([*center._tables, *layout.unpack(result.x.reshape(shape) * scale)]))
 
 

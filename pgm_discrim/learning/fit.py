@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pgm_discrim.core.arrays import Floats, require_count, require_number
 from pgm_discrim.core.encoding import OnUnknown
-from pgm_discrim.core.factorization import on_cliques, require_markov
+from pgm_discrim.core.factorization import on_scopes, require_markov
 from pgm_discrim.core.fit_report import FitReport
 from pgm_discrim.core.function import DiscriminationFunction, require_function
 from pgm_discrim.core.graphs import Graph, GraphLike, cliques, graph_of, is_complete, read_graph
@@ -117,7 +117,7 @@ def _within(f: DiscriminationFunction, graph: Graph) -> DiscriminationFunction:
     if all(is_complete(graph, table.scope) for table in f._tables):
         return f
     require_markov(f, graph)
-    return on_cliques(f, graph)
+    return on_scopes(f, cliques(graph))
 
 
 def _check(counts: Tally, f: DiscriminationFunction) -> None:

@@ -1,0 +1,90 @@
+"""Exact interventional Shapley values of the log-odds, term by term."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from pgm_discrim.core.arrays import Codes, Floats
+from pgm_discrim.core.domain import name_index
+from pgm_discrim.core.encoding import require_frame
+from pgm_discrim.core.factorization import essential
+from pgm_discrim.core.function import DiscriminationFunction, require_binary
+from pgm_discrim.core.limits import amount, require_memory
+from pgm_discrim.core.lookup import distinct
+from pgm_discrim.errors import InputError, TooLargeError, listing
+from pgm_discrim.model import MarkovClassifier, function_of
+
+MAX_WORK = 2**31
+"""The most coalitions times cells for one term: 15 binary variables."""
+_SMALL_TERM = 6
+
+
+def explain(
+    f: DiscriminationFunction | MarkovClassifier,
+    data: pd.DataFrame,
+    background: pd.DataFrame,
+    *,
+    positive: Hashable | None = None,
+    negative: Hashable | None = None,
+) -> pd.DataFrame:
+    """Each variable's share of f(row) − the background's mean of f, with the data's index.
+
+    A coalition's value is the mean of f with its variables from the row and the others from a background
+    row. Shapley values are linear in f, so each term is shared among its own few variables. Both tables
+    need complete rows. With more than two classes, name ``positive`` and ``negative``. The background's
+    mean is in ``.attrs["base_value"]``, and the two classes in ``.attrs["classes"]``.
+
+    Examples
+    --------
+    >>> f = pgd.DiscriminationFunction({"a": [0, 1], "b": [0, 1]}, {("a", "b"): [[0, 0], [1, 5]]})
+    >>> pgd.explain(f, pd.DataFrame({"a": [1], "b": [1]}), pd.DataFrame({"a": [0], "b": [0]}))
+         a    b
+    0  3.0  2.0
+    """
+    binary = require_binary(function_of(f), positive, negative)
+    binary._require_positive("An explanation")
+    if any(len(table.scope) > _SMALL_TERM for table in binary._tables):
+        binary = essential(binary)
+    layout, domain = binary._layout, binary._domain
+    for scope in layout.scopes:
+        if (work := 2 ** len(scope) * domain.cells(scope)) > MAX_WORK:
+            raise TooLargeError(
+                f"Sharing the term over {listing(domain.names(scope))} takes {amount(work)} steps, over the limit of "
+                f"{amount(MAX_WORK)}. Explain a function with smaller terms."
+            )
+    if not len(require_frame(background, "background")):
+        raise InputError("The background has no rows. Pass the training rows, or one reference row.")
+    blocks = binary._complete_blocks(background)
+    shares = sum(layout.scatter(np.ones((1, codes.shape[1])), codes) for _, codes in blocks) / len(background)
+    terms = [table.values[..., 1] - table.values[..., 0] for table in binary._tables]
+    usual = [table.values[..., 0] for table in layout.unpack(np.asarray(shares))]
+    require_memory(8 * len(require_frame(data)) * len(domain), "The table of explanations", "Explain fewer rows at once")
+    values = np.zeros((len(domain), len(data)))
+    for block, codes in binary._complete_blocks(data):
+        for scope, term, weights in zip(layout.scopes, terms, usual, strict=True):
+            if scope:
+                cells, copies = distinct(codes[list(scope)])
+                values[list(scope), block] += _shapley(term, weights, cells)[:, copies]
+    result = pd.DataFrame(values.T, index=data.index, columns=name_index(domain.variables), copy=False)
+    result.attrs["base_value"] = float(sum((term * weights).sum() for term, weights in zip(terms, usual, strict=True)))
+    result.attrs["classes"] = binary.classes
+    return result
+
+
+def _shapley(term: Floats, background: Floats, cells: Codes) -> Floats:
+    """One term's Shapley values at some of its cells, shaped (variables, cells)."""
+    n = term.ndim
+    values = np.zeros(cells.shape)
+    for inside in product((False, True), repeat=n):
+        own, others = (tuple(axis for axis in range(n) if inside[axis] == side) for side in (True, False))
+        worth = np.tensordot(term, background.sum(axis=own), (others, range(len(others))))[tuple(cells[list(own)])]
+        if own:
+            values[list(own)] += worth / (n * math.comb(n - 1, len(own) - 1))
+        if others:
+            values[list(others)] -= worth / (n * math.comb(n - 1, len(own)))
+    return values

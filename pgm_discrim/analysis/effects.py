@@ -1,0 +1,42 @@
+"""How strongly each variable, and each interaction, moves the log-odds."""
+
+from __future__ import annotations
+
+from itertools import compress
+
+import numpy as np
+
+from pgm_discrim.core import mobius
+from pgm_discrim.core.arrays import Floats, Scope
+from pgm_discrim.core.function import DiscriminationFunction
+from pgm_discrim.core.table import Table
+
+
+def strongest_effects(f: DiscriminationFunction, most: int) -> list[tuple[Scope, float]]:
+    """The root mean square, over all rows, of each term of f's analysis of variance; strongest first.
+
+    Those terms average to zero along each of their variables. Unlike the stored tables or the Möbius terms,
+    they depend neither on how f was written nor on a centre. With more than two classes, the largest
+    over the log-odds against the first is taken.
+    """
+    center, tol = [0] * len(f.variables), f._tolerance(None)
+    found = []
+    for table in mobius.gathered(f._odds("Ranking the terms"), _contrasts, center)[1:]:
+        strengths = np.sqrt(mobius.by_subset(table, table.values**2, center, np.add).max(axis=-1))
+        for cell in np.argsort(-strengths, axis=None)[:most]:
+            subset = np.unravel_index(cell, strengths.shape) if table.scope else ()
+            if strengths[subset] > tol:
+                found.append((tuple(compress(table.scope, subset)), float(strengths[subset])))
+    return sorted(found, key=lambda item: (-round(item[1], 12), item[0]))[:most]
+
+
+def _contrasts(table: Table) -> Floats:
+    """The table in Helmert's basis, whose first vector is the mean and all of whose vectors have mean square 1."""
+    values = table.values.copy()
+    for axis in range(len(table.scope)):
+        view = np.moveaxis(values, axis, -1)
+        n = view.shape[-1]
+        sums, k = view.cumsum(axis=-1), np.arange(1, n)
+        view[..., 1:] = (sums[..., :-1] - k * view[..., 1:]) / np.sqrt(n * k * (k + 1))
+        view[..., 0] = sums[..., -1] / n
+    return values

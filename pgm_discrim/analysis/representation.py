@@ -1,0 +1,168 @@
+"""Whether a structure can make given decisions: the exact test that Corollary 1 only approaches."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgm_discrim.analysis.spaces import read_space
+from pgm_discrim.core.arrays import Codes, Ints, require_number
+from pgm_discrim.core.domain import StateNames
+from pgm_discrim.core.encoding import require_frame
+from pgm_discrim.core.function import DiscriminationFunction
+from pgm_discrim.core.graphs import GraphLike
+from pgm_discrim.core.lookup import Layout, distinct
+from pgm_discrim.core.programs import margin_matrix
+from pgm_discrim.core.spelling import sort_key
+from pgm_discrim.errors import InputError, UndecidedError, counted, listing
+
+
+@dataclass(frozen=True, eq=False)
+class Representation:
+    """The answer of ``represent``. It is true when there is a ``function``.
+
+    Attributes
+    ----------
+    function
+        A function on the structure that makes every decision, by a margin of at least 1; or None.
+    conflict
+        Otherwise, rows of the data that no such function can fit together; or None. With two classes,
+        leaving out any one of them makes the rest fit.
+    positions
+        Where those rows stand in the data, counted from 0.
+    """
+
+    function: DiscriminationFunction | None
+    conflict: pd.DataFrame | None
+    positions: tuple[int, ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.function is not None
+
+
+def represent(
+    data: pd.DataFrame,
+    labels: Any,
+    graph: GraphLike | None = None,
+    *,
+    scopes: Iterable[Any] | None = None,
+    state_names: StateNames | None = None,
+    classes: Iterable[Hashable] | None = None,
+    time_limit: float = 60.0,
+) -> Representation:
+    """Decide, by linear programming, whether some f in F_G gives each row its label.
+
+    Parameters
+    ----------
+    data
+        Complete rows. Every column is a predictor, unless ``state_names`` lists them.
+    labels
+        One label per row, in the rows' order, or the name of the column that holds them.
+    graph, scopes
+        The structure: one or the other.
+    state_names, classes
+        By default, the sorted values that occur.
+    time_limit
+        Seconds for each of the two programmes, after which it raises ``UndecidedError``.
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]})
+    >>> len(pgd.represent(rows, [-1, 1, 1, -1], []).conflict)
+    4
+    >>> pgd.represent(rows, [-1, 1, 1, -1], [("a", "b")]).function.predict(rows)
+    array([-1,  1,  1, -1])
+    """
+    seconds = require_number("time_limit", time_limit)
+    blank, codes = _read(require_frame(data), labels, state_names, classes)
+    found = read_space(graph, scopes, blank.variables)[1]
+    blank._domain.require_tables(found, 16 * len(blank.classes), "Use a graph with smaller cliques")
+    layout = Layout([(), *filter(None, found)], blank._domain.sizes)
+    codes[[i for i in range(len(blank.variables)) if i not in layout.variables]] = 0
+    if not layout.complete(codes).all() or codes[-1].min() < 0:
+        gaps = blank._joint_domain.names(np.flatnonzero(codes.min(axis=1) < 0).tolist())
+        raise InputError(f"represent needs complete rows and labels, but {listing(gaps)} has gaps. Drop those rows.")
+    rows, copies = distinct(codes)
+    conflict = _twins(rows)
+    if conflict is None:
+        matrix = margin_matrix(layout.design(rows), rows[-1].astype(np.intp), len(blank.classes))[:, layout.size :]
+        f = _separate(matrix, layout, blank, seconds)
+        if f is not None:
+            return Representation(f, None)
+        conflict = np.unique(_certificate(matrix, seconds) % rows.shape[1])
+    positions = np.sort(np.unique(copies, return_index=True)[1][conflict])
+    return Representation(None, data.iloc[positions], tuple(positions.tolist()))
+
+
+def _read(
+    data: pd.DataFrame, labels: Any, state_names: StateNames | None, classes: Iterable[Hashable] | None
+) -> tuple[DiscriminationFunction, Codes]:
+    target = None
+    if not pd.api.types.is_list_like(labels):
+        if labels not in data.columns:
+            raise InputError(f"labels names the column {labels!r}, which the data does not have.")
+        target, labels, data = labels, data[labels], data.drop(columns=[labels])
+    given = pd.Series(list(labels), dtype=object)
+    if len(given) != len(data) or not len(data):
+        raise InputError(f"Expected one or more rows and a label for each; got {counted(len(data), 'row')} and {len(given):,}.")
+    if state_names is None:
+        state_names = {name: sorted(column.dropna().unique(), key=sort_key) or [0] for name, column in data.items()}
+    if classes is None:
+        seen = sorted(given.dropna().unique(), key=sort_key)
+        classes = seen if len(seen) != 1 else _with_opposite(seen[0])
+    blank = DiscriminationFunction(state_names, {}, classes=classes, target=target)
+    codes = blank._encoder.rows(data).codes()
+    codes[-1] = [-1 if pd.isna(label) is True else blank._joint_domain.code(len(codes) - 1, label) for label in given]
+    return blank, codes
+
+
+def _with_opposite(label: Any) -> tuple[Hashable, Hashable]:
+    if isinstance(label, bool | np.bool_):
+        return False, True
+    return (-1, 1) if label in (-1, 1) else (0, 1) if label == 0 else (f"not {label}", label)
+
+
+def _twins(rows: Codes) -> Ints | None:
+    """Two rows that differ in their label alone: the smallest conflict there is."""
+    _, copies = distinct(rows[:-1])
+    repeats = np.bincount(copies)
+    return np.flatnonzero(copies == repeats.argmax())[:2] if repeats.max() > 1 else None
+
+
+def _separate(
+    matrix: Any, layout: Layout, blank: DiscriminationFunction, seconds: float
+) -> DiscriminationFunction | None:
+    from scipy.optimize import linprog
+
+    n_leads, n_weights = matrix.shape
+    result = linprog(np.zeros(n_weights), -matrix, -np.ones(n_leads), bounds=(None, None), options={"time_limit": seconds})
+    if result.x is None or result.status or (lead := (matrix @ result.x).min()) <= 0.5:
+        return None
+    values = np.concatenate([np.zeros(layout.size), result.x / min(1.0, lead)])
+    return blank._with(layout.unpack(values.reshape(len(blank.classes), -1)))
+
+
+def _certificate(matrix: Any, seconds: float) -> Ints:
+    """Leads that a positive combination cancels, so that all cannot be positive (Farkas's lemma).
+
+    At a vertex of those combinations, no lead can be spared.
+    """
+    from scipy import sparse
+    from scipy.optimize import linprog
+
+    n_leads, n_weights = matrix.shape
+    system, goal = sparse.vstack([matrix.T, np.ones((1, n_leads))]), np.append(np.zeros(n_weights), 1.0)
+    result = linprog(np.zeros(n_leads), A_eq=system, b_eq=goal, method="highs-ds", options={"time_limit": seconds})
+    if result.x is not None and not result.status:
+        weights = np.where(result.x > 1e-11, result.x, 0.0)
+        if np.abs(system @ weights - goal).max() < 1e-9:
+            return np.flatnonzero(weights)
+    raise UndecidedError(
+        f"Neither a function nor a conflict was found for {n_leads:,} constraints in {seconds:g} seconds. "
+        "Raise time_limit, or use fewer rows.",
+        {"constraints": n_leads},
+    )

@@ -1,0 +1,1 @@
+"""The report of ``analyze``: its findings, and their text and HTML."""

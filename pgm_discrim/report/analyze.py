@@ -1,0 +1,185 @@
+"""``analyze``: what a network classifier's structure allows, and what its parameters use."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from itertools import combinations, islice
+from typing import Any
+
+from pgm_discrim.adapters.pgmpy_in import from_pgmpy, moral_graph
+from pgm_discrim.adapters.pgmpy_tables import is_network
+from pgm_discrim.analysis.capacity import dimension_of, exact_bound, log10_bound
+from pgm_discrim.analysis.effects import strongest_effects
+from pgm_discrim.analysis.xor_search import XorSearch
+from pgm_discrim.analysis.xors import subsets, witness
+from pgm_discrim.core.arrays import Scope, require_number
+from pgm_discrim.core.function import DiscriminationFunction, choose_contrast
+from pgm_discrim.core.graphs import Graph, cliques, graph_of, named_graph
+from pgm_discrim.errors import InputError, NonPositiveError, UndecidedError
+from pgm_discrim.model import MarkovClassifier, function_of, model_of
+from pgm_discrim.report import render
+from pgm_discrim.report.findings import Edge, Findings, Structure, XorFinding
+
+MAX_XOR_QUESTIONS = 2000
+_MOST_TERMS = 500
+_BOUND_DIGITS = 4000  # Python refuses to print integers of more than 4,300 digits.
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The result of ``analyze``. It prints as text, shows as HTML in a notebook, and converts to a dict."""
+
+    findings: Findings
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, ready for ``json.dumps``. Tuples become lists, and names that JSON lacks become text."""
+        return self.findings.to_dict()
+
+    def to_html(self) -> str:
+        """A whole page that needs no other file."""
+        return render.html(self.findings, page=True)
+
+    def _repr_html_(self) -> str:
+        return render.html(self.findings, page=False)
+
+    def __repr__(self) -> str:
+        return render.text(self.findings)
+
+
+def analyze(
+    model_or_function: Any,
+    target: Hashable | None = None,
+    *,
+    positive: Hashable | None = None,
+    negative: Hashable | None = None,
+    predictors: Iterable[Hashable] | None = None,
+    smoothing: float = 0.0,
+    time_limit: float = 20.0,
+) -> Report:
+    """Report which interactions a classifier allows and uses, how much it can decide, and its XORs.
+
+    Allowed edges, cliques, dimensions and the bound count only the tables that hold the class. A network with
+    zeros in those tables gets that structural part alone, and a note.
+
+    Parameters
+    ----------
+    model_or_function
+        A pgmpy model, a ``DiscriminationFunction``, a ``MarkovClassifier`` or a fitted estimator.
+    target, predictors, smoothing
+        For a pgmpy model, as in ``from_pgmpy``.
+    positive, negative
+        The classes to contrast. By default, XORs are sought for each class against the first.
+    time_limit
+        Seconds for all XOR questions together; any one gets a tenth. The rest are reported as undecided.
+
+    Examples
+    --------
+    >>> pgd.analyze(pgd.example_network("asia"), "bronc").to_dict()["blanket"]
+    ['smoke', 'either', 'dysp']
+    """
+    seconds = require_number("time_limit", time_limit)
+    f, graph = read_subject(model_or_function, target, predictors, smoothing)
+    f = choose_contrast(f, positive, negative)
+    structure, notes = structure_of(f, graph)
+    domain, families = f._domain, f._layout.scopes
+    allowed = graph_of(families, len(domain)).subgraph(f._layout.variables)
+    largest = cliques(allowed)
+    d, rows = dimension_of(largest, domain.sizes), domain.cells(f._layout.variables)
+    digits = log10_bound(d, rows)
+    terms, xors = None, None
+    if not notes:
+        terms = tuple((domain.names(scope), size) for scope, size in strongest_effects(f, _MOST_TERMS))
+        xors, notes = _xors(f, sorted(tuple(sorted(edge)) for edge in allowed.edges), seconds)
+    return Report(
+        Findings(
+            structure=structure,
+            classes=f.classes,
+            cliques=tuple(map(domain.names, largest)),
+            blanket_rows=rows,
+            family_dimension=dimension_of(families, domain.sizes),
+            graph_dimension=d,
+            bound=exact_bound(d, rows) if digits <= _BOUND_DIGITS else None,
+            log10_bound=digits,
+            terms=terms,
+            xors=xors,
+            notes=tuple(notes),
+        )
+    )
+
+
+def read_subject(
+    subject: Any, target: Hashable | None, predictors: Iterable[Hashable] | None = None, smoothing: float = 0.0
+) -> tuple[DiscriminationFunction, Graph]:
+    """The function of a network, model or estimator, and its moral graph."""
+    if is_network(subject):
+        if target is None:
+            raise InputError("A pgmpy model does not say which variable is the class. Name it as the target.")
+        f = from_pgmpy(subject, target, predictors=predictors, smoothing=smoothing)
+        return f, moral_graph(subject, target, f.variables)
+    f, model = function_of(subject), model_of(subject)
+    if target is not None and target != f.target:
+        raise InputError(f"The class of this model is {f.target!r}, not {target!r}. Leave the target out.")
+    if predictors is not None or smoothing:
+        raise InputError("predictors= and smoothing= apply when a network is read. Pass the pgmpy model itself.")
+    if isinstance(model, MarkovClassifier):
+        return f, model.graph
+    return f, named_graph(graph_of(f._layout.scopes, len(f.variables)), f._domain)
+
+
+def structure_of(f: DiscriminationFunction, graph: Graph) -> tuple[Structure, list[str]]:
+    """Each edge's part in the decision, and a note if zeros hide which edges are used."""
+    domain, notes = f._domain, []
+    allowed = graph_of(f._layout.scopes, len(domain))
+    try:
+        f._require_positive("Finding unused edges, term strengths and XORs")
+        used: set[Scope] | None = set(f._pairs())
+    except NonPositiveError as error:
+        used, notes = None, [str(error)]
+    edges = []
+    for i, j in sorted(sorted(map(domain.position, edge)) for edge in graph.edges):
+        a, b = domain.names((i, j))
+        moral = bool(graph.edges[a, b].get("moral"))
+        if not allowed.has_edge(i, j):
+            edges.append(Edge((a, b), moral, "inert"))
+        else:
+            edges.append(Edge((a, b), moral, "allowed" if used is None else "used" if (i, j) in used else "unused"))
+    return Structure(f.target, f.variables, domain.names(f._layout.variables), tuple(edges)), notes
+
+
+def _xors(f: DiscriminationFunction, pairs: list[Scope], seconds: float) -> tuple[tuple[XorFinding, ...], list[str]]:
+    """Ask about every allowed pair, then about larger sets none of whose parts was ruled out."""
+    deadline = time.monotonic() + seconds
+    negative, *positives = f.classes
+    findings, notes = [], []
+    for positive in positives:
+        search = XorSearch(f.contrast(positive, negative))
+        questions, asked = pairs, 0
+        while questions:
+            standing = set()
+            for scope in questions:
+                finding = _ask(search, scope, max(0.0, min(seconds / 10, deadline - time.monotonic())))
+                findings.append(finding)
+                standing |= set() if finding.status == "ruled out" else {scope}
+            order, asked = len(questions[0]) + 1, asked + len(questions)
+            larger = (s for s in subsets(search, order) if standing.issuperset(combinations(s, order - 1)))
+            questions = list(islice(larger, MAX_XOR_QUESTIONS))
+            if questions and asked + len(questions) >= MAX_XOR_QUESTIONS:
+                notes.append(
+                    f"XORs of {order} or more variables for {positive!r} are undecided: they would pass "
+                    f"{MAX_XOR_QUESTIONS:,} questions. Ask with find_xor or xor_order."
+                )
+                break
+    return tuple(findings), notes
+
+
+def _ask(search: XorSearch, scope: Scope, seconds: float) -> XorFinding:
+    domain, (negative, positive) = search.f._domain, search.f.classes
+    question = (domain.names(scope), positive, negative)
+    try:
+        answer = search.decide(scope, "auto", seconds)
+    except UndecidedError:
+        return XorFinding(*question, "undecided", "time limit")
+    found = witness(answer, scope, domain)
+    return XorFinding(*question, "found" if found else "ruled out", answer.route, found)

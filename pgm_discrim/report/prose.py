@@ -1,0 +1,147 @@
+"""The report in plain words, as sections that the text and the HTML both show."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from pgm_discrim.core.limits import amount
+from pgm_discrim.errors import counted
+from pgm_discrim.report.findings import Findings, XorFinding
+
+_ROUTES = {
+    "graph": "they share no term",
+    "enumeration": "by trying every row",
+    "bounds": "by bounding the terms",
+    "milp": "by integer programming",
+    "time limit": "raise time_limit",
+}
+_STATUSES = {
+    "used": "used",
+    "unused": "allowed, but unused",
+    "allowed": "allowed",
+    "inert": "cannot affect the class",
+}
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading, a few sentences, and perhaps a table."""
+
+    title: str
+    sentences: list[str]
+    header: tuple[str, ...] = ()
+    rows: list[tuple[str, ...]] = field(default_factory=list)
+
+
+def _names(names: Iterable[Hashable], most: int = 12, joint: str = ", ") -> str:
+    items = list(map(str, names))
+    return joint.join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def _edges(edges: Sequence[tuple[Hashable, Hashable]]) -> str:
+    return _names((f"{a} – {b}" for a, b in edges), 4)
+
+
+def title(findings: Findings) -> str:
+    first, *others = findings.classes
+    return f"Classifier of {findings.structure.target}: {_names(others)} against {first}"
+
+
+def sections(findings: Findings) -> list[Section]:
+    """The findings first, then the detail behind each."""
+    found = [_summary(findings), _capacity(findings), _terms(findings), _xors(findings), *_graph(findings)]
+    return [section for section in found if section.rows or not section.header]
+
+
+def _summary(findings: Findings) -> Section:
+    structure = findings.structure
+    allowed, unused = structure.having("used", "unused", "allowed"), structure.having("unused")
+    blanket = f"{len(structure.blanket):,} of the {counted(len(structure.predictors), 'predictor')}"
+    if not structure.blanket:
+        return Section("Findings", ["No predictor affects the class: its Markov blanket is empty.", *findings.notes])
+    lines = [f"On a complete row, {blanket} can affect the class. This Markov blanket is {_names(structure.blanket)}."]
+    if not allowed:
+        lines.append("The structure lets no predictors interact, so no parameters can make it decide an XOR.")
+    elif findings.terms is None:
+        lines.append(f"The structure lets {counted(len(allowed), 'pair')} of predictors interact.")
+    else:
+        use = f"leave {len(unused):,} unused: {_edges(unused)}" if unused else "leave none unused"
+        lines.append(f"The structure lets {counted(len(allowed), 'pair')} interact, and the parameters {use}.")
+    if findings.terms:
+        lines.append(f"The strongest terms are {_names((_names(v, joint=' × ') for v, _ in findings.terms[:3]))}.")
+    if findings.xors:
+        lines.append(_xor_sentence(findings.xors))
+    if findings.graph_dimension == findings.blanket_rows == findings.family_dimension:
+        lines.append("With other parameters, this structure could make any decision on its blanket.")
+    else:
+        lines.append(
+            f"Its log-odds have {amount(findings.family_dimension)} free parameters for the blanket's "
+            f"{amount(findings.blanket_rows)} different rows, so some decisions are out of its reach."
+        )
+    return Section("Findings", [*lines, *findings.notes])
+
+
+def _xor_sentence(xors: Sequence[XorFinding]) -> str:
+    counts = Counter(finding.status for finding in xors)
+    found = [finding.variables for finding in xors if finding.status == "found"]
+    tally = f"{counts['found']:,} found, {counts['ruled out']:,} ruled out, {counts['undecided']:,} undecided"
+    if found:
+        return f"Its decisions contain an XOR of {_names(max(found, key=len))} ({tally})."
+    return f"No XOR was found ({tally})." if counts["undecided"] else f"Its decisions contain no XOR ({tally})."
+
+
+def _capacity(findings: Findings) -> Section:
+    small = findings.bound is not None and findings.bound < 10**12
+    every = f"{2**findings.blanket_rows:,}" if findings.blanket_rows < 40 else f"2^{amount(findings.blanket_rows)}"
+    rows: list[tuple[str, ...]] = [
+        ("Dimension of the network's families", amount(findings.family_dimension)),
+        ("Dimension of the moral graph", amount(findings.graph_dimension)),
+        ("Decisions on that graph, at most", f"{findings.bound:,}" if small else f"10^{findings.log10_bound:,.1f}"),
+        ("All decisions on the blanket", every),
+    ]
+    sentence = "Only the tables that hold the class count. A dimension is also a VC dimension; the bound is Corollary 2's."
+    return Section("Capacity", [sentence], ("Measure", "Value"), rows)
+
+
+def _terms(findings: Findings) -> Section:
+    rows: list[tuple[str, ...]] = [(_names(v, joint=" × "), f"{size:.3g}") for v, size in findings.terms or ()]
+    sentence = "Strength is the root mean square, in log-odds, of what a term adds to the terms of fewer variables."
+    return Section("Terms", [sentence], ("Term", "Strength"), rows)
+
+
+def _xors(findings: Findings) -> Section:
+    order = {"found": 0, "undecided": 1, "ruled out": 2}
+    several = len(findings.classes) > 2
+    rows = []
+    for finding in sorted(findings.xors or (), key=lambda x: (order[x.status], -len(x.variables))):
+        states = finding.witness.states.items() if finding.witness else ()
+        detail = "; ".join(f"{name}: {a} or {b}" for name, (a, b) in states) or _ROUTES[finding.route]
+        rows.append((*[str(finding.positive)] * several, _names(finding.variables), finding.status, detail))
+    sentence = (
+        "In an XOR, changing any one of the variables flips the decision, for some values of the rest. "
+        "A set is ruled out if any part of it is, or if its variables share no term (Corollary 1)."
+    )
+    return Section("XORs", [sentence], (*["Class"] * several, "Variables", "Answer", "Detail"), rows)
+
+
+def _graph(findings: Findings) -> list[Section]:
+    edges = sorted(findings.structure.edges, key=lambda edge: (edge.status == "inert", edge.status != "unused"))
+    rows: list[tuple[str, ...]] = [
+        (_edges([edge.variables]), "added by moralising" if edge.moral else "", _STATUSES[edge.status]) for edge in edges
+    ]
+    sentence = (
+        f"It has {counted(len(edges), 'edge')}, of which moralising added {sum(edge.moral for edge in edges):,}. "
+        "An edge that cannot affect the class of a complete row still matters when cells are missing."
+    )
+    largest = sorted(findings.cliques, key=len, reverse=True)
+    return [
+        Section("Moral graph", [sentence], ("Edge", "Origin", "Part"), rows),
+        Section(
+            "Cliques",
+            ["The log-odds are a sum of one term on each (Theorem 1)."],
+            ("Variables", "Size"),
+            [(_names(clique, 30), str(len(clique))) for clique in largest],
+        ),
+    ]

@@ -1,0 +1,46 @@
+"""The report as text and as HTML."""
+
+from __future__ import annotations
+
+import textwrap
+from importlib.resources import files
+
+from pgm_discrim.report import drawing, prose
+from pgm_discrim.report.findings import Findings
+
+_WIDTH = 100
+_ROWS_SHOWN = 12
+_MOST_DRAWN = 80
+
+
+def text(findings: Findings) -> str:
+    lines = [prose.title(findings)]
+    for number, section in enumerate(prose.sections(findings)):
+        lines += ["", section.title]
+        for sentence in section.sentences:
+            bullet = "  " if number else "- "
+            lines += textwrap.wrap(sentence, _WIDTH, initial_indent=bullet, subsequent_indent="  ", break_on_hyphens=False)
+        if section.rows:
+            table = [section.header, *section.rows[:_ROWS_SHOWN]]
+            widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+            lines += [("    " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in table]
+        if len(section.rows) > _ROWS_SHOWN:
+            lines.append(f"    and {len(section.rows) - _ROWS_SHOWN:,} more, in the HTML and JSON forms")
+    return "\n".join(lines)
+
+
+def html(findings: Findings, *, page: bool) -> str:
+    from jinja2 import Environment, StrictUndefined
+
+    blanket = findings.structure.blanket
+    picture = drawing.arrange(findings.structure, blanket) if len(blanket) <= _MOST_DRAWN else None
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    template = environment.from_string((files("pgm_discrim.report") / "report.html").read_text(encoding="utf-8"))
+    return template.render(
+        page=page,
+        title=prose.title(findings),
+        sections=prose.sections(findings),
+        shown=_ROWS_SHOWN,
+        picture=picture if picture and picture.edges else None,
+        drawing=drawing,
+    )
