@@ -6,6 +6,7 @@ It implements *Markov Property in Generative Classifiers* (Varando, Bielza, Larr
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from pgm_discrim import plot
 from pgm_discrim.adapters.callables import from_callable
 from pgm_discrim.adapters.pgmpy_in import from_pgmpy, moral_graph
 from pgm_discrim.adapters.sklearn_in import from_sklearn
@@ -21,6 +22,7 @@ from pgm_discrim.core.limits import set_limits
 from pgm_discrim.errors import (
     ConvergenceWarning,
     FileError,
+    ImpossibleRowsWarning,
     InputError,
     InputTypeError,
     MissingExtraError,
@@ -34,17 +36,73 @@ from pgm_discrim.errors import (
     UnknownStateError,
 )
 from pgm_discrim.examples import example_network, load_votes
+from pgm_discrim.io.networks import read_network, write_network
+from pgm_discrim.io.saving import load, save
+from pgm_discrim.io.tables import read_table
 from pgm_discrim.learning.fit import fit_fixed_discrimination
 from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.report.analyze import Report, analyze
 
+if TYPE_CHECKING:
+    from pgm_discrim.estimator import FixedDiscriminationClassifier
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "Check",
+    "ConvergenceWarning",
+    "DiscriminationFunction",
+    "FileError",
+    "FitReport",
+    "FixedDiscriminationClassifier",
+    "ImpossibleRowsWarning",
+    "InputError",
+    "InputTypeError",
+    "MarkovClassifier",
+    "MissingExtraError",
+    "NoSingleModelError",
+    "NonPositiveError",
+    "NotMarkovError",
+    "PgmDiscrimError",
+    "PgmDiscrimWarning",
+    "Report",
+    "Representation",
+    "TooLargeError",
+    "UndecidedError",
+    "UnknownStateError",
+    "Violation",
+    "Xor",
+    "analyze",
+    "check_independence",
+    "check_markov",
+    "count_decisions",
+    "decision_bound",
+    "dimension",
+    "example_network",
+    "explain",
+    "factorize",
+    "find_xor",
+    "fit_fixed_discrimination",
+    "from_callable",
+    "from_pgmpy",
+    "from_sklearn",
+    "load",
+    "load_votes",
+    "mobius_terms",
+    "moral_graph",
+    "plot",
+    "read_network",
+    "read_table",
+    "represent",
+    "save",
+    "set_limits",
+    "write_network",
+    "xor_order",
+]
 
 
 def __getattr__(name: str) -> Any:
-    # These two load scikit-learn and matplotlib, so they wait until they are asked for.
+    # The estimator loads scikit-learn, so it waits until it is asked for.
     if name == "FixedDiscriminationClassifier":
         return importlib.import_module("pgm_discrim.estimator").FixedDiscriminationClassifier
-    if name == "plot":
-        return importlib.import_module("pgm_discrim.plot")
     raise AttributeError(f"module 'pgm_discrim' has no attribute {name!r}")

@@ -68,6 +68,10 @@ class PgmDiscrimWarning(UserWarning):
     """Base of every warning that the package gives."""
 
 
+class ImpossibleRowsWarning(PgmDiscrimWarning):
+    """Zeros in the model rule out every class for some rows."""
+
+
 class ConvergenceWarning(PgmDiscrimWarning):
     """A fit stopped before it reached its tolerance."""
 

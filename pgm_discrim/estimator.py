@@ -21,10 +21,11 @@ from pgm_discrim.core.domain import name_index
 from pgm_discrim.core.encoding import Rows
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.errors import InputError, InputTypeError, NoSingleModelError, listing, require_choice, warn
-from pgm_discrim.estimator_input import as_table, fixed_settings, read_labels, structure_choosers
+from pgm_discrim.estimator_input import as_table, fixed_settings, structure_choosers
 from pgm_discrim.learning.columns import learn_states, missing_spellings
 from pgm_discrim.learning.examples import Examples
 from pgm_discrim.learning.fit import warn_unless_converged
+from pgm_discrim.learning.labels import read_labels
 from pgm_discrim.learning.recipe import LEARNERS, Recipe, fit_models
 from pgm_discrim.learning.sources import checked_weights
 from pgm_discrim.model import MarkovClassifier
@@ -159,11 +160,15 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
         codes[-1] = picks
         rows = Examples(blank._joint_domain, codes, weights).where(weights > 0)
         choosers = structure_choosers(self.structure, self.k, rows.domain, table.columns.tolist())
-        with threadpool_limits(1, "blas"):  # The matrices are small: BLAS's threads would only wait on each other.
+        with threadpool_limits(
+            1, "blas"
+        ):  # The matrices are small: BLAS's threads would only wait on each other.
             models, selection = fit_models(rows, choosers, recipe)
         reports = [model.report for model in models if model.report is not None]
         warn_unless_converged(max(reports, key=lambda report: report.marginal_error), self.tol)
-        self._adopt(models, classes, table.columns.tolist(), dropped, selection, self._is("structure", "aode"))
+        self._adopt(
+            models, classes, table.columns.tolist(), dropped, selection, self._is("structure", "aode")
+        )
         return self
 
     def _is(self, option: str, *names: str) -> bool:
@@ -172,14 +177,22 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
 
     def _recipe(self) -> Recipe:
         source = self.random_state
-        seed = int(source.integers(2**31) if isinstance(source, np.random.Generator) else check_random_state(source).randint(2**31))
+        seed = int(
+            source.integers(2**31)
+            if isinstance(source, np.random.Generator)
+            else check_random_state(source).randint(2**31)
+        )
         learner = self.estimator
         if isinstance(learner, str):
             require_choice("estimator", learner, LEARNERS)
         elif not (hasattr(learner, "fit") and hasattr(learner, "get_params")) or isinstance(learner, type):
-            raise InputTypeError(f"estimator must be one of {listing(LEARNERS)} or a classifier; got {learner!r}.")
+            raise InputTypeError(
+                f"estimator must be one of {listing(LEARNERS)} or a classifier; got {learner!r}."
+            )
         elif self._is("structure", "aode"):
-            raise InputError("AODE needs one f per predictor, which a scikit-learn estimator does not give. Name a loss.")
+            raise InputError(
+                "AODE needs one f per predictor, which a scikit-learn estimator does not give. Name a loss."
+            )
         else:
             learner = partial(learn_with, learner, seed)
         if not isinstance(self.widen, bool | np.bool_):
@@ -188,7 +201,9 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
         return Recipe(
             learner=learner,
             fixed=fixed_settings(penalty=self.penalty, shrinkage=self.shrinkage, back_off=self.back_off),
-            prior=fixed_settings(equivalent_sample_size=self.equivalent_sample_size).get("equivalent_sample_size"),
+            prior=fixed_settings(equivalent_sample_size=self.equivalent_sample_size).get(
+                "equivalent_sample_size"
+            ),
             widen=learnt if self._is("widen", "auto") else bool(self.widen),
             time_limit=require_number("time_limit", self.time_limit),
             tol=require_number("tol", self.tol),
@@ -222,7 +237,9 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
         """The fitted ``MarkovClassifier``, for export, ``analyze`` and ``explain``."""
         check_is_fitted(self)
         if self._averaged:
-            raise NoSingleModelError("AODE is an average of models and has no single model_. Its members are in models_.")
+            raise NoSingleModelError(
+                "AODE is an average of models and has no single model_. Its members are in models_."
+            )
         return self.models_[0]
 
     def predict_proba(self, X: Any) -> Floats:
@@ -243,7 +260,9 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)
         table = as_table(X)
-        unnamed = self._columns == list(range(len(self._columns))) and not table.columns.isin(self._columns).any()
+        unnamed = (
+            self._columns == list(range(len(self._columns))) and not table.columns.isin(self._columns).any()
+        )
         if table is not X or unnamed:
             if table.shape[1] != self.n_features_in_:
                 raise InputError(

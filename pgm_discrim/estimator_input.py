@@ -8,20 +8,16 @@ from functools import partial
 from typing import Any
 
 import networkx as nx
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import check_array
 
 from pgm_discrim.adapters.pgmpy_tables import undirected_graph
-from pgm_discrim.core.arrays import Floats, require_count, require_number
+from pgm_discrim.core.arrays import require_count, require_number
 from pgm_discrim.core.domain import Domain
 from pgm_discrim.core.graphs import Graph, as_graph, graph_of
-from pgm_discrim.errors import InputError, InputTypeError, counted, listing, require_choice, suggestion, warn
+from pgm_discrim.errors import InputError, InputTypeError, require_choice, suggestion
 from pgm_discrim.learning import structures
-from pgm_discrim.learning.columns import missing_spellings
 from pgm_discrim.learning.structures import Structure
 from pgm_discrim.learning.training import Training
 
@@ -33,43 +29,19 @@ def as_table(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         return X
     if sparse.issparse(X):
-        raise InputTypeError("Sparse input is not supported. Pass the raw columns, before any one-hot encoding.")
+        raise InputTypeError(
+            "Sparse input is not supported. Pass the raw columns, before any one-hot encoding."
+        )
     if hasattr(X, "to_pandas"):
         return pd.DataFrame(X.to_pandas())
-    kind = object if isinstance(X, list | tuple) else None  # NumPy would turn a mixed list's numbers into text.
+    kind = (
+        object if isinstance(X, list | tuple) else None
+    )  # NumPy would turn a mixed list's numbers into text.
     try:
         array = check_array(X, dtype=kind, ensure_all_finite=False, ensure_min_samples=0)
     except ValueError as error:
         raise InputError(str(error)) from error
     return pd.DataFrame(array).infer_objects()
-
-
-def read_labels(y: Any, weights: Floats, missing_values: Collection[Any] | None) -> tuple[NDArray[Any], NDArray[np.int16]]:
-    """The sorted classes, and each row's position among them: -1 where it has no label."""
-    if y is None:
-        raise InputError("FixedDiscriminationClassifier requires y to be passed, but the target y is None.")
-    if not isinstance(y, pd.Series):
-        y = pd.Series(y) if isinstance(y, list) and y and not isinstance(y[0], list) else pd.Series(column_or_1d(y, warn=True))
-    if len(y) != len(weights):
-        raise InputError(f"X has {counted(len(weights), 'row')} but y has {len(y):,}. Give one label per row.")
-    picks, values = pd.factorize(y)
-    gaps = missing_spellings(missing_values)
-    unlabelled = [value for value in values if isinstance(value, str) and value.strip() in gaps]
-    if missing_values is None and any(value.strip() not in ("", "?") for value in unlabelled):
-        warn(f"Read the labels {listing(unlabelled)} as missing. To choose, list the spellings of a gap in missing_values=.")
-    used = np.bincount(picks + 1, weights, len(values) + 1)[1:] > 0
-    kept = [value for value, seen in zip(values, used, strict=True) if seen and value not in unlabelled]
-    if len(kept) < 2:
-        raise InputError(
-            f"A classifier needs at least two classes, but y has {'only one class, ' + listing(kept) if kept else 'no labels'}."
-        )
-    try:
-        classes = np.array(sorted(kept), dtype=object if isinstance(kept[0], str) else None)
-        check_classification_targets(np.repeat(classes, 3))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"y must hold class labels of one type, such as text or whole numbers. {error}") from error
-    position = {label: k for k, label in enumerate(classes.tolist())}
-    return classes, np.array([*(position.get(value, -1) for value in values), -1], dtype=np.int16)[picks]
 
 
 def fixed_settings(**given: Any) -> dict[str, float]:
@@ -78,7 +50,9 @@ def fixed_settings(**given: Any) -> dict[str, float]:
     for name, value in given.items():
         if not (isinstance(value, str) and value == "auto"):
             least = 1e-12 if name in ("penalty", "back_off") else 0.0
-            fixed[name] = math.inf if (name, value) == ("back_off", math.inf) else require_number(name, value, least)
+            fixed[name] = (
+                math.inf if (name, value) == ("back_off", math.inf) else require_number(name, value, least)
+            )
     return fixed
 
 
@@ -115,9 +89,13 @@ def _given_structure(structure: Any, domain: Domain, columns: Collection[Hashabl
     graph: Graph = structure if directed else as_graph(structure)
     strangers = [node for node in graph if node not in columns]
     # A DAG's class may go by another name than y's, as when y is an array.
-    if strangers not in ([], [domain.variables[-1]]) and not (directed and len(strangers) == 1 and _like_class(graph, strangers[0])):
+    if strangers not in ([], [domain.variables[-1]]) and not (
+        directed and len(strangers) == 1 and _like_class(graph, strangers[0])
+    ):
         name = next(node for node in strangers if node != domain.variables[-1])
-        raise InputError(f"The structure has the node {name!r}, which is not a column. {suggestion(name, columns)}")
+        raise InputError(
+            f"The structure has the node {name!r}, which is not a column. {suggestion(name, columns)}"
+        )
     position = {name: i for i, name in enumerate(domain.variables[:-1])}
     if directed and not nx.is_directed_acyclic_graph(graph):
         raise InputError("The structure has a directed cycle. Pass a DAG, or an undirected graph.")

@@ -12,7 +12,12 @@ from numpy.typing import ArrayLike
 from pgm_discrim.core import mobius
 from pgm_discrim.core.arrays import Codes, Floats, Scope, as_floats
 from pgm_discrim.core.domain import Domain, StateNames
-from pgm_discrim.core.function import DOUBLE_TOLERANCE, SINGLE_TOLERANCE, DiscriminationFunction, as_potentials
+from pgm_discrim.core.function import (
+    DOUBLE_TOLERANCE,
+    SINGLE_TOLERANCE,
+    DiscriminationFunction,
+    as_potentials,
+)
 from pgm_discrim.core.graphs import GraphLike, cliques, read_graph
 from pgm_discrim.core.lookup import Layout, distinct, grid
 from pgm_discrim.core.table import Table
@@ -124,7 +129,9 @@ def from_scopes(fn: Scorer, blank: DiscriminationFunction, scopes: Sequence[Scop
     del tables[1]  # The empty slice, whose value has moved to the constant.
     f = blank._of(domain, tables, blank.classes, blank.target, probe.precision)
     rng = np.random.default_rng(0)
-    codes = rng.integers(np.array(domain.sizes, dtype=int)[:, None], size=(len(domain), _TEST_ROWS)).astype(np.int16)
+    codes = rng.integers(np.array(domain.sizes, dtype=int)[:, None], size=(len(domain), _TEST_ROWS)).astype(
+        np.int16
+    )
     expected = probe(codes)
     tol = f._precision * max(1.0, len(scopes) ** 0.5, float(np.abs(expected).max()))
     errors = np.abs(expected - f._scores(codes)).max(axis=0)
@@ -133,7 +140,9 @@ def from_scopes(fn: Scorer, blank: DiscriminationFunction, scopes: Sequence[Scop
     return f
 
 
-def _not_markov(probe: _Probe, f: DiscriminationFunction, row: Codes, tol: float, scopes: Sequence[Scope]) -> InputError:
+def _not_markov(
+    probe: _Probe, f: DiscriminationFunction, row: Codes, tol: float, scopes: Sequence[Scope]
+) -> InputError:
     """Move a failing row toward the centre while it still fails: what is left off centre interacts."""
     while True:
         moved = np.flatnonzero(row)

@@ -86,7 +86,10 @@ def from_sklearn(
         return from_scopes(scorer, blank, scopes)
     way_out = "Use a linear model, a polynomial kernel of low degree, or boosting with a small max_depth"
     if space > MAX_TABULATED:
-        reason = found.obstacle or f"its terms join up to {max(map(len, scopes))} columns, in {amount(cells)} cells"
+        reason = (
+            found.obstacle
+            or f"its terms join up to {max(map(len, scopes))} columns, in {amount(cells)} cells"
+        )
         raise TooLargeError(
             f"The estimator cannot be converted: {reason}, and its space of {amount(space)} rows is over the "
             f"{MAX_TABULATED:,} that can be tabulated. {way_out}."
@@ -107,7 +110,9 @@ def _require_classifier(estimator: Any) -> None:
         raise InputTypeError(f"Expected a fitted scikit-learn classifier; got {name}.") from error
     scores = any(hasattr(estimator, method) for method in ("decision_function", "predict_proba"))
     if not scores or not hasattr(estimator, "classes_") or np.ndim(estimator.classes_[0]):
-        raise InputTypeError(f"The {name} is not a classifier of one label with decision_function or predict_proba.")
+        raise InputTypeError(
+            f"The {name} is not a classifier of one label with decision_function or predict_proba."
+        )
 
 
 def _input_names(estimator: Any, given: dict[Hashable, list[Hashable]]) -> list[Hashable]:
@@ -135,7 +140,9 @@ def _input_values(name: Hashable, states: Sequence[Any], j: int, found: Trace) -
     learnt = found.states.get(j, [])
     if j in found.coded and not all(isinstance(state, numbers.Real) for state in states):
         if len(states) != len(learnt):
-            raise InputError(f"The estimator knows {len(learnt)} codes for {name!r}; got {len(states)} states.")
+            raise InputError(
+                f"The estimator knows {len(learnt)} codes for {name!r}; got {len(states)} states."
+            )
         return learnt  # The user's states name the codes 0, 1, ... in order.
     if learnt and Matcher(learnt).binned:
         return [_inside(state) if isinstance(state, pd.Interval) else state for state in states]
@@ -159,7 +166,8 @@ class _Scorer:
     def __init__(self, estimator: Any, domain: Domain, values: dict[int, list[Any]], n_inputs: int) -> None:
         self._estimator, self._n_inputs = estimator, n_inputs
         self._inputs = [
-            (j, name_index(states), name_index(given)) for states, (j, given) in zip(domain.states, values.items(), strict=True)
+            (j, name_index(states), name_index(given))
+            for states, (j, given) in zip(domain.states, values.items(), strict=True)
         ]
 
     def __call__(self, rows: pd.DataFrame) -> Any:
@@ -178,4 +186,6 @@ class _Scorer:
                     return self._estimator.predict_log_proba(table)
             return log(self._estimator.predict_proba(table))
         except (ValueError, TypeError, IndexError) as error:
-            raise InputError(f"The estimator cannot score these states: {error}. Check state_names.") from error
+            raise InputError(
+                f"The estimator cannot score these states: {error}. Check state_names."
+            ) from error

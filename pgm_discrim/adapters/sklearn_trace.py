@@ -100,10 +100,16 @@ def _transformed(step: Any, features: list[Feature], found: Trace) -> list[Featu
     if isinstance(step, compose.ColumnTransformer):
         parts = [(inner, _selected(step, columns)) for _, inner, columns in step.transformers_]
         return [
-            out for inner, chosen in parts if chosen for out in _transformed(inner, [features[j] for j in chosen], found)
+            out
+            for inner, chosen in parts
+            if chosen
+            for out in _transformed(inner, [features[j] for j in chosen], found)
         ]
     # After a step of no known kind the columns cannot be told apart, and one stands for them all.
-    if len(features) == getattr(step, "n_features_in_", None) and (out := _outputs(step, features, found)) is not None:
+    if (
+        len(features) == getattr(step, "n_features_in_", None)
+        and (out := _outputs(step, features, found)) is not None
+    ):
         return out
     found.obstacle = found.obstacle or f"{type(step).__name__} may mix its columns in any way"
     return [Feature(_joined(features, range(len(features))))]
@@ -116,7 +122,9 @@ def _selected(transformer: Any, columns: Any) -> list[int]:
     if not sample:
         return []
     if any(isinstance(item, str) for item in sample):
-        picked = pd.Series(positions, transformer.feature_names_in_).loc[columns if isinstance(columns, slice) else sample]
+        picked = pd.Series(positions, transformer.feature_names_in_).loc[
+            columns if isinstance(columns, slice) else sample
+        ]
         return list(picked.tolist())
     return list(positions[columns if isinstance(columns, slice) else sample].tolist())
 

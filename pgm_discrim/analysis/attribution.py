@@ -63,7 +63,9 @@ def explain(
     shares = sum(layout.scatter(np.ones((1, codes.shape[1])), codes) for _, codes in blocks) / len(background)
     terms = [table.values[..., 1] - table.values[..., 0] for table in binary._tables]
     usual = [table.values[..., 0] for table in layout.unpack(np.asarray(shares))]
-    require_memory(8 * len(require_frame(data)) * len(domain), "The table of explanations", "Explain fewer rows at once")
+    require_memory(
+        8 * len(require_frame(data)) * len(domain), "The table of explanations", "Explain fewer rows at once"
+    )
     values = np.zeros((len(domain), len(data)))
     for block, codes in binary._complete_blocks(data):
         for scope, term, weights in zip(layout.scopes, terms, usual, strict=True):
@@ -71,7 +73,9 @@ def explain(
                 cells, copies = distinct(codes[list(scope)])
                 values[list(scope), block] += _shapley(term, weights, cells)[:, copies]
     result = pd.DataFrame(values.T, index=data.index, columns=name_index(domain.variables), copy=False)
-    result.attrs["base_value"] = float(sum((term * weights).sum() for term, weights in zip(terms, usual, strict=True)))
+    result.attrs["base_value"] = float(
+        sum((term * weights).sum() for term, weights in zip(terms, usual, strict=True))
+    )
     result.attrs["classes"] = binary.classes
     return result
 
@@ -82,7 +86,9 @@ def _shapley(term: Floats, background: Floats, cells: Codes) -> Floats:
     values = np.zeros(cells.shape)
     for inside in product((False, True), repeat=n):
         own, others = (tuple(axis for axis in range(n) if inside[axis] == side) for side in (True, False))
-        worth = np.tensordot(term, background.sum(axis=own), (others, range(len(others))))[tuple(cells[list(own)])]
+        worth = np.tensordot(term, background.sum(axis=own), (others, range(len(others))))[
+            tuple(cells[list(own)])
+        ]
         if own:
             values[list(own)] += worth / (n * math.comb(n - 1, len(own) - 1))
         if others:

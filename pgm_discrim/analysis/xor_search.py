@@ -15,7 +15,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from pgm_discrim.analysis.xor_program import ContextProgram
+from pgm_discrim.analysis.xor_box import BoxProblem, GaveUp, check_deadline
 from pgm_discrim.core.arrays import Codes, Floats, Scope
 from pgm_discrim.core.factorization import essential
 from pgm_discrim.core.function import DiscriminationFunction
@@ -27,7 +27,9 @@ Box: TypeAlias = tuple[tuple[int, int], ...]
 """For each variable, the state that flips the decision and the state at the positive corner."""
 
 MAX_ENUMERATED = 2**20
-_TRIED_CELLS = 2**15
+_TRIED_CELLS = 2**13
+_SCREENED_CELLS = 2**17
+_NODES = 500_000
 _WAY_OUT = 'Use method="auto"'
 
 
@@ -46,7 +48,9 @@ class XorSearch:
     def __init__(self, f: DiscriminationFunction) -> None:
         f._require_positive("The search for XORs")
         self.f, self._domain = f, f._domain
-        self._tables = [table.holding(table.values[..., 1:] - table.values[..., :1]) for table in essential(f)._tables]
+        self._tables = [
+            table.holding(table.values[..., 1:] - table.values[..., :1]) for table in essential(f)._tables
+        ]
         self.supports = [table.scope for table in self._tables if table.scope]
         self._active = sorted({i for scope in self.supports for i in scope})
         largest = sum(float(np.abs(table.values).max()) for table in self._tables)
@@ -65,10 +69,12 @@ class XorSearch:
             return Answer(None, (), "graph")
         deadline = time.monotonic() + seconds
         try:
-            if method == "enumerate" or (method == "auto" and self._domain.cells(self._active) <= MAX_ENUMERATED):
+            if method == "enumerate" or (
+                method == "auto" and self._domain.cells(self._active) <= MAX_ENUMERATED
+            ):
                 return self._enumerate(scope, deadline)
             tried = self._try_contexts(scope, deadline) if method == "auto" else None
-            return tried or self._program(scope, method == "auto", deadline)
+            return tried or self._box_by_box(scope, method == "auto", deadline)
         except TimeoutError:
             names = self._domain.names(scope)
             raise UndecidedError(
@@ -91,7 +97,7 @@ class XorSearch:
         values = self._dense(self._tables, scope, context)
         for box, cells in _boxes(values, -self._slack, self._slack, deadline):
             for cell in cells:
-                _check(deadline)
+                check_deadline(deadline)
                 if answer := self._verified(scope, box, self._row(context, cell), "enumeration"):
                     return answer
         return Answer(None, (), "enumeration")
@@ -112,21 +118,35 @@ class XorSearch:
                 return answer
         return None
 
-    def _program(self, scope: Scope, screen: bool, deadline: float) -> Answer:
-        route = "bounds"
-        for box in self._candidates(scope, screen, deadline):
-            route = "milp"
-            program = ContextProgram(self._tables, self._domain.sizes, scope, box, 2**-10 * self._on_lattice, self._slack)
-            while (row := program.next_context(deadline)) is not None:
-                if answer := self._verified(scope, box, row, route):
+    def _box_by_box(self, scope: Scope, shortcuts: bool, deadline: float) -> Answer:
+        """Each box in turn: with ``shortcuts`` by branch and bound first, and what that leaves by MILP."""
+
+        def problem(box: Box) -> BoxProblem:
+            return BoxProblem(
+                self._tables, self._domain.sizes, scope, box, 2**-10 * self._on_lattice, self._slack
+            )
+
+        def first(box: Box, rows: Iterator[Codes], route: str) -> Answer | None:
+            return next(filter(None, (self._verified(scope, box, row, route) for row in rows)), None)
+
+        hard = []
+        for box in self._candidates(scope, shortcuts, deadline):
+            check_deadline(deadline)
+            try:
+                if answer := first(box, problem(box).by_branching(deadline, _NODES * shortcuts), "bounds"):
                     return answer
-        return Answer(None, (), route)
+            except GaveUp:
+                hard.append(box)
+        for box in hard:
+            if answer := first(box, problem(box).by_milp(deadline), "milp"):
+                return answer
+        return Answer(None, (), "milp" if hard else "bounds")
 
     def _candidates(self, scope: Scope, screen: bool, deadline: float) -> Iterator[Box]:
         """The boxes that the terms which hold the variables allow, given only the range of the other terms."""
         near = [table for table in self._tables if not set(scope).isdisjoint(table.scope)]
         context = tuple(sorted({i for table in near for i in table.scope} - set(scope)))
-        if screen and self._domain.cells((*scope, *context)) <= MAX_ENUMERATED:
+        if screen and self._domain.cells((*scope, *context)) <= _SCREENED_CELLS:
             far = [table.values for table in self._tables if table not in near]
             low, high = sum(v.min() for v in far) - self._slack, sum(v.max() for v in far) + self._slack
             yield from (box for box, _ in _boxes(self._dense(near, scope, context), low, high, deadline))
@@ -144,11 +164,6 @@ class XorSearch:
         return Answer(box, tuple(row.tolist()), route) if ((positive > negative) == even).all() else None
 
 
-def _check(deadline: float) -> None:
-    if time.monotonic() >= deadline:
-        raise TimeoutError
-
-
 def _boxes(values: Floats, low: float, high: float, deadline: float) -> Iterator[tuple[Box, list[int]]]:
     """Each box, with the contexts along the last axis in which a shift from ``low`` to ``high`` makes it an XOR.
 
@@ -161,7 +176,7 @@ def _boxes(values: Floats, low: float, high: float, deadline: float) -> Iterator
     def pair_off(bounds: Sequence[Floats], contexts: np.ndarray, box: Box) -> Iterator[tuple[Box, list[int]]]:
         least_even, most_even, least_odd, most_odd = bounds
         for flip, keep in combinations(range(len(least_even)), 2):
-            _check(deadline)
+            check_deadline(deadline)
             new = (
                 np.minimum(least_even[keep], least_odd[flip]),
                 np.maximum(most_even[keep], most_odd[flip]),
@@ -177,4 +192,6 @@ def _boxes(values: Floats, low: float, high: float, deadline: float) -> Iterator
                 yield from pair_off([part[..., alive] for part in new], contexts[alive], (*box, (flip, keep)))
 
     nothing = np.broadcast_to(np.inf, values.shape)
-    return pair_off((values, values, nothing, np.broadcast_to(-np.inf, values.shape)), np.arange(values.shape[-1]), ())
+    return pair_off(
+        (values, values, nothing, np.broadcast_to(-np.inf, values.shape)), np.arange(values.shape[-1]), ()
+    )

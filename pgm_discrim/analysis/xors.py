@@ -54,7 +54,7 @@ def find_xor(
     """A witness that the decisions contain an XOR among ``variables``, or None once there is proof of none.
 
     Variables that share no Möbius term are ruled out at once. ``"auto"`` then enumerates spaces of up to 2^20
-    rows; on larger ones it tries random contexts, bounds the terms, and solves integer programmes. A tie
+    rows; on larger ones it tries random contexts, then branch and bound, then integer programming. A tie
     counts as the negative class, as in ``predict``. After ``time_limit`` seconds it raises ``UndecidedError``.
     With more than two classes, name ``positive`` and ``negative``.
 
@@ -97,7 +97,10 @@ def xor_order(
     most = max(map(len, search.supports), default=0)
     for order in range(1, most + 1):
         try:
-            left = (search.decide(s, method, max(0.0, deadline - time.monotonic())) for s in subsets(search, order))
+            left = (
+                search.decide(s, method, max(0.0, deadline - time.monotonic()))
+                for s in subsets(search, order)
+            )
             if all(answer.box is None for answer in left):
                 return order - 1
         except UndecidedError:

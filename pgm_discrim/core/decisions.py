@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pgm_discrim.core.arrays import Floats, Ints
 from pgm_discrim.core.domain import name_index
-from pgm_discrim.errors import counted, warn
+from pgm_discrim.errors import ImpossibleRowsWarning, counted, warn
 
 
 def log_odds(potentials: Floats) -> Floats:
@@ -48,5 +48,6 @@ def warn_of_impossible(n_rows: int, outcome: str) -> None:
     if n_rows:
         warn(
             f"Zeros in the model rule out every class for {counted(n_rows, 'row')}. {outcome}. "
-            "Read the network with smoothing=, or fit with equivalent_sample_size=."
+            "Read the network with smoothing=, or fit with equivalent_sample_size=.",
+            ImpossibleRowsWarning,
         )

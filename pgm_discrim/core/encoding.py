@@ -10,7 +10,7 @@ import pandas as pd
 
 from pgm_discrim.core.arrays import Codes
 from pgm_discrim.core.domain import Domain
-from pgm_discrim.core.spelling import MISSING, UNKNOWN, spelling
+from pgm_discrim.core.spelling import MISSING, UNKNOWN, plain, spelling
 from pgm_discrim.errors import InputError, InputTypeError, closest, listing, require_choice, warn
 
 OnUnknown: TypeAlias = Literal["error", "missing"]
@@ -37,7 +37,9 @@ def match_columns(wanted: Sequence[Hashable], columns: Sequence[Hashable]) -> di
     if len(where) < len(columns):
         repeated = [name for name, j in found.items() if columns.index(name) != j]
         if repeated:
-            raise InputError(f"The data has more than one column named {listing(repeated)}. Keep one of each.")
+            raise InputError(
+                f"The data has more than one column named {listing(repeated)}. Keep one of each."
+            )
     if len(found) in (len(wanted), len(columns)):
         return found
     absent: dict[Hashable, list[Hashable]] = {}
@@ -129,13 +131,13 @@ class Rows:
         self._encoder = encoder
         self._arrays = _column_arrays(data)
         self._strict = on_unknown == "error"
-        self._length = len(data)
+        self._index = data.index
         self.places = places
         self.unknown: dict[int, Hashable] = {}
         """For each variable with unknown values that were read as missing, one of them."""
 
     def __len__(self) -> int:
-        return self._length
+        return len(self._index)
 
     def blocks(self) -> Iterator[tuple[slice, Codes]]:
         """The rows in blocks of bounded size, each with its place in the data."""
@@ -179,8 +181,12 @@ class Rows:
 
     def _settle_unknown(self, codes: Codes, start: int) -> None:
         for i in np.flatnonzero(codes.min(axis=1) == UNKNOWN).tolist():
-            value = self._arrays[self.places[i]][start + int(codes[i].argmin())]
+            row = start + int(codes[i].argmin())
+            value = self._arrays[self.places[i]][row]
             if self._strict:
-                raise self._encoder.domain.unknown_state(i, value, ', or sum it out with on_unknown="missing"')
+                place = f" at {self._index.name or 'row'} {plain(self._index[row])!r}"
+                raise self._encoder.domain.unknown_state(
+                    i, value, place, ', or sum it out with on_unknown="missing"'
+                )
             self.unknown.setdefault(i, value)
         np.maximum(codes, MISSING, out=codes)

@@ -47,12 +47,20 @@ class Violation:
 
     def __str__(self) -> str:
         i, j = self.variables
-        moved = ", ".join(f"{name}={state!r}" for name, state in self.at.items() if state != self.center[name])
-        return f"Δ_{i} Δ_{j} = {self.value:.6g} at {moved} (class {self.label!r}; other variables at the centre)"
+        moved = ", ".join(
+            f"{name}={state!r}" for name, state in self.at.items() if state != self.center[name]
+        )
+        return (
+            f"Δ_{i} Δ_{j} = {self.value:.6g} at {moved} (class {self.label!r}; other variables at the centre)"
+        )
 
 
 def violations(
-    tables: Sequence[Table], pairs: Iterable[Scope], domain: Domain, classes: Sequence[Hashable], center: list[int]
+    tables: Sequence[Table],
+    pairs: Iterable[Scope],
+    domain: Domain,
+    classes: Sequence[Hashable],
+    center: list[int],
 ) -> tuple[Violation, ...]:
     """A witness for each interacting pair, largest first."""
     holders: dict[int, set[int]] = {}
@@ -70,7 +78,9 @@ def violations(
     return tuple(sorted(found, key=lambda violation: -abs(violation.value)))
 
 
-def _largest(tables: list[Table], domain: Domain, depth: int, center: list[int]) -> tuple[float, dict[int, int], int]:
+def _largest(
+    tables: list[Table], domain: Domain, depth: int, center: list[int]
+) -> tuple[float, dict[int, int], int]:
     """The sum's largest value: over all its rows if they are few, else over one table's at a time."""
     union = tuple(sorted({i for table in tables for i in table.scope}))
     best: tuple[float, dict[int, int], int] = (0.0, {}, 0)
@@ -109,7 +119,9 @@ def mobius_terms(
     {(): array(1.), ('b',): array([0., 2.])}
     """
     codes = require_function(f)._domain.center(center)
-    constant, *tables = mobius.coefficients([Table((), np.zeros(len(f.classes))), *f._odds("The Möbius split")], codes)
+    constant, *tables = mobius.coefficients(
+        [Table((), np.zeros(len(f.classes))), *f._odds("The Möbius split")], codes
+    )
     pieces = sorted(mobius.pieces(tables, codes, f._tolerance(tol)), key=lambda t: (len(t.scope), t.scope))
     return {f._domain.names(piece.scope): log_odds(piece.values) for piece in (constant, *pieces)}
 
@@ -139,7 +151,9 @@ def factorize(
 
 def essential(f: DiscriminationFunction) -> DiscriminationFunction:
     """f on the smallest terms that can hold it: what cancels or does not interact is gone."""
-    return on_scopes(f, mobius.largest_supports(f._odds("The analysis"), len(f.variables), f._tolerance(None)))
+    return on_scopes(
+        f, mobius.largest_supports(f._odds("The analysis"), len(f.variables), f._tolerance(None))
+    )
 
 
 def on_scopes(f: DiscriminationFunction, scopes: Sequence[Scope]) -> DiscriminationFunction:
@@ -148,5 +162,7 @@ def on_scopes(f: DiscriminationFunction, scopes: Sequence[Scope]) -> Discriminat
     domain.require_tables(scopes, depth, "Use a graph with smaller cliques")
     empty = [Table(scope, np.zeros((*domain.shape(scope), depth))) for scope in scopes]
     center = domain.center(None)
-    tables = mobius.coefficients([*empty, *f._odds("Factorisation"), Table((), np.zeros(depth))], center)[: len(scopes) + 1]
+    tables = mobius.coefficients([*empty, *f._odds("Factorisation"), Table((), np.zeros(depth))], center)[
+        : len(scopes) + 1
+    ]
     return f._with(mobius.summed(table, center) for table in tables)

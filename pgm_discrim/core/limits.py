@@ -83,7 +83,7 @@ def require_memory(size: int, what: str, way_out: str) -> None:
     if size > current.memory:
         raise TooLargeError(
             f"{what} needs about {_bytes(size)}, over the limit of {_bytes(current.memory)}. "
-            f"{way_out}, or raise the limit with pgm_discrim.set_limits(memory=...)."
+            f"{way_out}, or raise the limit with set_limits(memory=...)."
         )
 
 

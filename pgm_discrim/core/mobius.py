@@ -39,7 +39,10 @@ def coefficients(tables: Iterable[Table], center: Sequence[int], *, repeated: bo
 
 
 def gathered(
-    tables: Iterable[Table], transform: Callable[[Table], Floats], center: Sequence[int], repeated: bool = False
+    tables: Iterable[Table],
+    transform: Callable[[Table], Floats],
+    center: Sequence[int],
+    repeated: bool = False,
 ) -> list[Table]:
     """``coefficients`` for any basis of each axis in which the constant has the index ``center``."""
     given = list(tables)

@@ -35,7 +35,12 @@ def nearest_with_margins(matrix: Any, needed: Floats) -> Floats | None:
 
 
 def solve_milp(
-    cost: Floats, constraints: Sequence[tuple[Any, Any, Any]], *, integral: Any, bounds: Any, time_limit: float
+    cost: Floats,
+    constraints: Sequence[tuple[Any, Any, Any]],
+    *,
+    integral: Any,
+    bounds: Any,
+    time_limit: float,
 ) -> Any:
     """Minimise cost @ x, with (matrix, lower, upper) constraints, to a proved optimum or the time limit."""
     from scipy.optimize import Bounds, LinearConstraint, milp

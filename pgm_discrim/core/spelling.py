@@ -37,7 +37,7 @@ def plain(value: Any) -> Any:
 
 def spelling(value: object) -> Decimal | str:
     """What is left of a value without its type, letter case and padding."""
-    text = unicodedata.normalize("NFC", str(value)).strip().casefold()
+    text = unicodedata.normalize("NFKC", str(value)).strip().casefold()
     return Decimal(text) if NUMBER.fullmatch(text) else text
 
 
@@ -81,7 +81,7 @@ class Matcher:
             return exact
         if is_missing(value):
             return MISSING
-        text = value.strip() if isinstance(value, str) else None
+        text = unicodedata.normalize("NFC", value).strip() if isinstance(value, str) else None
         if text is not None and text in self._exact:
             return self._exact[text]
         key = spelling(value)

@@ -68,7 +68,9 @@ def merged(tables: Iterable[Table]) -> list[Table]:
     return list(found.values())
 
 
-def read_terms(terms: Any, domain: Domain, name: str, tail: tuple[int, ...] = ()) -> list[tuple[Scope, Floats]]:
+def read_terms(
+    terms: Any, domain: Domain, name: str, tail: tuple[int, ...] = ()
+) -> list[tuple[Scope, Floats]]:
     """Check a user's ``{(variable, ...): array}``. Each array ends in axes of shape ``tail``."""
     if not isinstance(terms, Mapping):
         raise InputTypeError(f"{name} must be {{(variable, ...): array}}; got {type(terms).__name__}.")
@@ -98,7 +100,8 @@ def require_positive(tables: Iterable[Table], domain: Domain, classes: Sequence[
         if table.values.min() == -np.inf:
             *cell, k = np.unravel_index(table.values.argmin(), table.values.shape)
             where = [
-                f"{domain.variables[i]}={domain.states[i][x]!r}" for i, x in zip(table.scope, cell, strict=True)
+                f"{domain.variables[i]}={domain.states[i][x]!r}"
+                for i, x in zip(table.scope, cell, strict=True)
             ]
             where += [f"class {classes[k]!r}"] * table.has_class
             name = table.origin or f"the term {domain.names(table.scope)!r}"

@@ -132,7 +132,9 @@ class Engine:
         low = self._underflowed(log_joint)
         return ((rows, logs) for rows, logs in ((~low, False), (low, True)) if rows.any())
 
-    def _collected(self, codes: Codes, logs: bool, start: int, stop: int) -> Iterator[tuple[int, int, Floats]]:
+    def _collected(
+        self, codes: Codes, logs: bool, start: int, stop: int
+    ) -> Iterator[tuple[int, int, Floats]]:
         """The first row, the number of rows and the upward messages of each group of lanes."""
         from pgm_discrim.inference.row_kernels import collect
 
@@ -165,7 +167,18 @@ class Engine:
             for row, width, messages in self._collected(codes, logs, start, stop):
                 mass = np.zeros_like(messages)
                 mass[-len(weights) :, :width] = weights[:, row : row + width]
-                distribute(self.tree.wiring, self._values(logs), logs, codes, row, width, messages, mass, counts, modes)
+                distribute(
+                    self.tree.wiring,
+                    self._values(logs),
+                    logs,
+                    codes,
+                    row,
+                    width,
+                    messages,
+                    mass,
+                    counts,
+                    modes,
+                )
             return counts
 
         return np.asarray(sum(limits.split_rows(task, codes.shape[1], self.tree.work)))

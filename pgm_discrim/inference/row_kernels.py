@@ -125,7 +125,11 @@ def distribute(
                             for r in range(width):
                                 term[r] += messages[child, r]
                         for r in range(width):
-                            term[r] = mass[entry, r] * math.exp(term[r] - messages[entry, r]) if term[r] > zero else 0.0
+                            term[r] = (
+                                mass[entry, r] * math.exp(term[r] - messages[entry, r])
+                                if term[r] > zero
+                                else 0.0
+                            )
                     else:
                         for r in range(width):
                             term[r] = p * seen[x, r] * ratio[r]

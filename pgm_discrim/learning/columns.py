@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Collection, Hashable
 from decimal import Decimal
@@ -14,7 +15,7 @@ import pandas as pd
 from pgm_discrim.core.arrays import Floats
 from pgm_discrim.core.domain import MAX_STATES, bin_states
 from pgm_discrim.core.spelling import BLANKS, MISSING_WORDS, plain, sort_key, spelling
-from pgm_discrim.errors import listing, warn
+from pgm_discrim.errors import InputError, listing, warn
 
 DEFAULT_MISSING = tuple(word for word in MISSING_WORDS if word != "None")
 """Text that is learnt as a gap. "None" is left out because it is more often a category."""
@@ -32,11 +33,13 @@ def tally_values(column: pd.Series[Any], weights: Floats) -> dict[Any, float]:
         picks, values = pd.factorize(column.map(str, na_action="ignore"))
     tally: dict[Any, float] = {}
     totals = np.bincount(picks + 1, weights, len(values) + 1)[1:]
-    short = values.dtype.kind == "f" and values.dtype.itemsize < 8  # Keeps a float32 0.1 from becoming 0.10000000149.
+    short = (
+        values.dtype.kind == "f" and values.dtype.itemsize < 8
+    )  # Keeps a float32 0.1 from becoming 0.10000000149.
     for value, total in zip(values.to_numpy() if short else values, totals.tolist(), strict=True):
         value = float(str(value)) if short else plain(value)
         if not isinstance(value, int | float | tuple | pd.Interval):
-            value = str(value).strip()
+            value = unicodedata.normalize("NFC", str(value)).strip()
         if total > 0:
             tally[value] = tally.get(value, 0.0) + total
     return tally
@@ -55,6 +58,7 @@ def learn_states(
     """The states of each usable column, and the reason that each other column is left out. Warns of both."""
     gaps = missing_spellings(missing_values)
     states, dropped = {}, {}
+    doubts: list[str] = []
     words: dict[tuple[str, bool], list[Hashable]] = {}
     for name, column in table.items():
         tally = tally_values(column, weights)
@@ -64,11 +68,18 @@ def learn_states(
             dropped[name] = found
             continue
         states[name] = found
+        doubts += _doubts(name, found)
         for word in MISSING_WORDS if missing_values is None else ():
             if word in tally:
                 words.setdefault((word, word in found), []).append(name)
     if dropped:
-        warn("Left out columns that cannot help: " + ", ".join(f"{n!r} ({why})" for n, why in dropped.items()) + ".")
+        warn(
+            "Left out columns that cannot help: "
+            + ", ".join(f"{n!r} ({why})" for n, why in dropped.items())
+            + "."
+        )
+    if doubts:
+        warn(f"Check these values, which were kept as different states: {'; '.join(doubts[:8])}.")
     if words:
         choices = "; ".join(
             f"{word!r} as {'a state' if is_state else 'a missing cell'} in {listing(names)}"
@@ -78,10 +89,24 @@ def learn_states(
     return states, dropped
 
 
+def _doubts(name: Hashable, states: list[Any]) -> list[str]:
+    """States that look like one value in two spellings."""
+    alike: dict[Decimal | str, list[Any]] = {}
+    for state in states:
+        alike.setdefault(spelling(state), []).append(state)
+    return [f"{listing(group)} in {name!r}" for group in alike.values() if len(group) > 1]
+
+
 def _states(name: Hashable, tally: dict[Any, float], n_bins: int, categorical: bool) -> list[Any] | str:
     """A column's states, or why it is left out."""
     keys = {value: spelling(value) for value in tally if value not in MISSING_WORDS}
-    if keys and not categorical and all(isinstance(key, Decimal) for key in keys.values()):
+    text = [value for value, key in keys.items() if not isinstance(key, Decimal)]
+    if text and not categorical and len(keys) > _MOST_CODES and 10 * len(text) <= len(keys):
+        raise InputError(
+            f"The column {name!r} holds numbers, but also {listing(text)}. Correct those cells, list them in "
+            "missing_values=, or make the column categorical."
+        )
+    if keys and not categorical and not text:
         finite = [value for value, key in keys.items() if np.isfinite(float(key))]
         values, copies = np.unique([float(keys[value]) for value in finite], return_inverse=True)
         totals = np.bincount(copies, [tally[value] for value in finite]).astype(np.float64)
@@ -110,13 +135,17 @@ def _cuts(values: Floats, weights: Floats, n_bins: int) -> list[float]:
     between = (values[:-1] + values[1:]) / 2
     if len(values) <= n_bins:
         return sorted(set(between.tolist()))
-    binner = KBinsDiscretizer(n_bins, encode="ordinal", quantile_method="averaged_inverted_cdf", subsample=None)
+    binner = KBinsDiscretizer(
+        n_bins, encode="ordinal", quantile_method="averaged_inverted_cdf", subsample=None
+    )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Bins whose width are too small")
         ranks = binner.fit(np.arange(len(values))[:, None], sample_weight=weights).bin_edges_[0][1:-1]
     # The bins are found on ranks, so that a column's scale cannot merge them.
     firsts = {int(np.ceil(rank)) for rank in ranks}
-    firsts |= {first for end, first in ((0, 1), (-1, len(values) - 1)) if weights[end] * n_bins >= weights.sum()}
+    firsts |= {
+        first for end, first in ((0, 1), (-1, len(values) - 1)) if weights[end] * n_bins >= weights.sum()
+    }
     return sorted({_round_cut(values[first - 1], values[first]) for first in firsts if first > 0})
 
 

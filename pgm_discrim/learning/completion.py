@@ -89,6 +89,8 @@ class Completion:
         self._start = np.where(member.g > -np.inf, member.g, 0.0)
         return member.engine
 
-    def exact(self, f: DiscriminationFunction, rows: Examples, prior: float, tol: float, max_iter: int) -> MarkovClassifier:
+    def exact(
+        self, f: DiscriminationFunction, rows: Examples, prior: float, tol: float, max_iter: int
+    ) -> MarkovClassifier:
         """The fixed-discrimination fit to all rows, labelled or not, by EM where they have gaps."""
         return fit_rows(f, self._family.keeping(f), rows, prior, self._prior, tol, max_iter)

@@ -25,8 +25,12 @@ def logistic(training: Training, setting: Setting) -> DiscriminationFunction:
     """Logistic loss, with a ridge penalty on the distance from a multiple of the generative log-odds."""
     layout = training.terms(edges=setting.back_off < math.inf)
     by_size = {0: _CONSTANT_PENALTY, 1: setting.penalty}
-    penalty = layout.per_cell([by_size.get(len(scope), PAIR_PENALTY * setting.penalty) for scope in layout.scopes])
-    return _maximize(training.complete, setting.shrinkage * generative(training, setting), layout, penalty[None])
+    penalty = layout.per_cell(
+        [by_size.get(len(scope), PAIR_PENALTY * setting.penalty) for scope in layout.scopes]
+    )
+    return _maximize(
+        training.complete, setting.shrinkage * generative(training, setting), layout, penalty[None]
+    )
 
 
 def weighted(training: Training, setting: Setting) -> DiscriminationFunction:
@@ -40,7 +44,9 @@ def weighted(training: Training, setting: Setting) -> DiscriminationFunction:
     return _maximize(training.complete, setting.shrinkage * f, f._layout, penalty)
 
 
-def _maximize(rows: Examples, center: DiscriminationFunction, layout: Layout, penalty: Floats) -> DiscriminationFunction:
+def _maximize(
+    rows: Examples, center: DiscriminationFunction, layout: Layout, penalty: Floats
+) -> DiscriminationFunction:
     from scipy.optimize import minimize
 
     wide, widen = layout.grouped(int(np.clip(len(rows) // 8, 16, 256)))
@@ -61,10 +67,14 @@ def _maximize(rows: Examples, center: DiscriminationFunction, layout: Layout, pe
         odds = np.exp(scores)
         total = odds.sum(axis=0)
         gradient = scatter(odds * (rows.weights / total) - rows.by_class) + penalty * values
-        value = rows.weights @ np.log(total) - np.vdot(rows.by_class, scores) + (penalty * values**2).sum() / 2
+        value = (
+            rows.weights @ np.log(total) - np.vdot(rows.by_class, scores) + (penalty * values**2).sum() / 2
+        )
         return float(value), (gradient * scale).ravel()
 
-    result = minimize(loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 300, "ftol": 1e-5})
+    result = minimize(
+        loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 300, "ftol": 1e-5}
+    )
     return rows.function(merged([*center._tables, *layout.unpack(result.x.reshape(shape) * scale)]))
 
 

@@ -81,7 +81,9 @@ def fit_fixed_discrimination(
     prior = require_number("equivalent_sample_size", equivalent_sample_size)
     tol, max_iter = require_number("tol", tol), require_count("max_iter", max_iter, 1)
     source = Source(data, f._encoder, sample_weight, on_unknown)
-    edges = graph_of(f._pairs(), len(f.variables)) if graph is None else read_graph(graph, f._domain, f.target)
+    edges = (
+        graph_of(f._pairs(), len(f.variables)) if graph is None else read_graph(graph, f._domain, f.target)
+    )
     f = _within(f, edges)
     family = Family(f, cliques(edges))
     counts = source.total(partial(tally, f, family.layout, source.one_shot))
@@ -93,7 +95,13 @@ def fit_fixed_discrimination(
 
 
 def fit_rows(
-    f: DiscriminationFunction, family: Family, rows: Examples, prior: float, shape: Floats, tol: float, max_iter: int
+    f: DiscriminationFunction,
+    family: Family,
+    rows: Examples,
+    prior: float,
+    shape: Floats,
+    tol: float,
+    max_iter: int,
 ) -> MarkovClassifier:
     """The same fit for rows that are encoded already, with imaginary rows whose marginals are ``shape``."""
     counts = tally(f, family.layout, False, rows.codes, rows.weights)
@@ -133,7 +141,12 @@ def _check(counts: Tally, f: DiscriminationFunction) -> None:
 
 
 def _fitted(
-    f: DiscriminationFunction, likelihood: Likelihood, method: str, tol: float, max_iter: int, show_progress: bool
+    f: DiscriminationFunction,
+    likelihood: Likelihood,
+    method: str,
+    tol: float,
+    max_iter: int,
+    show_progress: bool,
 ) -> MarkovClassifier:
     values, errors = [], []
     points = ascend(likelihood, method, tol)

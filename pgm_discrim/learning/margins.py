@@ -30,7 +30,9 @@ def hinge(training: Training, setting: Setting) -> DiscriminationFunction:
     design = (layout.design(rows.codes) @ diags_array(scale)).tocsr()
     design.indices, design.indptr = design.indices.astype(np.int32), design.indptr.astype(np.int32)
     values = np.zeros((rows.n_classes, layout.size))
-    machine = LinearSVC(loss="hinge", C=1 / setting.penalty, fit_intercept=False, tol=1e-2, random_state=training.seed)
+    machine = LinearSVC(
+        loss="hinge", C=1 / setting.penalty, fit_intercept=False, tol=1e-2, random_state=training.seed
+    )
     for k in range(rows.n_classes == 2, rows.n_classes):
         own = rows.codes[-1] == k
         if own.all() or not own.any():
@@ -63,7 +65,9 @@ class ErrorBounds:
         return self.error - self.lower_bound
 
 
-def minimize_error(training: Training, setting: Setting, time_limit: float) -> tuple[DiscriminationFunction, ErrorBounds]:
+def minimize_error(
+    training: Training, setting: Setting, time_limit: float
+) -> tuple[DiscriminationFunction, ErrorBounds]:
     """The function with the fewest training errors found in the time, and never more than logistic loss makes.
 
     Many functions make the same errors. The one returned is the nearest to the logistic fit.
@@ -94,7 +98,9 @@ def minimize_error(training: Training, setting: Setting, time_limit: float) -> t
 def _needed(scores: Floats, labels: Ints) -> Floats:
     """What each of ``margin_matrix``'s rows must gain to reach a margin of 0.1."""
     rows = np.arange(len(labels))
-    leads = [scores[labels, rows] - scores[(labels + shift) % len(scores), rows] for shift in range(1, len(scores))]
+    leads = [
+        scores[labels, rows] - scores[(labels + shift) % len(scores), rows] for shift in range(1, len(scores))
+    ]
     return 0.1 - np.concatenate(leads)
 
 
@@ -108,7 +114,9 @@ def _most_rows_won(
     from scipy import sparse
 
     n_classes, n_pairs = len(stakes), len(labels)
-    margins = margin_matrix(layout.design(codes[:, cells]), labels, n_classes)[:, layout.size :]  # Class 0 is at 0.
+    margins = margin_matrix(layout.design(codes[:, cells]), labels, n_classes)[
+        :, layout.size :
+    ]  # Class 0 is at 0.
     slack = 1 + WEIGHT_BOUND * len(layout.scopes) * min(2, n_classes - 1)
     switches = sparse.vstack([sparse.eye_array(n_pairs)] * (n_classes - 1))
     one_label = sparse.csr_array((np.ones(n_pairs), (cells, np.arange(n_pairs))))
@@ -120,7 +128,10 @@ def _most_rows_won(
             (sparse.hstack([sparse.csr_array((one_label.shape[0], n_weights)), one_label]), 0, 1),
         ],
         integral=np.arange(n_weights + n_pairs) >= n_weights,
-        bounds=(np.repeat([-WEIGHT_BOUND, 0], [n_weights, n_pairs]), np.repeat([WEIGHT_BOUND, 1], [n_weights, n_pairs])),
+        bounds=(
+            np.repeat([-WEIGHT_BOUND, 0], [n_weights, n_pairs]),
+            np.repeat([WEIGHT_BOUND, 1], [n_weights, n_pairs]),
+        ),
         time_limit=time_limit,
     )
     won = np.zeros(n_pairs, dtype=bool) if result.x is None else result.x[n_weights:] > 0.5

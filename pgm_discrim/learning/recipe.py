@@ -73,7 +73,11 @@ def fit_models(
     def complete(training: Training, f: DiscriminationFunction) -> Completion:
         return Completion(training, g_scopes(training, f._layout.scopes, recipe.widen, n_incomplete))
 
-    given = None if isinstance(recipe.learner, str) else recipe.learner(Training(labelled, structures[0], recipe.seed).complete)
+    given = (
+        None
+        if isinstance(recipe.learner, str)
+        else recipe.learner(Training(labelled, structures[0], recipe.seed).complete)
+    )
     choice = _choose(recipe, folds, given, complete, rng)
     prior = choice.share * float(labelled.weights.sum()) if recipe.prior is None else recipe.prior
     record: dict[str, Any] = {"equivalent_sample_size": prior}
@@ -119,7 +123,9 @@ def _choose(
     return _Choice(choice.mixture, *choose_for_gaps(judge, folds, functions, blends, shares))
 
 
-def _learn(training: Training, recipe: Recipe, choice: _Choice, record: dict[str, Any], time_limit: float) -> DiscriminationFunction:
+def _learn(
+    training: Training, recipe: Recipe, choice: _Choice, record: dict[str, Any], time_limit: float
+) -> DiscriminationFunction:
     if recipe.learner == "error":
         f, bounds = margins.minimize_error(training, next(iter(choice.mixture.weights)), time_limit)
         if bounds.gap >= record.get("gap", -math.inf):

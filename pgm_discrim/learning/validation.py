@@ -22,7 +22,7 @@ GRIDS: Mapping[str, Sequence[float]] = {
     "shrinkage": (0.0, 0.25, 0.5, 0.75, 1.0),
     "back_off": (1.0, USUAL_BACK_OFF, 100.0, math.inf),
 }
-START = Setting(penalty=6.0, shrinkage=0.5, back_off=USUAL_BACK_OFF)
+START = Setting(penalty=1.6, shrinkage=0.25, back_off=USUAL_BACK_OFF)
 BLANKED = (0.3, 0.6)
 BLENDS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 PRIOR_SHARES = (1.0, 10.0, 0.1)
@@ -30,8 +30,9 @@ PRIOR_SHARES = (1.0, 10.0, 0.1)
 
 _ENOUGH_ROWS = 3000  # Held-out rows past which more folds add little.
 _BLANKED_ROWS = 3000
-_MOST_AVERAGED = 4
-_TEMPERATURE = 2.0
+_MOST_AVERAGED = 12
+_TEMPERATURE = 6.0
+_PRIOR_PULL = 1.5
 _EXCESS_PENALTY = 5.0
 _LOSS_FLOOR = 1e-3
 
@@ -44,7 +45,9 @@ class Fold:
     held_out: Examples
 
 
-def make_folds(rows: Examples, prepare: Callable[[Examples], Training], rng: np.random.Generator) -> list[Fold]:
+def make_folds(
+    rows: Examples, prepare: Callable[[Examples], Training], rng: np.random.Generator
+) -> list[Fold]:
     """Stratified folds, or none if the rows are too few. Weight is dealt out a unit at a time.
 
     A row of weight 3 is thus treated just as three copies of it.
@@ -58,7 +61,12 @@ def make_folds(rows: Examples, prepare: Callable[[Examples], Training], rng: np.
         held = np.empty(len(rows))
         held[order] = np.diff(edges // n_folds + np.clip(edges % n_folds - k, 0, 1))
         kept = rows.weights - held
-        folds.append(Fold(prepare(replace(rows, weights=kept).where(kept > 1e-9)), replace(rows, weights=held).where(held > 1e-9)))
+        folds.append(
+            Fold(
+                prepare(replace(rows, weights=kept).where(kept > 1e-9)),
+                replace(rows, weights=held).where(held > 1e-9),
+            )
+        )
         if len(folds) * total / n_folds >= _ENOUGH_ROWS:
             break
     return folds
@@ -80,8 +88,9 @@ def choose_settings(
 ) -> tuple[Mixture, list[DiscriminationFunction]]:
     """Walk the grids downhill, one at a time, in the held-out log-loss; then average the best settings.
 
-    Averaging settings that validation cannot tell apart is steadier than picking one. With ``margins``
-    each function is first scaled into log-odds. Also returns the average's function on each fold.
+    On a few hundred rows the best setting is mostly luck. So each step from the start costs a little, and
+    settings within a few nats of the best are averaged. With ``margins`` each function is first scaled into
+    log-odds. Also returns the average's function on each fold.
     """
     complete = [fold.training.completed(fold.held_out) for fold in folds]
     fitted: dict[Setting, list[DiscriminationFunction]] = {}
@@ -92,7 +101,12 @@ def choose_settings(
         fitted[setting] = [learner(fold.training, setting) for fold in folds]
         scores = [f._scores(rows.codes) for f, rows in zip(fitted[setting], complete, strict=True)]
         scales[setting] = calibrating_scale(scores, complete) if margins else 1.0
-        return sum(log_loss(scales[setting] * s, rows) for s, rows in zip(scores, complete, strict=True))
+        held_out = sum(log_loss(scales[setting] * s, rows) for s, rows in zip(scores, complete, strict=True))
+        steps = (
+            math.log(setting.penalty / start.penalty, 4) ** 2
+            + (3 * (setting.shrinkage - start.shrinkage)) ** 2
+        )
+        return held_out + _PRIOR_PULL * steps
 
     best, before = start, None
     while best != before:
@@ -102,8 +116,10 @@ def choose_settings(
     loss(best)
     ranked = sorted(fitted, key=loss)[:_MOST_AVERAGED]
     shares = np.exp([(loss(ranked[0]) - loss(setting)) / _TEMPERATURE for setting in ranked])
-    shares = np.where(shares > 0.05, shares, 0.0)
-    mixture = Mixture({s: scales[s] * float(w / shares.sum()) for s, w in zip(ranked, shares, strict=True) if w})
+    shares = np.where(shares > 0.1, shares, 0.0)
+    mixture = Mixture(
+        {s: scales[s] * float(w / shares.sum()) for s, w in zip(ranked, shares, strict=True) if w}
+    )
     return mixture, [mixture({s: fitted[s][k] for s in ranked}.__getitem__) for k in range(len(folds))]
 
 
@@ -124,10 +140,14 @@ def _descend(loss: Callable[[Setting], float], best: Setting, name: str) -> Sett
 class Judge:
     """Scores whole models on the held-out rows, as they are and with 30% and 60% of their cells blanked."""
 
-    def __init__(self, folds: Sequence[Fold], completions: Sequence[Completion], rng: np.random.Generator) -> None:
+    def __init__(
+        self, folds: Sequence[Fold], completions: Sequence[Completion], rng: np.random.Generator
+    ) -> None:
         self._folds, self._completions = folds, completions
         size = _BLANKED_ROWS // len(folds)
-        self._tests = [[fold.held_out, *(_blanked(fold.held_out, q, size, rng) for q in BLANKED)] for fold in folds]
+        self._tests = [
+            [fold.held_out, *(_blanked(fold.held_out, q, size, rng) for q in BLANKED)] for fold in folds
+        ]
         self._baseline = self._losses(
             [Engine.of(fold.training.generative(USUAL_BACK_OFF), fold.held_out.domain) for fold in folds]
         )
@@ -165,13 +185,19 @@ def blended(f: DiscriminationFunction, training: Training, blend: float) -> Disc
 
 
 def choose_for_gaps(
-    judge: Judge, folds: Sequence[Fold], functions: Sequence[DiscriminationFunction], blends: Sequence[float], shares: Sequence[float]
+    judge: Judge,
+    folds: Sequence[Fold],
+    functions: Sequence[DiscriminationFunction],
+    blends: Sequence[float],
+    shares: Sequence[float],
 ) -> tuple[float, float]:
     """The blend with the generative log-odds, and the share of imaginary rows, that cope best with gaps."""
 
     @cache
     def score(blend: float, share: float) -> float:
-        return judge([blended(f, fold.training, blend) for f, fold in zip(functions, folds, strict=True)], share)
+        return judge(
+            [blended(f, fold.training, blend) for f, fold in zip(functions, folds, strict=True)], share
+        )
 
     share = min(shares, key=lambda share: score(blends[0], share))
     blend = blends[0]

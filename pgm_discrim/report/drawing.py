@@ -39,7 +39,11 @@ class Drawing:
         """The start, control point and end of a bow, which keeps a long edge off the nodes in line with it."""
         (x0, y0), (x1, y1) = (self.places[node] for node in edge.variables)
         bow = 0.14 if math.hypot(x1 - x0, y1 - y0) > 1.6 else 0.0
-        return [(x0, y0), ((x0 + x1) / 2 + bow * (y1 - y0) / _ASPECT, (y0 + y1) / 2 - bow * (x1 - x0) * _ASPECT), (x1, y1)]
+        return [
+            (x0, y0),
+            ((x0 + x1) / 2 + bow * (y1 - y0) / _ASPECT, (y0 + y1) / 2 - bow * (x1 - x0) * _ASPECT),
+            (x1, y1),
+        ]
 
     def middle(self, edge: Edge) -> tuple[float, float]:
         (x0, y0), (x, y), (x1, y1) = self.curve(edge)
@@ -47,7 +51,7 @@ class Drawing:
 
 
 def label_lines(name: Hashable) -> list[str]:
-    return textwrap.wrap(str(name), 14, max_lines=2, placeholder="…") or [""]
+    return textwrap.wrap(str(name), 18, max_lines=2, placeholder="…") or [""]
 
 
 def arrange(structure: Structure, nodes: Sequence[Hashable]) -> Drawing:
@@ -55,7 +59,9 @@ def arrange(structure: Structure, nodes: Sequence[Hashable]) -> Drawing:
     from scipy.optimize import linear_sum_assignment
 
     if len(nodes) > MAX_NODES:
-        raise TooLargeError(f"A drawing of {len(nodes):,} nodes cannot be read. Choose up to {MAX_NODES} with nodes=.")
+        raise TooLargeError(
+            f"A drawing of {len(nodes):,} nodes cannot be read. Choose up to {MAX_NODES} with nodes=."
+        )
     position = {node: i for i, node in enumerate(nodes)}
     edges = [edge for edge in structure.edges if all(node in position for node in edge.variables)]
     n_slots = math.ceil(len(nodes) * (1.7 if edges else 1))
@@ -69,7 +75,9 @@ def arrange(structure: Structure, nodes: Sequence[Hashable]) -> Drawing:
         graph.add_edges_from([(position[edge.variables[0]], position[edge.variables[1]]) for edge in edges])
         near = dict(nx.shortest_path_length(graph))
         apart = 1 + 0.6 * max(max(row.values()) for row in near.values())
-        layout = nx.kamada_kawai_layout(graph, dist={i: {j: near[i].get(j, apart) for j in graph} for i in graph})
+        layout = nx.kamada_kawai_layout(
+            graph, dist={i: {j: near[i].get(j, apart) for j in graph} for i in graph}
+        )
         points = np.array([layout[i] for i in graph])
         points = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
         points = 0.5 + points * (columns - 0.5, rows - 1)

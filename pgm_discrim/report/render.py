@@ -19,7 +19,9 @@ def text(findings: Findings) -> str:
         lines += ["", section.title]
         for sentence in section.sentences:
             bullet = "  " if number else "- "
-            lines += textwrap.wrap(sentence, _WIDTH, initial_indent=bullet, subsequent_indent="  ", break_on_hyphens=False)
+            lines += textwrap.wrap(
+                sentence, _WIDTH, initial_indent=bullet, subsequent_indent="  ", break_on_hyphens=False
+            )
         if section.rows:
             table = [section.header, *section.rows[:_ROWS_SHOWN]]
             widths = [max(map(len, column)) for column in zip(*table, strict=True)]
@@ -34,8 +36,12 @@ def html(findings: Findings, *, page: bool) -> str:
 
     blanket = findings.structure.blanket
     picture = drawing.arrange(findings.structure, blanket) if len(blanket) <= _MOST_DRAWN else None
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string((files("pgm_discrim.report") / "report.html").read_text(encoding="utf-8"))
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    template = environment.from_string(
+        (files("pgm_discrim.report") / "report.html").read_text(encoding="utf-8")
+    )
     return template.render(
         page=page,
         title=prose.title(findings),

@@ -1,0 +1,73 @@
+"""Add-one naive Bayes and TAN as pgmpy networks, built without the package, and their pyAgrum twins."""
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from pgmpy.factors.discrete import TabularCPD
+from pgmpy.models import DiscreteBayesianNetwork
+from scipy.special import xlogy
+
+
+def _counts(table, names):
+    shape = [len(table[name].cat.categories) for name in names]
+    cells = np.ravel_multi_index([table[name].cat.codes for name in names], shape)
+    return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+
+
+def _tree(table, names, target):
+    """Chow and Liu's tree on the mutual information given the class."""
+    codes = {name: table[name].cat.codes.to_numpy(dtype=int) for name in table}
+    size = max(len(table[name].cat.categories) for name in table)
+    graph = nx.Graph()
+    for i, a in enumerate(names):
+        for b in names[:i]:
+            n = np.bincount((codes[a] * size + codes[b]) * size + codes[target], minlength=size**3).reshape(3 * [size])
+            parts = [(n, 1), (n.sum(0), -1), (n.sum(1), -1), (n.sum((0, 1)), 1)]
+            graph.add_edge(a, b, weight=sum(sign * xlogy(part, part).sum() for part, sign in parts))
+    return list(nx.bfs_edges(nx.maximum_spanning_tree(graph), names[0]))
+
+
+def add_one_network(table, target, tan):
+    """The classifier of a table of categoricals, with one added to every count."""
+    names = [name for name in table if name != target]
+    network = DiscreteBayesianNetwork([(target, name) for name in names] + (_tree(table, names, target) if tan else []))
+    for name in table:
+        parents = list(network.predecessors(name))
+        counts = _counts(table, [name, *parents]) + 1.0
+        values = (counts / counts.sum(axis=0)).reshape(len(counts), -1)
+        states = {variable: table[variable].cat.categories.tolist() for variable in (name, *parents)}
+        network.add_cpds(TabularCPD(name, len(counts), values, parents or None, counts.shape[1:] or None, states))
+    return network
+
+
+class Agrum:
+    """pyAgrum's LazyPropagation, built once, with the class as its only target."""
+
+    def __init__(self, network, target):
+        import pyagrum
+
+        self._network = pyagrum.BayesNet()
+        for name, states in network.states.items():
+            self._network.add(pyagrum.LabelizedVariable(name, "", list(map(str, states))))
+        for cpd in network.cpds:
+            for parent in cpd.variables[1:]:
+                self._network.addArc(parent, cpd.variable)
+            table = self._network.cpt(cpd.variable)
+            table.fillWith(cpd.values.transpose([cpd.variables.index(v) for v in table.names[::-1]]).ravel().tolist())
+        self._target = target
+        self._engine = pyagrum.LazyPropagation(self._network)
+        self._engine.addTarget(target)
+
+    def predict_proba(self, table):
+        names, results = table.columns.tolist(), []
+        for row in table.to_numpy(dtype=object).tolist():
+            self._engine.setEvidence({name: cell for name, cell in zip(names, row, strict=True) if isinstance(cell, str)})
+            self._engine.makeInference()
+            results.append(self._engine.posterior(self._target).toarray())
+        return pd.DataFrame(results, index=table.index)
+
+    def score_ready(self, evidence):
+        """One row whose evidence is a dict already."""
+        self._engine.setEvidence(evidence)
+        self._engine.makeInference()
+        return self._engine.posterior(self._target).toarray()

@@ -1,0 +1,301 @@
+"""The commands and their options."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from functools import wraps
+from typing import Any
+
+import click
+
+import pgm_discrim as pgd
+from pgm_discrim.adapters.pgmpy_tables import is_network
+from pgm_discrim.cli.console import about, guard_files, reporting, writing
+from pgm_discrim.cli.predictions import function_of_any, write_predictions
+from pgm_discrim.core.encoding import match_columns
+from pgm_discrim.errors import InputError, counted, suggestion
+from pgm_discrim.io.files import decoded, name_of, read_bytes
+from pgm_discrim.io.networks import parse_network
+from pgm_discrim.io.saving import parse_saved, saved_text
+from pgm_discrim.io.tables import TableFormat
+
+_Command = Callable[..., None]
+_POSITIVE = click.FloatRange(min=0, min_open=True)
+
+_target = click.option("--target", metavar="NAME", help="The class variable. A network file needs it.")
+_smoothing = click.option(
+    "--smoothing",
+    type=click.FloatRange(0, 1),
+    default=0.0,
+    help="Mix this share of its mean into each table of a network.",
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(pgd.__version__, prog_name="pgm-discrim")
+def main() -> None:
+    """Analyse, fit and apply discrete network classifiers.
+
+    MODEL is a network in BIF, XMLBIF or NET, or a saved model. DATA is CSV, TSV or Parquet. Either may be
+    compressed, or - for standard input. The exit status is 1 for bad data and 2 for misuse.
+
+    \b
+    Examples:
+      pgm-discrim demo
+      pgm-discrim analyze alarm.bif --target HYPOVOLEMIA
+      pgm-discrim fit votes.csv --target Class --output votes.json
+      pgm-discrim predict votes.json new.csv --output scored.csv
+      pgm-discrim export votes.json votes.bif
+    """
+
+
+def _command(function: _Command) -> click.Command:
+    @wraps(function)
+    def run(memory_limit: float, **options: Any) -> None:
+        with reporting(), pgd.set_limits(memory=memory_limit * 2**30):
+            function(**options)
+
+    limit = click.option(
+        "--memory-limit",
+        type=_POSITIVE,
+        default=1.0,
+        metavar="GIB",
+        help="For one table or junction tree. [default: 1]",
+    )
+    return main.command()(limit(run))
+
+
+def _table_options(function: _Command) -> _Command:
+    @wraps(function)
+    def run(
+        sep: str | None, decimal: str | None, encoding: str | None, header_line: int | None, **options: Any
+    ) -> None:
+        try:
+            form = TableFormat("\t" if sep in ("tab", "\\t") else sep, decimal, encoding, header_line)
+        except InputError as error:
+            raise click.UsageError(str(error)) from error
+        function(form=form, **options)
+
+    for option in (
+        click.option("--header-line", type=click.IntRange(1), help="The header's line number in DATA."),
+        click.option("--encoding", metavar="NAME", help="The encoding of DATA."),
+        click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in DATA."),
+        click.option(
+            "--sep",
+            metavar="CHAR",
+            help="The separator in DATA, or 'tab'. These four are usually worked out.",
+        ),
+    ):
+        option(run)
+    return run
+
+
+def _named(typed: str, names: Sequence[Hashable], what: str) -> Hashable:
+    """The name that the user typed, which may differ in letter case or in type."""
+    found = match_columns([typed], names)
+    if not found:
+        raise InputError(f"The target {typed!r} is not {what}. {suggestion(typed, names)}")
+    return names[found[typed]]
+
+
+def _read_model(path: str, target: str | None, smoothing: float) -> tuple[Any, Hashable | None]:
+    """A network and its target, or a saved object and None."""
+    data, name = read_bytes(path), name_of(path)
+    if not decoded(data, name).lstrip().startswith(("{", "[")):
+        network = parse_network(data, name)
+        if target is None:
+            raise click.UsageError(
+                f"{name} is a network, so name its class with --target. {suggestion('', network)}"
+            )
+        return network, _named(target, list(network), "a variable of the network")
+    saved = parse_saved(data, name)
+    if smoothing:
+        raise click.UsageError("--smoothing applies to a network file, not to a saved model.")
+    if target is not None:
+        _named(target, [function_of_any(saved).target], "the class of this saved model")
+    return saved, None
+
+
+@_command
+def demo() -> None:
+    """Run the whole method on the congressional votes of 1984."""
+    from pgm_discrim.cli.demo import run
+
+    run(click.echo)
+
+
+@_command
+@click.argument("model")
+@_target
+@click.option("--positive", metavar="STATE", help="The class whose log-odds are positive.")
+@click.option("--negative", metavar="STATE", help="The class to contrast it with.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+@click.option("--html", metavar="FILE", help="Also write the report as a web page.")
+@_smoothing
+@click.option(
+    "--time-limit",
+    type=click.FloatRange(0),
+    default=20.0,
+    show_default=True,
+    help="Seconds to search for XORs.",
+)
+def analyze(
+    model: str, target: str | None, as_json: bool, html: str | None, smoothing: float, **options: Any
+) -> None:
+    """Report what a classifier can decide, and what its parameters use.
+
+    \b
+    Examples:
+      pgm-discrim analyze hepar2.bif.gz --target PBC --html pbc.html
+      pgm-discrim analyze votes.json --json
+    """
+    guard_files([model], html)
+    with about(model):
+        report = pgd.analyze(*_read_model(model, target, smoothing), smoothing=smoothing, **options)
+    if html is not None:
+        with writing(html) as stream:
+            stream.write(report.to_html())
+    if html != "-":
+        click.echo(json.dumps(report.to_dict(), indent=2) if as_json else report)
+
+
+@_command
+@click.argument("data")
+@click.option("--target", metavar="NAME", required=True, help="The column that holds the class.")
+@click.option("--output", "-o", metavar="MODEL.json", required=True, help="Where to save the model.")
+@click.option(
+    "--estimator",
+    type=click.Choice(["logistic", "hinge", "weighted", "error", "generative"]),
+    default="logistic",
+    show_default=True,
+    help="How to get the log-odds f.",
+)
+@click.option(
+    "--structure",
+    type=click.Choice(["naive", "tan", "kdb", "aode"]),
+    default="tan",
+    show_default=True,
+    help="The terms of f.",
+)
+@click.option("--k", type=click.IntRange(0), help="The most parents with kdb. [default: 2]")
+@click.option("--penalty", type=_POSITIVE, help="The ridge penalty on f. [default: by validation]")
+@click.option(
+    "--shrinkage",
+    type=click.FloatRange(0),
+    help="The multiple of the generative log-odds that f is drawn to. [default: by validation]",
+)
+@click.option(
+    "--equivalent-sample-size",
+    type=click.FloatRange(0),
+    help="Imaginary rows that smooth g. [default: by validation]",
+)
+@click.option(
+    "--widen/--no-widen", default=None, help="Give g more edges than f. [default: with tan and kdb]"
+)
+@click.option(
+    "--bins", "n_bins", type=click.IntRange(2), help="Bins for a numeric column. [default: 3 to 10]"
+)
+@click.option(
+    "--missing-values",
+    metavar="TEXT",
+    multiple=True,
+    help="Text that means a gap; repeat for more. [default: ?, NA, null and the like]",
+)
+@click.option("--time-limit", type=click.FloatRange(0), help="Seconds for error minimisation. [default: 10]")
+@click.option("--max-iter", type=click.IntRange(1), help="Iterations for the fit of g. [default: 1000]")
+@click.option(
+    "--seed",
+    "random_state",
+    type=click.IntRange(0, 2**32 - 1),
+    default=0,
+    show_default=True,
+    help="For the folds and imputations.",
+)
+@_table_options
+def fit(
+    data: str, target: str, output: str, form: TableFormat, missing_values: tuple[str, ...], **options: Any
+) -> None:
+    """Fit a classifier to a table, gaps and all. The same data gives the same model.
+
+    \b
+    Examples:
+      pgm-discrim fit titanic.csv --target Survived --output titanic.json
+      pgm-discrim fit votes.csv --target Class --structure naive -o votes.json
+    """
+    guard_files([data], output)
+    gaps = list(missing_values) or None
+    with about(data):
+        table = pgd.read_table(data, **vars(form), missing_values=gaps)
+        column = _named(target, table.columns.tolist(), "a column")
+        if sys.stderr.isatty():
+            click.echo(f"Fitting {counted(len(table), 'row')}...", err=True)
+        given = {name: value for name, value in options.items() if value is not None}
+        fitted = pgd.FixedDiscriminationClassifier(missing_values=gaps, **given).fit(
+            table.drop(columns=[column]), table[column]
+        )
+    with writing(output) as stream:
+        stream.write(saved_text(fitted))
+    f, report = function_of_any(fitted), fitted.models_[0].report
+    if output != "-" and report is not None:
+        click.echo(
+            f"Saved {output}: {f.target} from {counted(len(f.variables), 'predictor')}, fitted on "
+            f"{counted(report.n_rows, 'row')} ({report.n_incomplete:,} with gaps, {report.n_labelled:,} labelled)."
+        )
+
+
+@_command
+@click.argument("model")
+@click.argument("data")
+@_target
+@click.option("--output", "-o", metavar="FILE", help="Write here instead of to standard output.")
+@_smoothing
+@click.option(
+    "--on-unknown",
+    type=click.Choice(["error", "missing"]),
+    default="error",
+    show_default=True,
+    help="For a value that is none of the states. A model from fit always counts it as missing.",
+)
+@_table_options
+def predict(
+    model: str,
+    data: str,
+    target: str | None,
+    output: str | None,
+    smoothing: float,
+    on_unknown: Any,
+    form: TableFormat,
+) -> None:
+    """Write CSV with a line per row of DATA: the prediction, then one probability per class.
+
+    Missing cells and absent columns are summed out.
+
+    \b
+    Examples:
+      pgm-discrim predict votes.json new.csv --output scored.csv
+      cat patients.csv | pgm-discrim predict asia.bif - --target lung
+    """
+    guard_files([model, data], output)
+    with about(model):
+        subject, variable = _read_model(model, target, smoothing)
+        if is_network(subject):
+            subject = pgd.MarkovClassifier.from_pgmpy(subject, variable, smoothing=smoothing)
+    with about(data), writing(output) as stream:
+        write_predictions(subject, data, form, on_unknown, stream)
+
+
+@_command
+@click.argument("model", metavar="MODEL.json")
+@click.argument("file", metavar="FILE.bif")
+def export(model: str, file: str) -> None:
+    """Write a saved model as a Bayesian network: BIF, or XMLBIF for a name in .xmlbif or .xml.
+
+    \b
+    Example:
+      pgm-discrim export votes.json votes.bif
+    """
+    guard_files([model], file)
+    with about(model):
+        pgd.write_network(pgd.load(model), file)

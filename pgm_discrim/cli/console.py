@@ -1,0 +1,105 @@
+"""How every command meets the shell: messages, exit statuses, and guards on its files."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import click
+
+from pgm_discrim.errors import FileError, PgmDiscrimError, PgmDiscrimWarning
+from pgm_discrim.io.files import name_of, replacing
+
+_OPTIONS = (
+    "decimal|encoding|equivalent_sample_size|header_line|max_iter|missing_values|negative|on_unknown|positive|sep|"
+    "smoothing|structure|time_limit"
+)
+
+
+def for_shell(message: str) -> str:
+    """The library's advice, with its arguments spelled as this command's flags."""
+    message = message.replace("set_limits(memory=...)", "--memory-limit")
+    return re.sub(
+        rf'(?<=\s)({_OPTIONS})=(?:("[^"]*")|(?=[\s.,]|$))',
+        lambda match: f"--{match[1].replace('_', '-')}" + (f" {match[2]}" if match[2] else ""),
+        message,
+    )
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Show each warning once and each error as one message, and end quietly on a closed pipe."""
+    shown: set[str] = set()
+
+    def show(message: Any, *_: Any, **__: Any) -> None:
+        if (text := f"Warning: {for_shell(str(message))}") not in shown:
+            shown.add(text)
+            click.echo(text, err=True)
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", PgmDiscrimWarning)
+        warnings.showwarning = show
+        try:
+            yield
+            sys.stdout.flush()
+        except PgmDiscrimError as error:
+            raise click.ClickException(for_shell(str(error))) from error
+        except MemoryError as error:
+            raise click.ClickException(
+                "The machine ran out of memory. Lower --memory-limit, or use fewer rows."
+            ) from error
+        except OSError as error:
+            os.dup2(
+                os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+            )  # Python flushes once more on exit.
+            if not isinstance(error, BrokenPipeError):
+                raise click.ClickException(f"The output cannot be written: {error.strerror}.") from error
+
+
+@contextmanager
+def about(path: str) -> Iterator[None]:
+    """Name the file in errors that come from its contents."""
+    try:
+        yield
+    except PgmDiscrimError as error:
+        if isinstance(error, FileError) or str(error).startswith(name_of(path)):
+            raise
+        raise FileError(f"{name_of(path)}: {error}") from error
+
+
+def guard_files(inputs: list[str], output: str | None) -> None:
+    """Refuse to overwrite an input, to read standard input twice, or to work toward a file that cannot be written."""
+    if inputs.count("-") > 1:
+        raise click.UsageError("Only one file can come from standard input.")
+    if output in (None, "-"):
+        return
+    assert output is not None
+    if os.path.isfile(output):
+        for path in inputs:
+            source = os.fstat(0) if path == "-" else os.stat(path) if os.path.exists(path) else None
+            if source is not None and os.path.samestat(source, os.stat(output)):
+                raise click.UsageError(
+                    f"The output {output} is the same file as the input {name_of(path)}. Choose another name."
+                )
+    if os.path.isdir(output) or not os.path.isdir(os.path.dirname(os.path.expanduser(output)) or "."):
+        raise FileError(
+            f"{output} cannot be written: it is a folder, or its folder does not exist. Choose another path."
+        )
+
+
+@contextmanager
+def writing(path: str | None) -> Iterator[IO[str]]:
+    """Standard output, or a file that is replaced only on success."""
+    if path is None or path == "-":
+        yield sys.stdout
+    else:
+        with replacing(path) as stream:
+            yield stream

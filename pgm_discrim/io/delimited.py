@@ -1,0 +1,147 @@
+"""The cells of a CSV or TSV file as text, a block of rows at a time.
+
+pandas' parser makes the columns. It pads short rows silently and knows no line numbers, so the csv module
+goes first, to count each row's cells.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import IO
+
+import pandas as pd
+
+from pgm_discrim.errors import FileError, InputError, counted, listing, warn
+from pgm_discrim.io.dialect import filled_width, records, sniff
+from pgm_discrim.io.files import guess_encoding
+
+_SAMPLE_LINES = 200
+_BLOCK_CELLS = 2**19
+
+
+class TextTable:
+    """An open text table. Blocks are indexed by line number, and their cells are stripped of padding."""
+
+    def __init__(
+        self,
+        head: bytes,
+        stream: IO[bytes],
+        name: str,
+        sep: str | None,
+        encoding: str | None,
+        header_line: int | None,
+    ) -> None:
+        self._name = name
+        self._line = 0
+        codec, errors = (encoding, "strict") if encoding else guess_encoding(head, name)
+        try:
+            self._text = io.TextIOWrapper(stream, codec, errors, newline=None)
+        except LookupError as error:
+            raise InputError(f"encoding must be the name of a text encoding; got {encoding!r}.") from error
+        lines = self._checked()
+        sample = list(islice(lines, _SAMPLE_LINES + (header_line or 0)))
+        if not any(line.strip() for line in sample[(header_line or 1) - 1 :]):
+            raise FileError(
+                f"{name} is empty from line {header_line or 1} on. Save it again, or check header_line=."
+            )
+        dialect = sniff(sample, name, sep, header_line)
+        self.sep = dialect.sep
+        self._records = self._parsed(chain(sample[dialect.header_line - 1 :], lines), dialect.header_line)
+        _, header, _ = next(self._records)
+        self._header_line = dialect.header_line
+        self.columns = [
+            cell.strip() or f"Unnamed: {j}" for j, cell in enumerate(header[: filled_width(header)])
+        ]
+        if repeated := [column for column, count in Counter(self.columns).items() if count > 1]:
+            raise FileError(
+                f"{name}, line {dialect.header_line}: the header has {listing(repeated)} more than once. Give each "
+                "column its own name, or if this is not the header, name its line with header_line=."
+            )
+        if not self.columns:
+            raise FileError(
+                f"{name}, line {dialect.header_line}: the header is empty. Name its line with header_line=."
+            )
+
+    def _checked(self) -> Iterator[str]:
+        try:
+            for self._line, line in enumerate(self._text, 1):
+                if "\0" in line:
+                    raise FileError(
+                        f"{self._name}, line {self._line}: a NUL byte makes this binary, not text. Export the table again."
+                    )
+                yield line.removeprefix("\ufeff") if self._line == 1 else line
+        except UnicodeError as error:
+            raise FileError(
+                f"{self._name}, after line {self._line}: the bytes are not text, or the file is truncated ({error}). "
+                "Save it as UTF-8, or name its encoding with encoding=."
+            ) from error
+
+    def _parsed(self, lines: Iterator[str], number: int) -> Iterator[tuple[int, list[str], str]]:
+        try:
+            for record in records(lines, self.sep, number):
+                number = record[0] + record[2].count("\n")
+                yield record
+        except csv.Error as error:
+            raise FileError(
+                f"{self._name}, line {number}: {error}. Look for a quote that is not closed."
+            ) from error
+
+    def _rows(self) -> Iterator[tuple[int, str]]:
+        """The data rows. Bare separators are a row of gaps among the data, and nothing after it."""
+        width = len(self.columns)
+        bare: list[int] = []
+        kept: list[int] = []
+        for number, cells, text in self._records:
+            filled = filled_width(cells)
+            if not filled:
+                bare += [number] if len(cells) >= width and text.strip(" \n") else []
+                continue
+            if len(cells) < width or filled > width:
+                raise FileError(
+                    f"{self._name}, line {number}: {counted(max(filled, min(len(cells), width)), 'cell')} where the header "
+                    f"on line {self._header_line} has {width}. The file is ragged or truncated. Correct that line, "
+                    "or name the separator with sep= or the header's line with header_line=."
+                )
+            yield from ((line, self.sep.join(['""'] * width) + "\n") for line in bare)
+            kept, bare = (kept + bare if bare else kept), []
+            yield number, text
+        if kept:
+            warn(
+                f"{self._name}: only separators stand on line {listing(kept)}. Each is read as a row with every cell missing."
+            )
+
+    def blocks(self) -> Iterator[pd.DataFrame]:
+        """At least one block, which is empty if the file has only a header."""
+        rows, size = self._rows(), max(16, _BLOCK_CELLS // len(self.columns))
+        block = list(islice(rows, size))
+        yield self._frame(block)
+        while block := list(islice(rows, size)):
+            yield self._frame(block)
+
+    def _frame(self, block: list[tuple[int, str]]) -> pd.DataFrame:
+        index = pd.Index([number for number, _ in block], name="line", dtype=int)
+        if not block:
+            return pd.DataFrame(index=index, columns=self.columns, dtype=object)
+        try:
+            table = pd.read_csv(
+                io.StringIO("".join(text for _, text in block)),
+                sep=self.sep,
+                header=None,
+                usecols=range(len(self.columns)),
+                dtype="category",
+                na_filter=False,
+                skipinitialspace=self.sep != " ",
+                skip_blank_lines=False,
+                low_memory=False,
+            ).set_axis(index)
+        except ValueError as error:
+            raise FileError(
+                f"{self._name}, line {index[-1]}: a quote is not closed, so the file may be truncated. Close it, or copy the file again."
+            ) from error
+        return pd.DataFrame(
+            {name: table[j].map(str.strip, na_action=None) for j, name in enumerate(self.columns)}
+        )
