@@ -31,5 +31,15 @@ def _survey(name, targets, smoothing):
 def run(_):
     cases = [("alarm", None, 0), ("alarm", None, 1e-6), ("hepar2", None, 0)]
     cases += [("hailfinder", ["Scenario"], smoothing) for smoothing in (0, 1e-6)]
-    header = ("Network", "Classes tried", "Structure only, for zeros", "Slowest", "XORs found", "Ruled out", "Undecided")
-    print_table("Analysis", (*header, "Peak memory", "Target"), [in_new_process(_survey, *case) for case in cases])
+    header = (
+        "Network",
+        "Classes tried",
+        "Structure only, for zeros",
+        "Slowest",
+        "XORs found",
+        "Ruled out",
+        "Undecided",
+    )
+    print_table(
+        "Analysis", (*header, "Peak memory", "Target"), [in_new_process(_survey, *case) for case in cases]
+    )

@@ -11,7 +11,16 @@ import networkx as nx
 import numpy as np
 
 import pgm_discrim as pgd
-from benchmarks.common import duration, in_new_process, informative, print_table, require_close, ring, timed, verdict
+from benchmarks.common import (
+    duration,
+    in_new_process,
+    informative,
+    print_table,
+    require_close,
+    ring,
+    timed,
+    verdict,
+)
 
 ROWS = 5000
 fit = partial(pgd.fit_fixed_discrimination, show_progress=False)
@@ -48,7 +57,13 @@ def _against_loglin(n=22):
     for i in range(0, n - 5, 4):
         expected = joint.sum(axis=tuple(set(range(n)) - {i, i + 5}))
         require_close(model.marginal([f"x{i}", f"x{i + 5}", "C"]).values, expected, 2e-5, work)
-    return work, duration(ours), f"loglin: {duration(theirs)}", f"{theirs / ours:,.0f}×", verdict("300×", theirs >= 300 * ours)
+    return (
+        work,
+        duration(ours),
+        f"loglin: {duration(theirs)}",
+        f"{theirs / ours:,.0f}×",
+        verdict("300×", theirs >= 300 * ours),
+    )
 
 
 def _chains():
@@ -58,12 +73,20 @@ def _chains():
         seconds[n], model = timed(partial(fit, f, rows), 5)
     ratio = seconds[2000] / seconds[200]
     met = verdict("converges, at most 20×", model.report.converged and ratio <= 20)
-    return "Chain of 2,000 informative predictors", duration(seconds[2000]), f"200: {duration(seconds[200])}", f"{ratio:.1f}×", met
+    return (
+        "Chain of 2,000 informative predictors",
+        duration(seconds[2000]),
+        f"200: {duration(seconds[200])}",
+        f"{ratio:.1f}×",
+        met,
+    )
 
 
 def _grid(side):
     resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
-    f, rows = informative(side**2, nx.convert_node_labels_to_integers(nx.grid_2d_graph(side, side)).edges, ROWS)
+    f, rows = informative(
+        side**2, nx.convert_node_labels_to_integers(nx.grid_2d_graph(side, side)).edges, ROWS
+    )
 
     def attempt():
         try:
@@ -78,5 +101,13 @@ def run(_):
     lines = [_against_loglin(), _chains()]
     for side, wanted in ((10, "fitted"), (40, "refused")):
         seconds, outcome = in_new_process(_grid, side)
-        lines.append((f"{side}×{side} grid under a 2 GB cap", duration(seconds), outcome, "", verdict(wanted, outcome.startswith(wanted))))
+        lines.append(
+            (
+                f"{side}×{side} grid under a 2 GB cap",
+                duration(seconds),
+                outcome,
+                "",
+                verdict(wanted, outcome.startswith(wanted)),
+            )
+        )
     print_table(f"Fitting {ROWS:,} rows", ("Work", "Ours", "Beside", "Ratio", "Target"), lines)

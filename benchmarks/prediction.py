@@ -75,7 +75,10 @@ def _against_agrum(name, model, peer, rows, gappy, target):
 
 def _first_calls():
     with tempfile.TemporaryDirectory() as cache:
-        for state in ("after installing, which compiles the kernels", "in each later process, which loads them"):
+        for state in (
+            "after installing, which compiles the kernels",
+            "in each later process, which loads them",
+        ):
             command, settings = [sys.executable, "-c", FIRST_CALL], os.environ | {"NUMBA_CACHE_DIR": cache}
             yield f"First prediction {state}", duration(float(subprocess.check_output(command, env=settings)))
 
@@ -89,7 +92,12 @@ def run(data):
         gappy = blanked(rows, 0.3)
         pgd.MarkovClassifier.from_pgmpy(network, target).predict_proba(gappy[:10])
         model = pgd.MarkovClassifier.from_pgmpy(network, target)
-        others.append((f"First row with gaps, which builds the plan: {name}", duration(_per_row(model.predict_proba, gappy[:1])[0])))
+        others.append(
+            (
+                f"First row with gaps, which builds the plan: {name}",
+                duration(_per_row(model.predict_proba, gappy[:1])[0]),
+            )
+        )
         ours, answer = _per_row(model.predict_proba, rows, 7)
         theirs, expected = _per_row(network.predict_probability, rows[:PGMPY_ROWS])
         require_close(answer[:PGMPY_ROWS], expected, 1e-9, name)

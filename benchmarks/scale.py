@@ -8,7 +8,17 @@ from functools import partial
 from pathlib import Path
 
 import pgm_discrim as pgd
-from benchmarks.common import blanked, duration, informative, peak_megabytes, print_table, require_close, ring, timed, verdict
+from benchmarks.common import (
+    blanked,
+    duration,
+    informative,
+    peak_megabytes,
+    print_table,
+    require_close,
+    ring,
+    timed,
+    verdict,
+)
 
 PREDICTORS = 50
 FILES, FILE_ROWS = 40, 250_000
@@ -38,7 +48,14 @@ def _growth():
         small, large = (timed(call, 1 if "EM" in name else 5)[0] for call in calls)
         low, high = map(_working_megabytes, calls)
         met = verdict("at most 12×, memory flat", large <= 12 * small and high <= 1.5 * low)
-        yield name, duration(small), duration(large), f"{large / small:.1f}×", f"{low:.0f} MB, then {high:.0f} MB", met
+        yield (
+            name,
+            duration(small),
+            duration(large),
+            f"{large / small:.1f}×",
+            f"{low:.0f} MB, then {high:.0f} MB",
+            met,
+        )
 
 
 def _cluster():
@@ -48,9 +65,15 @@ def _cluster():
     f, rows = informative(PREDICTORS, ring(PREDICTORS), FILES * FILE_ROWS)
     rows = rows.astype("int8")
     settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "1GB", "silence_logs": logging.ERROR}
-    with tempfile.TemporaryDirectory() as folder, LocalCluster(host="127.0.0.1", dashboard_address=None, **settings) as cluster, Client(cluster) as client:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        LocalCluster(host="127.0.0.1", dashboard_address=None, **settings) as cluster,
+        Client(cluster) as client,
+    ):
         for part in range(FILES):  # As int64 the table is 4 GB, twice the workers' memory.
-            rows[part * FILE_ROWS : (part + 1) * FILE_ROWS].astype("int64").to_parquet(Path(folder, f"{part:02}.parquet"))
+            rows[part * FILE_ROWS : (part + 1) * FILE_ROWS].astype("int64").to_parquet(
+                Path(folder, f"{part:02}.parquet")
+            )
         table = dd.read_parquet(folder, split_row_groups=False)
         fitting, model = timed(lambda: fit(f, table))
         scoring, mean = timed(lambda: model.predict_proba(table).mean().compute())

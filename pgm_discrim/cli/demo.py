@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -27,7 +28,9 @@ def learn_ban(rows: pd.DataFrame) -> Any:
         required_edges=[(_TARGET, vote) for vote in votes],
         forbidden_edges=[(later, earlier) for i, earlier in enumerate(votes) for later in votes[i + 1 :]],
     )
-    search = HillClimbSearch("aic-d", max_indegree=3, expert_knowledge=knowledge, return_type="dag", show_progress=False)
+    search = HillClimbSearch(
+        "aic-d", max_indegree=3, expert_knowledge=knowledge, return_type="dag", show_progress=False
+    )
     network = DiscreteBayesianNetwork()
     network.add_nodes_from(rows.columns)
     network.add_edges_from(sorted(search.fit(rows).causal_graph_.edges))
@@ -40,7 +43,9 @@ def _joined(groups: Iterable[Iterable[Any]], joint: str) -> str:
 
 def run(echo: Callable[[str], None]) -> None:
     """Print each step and its result."""
-    from pgmpy.inference import VariableElimination
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # pgmpy imports its own deprecated modules here.
+        from pgmpy.inference import VariableElimination
     from sklearn.linear_model import LogisticRegression
     from sklearn.metrics import log_loss
     from sklearn.model_selection import train_test_split
@@ -85,7 +90,9 @@ def run(echo: Callable[[str], None]) -> None:
     model = pgd.fit_fixed_discrimination(linear, train, graph, equivalent_sample_size=10, show_progress=False)
     assert model.report is not None
     outcome = "converged" if model.report.converged else "stopped short"
-    say(f"The fit used all {len(train)} rows, with g on the moral graph. EM {outcome} in {model.report.n_iter} rounds.")
+    say(
+        f"The fit used all {len(train)} rows, with g on the moral graph. EM {outcome} in {model.report.n_iter} rounds."
+    )
     moved = np.abs(model.predict_proba(complete).to_numpy() - pipeline.predict_proba(complete[names])).max()
     say(f"On complete rows its probabilities differ from the regression's by at most {moved:.0e}.")
 

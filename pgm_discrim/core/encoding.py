@@ -161,7 +161,7 @@ class Rows:
                     continue
                 translation.take(array.codes[block], out=codes[i], mode="wrap")
             else:
-                codes[i] = self._match(i, array[block])
+                codes[i] = self._match(i, array if codes.shape[1] == len(self) else array[block])
         if self.places and codes.size and codes.min() == UNKNOWN:
             self._settle_unknown(codes, block.start)
         return codes

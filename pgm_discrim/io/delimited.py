@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO
 
+import numpy as np
 import pandas as pd
 
 from pgm_discrim.errors import FileError, InputError, counted, listing, warn
@@ -132,7 +133,7 @@ class TextTable:
                 sep=self.sep,
                 header=None,
                 usecols=range(len(self.columns)),
-                dtype="category",
+                dtype=object,
                 na_filter=False,
                 skipinitialspace=self.sep != " ",
                 skip_blank_lines=False,
@@ -142,6 +143,8 @@ class TextTable:
             raise FileError(
                 f"{self._name}, line {index[-1]}: a quote is not closed, so the file may be truncated. Close it, or copy the file again."
             ) from error
-        return pd.DataFrame(
-            {name: table[j].map(str.strip, na_action=None) for j, name in enumerate(self.columns)}
+        picks, texts = pd.factorize(table.to_numpy().ravel("F"))
+        cells = np.array([text.strip() for text in texts], dtype=object)[picks].reshape(
+            table.shape, order="F"
         )
+        return pd.DataFrame(cells, index=index, columns=self.columns, dtype=object)

@@ -91,7 +91,7 @@ def read_table(
         if _is_parquet(head):
             return next(_parquet_blocks(stream, name_of(path), whole=True))
         table, numerals = form.open(head, stream, name_of(path))
-        text = pd.concat([block.astype(object) for block in table.blocks()])
+        text = pd.concat(table.blocks())
     gaps = list(
         BLANKS
         if missing_values is None
@@ -133,9 +133,7 @@ def table_blocks(path: FilePath, form: TableFormat, numeric: Collection[Hashable
         columns = [table.columns[j] for j in match_columns(list(numeric), table.columns).values()]
         for block in table.blocks():
             for name, numbers in numerals.read(block, columns, partly=True).items():
-                block[name] = (
-                    block[name].astype(object).map(lambda text, known=numbers: known.get(text, text))
-                )
+                block[name] = block[name].map(lambda text, known=numbers: known.get(text, text))
             yield block
 
 
