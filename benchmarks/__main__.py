@@ -15,17 +15,13 @@ PARTS = ("prediction", "fitting", "scale", "accuracy", "analysis")
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
-    parser.add_argument(
-        "--data", type=Path, help=f"a folder with {', '.join(s.file for s in SOURCES.values())}"
-    )
+    parser.add_argument("--data", type=Path, help=f"a folder with {', '.join(s.file for s in SOURCES.values())}")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
     if arguments.data and not arguments.data.is_dir():
         parser.error(f"{arguments.data} is not a folder")
-    versions = ", ".join(
-        f"{name} {version(name)}" for name in ("numpy", "pandas", "numba", "pgmpy", "scikit-learn")
-    )
+    versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "pandas", "numba", "pgmpy", "scikit-learn"))
     print(f"{os.cpu_count()} cores, {platform.machine()}; Python {platform.python_version()}, {versions}")
     print("Other peers: pyAgrum (pip install pyagrum) and R's loglin (apt-get install r-base-core).")
     data = Data(arguments.data)

@@ -42,14 +42,9 @@ def _scorers(X, y):
     networks = {name: add_one_network(table, y.name, tan=name == "TAN") for name in CLASSIC[1:]}
     return {
         "ours": _ours(X, y).predict_proba,
-        "logistic": lambda rows: regression.predict_proba(
-            np.where(np.isnan(hot := _one_hot(rows)), means, hot)
-        ),
+        "logistic": lambda rows: regression.predict_proba(np.where(np.isnan(hot := _one_hot(rows)), means, hot)),
         "boosting": boosting.predict_proba,
-    } | {
-        name: pgd.MarkovClassifier.from_pgmpy(network, y.name).predict_proba
-        for name, network in networks.items()
-    }
+    } | {name: pgd.MarkovClassifier.from_pgmpy(network, y.name).predict_proba for name, network in networks.items()}
 
 
 def _cross_validate(X, y):
@@ -106,9 +101,7 @@ def run(data):
     print_table("Log-loss", (*header, "Accuracy: ours / best of three / boosting"), lines)
     (mean, boosted), worst = np.exp(np.log(ratios).mean(axis=0)), np.max(ratios, axis=0)[0]
     print(f"\nOver the best of three: geometric mean {mean:.3f} ({verdict('at most 0.90', mean <= 0.9)}),")
-    print(
-        f"worst {worst:.3f} ({verdict('at most 1.05', worst <= 1.05)}). Over boosting: geometric mean {boosted:.3f}."
-    )
+    print(f"worst {worst:.3f} ({verdict('at most 1.05', worst <= 1.05)}). Over boosting: geometric mean {boosted:.3f}.")
     if times:
         print_table(
             "Time to fit",
@@ -119,9 +112,7 @@ def run(data):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pgd.PgmDiscrimWarning)
             folds = StratifiedKFold(5, shuffle=True, random_state=0)
-            accuracy = cross_val_score(
-                pgd.FixedDiscriminationClassifier(random_state=0), *titanic, cv=folds
-            ).mean()
+            accuracy = cross_val_score(pgd.FixedDiscriminationClassifier(random_state=0), *titanic, cv=folds).mean()
         print(
             f"\ntitanic.csv as it is: accuracy {accuracy:.3f}, against {titanic[1].value_counts(normalize=True).max():.3f} for the commonest class."
         )

@@ -40,6 +40,4 @@ def run(_):
         "Ruled out",
         "Undecided",
     )
-    print_table(
-        "Analysis", (*header, "Peak memory", "Target"), [in_new_process(_survey, *case) for case in cases]
-    )
+    print_table("Analysis", (*header, "Peak memory", "Target"), [in_new_process(_survey, *case) for case in cases])

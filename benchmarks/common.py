@@ -23,9 +23,7 @@ class Source:
 SOURCES = {
     "votes": Source("votes.csv", "Class", VOTES_CREDIT),
     "car": Source("car.csv", "class", "UCI Car Evaluation, M. Bohanec; as in the R package bnclassify"),
-    "adult": Source(
-        "adult.csv.gz", "Income", "UCI Adult, B. Becker and R. Kohavi; as discretised for pgmpy's tests"
-    ),
+    "adult": Source("adult.csv.gz", "Income", "UCI Adult, B. Becker and R. Kohavi; as discretised for pgmpy's tests"),
     "dna": Source(
         "dna.csv.gz",
         "Class",
@@ -119,9 +117,7 @@ def informative(n, edges, n_rows, seed=0):
     f = pgd.DiscriminationFunction({name: [0, 1] for name in names}, terms, classes=(0, 1))
     labels = rng.integers(2, size=n_rows)
     columns = {name: rng.random(n_rows) < chance[labels, i] for i, name in enumerate(names)} | {"C": labels}
-    return f, pd.DataFrame(
-        {k: pd.Categorical.from_codes(v.astype(np.int8), [0, 1]) for k, v in columns.items()}
-    )
+    return f, pd.DataFrame({k: pd.Categorical.from_codes(v.astype(np.int8), [0, 1]) for k, v in columns.items()})
 
 
 def ring(n):

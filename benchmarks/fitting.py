@@ -84,9 +84,7 @@ def _chains():
 
 def _grid(side):
     resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
-    f, rows = informative(
-        side**2, nx.convert_node_labels_to_integers(nx.grid_2d_graph(side, side)).edges, ROWS
-    )
+    f, rows = informative(side**2, nx.convert_node_labels_to_integers(nx.grid_2d_graph(side, side)).edges, ROWS)
 
     def attempt():
         try:

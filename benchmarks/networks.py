@@ -21,9 +21,7 @@ def _tree(table, names, target):
     graph = nx.Graph()
     for i, a in enumerate(names):
         for b in names[:i]:
-            n = np.bincount((codes[a] * size + codes[b]) * size + codes[target], minlength=size**3).reshape(
-                3 * [size]
-            )
+            n = np.bincount((codes[a] * size + codes[b]) * size + codes[target], minlength=size**3).reshape(3 * [size])
             parts = [(n, 1), (n.sum(0), -1), (n.sum(1), -1), (n.sum((0, 1)), 1)]
             graph.add_edge(a, b, weight=sum(sign * xlogy(part, part).sum() for part, sign in parts))
     return list(nx.bfs_edges(nx.maximum_spanning_tree(graph), names[0]))
@@ -32,17 +30,13 @@ def _tree(table, names, target):
 def add_one_network(table, target, tan):
     """The classifier of a table of categoricals, with one added to every count."""
     names = [name for name in table if name != target]
-    network = DiscreteBayesianNetwork(
-        [(target, name) for name in names] + (_tree(table, names, target) if tan else [])
-    )
+    network = DiscreteBayesianNetwork([(target, name) for name in names] + (_tree(table, names, target) if tan else []))
     for name in table:
         parents = list(network.predecessors(name))
         counts = _counts(table, [name, *parents]) + 1.0
         values = (counts / counts.sum(axis=0)).reshape(len(counts), -1)
         states = {variable: table[variable].cat.categories.tolist() for variable in (name, *parents)}
-        network.add_cpds(
-            TabularCPD(name, len(counts), values, parents or None, counts.shape[1:] or None, states)
-        )
+        network.add_cpds(TabularCPD(name, len(counts), values, parents or None, counts.shape[1:] or None, states))
     return network
 
 
@@ -59,9 +53,7 @@ class Agrum:
             for parent in cpd.variables[1:]:
                 self._network.addArc(parent, cpd.variable)
             table = self._network.cpt(cpd.variable)
-            table.fillWith(
-                cpd.values.transpose([cpd.variables.index(v) for v in table.names[::-1]]).ravel().tolist()
-            )
+            table.fillWith(cpd.values.transpose([cpd.variables.index(v) for v in table.names[::-1]]).ravel().tolist())
         self._target, self._observed = target, None
         self._engine = pyagrum.LazyPropagation(self._network)
         self._engine.addTarget(target)
@@ -69,9 +61,7 @@ class Agrum:
     def predict_proba(self, table):
         names = table.columns.tolist()
         rows = (zip(names, row, strict=True) for row in table.to_numpy(dtype=object).tolist())
-        results = [
-            self.score_ready({name: cell for name, cell in row if isinstance(cell, str)}) for row in rows
-        ]
+        results = [self.score_ready({name: cell for name, cell in row if isinstance(cell, str)}) for row in rows]
         return pd.DataFrame(results, index=table.index)
 
     def score_ready(self, evidence):

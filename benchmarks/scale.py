@@ -21,7 +21,7 @@ from benchmarks.common import (
 )
 
 PREDICTORS = 50
-FILES, FILE_ROWS = 40, 250_000
+FILES, FILE_ROWS = 100, 100_000
 fit = partial(pgd.fit_fixed_discrimination, show_progress=False)
 
 

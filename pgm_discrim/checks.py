@@ -102,14 +102,10 @@ def check_independence(
     first, second = domain.scope(a), domain.scope(b)
     left, right = set(first), set(second)
     if left & right:
-        raise InputError(
-            f"The two sets must be disjoint, but both hold {listing(domain.names(left & right))}."
-        )
+        raise InputError(f"The two sets must be disjoint, but both hold {listing(domain.names(left & right))}.")
     sides = f"{listing(domain.names(first))} independent of {listing(domain.names(second))}"
     question = f"In {{}}, is {sides}, given the other predictors and the class?"
-    return _check(
-        f, question, lambda i, j: (i in left and j in right) or (j in left and i in right), center, tol
-    )
+    return _check(f, question, lambda i, j: (i in left and j in right) or (j in left and i in right), center, tol)
 
 
 def _check(

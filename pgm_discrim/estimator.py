@@ -160,15 +160,11 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
         codes[-1] = picks
         rows = Examples(blank._joint_domain, codes, weights).where(weights > 0)
         choosers = structure_choosers(self.structure, self.k, rows.domain, table.columns.tolist())
-        with threadpool_limits(
-            1, "blas"
-        ):  # The matrices are small: BLAS's threads would only wait on each other.
+        with threadpool_limits(1, "blas"):  # The matrices are small: BLAS's threads would only wait on each other.
             models, selection = fit_models(rows, choosers, recipe)
         reports = [model.report for model in models if model.report is not None]
         warn_unless_converged(max(reports, key=lambda report: report.marginal_error), self.tol)
-        self._adopt(
-            models, classes, table.columns.tolist(), dropped, selection, self._is("structure", "aode")
-        )
+        self._adopt(models, classes, table.columns.tolist(), dropped, selection, self._is("structure", "aode"))
         return self
 
     def _is(self, option: str, *names: str) -> bool:
@@ -186,9 +182,7 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
         if isinstance(learner, str):
             require_choice("estimator", learner, LEARNERS)
         elif not (hasattr(learner, "fit") and hasattr(learner, "get_params")) or isinstance(learner, type):
-            raise InputTypeError(
-                f"estimator must be one of {listing(LEARNERS)} or a classifier; got {learner!r}."
-            )
+            raise InputTypeError(f"estimator must be one of {listing(LEARNERS)} or a classifier; got {learner!r}.")
         elif self._is("structure", "aode"):
             raise InputError(
                 "AODE needs one f per predictor, which a scikit-learn estimator does not give. Name a loss."
@@ -201,10 +195,9 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
         return Recipe(
             learner=learner,
             fixed=fixed_settings(penalty=self.penalty, shrinkage=self.shrinkage, back_off=self.back_off),
-            prior=fixed_settings(equivalent_sample_size=self.equivalent_sample_size).get(
-                "equivalent_sample_size"
-            ),
+            prior=fixed_settings(equivalent_sample_size=self.equivalent_sample_size).get("equivalent_sample_size"),
             widen=learnt if self._is("widen", "auto") else bool(self.widen),
+            binding=not isinstance(self.structure, str),
             time_limit=require_number("time_limit", self.time_limit),
             tol=require_number("tol", self.tol),
             max_iter=require_count("max_iter", self.max_iter, 1),
@@ -222,7 +215,8 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
     ) -> None:
         """Take on a finished fit all at once, so that an interrupted one changes nothing."""
         for optional in ("feature_names_in_", "gap_"):
-            vars(self).pop(optional, None)
+            if hasattr(self, optional):
+                delattr(self, optional)
         self.models_, self.classes_, self.dropped_, self.selection_ = models, classes, dropped, selection
         self._columns, self._averaged = columns, averaged
         self.n_features_in_ = len(columns)
@@ -260,9 +254,7 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)
         table = as_table(X)
-        unnamed = (
-            self._columns == list(range(len(self._columns))) and not table.columns.isin(self._columns).any()
-        )
+        unnamed = self._columns == list(range(len(self._columns))) and not table.columns.isin(self._columns).any()
         if table is not X or unnamed:
             if table.shape[1] != self.n_features_in_:
                 raise InputError(

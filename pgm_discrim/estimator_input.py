@@ -29,14 +29,10 @@ def as_table(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         return X
     if sparse.issparse(X):
-        raise InputTypeError(
-            "Sparse input is not supported. Pass the raw columns, before any one-hot encoding."
-        )
+        raise InputTypeError("Sparse input is not supported. Pass the raw columns, before any one-hot encoding.")
     if hasattr(X, "to_pandas"):
         return pd.DataFrame(X.to_pandas())
-    kind = (
-        object if isinstance(X, list | tuple) else None
-    )  # NumPy would turn a mixed list's numbers into text.
+    kind = object if isinstance(X, list | tuple) else None  # NumPy would turn a mixed list's numbers into text.
     try:
         array = check_array(X, dtype=kind, ensure_all_finite=False, ensure_min_samples=0)
     except ValueError as error:
@@ -50,9 +46,7 @@ def fixed_settings(**given: Any) -> dict[str, float]:
     for name, value in given.items():
         if not (isinstance(value, str) and value == "auto"):
             least = 1e-12 if name in ("penalty", "back_off") else 0.0
-            fixed[name] = (
-                math.inf if (name, value) == ("back_off", math.inf) else require_number(name, value, least)
-            )
+            fixed[name] = math.inf if (name, value) == ("back_off", math.inf) else require_number(name, value, least)
     return fixed
 
 
@@ -93,9 +87,7 @@ def _given_structure(structure: Any, domain: Domain, columns: Collection[Hashabl
         directed and len(strangers) == 1 and _like_class(graph, strangers[0])
     ):
         name = next(node for node in strangers if node != domain.variables[-1])
-        raise InputError(
-            f"The structure has the node {name!r}, which is not a column. {suggestion(name, columns)}"
-        )
+        raise InputError(f"The structure has the node {name!r}, which is not a column. {suggestion(name, columns)}")
     position = {name: i for i, name in enumerate(domain.variables[:-1])}
     if directed and not nx.is_directed_acyclic_graph(graph):
         raise InputError("The structure has a directed cycle. Pass a DAG, or an undirected graph.")
@@ -109,4 +101,4 @@ def _given_structure(structure: Any, domain: Domain, columns: Collection[Hashabl
 
 
 def _like_class(dag: Graph, node: Hashable) -> bool:
-    return bool(2 * dag.degree[node] >= len(dag) - 1)  # type: ignore[index]
+    return bool(2 * dag.degree[node] >= len(dag) - 1)

@@ -75,9 +75,7 @@ class MarkovClassifier:
         model._setup(f, g, centered, report)
         return model
 
-    def _setup(
-        self, f: DiscriminationFunction, g: Iterable[Table], centered: bool, report: FitReport | None
-    ) -> None:
+    def _setup(self, f: DiscriminationFunction, g: Iterable[Table], centered: bool, report: FitReport | None) -> None:
         self._f = f
         self._g = tuple(g)
         self._centered = centered
@@ -101,9 +99,7 @@ class MarkovClassifier:
         """
         from pgm_discrim.adapters.pgmpy_in import read_classifier
 
-        return cls._of(
-            *read_classifier(model, target, positive, negative, predictors, smoothing), centered=False
-        )
+        return cls._of(*read_classifier(model, target, positive, negative, predictors, smoothing), centered=False)
 
     @property
     def discrimination(self) -> DiscriminationFunction:
@@ -152,9 +148,7 @@ class MarkovClassifier:
         for block, scores in self._score_blocks(rows):
             picks[block] = decisions.winners(scores)
         dtype = object if (picks < 0).any() else self._class_index.dtype
-        return pd.Series(
-            decisions.labels(picks, self.classes), index=data.index, name=self.target, dtype=dtype
-        )
+        return pd.Series(decisions.labels(picks, self.classes), index=data.index, name=self.target, dtype=dtype)
 
     def log_probability(self, data: pd.DataFrame, *, on_unknown: OnUnknown = "error") -> pd.Series[float]:
         """ln p(the row's observed cells), the class included where its column has it."""
@@ -179,9 +173,7 @@ class MarkovClassifier:
 
     def sample(self, n: int, seed: Seed = None) -> pd.DataFrame:
         """``n`` independent rows from the joint distribution, as categoricals, with the class last."""
-        return self._f._joint_domain.frame(
-            self._joint.sample(require_count("n", n), np.random.default_rng(seed))
-        )
+        return self._f._joint_domain.frame(self._joint.sample(require_count("n", n), np.random.default_rng(seed)))
 
     def impute(
         self,

@@ -70,7 +70,7 @@ def graph(
             raise InputError(f"{node!r} is not a predictor. {suggestion(node, structure.predictors)}")
     drawing = arrange(structure, chosen)
     if ax is None:
-        ax = _figure(max(5.5, 1.2 * drawing.columns), 0.7 * drawing.rows + 1.2)
+        ax = _figure(max(5.5, 1.3 * drawing.columns), 0.7 * drawing.rows + 1.2)
     inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
     longest = max((len(line) for node in chosen for line in label_lines(node)), default=1)
     size = float(np.clip(150 * inches / drawing.columns / (longest + 2), 4, 9))
@@ -100,9 +100,7 @@ def _structure(subject: Any, target: Hashable | None) -> Structure:
     if isinstance(subject, nx.Graph | list) and not is_network(subject):
         plain = as_graph(subject)
         added = nx.get_edge_attributes(subject, "moral") if isinstance(subject, nx.Graph) else {}
-        edges = tuple(
-            Edge((a, b), bool(added.get((a, b)) or added.get((b, a))), "allowed") for a, b in plain.edges
-        )
+        edges = tuple(Edge((a, b), bool(added.get((a, b)) or added.get((b, a))), "allowed") for a, b in plain.edges)
         return Structure(None, tuple(plain), tuple(plain), edges)
     return structure_of(*read_subject(subject, target))[0]
 
@@ -115,9 +113,7 @@ def _draw_edges(ax: Axes, drawing: Drawing, legend: bool) -> None:
     for edge in sorted(drawing.edges, key=lambda edge: edge.status != "inert"):
         colour, width = STROKES[edge.status]
         path = Path(drawing.curve(edge), [Path.MOVETO, Path.CURVE3, Path.CURVE3])
-        ax.add_patch(
-            PathPatch(path, fill=False, ec=colour, lw=0.8 * width, ls=_DASHED if edge.moral else "-")
-        )
+        ax.add_patch(PathPatch(path, fill=False, ec=colour, lw=0.8 * width, ls=_DASHED if edge.moral else "-"))
         if edge.status == "unused":
             ax.plot(*drawing.middle(edge), marker="x", color=colour, markersize=8, markeredgewidth=2)
     present = {edge.status for edge in drawing.edges if legend}
@@ -173,9 +169,7 @@ def terms(
     if not chosen:
         raise InputError(f"f has no such term to draw. Its terms are over {listing(available) or 'nothing'}.")
     if (cells := max(available[key].size for key in chosen)) > _MOST_CELLS:
-        raise TooLargeError(
-            f"A heat map of {cells:,} cells cannot be read. Choose a smaller term, or factorize f."
-        )
+        raise TooLargeError(f"A heat map of {cells:,} cells cannot be read. Choose a smaller term, or factorize f.")
     if ax is None:
         columns = min(3, len(chosen))
         rows = math.ceil(len(chosen) / columns)
@@ -183,9 +177,7 @@ def terms(
         wide = max(0.6 * available[key].shape[-1] + 0.5 * len(key) for key in chosen)
         ax = _figure(columns * (wide + 1.4), rows * (0.3 * tall + 1.5), rows, columns)
     axes: list[Any] = np.ravel(np.array(ax, dtype=object)).tolist()
-    limit = max(
-        float(np.abs(available[key][np.isfinite(available[key])]).max(initial=1e-12)) for key in chosen
-    )
+    limit = max(float(np.abs(available[key][np.isfinite(available[key])]).max(initial=1e-12)) for key in chosen)
     for each, key in zip(axes, chosen, strict=False):
         _heat_map(each, binary, key, limit)
     for spare in axes[len(chosen) :]:
@@ -201,9 +193,7 @@ def _heat_map(ax: Axes, f: DiscriminationFunction, scope: tuple[Hashable, ...], 
     states = f.state_names
     *leading, last = scope
     values = f.terms[scope].reshape(-1, len(states[last]))
-    ax.imshow(
-        np.clip(values, -limit, limit), cmap="PuOr", vmin=-1.25 * limit, vmax=1.25 * limit, aspect="auto"
-    )
+    ax.imshow(np.clip(values, -limit, limit), cmap="PuOr", vmin=-1.25 * limit, vmax=1.25 * limit, aspect="auto")
     for (row, column), value in np.ndenumerate(values):
         label = "none" if np.isnan(value) else f"{value:+.2f}".replace("inf", "∞").replace("-", "−")
         ax.text(
@@ -238,17 +228,14 @@ def explanation(
     ``row`` is a position in that result. With the ``data`` that was explained, the labels show its states.
     """
     if not isinstance(values, pd.DataFrame | pd.Series):
-        raise InputTypeError(
-            f"Expected the result of explain, or one row of it; got {type(values).__name__}."
-        )
+        raise InputTypeError(f"Expected the result of explain, or one row of it; got {type(values).__name__}.")
     if isinstance(values, pd.DataFrame) and not -len(values) <= row < len(values):
         raise InputError(f"row must be a position among the {len(values):,} rows explained; got {row}.")
     shares = values.iloc[row] if isinstance(values, pd.DataFrame) else values
     ranked = sorted(((name, float(share)) for name, share in shares.items()), key=lambda item: -abs(item[1]))
     shown, rest = ranked[: require_count("top", top, 1)], ranked[top:]
     labels = [
-        f"{name} = {data[name].iloc[row]}" if data is not None and name in data else str(name)
-        for name, _ in shown
+        f"{name} = {data[name].iloc[row]}" if data is not None and name in data else str(name) for name, _ in shown
     ]
     widths = [share for _, share in shown]
     if rest:
@@ -278,9 +265,7 @@ def convergence(model: Any, *, label: str | None = None, ax: Axes | None = None)
     """
     report = model if isinstance(model, FitReport) else getattr(model_of(model), "report", None)
     if not isinstance(report, FitReport):
-        raise InputError(
-            "There is no fit to plot. Pass a model from fit_fixed_discrimination, or its report."
-        )
+        raise InputError("There is no fit to plot. Pass a model from fit_fixed_discrimination, or its report.")
     if ax is None:
         ax = _figure(6, 3.4)
     from matplotlib.ticker import MaxNLocator

@@ -129,9 +129,7 @@ def from_scopes(fn: Scorer, blank: DiscriminationFunction, scopes: Sequence[Scop
     del tables[1]  # The empty slice, whose value has moved to the constant.
     f = blank._of(domain, tables, blank.classes, blank.target, probe.precision)
     rng = np.random.default_rng(0)
-    codes = rng.integers(np.array(domain.sizes, dtype=int)[:, None], size=(len(domain), _TEST_ROWS)).astype(
-        np.int16
-    )
+    codes = rng.integers(np.array(domain.sizes, dtype=int)[:, None], size=(len(domain), _TEST_ROWS)).astype(np.int16)
     expected = probe(codes)
     tol = f._precision * max(1.0, len(scopes) ** 0.5, float(np.abs(expected).max()))
     errors = np.abs(expected - f._scores(codes)).max(axis=0)

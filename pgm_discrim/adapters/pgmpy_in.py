@@ -90,9 +90,7 @@ def read_classifier(
     others = {name: states[name] for name in states if name not in visible and name != target}
     domain = Domain.of(visible | others)
     sources = _without_barren(sources, set(others))
-    tables = sorted(
-        (_table(source, domain, target, share) for source in sources), key=lambda table: table.scope
-    )
+    tables = sorted((_table(source, domain, target, share) for source in sources), key=lambda table: table.scope)
     hidden = {i for table in tables for i in table.scope if i >= len(visible)}
     if not whole:
         tables, hidden = reaching_class(tables, hidden)
@@ -129,9 +127,7 @@ def _table(source: Source, domain: Domain, target: Hashable, smoothing: float) -
         values = (1 - smoothing) * values + smoothing * values.mean(axis=0 if source.is_cpd else None)
     axes = [len(domain) if name == target else domain.position(name) for name in source.variables]
     scope = tuple(sorted(i for i in axes if i < len(domain)))
-    return Table(
-        scope, np.ascontiguousarray(arranged(log(values), axes, (*scope, len(domain)))), source.origin
-    )
+    return Table(scope, np.ascontiguousarray(arranged(log(values), axes, (*scope, len(domain)))), source.origin)
 
 
 def moral_graph(model: Any, target: Hashable, predictors: Iterable[Hashable] | None = None) -> Graph:

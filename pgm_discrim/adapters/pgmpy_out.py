@@ -40,9 +40,7 @@ def to_factors(model: MarkovClassifier) -> list[DiscreteFactor]:
     for table in tables:
         values = table.values - log_z / len(tables)
         if values.max() > _LARGEST_EXPONENT:
-            raise InputError(
-                "The model's potentials are too large for pgmpy's factors. Use to_bayesian_network()."
-            )
+            raise InputError("The model's potentials are too large for pgmpy's factors. Use to_bayesian_network().")
         factors.append(factor(domain, (*table.scope, target), np.exp(values)))
     _warn_of_underflow([table.values - log_z / len(tables) for table in tables])
     return factors
@@ -77,10 +75,7 @@ def _balance(tables: list[Table]) -> None:
     groups = [((i,), [tables[t] for t in sorted(held)]) for i, held in holders.items() if len(held) > 1]
     for shared, group in groups * _BALANCING_SWEEPS + [((), tables)]:
         peaks = np.array(
-            [
-                t.values.max(axis=tuple(axis for axis, i in enumerate(t.scope) if i not in shared))
-                for t in group
-            ]
+            [t.values.max(axis=tuple(axis for axis, i in enumerate(t.scope) if i not in shared)) for t in group]
         )
         peaks[:, np.isinf(peaks).any(axis=0)] = 0.0
         for table, shift in zip(group, peaks.mean(axis=0) - peaks, strict=True):
@@ -116,9 +111,7 @@ def conditionals(model: MarkovClassifier) -> list[tuple[Scope, Floats]]:
     result = []
     for b, (*parents, child) in reversed(list(enumerate(engine.tree.cliques))):
         values = np.exp(np.moveaxis(engine.tree.view(engine.log_conditionals, b), -1, 0))
-        values = np.where(
-            values.any(axis=0), values, 1 / len(values)
-        )  # Any column serves impossible parents.
+        values = np.where(values.any(axis=0), values, 1 / len(values))  # Any column serves impossible parents.
         if not parents and child != target:  # pgmpy's belief propagation needs a connected graph.
             parents, values = [target], np.repeat(values[:, None], domain.sizes[target], axis=1)
         result.append(((child, *parents), values))
@@ -139,9 +132,7 @@ def bayesian_network(domain: Domain, tables: list[tuple[Scope, Floats]]) -> Disc
             network.add_edge(parent, child)
         evidence = (parents, values.shape[1:]) if parents else (None, None)
         columns = values.reshape(len(values), -1)
-        network.add_cpds(
-            TabularCPD(child, len(values), columns, *evidence, state_names=domain.state_names(scope))
-        )
+        network.add_cpds(TabularCPD(child, len(values), columns, *evidence, state_names=domain.state_names(scope)))
     return network
 
 

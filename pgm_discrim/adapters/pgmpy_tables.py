@@ -108,9 +108,7 @@ def read_tables(model: Any) -> tuple[dict[Hashable, tuple[Hashable, ...]], list[
     ]
     for factor, origin in zip(factors, origins, strict=True):
         if not _is(factor, ["DiscreteFactor"]):
-            raise InputTypeError(
-                f"Only discrete tables can be read, but {origin} is a {type(factor).__name__}."
-            )
+            raise InputTypeError(f"Only discrete tables can be read, but {origin} is a {type(factor).__name__}.")
     # A node's own CPD sets its state order; in other models the first factor to hold it does.
     states: dict[Hashable, tuple[Hashable, ...]] = {}
     for factor in factors:
@@ -145,9 +143,7 @@ def _source(factor: Any, origin: str, states: dict[Hashable, tuple[Hashable, ...
     values = raw.astype(np.float64)
     wrong = ~(np.isfinite(values) & (values >= 0))
     if wrong.any():
-        raise InputError(
-            f"Potentials must be finite and not negative, but {origin} holds {values[wrong][0]}."
-        )
+        raise InputError(f"Potentials must be finite and not negative, but {origin} holds {values[wrong][0]}.")
     for axis, name in enumerate(factor.variables):
         own = _states(factor, axis)
         if len(own) != values.shape[axis] or set(own) != set(states[name]):

@@ -68,7 +68,7 @@ def from_sklearn(
     given = Domain.of({} if state_names is None else state_names).state_names()
     names = _input_names(estimator, given)
     found = trace(estimator, len(names))
-    inputs = [j for j in range(len(names)) if j in found.used or names[j] in given]
+    inputs = [j for j in range(len(names)) if j in found.used or j in found.states or names[j] in given]
     if unknown := [names[j] for j in inputs if names[j] not in given and not found.states.get(j)]:
         raise InputError(
             f"No encoder lists the states of {listing(unknown)}. Put a OneHotEncoder, OrdinalEncoder or "
@@ -86,10 +86,7 @@ def from_sklearn(
         return from_scopes(scorer, blank, scopes)
     way_out = "Use a linear model, a polynomial kernel of low degree, or boosting with a small max_depth"
     if space > MAX_TABULATED:
-        reason = (
-            found.obstacle
-            or f"its terms join up to {max(map(len, scopes))} columns, in {amount(cells)} cells"
-        )
+        reason = found.obstacle or f"its terms join up to {max(map(len, scopes))} columns, in {amount(cells)} cells"
         raise TooLargeError(
             f"The estimator cannot be converted: {reason}, and its space of {amount(space)} rows is over the "
             f"{MAX_TABULATED:,} that can be tabulated. {way_out}."
@@ -110,9 +107,7 @@ def _require_classifier(estimator: Any) -> None:
         raise InputTypeError(f"Expected a fitted scikit-learn classifier; got {name}.") from error
     scores = any(hasattr(estimator, method) for method in ("decision_function", "predict_proba"))
     if not scores or not hasattr(estimator, "classes_") or np.ndim(estimator.classes_[0]):
-        raise InputTypeError(
-            f"The {name} is not a classifier of one label with decision_function or predict_proba."
-        )
+        raise InputTypeError(f"The {name} is not a classifier of one label with decision_function or predict_proba.")
 
 
 def _input_names(estimator: Any, given: dict[Hashable, list[Hashable]]) -> list[Hashable]:
@@ -140,9 +135,7 @@ def _input_values(name: Hashable, states: Sequence[Any], j: int, found: Trace) -
     learnt = found.states.get(j, [])
     if j in found.coded and not all(isinstance(state, numbers.Real) for state in states):
         if len(states) != len(learnt):
-            raise InputError(
-                f"The estimator knows {len(learnt)} codes for {name!r}; got {len(states)} states."
-            )
+            raise InputError(f"The estimator knows {len(learnt)} codes for {name!r}; got {len(states)} states.")
         return learnt  # The user's states name the codes 0, 1, ... in order.
     if learnt and Matcher(learnt).binned:
         return [_inside(state) if isinstance(state, pd.Interval) else state for state in states]
@@ -186,6 +179,4 @@ class _Scorer:
                     return self._estimator.predict_log_proba(table)
             return log(self._estimator.predict_proba(table))
         except (ValueError, TypeError, IndexError) as error:
-            raise InputError(
-                f"The estimator cannot score these states: {error}. Check state_names."
-            ) from error
+            raise InputError(f"The estimator cannot score these states: {error}. Check state_names.") from error

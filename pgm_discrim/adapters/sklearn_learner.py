@@ -30,9 +30,7 @@ def learn_with(estimator: Any, seed: int, rows: Examples) -> DiscriminationFunct
     """
     domain, n = rows.domain, rows.n_predictors
     if not n:
-        raise InputError(
-            "Every column was left out, so the estimator has nothing to fit. Pass other columns."
-        )
+        raise InputError("Every column was left out, so the estimator has nothing to fit. Pass other columns.")
     model = clone(estimator)
     options = model.get_params()
     model.set_params(
@@ -42,11 +40,7 @@ def learn_with(estimator: Any, seed: int, rows: Examples) -> DiscriminationFunct
     )
     encodes = any(isinstance(part, _ENCODERS) for part in unwrapped(model).get_params().values())
     values = [_values(domain.states[i]) if encodes else list(range(domain.sizes[i])) for i in range(n)]
-    names = (
-        list(domain.variables[:-1])
-        if all(isinstance(v, str) for v in domain.variables[:-1])
-        else list(range(n))
-    )
+    names = list(domain.variables[:-1]) if all(isinstance(v, str) for v in domain.variables[:-1]) else list(range(n))
     # Repeating rows serves classifiers that take no weights. It is exact for whole weights.
     copies = np.random.default_rng(seed).random(len(rows)) + rows.weights
     require_memory(
@@ -63,9 +57,7 @@ def learn_with(estimator: Any, seed: int, rows: Examples) -> DiscriminationFunct
         model = make_pipeline(OneHotEncoder(categories=values, sparse_output=False), model)
     f = from_sklearn(model.fit(table, codes[-1]), state_names=dict(zip(names, values, strict=True)))
     if len(f.classes) != rows.n_classes or f.variables != tuple(names):
-        raise InputError(
-            "The estimator was fitted on other columns or classes than these. Pass an unfitted one."
-        )
+        raise InputError("The estimator was fitted on other columns or classes than these. Pass an unfitted one.")
     return rows.function(list(f._tables))
 
 

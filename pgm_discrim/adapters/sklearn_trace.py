@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn import compose, ensemble, impute, multiclass, naive_bayes, pipeline, preprocessing, svm
 from sklearn.feature_selection import SelectorMixin
 
@@ -89,7 +91,7 @@ def _transformed(step: Any, features: list[Feature], found: Trace) -> list[Featu
     if isinstance(step, str) or step is None:
         return [] if step == "drop" else features
     step = unwrapped(step)
-    if isinstance(step, preprocessing.FunctionTransformer) and step.func is None:
+    if isinstance(step, preprocessing.FunctionTransformer) and _keeps_values(step, len(features)):
         return features
     if isinstance(step, pipeline.Pipeline):
         for _, inner in step.steps:
@@ -106,13 +108,22 @@ def _transformed(step: Any, features: list[Feature], found: Trace) -> list[Featu
             for out in _transformed(inner, [features[j] for j in chosen], found)
         ]
     # After a step of no known kind the columns cannot be told apart, and one stands for them all.
-    if (
-        len(features) == getattr(step, "n_features_in_", None)
-        and (out := _outputs(step, features, found)) is not None
-    ):
+    if len(features) == getattr(step, "n_features_in_", None) and (out := _outputs(step, features, found)) is not None:
         return out
     found.obstacle = found.obstacle or f"{type(step).__name__} may mix its columns in any way"
     return [Feature(_joined(features, range(len(features))))]
+
+
+def _keeps_values(step: Any, n_columns: int) -> bool:
+    """Whether a FunctionTransformer only converts its input, as from sparse to dense."""
+    if step.func is None:
+        return True
+    trial = np.random.default_rng(0).normal(scale=100, size=(8, n_columns))
+    for given in (trial.copy(), sparse.csr_matrix(trial)):
+        with contextlib.suppress(Exception), np.errstate(all="ignore"):  # It may take only one of the two.
+            result = step.func(given, **(step.kw_args or {}))
+            return bool(np.array_equal(result.toarray() if sparse.issparse(result) else result, trial))
+    return False
 
 
 def _selected(transformer: Any, columns: Any) -> list[int]:
@@ -125,7 +136,7 @@ def _selected(transformer: Any, columns: Any) -> list[int]:
         picked = pd.Series(positions, transformer.feature_names_in_).loc[
             columns if isinstance(columns, slice) else sample
         ]
-        return list(picked.tolist())
+        return list(map(int, picked))
     return list(positions[columns if isinstance(columns, slice) else sample].tolist())
 
 

@@ -73,9 +73,7 @@ def explain(
                 cells, copies = distinct(codes[list(scope)])
                 values[list(scope), block] += _shapley(term, weights, cells)[:, copies]
     result = pd.DataFrame(values.T, index=data.index, columns=name_index(domain.variables), copy=False)
-    result.attrs["base_value"] = float(
-        sum((term * weights).sum() for term, weights in zip(terms, usual, strict=True))
-    )
+    result.attrs["base_value"] = float(sum((term * weights).sum() for term, weights in zip(terms, usual, strict=True)))
     result.attrs["classes"] = binary.classes
     return result
 
@@ -86,9 +84,7 @@ def _shapley(term: Floats, background: Floats, cells: Codes) -> Floats:
     values = np.zeros(cells.shape)
     for inside in product((False, True), repeat=n):
         own, others = (tuple(axis for axis in range(n) if inside[axis] == side) for side in (True, False))
-        worth = np.tensordot(term, background.sum(axis=own), (others, range(len(others))))[
-            tuple(cells[list(own)])
-        ]
+        worth = np.tensordot(term, background.sum(axis=own), (others, range(len(others))))[tuple(cells[list(own)])]
         if own:
             values[list(own)] += worth / (n * math.comb(n - 1, len(own) - 1))
         if others:

@@ -23,9 +23,7 @@ MAX_BOUND_DIGITS = 200_000
 _EXACT_WORK = 10**7  # Terms times digits, up to which the log10 comes from the exact integer.
 
 
-def _read(
-    graph: GraphLike | None, cardinality: Cardinality | None, scopes: Any
-) -> tuple[list[Scope], list[int]]:
+def _read(graph: GraphLike | None, cardinality: Cardinality | None, scopes: Any) -> tuple[list[Scope], list[int]]:
     if isinstance(cardinality, Mapping):
         sizes = [require_count(f"The cardinality of {name!r}", size, 1) for name, size in cardinality.items()]
         return read_space(graph, scopes, list(cardinality))[1], sizes
@@ -127,9 +125,7 @@ def exact_bound(d: int, rows: int) -> int:
 def log10_bound(d: int, rows: int) -> float:
     n, m = rows - 1, d - 1
     if d > 10**300:
-        raise TooLargeError(
-            f"With dimension {amount(d)}, even the bound's logarithm is too large for a float."
-        )
+        raise TooLargeError(f"With dimension {amount(d)}, even the bound's logarithm is too large for a float.")
     if d >= rows:
         return rows * math.log10(2)
     if d < 1000 or (d < _EXACT_WORK and d * d * math.log10(rows) < _EXACT_WORK):
@@ -144,9 +140,7 @@ def log10_bound(d: int, rows: int) -> float:
     last = m * (math.log(n) - math.log(m) + rest) - math.log(2 * math.pi * m * (1 - p)) / 2
     last += (1 / n - 1 / m - 1 / (n - m)) / 12
     steps = np.arange(min(m, 10**6)) * (1 / n)
-    return (
-        math.log(2) + last + math.log1p(np.cumprod((p - steps) / (1 - p + 1 / n + steps)).sum())
-    ) / math.log(10)
+    return (math.log(2) + last + math.log1p(np.cumprod((p - steps) / (1 - p + 1 / n + steps)).sum())) / math.log(10)
 
 
 def count_decisions(
@@ -179,13 +173,10 @@ def count_decisions(
             f"count with max_bound={max_bound:,}. Use decision_bound, or raise max_bound."
         )
     space = list(product(*map(range, sizes)))
-    basis = [
-        cell for cell in space if any(all(not x or i in s for i, x in enumerate(cell)) for s in [(), *found])
-    ]
+    basis = [cell for cell in space if any(all(not x or i in s for i, x in enumerate(cell)) for s in [(), *found])]
     return _regions(
         frozenset(
-            tuple(int(all(b in (0, x) for b, x in zip(cell, row, strict=True))) for cell in basis)
-            for row in space
+            tuple(int(all(b in (0, x) for b, x in zip(cell, row, strict=True))) for cell in basis) for row in space
         ),
         {},
     )

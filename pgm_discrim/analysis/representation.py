@@ -85,15 +85,11 @@ def represent(
     codes[[i for i in range(len(blank.variables)) if i not in layout.variables]] = 0
     if not layout.complete(codes).all() or codes[-1].min() < 0:
         gaps = blank._joint_domain.names(np.flatnonzero(codes.min(axis=1) < 0).tolist())
-        raise InputError(
-            f"represent needs complete rows and labels, but {listing(gaps)} has gaps. Drop those rows."
-        )
+        raise InputError(f"represent needs complete rows and labels, but {listing(gaps)} has gaps. Drop those rows.")
     rows, copies = distinct(codes)
     conflict = _twins(rows)
     if conflict is None:
-        matrix = margin_matrix(layout.design(rows), rows[-1].astype(np.intp), len(blank.classes))[
-            :, layout.size :
-        ]
+        matrix = margin_matrix(layout.design(rows), rows[-1].astype(np.intp), len(blank.classes))[:, layout.size :]
         f = _separate(matrix, layout, blank, seconds)
         if f is not None:
             return Representation(f, None)
@@ -116,17 +112,13 @@ def _read(
             f"Expected one or more rows and a label for each; got {counted(len(data), 'row')} and {len(given):,}."
         )
     if state_names is None:
-        state_names = {
-            name: sorted(column.dropna().unique(), key=sort_key) or [0] for name, column in data.items()
-        }
+        state_names = {name: sorted(column.dropna().unique(), key=sort_key) or [0] for name, column in data.items()}
     if classes is None:
         seen = sorted(given.dropna().unique(), key=sort_key)
         classes = seen if len(seen) != 1 else _with_opposite(seen[0])
     blank = DiscriminationFunction(state_names, {}, classes=classes, target=target)
     codes = blank._encoder.rows(data).codes()
-    codes[-1] = [
-        -1 if pd.isna(label) is True else blank._joint_domain.code(len(codes) - 1, label) for label in given
-    ]
+    codes[-1] = [-1 if pd.isna(label) is True else blank._joint_domain.code(len(codes) - 1, label) for label in given]
     return blank, codes
 
 
@@ -167,10 +159,11 @@ def _certificate(matrix: Any, seconds: float) -> Ints:
     from scipy.optimize import linprog
 
     n_leads, n_weights = matrix.shape
-    system, goal = sparse.vstack([matrix.T, np.ones((1, n_leads))]), np.append(np.zeros(n_weights), 1.0)
-    result = linprog(
-        np.zeros(n_leads), A_eq=system, b_eq=goal, method="highs-ds", options={"time_limit": seconds}
+    system, goal = (
+        sparse.vstack([matrix.T, sparse.csr_array(np.ones((1, n_leads)))]),
+        np.append(np.zeros(n_weights), 1.0),
     )
+    result = linprog(np.zeros(n_leads), A_eq=system, b_eq=goal, method="highs-ds", options={"time_limit": seconds})
     if result.x is not None and not result.status:
         weights = np.where(result.x > 1e-11, result.x, 0.0)
         if np.abs(system @ weights - goal).max() < 1e-9:

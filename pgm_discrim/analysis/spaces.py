@@ -23,9 +23,7 @@ def read_space(
         groups = list(scopes or ())
         for group in groups:
             if isinstance(group, str) or not isinstance(group, Iterable):
-                raise InputTypeError(
-                    f"A scope is a tuple of variables; got {group!r}. For one, write ({group!r},)."
-                )
+                raise InputTypeError(f"A scope is a tuple of variables; got {group!r}. For one, write ({group!r},).")
     mentioned = list(dict.fromkeys(name for group in groups for name in group))
     position = {name: i for i, name in enumerate(mentioned if variables is None else variables)}
     for name in mentioned:

@@ -58,9 +58,7 @@ class BoxProblem:
         even = (1 - sides).sum(axis=1) % 2 == 0
         corners = [{i: pair[s] for i, pair, s in zip(scope, box, side, strict=True)} for side in sides]
         self._terms = merged(
-            table.at(corners[0]).holding(
-                np.concatenate([table.at(c).values for c in corners], -1) * (2.0 * even - 1)
-            )
+            table.at(corners[0]).holding(np.concatenate([table.at(c).values for c in corners], -1) * (2.0 * even - 1))
             for table in tables
         )
         self._needed = least_lead * even - slack
@@ -134,16 +132,12 @@ class BoxProblem:
         while True:
             check_deadline(deadline)
             left = max(deadline - time.monotonic(), 1e-3)
-            result = solve_milp(
-                np.zeros(layout.size), constraints, integral=binary, bounds=(0, 1), time_limit=left
-            )
+            result = solve_milp(np.zeros(layout.size), constraints, integral=binary, bounds=(0, 1), time_limit=left)
             if result.status == _INFEASIBLE:
                 return
             if result.x is None:
                 raise TimeoutError
-            states = np.array(
-                [result.x[place].argmax() for place in layout.slices()[: len(singles)]], dtype=int
-            )
+            states = np.array([result.x[place].argmax() for place in layout.slices()[: len(singles)]], dtype=int)
             yield self._row(states)
             cut = np.zeros((1, layout.size))
             cut[0, layout.offsets[: len(singles)] + states] = 1

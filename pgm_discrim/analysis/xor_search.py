@@ -16,7 +16,7 @@ from typing import TypeAlias
 import numpy as np
 
 from pgm_discrim.analysis.xor_box import BoxProblem, GaveUp, check_deadline
-from pgm_discrim.core.arrays import Codes, Floats, Scope
+from pgm_discrim.core.arrays import Codes, Floats, Ints, Mask, Scope
 from pgm_discrim.core.factorization import essential
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.core.lookup import grid
@@ -48,9 +48,7 @@ class XorSearch:
     def __init__(self, f: DiscriminationFunction) -> None:
         f._require_positive("The search for XORs")
         self.f, self._domain = f, f._domain
-        self._tables = [
-            table.holding(table.values[..., 1:] - table.values[..., :1]) for table in essential(f)._tables
-        ]
+        self._tables = [table.holding(table.values[..., 1:] - table.values[..., :1]) for table in essential(f)._tables]
         self.supports = [table.scope for table in self._tables if table.scope]
         self._active = sorted({i for scope in self.supports for i in scope})
         largest = sum(float(np.abs(table.values).max()) for table in self._tables)
@@ -69,9 +67,7 @@ class XorSearch:
             return Answer(None, (), "graph")
         deadline = time.monotonic() + seconds
         try:
-            if method == "enumerate" or (
-                method == "auto" and self._domain.cells(self._active) <= MAX_ENUMERATED
-            ):
+            if method == "enumerate" or (method == "auto" and self._domain.cells(self._active) <= MAX_ENUMERATED):
                 return self._enumerate(scope, deadline)
             tried = self._try_contexts(scope, deadline) if method == "auto" else None
             return tried or self._box_by_box(scope, method == "auto", deadline)
@@ -122,9 +118,7 @@ class XorSearch:
         """Each box in turn: with ``shortcuts`` by branch and bound first, and what that leaves by MILP."""
 
         def problem(box: Box) -> BoxProblem:
-            return BoxProblem(
-                self._tables, self._domain.sizes, scope, box, 2**-10 * self._on_lattice, self._slack
-            )
+            return BoxProblem(self._tables, self._domain.sizes, scope, box, 2**-10 * self._on_lattice, self._slack)
 
         def first(box: Box, rows: Iterator[Codes], route: str) -> Answer | None:
             return next(filter(None, (self._verified(scope, box, row, route) for row in rows)), None)
@@ -170,10 +164,10 @@ def _boxes(values: Floats, low: float, high: float, deadline: float) -> Iterator
     Variables are paired off one at a time. A part of an XOR is one too, so failing contexts drop out early.
     """
 
-    def possible(least: Floats, most: Floats) -> Floats:
+    def possible(least: Floats, most: Floats) -> Mask:
         return np.asarray((least > most) & (least + high > 0) & (most + low <= 0))
 
-    def pair_off(bounds: Sequence[Floats], contexts: np.ndarray, box: Box) -> Iterator[tuple[Box, list[int]]]:
+    def pair_off(bounds: Sequence[Floats], contexts: Ints, box: Box) -> Iterator[tuple[Box, list[int]]]:
         least_even, most_even, least_odd, most_odd = bounds
         for flip, keep in combinations(range(len(least_even)), 2):
             check_deadline(deadline)
@@ -192,6 +186,4 @@ def _boxes(values: Floats, low: float, high: float, deadline: float) -> Iterator
                 yield from pair_off([part[..., alive] for part in new], contexts[alive], (*box, (flip, keep)))
 
     nothing = np.broadcast_to(np.inf, values.shape)
-    return pair_off(
-        (values, values, nothing, np.broadcast_to(-np.inf, values.shape)), np.arange(values.shape[-1]), ()
-    )
+    return pair_off((values, values, nothing, np.broadcast_to(-np.inf, values.shape)), np.arange(values.shape[-1]), ())

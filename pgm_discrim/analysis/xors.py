@@ -97,10 +97,7 @@ def xor_order(
     most = max(map(len, search.supports), default=0)
     for order in range(1, most + 1):
         try:
-            left = (
-                search.decide(s, method, max(0.0, deadline - time.monotonic()))
-                for s in subsets(search, order)
-            )
+            left = (search.decide(s, method, max(0.0, deadline - time.monotonic())) for s in subsets(search, order))
             if all(answer.box is None for answer in left):
                 return order - 1
         except UndecidedError:

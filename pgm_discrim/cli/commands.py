@@ -106,9 +106,7 @@ def _read_model(path: str, target: str | None, smoothing: float) -> tuple[Any, H
     if not decoded(data, name).lstrip().startswith(("{", "[")):
         network = parse_network(data, name)
         if target is None:
-            raise click.UsageError(
-                f"{name} is a network, so name its class with --target. {suggestion('', network)}"
-            )
+            raise click.UsageError(f"{name} is a network, so name its class with --target. {suggestion('', network)}")
         return network, _named(target, list(network), "a variable of the network")
     saved = parse_saved(data, name)
     if smoothing:
@@ -141,9 +139,7 @@ def demo() -> None:
     show_default=True,
     help="Seconds to search for XORs.",
 )
-def analyze(
-    model: str, target: str | None, as_json: bool, html: str | None, smoothing: float, **options: Any
-) -> None:
+def analyze(model: str, target: str | None, as_json: bool, html: str | None, smoothing: float, **options: Any) -> None:
     """Report what a classifier can decide, and what its parameters use.
 
     \b
@@ -191,12 +187,8 @@ def analyze(
     type=click.FloatRange(0),
     help="Imaginary rows that smooth g. [default: by validation]",
 )
-@click.option(
-    "--widen/--no-widen", default=None, help="Give g more edges than f. [default: with tan and kdb]"
-)
-@click.option(
-    "--bins", "n_bins", type=click.IntRange(2), help="Bins for a numeric column. [default: 3 to 10]"
-)
+@click.option("--widen/--no-widen", default=None, help="Give g more edges than f. [default: with tan and kdb]")
+@click.option("--bins", "n_bins", type=click.IntRange(2), help="Bins for a numeric column. [default: 3 to 10]")
 @click.option(
     "--missing-values",
     metavar="TEXT",

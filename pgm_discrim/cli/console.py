@@ -57,9 +57,7 @@ def reporting() -> Iterator[None]:
                 "The machine ran out of memory. Lower --memory-limit, or use fewer rows."
             ) from error
         except OSError as error:
-            os.dup2(
-                os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-            )  # Python flushes once more on exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more on exit.
             if not isinstance(error, BrokenPipeError):
                 raise click.ClickException(f"The output cannot be written: {error.strerror}.") from error
 

@@ -53,9 +53,7 @@ def run(echo: Callable[[str], None]) -> None:
     from sklearn.preprocessing import OneHotEncoder
 
     def say(text: str) -> None:
-        echo(
-            textwrap.fill(text, 100, initial_indent="   ", subsequent_indent="     ", break_on_hyphens=False)
-        )
+        echo(textwrap.fill(text, 100, initial_indent="   ", subsequent_indent="     ", break_on_hyphens=False))
 
     votes = pgd.load_votes()
     train, test = train_test_split(votes, test_size=0.4, random_state=0, stratify=votes[_TARGET])
@@ -69,16 +67,11 @@ def run(echo: Callable[[str], None]) -> None:
     ban = learn_ban(complete)
     graph, f = pgd.moral_graph(ban, _TARGET), pgd.from_pgmpy(ban, _TARGET)
     say(f"Moral graph: {_joined(graph.edges, '-')}")
-    say(
-        f"Added by moralising: {_joined(((a, b) for a, b, moral in graph.edges(data='moral') if moral), '-')}"
-    )
+    added = [edge for edge in graph.edges if graph.edges[edge]["moral"]]
+    say(f"Added by moralising: {_joined(added, '-')}")
     say(f"Markov check against the moral graph. {pgd.check_markov(f, graph)}")
     naive = pgd.check_markov(f, [])
-    say(
-        f"Against naive Bayes: no. For one, {naive.violations[0]}."
-        if not naive
-        else "It fits naive Bayes too."
-    )
+    say(f"Against naive Bayes: no. For one, {naive.violations[0]}." if not naive else "It fits naive Bayes too.")
     say("Clique terms of the log-odds, with the range of each:")
     for scope, term in pgd.factorize(f, graph).terms.items():
         say(f"  {_joined([scope], ' '):<14}{np.ptp(term):5.2f}")
@@ -90,9 +83,7 @@ def run(echo: Callable[[str], None]) -> None:
     model = pgd.fit_fixed_discrimination(linear, train, graph, equivalent_sample_size=10, show_progress=False)
     assert model.report is not None
     outcome = "converged" if model.report.converged else "stopped short"
-    say(
-        f"The fit used all {len(train)} rows, with g on the moral graph. EM {outcome} in {model.report.n_iter} rounds."
-    )
+    say(f"The fit used all {len(train)} rows, with g on the moral graph. EM {outcome} in {model.report.n_iter} rounds.")
     moved = np.abs(model.predict_proba(complete).to_numpy() - pipeline.predict_proba(complete[names])).max()
     say(f"On complete rows its probabilities differ from the regression's by at most {moved:.0e}.")
 

@@ -33,7 +33,7 @@ def as_text(label: Hashable) -> str:
 def function_of_any(subject: Any) -> DiscriminationFunction:
     """The function that gives a saved object's variables and classes. AODE's members all give the same."""
     model = subject.models_[0] if hasattr(subject, "models_") else subject
-    return model.discrimination if isinstance(model, MarkovClassifier) else model  # type: ignore[no-any-return]
+    return model.discrimination if isinstance(model, MarkovClassifier) else model
 
 
 def _scores(subject: Any, rows: pd.DataFrame, on_unknown: OnUnknown) -> Iterator[Floats]:
@@ -46,18 +46,14 @@ def _scores(subject: Any, rows: pd.DataFrame, on_unknown: OnUnknown) -> Iterator
         yield subject._scores(rows)
 
 
-def write_predictions(
-    subject: Any, path: str, form: TableFormat, on_unknown: OnUnknown, stream: IO[str]
-) -> None:
+def write_predictions(subject: Any, path: str, form: TableFormat, on_unknown: OnUnknown, stream: IO[str]) -> None:
     """A header, then for each row its prediction and the probability of each class."""
     from tqdm import tqdm
 
     f = function_of_any(subject)
     labels = np.array([*map(as_text, f.classes), ""], dtype=object)
     numeric = [
-        name
-        for name, states in f.state_names.items()
-        if all(isinstance(s, numbers.Real | pd.Interval) for s in states)
+        name for name, states in f.state_names.items() if all(isinstance(s, numbers.Real | pd.Interval) for s in states)
     ]
     writer = csv.writer(stream, lineterminator="\n")
     impossible = 0

@@ -24,7 +24,7 @@ Seed: TypeAlias = int | np.random.Generator | None
 def as_floats(values: object, name: str) -> Floats:
     """A float64 copy of ``values``, or an error that calls them ``name``."""
     try:
-        if np.iscomplexobj(values):  # type: ignore[arg-type]
+        if np.asarray(values).dtype.kind == "c":
             raise TypeError("they are complex")
         return np.array(values, dtype=np.float64)
     except (TypeError, ValueError, OverflowError) as error:

@@ -31,7 +31,7 @@ def winners(scores: Floats) -> Ints:
 def labels(picks: Ints, classes: Sequence[Hashable]) -> NDArray[Any]:
     """The labels of ``winners``, with None for -1."""
     names = name_index(classes).to_numpy()
-    return np.append(names.astype(object), [None])[picks] if (picks < 0).any() else names[picks]  # type: ignore[arg-type]
+    return np.append(names.astype(object), [None])[picks] if (picks < 0).any() else names[picks]
 
 
 def watched(blocks: Iterable[tuple[slice, Floats]]) -> Iterator[tuple[slice, Floats]]:

@@ -62,9 +62,7 @@ class Domain:
     def of(cls, state_names: StateNames) -> Domain:
         """The domain of a user's ``{variable: [states]}``."""
         if not isinstance(state_names, Mapping):
-            raise InputTypeError(
-                f"state_names must be {{variable: [states]}}; got {type(state_names).__name__}."
-            )
+            raise InputTypeError(f"state_names must be {{variable: [states]}}; got {type(state_names).__name__}.")
         states = tuple(checked_states(variable, states) for variable, states in state_names.items())
         return cls(tuple(map(plain, state_names)), states)
 
@@ -84,9 +82,7 @@ class Domain:
         return tuple(map(Matcher, self.states))
 
     def state_names(self, scope: Iterable[int] | None = None) -> dict[Hashable, list[Hashable]]:
-        return {
-            self.variables[i]: list(self.states[i]) for i in (range(len(self)) if scope is None else scope)
-        }
+        return {self.variables[i]: list(self.states[i]) for i in (range(len(self)) if scope is None else scope)}
 
     def names(self, scope: Iterable[int]) -> tuple[Hashable, ...]:
         return tuple(self.variables[i] for i in scope)
@@ -126,9 +122,7 @@ class Domain:
             raise InputError(f"A variable is named twice in {listing(self.names(scope))}. Name each once.")
         return tuple(sorted(scope)) if isinstance(variables, Set) else scope
 
-    def unknown_state(
-        self, position: int, value: object, place: str = "", way_out: str = ""
-    ) -> UnknownStateError:
+    def unknown_state(self, position: int, value: object, place: str = "", way_out: str = "") -> UnknownStateError:
         return UnknownStateError(
             f"{self.variables[position]!r} has the value {plain(value)!r}{place}, which does not match exactly one "
             f"of its states: {listing(self.states[position], 12)}. Correct the value{way_out}."
@@ -153,9 +147,7 @@ class Domain:
         return [given.get(i, 0) for i in range(len(self))]
 
     def row(self, codes: Iterable[int]) -> dict[Hashable, Hashable]:
-        return {
-            name: states[code] for name, states, code in zip(self.variables, self.states, codes, strict=True)
-        }
+        return {name: states[code] for name, states, code in zip(self.variables, self.states, codes, strict=True)}
 
     def column(self, position: int, codes: Any) -> pd.Categorical:
         return pd.Categorical.from_codes(codes, name_index(self.states[position]))

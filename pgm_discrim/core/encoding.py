@@ -37,9 +37,7 @@ def match_columns(wanted: Sequence[Hashable], columns: Sequence[Hashable]) -> di
     if len(where) < len(columns):
         repeated = [name for name, j in found.items() if columns.index(name) != j]
         if repeated:
-            raise InputError(
-                f"The data has more than one column named {listing(repeated)}. Keep one of each."
-            )
+            raise InputError(f"The data has more than one column named {listing(repeated)}. Keep one of each.")
     if len(found) in (len(wanted), len(columns)):
         return found
     absent: dict[Hashable, list[Hashable]] = {}
@@ -113,7 +111,7 @@ class Encoder:
 
 
 def _warn_of_names(
-    respelled: list[tuple[Hashable, Hashable]], absent: list[Hashable], unused: list[Hashable]
+    respelled: Sequence[tuple[Hashable, Hashable]], absent: list[Hashable], unused: list[Hashable]
 ) -> None:
     if respelled:
         columns, variables = zip(*respelled, strict=True)
@@ -185,8 +183,6 @@ class Rows:
             value = self._arrays[self.places[i]][row]
             if self._strict:
                 place = f" at {self._index.name or 'row'} {plain(self._index[row])!r}"
-                raise self._encoder.domain.unknown_state(
-                    i, value, place, ', or sum it out with on_unknown="missing"'
-                )
+                raise self._encoder.domain.unknown_state(i, value, place, ', or sum it out with on_unknown="missing"')
             self.unknown.setdefault(i, value)
         np.maximum(codes, MISSING, out=codes)

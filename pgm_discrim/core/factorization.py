@@ -13,7 +13,7 @@ from pgm_discrim.core.arrays import Floats, Scope
 from pgm_discrim.core.decisions import log_odds
 from pgm_discrim.core.domain import Domain
 from pgm_discrim.core.function import DiscriminationFunction, require_function
-from pgm_discrim.core.graphs import Graph, GraphLike, cliques, graph_of, read_graph
+from pgm_discrim.core.graphs import Graph, GraphLike, cliques, graph_of, is_complete, read_graph
 from pgm_discrim.core.table import Table, total
 from pgm_discrim.errors import NotMarkovError, counted
 
@@ -47,12 +47,8 @@ class Violation:
 
     def __str__(self) -> str:
         i, j = self.variables
-        moved = ", ".join(
-            f"{name}={state!r}" for name, state in self.at.items() if state != self.center[name]
-        )
-        return (
-            f"Δ_{i} Δ_{j} = {self.value:.6g} at {moved} (class {self.label!r}; other variables at the centre)"
-        )
+        moved = ", ".join(f"{name}={state!r}" for name, state in self.at.items() if state != self.center[name])
+        return f"Δ_{i} Δ_{j} = {self.value:.6g} at {moved} (class {self.label!r}; other variables at the centre)"
 
 
 def violations(
@@ -78,9 +74,7 @@ def violations(
     return tuple(sorted(found, key=lambda violation: -abs(violation.value)))
 
 
-def _largest(
-    tables: list[Table], domain: Domain, depth: int, center: list[int]
-) -> tuple[float, dict[int, int], int]:
+def _largest(tables: list[Table], domain: Domain, depth: int, center: list[int]) -> tuple[float, dict[int, int], int]:
     """The sum's largest value: over all its rows if they are few, else over one table's at a time."""
     union = tuple(sorted({i for table in tables for i in table.scope}))
     best: tuple[float, dict[int, int], int] = (0.0, {}, 0)
@@ -119,9 +113,7 @@ def mobius_terms(
     {(): array(1.), ('b',): array([0., 2.])}
     """
     codes = require_function(f)._domain.center(center)
-    constant, *tables = mobius.coefficients(
-        [Table((), np.zeros(len(f.classes))), *f._odds("The Möbius split")], codes
-    )
+    constant, *tables = mobius.coefficients([Table((), np.zeros(len(f.classes))), *f._odds("The Möbius split")], codes)
     pieces = sorted(mobius.pieces(tables, codes, f._tolerance(tol)), key=lambda t: (len(t.scope), t.scope))
     return {f._domain.names(piece.scope): log_odds(piece.values) for piece in (constant, *pieces)}
 
@@ -149,11 +141,17 @@ def factorize(
     return on_scopes(f, cliques(edges))
 
 
+def within(f: DiscriminationFunction, graph: Graph) -> DiscriminationFunction:
+    """f itself if its terms lie in the graph's cliques, and otherwise an equal function whose terms do."""
+    if all(is_complete(graph, table.scope) for table in f._tables):
+        return f
+    require_markov(f, graph)
+    return on_scopes(f, cliques(graph))
+
+
 def essential(f: DiscriminationFunction) -> DiscriminationFunction:
     """f on the smallest terms that can hold it: what cancels or does not interact is gone."""
-    return on_scopes(
-        f, mobius.largest_supports(f._odds("The analysis"), len(f.variables), f._tolerance(None))
-    )
+    return on_scopes(f, mobius.largest_supports(f._odds("The analysis"), len(f.variables), f._tolerance(None)))
 
 
 def on_scopes(f: DiscriminationFunction, scopes: Sequence[Scope]) -> DiscriminationFunction:

@@ -32,9 +32,7 @@ def fill_gaps(data: pd.DataFrame, rows: Rows, domain: Domain, fill: Callable[[Co
     return pd.DataFrame(dict(enumerate(columns))).set_axis(data.index).set_axis(names, axis=1)
 
 
-def _written(
-    column: pd.Series[Any], gaps: Mask, codes: Codes, domain: Domain, position: int
-) -> pd.Series[Any]:
+def _written(column: pd.Series[Any], gaps: Mask, codes: Codes, domain: Domain, position: int) -> pd.Series[Any]:
     """The column with states in its gaps, each spelled as the column spells it where it does."""
     matcher = domain.matchers[position]
     states = name_index(domain.states[position]).to_numpy(dtype=object, copy=True)

@@ -73,9 +73,7 @@ class DiscriminationFunction:
         tail = (len(labels),) if len(labels) > 2 else ()
         if tail and isinstance(intercept, numbers.Real):
             intercept = [0.0] + [intercept] * (len(labels) - 1)
-        given = read_terms({(): intercept}, domain, "intercept", tail) + read_terms(
-            terms, domain, "terms", tail
-        )
+        given = read_terms({(): intercept}, domain, "intercept", tail) + read_terms(terms, domain, "terms", tail)
         tables = [Table(scope, as_potentials(values, bool(tail))) for scope, values in given]
         self._setup(domain, tables, labels, target, DOUBLE_TOLERANCE)
 
@@ -176,9 +174,7 @@ class DiscriminationFunction:
     def to_array(self) -> Floats:
         """The log-odds of every row of the space, with axes in the order of ``variables``."""
         scope = tuple(range(len(self._domain)))
-        return decisions.log_odds(
-            total(self._tables, scope, self._domain, len(self.classes), "Work with f.terms")
-        )
+        return decisions.log_odds(total(self._tables, scope, self._domain, len(self.classes), "Work with f.terms"))
 
     def difference(self, variables: Any, center: Mapping[Any, Any] | None = None) -> DiscriminationFunction:
         """Δ_A f(x) = f(x) − f(center_A, x_−A), for one variable or a set A of them (Definition 3).
@@ -187,9 +183,7 @@ class DiscriminationFunction:
         """
         self._require_positive("A difference")
         codes = self._domain.center(center)
-        return self._with(
-            mobius.differenced(self._tables, {i: codes[i] for i in self._domain.scope(variables)})
-        )
+        return self._with(mobius.differenced(self._tables, {i: codes[i] for i in self._domain.scope(variables)}))
 
     def interaction_graph(self, tol: float | None = None) -> Graph:
         """The smallest graph G with f in F_G: i and j are joined where Δ_iΔ_j f is not zero.
@@ -273,7 +267,7 @@ class DiscriminationFunction:
                 raise InputError(
                     f"f needs complete rows, but the data has missing cells or no column for {listing(gaps)}. "
                     "A MarkovClassifier sums them out: use MarkovClassifier.from_pgmpy or "
-                    "fit_fixed_discrimination, then predict_proba."
+                    "fit_fixed_discrimination, then its predict_proba, or fill them with its impute."
                 )
             yield block, codes
 
@@ -291,9 +285,7 @@ class DiscriminationFunction:
     def _centered(self, task: str) -> list[Table]:
         """The tables as f_c − mean_k f_k, which is c · f / 2 for two classes."""
         self._require_positive(task)
-        return [
-            table.holding(table.values - table.values.mean(axis=-1, keepdims=True)) for table in self._tables
-        ]
+        return [table.holding(table.values - table.values.mean(axis=-1, keepdims=True)) for table in self._tables]
 
     def _tolerance(self, tol: float | None) -> float:
         if tol is not None:
@@ -301,9 +293,7 @@ class DiscriminationFunction:
         return max(self._precision, 1e-13 * float(np.abs(self._flat).max(initial=0.0)))
 
     def _pairs(self, tol: float | None = None) -> list[Scope]:
-        return mobius.interacting_pairs(
-            self._odds("The interaction graph"), len(self._domain), self._tolerance(tol)
-        )
+        return mobius.interacting_pairs(self._odds("The interaction graph"), len(self._domain), self._tolerance(tol))
 
 
 def require_function(f: object) -> DiscriminationFunction:
@@ -328,9 +318,7 @@ def choose_contrast(
                 f"{f.target!r} has the classes {listing(f.classes)}: name both positive= and negative=. "
                 "One class against the rest is not a sum of small terms."
             )
-        other = f.classes[
-            1 - f._joint_domain.code(len(f._domain), negative if positive is None else positive)
-        ]
+        other = f.classes[1 - f._joint_domain.code(len(f._domain), negative if positive is None else positive)]
         positive, negative = (other, negative) if positive is None else (positive, other)
     return f.contrast(positive, negative)
 
@@ -352,9 +340,7 @@ def as_potentials(log_odds: Floats, per_class: bool) -> Floats:
     """One log-potential per class along a last axis, none of them +inf."""
     if per_class:
         if log_odds.max() == np.inf:
-            raise InputError(
-                "With more than two classes a term cannot hold +inf. Give the other classes -inf."
-            )
+            raise InputError("With more than two classes a term cannot hold +inf. Give the other classes -inf.")
         return log_odds
     certain = log_odds == np.inf
     return np.stack([np.where(certain, -np.inf, 0.0), np.where(certain, 0.0, log_odds)], axis=-1)
@@ -362,9 +348,7 @@ def as_potentials(log_odds: Floats, per_class: bool) -> Floats:
 
 def _sum(f: DiscriminationFunction, g: DiscriminationFunction) -> DiscriminationFunction:
     """f + g, with variables, states and classes matched by name."""
-    domain = Domain.of(
-        f.state_names | {name: s for name, s in g.state_names.items() if not f._domain.has(name)}
-    )
+    domain = Domain.of(f.state_names | {name: s for name, s in g.state_names.items() if not f._domain.has(name)})
     moved = [domain.position(name) for name in g.variables]
     wanted = [*(domain.states[i] for i in moved), f.classes]
     orders = []
@@ -376,9 +360,7 @@ def _sum(f: DiscriminationFunction, g: DiscriminationFunction) -> Discrimination
             )
         orders.append([theirs.index(state) for state in mine])
     tables = [
-        Table(
-            tuple(moved[i] for i in t.scope), t.values[np.ix_(*(orders[i] for i in (*t.scope, -1)))], t.origin
-        )
+        Table(tuple(moved[i] for i in t.scope), t.values[np.ix_(*(orders[i] for i in (*t.scope, -1)))], t.origin)
         for t in g._tables
     ]
     precision = max(f._precision, g._precision)

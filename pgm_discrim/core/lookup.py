@@ -101,10 +101,7 @@ class Layout:
         for scope in sorted(self.scopes, key=len, reverse=True):
             options = [*(g for i in scope for g in near[i][-2:]), len(groups) - 1]
             g = min(options, key=lambda g: len(set(scope) - groups[g]))
-            if (
-                not groups[g].issuperset(scope)
-                and math.prod(sizes[i] for i in groups[g].union(scope)) > most_cells
-            ):
+            if not groups[g].issuperset(scope) and math.prod(sizes[i] for i in groups[g].union(scope)) > most_cells:
                 g = len(groups)
                 groups.append(set())
             for i in set(scope) - groups[g]:
@@ -115,9 +112,7 @@ class Layout:
             (tuple(sorted(group)) for group in groups),
             [sizes.get(i, 1) for i in range(max(sizes, default=0) + 1)],
         )
-        rows = [
-            np.arange(wide.offsets[homes[scope]], wide.offsets[homes[scope] + 1]) for scope in self.scopes
-        ]
+        rows = [np.arange(wide.offsets[homes[scope]], wide.offsets[homes[scope] + 1]) for scope in self.scopes]
         columns = [
             offset + cell_positions(scope, shape, wide.scopes[homes[scope]], wide.shapes[homes[scope]])
             for scope, shape, offset in zip(self.scopes, self.shapes, self.offsets, strict=False)
@@ -130,17 +125,11 @@ class Layout:
         from scipy.sparse import csr_array
 
         n_rows, n_tables = codes.shape[1], len(self.scopes)
-        require_memory(
-            48 * n_rows * n_tables, f"A design of {n_rows:,} rows and {n_tables:,} terms", "Use fewer rows"
-        )
+        require_memory(48 * n_rows * n_tables, f"A design of {n_rows:,} rows and {n_tables:,} terms", "Use fewer rows")
         cells = np.empty((n_rows, n_tables), dtype=np.intp)
         for t, (scope, shape) in enumerate(zip(self.scopes, self.shapes, strict=True)):
-            cells[:, t] = self.offsets[t] + (
-                np.ravel_multi_index(tuple(codes[list(scope)]), shape) if scope else 0
-            )
-        return csr_array(
-            (np.ones(cells.size), cells.ravel(), np.arange(n_rows + 1) * n_tables), (n_rows, self.size)
-        )
+            cells[:, t] = self.offsets[t] + (np.ravel_multi_index(tuple(codes[list(scope)]), shape) if scope else 0)
+        return csr_array((np.ones(cells.size), cells.ravel(), np.arange(n_rows + 1) * n_tables), (n_rows, self.size))
 
 
 def cell_positions(scope: Scope, shape: Sequence[int], larger: Scope, larger_shape: Sequence[int]) -> Ints:

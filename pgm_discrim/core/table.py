@@ -34,7 +34,7 @@ class Table:
 
     def over(self, scope: Sequence[int]) -> Floats:
         """The values arranged to broadcast against a table over ``scope``, which contains this one's."""
-        return arranged(self.values, self.scope, scope)
+        return np.asarray(arranged(self.values, self.scope, scope))
 
     def at(self, fixed: Mapping[int, int]) -> Table:
         """The table with some variables held at one state each."""
@@ -68,9 +68,7 @@ def merged(tables: Iterable[Table]) -> list[Table]:
     return list(found.values())
 
 
-def read_terms(
-    terms: Any, domain: Domain, name: str, tail: tuple[int, ...] = ()
-) -> list[tuple[Scope, Floats]]:
+def read_terms(terms: Any, domain: Domain, name: str, tail: tuple[int, ...] = ()) -> list[tuple[Scope, Floats]]:
     """Check a user's ``{(variable, ...): array}``. Each array ends in axes of shape ``tail``."""
     if not isinstance(terms, Mapping):
         raise InputTypeError(f"{name} must be {{(variable, ...): array}}; got {type(terms).__name__}.")
@@ -98,11 +96,8 @@ def require_positive(tables: Iterable[Table], domain: Domain, classes: Sequence[
     """Raise NonPositiveError at the first zero, naming its table and cell."""
     for table in tables:
         if table.values.min() == -np.inf:
-            *cell, k = np.unravel_index(table.values.argmin(), table.values.shape)
-            where = [
-                f"{domain.variables[i]}={domain.states[i][x]!r}"
-                for i, x in zip(table.scope, cell, strict=True)
-            ]
+            *cell, k = map(int, np.unravel_index(table.values.argmin(), table.values.shape))
+            where = [f"{domain.variables[i]}={domain.states[i][x]!r}" for i, x in zip(table.scope, cell, strict=True)]
             where += [f"class {classes[k]!r}"] * table.has_class
             name = table.origin or f"the term {domain.names(table.scope)!r}"
             raise NonPositiveError(

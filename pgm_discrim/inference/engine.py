@@ -132,9 +132,7 @@ class Engine:
         low = self._underflowed(log_joint)
         return ((rows, logs) for rows, logs in ((~low, False), (low, True)) if rows.any())
 
-    def _collected(
-        self, codes: Codes, logs: bool, start: int, stop: int
-    ) -> Iterator[tuple[int, int, Floats]]:
+    def _collected(self, codes: Codes, logs: bool, start: int, stop: int) -> Iterator[tuple[int, int, Floats]]:
         """The first row, the number of rows and the upward messages of each group of lanes."""
         from pgm_discrim.inference.row_kernels import collect
 

@@ -37,9 +37,7 @@ class Joint:
     def engine(self) -> Engine:
         engine = Engine.of(self._tables, self._domain)
         if engine.log_z == -np.inf:
-            raise InputError(
-                "The model's zeros rule out every row, so it is no distribution. Use smoothing=."
-            )
+            raise InputError("The model's zeros rule out every row, so it is no distribution. Use smoothing=.")
         return engine
 
     @cached_property

@@ -24,9 +24,7 @@ class Posterior:
     def __init__(self, tables: Sequence[Table], domain: Domain) -> None:
         self._domain = domain
         self._tables, self._variables = reaching_class(tables, range(len(domain) - 1))
-        self._zeroed = [
-            table for table in self._tables if not table.has_class and table.values.min() == -np.inf
-        ]
+        self._zeroed = [table for table in self._tables if not table.has_class and table.values.min() == -np.inf]
 
     def scores(self, codes: Codes) -> Floats:
         """Shaped (classes, rows); all -inf where a row rules every class out."""

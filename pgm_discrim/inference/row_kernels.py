@@ -29,9 +29,7 @@ def _observe(codes: Codes, variable: int, size: int, row: int, width: int, logs:
 
 
 @kernel
-def collect(
-    tree: Wiring, values: Floats, logs: bool, codes: Codes, row: int, width: int, messages: Floats
-) -> None:
+def collect(tree: Wiring, values: Floats, logs: bool, codes: Codes, row: int, width: int, messages: Floats) -> None:
     """From the leaves up: messages[entry, lane] = p(the row's cells below the clique | separator)."""
     variable, size, cells, entries, children, linked, links = tree
     zero = -np.inf if logs else 0.0
@@ -125,11 +123,7 @@ def distribute(
                             for r in range(width):
                                 term[r] += messages[child, r]
                         for r in range(width):
-                            term[r] = (
-                                mass[entry, r] * math.exp(term[r] - messages[entry, r])
-                                if term[r] > zero
-                                else 0.0
-                            )
+                            term[r] = mass[entry, r] * math.exp(term[r] - messages[entry, r]) if term[r] > zero else 0.0
                     else:
                         for r in range(width):
                             term[r] = p * seen[x, r] * ratio[r]
@@ -168,9 +162,7 @@ def _lane_sum(term: Floats) -> float:
 
 
 @kernel
-def draw(
-    tree: Wiring, values: Floats, logs: bool, row: int, messages: Floats, chance: Floats, codes: Codes
-) -> None:
+def draw(tree: Wiring, values: Floats, logs: bool, row: int, messages: Floats, chance: Floats, codes: Codes) -> None:
     """From the root down, after ``collect``: fill the missing cells with one joint draw, given the class.
 
     ``chance[lane, clique]`` is uniform on [0, 1).

@@ -30,9 +30,7 @@ def sum_out(tables: Sequence[Table], hidden: Collection[int], domain: Domain, wa
         rest = tuple(sorted({j for table in bucket for j in table.scope} - {i}))
         depth = max((table.values.shape[-1] for table in bucket), default=1)
         values = logsumexp(total(bucket, (i, *rest), domain, depth, way_out), axis=0)
-        origin = (
-            f"the table over {listing(domain.names(rest))} that summing out {domain.variables[i]!r} leaves"
-        )
+        origin = f"the table over {listing(domain.names(rest))} that summing out {domain.variables[i]!r} leaves"
         bucket.clear()
         place(Table(rest, values, origin))
     return buckets[-1]

@@ -54,9 +54,7 @@ class JunctionTree:
     entry per class.
     """
 
-    def __init__(
-        self, scopes: Sequence[Scope], domain: Domain, variables: Collection[int] | None = None
-    ) -> None:
+    def __init__(self, scopes: Sequence[Scope], domain: Domain, variables: Collection[int] | None = None) -> None:
         target = len(domain) - 1
         steps = eliminate(scopes, domain.sizes, range(target) if variables is None else variables)
         self.domain = domain
@@ -106,15 +104,11 @@ class JunctionTree:
         return min((self._turn[i] for i in scope), default=len(self.cliques) - 1)
 
     def _positions(self, scope: Scope, b: int) -> Ints:
-        return cell_positions(
-            scope, self.domain.shape(scope), self.cliques[b], self.domain.shape(self.cliques[b])
-        )
+        return cell_positions(scope, self.domain.shape(scope), self.cliques[b], self.domain.shape(self.cliques[b]))
 
     def view(self, flat: Floats, b: int) -> Floats:
         """Clique b's part of an array over all cells, with an axis per variable."""
-        return flat[self.wiring.cells[b] : self.wiring.cells[b + 1]].reshape(
-            self.domain.shape(self.cliques[b])
-        )
+        return flat[self.wiring.cells[b] : self.wiring.cells[b + 1]].reshape(self.domain.shape(self.cliques[b]))
 
     def load(self, tables: Iterable[Table]) -> Floats:
         """The log-potential of every cell, with each table added to one clique."""
@@ -123,9 +117,7 @@ class JunctionTree:
             scope = joint_scope(table, self.domain)
             b = self._home(scope)
             view = self.view(flat, b)
-            view += arranged(
-                table.values if table.has_class else table.values[..., 0], scope, self.cliques[b]
-            )
+            view += arranged(table.values if table.has_class else table.values[..., 0], scope, self.cliques[b])
         return flat
 
     def projection(self, layout: Layout) -> csr_array:

@@ -37,7 +37,6 @@ class TextTable:
         header_line: int | None,
     ) -> None:
         self._name = name
-        self._line = 0
         codec, errors = (encoding, "strict") if encoding else guess_encoding(head, name)
         try:
             self._text = io.TextIOWrapper(stream, codec, errors, newline=None)
@@ -46,17 +45,13 @@ class TextTable:
         lines = self._checked()
         sample = list(islice(lines, _SAMPLE_LINES + (header_line or 0)))
         if not any(line.strip() for line in sample[(header_line or 1) - 1 :]):
-            raise FileError(
-                f"{name} is empty from line {header_line or 1} on. Save it again, or check header_line=."
-            )
+            raise FileError(f"{name} is empty from line {header_line or 1} on. Save it again, or check header_line=.")
         dialect = sniff(sample, name, sep, header_line)
         self.sep = dialect.sep
         self._records = self._parsed(chain(sample[dialect.header_line - 1 :], lines), dialect.header_line)
         _, header, _ = next(self._records)
         self._header_line = dialect.header_line
-        self.columns = [
-            cell.strip() or f"Unnamed: {j}" for j, cell in enumerate(header[: filled_width(header)])
-        ]
+        self.columns = [cell.strip() or f"Unnamed: {j}" for j, cell in enumerate(header[: filled_width(header)])]
         if repeated := [column for column, count in Counter(self.columns).items() if count > 1]:
             raise FileError(
                 f"{name}, line {dialect.header_line}: the header has {listing(repeated)} more than once. Give each "
@@ -68,16 +63,17 @@ class TextTable:
             )
 
     def _checked(self) -> Iterator[str]:
+        number = 0
         try:
-            for self._line, line in enumerate(self._text, 1):
+            for number, line in enumerate(self._text, 1):
                 if "\0" in line:
                     raise FileError(
-                        f"{self._name}, line {self._line}: a NUL byte makes this binary, not text. Export the table again."
+                        f"{self._name}, line {number}: a NUL byte makes this binary, not text. Export the table again."
                     )
-                yield line.removeprefix("\ufeff") if self._line == 1 else line
+                yield line.removeprefix("\ufeff") if number == 1 else line
         except UnicodeError as error:
             raise FileError(
-                f"{self._name}, after line {self._line}: the bytes are not text, or the file is truncated ({error}). "
+                f"{self._name}, after line {number}: the bytes are not text, or the file is truncated ({error}). "
                 "Save it as UTF-8, or name its encoding with encoding=."
             ) from error
 
@@ -87,9 +83,7 @@ class TextTable:
                 number = record[0] + record[2].count("\n")
                 yield record
         except csv.Error as error:
-            raise FileError(
-                f"{self._name}, line {number}: {error}. Look for a quote that is not closed."
-            ) from error
+            raise FileError(f"{self._name}, line {number}: {error}. Look for a quote that is not closed.") from error
 
     def _rows(self) -> Iterator[tuple[int, str]]:
         """The data rows. Bare separators are a row of gaps among the data, and nothing after it."""
@@ -144,7 +138,5 @@ class TextTable:
                 f"{self._name}, line {index[-1]}: a quote is not closed, so the file may be truncated. Close it, or copy the file again."
             ) from error
         picks, texts = pd.factorize(table.to_numpy().ravel("F"))
-        cells = np.array([text.strip() for text in texts], dtype=object)[picks].reshape(
-            table.shape, order="F"
-        )
+        cells = np.array([text.strip() for text in texts], dtype=object)[picks].reshape(table.shape, order="F")
         return pd.DataFrame(cells, index=index, columns=self.columns, dtype=object)

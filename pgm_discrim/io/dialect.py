@@ -50,9 +50,7 @@ def sniff(sample: list[str], name: str, sep: str | None, header_line: int | None
     """The reading under which most rows are as wide as the header, with the fewest lines above it."""
     if hint := re.fullmatch(r'"?sep=(.)"?\s*', sample[0]):
         sep, sample = sep or hint[1], ["\n", *sample[1:]]
-    readings = {
-        s: reading for s in ([sep] if sep else SEPARATORS) if (reading := _reading(sample, s, header_line))
-    }
+    readings = {s: reading for s in ([sep] if sep else SEPARATORS) if (reading := _reading(sample, s, header_line))}
     if not readings:  # A single column.
         first = next((number for number, line in enumerate(sample, 1) if line.strip()), 1)
         return Dialect(sep or ",", header_line or first)
@@ -78,17 +76,11 @@ def _reading(sample: list[str], sep: str, header_line: int | None) -> tuple[floa
     widths = Counter(len(cells) for _, cells in filled if len(cells) > 1)
     if not widths:
         return None
-    start = (
-        0
-        if header_line
-        else _header_place(filled, {number for number, cells in rows if not filled_width(cells)})
-    )
+    start = 0 if header_line else _header_place(filled, {number for number, cells in rows if not filled_width(cells)})
     (number, header), body = filled[start], filled[start + 1 :]
-    if len(header) < 2:
+    if len(header) < 2 or len(body) < start:  # More titles than rows: likely one column, with a stray separator.
         return None
-    fitting = sum(
-        filled_width(header) <= len(cells) and filled_width(cells) <= len(header) for _, cells in body
-    )
+    fitting = sum(filled_width(header) <= len(cells) and filled_width(cells) <= len(header) for _, cells in body)
     return (fitting + 1) / (len(body) + 1), -number
 
 
@@ -102,9 +94,7 @@ def _header_place(rows: list[tuple[int, list[str]]], blank: set[int]) -> int:
         if indexed or not (apart or 2 * used <= width):
             # Numbers, or words that recur below, are data: the short line above them was a faulty header.
             below = [other for _, other in rows[place + 1 :]]
-            recurring = sum(
-                any(cell in other[j : j + 1] for other in below) for j, cell in enumerate(cells) if cell
-            )
+            recurring = sum(any(cell in other[j : j + 1] for other in below) for j, cell in enumerate(cells) if cell)
             numbers = all(NUMBER.fullmatch(cell.strip().replace(",", ".")) for cell in cells if cell.strip())
             return 0 if 2 * recurring >= used or (numbers and number - 1 not in blank) else place
     return 0

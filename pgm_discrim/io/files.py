@@ -94,9 +94,7 @@ def opened(path: FilePath) -> Iterator[tuple[bytes, IO[bytes]]]:
     except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, gzip.BadGzipFile) as error:
         raise FileError(f"{name} is truncated or damaged: {error}. Copy or compress it again.") from error
     except OSError as error:
-        raise FileError(
-            f"{name} cannot be read: {error.strerror or error}. Check the path and the file."
-        ) from error
+        raise FileError(f"{name} cannot be read: {error.strerror or error}. Check the path and the file.") from error
 
 
 def seekable(stream: IO[bytes]) -> IO[bytes]:
@@ -109,9 +107,7 @@ def _only_member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
         raise FileError(f"{name} is a spreadsheet workbook. Save its sheet as CSV.")
     if len(members) != 1 or members[0].flag_bits & 1:
-        raise FileError(
-            f"{name} is an archive that is encrypted or does not hold just one file. Unpack it first."
-        )
+        raise FileError(f"{name} is an archive that is encrypted or does not hold just one file. Unpack it first.")
     return members[0]
 
 
@@ -121,9 +117,7 @@ def read_bytes(path: FilePath) -> bytes:
     with opened(path) as (_, stream):
         while chunk := stream.read(2**20):
             size += len(chunk)
-            limits.require_memory(
-                4 * size, f"Reading {name_of(path)} so far", "Check that it is the right file"
-            )
+            limits.require_memory(4 * size, f"Reading {name_of(path)} so far", "Check that it is the right file")
             chunks.append(chunk)
     return b"".join(chunks)
 
@@ -193,9 +187,7 @@ def replacing(path: FilePath) -> Iterator[IO[str]]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise FileError(
-            f"{name} cannot be written: {error.strerror or error}. Choose another path."
-        ) from error
+        raise FileError(f"{name} cannot be written: {error.strerror or error}. Choose another path.") from error
     finally:
         if not special and scratch.exists():
             scratch.unlink()

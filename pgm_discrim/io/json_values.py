@@ -42,9 +42,7 @@ def encode(value: Any) -> Any:
         return {"interval": encode([value.left, value.right, value.closed])}
     if isinstance(value, nx.Graph):
         return {
-            "dag" if value.is_directed() else "graph": encode(
-                [list(value), [list(edge) for edge in value.edges()]]
-            )
+            "dag" if value.is_directed() else "graph": encode([list(value), [list(edge) for edge in value.edges()]])
         }
     raise InputTypeError(
         f"{value!r} is a {type(value).__name__}, which cannot be saved. Names must be strings, integers, floats, "
@@ -77,9 +75,7 @@ def encode_name(name: Any) -> Any:
     try:
         hash(decode(node))
     except TypeError as error:
-        raise InputTypeError(
-            f"The name {name!r} cannot be saved. Use a string, a number or a tuple."
-        ) from error
+        raise InputTypeError(f"The name {name!r} cannot be saved. Use a string, a number or a tuple.") from error
     return node
 
 
@@ -104,9 +100,7 @@ def typed(node: Any, kind: type[T]) -> T:
 def require_shallow(text: str, name: str) -> None:
     """Refuse deep nesting before any parser recurses into it."""
     brackets = re.sub(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[^"\[\]{}]+', "", text)
-    steps = np.where(np.isin(np.frombuffer(brackets.encode(), dtype=np.uint8), list(b"[{")), 1, -1).astype(
-        np.int8
-    )
+    steps = np.where(np.isin(np.frombuffer(brackets.encode(), dtype=np.uint8), list(b"[{")), 1, -1).astype(np.int8)
     if steps.cumsum(dtype=np.int32).max(initial=0) > MAX_DEPTH:
         raise TooLargeError(
             f"{name} nests its values past the limit of {MAX_DEPTH} levels. Use flatter names, or check the file."

@@ -32,9 +32,7 @@ class Renamed:
     def __str__(self) -> str:
         lines = [f"variable {old!r} is {new!r}" for old, new in self.variables.items()]
         for name, states in self.states.items():
-            lines.append(
-                f"in {name!r}, " + ", ".join(f"{str(old)!r} is {new!r}" for old, new in states.items())
-            )
+            lines.append(f"in {name!r}, " + ", ".join(f"{str(old)!r} is {new!r}" for old, new in states.items()))
         return "; ".join(lines)
 
 
@@ -80,16 +78,14 @@ def writable(domain: Domain, xml: bool) -> tuple[Domain, Renamed]:
     spell = _xml_state if xml else _bif_state
     # A lone BIF state has no comma after it, so the reader splits it at spaces.
     states = tuple(
-        _distinct(own, spell if len(own) > 1 else lambda s: spell(s).replace(" ", "_"), str)
-        for own in domain.states
+        _distinct(own, spell if len(own) > 1 else lambda s: spell(s).replace(" ", "_"), str) for own in domain.states
     )
 
     def changes(old: Sequence[Hashable], new: Sequence[str]) -> dict[Hashable, str]:
         return {before: after for before, after in zip(old, new, strict=True) if str(before) != after}
 
     by_variable = {
-        name: changes(old, new)
-        for name, old, new in zip(domain.variables, domain.states, states, strict=True)
+        name: changes(old, new) for name, old, new in zip(domain.variables, domain.states, states, strict=True)
     }
     renamed = Renamed(
         changes(domain.variables, variables), {name: found for name, found in by_variable.items() if found}

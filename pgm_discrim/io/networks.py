@@ -61,9 +61,7 @@ def parse_network(data: bytes, name: str) -> DiscreteBayesianNetwork:
     except PgmDiscrimError as error:
         raise FileError(f"{name} is not a whole {kind} network. {error} {advice}") from error
     except Exception as error:  # pgmpy's readers fail on damaged files with errors of every kind.
-        raise FileError(
-            f"{name} cannot be read as {kind}: {type(error).__name__}: {error}. {advice}"
-        ) from error
+        raise FileError(f"{name} cannot be read as {kind}: {type(error).__name__}: {error}. {advice}") from error
     return network
 
 
@@ -91,9 +89,7 @@ def _bif(text: str) -> Any:
     names = [name.strip(' "').lower() for name in re.findall(r"(?:^|\})\s*variable\s+([^{]+?)\s*\{", text)]
     if len(set(names)) < len(names):
         twice = sorted({name for name in names if names.count(name) > 1})
-        raise InputError(
-            f"It declares {listing(twice)} twice, if letter case is ignored, as pgmpy does. Rename one."
-        )
+        raise InputError(f"It declares {listing(twice)} twice, if letter case is ignored, as pgmpy does. Rename one.")
     return BIFReader(string=text).get_model()
 
 

@@ -14,9 +14,7 @@ from pgm_discrim.errors import FileError
 
 def _grammar(mark: str, group: str) -> re.Pattern[str]:
     whole = rf"(?:[1-9][0-9]{{0,2}}(?:[{group} \xa0\u202f][0-9]{{3}})+|0|[1-9][0-9]{{0,17}})"
-    return re.compile(
-        rf"[+-]?(?:(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?|[iI]nf(?:inity)?)"
-    )
+    return re.compile(rf"[+-]?(?:(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?|[iI]nf(?:inity)?)")
 
 
 # Leading zeros and very long runs of digits make codes, not numbers.
@@ -47,9 +45,7 @@ class Numerals:
         for name in columns:
             found = [text for text in table[name].unique().tolist() if text not in _NOT_NUMBERS]
             if partly:
-                found = [
-                    text for text in found if any(grammar.fullmatch(text) for grammar in _GRAMMARS.values())
-                ]
+                found = [text for text in found if any(grammar.fullmatch(text) for grammar in _GRAMMARS.values())]
             options = [m for m in self._decimal or ".," if all(map(_GRAMMARS[m].fullmatch, found))]
             if found and options:
                 texts[name], marks[name] = found, options

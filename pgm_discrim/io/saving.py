@@ -67,9 +67,7 @@ def saved_text(obj: Any) -> str:
         kind, body = "model", _model_node(obj)
     else:
         kind, body = "estimator", _estimator_node(obj)
-    text = json.dumps(
-        {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": kind, kind: body}, allow_nan=False
-    )
+    text = json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, "kind": kind, kind: body}, allow_nan=False)
     require_shallow(text, "The saved file")
     return text + "\n"
 
@@ -110,9 +108,7 @@ def parse_saved(data: bytes, name: str) -> Any:
         with _at(kind):
             return read(root[kind])
     except _Damage as damage:
-        raise FileError(
-            f"{name} is damaged at {'.'.join(damage.place)}: {damage}. Save it again."
-        ) from damage
+        raise FileError(f"{name} is damaged at {'.'.join(damage.place)}: {damage}. Save it again.") from damage
     except TooLargeError as error:
         raise TooLargeError(f"{name}: {error}") from error
 
@@ -161,9 +157,7 @@ def _tables(node: Any, key: str, domain: Domain, depth: int) -> list[Table]:
                 raise InputError(
                     f"expected {domain.cells(scope) * depth:,} values, each finite or -inf; found {values.size:,}"
                 )
-            tables.append(
-                Table(scope, values.reshape(*domain.shape(scope), depth), typed(entry["origin"], str))
-            )
+            tables.append(Table(scope, values.reshape(*domain.shape(scope), depth), typed(entry["origin"], str)))
     return tables
 
 
@@ -190,9 +184,7 @@ def _function(node: Any) -> DiscriminationFunction:
     target = decode(node["target"])
     hash(target)
     tables = _tables(node, "tables", domain, len(classes))
-    return DiscriminationFunction._of(
-        domain, tables, classes, target, require_number("tolerance", node["tolerance"])
-    )
+    return DiscriminationFunction._of(domain, tables, classes, target, require_number("tolerance", node["tolerance"]))
 
 
 def _model_node(model: MarkovClassifier) -> dict[str, Any]:
@@ -220,9 +212,7 @@ def _model(node: Any) -> MarkovClassifier:
 
 def _report(node: Any) -> FitReport:
     fields: dict[str, Any] = {key: typed(node[key], kind) for key, kind in _REPORT_FIELDS.items()}
-    values, errors = (
-        tuple(decode_numbers(node[key]).tolist()) for key in ("log_likelihood", "marginal_errors")
-    )
+    values, errors = (tuple(decode_numbers(node[key]).tolist()) for key in ("log_likelihood", "marginal_errors"))
     if not len(values) == len(errors) == fields["n_iter"]:
         raise InputError("expected one value per iteration")
     return FitReport(marginal_error=errors[-1], log_likelihood=values, marginal_errors=errors, **fields)
@@ -263,16 +253,12 @@ def _estimator(node: Any) -> Any:
         with _at(f"models[{m}]"):
             models.append(_model(entry))
     columns, averaged = decode(typed(node["columns"], list)), typed(node["averaged"], bool)
-    if len({model.discrimination._joint_domain for model in models}) != 1 or (
-        len(models) > 1 and not averaged
-    ):
+    if len({model.discrimination._joint_domain for model in models}) != 1 or (len(models) > 1 and not averaged):
         raise InputError("expected one model, or an average of models with the same variables")
     if len(set(columns)) < len(columns) or not set(models[0].discrimination.variables) <= set(columns):
         raise InputError("the columns must differ, and include every predictor")
     with _at("options"):
-        estimator = FixedDiscriminationClassifier(
-            **{key: decode(value) for key, value in node["options"].items()}
-        )
+        estimator = FixedDiscriminationClassifier(**{key: decode(value) for key, value in node["options"].items()})
         missing_spellings(estimator.missing_values)
     dropped, selection = (typed(decode(node[key]), dict) for key in ("dropped", "selection"))
     estimator._adopt(models, class_array(models[0].classes), columns, dropped, selection, averaged)

@@ -20,9 +20,7 @@ from pgm_discrim.io.numerals import Numerals
 _PARQUET_ROWS = 2**15
 _MOST_CODES = 16
 _BOOLEANS = {
-    spelled: value
-    for value in (True, False)
-    for spelled in (str(value), str(value).upper(), str(value).lower())
+    spelled: value for value in (True, False) for spelled in (str(value), str(value).upper(), str(value).lower())
 }
 
 
@@ -103,18 +101,12 @@ def read_table(
     return pd.DataFrame(columns).reset_index(drop=True)
 
 
-def _typed(
-    column: pd.Series[Any], numbers: Mapping[str, Any] | None, words_may_be_gaps: bool
-) -> pd.Series[Any]:
+def _typed(column: pd.Series[Any], numbers: Mapping[str, Any] | None, words_may_be_gaps: bool) -> pd.Series[Any]:
     picks, texts = pd.factorize(column)
     values: dict[str, Any] = {"": np.nan, **(numbers or {})}
     if numbers is None and all(text in _BOOLEANS for text in texts if text):
         values |= _BOOLEANS
-    if (
-        numbers
-        and words_may_be_gaps
-        and (len(numbers) > _MOST_CODES or any(number % 1 for number in numbers.values()))
-    ):
+    if numbers and words_may_be_gaps and (len(numbers) > _MOST_CODES or any(number % 1 for number in numbers.values())):
         values |= dict.fromkeys(MISSING_WORDS, np.nan)
     return (
         pd.Series([values.get(text, text) for text in texts], dtype=None if len(texts) else object)

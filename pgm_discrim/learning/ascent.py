@@ -72,9 +72,7 @@ def ascend(likelihood: Likelihood, method: str, tol: float) -> Iterator[Point]:
             yield (point := likelihood.at(ipf_sweep(family, point.member, point.targets)))
     member = warm_start(family, family.on_support(point.member, point.targets), point.targets)
     if likelihood.counts.n_incomplete:
-        yield from _accelerated_em(
-            likelihood, likelihood.at(_m_step(family, member, point.targets, tol)), tol
-        )
+        yield from _accelerated_em(likelihood, likelihood.at(_m_step(family, member, point.targets, tol)), tol)
         return
     while True:
         member, before = newton_step(family, member, point.targets), member

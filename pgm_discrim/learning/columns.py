@@ -33,9 +33,7 @@ def tally_values(column: pd.Series[Any], weights: Floats) -> dict[Any, float]:
         picks, values = pd.factorize(column.map(str, na_action="ignore"))
     tally: dict[Any, float] = {}
     totals = np.bincount(picks + 1, weights, len(values) + 1)[1:]
-    short = (
-        values.dtype.kind == "f" and values.dtype.itemsize < 8
-    )  # Keeps a float32 0.1 from becoming 0.10000000149.
+    short = str(values.dtype).lower() in ("float16", "float32")  # Keeps a float32 0.1 from becoming 0.10000000149.
     for value, total in zip(values.to_numpy() if short else values, totals.tolist(), strict=True):
         value = float(str(value)) if short else plain(value)
         if not isinstance(value, int | float | tuple | pd.Interval):
@@ -73,11 +71,7 @@ def learn_states(
             if word in tally:
                 words.setdefault((word, word in found), []).append(name)
     if dropped:
-        warn(
-            "Left out columns that cannot help: "
-            + ", ".join(f"{n!r} ({why})" for n, why in dropped.items())
-            + "."
-        )
+        warn("Left out columns that cannot help: " + ", ".join(f"{n!r} ({why})" for n, why in dropped.items()) + ".")
     if doubts:
         warn(f"Check these values, which were kept as different states: {'; '.join(doubts[:8])}.")
     if words:
@@ -135,17 +129,13 @@ def _cuts(values: Floats, weights: Floats, n_bins: int) -> list[float]:
     between = (values[:-1] + values[1:]) / 2
     if len(values) <= n_bins:
         return sorted(set(between.tolist()))
-    binner = KBinsDiscretizer(
-        n_bins, encode="ordinal", quantile_method="averaged_inverted_cdf", subsample=None
-    )
+    binner = KBinsDiscretizer(n_bins, encode="ordinal", quantile_method="averaged_inverted_cdf", subsample=None)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Bins whose width are too small")
         ranks = binner.fit(np.arange(len(values))[:, None], sample_weight=weights).bin_edges_[0][1:-1]
     # The bins are found on ranks, so that a column's scale cannot merge them.
     firsts = {int(np.ceil(rank)) for rank in ranks}
-    firsts |= {
-        first for end, first in ((0, 1), (-1, len(values) - 1)) if weights[end] * n_bins >= weights.sum()
-    }
+    firsts |= {first for end, first in ((0, 1), (-1, len(values) - 1)) if weights[end] * n_bins >= weights.sum()}
     return sorted({_round_cut(values[first - 1], values[first]) for first in firsts if first > 0})
 
 

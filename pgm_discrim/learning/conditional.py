@@ -25,12 +25,8 @@ def logistic(training: Training, setting: Setting) -> DiscriminationFunction:
     """Logistic loss, with a ridge penalty on the distance from a multiple of the generative log-odds."""
     layout = training.terms(edges=setting.back_off < math.inf)
     by_size = {0: _CONSTANT_PENALTY, 1: setting.penalty}
-    penalty = layout.per_cell(
-        [by_size.get(len(scope), PAIR_PENALTY * setting.penalty) for scope in layout.scopes]
-    )
-    return _maximize(
-        training.complete, setting.shrinkage * generative(training, setting), layout, penalty[None]
-    )
+    penalty = layout.per_cell([by_size.get(len(scope), PAIR_PENALTY * setting.penalty) for scope in layout.scopes])
+    return _maximize(training.complete, setting.shrinkage * generative(training, setting), layout, penalty[None])
 
 
 def weighted(training: Training, setting: Setting) -> DiscriminationFunction:
@@ -67,9 +63,7 @@ def _maximize(
         odds = np.exp(scores)
         total = odds.sum(axis=0)
         gradient = scatter(odds * (rows.weights / total) - rows.by_class) + penalty * values
-        value = (
-            rows.weights @ np.log(total) - np.vdot(rows.by_class, scores) + (penalty * values**2).sum() / 2
-        )
+        value = rows.weights @ np.log(total) - np.vdot(rows.by_class, scores) + (penalty * values**2).sum() / 2
         return float(value), (gradient * scale).ravel()
 
     result = minimize(

@@ -15,9 +15,7 @@ from pgm_discrim.inference.engine import Engine
 from pgm_discrim.inference.joint import given_labels
 from pgm_discrim.learning.sources import Source
 
-_KEPT_BYTES = (
-    2**24
-)  # Incomplete rows stay encoded between passes up to this size; past it they are read again.
+_KEPT_BYTES = 2**24  # Incomplete rows stay encoded between passes up to this size; past it they are read again.
 
 
 @dataclass(frozen=True)
@@ -116,7 +114,5 @@ class IncompleteRows:
         assert self._source is not None
         result = self._source.total(partial(_expect, engine))
         if result.n_rows != self._n_rows:
-            raise InputError(
-                "The data gave other rows on a second pass. It must give the same rows each time."
-            )
+            raise InputError("The data gave other rows on a second pass. It must give the same rows each time.")
         return result

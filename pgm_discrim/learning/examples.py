@@ -42,9 +42,7 @@ class Examples:
     def merged(self) -> Examples:
         """Each different row once, in a fixed order, with the summed weight of its copies."""
         codes, copies = distinct(self.codes)
-        return Examples(
-            self.domain, codes, np.bincount(copies, self.weights, codes.shape[1]).astype(np.float64)
-        )
+        return Examples(self.domain, codes, np.bincount(copies, self.weights, codes.shape[1]).astype(np.float64))
 
     @cached_property
     def by_class(self) -> Floats:
@@ -61,9 +59,7 @@ class Examples:
 
     def function(self, tables: list[Table]) -> DiscriminationFunction:
         """The function of these tables, over the rows' variables and classes."""
-        return DiscriminationFunction._of(
-            self._predictors, tables, self.domain.states[-1], self.domain.variables[-1]
-        )
+        return DiscriminationFunction._of(self._predictors, tables, self.domain.states[-1], self.domain.variables[-1])
 
     @cached_property
     def _predictors(self) -> Domain:

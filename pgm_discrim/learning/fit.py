@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from pgm_discrim.core.arrays import Floats, require_count, require_number
 from pgm_discrim.core.encoding import OnUnknown
-from pgm_discrim.core.factorization import on_scopes, require_markov
+from pgm_discrim.core.factorization import within
 from pgm_discrim.core.fit_report import FitReport
 from pgm_discrim.core.function import DiscriminationFunction, require_function
-from pgm_discrim.core.graphs import Graph, GraphLike, cliques, graph_of, is_complete, read_graph
+from pgm_discrim.core.graphs import GraphLike, cliques, graph_of, read_graph
 from pgm_discrim.errors import ConvergenceWarning, InputError, counted, require_choice, warn
 from pgm_discrim.learning.ascent import Likelihood, Point, ascend
 from pgm_discrim.learning.counts import IncompleteRows, Tally, tally
@@ -81,10 +81,8 @@ def fit_fixed_discrimination(
     prior = require_number("equivalent_sample_size", equivalent_sample_size)
     tol, max_iter = require_number("tol", tol), require_count("max_iter", max_iter, 1)
     source = Source(data, f._encoder, sample_weight, on_unknown)
-    edges = (
-        graph_of(f._pairs(), len(f.variables)) if graph is None else read_graph(graph, f._domain, f.target)
-    )
-    f = _within(f, edges)
+    edges = graph_of(f._pairs(), len(f.variables)) if graph is None else read_graph(graph, f._domain, f.target)
+    f = within(f, edges)
     family = Family(f, cliques(edges))
     counts = source.total(partial(tally, f, family.layout, source.one_shot))
     _check(counts, f)
@@ -118,14 +116,6 @@ def warn_unless_converged(report: FitReport | None, tol: float) -> None:
             f"{advice}, or raise max_iter or tol.",
             ConvergenceWarning,
         )
-
-
-def _within(f: DiscriminationFunction, graph: Graph) -> DiscriminationFunction:
-    """f itself if its terms lie in the graph's cliques, and otherwise an equal function whose terms do."""
-    if all(is_complete(graph, table.scope) for table in f._tables):
-        return f
-    require_markov(f, graph)
-    return on_scopes(f, cliques(graph))
 
 
 def _check(counts: Tally, f: DiscriminationFunction) -> None:

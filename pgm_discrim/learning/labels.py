@@ -36,9 +36,7 @@ def read_labels(
             else pd.Series(column_or_1d(y, warn=True))
         )
     if len(y) != len(weights):
-        raise InputError(
-            f"X has {counted(len(weights), 'row')} but y has {len(y):,}. Give one label per row."
-        )
+        raise InputError(f"X has {counted(len(weights), 'row')} but y has {len(y):,}. Give one label per row.")
     picks, values = pd.factorize(y)
     gaps = missing_spellings(missing_values)
     unlabelled = [value for value in values if isinstance(value, str) and value.strip() in gaps]
@@ -56,8 +54,6 @@ def read_labels(
         classes = class_array(sorted(kept))
         check_classification_targets(np.repeat(classes, 3))
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"y must hold class labels of one type, such as text or whole numbers. {error}"
-        ) from error
+        raise InputError(f"y must hold class labels of one type, such as text or whole numbers. {error}") from error
     position = {label: k for k, label in enumerate(classes.tolist())}
     return classes, np.array([*(position.get(value, -1) for value in values), -1], dtype=np.int16)[picks]

@@ -30,9 +30,7 @@ def hinge(training: Training, setting: Setting) -> DiscriminationFunction:
     design = (layout.design(rows.codes) @ diags_array(scale)).tocsr()
     design.indices, design.indptr = design.indices.astype(np.int32), design.indptr.astype(np.int32)
     values = np.zeros((rows.n_classes, layout.size))
-    machine = LinearSVC(
-        loss="hinge", C=1 / setting.penalty, fit_intercept=False, tol=1e-2, random_state=training.seed
-    )
+    machine = LinearSVC(loss="hinge", C=1 / setting.penalty, fit_intercept=False, tol=1e-2, random_state=training.seed)
     for k in range(rows.n_classes == 2, rows.n_classes):
         own = rows.codes[-1] == k
         if own.all() or not own.any():
@@ -74,7 +72,7 @@ def minimize_error(
     """
     rows, layout = training.complete, training.terms()
     codes, copies = distinct(rows.codes[:-1])
-    stakes = np.array([np.bincount(copies, weights, codes.shape[1]) for weights in rows.by_class])
+    stakes = np.array([np.bincount(copies, weights, codes.shape[1]) for weights in rows.by_class], dtype=np.float64)
     labels, cells = np.nonzero(stakes)
     total = float(stakes.sum())
 
@@ -98,9 +96,7 @@ def minimize_error(
 def _needed(scores: Floats, labels: Ints) -> Floats:
     """What each of ``margin_matrix``'s rows must gain to reach a margin of 0.1."""
     rows = np.arange(len(labels))
-    leads = [
-        scores[labels, rows] - scores[(labels + shift) % len(scores), rows] for shift in range(1, len(scores))
-    ]
+    leads = [scores[labels, rows] - scores[(labels + shift) % len(scores), rows] for shift in range(1, len(scores))]
     return 0.1 - np.concatenate(leads)
 
 
@@ -114,9 +110,7 @@ def _most_rows_won(
     from scipy import sparse
 
     n_classes, n_pairs = len(stakes), len(labels)
-    margins = margin_matrix(layout.design(codes[:, cells]), labels, n_classes)[
-        :, layout.size :
-    ]  # Class 0 is at 0.
+    margins = margin_matrix(layout.design(codes[:, cells]), labels, n_classes)[:, layout.size :]  # Class 0 is at 0.
     slack = 1 + WEIGHT_BOUND * len(layout.scopes) * min(2, n_classes - 1)
     switches = sparse.vstack([sparse.eye_array(n_pairs)] * (n_classes - 1))
     one_label = sparse.csr_array((np.ones(n_pairs), (cells, np.arange(n_pairs))))

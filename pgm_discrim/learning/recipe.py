@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from pgm_discrim.core.factorization import within
 from pgm_discrim.core.function import DiscriminationFunction
+from pgm_discrim.core.graphs import graph_of
 from pgm_discrim.learning import conditional, margins
 from pgm_discrim.learning.completion import Completion, g_scopes
 from pgm_discrim.learning.examples import Examples
@@ -42,12 +44,16 @@ LEARNERS: Mapping[str, tuple[Learner, tuple[str, ...]]] = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """The user's choices. ``fixed`` holds the settings given, and validation chooses the others."""
+    """The user's choices. ``fixed`` holds the settings given, and validation chooses the others.
+
+    With ``binding``, a function from the user's own learner must fit the structure.
+    """
 
     learner: str | Callable[[Examples], DiscriminationFunction]
     fixed: Mapping[str, float]
     prior: float | None
     widen: bool
+    binding: bool
     time_limit: float
     tol: float
     max_iter: int
@@ -73,11 +79,12 @@ def fit_models(
     def complete(training: Training, f: DiscriminationFunction) -> Completion:
         return Completion(training, g_scopes(training, f._layout.scopes, recipe.widen, n_incomplete))
 
-    given = (
-        None
-        if isinstance(recipe.learner, str)
-        else recipe.learner(Training(labelled, structures[0], recipe.seed).complete)
-    )
+    given = None
+    if not isinstance(recipe.learner, str):
+        training = Training(labelled, structures[0], recipe.seed)
+        given = recipe.learner(training.complete)
+        if recipe.binding:
+            given = within(given, graph_of(training.structure.scopes, rows.n_predictors))
     choice = _choose(recipe, folds, given, complete, rng)
     prior = choice.share * float(labelled.weights.sum()) if recipe.prior is None else recipe.prior
     record: dict[str, Any] = {"equivalent_sample_size": prior}
@@ -107,7 +114,8 @@ def _choose(
     choice = _Choice(Mixture({start: 1.0}))
     if not folds:
         return choice
-    functions, blends = [given] * len(folds) if given else [], BLENDS[:1]
+    functions = [given] * len(folds) if given else []
+    blends: Sequence[float] = BLENDS[:1]
     if isinstance(recipe.learner, str):
         learner, names = LEARNERS[recipe.learner]
         free = [name for name in names if name not in recipe.fixed]

@@ -30,9 +30,7 @@ def newton_step(family: Family, member: Member, targets: Floats) -> Member:
     direction = _newton_direction(family, member, targets)
     slope = float((gradient * direction).sum())
     start, error = member.objective(targets), member.error(targets)
-    rounding = 1e-14 * (
-        1 + abs(member.engine.log_z) + float(np.abs(member.g[targets > 0]) @ targets[targets > 0])
-    )
+    rounding = 1e-14 * (1 + abs(member.engine.log_z) + float(np.abs(member.g[targets > 0]) @ targets[targets > 0]))
     step = min(1.0, _LONGEST_STEP / max(float(np.abs(direction).max(initial=0.0)), _TINY))
     for _ in range(40):
         trial = family.at(member.g + step * direction, member.engine.temperature)
@@ -65,9 +63,7 @@ def _newton_direction(family: Family, member: Member, targets: Floats) -> Floats
     residual = np.where(free, goal - marginals, 0.0)
     direction, search = np.zeros_like(residual), residual / scale
     size = float((residual * search).sum())
-    enough = max(
-        size * min(1e-2, size / max(1, len(family.layout.scopes))), 1e-6 * size if size < 1e-12 else 0.0
-    )
+    enough = max(size * min(1e-2, size / max(1, len(family.layout.scopes))), 1e-6 * size if size < 1e-12 else 0.0)
     for _ in range(_MAX_CG_STEPS):
         if size <= enough:
             break

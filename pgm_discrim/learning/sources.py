@@ -49,10 +49,7 @@ class _Reader:
             raise InputError("No column of the data matches a predictor, only the class. Rename the columns.")
         weights = self._weights(frame)
         blocks = rows.blocks() if len(rows) else [(slice(0, 0), rows.codes())]
-        parts = (
-            job(codes, np.ones(codes.shape[1]) if weights is None else weights[block])
-            for block, codes in blocks
-        )
+        parts = (job(codes, np.ones(codes.shape[1]) if weights is None else weights[block]) for block, codes in blocks)
         return reduce(operator.add, parts)
 
     def _weights(self, frame: pd.DataFrame) -> Floats | None:
@@ -80,19 +77,15 @@ class Source:
                 f"data must be a DataFrame, an iterable of DataFrames or a Dask DataFrame; got {type(data).__name__}."
             )
         if not whole and sample_weight is not None and not _is_name(sample_weight):
-            raise InputError(
-                "With chunks or Dask, put the weights in a column and pass its name as sample_weight."
-            )
-        self._data = [data] if whole else data
+            raise InputError("With chunks or Dask, put the weights in a column and pass its name as sample_weight.")
+        self._data: Any = [data] if whole else data
         self._reader = _Reader(encoder, sample_weight, on_unknown)
         self._quiet = False
         self.one_shot = isinstance(data, Iterator)
 
     def total(self, job: Job[T]) -> T:
         """The sum of ``job`` over all blocks of rows."""
-        parts = (
-            self._partitions(job) if is_dask(self._data) else (self._run(job, frame) for frame in self._data)
-        )
+        parts = self._partitions(job) if is_dask(self._data) else (self._run(job, frame) for frame in self._data)
         first = next(parts, None)
         if first is None:
             raise InputError("The data has no rows. If it is an iterator, it may have been used up already.")
@@ -108,8 +101,6 @@ class Source:
         self._run(job, self._data._meta)  # Checks the columns here, where errors and warnings are seen.
         task = dask.delayed(partial(self._reader.run, job, quiet=True), traverse=False)
         parts = [task(partition) for partition in self._data.to_delayed()]
-        while (
-            len(parts) > 1
-        ):  # Adding on the workers keeps one result here, however many partitions there are.
+        while len(parts) > 1:  # Adding on the workers keeps one result here, however many partitions there are.
             parts = [dask.delayed(reduce)(operator.add, parts[i : i + 8]) for i in range(0, len(parts), 8)]
-        return iter(dask.compute(*parts))
+        return iter(list(dask.compute(*parts)))

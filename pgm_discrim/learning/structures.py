@@ -73,9 +73,7 @@ def dependence(examples: Examples) -> Floats:
         step = max(1, _BLOCK_CELLS // width)
         for start in range(0, len(part), step):
             codes = part.codes[:-1, start : start + step]
-            hot = (
-                np.repeat(codes, sizes, axis=0) == (np.arange(width) - np.repeat(starts, sizes))[:, None]
-            ) * 1.0
+            hot = (np.repeat(codes, sizes, axis=0) == (np.arange(width) - np.repeat(starts, sizes))[:, None]) * 1.0
             joint += (hot * part.weights[start : start + step]) @ hot.T
         single = np.add.reduceat(joint, starts, axis=1)
         both = np.add.reduceat(single, starts, axis=0)
@@ -84,7 +82,7 @@ def dependence(examples: Examples) -> Floats:
         information += together - spread - spread.T + xlogy(both, both)
         pairs += both
     # Rounding keeps ties, and so the structure, from turning on the order of a sum.
-    return np.round(np.divide(information, pairs, out=np.zeros_like(pairs), where=pairs > 0), 12)
+    return np.asarray(np.round(information / np.where(pairs > 0, pairs, np.inf), 12), dtype=np.float64)
 
 
 def tan(strength: Floats) -> Structure:
@@ -101,9 +99,7 @@ def tan(strength: Floats) -> Structure:
     return Structure.of(families)
 
 
-def widened(
-    tree: Structure, strength: Floats, sizes: Sequence[int], k: int, most_cells: float = np.inf
-) -> Structure:
+def widened(tree: Structure, strength: Floats, sizes: Sequence[int], k: int, most_cells: float = np.inf) -> Structure:
     """The tree with up to ``k`` parents per predictor, in families of at most ``most_cells`` cells.
 
     A predictor's parents always lie in one earlier family, so the graph stays chordal, of width at most k.
@@ -116,9 +112,7 @@ def widened(
             for family in holding[first]:
                 others = sorted((i for i in family if i != first), key=lambda i: -strength[child, i])
                 options += [(first, *others[:extra]) for extra in range(1, min(k, len(others) + 1))]
-        fitting = [
-            p for p in options if np.prod([float(sizes[i]) for i in (*p, child)]) <= most_cells
-        ] or options[:1]
+        fitting = [p for p in options if np.prod([float(sizes[i]) for i in (*p, child)]) <= most_cells] or options[:1]
         families.append((*max(fitting, key=lambda p: (strength[child, list(p)].sum(), len(p))), child))
         for i in families[-1]:
             holding.setdefault(i, []).append(families[-1])

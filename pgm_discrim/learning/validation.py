@@ -45,9 +45,7 @@ class Fold:
     held_out: Examples
 
 
-def make_folds(
-    rows: Examples, prepare: Callable[[Examples], Training], rng: np.random.Generator
-) -> list[Fold]:
+def make_folds(rows: Examples, prepare: Callable[[Examples], Training], rng: np.random.Generator) -> list[Fold]:
     """Stratified folds, or none if the rows are too few. Weight is dealt out a unit at a time.
 
     A row of weight 3 is thus treated just as three copies of it.
@@ -102,10 +100,7 @@ def choose_settings(
         scores = [f._scores(rows.codes) for f, rows in zip(fitted[setting], complete, strict=True)]
         scales[setting] = calibrating_scale(scores, complete) if margins else 1.0
         held_out = sum(log_loss(scales[setting] * s, rows) for s, rows in zip(scores, complete, strict=True))
-        steps = (
-            math.log(setting.penalty / start.penalty, 4) ** 2
-            + (3 * (setting.shrinkage - start.shrinkage)) ** 2
-        )
+        steps = math.log(setting.penalty / start.penalty, 4) ** 2 + (3 * (setting.shrinkage - start.shrinkage)) ** 2
         return held_out + _PRIOR_PULL * steps
 
     best, before = start, None
@@ -117,9 +112,7 @@ def choose_settings(
     ranked = sorted(fitted, key=loss)[:_MOST_AVERAGED]
     shares = np.exp([(loss(ranked[0]) - loss(setting)) / _TEMPERATURE for setting in ranked])
     shares = np.where(shares > 0.1, shares, 0.0)
-    mixture = Mixture(
-        {s: scales[s] * float(w / shares.sum()) for s, w in zip(ranked, shares, strict=True) if w}
-    )
+    mixture = Mixture({s: scales[s] * float(w / shares.sum()) for s, w in zip(ranked, shares, strict=True) if w})
     return mixture, [mixture({s: fitted[s][k] for s in ranked}.__getitem__) for k in range(len(folds))]
 
 
@@ -140,14 +133,10 @@ def _descend(loss: Callable[[Setting], float], best: Setting, name: str) -> Sett
 class Judge:
     """Scores whole models on the held-out rows, as they are and with 30% and 60% of their cells blanked."""
 
-    def __init__(
-        self, folds: Sequence[Fold], completions: Sequence[Completion], rng: np.random.Generator
-    ) -> None:
+    def __init__(self, folds: Sequence[Fold], completions: Sequence[Completion], rng: np.random.Generator) -> None:
         self._folds, self._completions = folds, completions
         size = _BLANKED_ROWS // len(folds)
-        self._tests = [
-            [fold.held_out, *(_blanked(fold.held_out, q, size, rng) for q in BLANKED)] for fold in folds
-        ]
+        self._tests = [[fold.held_out, *(_blanked(fold.held_out, q, size, rng) for q in BLANKED)] for fold in folds]
         self._baseline = self._losses(
             [Engine.of(fold.training.generative(USUAL_BACK_OFF), fold.held_out.domain) for fold in folds]
         )
@@ -195,9 +184,7 @@ def choose_for_gaps(
 
     @cache
     def score(blend: float, share: float) -> float:
-        return judge(
-            [blended(f, fold.training, blend) for f, fold in zip(functions, folds, strict=True)], share
-        )
+        return judge([blended(f, fold.training, blend) for f, fold in zip(functions, folds, strict=True)], share)
 
     share = min(shares, key=lambda share: score(blends[0], share))
     blend = blends[0]

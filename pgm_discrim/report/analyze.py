@@ -125,9 +125,7 @@ def read_subject(
     if target is not None and target != f.target:
         raise InputError(f"The class of this model is {f.target!r}, not {target!r}. Leave the target out.")
     if predictors is not None or smoothing:
-        raise InputError(
-            "predictors= and smoothing= apply when a network is read. Pass the pgmpy model itself."
-        )
+        raise InputError("predictors= and smoothing= apply when a network is read. Pass the pgmpy model itself.")
     if isinstance(model, MarkovClassifier):
         return f, model.graph
     return f, named_graph(graph_of(f._layout.scopes, len(f.variables)), f._domain)
@@ -149,15 +147,11 @@ def structure_of(f: DiscriminationFunction, graph: Graph) -> tuple[Structure, li
         if not allowed.has_edge(i, j):
             edges.append(Edge((a, b), moral, "inert"))
         else:
-            edges.append(
-                Edge((a, b), moral, "allowed" if used is None else "used" if (i, j) in used else "unused")
-            )
+            edges.append(Edge((a, b), moral, "allowed" if used is None else "used" if (i, j) in used else "unused"))
     return Structure(f.target, f.variables, domain.names(f._layout.variables), tuple(edges)), notes
 
 
-def _xors(
-    f: DiscriminationFunction, pairs: list[Scope], seconds: float
-) -> tuple[tuple[XorFinding, ...], list[str]]:
+def _xors(f: DiscriminationFunction, pairs: list[Scope], seconds: float) -> tuple[tuple[XorFinding, ...], list[str]]:
     """Ask about every allowed pair, then about larger sets none of whose parts was ruled out."""
     deadline = time.monotonic() + seconds
     negative, *positives = f.classes

@@ -59,9 +59,7 @@ def arrange(structure: Structure, nodes: Sequence[Hashable]) -> Drawing:
     from scipy.optimize import linear_sum_assignment
 
     if len(nodes) > MAX_NODES:
-        raise TooLargeError(
-            f"A drawing of {len(nodes):,} nodes cannot be read. Choose up to {MAX_NODES} with nodes=."
-        )
+        raise TooLargeError(f"A drawing of {len(nodes):,} nodes cannot be read. Choose up to {MAX_NODES} with nodes=.")
     position = {node: i for i, node in enumerate(nodes)}
     edges = [edge for edge in structure.edges if all(node in position for node in edge.variables)]
     n_slots = math.ceil(len(nodes) * (1.7 if edges else 1))
@@ -75,9 +73,7 @@ def arrange(structure: Structure, nodes: Sequence[Hashable]) -> Drawing:
         graph.add_edges_from([(position[edge.variables[0]], position[edge.variables[1]]) for edge in edges])
         near = dict(nx.shortest_path_length(graph))
         apart = 1 + 0.6 * max(max(row.values()) for row in near.values())
-        layout = nx.kamada_kawai_layout(
-            graph, dist={i: {j: near[i].get(j, apart) for j in graph} for i in graph}
-        )
+        layout = nx.kamada_kawai_layout(graph, dist={i: {j: near[i].get(j, apart) for j in graph} for i in graph})
         points = np.array([layout[i] for i in graph])
         points = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
         points = 0.5 + points * (columns - 0.5, rows - 1)

@@ -60,25 +60,17 @@ def _summary(findings: Findings) -> Section:
     allowed, unused = structure.having("used", "unused", "allowed"), structure.having("unused")
     blanket = f"{len(structure.blanket):,} of the {counted(len(structure.predictors), 'predictor')}"
     if not structure.blanket:
-        return Section(
-            "Findings", ["No predictor affects the class: its Markov blanket is empty.", *findings.notes]
-        )
-    lines = [
-        f"On a complete row, {blanket} can affect the class. This Markov blanket is {_names(structure.blanket)}."
-    ]
+        return Section("Findings", ["No predictor affects the class: its Markov blanket is empty.", *findings.notes])
+    lines = [f"On a complete row, {blanket} can affect the class. This Markov blanket is {_names(structure.blanket)}."]
     if not allowed:
         lines.append("The structure lets no predictors interact, so no parameters can make it decide an XOR.")
     elif findings.terms is None:
         lines.append(f"The structure lets {counted(len(allowed), 'pair')} of predictors interact.")
     else:
         use = f"leave {len(unused):,} unused: {_edges(unused)}" if unused else "leave none unused"
-        lines.append(
-            f"The structure lets {counted(len(allowed), 'pair')} interact, and the parameters {use}."
-        )
+        lines.append(f"The structure lets {counted(len(allowed), 'pair')} interact, and the parameters {use}.")
     if findings.terms:
-        lines.append(
-            f"The strongest terms are {_names((_names(v, joint=' × ') for v, _ in findings.terms[:3]))}."
-        )
+        lines.append(f"The strongest terms are {_names((_names(v, joint=' × ') for v, _ in findings.terms[:3]))}.")
     if findings.xors:
         lines.append(_xor_sentence(findings.xors))
     if findings.graph_dimension == findings.blanket_rows == findings.family_dimension:
@@ -96,19 +88,14 @@ def _xor_sentence(xors: Sequence[XorFinding]) -> str:
     found = [finding.variables for finding in xors if finding.status == "found"]
     tally = f"{counts['found']:,} found, {counts['ruled out']:,} ruled out, {counts['undecided']:,} undecided"
     if found:
-        return f"Its decisions contain an XOR of {_names(max(found, key=len))} ({tally})."
-    return (
-        f"No XOR was found ({tally})." if counts["undecided"] else f"Its decisions contain no XOR ({tally})."
-    )
+        largest = max(found, key=len)
+        return f"Its decisions contain an XOR of {_names(largest)} ({tally})."
+    return f"No XOR was found ({tally})." if counts["undecided"] else f"Its decisions contain no XOR ({tally})."
 
 
 def _capacity(findings: Findings) -> Section:
     small = findings.bound is not None and findings.bound < 10**12
-    every = (
-        f"{2**findings.blanket_rows:,}"
-        if findings.blanket_rows < 40
-        else f"2^{amount(findings.blanket_rows)}"
-    )
+    every = f"{2**findings.blanket_rows:,}" if findings.blanket_rows < 40 else f"2^{amount(findings.blanket_rows)}"
     rows: list[tuple[str, ...]] = [
         ("Dimension of the network's families", amount(findings.family_dimension)),
         ("Dimension of the moral graph", amount(findings.graph_dimension)),
@@ -118,17 +105,15 @@ def _capacity(findings: Findings) -> Section:
         ),
         ("All decisions on the blanket", every),
     ]
-    sentence = "Only the tables that hold the class count. A dimension is also a VC dimension; the bound is Corollary 2's."
+    sentence = (
+        "Only the tables that hold the class count. A dimension is also a VC dimension; the bound is Corollary 2's."
+    )
     return Section("Capacity", [sentence], ("Measure", "Value"), rows)
 
 
 def _terms(findings: Findings) -> Section:
-    rows: list[tuple[str, ...]] = [
-        (_names(v, joint=" × "), f"{size:.3g}") for v, size in findings.terms or ()
-    ]
-    sentence = (
-        "Strength is the root mean square, in log-odds, of what a term adds to the terms of fewer variables."
-    )
+    rows: list[tuple[str, ...]] = [(_names(v, joint=" × "), f"{size:.3g}") for v, size in findings.terms or ()]
+    sentence = "Strength is the root mean square, in log-odds, of what a term adds to the terms of fewer variables."
     return Section("Terms", [sentence], ("Term", "Strength"), rows)
 
 
@@ -148,9 +133,7 @@ def _xors(findings: Findings) -> Section:
 
 
 def _graph(findings: Findings) -> list[Section]:
-    edges = sorted(
-        findings.structure.edges, key=lambda edge: (edge.status == "inert", edge.status != "unused")
-    )
+    edges = sorted(findings.structure.edges, key=lambda edge: (edge.status == "inert", edge.status != "unused"))
     rows: list[tuple[str, ...]] = [
         (_edges([edge.variables]), "added by moralising" if edge.moral else "", _STATUSES[edge.status])
         for edge in edges

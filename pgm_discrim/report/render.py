@@ -36,12 +36,8 @@ def html(findings: Findings, *, page: bool) -> str:
 
     blanket = findings.structure.blanket
     picture = drawing.arrange(findings.structure, blanket) if len(blanket) <= _MOST_DRAWN else None
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    template = environment.from_string(
-        (files("pgm_discrim.report") / "report.html").read_text(encoding="utf-8")
-    )
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    template = environment.from_string((files("pgm_discrim.report") / "report.html").read_text(encoding="utf-8"))
     return template.render(
         page=page,
         title=prose.title(findings),

@@ -1,0 +1,210 @@
+import datetime
+import gzip
+import json
+import os
+import warnings
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LogisticRegression
+
+import pgm_discrim as pgd
+from tests import oracle
+from tests.cases import random_bayesian, random_rows, rngs, table_1, votes
+
+DATA = Path(__file__).parents[1] / "data"
+KINDS = ["function", "model", "estimator"]
+intervals = st.builds(
+    pd.Interval, st.integers(-9, 0) | st.just(-np.inf), st.floats(1, np.inf), st.sampled_from(["left", "both"])
+)
+names = st.recursive(
+    st.text() | st.integers() | st.floats(allow_nan=False) | st.booleans() | intervals,
+    lambda inner: st.tuples(inner, inner),
+    max_leaves=3,
+)
+
+
+def copied(obj, path):
+    pgd.save(obj, path)
+    return pgd.load(path)
+
+
+@given(st.dictionaries(names, st.lists(names, min_size=1, max_size=3, unique=True), min_size=1, max_size=3), st.data())
+def test_names_keep_their_types_and_values_their_bits(tmp_path, states, data):
+    terms = {
+        (name,): data.draw(st.lists(st.floats(allow_nan=False), min_size=len(own), max_size=len(own)))
+        for name, own in states.items()
+    }
+    f = pgd.DiscriminationFunction(
+        states, terms, classes=data.draw(st.lists(names, min_size=2, max_size=2, unique=True))
+    )
+    back = copied(f, tmp_path / "f.json")
+    assert repr((back.state_names, back.classes, back.target)) == repr((f.state_names, f.classes, f.target))
+    assert [values.tobytes() for values in back.terms.values()] == [
+        np.array(values).tobytes() for values in terms.values()
+    ]
+    json.loads((tmp_path / "f.json").read_text(), parse_constant=pytest.fail)
+
+
+@pytest.mark.filterwarnings("ignore::pgm_discrim.ImpossibleRowsWarning")
+@settings(max_examples=30)
+@given(rngs)
+def test_models_with_zeros_and_fitted_models_answer_as_before(tmp_path, rng):
+    network, states = random_bayesian(rng, zeros=0.3)
+    rows = random_rows(rng, states, 20, missing=0.3)
+    fitted = pgd.fit_fixed_discrimination(pgd.from_pgmpy(network, "y", smoothing=0.1), random_rows(rng, states, 9))
+    for model in (pgd.MarkovClassifier.from_pgmpy(network, "y"), fitted):
+        back = copied(model, tmp_path / "m.json.gz")
+        assert_array_equal(back.predict_proba(rows), model.predict_proba(rows))
+        assert_array_equal(back.log_probability(rows), model.log_probability(rows))
+        assert (back.report, back.graph.edges) == (model.report, model.graph.edges)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"structure": "aode", "back_off": np.inf},
+        {"structure": [("V3", "V4")], "estimator": "error", "missing_values": ("?",)},
+    ],
+)
+def test_estimators_come_back_whole(tmp_path, options):
+    X, y = votes()
+    X = X[["V3", "V4", "V5"]]
+    clf = pgd.FixedDiscriminationClassifier(random_state=3, **options).fit(X, y == "democrat")
+    back = copied(clf, tmp_path / "clf.json")
+    assert (back.get_params(), back.selection_, vars(back).keys()) == (
+        clf.get_params(),
+        clf.selection_,
+        vars(clf).keys(),
+    )
+    assert_array_equal(back.predict_proba(X.to_numpy()), clf.predict_proba(X))
+    assert back.predict(X).dtype == bool
+
+
+def test_an_inner_estimator_is_described_and_a_graph_is_kept(tmp_path):
+    X, y = votes()
+    clf = pgd.FixedDiscriminationClassifier(LogisticRegression(), nx.Graph([("V1", "V2")])).fit(X, y)
+    back = copied(clf, tmp_path / "clf.json")
+    assert_array_equal(back.predict_proba(X), clf.predict_proba(X))
+    assert back.structure.edges == clf.structure.edges
+    with pytest.raises(pgd.InputError, match="not saved: LogisticRegression"):
+        back.fit(X, y)
+
+
+def test_files_of_format_1_open():
+    """These files are fixed for good: every release must read them as they are."""
+    f, model, clf = (pgd.load(DATA / f"format_1_{kind}.json") for kind in KINDS)
+    assert repr(f.state_names) == repr({("a", 1): [True, False], 2: [0.5, "x", pd.Interval(1, np.inf, "left")]})
+    assert f.to_array().tolist() == [[1.25, np.inf, -0.75], [0.25, -np.inf, 3.25]]
+    assert model.report.n_rows == 4
+    assert_allclose(model.marginal([1]).values, [0.25, 0.75], atol=1e-8)
+    assert_allclose(model.discrimination.to_array(), table_1().to_array())
+    expected = json.loads((DATA / "format_1_expected.json").read_text())
+    assert_allclose(clf.predict_proba(pd.DataFrame(expected["rows"])), expected["probabilities"], atol=1e-12)
+
+
+def places(node, path=()):
+    yield path
+    if isinstance(node, dict | list):
+        for key in list(node if isinstance(node, dict) else range(len(node)))[:20]:
+            yield from places(node[key], (*path, key))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=150)
+@given(rngs)
+def test_a_damaged_file_gives_our_error_or_a_working_object(tmp_path, kind, rng):
+    data = bytearray((DATA / f"format_1_{kind}.json").read_bytes())
+    if rng.random() < 0.3:
+        data[rng.integers(len(data))] = rng.integers(256)
+        data = data[: rng.integers(len(data))] if rng.random() < 0.3 else data
+    else:
+        node = root = json.loads(data)
+        options = list(places(root))[1:]
+        *parents, key = options[rng.integers(len(options))]
+        for parent in parents:
+            node = node[parent]
+        junk = [
+            None,
+            -1,
+            0,
+            10**400,
+            0.5,
+            True,
+            "",
+            "inf",
+            [],
+            [[]],
+            {},
+            {"tuple": [[]]},
+            {"float": "nan"},
+            {"interval": [1]},
+        ]
+        node[key] = junk[rng.integers(len(junk))]
+        if rng.random() < 0.2:
+            del node[key]
+        data = json.dumps(root).encode()
+    (path := tmp_path / "damaged.json").write_bytes(data)
+    try:
+        obj = pgd.load(path)
+    except pgd.PgmDiscrimError as error:
+        message = str(error)
+    else:
+        message = path.name
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pgd.PgmDiscrimWarning)
+            f = obj if kind == "function" else getattr(obj, "model_", obj).discrimination
+            rows = oracle.space(f.state_names)
+            assert list(obj.predict(rows)) == list(copied(obj, path).predict(rows))
+    assert path.name in message
+
+
+def test_newer_huge_and_deep_files_are_refused(tmp_path):
+    root, path = json.loads((DATA / "format_1_function.json").read_text()), tmp_path / "m.json"
+    variables = [{"name": i, "states": [0, 1]} for i in range(50)]
+    huge = root["function"] | {
+        "variables": variables,
+        "tables": [{"scope": list(range(50)), "origin": "", "values": []}],
+    }
+    for text, error, message in (
+        (json.dumps(root | {"format_version": 2}), pgd.FileError, "newer.*Upgrade"),
+        (json.dumps(root | {"function": huge}), pgd.TooLargeError, "limit of 1.0 GiB"),
+        (
+            json.dumps(root | {"function": huge | {"tables": [{"scope": [0], "values": [1]}]}}),
+            pgd.FileError,
+            r"function\.tables\[0\]",
+        ),
+        ("[" * 10**6, pgd.TooLargeError, "40 levels"),
+        ("{}", pgd.FileError, '"format"'),
+    ):
+        path.write_text(text)
+        with pytest.raises(error, match=f"m.json.*{message}"):
+            pgd.load(path)
+    path.write_bytes(gzip.compress(b"[" + b" " * 10**7))
+    with pgd.set_limits(memory=10**7), pytest.raises(pgd.TooLargeError, match="limit"):
+        pgd.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    (path := tmp_path / "f.json").write_text("old")
+    dated = pgd.DiscriminationFunction({"day": [datetime.date(2020, 1, 1)]}, {})
+    monkeypatch.setattr(os, "fsync", full)
+    for obj, message in (
+        (dated, "date"),
+        (table_1(), "No space"),
+        (pgd.FixedDiscriminationClassifier(), "not fitted"),
+        (1, "got int"),
+    ):
+        with pytest.raises(pgd.PgmDiscrimError, match=message):
+            pgd.save(obj, path)
+    assert [entry.read_text() for entry in tmp_path.iterdir()] == ["old"]

@@ -1,0 +1,107 @@
+import json
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+import pgm_discrim as pgd
+from tests import oracle
+from tests.cases import bayesian, binary, cpd, network, random_function, votes
+
+
+def pairs(edges):
+    return {"".join(sorted(edge)) for edge in edges}
+
+
+def ban(names="abcdey", latents=()):
+    """c is nearly the XOR of a and b in one class; d ignores its parent a; e hangs off c and d."""
+    a, b, c, d, e, y = names
+    states, xor = binary(names), np.array([[[0.5, 0.9], [0.5, 0.1]], [[0.5, 0.1], [0.5, 0.9]]])
+    even, leaning = [0.5, 0.5], np.array([[0.55, 0.45], [0.45, 0.55]])
+    tables = [cpd(states, root, [], even) for root in (y, a, b)]
+    tables += [cpd(states, c, [a, b, y], [xor, 1 - xor]), cpd(states, d, [a, y], np.stack([leaning] * 2, axis=1))]
+    return bayesian([*tables, cpd(states, e, [c, d], [[0.1, 0.2, 0.3, 0.9], [0.9, 0.8, 0.7, 0.1]])], latents)
+
+
+def test_a_small_network_whose_answers_are_known():
+    report = pgd.analyze(ban(), "y")
+    found = json.loads(json.dumps(report.to_dict(), allow_nan=False))
+    assert found["blanket"] == list("abcd")
+    assert pairs(found["added_edges"]) == {"ab", "cd"}
+    assert pairs(found["unused_edges"]) == {"ad"}
+    assert pairs(found["inert_edges"]) == {"cd", "ce", "de"}
+    assert pairs(found["cliques"]) == {"abc", "ad"}
+    assert (found["family_dimension"], found["graph_dimension"], found["decision_bound"]) == (10, 10, 55648)
+    assert [term["variables"] for term in found["terms"]] == [list("abc"), ["d"]]
+    assert [term["strength"] for term in found["terms"]] == pytest.approx([np.log(9) / 2, np.log(0.55 / 0.45)])
+    answers = {"".join(xor["variables"]): xor["status"] for xor in found["xors"]}
+    assert answers == {"ab": "found", "ac": "found", "bc": "found", "abc": "found", "ad": "ruled out"}
+    assert str(report).splitlines()[2] == "Findings"
+    assert "leave 1 unused: a – d" in str(report)
+
+
+def test_hidden_nodes_are_summed_out_first():
+    found = pgd.analyze(ban(latents=["c"]), "y").to_dict()
+    assert (found["blanket"], found["family_dimension"]) == (list("abde"), 16)
+
+
+def test_families_can_have_fewer_dimensions_than_their_moral_graph():
+    states, rng = binary("abcxzwy"), np.random.default_rng(0)
+    families = {"y": "", "a": "", "b": "", "c": "", "x": "aby", "z": "bcy", "w": "acy"}
+    model = bayesian([cpd(states, v, p, rng.dirichlet([1, 1], 2 ** len(p)).T) for v, p in families.items()])
+    found = pgd.analyze(model, "y").to_dict()
+    assert (found["family_dimension"], found["graph_dimension"]) == (19, 20)
+
+
+def test_hepar2():
+    found = pgd.analyze(network("hepar2"), "PBC", time_limit=0).to_dict()
+    assert (found["family_dimension"], found["blanket_rows"]) == (399, 169_869_312)
+    assert {xor["status"] for xor in found["xors"]} == {"undecided"}
+
+
+def test_strengths_add_up_to_the_variance_and_each_class_is_set_against_the_first():
+    f = random_function(np.random.default_rng(5), 3, count=5)
+    found, pair = pgd.analyze(f).to_dict(), pgd.analyze(f, positive="c", negative="b").to_dict()
+    assert sum(term["strength"] ** 2 for term in pair["terms"]) == pytest.approx(f.contrast("c", "b").to_array().var())
+    assert {(xor["positive"], xor["negative"]) for xor in found["xors"]} == {("b", "a"), ("c", "a")}
+    for xor in found["xors"] + pair["xors"]:
+        array = f.contrast(xor["positive"], xor["negative"]).to_array()
+        assert (xor["status"] == "found") == oracle.has_xor(array, list(map(f.variables.index, xor["variables"])))
+
+
+def test_zeros_leave_the_structure_and_a_note():
+    report = pgd.analyze(network("asia"), "lung")
+    found = report.to_dict()
+    assert (found["family_dimension"], found["terms"], found["xors"], found["unused_edges"]) == (5, None, None, None)
+    assert "CPD of 'either'" in found["notes"][0]
+    assert "smoothing=" in str(report)
+    assert pgd.analyze(network("asia"), "lung", smoothing=1e-3).to_dict()["terms"]
+
+
+def test_a_fitted_model_s_extra_edges_cannot_affect_the_class():
+    X, y = votes()
+    clf = pgd.FixedDiscriminationClassifier(structure="naive", widen=True, random_state=0).fit(X[["V3", "V4"]], y)
+    found = pgd.analyze(clf.model_).to_dict()
+    assert (found["inert_edges"], found["graph_dimension"]) == ([["V3", "V4"]], 3)
+    with pytest.raises(pgd.InputError, match="'Class', not 'V3'"):
+        pgd.analyze(clf, "V3")
+    with pytest.raises(pgd.InputError, match="target"):
+        pgd.analyze(ban())
+
+
+def test_names_stay_text_in_self_contained_html():
+    class Page(HTMLParser):
+        def handle_starttag(self, tag, attributes):
+            seen.update([tag], dict(attributes))
+
+        def handle_data(self, data):
+            text.append(data)
+
+    names = ["<b>", "a&b", "$x$", '"><script>', "e", "<i>y"]
+    report = pgd.analyze(ban(names), names[-1])
+    for html in (report.to_html(), report._repr_html_()):
+        seen, text = set(), []
+        Page().feed(html)
+        assert "svg" in seen
+        assert not seen & {"b", "i", "script", "link", "src", "href"}
+        assert all(name in "".join(text) for name in names)
