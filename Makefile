@@ -1,14 +1,21 @@
 PYTHON ?= python3
 DATA ?=
 BIN := .venv/bin
+IN_PARALLEL := --numprocesses 2 --dist loadfile
 
-.PHONY: demo test lint benchmark docs notebooks
+.PHONY: demo test test-lowest lint benchmark docs notebooks
 
 demo: .venv/.package
 	$(BIN)/pgm-discrim demo
 
 test: .venv/.test
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest $(IN_PARALLEL)
+
+test-lowest:
+	$(PYTHON) -m venv --clear build/lowest
+	build/lowest/bin/python -m pip install --quiet "pip>=25.1"
+	build/lowest/bin/python -m pip install --quiet --editable ".[plot,parquet,dask]" --group test -c tests/lowest.txt
+	build/lowest/bin/python -m pytest $(IN_PARALLEL)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -23,7 +30,7 @@ docs: .venv/.package
 	$(BIN)/python docs/build_reference.py
 
 notebooks: .venv/.test
-	$(BIN)/python -m pytest --nbmake --overwrite tutorials
+	$(BIN)/python -m tests.test_tutorials
 
 .venv/.package: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -114,5 +114,6 @@ def run(data):
             folds = StratifiedKFold(5, shuffle=True, random_state=0)
             accuracy = cross_val_score(pgd.FixedDiscriminationClassifier(random_state=0), *titanic, cv=folds).mean()
         print(
-            f"\ntitanic.csv as it is: accuracy {accuracy:.3f}, against {titanic[1].value_counts(normalize=True).max():.3f} for the commonest class."
+            f"\ntitanic.csv as it is: accuracy {accuracy:.3f}, against "
+            f"{titanic[1].value_counts(normalize=True).max():.3f} for the commonest class."
         )

@@ -36,6 +36,7 @@ from pgm_discrim.errors import (
     UnknownStateError,
 )
 from pgm_discrim.examples import example_network, load_votes
+from pgm_discrim.io.network_names import Renamed
 from pgm_discrim.io.networks import read_network, write_network
 from pgm_discrim.io.saving import load, save
 from pgm_discrim.io.tables import read_table
@@ -65,6 +66,7 @@ __all__ = [
     "NotMarkovError",
     "PgmDiscrimError",
     "PgmDiscrimWarning",
+    "Renamed",
     "Report",
     "Representation",
     "TooLargeError",

@@ -171,7 +171,7 @@ def terms(
     if (cells := max(available[key].size for key in chosen)) > _MOST_CELLS:
         raise TooLargeError(f"A heat map of {cells:,} cells cannot be read. Choose a smaller term, or factorize f.")
     if ax is None:
-        columns = min(3, len(chosen))
+        columns = 2 if len(chosen) == 4 else min(3, len(chosen))
         rows = math.ceil(len(chosen) / columns)
         tall = max(available[key].size // available[key].shape[-1] for key in chosen)
         wide = max(0.6 * available[key].shape[-1] + 0.5 * len(key) for key in chosen)

@@ -12,7 +12,7 @@ import click
 
 import pgm_discrim as pgd
 from pgm_discrim.adapters.pgmpy_tables import is_network
-from pgm_discrim.cli.console import about, guard_files, reporting, writing
+from pgm_discrim.cli.console import about, guard_files, reporting, solver_silenced, writing
 from pgm_discrim.cli.predictions import function_of_any, write_predictions
 from pgm_discrim.core.encoding import match_columns
 from pgm_discrim.errors import InputError, counted, suggestion
@@ -148,7 +148,7 @@ def analyze(model: str, target: str | None, as_json: bool, html: str | None, smo
       pgm-discrim analyze votes.json --json
     """
     guard_files([model], html)
-    with about(model):
+    with about(model), solver_silenced():
         report = pgd.analyze(*_read_model(model, target, smoothing), smoothing=smoothing, **options)
     if html is not None:
         with writing(html) as stream:
@@ -218,7 +218,7 @@ def fit(
     """
     guard_files([data], output)
     gaps = list(missing_values) or None
-    with about(data):
+    with about(data), solver_silenced():
         table = pgd.read_table(data, **vars(form), missing_values=gaps)
         column = _named(target, table.columns.tolist(), "a column")
         if sys.stderr.isatty():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import io
 import os
 import re
@@ -60,6 +61,21 @@ def reporting() -> Iterator[None]:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more on exit.
             if not isinstance(error, BrokenPipeError):
                 raise click.ClickException(f"The output cannot be written: {error.strerror}.") from error
+
+
+@contextmanager
+def solver_silenced() -> Iterator[None]:
+    """Keep a debugging line that some builds of HiGHS print from C out of the results."""
+    saved = os.dup(1)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        yield
+    finally:
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgm_discrim.core.arrays import Codes, Floats
 from pgm_discrim.core.jit import inlined, kernel
@@ -26,6 +27,16 @@ def _observe(codes: Codes, variable: int, size: int, row: int, width: int, logs:
     for x in range(size):
         for r in range(width):
             seen[x, r] = one if (column[r] < 0) | (column[r] == x) else zero
+
+
+@inlined
+def _log_term(value: float, seen: Floats, messages: Floats, children: NDArray[np.uint32], term: Floats) -> None:
+    """One cell's conditional, its evidence and its children's messages, added up in logs."""
+    for r in range(len(term)):
+        term[r] = value + seen[r]
+    for child in children:
+        for r in range(len(term)):
+            term[r] += messages[child, r]
 
 
 @kernel
@@ -46,12 +57,7 @@ def collect(tree: Wiring, values: Floats, logs: bool, codes: Codes, row: int, wi
                 if p == zero:
                     pass
                 elif logs:
-                    for r in range(width):
-                        term[r] = p + seen[x, r]
-                    for i in range(link, link + n):
-                        child = links[i]
-                        for r in range(width):
-                            term[r] += messages[child, r]
+                    _log_term(p, seen[x], messages, links[link : link + n], term)
                     for r in range(width):
                         high, low = max(acc[r], term[r]), min(acc[r], term[r])
                         acc[r] = high + math.log1p(math.exp(low - high)) if low > zero else high
@@ -116,12 +122,7 @@ def distribute(
                 p = values[cell]
                 if p != zero:
                     if logs:
-                        for r in range(width):
-                            term[r] = p + seen[x, r]
-                        for i in range(link, link + n):
-                            child = links[i]
-                            for r in range(width):
-                                term[r] += messages[child, r]
+                        _log_term(p, seen[x], messages, links[link : link + n], term)
                         for r in range(width):
                             term[r] = mass[entry, r] * math.exp(term[r] - messages[entry, r]) if term[r] > zero else 0.0
                     else:

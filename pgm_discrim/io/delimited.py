@@ -97,7 +97,8 @@ class TextTable:
                 continue
             if len(cells) < width or filled > width:
                 raise FileError(
-                    f"{self._name}, line {number}: {counted(max(filled, min(len(cells), width)), 'cell')} where the header "
+                    f"{self._name}, line {number}: {counted(max(filled, min(len(cells), width)), 'cell')} "
+                    "where the header "
                     f"on line {self._header_line} has {width}. The file is ragged or truncated. Correct that line, "
                     "or name the separator with sep= or the header's line with header_line=."
                 )
@@ -106,7 +107,8 @@ class TextTable:
             yield number, text
         if kept:
             warn(
-                f"{self._name}: only separators stand on line {listing(kept)}. Each is read as a row with every cell missing."
+                f"{self._name}: only separators stand on line {listing(kept)}. Each is read as a row with "
+                "every cell missing."
             )
 
     def blocks(self) -> Iterator[pd.DataFrame]:
@@ -135,7 +137,8 @@ class TextTable:
             ).set_axis(index)
         except ValueError as error:
             raise FileError(
-                f"{self._name}, line {index[-1]}: a quote is not closed, so the file may be truncated. Close it, or copy the file again."
+                f"{self._name}, line {index[-1]}: a quote is not closed, so the file may be truncated. "
+                "Close it, or copy the file again."
             ) from error
         picks, texts = pd.factorize(table.to_numpy().ravel("F"))
         cells = np.array([text.strip() for text in texts], dtype=object)[picks].reshape(table.shape, order="F")

@@ -58,7 +58,8 @@ def sniff(sample: list[str], name: str, sep: str | None, header_line: int | None
     winners = [s for s, reading in readings.items() if reading == best]
     if len(winners) > 1 and not ("\t" in winners and ".tsv" in name.lower()):
         raise FileError(
-            f"{name}, line {-best[1]}: the table splits evenly at each of {listing(winners)}. Name the separator with sep=."
+            f"{name}, line {-best[1]}: the table splits evenly at each of {listing(winners)}. Name the "
+            "separator with sep=."
         )
     return Dialect("\t" if "\t" in winners else winners[0], -best[1])
 

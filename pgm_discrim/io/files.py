@@ -144,7 +144,8 @@ def guess_encoding(head: bytes, name: str) -> tuple[str, str]:
     if b"\0" in head or len(head.translate(None, _CONTROLS)) < 0.98 * len(head):
         place = next(i for i, byte in enumerate(head) if byte in _CONTROLS)
         raise FileError(
-            f"{name} is binary, not text (see byte {place + 1:,}). Check that it is the right file, or export it as text."
+            f"{name} is binary, not text (see byte {place + 1:,}). Check that it is the right file, or "
+            "export it as text."
         )
     try:
         codecs.getincrementaldecoder("utf-8")().decode(head)

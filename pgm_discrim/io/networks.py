@@ -82,7 +82,7 @@ def _bif(text: str) -> Any:
     text = re.sub(rf"(?<=[{{;])\s*property\s(?:{_QUOTED}|[^;{{}}])*;", "", text)
     text = re.sub(r"^\s*network\b[^{]*\{", "network unnamed {", text)
     text = re.sub(r"\}\s*(?=variable\b|probability\b|\Z)", "}\n", text)
-    if row := re.search(r"(?<=[{;])\s*default\s", text):
+    if row := re.search(r"probability\s*\([^{}]*\{(?:[^{}]*;)?\s*default\s", text):
         raise InputError(
             f"Line {text.count(chr(10), 0, row.end()) + 1} has a default row, which pgmpy misreads. Write out each row."
         )

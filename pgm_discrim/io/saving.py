@@ -96,7 +96,8 @@ def parse_saved(data: bytes, name: str) -> Any:
     version = root.get("format_version")
     if type(version) is int and version > FORMAT_VERSION:
         raise FileError(
-            f"{name} has format_version {version}, newer than the {FORMAT_VERSION} that this release reads. Upgrade pgm_discrim."
+            f"{name} has format_version {version}, newer than the {FORMAT_VERSION} that this release "
+            "reads. Upgrade pgm_discrim."
         )
     try:
         with _at("format_version"):
@@ -223,7 +224,8 @@ def _estimator_node(estimator: Any) -> dict[str, Any]:
 
     if not isinstance(estimator, FixedDiscriminationClassifier):
         raise InputTypeError(
-            f"Only a function, a model or a FixedDiscriminationClassifier can be saved; got {type(estimator).__name__}. "
+            "Only a function, a model or a FixedDiscriminationClassifier can be saved; got "
+            f"{type(estimator).__name__}. "
             "Convert it with from_pgmpy, MarkovClassifier.from_pgmpy or from_sklearn."
         )
     if not hasattr(estimator, "models_"):

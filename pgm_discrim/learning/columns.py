@@ -47,7 +47,11 @@ def missing_spellings(missing_values: Collection[Any] | None) -> set[Any]:
     """The values that count as gaps in training, beside NaN and None."""
     if isinstance(missing_values, str):
         missing_values = [missing_values]
-    return {*BLANKS, *DEFAULT_MISSING} if missing_values is None else {"", *missing_values}
+    if missing_values is None:
+        return {*BLANKS, *DEFAULT_MISSING}
+    # A file's -999 may arrive as text or as a number.
+    numbers = [value for value in missing_values if isinstance(spelling(value), Decimal)]
+    return {"", *missing_values, *map(float, numbers), *map(str, numbers)}
 
 
 def learn_states(

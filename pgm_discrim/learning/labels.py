@@ -42,13 +42,15 @@ def read_labels(
     unlabelled = [value for value in values if isinstance(value, str) and value.strip() in gaps]
     if missing_values is None and any(value.strip() not in ("", "?") for value in unlabelled):
         warn(
-            f"Read the labels {listing(unlabelled)} as missing. To choose, list the spellings of a gap in missing_values=."
+            f"Read the labels {listing(unlabelled)} as missing. To choose, list the spellings of a gap in "
+            "missing_values=."
         )
     used = np.bincount(picks + 1, weights, len(values) + 1)[1:] > 0
     kept = [value for value, seen in zip(values, used, strict=True) if seen and value not in unlabelled]
     if len(kept) < 2:
         raise InputError(
-            f"A classifier needs at least two classes, but y has {'only one class, ' + listing(kept) if kept else 'no labels'}."
+            "A classifier needs at least two classes, but y has "
+            f"{'only one class, ' + listing(kept) if kept else 'no labels'}."
         )
     try:
         classes = class_array(sorted(kept))

@@ -72,6 +72,8 @@ def fit_models(
 ) -> tuple[list[MarkovClassifier], dict[str, Any]]:
     """One model per structure, with the choices that validation made on the first, and a record of them."""
     labelled = rows.labelled().merged()
+    if len(structures) > 1:  # The first member's parent may be useless, which is no reason to drop the others' edges.
+        recipe = replace(recipe, fixed={"back_off": START.back_off, **recipe.fixed})
     n_incomplete = int((rows.codes[:-1].min(axis=0, initial=0) < 0).sum())
     rng = np.random.default_rng(recipe.seed)
     folds = make_folds(labelled, partial(Training, choose=structures[0], seed=recipe.seed), rng)
@@ -86,6 +88,8 @@ def fit_models(
         if recipe.binding:
             given = within(given, graph_of(training.structure.scopes, rows.n_predictors))
     choice = _choose(recipe, folds, given, complete, rng)
+    if len(structures) > 1:  # An average of models needs no average of settings inside each.
+        choice = replace(choice, mixture=choice.mixture.best())
     prior = choice.share * float(labelled.weights.sum()) if recipe.prior is None else recipe.prior
     record: dict[str, Any] = {"equivalent_sample_size": prior}
     if isinstance(recipe.learner, str):

@@ -80,6 +80,10 @@ class Mixture:
         first, *others = (weight * learn(setting) for setting, weight in self.weights.items())
         return sum(others, first)
 
+    def best(self) -> Mixture:
+        """The first setting alone, which validation liked best, at the same overall scale."""
+        return Mixture({next(iter(self.weights)): sum(self.weights.values())})
+
 
 def choose_settings(
     learner: Learner, folds: Sequence[Fold], start: Setting, free: Sequence[str], *, margins: bool

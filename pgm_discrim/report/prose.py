@@ -61,7 +61,9 @@ def _summary(findings: Findings) -> Section:
     blanket = f"{len(structure.blanket):,} of the {counted(len(structure.predictors), 'predictor')}"
     if not structure.blanket:
         return Section("Findings", ["No predictor affects the class: its Markov blanket is empty.", *findings.notes])
-    lines = [f"On a complete row, {blanket} can affect the class. This Markov blanket is {_names(structure.blanket)}."]
+    lines = [
+        f"On a complete row, {blanket} can affect the class. This Markov blanket is {_names(structure.blanket, 30)}."
+    ]
     if not allowed:
         lines.append("The structure lets no predictors interact, so no parameters can make it decide an XOR.")
     elif findings.terms is None:

@@ -144,6 +144,14 @@ def test_retyped_tables_give_the_clean_predictions_in_order_across_blocks(monkey
         assert run("predict", "m.json", name).stdout == expected
 
 
+def test_a_number_that_means_a_gap_does_so_in_prediction_too():
+    pd.DataFrame({"x": [*np.linspace(0, 1, 40), -999, -999], "y": [0] * 20 + [1] * 20 + [0, 1]}).to_csv(
+        "t.csv", index=False
+    )
+    run("fit", "t.csv", "--target", "y", "-o", "m.json", "--missing-values", "-999")
+    assert_allclose(probabilities(run("predict", "m.json", "t.csv").stdout)[-2:], 0.5, atol=0.05)
+
+
 def test_labels_stay_text_and_states_named_like_gaps_stay_states():
     labels = ["=1+1", "+x", "-2", "@a", "-1-1"]
     f = pgd.DiscriminationFunction({"a": ["NA", "None", "null", "?", "1,5"]}, {("a",): np.eye(5)}, classes=labels)

@@ -26,6 +26,7 @@ HAZARDS = [
     "table",
     "default",
     "variable",
+    "property",
     "probability",
     "1",
     "e",
@@ -140,6 +141,12 @@ def test_pgmpy_reads_back_any_names_with_the_same_probabilities(tmp_path, suffix
     }
     for found in (reader(str(path)).get_model(), pgd.read_network(path)):
         assert_allclose(oracle.Joint.of_factors(found.cpds, spelled).p, expected.p, rtol=1e-9)
+
+
+def test_states_may_be_spelled_like_keywords(tmp_path):
+    states = {"a": ["default"], "b": ["property x", "table"], "c": ["table"]}
+    assert not pgd.write_network(pgd.MarkovClassifier(pgd.DiscriminationFunction(states, {})), tmp_path / "m.bif")
+    assert pgd.read_network(tmp_path / "m.bif").states == states | {"C": ["-1", "1"]}
 
 
 def test_only_a_model_goes_to_a_known_format(tmp_path):

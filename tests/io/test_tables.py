@@ -103,7 +103,7 @@ def test_small_and_odd_tables(read):
     assert read(",a\n0,x\n1,y\n").columns.tolist() == ["Unnamed: 0", "a"]
     assert read("Title\na,b\nx,y\n").columns.tolist() == ["a", "b"]
     assert read("a;b\n1,5;2,5\n3,5;4,5\n").sum().tolist() == [5, 7]
-    assert read("Title\n\n0,1,2\n0,1,1\n1,0,0\n").columns.tolist() == ["0", "1", "2"]
+    assert read("Title\n\n2020,2021\n0,1\n1,0\n").columns.tolist() == ["2020", "2021"]
     with pytest.warns(pgd.PgmDiscrimWarning, match="line 3"):
         assert read("a,b\nx,y\n,\nx,y\n").isna().all(axis=1).tolist() == [False, True, False]
 
