@@ -86,38 +86,46 @@ class TextTable:
             raise FileError(f"{self._name}, line {number}: {error}. Look for a quote that is not closed.") from error
 
     def _rows(self) -> Iterator[tuple[int, str]]:
-        """The data rows. Bare separators are a row of gaps among the data, and nothing after it."""
+        """The rows, without blank lines, or bare separators at the end."""
         width = len(self.columns)
         bare: list[int] = []
-        kept: list[int] = []
         for number, cells, text in self._records:
             filled = filled_width(cells)
-            if not filled:
-                bare += [number] if len(cells) >= width and text.strip(" \n") else []
+            if not filled and not (width == 1 and '"' in text):  # That is how a single column writes a gap.
+                bare += [number] if len(cells) >= width > 1 else []
                 continue
             if len(cells) < width or filled > width:
+                found = counted(max(filled, min(len(cells), width)), "cell")
                 raise FileError(
-                    f"{self._name}, line {number}: {counted(max(filled, min(len(cells), width)), 'cell')} "
-                    "where the header "
-                    f"on line {self._header_line} has {width}. The file is ragged or truncated. Correct that line, "
-                    "or name the separator with sep= or the header's line with header_line=."
+                    f"{self._name}, line {number}: {found} where the header on line {self._header_line} has {width}. "
+                    "The file is ragged or truncated. Correct that line, or name the separator with sep= or the "
+                    "header's line with header_line=."
                 )
-            yield from ((line, self.sep.join(['""'] * width) + "\n") for line in bare)
-            kept, bare = (kept + bare if bare else kept), []
+            while bare:
+                yield bare.pop(0), self.sep.join(['""'] * width) + "\n"
             yield number, text
-        if kept:
-            warn(
-                f"{self._name}: only separators stand on line {listing(kept)}. Each is read as a row with "
-                "every cell missing."
-            )
 
     def blocks(self) -> Iterator[pd.DataFrame]:
-        """At least one block, which is empty if the file has only a header."""
+        """At least one block, which is empty if the file has only a header.
+
+        Bare separators among the data may be a spreadsheet's empty row, or a row with every cell missing.
+        They are taken for the second only if every column has gaps in other rows too.
+        """
         rows, size = self._rows(), max(16, _BLOCK_CELLS // len(self.columns))
-        block = list(islice(rows, size))
-        yield self._frame(block)
-        while block := list(islice(rows, size)):
-            yield self._frame(block)
+        has_gaps = np.zeros(len(self.columns), dtype=bool)
+        skipped: list[int] = []
+        kept: list[int] = []
+        for block in chain([list(islice(rows, size))], iter(lambda: list(islice(rows, size)), [])):
+            frame = self._frame(block)
+            empty = frame.to_numpy() == ""
+            bare = empty.all(axis=1) & (len(self.columns) > 1)
+            has_gaps |= empty[~bare].any(axis=0)
+            (kept if has_gaps.all() else skipped).extend(frame.index[bare].tolist())
+            yield frame if has_gaps.all() or not bare.any() else frame[~bare].copy()
+        if skipped:
+            warn(f"{self._name}: skipped the empty rows on line {listing(skipped)}. To keep one, write ? in a cell.")
+        if kept:
+            warn(f"{self._name}: line {listing(kept)} has only separators, and is read as a row of missing cells.")
 
     def _frame(self, block: list[tuple[int, str]]) -> pd.DataFrame:
         index = pd.Index([number for number, _ in block], name="line", dtype=int)

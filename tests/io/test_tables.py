@@ -104,8 +104,14 @@ def test_small_and_odd_tables(read):
     assert read("Title\na,b\nx,y\n").columns.tolist() == ["a", "b"]
     assert read("a;b\n1,5;2,5\n3,5;4,5\n").sum().tolist() == [5, 7]
     assert read("Title\n\n2020,2021\n0,1\n1,0\n").columns.tolist() == ["2020", "2021"]
-    with pytest.warns(pgd.PgmDiscrimWarning, match="line 3"):
-        assert read("a,b\nx,y\n,\nx,y\n").isna().all(axis=1).tolist() == [False, True, False]
+    assert read('a\nx\n""\n\ny\n""\n')["a"].isna().tolist() == [False, True, False, True]
+
+
+def test_bare_separators_are_a_row_only_where_every_column_has_gaps(read):
+    with pytest.warns(pgd.PgmDiscrimWarning, match="skipped the empty rows on line 3"):
+        assert read("id,b\n1,\n,\n2,y\n?,\n")["id"].fillna(0).tolist() == [1, 2, 0]
+    with pytest.warns(pgd.PgmDiscrimWarning, match="line 3 has only separators"):
+        assert read("a,b\nx,\n,\n,y\n").isna().all(axis=1).tolist() == [False, True, False]
 
 
 @pytest.mark.parametrize(
