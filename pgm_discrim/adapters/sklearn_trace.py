@@ -122,7 +122,7 @@ def _keeps_values(step: Any, n_columns: int) -> bool:
     for given in (trial.copy(), sparse.csr_matrix(trial)):
         with contextlib.suppress(Exception), np.errstate(all="ignore"):  # It may take only one of the two.
             result = step.func(given, **(step.kw_args or {}))
-            return bool(np.array_equal(result.toarray() if sparse.issparse(result) else result, trial))
+            return bool(np.array_equal(sparse.csr_array(result).toarray(), trial))
     return False
 
 
@@ -222,7 +222,7 @@ def _add_scopes(model: Any, features: list[Feature], scopes: set[frozenset[int]]
             paths = _paths(nodes["feature_idx"], nodes["left"], nodes["right"], nodes["is_leaf"])
             scopes.update(_joined(features, path) for path in paths)
     else:
-        return f"the log-odds of a {name} are not a sum of small terms"
+        return f"the log-odds of a {name} are not known to be a sum of small terms"
     return ""
 
 

@@ -159,10 +159,8 @@ def _certificate(matrix: Any, seconds: float) -> Ints:
     from scipy.optimize import linprog
 
     n_leads, n_weights = matrix.shape
-    system, goal = (
-        sparse.vstack([matrix.T, sparse.csr_array(np.ones((1, n_leads)))]),
-        np.append(np.zeros(n_weights), 1.0),
-    )
+    system: Any = sparse.vstack([matrix.T, sparse.csr_array(np.ones((1, n_leads)))])
+    goal = np.append(np.zeros(n_weights), 1.0)
     result = linprog(np.zeros(n_leads), A_eq=system, b_eq=goal, method="highs-ds", options={"time_limit": seconds})
     if result.x is not None and not result.status:
         weights = np.where(result.x > 1e-11, result.x, 0.0)

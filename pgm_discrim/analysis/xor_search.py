@@ -67,6 +67,7 @@ class XorSearch:
             return Answer(None, (), "graph")
         deadline = time.monotonic() + seconds
         try:
+            check_deadline(deadline)
             if method == "enumerate" or (method == "auto" and self._domain.cells(self._active) <= MAX_ENUMERATED):
                 return self._enumerate(scope, deadline)
             tried = self._try_contexts(scope, deadline) if method == "auto" else None
