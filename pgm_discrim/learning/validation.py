@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 
@@ -29,6 +30,7 @@ PRIOR_SHARES = (1.0, 10.0, 0.1)
 """Imaginary rows per real row, the usual share first."""
 
 _ENOUGH_ROWS = 3000  # Held-out rows past which more folds add little.
+_FEW_ROWS = 1000
 _BLANKED_ROWS = 3000
 _MOST_AVERAGED = 12
 _TEMPERATURE = 6.0
@@ -113,11 +115,18 @@ def choose_settings(
         for name in free:
             best = _descend(loss, best, name)
     loss(best)
+    if sum(rows.weights.sum() for rows in complete) < _FEW_ROWS:  # Fits are cheap, and the walk is least sure.
+        for values in product(*(_around(GRIDS[name], getattr(best, name)) for name in free)):
+            loss(replace(best, **dict(zip(free, values, strict=True))))
     ranked = sorted(fitted, key=loss)[:_MOST_AVERAGED]
     shares = np.exp([(loss(ranked[0]) - loss(setting)) / _TEMPERATURE for setting in ranked])
     shares = np.where(shares > 0.1, shares, 0.0)
     mixture = Mixture({s: scales[s] * float(w / shares.sum()) for s, w in zip(ranked, shares, strict=True) if w})
     return mixture, [mixture({s: fitted[s][k] for s in ranked}.__getitem__) for k in range(len(folds))]
+
+
+def _around(grid: Sequence[float], value: float) -> Sequence[float]:
+    return grid[max(0, grid.index(value) - 1) : grid.index(value) + 2]
 
 
 def _descend(loss: Callable[[Setting], float], best: Setting, name: str) -> Setting:
