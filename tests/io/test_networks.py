@@ -144,7 +144,7 @@ def test_pgmpy_reads_back_any_names_with_the_same_probabilities(tmp_path, suffix
 
 
 def test_states_may_be_spelled_like_keywords(tmp_path):
-    states = {"a": ["default"], "b": ["property x", "table"], "c": ["table"]}
+    states = {"a": ["default"], "b": ["property x", "table"], "d": ["table"]}
     assert not pgd.write_network(pgd.MarkovClassifier(pgd.DiscriminationFunction(states, {})), tmp_path / "m.bif")
     assert pgd.read_network(tmp_path / "m.bif").states == states | {"C": ["-1", "1"]}
 
