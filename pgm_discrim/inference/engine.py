@@ -38,7 +38,6 @@ class Engine:
         self._root = slice(tree.size - tree.n_classes, None)
         weights = normalize(tree.wiring, potentials)[-tree.n_classes :] / temperature
         self.log_z = temperature * float(logsumexp(weights))
-        self.class_log_weights = weights * temperature
         if self.log_z > -np.inf:
             weights -= weights.max()
             potentials[self._root] = weights - logsumexp(weights)
