@@ -48,6 +48,7 @@ class XorSearch:
     def __init__(self, f: DiscriminationFunction) -> None:
         f._require_positive("The search for XORs")
         self.f, self._domain = f, f._domain
+        f._scores(np.zeros((len(f.variables), 1), dtype=np.int16))  # Compiling must not spend a question's time.
         self._tables = [table.holding(table.values[..., 1:] - table.values[..., :1]) for table in essential(f)._tables]
         self.supports = [table.scope for table in self._tables if table.scope]
         self._active = sorted({i for scope in self.supports for i in scope})
