@@ -9,7 +9,7 @@ import numpy as np
 
 from pgm_discrim.core.arrays import Floats, Scope
 from pgm_discrim.core.domain import Domain
-from pgm_discrim.core.graphs import cliques
+from pgm_discrim.core.graphs import cliques, holders_of
 from pgm_discrim.core.table import Table, total
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.model import MarkovClassifier
@@ -54,24 +54,16 @@ def _one_per_clique(model: MarkovClassifier) -> list[Table]:
     )
     scopes = cliques(model._graph()) or [()]
     domain.require_tables(scopes, depth, way_out)
-    holders = _holders(scopes)
+    holders = holders_of(scopes)
     members: list[list[Table]] = [[] for _ in scopes]
     for table in model._tables:
         members[min(set.intersection(*(holders[i] for i in table.scope))) if table.scope else 0].append(table)
     return [Table(s, total(part, s, domain, depth, way_out)) for s, part in zip(scopes, members, strict=True)]
 
 
-def _holders(scopes: list[Scope]) -> dict[int, set[int]]:
-    holders: dict[int, set[int]] = {}
-    for t, scope in enumerate(scopes):
-        for i in scope:
-            holders.setdefault(i, set()).add(t)
-    return holders
-
-
 def _balance(tables: list[Table]) -> None:
     """Shift weight between tables, keeping their sum, until their peaks agree on each shared variable."""
-    holders = _holders([table.scope for table in tables])
+    holders = holders_of([table.scope for table in tables])
     groups = [((i,), [tables[t] for t in sorted(held)]) for i, held in holders.items() if len(held) > 1]
     for shared, group in groups * _BALANCING_SWEEPS + [((), tables)]:
         peaks = np.array(

@@ -13,7 +13,7 @@ from pgm_discrim.core.arrays import Floats, Scope
 from pgm_discrim.core.decisions import log_odds
 from pgm_discrim.core.domain import Domain
 from pgm_discrim.core.function import DiscriminationFunction, require_function
-from pgm_discrim.core.graphs import Graph, GraphLike, cliques, graph_of, is_complete, read_graph
+from pgm_discrim.core.graphs import Graph, GraphLike, cliques, graph_of, holders_of, is_complete, read_graph
 from pgm_discrim.core.table import Table, total
 from pgm_discrim.errors import NotMarkovError, counted
 
@@ -59,10 +59,7 @@ def violations(
     center: list[int],
 ) -> tuple[Violation, ...]:
     """A witness for each interacting pair, largest first."""
-    holders: dict[int, set[int]] = {}
-    for t, table in enumerate(tables):
-        for i in table.scope:
-            holders.setdefault(i, set()).add(t)
+    holders = holders_of(table.scope for table in tables)
     center_row = domain.row(center)
     found = []
     for i, j in pairs:

@@ -72,6 +72,15 @@ def named_graph(graph: Graph, domain: Domain) -> Graph:
     return result
 
 
+def holders_of(scopes: Iterable[Scope]) -> dict[int, set[int]]:
+    """For each variable, the places in the list of the scopes that hold it."""
+    holders: dict[int, set[int]] = {}
+    for t, scope in enumerate(scopes):
+        for i in scope:
+            holders.setdefault(i, set()).add(t)
+    return holders
+
+
 def is_complete(graph: Graph, scope: Scope) -> bool:
     return all(graph.has_edge(a, b) for a, b in combinations(scope, 2))
 

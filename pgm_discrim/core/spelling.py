@@ -22,6 +22,9 @@ BLANKS = ("", "?")
 MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None")
 """Text that means a missing cell, unless the variable has a state spelled that way."""
 
+MOST_CODES = 16
+"""Whole numbers with up to this many values are categories, and with more they are measurements."""
+
 NUMBER = re.compile(r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?|inf)")
 
 

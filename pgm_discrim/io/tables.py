@@ -11,14 +11,13 @@ import pandas as pd
 
 from pgm_discrim.core.arrays import require_count
 from pgm_discrim.core.encoding import match_columns
-from pgm_discrim.core.spelling import BLANKS, MISSING_WORDS
+from pgm_discrim.core.spelling import BLANKS, MISSING_WORDS, MOST_CODES
 from pgm_discrim.errors import FileError, InputError, import_extra, require_choice
 from pgm_discrim.io.delimited import TextTable
 from pgm_discrim.io.files import FilePath, name_of, opened, seekable
 from pgm_discrim.io.numerals import Numerals
 
 _PARQUET_ROWS = 2**15
-_MOST_CODES = 16
 _BOOLEANS = {
     spelled: value for value in (True, False) for spelled in (str(value), str(value).upper(), str(value).lower())
 }
@@ -106,7 +105,7 @@ def _typed(column: pd.Series[Any], numbers: Mapping[str, Any] | None, words_may_
     values: dict[str, Any] = {"": np.nan, **(numbers or {})}
     if numbers is None and all(text in _BOOLEANS for text in texts if text):
         values |= _BOOLEANS
-    if numbers and words_may_be_gaps and (len(numbers) > _MOST_CODES or any(number % 1 for number in numbers.values())):
+    if numbers and words_may_be_gaps and (len(numbers) > MOST_CODES or any(number % 1 for number in numbers.values())):
         values |= dict.fromkeys(MISSING_WORDS, np.nan)
     return (
         pd.Series([values.get(text, text) for text in texts], dtype=None if len(texts) else object)

@@ -14,13 +14,12 @@ import pandas as pd
 
 from pgm_discrim.core.arrays import Floats
 from pgm_discrim.core.domain import MAX_STATES, bin_states
-from pgm_discrim.core.spelling import BLANKS, MISSING_WORDS, plain, sort_key, spelling
+from pgm_discrim.core.spelling import BLANKS, MISSING_WORDS, MOST_CODES, plain, sort_key, spelling
 from pgm_discrim.errors import InputError, listing, warn
 
 DEFAULT_MISSING = tuple(word for word in MISSING_WORDS if word != "None")
 """Text that is learnt as a gap. "None" is left out because it is more often a category."""
 
-_MOST_CODES = 16  # Whole numbers with up to this many values are categories.
 _FEW_ROWS = 20
 _ID_NAME = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z]I[dD]$")
 
@@ -99,7 +98,7 @@ def _states(name: Hashable, tally: dict[Any, float], n_bins: int, categorical: b
     """A column's states, or why it is left out."""
     keys = {value: spelling(value) for value in tally if value not in MISSING_WORDS}
     text = [value for value, key in keys.items() if not isinstance(key, Decimal)]
-    if text and not categorical and len(keys) > _MOST_CODES and 10 * len(text) <= len(keys):
+    if text and not categorical and len(keys) > MOST_CODES and 10 * len(text) <= len(keys):
         raise InputError(
             f"The column {name!r} holds numbers, but also {listing(text)}. Correct those cells, list them in "
             "missing_values=, or make the column categorical."
@@ -109,7 +108,7 @@ def _states(name: Hashable, tally: dict[Any, float], n_bins: int, categorical: b
         values, copies = np.unique([float(keys[value]) for value in finite], return_inverse=True)
         totals = np.bincount(copies, [tally[value] for value in finite]).astype(np.float64)
         whole = bool((values == np.round(values)).all())
-        if len(values) > (_MOST_CODES if whole else 2):
+        if len(values) > (MOST_CODES if whole else 2):
             if whole and _numbers_rows(name, values, totals):
                 return "identifier-like"
             return bin_states(_cuts(values, totals, n_bins))
