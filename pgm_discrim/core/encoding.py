@@ -202,16 +202,20 @@ class Rows:
         codes = np.empty((len(self.domain), block.stop - block.start), dtype=np.int16)
         if len(self.places) < len(codes):
             codes[[i for i in range(len(codes)) if i not in self.places]] = MISSING
+        whole = codes.shape[1] == len(self)
         for i, j in self.places.items():
             array = self._arrays[j]
             if isinstance(array, pd.Categorical):
                 translation = self._encoder.translation(i, array.dtype)
-                if translation is None:
-                    codes[i] = array.codes[block]
-                    continue
-                translation.take(array.codes[block], out=codes[i], mode="wrap")
+                own = array.codes if whole else array.codes[block]
+                if translation is not None:
+                    translation.take(own, out=codes[i], mode="wrap")
+                elif whole and len(own) == 1:  # Setting one number is several times quicker than copying an array.
+                    codes[i, 0] = own.item()
+                else:
+                    codes[i] = own
             else:
-                codes[i] = self._match(i, array if codes.shape[1] == len(self) else array[block])
+                codes[i] = self._match(i, array if whole else array[block])
         if self.places and codes.size and codes.min() == UNKNOWN:
             self._settle_unknown(codes, block.start)
         return codes

@@ -360,6 +360,9 @@ def as_potentials(log_odds: Floats, per_class: bool) -> Floats:
 
 def _sum(f: DiscriminationFunction, g: DiscriminationFunction) -> DiscriminationFunction:
     """f + g, with variables, states and classes matched by name."""
+    precision = max(f.coded.precision, g.coded.precision)
+    if f.coded.domain is g.coded.domain:
+        return function_over(f.coded.domain, merged([*f.coded.tables, *g.coded.tables]), precision)
     added = {name: states for name, states in g.state_names.items() if not f.coded.predictors.has(name)}
     domain = StateSpace.of(f.state_names | added, f.coded.domain.reading | g.coded.domain.reading)
     moved = [domain.position(name) for name in g.variables]
@@ -380,6 +383,5 @@ def _sum(f: DiscriminationFunction, g: DiscriminationFunction) -> Discrimination
         )
         for t in g.coded.tables
     ]
-    precision = max(f.coded.precision, g.coded.precision)
     both = tuple(merged([*f.coded.tables, *tables]))
     return f.from_coded(CodedFunction(Domain.join(domain, f.target, f.classes), both, precision))

@@ -13,7 +13,7 @@ from pgm_discrim.core.lookup import Layout, distinct, select
 from pgm_discrim.errors import InputError
 from pgm_discrim.fitting.sources import RowSource
 from pgm_discrim.inference import Calibration
-from pgm_discrim.support.arrays import Codes, Floats, logsumexp, softmax
+from pgm_discrim.support.arrays import Codes, Floats, logsumexp
 
 _KEPT_BYTES = 2**24  # Incomplete rows stay encoded between passes up to this size; past it they are read again.
 
@@ -90,10 +90,8 @@ def _expect(distribution: Calibration, codes: Codes, weights: Floats) -> Expecta
     incomplete = distribution.domain.has_gaps(codes)
     used = incomplete & (weights > 0)
     codes, weights = select(codes, used), weights[used]
-    log_joint = distribution.log_joint(codes)
-    scores = given_labels(log_joint, distribution.domain.labels(codes))
-    counts = distribution.expected_counts(codes, log_joint, np.nan_to_num(softmax(scores)) * weights)
-    return Expectation(counts, float((weights * logsumexp(scores, axis=0)).sum()), int(incomplete.sum()))
+    log_rows, counts = distribution.expect(codes, weights)
+    return Expectation(counts, float((weights * log_rows).sum()), int(incomplete.sum()))
 
 
 class IncompleteRows:

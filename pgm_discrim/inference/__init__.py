@@ -3,6 +3,7 @@
 - ``Distribution`` answers questions about one model, and chooses how.
 - ``log_linear`` makes a ``LogLinear``, whose ``Calibration`` gives a solver marginals, Hessian products and
   expected counts.
+- ``TableCounter`` gives the expected counts of any tables, with or without a junction tree.
 - ``evidence_of`` gives the ``Evidence`` that the questions about a case need, and ``LeadTree`` their proofs.
 - ``sum_out`` and ``reaching_class`` turn tables into fewer tables, and ``tree_cells`` estimates a cost.
 """
@@ -13,6 +14,7 @@ from pgm_discrim.inference.families import Calibration, LogLinear, log_linear
 from pgm_discrim.inference.junction_tree import tree_cells
 from pgm_discrim.inference.lead_tree import Challenge, Contest, LeadTree
 from pgm_discrim.inference.summation import reaching_class, sum_out
+from pgm_discrim.inference.table_counter import TableCounter
 
 __all__ = [
     "Calibration",
@@ -22,6 +24,7 @@ __all__ = [
     "Evidence",
     "LeadTree",
     "LogLinear",
+    "TableCounter",
     "evidence_of",
     "log_linear",
     "reaching_class",

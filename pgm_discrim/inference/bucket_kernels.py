@@ -180,8 +180,8 @@ def _normalize(w: Workspace, message: Any, logs: bool) -> bool:
 def eliminate_gaps(w: Workspace, keep: int, base: int, task: int, logs: bool) -> int:
     """Eliminate the gaps in ``order``, writing their messages from ``base`` on.
 
-    The row's probability is then its scale, times the weights of ``keep``. For ``MARGINALS`` each message is
-    followed by as many cells again, for its probabilities.
+    The row's probability is then its scale, times the weights of ``keep``. From ``MARGINALS`` on, each
+    message is followed by as many cells again, for its probabilities.
     """
     progress, zero = w.progress[0], -np.inf if logs else 0.0
     for g in range(progress.n_gaps):
@@ -214,7 +214,7 @@ def eliminate_gaps(w: Workspace, keep: int, base: int, task: int, logs: bool) ->
         if not _normalize(w, message, logs):
             return IMPOSSIBLE
         base += message.size
-        if task == MARGINALS:
+        if task >= MARGINALS:
             for c in range(base, base + message.size):
                 w.values[c] = 0.0
             base += message.size
@@ -277,11 +277,11 @@ def fill_gaps_back(w: Workspace, seed: int, task: int, logs: bool, filled: Codes
 
 
 @step
-def spread_back(w: Workspace, logs: bool) -> None:
+def spread_back(w: Workspace, weight: float, logs: bool) -> None:
     """After ``eliminate_gaps``, set ``marginals`` to each gap's distribution given the row.
 
     Each bucket shares its message's probabilities among its own cells, and passes their sums on to the messages
-    that it took in.
+    that it took in. Unless the row's ``weight`` is zero, its tables get that multiple of theirs in ``counts``.
     """
     progress, zero = w.progress[0], -np.inf if logs else 0.0
     for g in range(progress.n_gaps):
@@ -307,13 +307,32 @@ def spread_back(w: Workspace, logs: bool) -> None:
                 place = variable.first + w.live[variable.first + k]
                 if w.weights[place] > zero:
                     _product(w, variable.bucket, k, w.weights[place], length, logs)
-                    w.marginals[place] += _share(w, variable.bucket, k, message, out, length, logs)
+                    w.marginals[place] += _share(w, variable.bucket, k, message, out, length, weight, logs)
             advance(w, message.start, split)
+    if weight:
+        _count_small_factors(w, weight)
 
 
 @step
-def _share(w: Workspace, f: int, k: int, message: Any, out: int, length: int, logs: bool) -> float:
-    """Turn ``term`` into probabilities, add them to those of the messages from f on, and give their sum."""
+def _count_small_factors(w: Workspace, weight: float) -> None:
+    """Add to ``counts`` for the tables that had fewer than two gaps, and so were in no bucket."""
+    for f in range(w.progress[0].n_factors):
+        factor = w.factors[f]
+        if factor.size or not factor.pending:
+            continue
+        if factor.stop == factor.start:
+            w.counts[factor.base] += weight
+        elif factor.stop == factor.start + 1:
+            axis = w.axes[factor.start]
+            variable = w.variables[axis.variable]
+            for k in range(variable.n_live):
+                state = w.live[variable.first + k]
+                w.counts[factor.base + axis.stride * state] += weight * w.marginals[variable.first + state]
+
+
+@step
+def _share(w: Workspace, f: int, k: int, message: Any, out: int, length: int, weight: float, logs: bool) -> float:
+    """Turn ``term`` into probabilities, add them to those of the factors from f on, and give their sum."""
     total, first = 0.0, 0
     for c in range(length):
         whole, mass = w.values[out + c], w.values[out + message.size + c]
@@ -325,5 +344,9 @@ def _share(w: Workspace, f: int, k: int, message: Any, out: int, length: int, lo
             at = _cell(w, w.factors[f], k) + w.factors[f].size
             for c in range(length):
                 w.values[at + w.offsets[first + c]] += w.term[c]
+        elif weight:
+            at = _cell(w, w.factors[f], k)
+            for c in range(length):
+                w.counts[at + w.offsets[first + c]] += weight * w.term[c]
         f, first = w.factors[f].next, first + length
     return total

@@ -11,10 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
+from pgm_discrim.core.decisions import given_labels
 from pgm_discrim.core.domain import Domain
 from pgm_discrim.core.lookup import Layout
 from pgm_discrim.core.table import Table, total
-from pgm_discrim.support.arrays import Codes, Floats, logsumexp
+from pgm_discrim.support.arrays import Codes, Floats, logsumexp, softmax
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.wording import amount, listing
 
@@ -73,8 +74,10 @@ class DenseCalibration:
 
         return sum_completions(*self._arrays, np.ascontiguousarray(codes)) - self.log_z
 
-    def expected_counts(self, codes: Codes, log_joint: Floats, weights: Floats) -> Floats:
+    def expect(self, codes: Codes, weights: Floats) -> tuple[Floats, Floats]:
         from pgm_discrim.inference.dense_kernels import share_among_completions
 
-        arrays = map(np.ascontiguousarray, (codes, log_joint + self.log_z, weights))
-        return share_among_completions(*self._arrays, *arrays)
+        log_joint = self.log_joint(codes)
+        scores = given_labels(log_joint, self.domain.labels(codes))
+        arrays = map(np.ascontiguousarray, (codes, log_joint + self.log_z, np.nan_to_num(softmax(scores)) * weights))
+        return logsumexp(scores, axis=0), share_among_completions(*self._arrays, *arrays)

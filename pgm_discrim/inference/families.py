@@ -37,8 +37,8 @@ class Calibration(Protocol):
     def log_joint(self, codes: Codes) -> Floats:
         """ln p(the row's observed predictors, class), shaped (classes, rows)."""
 
-    def expected_counts(self, codes: Codes, log_joint: Floats, weights: Floats) -> Floats:
-        """For each free cell, Σ over rows and classes of weights[class, row] · p(cell | row, class)."""
+    def expect(self, codes: Codes, weights: Floats) -> tuple[Floats, Floats]:
+        """ln p(row), with its label if it has one; and for each free cell, Σ weight · p(cell | row)."""
 
 
 class LogLinear(Protocol):

@@ -67,9 +67,9 @@ class JunctionTree:
         self.below = below
         cells = [domain.cells(clique) for clique in self.cliques]
         links = [count * len(children) for count, children in zip(cells, below, strict=True)]
-        self._require_room(sum(cells), sum(links) + sum(cells[self.home(scope)] for scope in projected))
         self.size = sum(cells)
         self.work = self.size + sum(links)
+        self.require_room(projected)
         self.wiring = Wiring(
             variable=np.array([i for i, _ in steps] + [-1], dtype=np.intp),
             size=np.array([domain.sizes[i] for i, _ in steps] + [1], dtype=np.intp),
@@ -85,8 +85,10 @@ class JunctionTree:
             for j, child in enumerate(children):
                 block[j :: len(children)] = self.wiring.entries[child] + self._positions(separators[child], b)
 
-    def _require_room(self, cells: int, links: int) -> None:
-        target = self.domain.target
+    def require_room(self, projected: Iterable[Scope]) -> None:
+        """Raise TooLargeError unless the tree fits in memory, together with the ``projection`` of these scopes."""
+        target, cells = self.domain.target, self.size
+        links = self.work - cells + sum(self.domain.cells(self.cliques[self.home(scope)]) for scope in projected)
         widest = [i for i in max(self.cliques, key=self.domain.cells) if i != target]
         what = (
             f"A junction tree of width {len(widest) - 1} and {amount(cells)} cells, whose largest clique "

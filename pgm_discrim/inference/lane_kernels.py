@@ -87,6 +87,31 @@ def collect(tree: Wiring, values: Floats, logs: bool, codes: Codes, row: int, wi
 
 
 @kernel
+def weigh_classes(
+    labels: Codes, weights: Floats, logs: bool, floor: float, messages: Floats, mass: Floats, out: Floats
+) -> None:
+    """After ``collect``: share each lane's weight among its possible classes, as the root's ``mass``.
+
+    ``out`` gets ln p(the row), with its label if it has one. A lane with a class under ``floor`` gets NaN and no mass.
+    """
+    root = messages[len(messages) - len(mass) :]
+    for r in range(len(out)):
+        first, stop = (0, len(root)) if labels[r] < 0 else (labels[r], labels[r] + 1)
+        peak, low, whole = -np.inf, np.inf, 0.0
+        for k in range(first, stop):
+            peak, low = max(peak, root[k, r]), min(low, root[k, r])
+        if low < floor or peak == (-np.inf if logs else 0.0):
+            out[r] = np.nan if low < floor else -np.inf
+            continue
+        for k in range(first, stop):
+            mass[k, r] = math.exp(root[k, r] - peak) if logs else root[k, r]
+            whole += mass[k, r]
+        for k in range(first, stop):
+            mass[k, r] = weights[r] * (mass[k, r] / whole)
+        out[r] = math.log(whole) + (peak if logs else 0.0)
+
+
+@kernel
 def distribute(
     tree: Wiring,
     values: Floats,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from threading import Event
 
 import numpy as np
@@ -89,15 +90,31 @@ class Propagation:
             out[:, again] = self._collect(select(codes, again), logs=True)
         return out
 
-    def expected_counts(self, codes: Codes, log_joint: Floats, weights: Floats) -> Floats:
-        """For every cell, Σ over rows and classes of weights[class, row] · p(cell | row, class).
+    def expect(self, codes: Codes, weights: Floats) -> tuple[Floats, Floats]:
+        """EM's expectation: ln p(row) for each row, and for every cell Σ weight · p(cell | row).
 
-        With posteriors as the weights this is EM's expectation; with their errors, a loss's gradient.
+        A row's label counts, if it has one. An impossible row adds nothing to the cells.
         """
-        counts = np.zeros(self.tree.size)
-        for rows, logs in self._by_arithmetic(log_joint):
-            counts += self._distribute(select(codes, rows), weights[:, rows], logs, codes[:0].copy())
-        return counts
+        log_rows, counts = self._expect(codes, weights, logs=False)
+        again = np.isnan(log_rows)
+        if again.any():
+            log_rows[again], more = self._expect(select(codes, again), weights[again], logs=True)
+            counts += more
+        return log_rows, counts
+
+    def _expect(self, codes: Codes, weights: Floats, logs: bool) -> tuple[Floats, Floats]:
+        from pgm_discrim.inference.lane_kernels import weigh_classes
+
+        labels, log_rows = np.ascontiguousarray(self.tree.domain.labels(codes)), np.empty(len(weights))
+        weights, floor = (
+            np.ascontiguousarray(weights),
+            math.exp(_FLOOR) if self._can_underflow and not logs else -np.inf,
+        )
+
+        def weigh(rows: slice, messages: Floats, mass: Floats) -> None:
+            weigh_classes(labels[rows], weights[rows], logs, floor, messages, mass, log_rows[rows])
+
+        return log_rows, self._distribute(codes, weigh, logs, codes[:0].copy())
 
     def fill(self, codes: Codes, rng: np.random.Generator | None) -> Codes:
         """Gaps drawn jointly, or without ``rng`` each at its mode, the class included. Impossible rows keep theirs."""
@@ -121,7 +138,7 @@ class Propagation:
         filled = codes.copy()
         for rows, logs in self._by_arithmetic(log_joint):
             part = codes.compress(rows, axis=1)
-            self._distribute(select(codes, rows), posteriors[:, rows], logs, part)
+            self._distribute(select(codes, rows), partial(_copy_lanes, posteriors[:, rows]), logs, part)
             filled[:, rows] = part
         return filled
 
@@ -185,28 +202,24 @@ class Propagation:
         split_rows(task, codes.shape[1], self.tree.work // 4, cancel=cancelled.set)
         return out
 
-    def _distribute(self, codes: Codes, weights: Floats, logs: bool, modes: Codes) -> Floats:
+    def _distribute(
+        self, codes: Codes, weigh: Callable[[slice, Floats, Floats], None], logs: bool, modes: Codes
+    ) -> Floats:
+        """The cells' shares of the rows. ``weigh(rows, messages, mass)`` sets the classes' mass in a group of lanes."""
         from pgm_discrim.inference.lane_kernels import distribute
 
-        codes, cancelled = np.ascontiguousarray(codes), Event()
+        codes, cancelled, values = np.ascontiguousarray(codes), Event(), self._values(logs)
 
         def task(start: int, stop: int) -> Floats:
             counts = np.zeros(self.tree.size)
             for row, width, messages in self._collected(codes, logs, start, stop, cancelled):
                 mass = np.zeros_like(messages)
-                mass[-len(weights) :, :width] = weights[:, row : row + width]
-                distribute(
-                    self.tree.wiring,
-                    self._values(logs),
-                    logs,
-                    codes,
-                    row,
-                    width,
-                    messages,
-                    mass,
-                    counts,
-                    modes,
-                )
+                weigh(slice(row, row + width), messages, mass[-self.tree.n_classes :])
+                distribute(self.tree.wiring, values, logs, codes, row, width, messages, mass, counts, modes)
             return counts
 
         return np.asarray(sum(split_rows(task, codes.shape[1], self.tree.work, cancel=cancelled.set)))
+
+
+def _copy_lanes(posteriors: Floats, rows: slice, _: Floats, mass: Floats) -> None:
+    mass[:, : rows.stop - rows.start] = posteriors[:, rows]

@@ -13,7 +13,18 @@ from pgm_discrim.inference.slicing_kernels import (
     drop_unsupported_states,
     slice_tables,
 )
-from pgm_discrim.inference.workspace import DONE, DRAW, ESTIMATE, MARGINALS, NO_ROOM, SCORE, Answers, Query, Workspace
+from pgm_discrim.inference.workspace import (
+    COUNTS,
+    DONE,
+    DRAW,
+    ESTIMATE,
+    MARGINALS,
+    NO_ROOM,
+    SCORE,
+    Answers,
+    Query,
+    Workspace,
+)
 from pgm_discrim.support.arrays import Codes, Floats, Ints
 from pgm_discrim.support.jit import lean_kernel, step
 from pgm_discrim.support.pointers import as_pointers
@@ -52,7 +63,7 @@ def _forward(w: Workspace, query: Query, codes: Codes, row: int) -> int:
         plan(w, query.keep, thorough > 0)
         if progress.cost <= _WORTH_NARROWING * _active_cells(w):
             break
-    progress.room *= 2 if query.task == MARGINALS else 1
+    progress.room *= 2 if query.task >= MARGINALS else 1
     if query.task == ESTIMATE or progress.room > w.progress[0].n_values - progress.n_cells:
         return NO_ROOM
     return eliminate_gaps(w, query.keep, progress.n_cells, query.task, query.logs)
@@ -111,9 +122,10 @@ def answer_rows(workspace: Workspace, query: Query, codes: Codes, rows: Ints, an
         if progress.status != DONE:
             continue
         _write_scores(w, query, answers.scores, row)
-        if query.task == MARGINALS:
-            spread_back(w, query.logs)
-            _write_marginals(w, answers, row)
+        if query.task >= MARGINALS:
+            spread_back(w, answers.weights[row] if query.task == COUNTS else 0.0, query.logs)
+            if query.task == MARGINALS:
+                _write_marginals(w, answers, row)
         elif query.task != SCORE:
             fill_gaps_back(w, answers.seeds[row], query.task, query.logs, answers.filled, row)
     return len(rows)

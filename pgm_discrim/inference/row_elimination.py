@@ -13,6 +13,7 @@ from pgm_discrim.core.table import Table
 from pgm_discrim.inference.folded_leaves import FoldedLeaves
 from pgm_discrim.inference.workspace import (
     BEST,
+    COUNTS,
     DROP_EXACT,
     DROP_ROUNDED,
     ESTIMATE,
@@ -60,7 +61,14 @@ class RowElimination:
         Rows are tried in a small workspace first, and in probabilities. The few that need more room or logarithms
         are done again.
         """
-        answers = self._blank(query, codes, rng, marginals)
+        return self._answered(query, codes, self._blank(query, codes, rng, marginals))
+
+    def count(self, query: Query, codes: Codes, weights: Floats) -> Answers:
+        """``answer`` for the task ``COUNTS``, with a weight for each row."""
+        inputs = self._blank(query, codes)._replace(counts=np.zeros(self._flat.n_cells), weights=np.array(weights))
+        return self._answered(query, codes, inputs)
+
+    def _answered(self, query: Query, codes: Codes, answers: Answers) -> Answers:
         self._settle(query._replace(logs=query.task == BEST), codes, np.arange(codes.shape[1]), answers)
         self._settle(query._replace(logs=True), codes, np.flatnonzero(answers.status == UNDERFLOW), answers)
         return answers
@@ -93,8 +101,10 @@ class RowElimination:
             cost=np.zeros(n),
             room=np.zeros(n),
             scores=np.full((self._domain.sizes[query.keep] if query.keep >= 0 else 1, n), -np.inf),
-            filled=np.array(codes[:0] if query.task == SCORE else codes, order="C"),
+            filled=np.array(codes[:0] if query.task in (SCORE, COUNTS) else codes, order="C"),
             marginals=np.zeros((sum(self._domain.sizes) if marginals else 0, n)),
+            counts=np.zeros(0),
+            weights=np.zeros(0),
             seeds=np.zeros(n, dtype=np.intp) if rng is None else np.asarray(rng.integers(2**62, size=n)),
         )
 
@@ -129,4 +139,7 @@ class RowElimination:
             limits.current.memory // (8 * room + 1),
         )
         split_rows(task, len(rows), work, cancel=cancel, most_threads=most_threads, aside=large)
+        for workspace in busy if query.task == COUNTS else ():
+            answers.counts[:] += workspace.counts
+            workspace.counts[:] = 0.0
         idle += busy

@@ -57,5 +57,6 @@ class TreeCalibration:
     def log_joint(self, codes: Codes) -> Floats:
         return self._propagation.log_joint(codes)
 
-    def expected_counts(self, codes: Codes, log_joint: Floats, weights: Floats) -> Floats:
-        return np.asarray(self._from_tree @ self._propagation.expected_counts(codes, log_joint, weights))
+    def expect(self, codes: Codes, weights: Floats) -> tuple[Floats, Floats]:
+        log_rows, counts = self._propagation.expect(codes, weights)
+        return log_rows, self._from_tree @ counts

@@ -19,6 +19,7 @@ ESTIMATE = 1  # Only the cost of doing so.
 DRAW = 2  # One joint draw of the gaps.
 BEST = 3  # The most probable filling of the gaps.
 MARGINALS = 4  # The distribution of each gap.
+COUNTS = 5  # The distribution of each table's cells, weighted and summed over the rows.
 
 # How a row ended.
 DONE = 0
@@ -88,6 +89,8 @@ class Workspace(NamedTuple):
         Lists of factors: those that are left to eliminate, and those of one variable that are being absorbed.
     values
         Every table's cells, as probabilities or as logarithms, and then the row's messages.
+    counts
+        For every table's cells, the sum that ``COUNTS`` asks for.
     live, weights, marginals
         Over all states: those that zeros have not ruled out, the product of the factors of one variable, and the
         results. ``live`` ends with 0, 1, 2, ..., by which messages are indexed.
@@ -110,6 +113,7 @@ class Workspace(NamedTuple):
     active: Ints
     small: Ints
     values: Floats
+    counts: Floats
     live: Ints
     weights: Floats
     marginals: Floats
@@ -163,8 +167,10 @@ class Answers(NamedTuple):
         The row, with a state in each gap that took part.
     marginals
         For each state of each such gap, its probability.
-    seeds
-        The one input here: each row's source of chance.
+    counts
+        For each cell of each table, Σ weight · p(cell | row), over the rows in which the table took part.
+    seeds, weights
+        The inputs here: each row's source of chance, and its weight in ``counts``.
     """
 
     status: Ints
@@ -173,7 +179,9 @@ class Answers(NamedTuple):
     scores: Floats
     filled: Codes
     marginals: Floats
+    counts: Floats
     seeds: Ints
+    weights: Floats
 
 
 class FlatTables:
@@ -236,6 +244,7 @@ class FlatTables:
             active=active,
             small=small,
             values=values,
+            counts=np.zeros(self.n_cells),
             live=np.concatenate([np.zeros(n_states, dtype=np.intp), np.arange(most)]),
             weights=np.zeros(n_states),
             marginals=np.zeros(n_states),

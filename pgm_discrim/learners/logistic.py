@@ -62,11 +62,14 @@ def _maximize(
 
     def loss(scaled: Floats) -> tuple[float, Floats]:
         values = scaled.reshape(shape) * scale
-        scores = offset + wide.gather((widen @ values.T).T, rows.codes)
+        scores = wide.gather((widen @ values.T).T, rows.codes)
+        scores += offset
         scores -= scores.max(axis=0)
         odds = np.exp(scores)
         total = odds.sum(axis=0)
-        gradient = scatter(odds * (rows.weights / total) - rows.by_class) + penalty * values
+        odds *= rows.weights / total
+        odds -= rows.by_class
+        gradient = scatter(odds) + penalty * values
         value = rows.weights @ np.log(total) - np.vdot(rows.by_class, scores) + (penalty * values**2).sum() / 2
         return float(value), (gradient * scale).ravel()
 

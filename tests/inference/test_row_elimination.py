@@ -184,7 +184,7 @@ def test_real_networks_agree_with_pyagrum(name, target):
 
 
 def test_ctrl_c_stops_the_kernel_in_the_middle_of_a_row(monkeypatch):
-    (model, rows), entered, states = grid_model(16), threading.Event(), []
+    (model, rows), entered, left, states = grid_model(16), threading.Event(), threading.Event(), []
     model.predict_proba(blanked(rows, 0.1))
     answer_rows = query_kernels.answer_rows
 
@@ -196,6 +196,7 @@ def test_ctrl_c_stops_the_kernel_in_the_middle_of_a_row(monkeypatch):
             while not workspace.progress["stop"][0] and time.monotonic() < give_up:
                 time.sleep(0.01)
             states.append(answer_rows(workspace, *arguments))
+            left.set()
             return states[-1]
         return answer_rows(workspace, *arguments)
 
@@ -204,6 +205,7 @@ def test_ctrl_c_stops_the_kernel_in_the_middle_of_a_row(monkeypatch):
     with pgd.set_limits(threads=1), pytest.raises(KeyboardInterrupt):
         model.predict_proba(rows[[0]][:3])
     signal.signal(signal.SIGINT, before)
+    assert left.wait(30)  # An interrupt that comes while the thread starts does not wait for it.
     assert states == [0]
     monkeypatch.undo()
     assert_allclose(model.predict_proba(rows[[0]][:1]).sum(axis=1), 1)

@@ -1,0 +1,40 @@
+"""Expected counts of tables, on the tree and row by row, against the whole joint table."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+from pgm_discrim.core.domain import Domain, StateSpace
+from pgm_discrim.inference import TableCounter
+from pgm_discrim.inference.tree_choice import TreeChoice
+from tests.cases import random_states, rngs
+
+
+@pytest.mark.parametrize("by_row", [False, True])
+@given(rngs)
+def test_counts_match_the_joint_table(by_row, rng):
+    domain = Domain.join(StateSpace.of(random_states(rng, rng.integers(2, 8))), "y", "abc")
+    n = len(domain)
+    scopes = [(i, *(j for j in rng.permutation(n)[:2].tolist() if j != i)) for i in range(n)]
+    counter = TableCounter(domain, scopes)
+    logs = rng.normal(size=counter.layout.size) * rng.choice([1, 300])
+    logs[rng.random(len(logs)) < rng.choice([0, 0.1])] = -np.inf
+    codes = np.array([rng.integers(size, size=20) for size in domain.sizes], dtype=np.int16)
+    codes[rng.random(codes.shape) < rng.choice([0.2, 0.7])] = -1
+    weights = rng.normal(size=20)
+    with pytest.MonkeyPatch.context() as patch:
+        if by_row:
+            patch.setattr(TreeChoice, "for_rows", lambda *_: None)
+        log_rows, counts = counter.count(logs, codes, weights)
+
+    grid = np.indices(domain.sizes).reshape(n, -1)
+    offsets = counter.layout.offsets
+    cells = [offsets[t] + np.ravel_multi_index(grid[list(s)], domain.shape(s)) for t, s in enumerate(scopes)]
+    joint, expected = logs[cells].sum(axis=0), np.zeros(len(logs))
+    for row, weight, found in zip(codes.T, weights, log_rows, strict=True):
+        own = np.where(((row == grid.T) | (row < 0)).all(axis=1), joint, -np.inf)
+        whole = np.logaddexp.reduce(own)
+        assert found == pytest.approx(whole, rel=1e-10, abs=1e-10)
+        for table in cells if whole > -np.inf else ():
+            np.add.at(expected, table, weight * np.exp(own - whole))
+    np.testing.assert_allclose(counts, expected, atol=1e-9)
