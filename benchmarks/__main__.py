@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.common import SOURCES, Data
 
-PARTS = ("prediction", "large_networks", "cases", "fitting", "scale", "accuracy", "analysis", "reading")
+PARTS = ("prediction", "large_networks", "cases", "fitting", "refitting", "scale", "accuracy", "analysis", "reading")
 
 
 def main():

@@ -48,10 +48,15 @@ from pgm_discrim.io.tables import read_table
 from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.report.analyze import Report, analyze
 from pgm_discrim.report.case_report import CaseReport, case_report
+from pgm_discrim.report.refit_report import RefitReport
 from pgm_discrim.support.limits import set_limits
 
 if TYPE_CHECKING:
-    from pgm_discrim.estimator import FixedDiscriminationClassifier
+    from pgm_discrim.estimator import (
+        ConditionalLikelihoodEstimator,
+        FixedDiscriminationClassifier,
+        FixedDiscriminationEstimator,
+    )
 
 __version__ = "0.2.0"
 
@@ -60,12 +65,14 @@ released_names.register()
 __all__ = [
     "CaseReport",
     "Check",
+    "ConditionalLikelihoodEstimator",
     "ConvergenceWarning",
     "Counterfactuals",
     "DiscriminationFunction",
     "FileError",
     "FitReport",
     "FixedDiscriminationClassifier",
+    "FixedDiscriminationEstimator",
     "ImpossibleRowsWarning",
     "InputError",
     "InputTypeError",
@@ -77,6 +84,7 @@ __all__ = [
     "PgmDiscrimError",
     "PgmDiscrimWarning",
     "Reasons",
+    "RefitReport",
     "Renamed",
     "Report",
     "Representation",
@@ -120,7 +128,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # The estimator loads scikit-learn, so it waits until it is asked for.
-    if name == "FixedDiscriminationClassifier":
-        return importlib.import_module("pgm_discrim.estimator").FixedDiscriminationClassifier
+    # The estimators load scikit-learn or pgmpy, so they wait until they are asked for.
+    if name in __all__:
+        return getattr(importlib.import_module("pgm_discrim.estimator"), name)
     raise AttributeError(f"module 'pgm_discrim' has no attribute {name!r}")

@@ -344,17 +344,31 @@ class MarkovClassifier:
 
         return to_markov_network(self)
 
-    def to_bayesian_network(self) -> DiscreteBayesianNetwork:
-        """The model as a pgmpy Bayesian network, with the class as its root.
+    def to_bayesian_network(self, structure: Any = None) -> DiscreteBayesianNetwork:
+        """The model as a pgmpy Bayesian network.
+
+        Parameters
+        ----------
+        structure
+            The DAG to use: a Bayesian network, a ``DAG``, or a list of (parent, child) pairs. If the model does not
+            factorise on it, ``NotMarkovError`` is raised. By default the class is the root, and a graph that is not
+            chordal gains the edges that make it so.
 
         Returns
         -------
         pgmpy.models.DiscreteBayesianNetwork
-            A network with the same joint distribution. A graph that is not chordal gains the edges that make it so.
+            A network with the same joint distribution.
+
+        Examples
+        --------
+        >>> asia = pgd.example_network("asia")
+        >>> back = pgd.MarkovClassifier.from_pgmpy(asia, "lung").to_bayesian_network(structure=asia)
+        >>> set(back.edges) == set(asia.edges)
+        True
         """
         from pgm_discrim.adapters.pgmpy.export import to_bayesian_network
 
-        return to_bayesian_network(self)
+        return to_bayesian_network(self, structure)
 
     def __repr__(self) -> str:
         size = f"{counted(len(self._f.variables), 'predictor')}, {counted(len(self.coded.graph().edges), 'edge')}"

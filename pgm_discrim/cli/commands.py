@@ -1,20 +1,21 @@
-"""The commands and their options."""
+"""The commands that make models and tables, and the program's entry point."""
 
 from __future__ import annotations
 
-import json
 import sys
-from functools import wraps
 from typing import Any
 
 import click
 
 import pgm_discrim as pgd
-from pgm_discrim.cli.console import about, guard_files, reporting, solver_silenced, writing
+from pgm_discrim.adapters.pgmpy.network_tables import is_network
+from pgm_discrim.cli import report_commands
+from pgm_discrim.cli.console import about, guard_files, guard_reports, solver_silenced, writing
 from pgm_discrim.cli.model_files import named, read_classifier, read_model, read_model_file
-from pgm_discrim.cli.predictions import read_row, write_predictions
+from pgm_discrim.cli.predictions import write_predictions
+from pgm_discrim.cli.program import POSITIVE, command, main, show
+from pgm_discrim.cli.row_files import read_rows
 from pgm_discrim.cli.shared_options import (
-    Command,
     html_option,
     json_option,
     model_encoding_option,
@@ -25,66 +26,17 @@ from pgm_discrim.cli.shared_options import (
     threshold_option,
 )
 from pgm_discrim.core.decisions import checked_threshold
+from pgm_discrim.core.domain import StateSpace
+from pgm_discrim.io.files import name_of
+from pgm_discrim.io.networks.network_writer import network_format
 from pgm_discrim.io.saving import saved_text
 from pgm_discrim.io.tables import TableFormat
-from pgm_discrim.support.wording import counted, option, options_as_flags
+from pgm_discrim.support.wording import counted, option
 
-_POSITIVE = click.FloatRange(min=0, min_open=True)
-
-
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(pgd.__version__, prog_name="pgm-discrim")
-def main() -> None:
-    """Analyse, fit and apply discrete network classifiers.
-
-    MODEL is a network in BIF, XMLBIF, NET or XDSL, or a saved model. DATA is CSV, TSV, ARFF, a workbook, or a Parquet
-    file or folder. Either may be compressed, or - for standard input. The exit status is 1 for bad data and 2 for
-    misuse.
-
-    \b
-    Examples:
-      pgm-discrim demo
-      pgm-discrim analyze alarm.bif --target HYPOVOLEMIA
-      pgm-discrim fit votes.csv --target Class --output votes.json
-      pgm-discrim predict votes.json new.csv --output scored.csv
-      pgm-discrim explain votes.json new.csv --row 3
-      pgm-discrim export votes.json votes.bif
-    """
+__all__ = ["main", "report_commands"]
 
 
-def _flags() -> dict[str, str]:
-    """The flag of each option of every command, under the option's name in the library."""
-    options = (param for command in main.commands.values() for param in command.params)
-    return {str(param.name): param.opts[0] for param in options if isinstance(param, click.Option)}
-
-
-def _command(function: Command) -> click.Command:
-    """Register a subcommand, with ``--memory-limit``, and with errors and warnings worded for the command line."""
-
-    @wraps(function)
-    def run(memory_limit: float, **options: Any) -> None:
-        with reporting(), options_as_flags(_flags()), pgd.set_limits(memory=memory_limit * 2**30):
-            function(**options)
-
-    limit = click.option(
-        "--memory-limit",
-        type=_POSITIVE,
-        default=1.0,
-        metavar="GIB",
-        help="For one table or junction tree. [default: 1]",
-    )
-    return main.command()(limit(run))
-
-
-def _show(report: pgd.Report | pgd.CaseReport, as_json: bool, html: str | None) -> None:
-    if html is not None:
-        with writing(html) as stream:
-            stream.write(report.to_html())
-    if html != "-":
-        click.echo(json.dumps(report.to_dict(), indent=2) if as_json else report)
-
-
-@_command
+@command
 def demo() -> None:
     """Run the whole method on the congressional votes of 1984."""
     from pgm_discrim.cli.demo import run
@@ -92,38 +44,7 @@ def demo() -> None:
     run(click.echo)
 
 
-@_command
-@click.argument("model")
-@target_option
-@model_encoding_option
-@click.option("--positive", metavar="STATE", help="The class whose log-odds are positive.")
-@click.option("--negative", metavar="STATE", help="The class to contrast it with.")
-@json_option
-@html_option
-@smoothing_option
-@click.option(
-    "--time-limit",
-    type=click.FloatRange(0),
-    default=20.0,
-    show_default=True,
-    help="Seconds to search for XORs.",
-)
-def analyze(model: str, target: str | None, as_json: bool, html: str | None, smoothing: float, **options: Any) -> None:
-    """Report what a classifier can decide, and what its parameters use.
-
-    \b
-    Examples:
-      pgm-discrim analyze hepar2.bif.gz --target PBC --html pbc.html
-      pgm-discrim analyze votes.json --json
-    """
-    guard_files([model], html)
-    with about(model), solver_silenced():
-        subject = read_model(model, target, smoothing, options.pop("model_encoding"))
-        report = pgd.analyze(*subject, smoothing=smoothing, **options)
-    _show(report, as_json, html)
-
-
-@_command
+@command
 @click.argument("data")
 @click.option("--target", metavar="NAME", required=True, help="The column that holds the class.")
 @click.option("--output", "-o", metavar="MODEL.json", required=True, help="Where to save the model.")
@@ -142,7 +63,7 @@ def analyze(model: str, target: str | None, as_json: bool, html: str | None, smo
     help="The terms of f.",
 )
 @click.option("--k", type=click.IntRange(0), help="The most parents with kdb. [default: 2]")
-@click.option("--penalty", type=_POSITIVE, help="The ridge penalty on f. [default: by validation]")
+@click.option("--penalty", type=POSITIVE, help="The ridge penalty on f. [default: by validation]")
 @click.option(
     "--shrinkage",
     type=click.FloatRange(0),
@@ -203,7 +124,7 @@ def fit(
         )
 
 
-@_command
+@command
 @click.argument("model")
 @click.argument("data")
 @target_option
@@ -246,66 +167,7 @@ def predict(
         write_predictions(scorer, data, form, on_unknown, stream, keep=keep, threshold=threshold)
 
 
-@_command
-@click.argument("model")
-@click.argument("data")
-@target_option
-@model_encoding_option
-@click.option("--row", type=click.IntRange(1), metavar="N", help="The row of DATA; 1 is the first below the header.")
-@json_option
-@html_option
-@click.option(
-    "--testable",
-    "variables",
-    metavar="NAME",
-    multiple=True,
-    help="A variable that can be observed next; repeat for more. [default: all]",
-)
-@click.option("--fixed", metavar="NAME", multiple=True, help="A variable that cannot change; repeat for more.")
-@threshold_option
-@smoothing_option
-@on_unknown_option
-@click.option(
-    "--time-limit", type=click.FloatRange(0), default=2.0, show_default=True, help="Seconds to sample and to search."
-)
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For the sampled figures.")
-@table_options
-def explain(
-    model: str,
-    data: str,
-    target: str | None,
-    model_encoding: str | None,
-    row: int | None,
-    as_json: bool,
-    html: str | None,
-    smoothing: float,
-    form: TableFormat,
-    **options: Any,
-) -> None:
-    """Report on one row of DATA: its decision, why, what to test next, and what would change it.
-
-    \b
-    Examples:
-      pgm-discrim explain hepar2.bif.gz patients.csv --target PBC --row 3
-      pgm-discrim explain titanic.json new.csv --fixed Sex --html case.html
-    """
-    if as_json and html == "-":
-        raise click.UsageError("--json and --html cannot both go to standard output. Give --html a file name.")
-    guard_files([model, data], html)
-    with about(model):
-        subject = read_classifier(model, target, smoothing, model_encoding, whole=True)
-        domain = getattr(subject, "coded", subject).domain
-        known = [*domain.predictors.variables, *getattr(subject, "dropped_", ())]
-        for key in ("variables", "fixed"):
-            options[key] = [named(name, known, "a predictor", option(key)) for name in options[key]] or None
-    with about(data):
-        case = read_row(domain, data, form, row)
-    with solver_silenced():
-        report = pgd.case_report(subject, case, **options)
-    _show(report, as_json, html)
-
-
-@_command
+@command
 @click.argument("model")
 @click.argument("file")
 @model_encoding_option
@@ -323,3 +185,63 @@ def export(model: str, file: str, model_encoding: str | None) -> None:
     guard_files([model], file)
     with about(model):
         pgd.write_network(read_model_file(model, model_encoding), file)
+
+
+@command
+@click.argument("network")
+@click.argument("data")
+@click.option("--target", metavar="NAME", required=True, help="The class variable.")
+@click.option("--output", "-o", metavar="FILE", required=True, help="The network file to write.")
+@click.option("--discriminative", is_flag=True, help="Train for better decisions, in place of keeping them.")
+@click.option(
+    "--equivalent-sample-size",
+    type=click.FloatRange(0),
+    help="Imaginary rows that follow NETWORK. [default: 10, or by validation with --discriminative]",
+)
+@click.option("--weights", "sample_weight", metavar="COLUMN", help="The column that counts each row's observations.")
+@click.option("--max-iter", type=click.IntRange(1), help="Rounds of EM, or iterations of training. [default: 1000]")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For the folds.")
+@model_encoding_option
+@smoothing_option
+@on_unknown_option
+@json_option
+@html_option
+@table_options
+def refit(
+    network: str,
+    data: str,
+    target: str,
+    output: str,
+    discriminative: bool,
+    sample_weight: str | None,
+    model_encoding: str | None,
+    as_json: bool,
+    html: str | None,
+    form: TableFormat,
+    **options: Any,
+) -> None:
+    """Refit a network's tables to DATA, on its own DAG, and report what moved.
+
+    Its decisions on complete rows stay as they are, unless --discriminative is given. The end of FILE's name sets the
+    format, as in export.
+
+    \b
+    Examples:
+      pgm-discrim refit hepar2.bif clinic.csv --target PBC --output clinic.bif
+      pgm-discrim refit votes.bif votes.csv --target Class -o sharper.xdsl --discriminative
+    """
+    network_format(output)
+    guard_files([network, data], output)
+    guard_reports([network, data], as_json, html, output)
+    with about(network):
+        given, variable = read_model(network, target, 0.0, model_encoding)
+    if not is_network(given):
+        raise click.UsageError(f"{name_of(network)} is a saved model. Write it as a network with export first.")
+    kind = pgd.ConditionalLikelihoodEstimator if discriminative else pgd.FixedDiscriminationEstimator
+    estimator = kind(variable, **{name: value for name, value in options.items() if value is not None})
+    with about(data):
+        table = read_rows(StateSpace.of(given.states), data, form, sample_weight)
+        weights = sample_weight and named(sample_weight, table.columns.tolist(), "a column", option("sample_weight"))
+        given.cpds = estimator.fit(given, table, weights).parameters_
+    pgd.write_network(given, output)
+    show(estimator.report_, as_json, html)

@@ -93,6 +93,15 @@ def guard_files(inputs: list[str], output: str | None) -> None:
         )
 
 
+def guard_reports(inputs: list[str], as_json: bool, html: str | None, output: str | None = None) -> None:
+    """``guard_files`` for a report's web page, which must not collide with the other outputs either."""
+    if as_json and html == "-":
+        raise click.UsageError("--json and --html cannot both go to standard output. Give --html a file name.")
+    if html and output and os.path.realpath(html) == os.path.realpath(output):
+        raise click.UsageError("--html and --output name the same file. Choose another name.")
+    guard_files(inputs, html)
+
+
 @contextmanager
 def writing(path: str | None) -> Iterator[IO[str]]:
     """Standard output, or a file that is replaced only on success."""

@@ -1,28 +1,27 @@
-"""Reading a file's rows for a model, and writing their predictions as CSV."""
+"""Writing the predictions for a file's rows as CSV."""
 
 from __future__ import annotations
 
 import csv
-import numbers
 import re
 import sys
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
+from pgm_discrim.cli.row_files import model_blocks
 from pgm_discrim.core import decisions
 from pgm_discrim.core.decisions import Scorer
-from pgm_discrim.core.domain import Domain
 from pgm_discrim.core.encoding import OnUnknown, match_columns
-from pgm_discrim.core.spelling import BLANKS, MISSING_WORDS, is_missing
-from pgm_discrim.errors import InputError, warn
-from pgm_discrim.io.tables import TableFormat, table_blocks
+from pgm_discrim.core.spelling import is_missing
+from pgm_discrim.errors import InputError
+from pgm_discrim.io.tables import TableFormat
 from pgm_discrim.support.arrays import softmax
 from pgm_discrim.support.progress import progress_bar
-from pgm_discrim.support.wording import counted, option, suggestion
+from pgm_discrim.support.wording import option, suggestion
 
 _FEW_ROWS = 10  # A file of up to this many rows is scored before the compiled kernels would have loaded.
 _PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
@@ -61,38 +60,6 @@ def _kept_cells(column: pd.Series[Any]) -> list[str]:
     return [text if text.isalnum() or _LOCAL_NUMBER.fullmatch(text) else as_text(text) for text in texts]
 
 
-def _takes_numbers(domain: Domain, position: int) -> bool:
-    """Whether a variable's states are numbers or intervals, beside any words that usually mean a gap."""
-    states = [state for state in domain.states[position] if state not in BLANKS + MISSING_WORDS]
-    all_numbers = all(isinstance(state, numbers.Real | pd.Interval) for state in states)
-    return domain.matchers[position].binned or (bool(states) and all_numbers)
-
-
-def _blocks(
-    domain: Domain, path: str, form: TableFormat, exact: bool = False
-) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-    """The blocks of ``table_blocks``, read as this model needs them."""
-    numeric = [name for i, name in enumerate(domain.predictors.variables) if _takes_numbers(domain, i)]
-    return table_blocks(path, form, numeric, domain.reading.missing_values or None, exact=exact)
-
-
-def read_row(domain: Domain, path: str, form: TableFormat, number: int | None) -> pd.DataFrame:
-    """The table's row of that number, counted from 1 below the header. By default the first, with a warning of more.
-
-    The file is read to its end, because that is where skipped rows and a misjudged decimal mark are reported.
-    """
-    passed, wanted, found = 0, number or 1, None
-    for _, rows in _blocks(domain, path, form):
-        if passed < wanted <= passed + len(rows):
-            found = rows.iloc[[wanted - passed - 1]]
-        passed += len(rows)
-    if found is None:
-        raise InputError(f"There is no row {wanted:,}: the table has {counted(passed, 'row')} below its header.")
-    if number is None and passed > 1:
-        warn(f"This is the first of {passed:,} rows. Choose one with {option('row')}.")
-    return found
-
-
 def write_predictions(
     scorer: Scorer,
     path: str,
@@ -111,7 +78,7 @@ def write_predictions(
     domain = scorer.domain
     labels = np.array([*map(as_text, domain.classes), ""], dtype=object)
     outputs = ["prediction", *labels[:-1]]
-    blocks = _blocks(domain, path, form, exact=bool(keep))
+    blocks = model_blocks(domain, path, form, exact=bool(keep))
     writer = csv.writer(stream, lineterminator="\n")
     impossible = 0
     with progress_bar(None, sys.stderr.isatty()):

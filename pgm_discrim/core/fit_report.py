@@ -26,6 +26,8 @@ class FitReport:
         Rows in all, rows with a missing predictor, and rows with a label.
     method
         ``"auto"`` or ``"ipf"``.
+    n_impossible
+        Rows that the starting model's zeros rule out. They were left out, and are in none of the other counts.
     """
 
     converged: bool
@@ -37,3 +39,4 @@ class FitReport:
     n_incomplete: int
     n_labelled: int
     method: str
+    n_impossible: int = 0

@@ -63,8 +63,10 @@ class Expectation:
         )
 
 
-def tally(f: DiscriminationFunction, layout: Layout, one_shot: bool, codes: Codes, weights: Floats) -> Tally:
-    """Count one block of rows."""
+def tally(
+    f: DiscriminationFunction, layout: Layout, centered: bool, one_shot: bool, codes: Codes, weights: Floats
+) -> Tally:
+    """Count one block of rows. ``layout`` and ``centered`` are the family's."""
     complete, labels = layout.complete(codes), f.coded.domain.labels
     if one_shot and not complete.all():
         raise InputError(
@@ -73,7 +75,7 @@ def tally(f: DiscriminationFunction, layout: Layout, one_shot: bool, codes: Code
         )
     full, shares = select(codes, complete), weights[complete]
     scores = f.coded.scores(full)
-    class_terms = logsumexp(given_labels(scores, labels(full)), axis=0) - scores.mean(axis=0)
+    class_terms = logsumexp(given_labels(scores, labels(full)), axis=0) - (scores.mean(axis=0) if centered else 0.0)
     return Tally(
         layout.scatter(shares[None], full)[0],
         float((shares * class_terms).sum()),
@@ -110,7 +112,7 @@ class IncompleteRows:
         if self._kept is not None:
             return _expect(distribution, *self._kept)
         assert self._source is not None
-        result = self._source.total(partial(_expect, distribution))
+        result = self._source.total(partial(_expect, distribution)).result
         if result.n_rows != self._n_rows:
             raise InputError("The data gave other rows on a second pass. It must give the same rows each time.")
         return result

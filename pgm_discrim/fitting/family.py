@@ -44,19 +44,23 @@ class Family:
         Whether one sweep of IPF reaches the maximum.
     f_range
         A bound on how far f can vary, which says how sharply it separates the classes.
+    centered
+        Whether f enters as in that formula. Otherwise its tables enter as they are, and may hold zeros.
     """
 
-    def __init__(self, f: DiscriminationFunction, cliques: LogLinear) -> None:
-        tables = f.coded.centered("Fitting")
+    def __init__(self, f: DiscriminationFunction, cliques: LogLinear, centered: bool = True) -> None:
+        tables = f.coded.centered("Fitting") if centered else f.coded.tables
+        self.centered = centered
         self._models = cliques.fixing(tables)
         self.layout, self.saturated = cliques.layout, cliques.saturated
-        self.f_range = sum(float(np.ptp(table.values)) for table in tables)
+        self.f_range = sum(float(np.ptp(table.values[table.values > -np.inf])) for table in tables)
 
     @classmethod
-    def on_scopes(cls, f: DiscriminationFunction, scopes: list[Scope]) -> Family:
+    def on_scopes(cls, f: DiscriminationFunction, scopes: list[Scope], centered: bool = True) -> Family:
         """The family whose g has a table on each scope."""
         domain = f.coded.domain
-        return cls(f, log_linear(domain, scopes, [*scopes, *(joint_scope(table, domain) for table in f.coded.tables)]))
+        room = [*scopes, *(joint_scope(table, domain) for table in f.coded.tables)]
+        return cls(f, log_linear(domain, scopes, room), centered)
 
     def at(self, g: Floats, temperature: float = 1.0) -> Member:
         return Member(g, self._models.at(g, temperature))

@@ -2,37 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any, Literal
 
+from pgm_discrim.adapters.pgmpy.log_odds import moral_graph
+from pgm_discrim.adapters.pgmpy.network_graphs import is_dag, undirected_graph, variables_of
 from pgm_discrim.core.encoding import OnUnknown
-from pgm_discrim.core.factorization import within
 from pgm_discrim.core.fit_report import FitReport
-from pgm_discrim.core.function import DiscriminationFunction, require_function
-from pgm_discrim.core.graphs import GraphLike, cliques, graph_of, read_graph
+from pgm_discrim.core.function import DiscriminationFunction
+from pgm_discrim.core.graphs import Graph, GraphLike, graph_of, read_graph
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
 from pgm_discrim.fitting.counts import IncompleteRows, Tally, tally
 from pgm_discrim.fitting.family import Family
-from pgm_discrim.fitting.iterations import Likelihood, Point, ascend
+from pgm_discrim.fitting.iterations import Likelihood, ascend
+from pgm_discrim.fitting.screening import report_impossible, report_unobserved
 from pgm_discrim.fitting.sources import RowSource
+from pgm_discrim.fitting.starts import Start, from_function, from_model
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.model import MarkovClassifier
+from pgm_discrim.subjects import Subject, read_subject
 from pgm_discrim.support.arguments import require_choice, require_count, require_number
 from pgm_discrim.support.arrays import Floats
+from pgm_discrim.support.progress import iteration_bar
 from pgm_discrim.support.wording import counted, option
 
-_QUIET_SECONDS = 2.0  # A fit that ends sooner shows no progress bar.
+USUAL_SAMPLE_SIZE = 10.0
+"""The imaginary rows of a fit that starts from a model: few enough for real rows to prevail, yet no cell ends empty."""
 
 
 def fit_fixed_discrimination(
-    f: DiscriminationFunction,
+    f: DiscriminationFunction | MarkovClassifier,
     data: Any,
     graph: GraphLike | None = None,
     *,
     method: Literal["auto", "ipf"] = "auto",
-    equivalent_sample_size: float = 0.0,
+    equivalent_sample_size: float | None = None,
     sample_weight: Any = None,
     tol: float = 1e-8,
     max_iter: int = 1000,
@@ -48,19 +53,21 @@ def fit_fixed_discrimination(
     Parameters
     ----------
     f
-        The function to keep, with finite terms.
+        The function to keep, with finite terms. Or a ``MarkovClassifier`` or fitted estimator, whose f is kept and
+        whose g is the start. A model may have zeros, which stay: rows that they rule out are left out, with a warning.
     data
         A DataFrame, an iterable of DataFrames, or a Dask DataFrame. Rows with gaps need repeated passes,
         which a one-shot iterator cannot give.
     graph
-        Any graph that f fits, decomposable or not; by default ``f.interaction_graph()``. More edges leave
-        f alone and model the predictors better, which helps when cells are missing.
+        Any graph that f fits, decomposable or not; by default ``f.interaction_graph()``, or a model's own
+        graph. More edges leave f alone and model the predictors better, which helps when cells are missing. A DAG is
+        moralised.
     method
         ``"ipf"`` is the paper's T_A, clique by clique. ``"auto"`` reaches the same maximum by Newton's
         method, and accelerates EM.
     equivalent_sample_size
-        Imaginary rows, spread evenly over the joint space. With none, a clique cell that no row reaches
-        gets probability zero (Definition 7).
+        Imaginary rows. They follow a model, which by default gets 10. For a function they are spread evenly, and by
+        default there are none: a clique cell that no row reaches then gets probability zero (Definition 7).
     sample_weight
         One weight per row, or the name of a column that holds them.
     tol
@@ -88,24 +95,37 @@ def fit_fixed_discrimination(
     >>> model.marginal(["a"]).values.round(6)
     array([0.25, 0.75])
     """
-    require_function(f).coded.require_positive("Fitting")
+    subject = read_subject(f)
+    if subject.model is None:
+        subject.function.coded.require_positive("Fitting")
     require_choice("method", method, ("auto", "ipf"))
-    prior = require_number("equivalent_sample_size", equivalent_sample_size)
-    tol, max_iter = require_number("tol", tol), require_count("max_iter", max_iter, 1)
-    source = RowSource(data, f.coded.encoder, sample_weight, on_unknown)
-    edges = (
-        graph_of(f.coded.pairs(), len(f.variables))
-        if graph is None
-        else read_graph(graph, f.coded.predictors, f.target)
+    usual = 0.0 if subject.model is None else USUAL_SAMPLE_SIZE
+    prior = require_number(
+        "equivalent_sample_size", usual if equivalent_sample_size is None else equivalent_sample_size
     )
-    f = within(f, edges)
-    family = Family.on_scopes(f, cliques(edges))
-    counts = source.total(partial(tally, f, family.layout, source.one_shot))
-    _check(counts, f)
-    likelihood = Likelihood(family, counts, IncompleteRows(counts, source), prior)
-    model = _fitted(f, likelihood, method, tol, max_iter, show_progress)
+    tol, max_iter = require_number("tol", tol), require_count("max_iter", max_iter, 1)
+    edges = _edges(subject, graph)
+    start = from_function(subject.function, edges) if subject.model is None else from_model(subject.model, edges)
+    family, coded = start.family, start.f.coded
+    source = RowSource(data, coded.encoder, sample_weight, on_unknown, start.support)
+    first = source.total(partial(tally, start.f, family.layout, family.centered, source.one_shot))
+    report_impossible(first.n_impossible, first.places, first.result.weight > 0)
+    _check(first.result, start.f)
+    report_unobserved(coded.domain.names(i for i in coded.layout.variables if not first.observed[i]))
+    likelihood = Likelihood(family, first.result, IncompleteRows(first.result, source), prior, start.shape)
+    model = _fitted(start, likelihood, method, tol, max_iter, show_progress, first.n_impossible)
     warn_unless_converged(model.report, tol)
     return model
+
+
+def _edges(subject: Subject, graph: Any) -> Graph:
+    """The graph to fit on, over positions."""
+    f = subject.function
+    if graph is None:
+        return graph_of(f.coded.pairs(), len(f.variables)) if subject.model is None else subject.model.coded.graph()
+    if is_dag(graph):
+        graph = moral_graph(graph, f.target) if f.target in variables_of(graph) else undirected_graph(graph)
+    return read_graph(graph, f.coded.predictors, f.target)
 
 
 def fit_rows(
@@ -118,9 +138,9 @@ def fit_rows(
     max_iter: int,
 ) -> MarkovClassifier:
     """The same fit for rows that are encoded already, with imaginary rows whose marginals are ``shape``."""
-    counts = tally(f, family.layout, False, rows.codes, rows.weights)
+    counts = tally(f, family.layout, family.centered, False, rows.codes, rows.weights)
     likelihood = Likelihood(family, counts, IncompleteRows(counts, None), prior, shape)
-    return _fitted(f, likelihood, "auto", tol, max_iter, False)
+    return _fitted(Start(f, family), likelihood, "auto", tol, max_iter, False)
 
 
 def warn_unless_converged(report: FitReport | None, tol: float) -> None:
@@ -148,20 +168,22 @@ def _check(counts: Tally, f: DiscriminationFunction) -> None:
 
 
 def _fitted(
-    f: DiscriminationFunction,
+    start: Start,
     likelihood: Likelihood,
     method: str,
     tol: float,
     max_iter: int,
     show_progress: bool,
+    n_impossible: int = 0,
 ) -> MarkovClassifier:
     values, errors = [], []
-    points = ascend(likelihood, method, tol)
-    for point in _with_bar(points) if show_progress else points:
-        values.append(point.log_likelihood)
-        errors.append(point.error)
-        if point.error <= tol or len(values) == max_iter:
-            break
+    with iteration_bar(show_progress) as tick:
+        for point in ascend(likelihood, method, tol, start.g):
+            values.append(point.log_likelihood)
+            errors.append(point.error)
+            tick(f"marginal error {point.error:.1e}")
+            if point.error <= tol or len(values) == max_iter:
+                break
     counts = likelihood.counts
     report = FitReport(
         converged=point.error <= tol,
@@ -173,16 +195,7 @@ def _fitted(
         n_incomplete=counts.n_incomplete,
         n_labelled=counts.n_labelled,
         method=method,
+        n_impossible=n_impossible,
     )
     g = likelihood.family.layout.unpack(point.member.g[None])
-    return MarkovClassifier.from_coded(Distribution(f.coded, g, centered=True), report)
-
-
-def _with_bar(points: Iterator[Point]) -> Iterator[Point]:
-    from tqdm import tqdm
-
-    with tqdm(desc="Fitting", unit=" iterations", delay=_QUIET_SECONDS, leave=False) as bar:
-        for point in points:
-            bar.set_postfix_str(f"marginal error {point.error:.1e}", refresh=False)
-            bar.update()
-            yield point
+    return MarkovClassifier.from_coded(Distribution(start.f.coded, g, centered=start.family.centered), report)

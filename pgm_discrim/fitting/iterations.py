@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from pgm_discrim.fitting.counts import IncompleteRows, Tally
+from pgm_discrim.fitting.extrapolation import Extrapolation
 from pgm_discrim.fitting.family import Family, Member
 from pgm_discrim.fitting.solvers import ipf_sweep, maximize, newton_step, warm_start
-from pgm_discrim.support import limits
 from pgm_discrim.support.arrays import Floats
 
-_HISTORY = 10  # The latest EM steps that Anderson's method extrapolates from.
-_BYTES_PER_STEP = 96  # Per cell, for each of those steps and its copies. A large g keeps fewer steps.
 _LONGEST_JUMP = 5.0  # The most that an extrapolation may move one log-potential.
 _NEGLIGIBLE = 1e-200  # A floor for positive targets. One that underflowed to zero could never recover.
 
@@ -66,14 +63,16 @@ class Likelihood:
         return Point(member, targets, value + self.counts.class_term)
 
 
-def ascend(likelihood: Likelihood, method: str, tol: float) -> Iterator[Point]:
-    """Yield models of rising likelihood, starting from g = 0. The caller stops it, unless no step can help first."""
+def ascend(likelihood: Likelihood, method: str, tol: float, start: Floats | None = None) -> Iterator[Point]:
+    """Yield models of rising likelihood, from g = ``start`` or 0. The caller stops it, unless no step helps first."""
     family = likelihood.family
-    point = likelihood.at(family.at(np.zeros(family.layout.size)))
+    point = likelihood.at(family.at(np.zeros(family.layout.size) if start is None else start))
     if method == "ipf":
         while True:
             yield (point := likelihood.at(ipf_sweep(family, point.member, point.targets)))
-    member = warm_start(family, family.on_support(point.member, point.targets), point.targets)
+    member = family.on_support(point.member, point.targets)
+    if start is None:
+        member = warm_start(family, member, point.targets)
     if likelihood.counts.n_incomplete:
         yield from _accelerated_em(likelihood, likelihood.at(_m_step(family, member, point.targets, tol)), tol)
         return
@@ -93,24 +92,19 @@ def _m_step(family: Family, member: Member, targets: Floats, tol: float) -> Memb
 def _accelerated_em(likelihood: Likelihood, point: Point, tol: float) -> Iterator[Point]:
     """EM with Anderson's extrapolation from its recent steps, kept only where the likelihood does not fall."""
     family = likelihood.family
-    length = int(np.clip(limits.current.memory // (_BYTES_PER_STEP * max(1, family.layout.size)), 2, _HISTORY))
-    history: deque[tuple[Floats, Floats]] = deque(maxlen=length)
+    extrapolation = Extrapolation(family.layout.size)
     while True:
         yield point
         stepped = _m_step(family, point.member, point.targets, tol)
         if stepped is point.member:
             return
         free = stepped.g > -np.inf
-        end = np.where(free, stepped.g, 0.0)
-        history.append((end, end - np.where(free, point.member.g, 0.0)))
-        if len(history) > 1:
-            ends, steps = (np.diff(np.array(part), axis=0) for part in zip(*history, strict=True))
-            scale = np.sqrt(point.targets)
-            mix = np.linalg.lstsq((steps * scale).T, history[-1][1] * scale, rcond=1e-8)[0]
-            jump = np.clip(-mix @ ends, -_LONGEST_JUMP, _LONGEST_JUMP)
-            trial = likelihood.at(family.at(stepped.g + jump))
+        start, end = np.where(free, point.member.g, 0.0), np.where(free, stepped.g, 0.0)
+        jump = extrapolation.jump(start, end, np.sqrt(point.targets))
+        if jump is not None:
+            trial = likelihood.at(family.at(stepped.g + np.clip(jump, -_LONGEST_JUMP, _LONGEST_JUMP)))
             if trial.log_likelihood >= point.log_likelihood - 1e-13 * abs(point.log_likelihood):
                 point = trial
                 continue
-            history = deque([history[-1]], maxlen=length)
+            extrapolation.forget()
         point = likelihood.at(stepped)

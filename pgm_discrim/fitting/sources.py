@@ -6,15 +6,18 @@ import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from pgm_discrim.core.encoding import Encoder, OnUnknown
+from pgm_discrim.core.encoding import Encoder, OnUnknown, Rows
+from pgm_discrim.core.lookup import select
 from pgm_discrim.errors import InputError, InputTypeError
+from pgm_discrim.fitting.screening import ROWS_NAMED
+from pgm_discrim.inference import Distribution
 from pgm_discrim.support.arguments import as_floats
-from pgm_discrim.support.arrays import Codes, Floats
+from pgm_discrim.support.arrays import Codes, Floats, Mask
 from pgm_discrim.support.frames import empty_partition, is_dask, named_frame
 
 T = TypeVar("T")
@@ -37,29 +40,65 @@ def checked_weights(weights: Any, n_rows: int, index: pd.Index[Any] | None = Non
 
 
 @dataclass(frozen=True)
+class Pass(Generic[T]):
+    """A job's result over some rows, and what was noticed on the way. Passes over different rows add up.
+
+    ``observed`` says which variables any row has. ``places`` names the first of the ``n_impossible`` rows.
+    """
+
+    result: T
+    observed: Mask
+    n_impossible: int = 0
+    places: tuple[str, ...] = ()
+
+    def __add__(self, other: Pass[T]) -> Pass[T]:
+        return Pass(
+            operator.add(self.result, other.result),
+            self.observed | other.observed,
+            self.n_impossible + other.n_impossible,
+            (self.places + other.places)[:ROWS_NAMED],
+        )
+
+
+@dataclass(frozen=True)
 class _Reader:
     encoder: Encoder
     sample_weight: Any
     on_unknown: OnUnknown
+    model: Distribution | None
 
-    def run(self, job: Job[T], frame: pd.DataFrame, quiet: bool) -> T:
+    def run(self, job: Job[T], frame: pd.DataFrame, quiet: bool) -> Pass[T]:
         rows = self.encoder.rows(frame, labels=True, on_unknown=self.on_unknown, quiet=quiet)
-        if rows.domain.n_predictors and list(rows.places) == [rows.domain.target]:
-            raise InputError("No column of the data matches a predictor, only the class. Rename the columns.")
-        weights = self._weights(rows.frame)
-        blocks = rows.blocks()
-        parts = (job(codes, np.ones(codes.shape[1]) if weights is None else weights[block]) for block, codes in blocks)
-        return reduce(operator.add, parts)
+        require_predictor_column(rows)
+        weights = row_weights(self.sample_weight, rows.frame)
+        return reduce(operator.add, (self._block(job, rows, block, codes, weights) for block, codes in rows.blocks()))
 
-    def _weights(self, frame: pd.DataFrame) -> Floats | None:
-        weights = self.sample_weight
-        if weights is None:
-            return None
-        if _is_name(weights):
-            if weights not in frame.columns:
-                raise InputError(f"sample_weight names the column {weights!r}, which the data does not have.")
-            weights = frame[weights]
-        return checked_weights(weights, len(frame), frame.index)
+    def _block(self, job: Job[T], rows: Rows, block: slice, codes: Codes, weights: Floats | None) -> Pass[T]:
+        weights = np.ones(codes.shape[1]) if weights is None else weights[block]
+        if self.model is None:
+            return Pass(job(codes, weights), np.ones(len(codes), dtype=bool))
+        possible = self.model.log_probability(codes) > -np.inf if self.model.has_zeros else weights >= 0
+        lost = np.flatnonzero(~possible & (weights > 0))
+        places = tuple(rows.place(block.start + row) for row in lost[:ROWS_NAMED].tolist())
+        observed = select(codes, possible & (weights > 0)).max(axis=1, initial=-1) >= 0
+        return Pass(job(select(codes, possible), weights[possible]), observed, len(lost), places)
+
+
+def require_predictor_column(rows: Rows) -> None:
+    """Refuse training rows in which only the class was found."""
+    if rows.domain.n_predictors and list(rows.places) == [rows.domain.target]:
+        raise InputError("No column of the data matches a predictor, only the class. Rename the columns.")
+
+
+def row_weights(weights: Any, frame: pd.DataFrame) -> Floats | None:
+    """A user's ``sample_weight``, which is None, one number per row, or the name of a column."""
+    if weights is None:
+        return None
+    if _is_name(weights):
+        if weights not in frame.columns:
+            raise InputError(f"sample_weight names the column {weights!r}, which the data does not have.")
+        weights = frame[weights]
+    return checked_weights(weights, len(frame), frame.index)
 
 
 def _is_name(weights: object) -> bool:
@@ -67,9 +106,14 @@ def _is_name(weights: object) -> bool:
 
 
 class RowSource:
-    """Rows that can be passed over: once if ``one_shot``, and otherwise as often as needed."""
+    """Rows that can be passed over: once if ``one_shot``, and otherwise as often as needed.
 
-    def __init__(self, data: Any, encoder: Encoder, sample_weight: Any, on_unknown: OnUnknown) -> None:
+    With a ``model``, a job never sees the rows that it rules out, and each pass says what it noticed.
+    """
+
+    def __init__(
+        self, data: Any, encoder: Encoder, sample_weight: Any, on_unknown: OnUnknown, model: Distribution | None = None
+    ) -> None:
         if not is_dask(data) and (frame := named_frame(data)) is not None:
             data = frame
         whole = isinstance(data, pd.DataFrame | np.ndarray)
@@ -80,11 +124,11 @@ class RowSource:
         if not whole and sample_weight is not None and not _is_name(sample_weight):
             raise InputError("With chunks or Dask, put the weights in a column and pass its name as sample_weight.")
         self._data: Any = [data] if whole else data
-        self._reader = _Reader(encoder, sample_weight, on_unknown)
+        self._reader = _Reader(encoder, sample_weight, on_unknown, model)
         self._quiet = False
         self.one_shot = isinstance(data, Iterator)
 
-    def total(self, job: Job[T]) -> T:
+    def total(self, job: Job[T]) -> Pass[T]:
         """The sum of ``job`` over all blocks of rows."""
         parts = self._partitions(job) if is_dask(self._data) else (self._run(job, frame) for frame in self._data)
         first = next(parts, None)
@@ -92,11 +136,11 @@ class RowSource:
             raise InputError("The data has no rows. If it is an iterator, it may have been used up already.")
         return reduce(operator.add, parts, first)
 
-    def _run(self, job: Job[T], frame: pd.DataFrame) -> T:
+    def _run(self, job: Job[T], frame: pd.DataFrame) -> Pass[T]:
         quiet, self._quiet = self._quiet, True
         return self._reader.run(job, frame, quiet)
 
-    def _partitions(self, job: Job[T]) -> Iterator[T]:
+    def _partitions(self, job: Job[T]) -> Iterator[Pass[T]]:
         import dask
 
         self._run(job, empty_partition(self._data))  # Checks the columns here, where errors and warnings are seen.

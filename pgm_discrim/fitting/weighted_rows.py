@@ -44,6 +44,11 @@ class WeightedRows:
     def where(self, rows: Mask) -> WeightedRows:
         return WeightedRows(self.domain, self.codes.compress(rows, axis=1), self.weights[rows])
 
+    def joined(self, other: WeightedRows) -> WeightedRows:
+        return WeightedRows(
+            self.domain, np.hstack([self.codes, other.codes]), np.concatenate([self.weights, other.weights])
+        )
+
     def labelled(self) -> WeightedRows:
         return self.where(self.labels >= 0)
 

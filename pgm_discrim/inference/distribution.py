@@ -219,6 +219,10 @@ class Distribution:
     def has_zeros_without_class(self) -> bool:
         return any(table.values.min() == -np.inf for table in self.g)
 
+    @cached_property
+    def has_zeros(self) -> bool:
+        return any(table.values.min() == -np.inf for table in self.tables)
+
     def _empty_rows(self, n: int) -> Codes:
         return np.full((len(self.domain), n), MISSING, dtype=np.int16)
 

@@ -79,9 +79,12 @@ class TableCounter:
         log_rows, counts = propagation.expect(codes, weights)
         return log_rows + propagation.log_z, counts @ to_tree
 
-    def cost(self, logs: Floats, codes: Codes) -> Floats:
-        """About how many cells each row would visit by itself."""
-        return RowElimination(self.layout.unpack(logs[None]), self._domain).cost(self._query, codes)
+    def is_quick(self, logs: Floats, codes: Codes, most_cells: float) -> bool:
+        """Whether each row would visit at most so many cells."""
+        tables = self.layout.unpack(logs[None])
+        if TreeChoice(tables, self._domain, range(self._domain.n_predictors)).small:
+            return True
+        return bool(RowElimination(tables, self._domain).cost(self._query, codes).max() <= most_cells)
 
     def _use(self, propagation: Propagation | None) -> None:
         if propagation is not None:

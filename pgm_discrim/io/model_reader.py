@@ -119,6 +119,7 @@ class _SavedReport(Struct, dict=True):
     n_incomplete: int
     n_labelled: int
     method: str
+    n_impossible: int = 0
 
     def __post_init__(self) -> None:
         values, errors = tuple(map(float, self.log_likelihood)), tuple(map(float, self.marginal_errors))

@@ -61,6 +61,8 @@ def _model_node(model: MarkovClassifier) -> dict[str, Any]:
     }
     if report:
         del report["marginal_error"]
+        if not report["n_impossible"]:
+            del report["n_impossible"]
     return {
         "function": _function_node(model.discrimination),
         "centered": model.coded.centered,

@@ -34,7 +34,7 @@ _BOUND_DIGITS = 4000
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Report(render.Rendered):
     """The result of ``analyze``. It prints as text, shows as HTML in a notebook, and converts to a dict.
 
     Attributes
@@ -55,26 +55,12 @@ class Report:
         """
         return self.findings.to_dict()
 
-    def to_html(self) -> str:
-        """The report as a web page.
+    def _content(self) -> tuple[str, list[prose.Section]]:
+        return prose.title(self.findings), prose.sections(self.findings)
 
-        Returns
-        -------
-        str
-            A whole HTML document that needs no other file.
-        """
-        return self._html(page=True)
-
-    def _repr_html_(self) -> str:
-        return self._html(page=False)
-
-    def __repr__(self) -> str:
-        return render.text(prose.title(self.findings), prose.sections(self.findings))
-
-    def _html(self, *, page: bool) -> str:
+    def _picture(self) -> drawing.Drawing | None:
         structure = self.findings.structure
-        picture = drawing.arrange(structure, structure.blanket) if len(structure.blanket) <= _MOST_DRAWN else None
-        return render.html(prose.title(self.findings), prose.sections(self.findings), picture, page=page)
+        return drawing.arrange(structure, structure.blanket) if len(structure.blanket) <= _MOST_DRAWN else None
 
 
 def analyze(

@@ -10,12 +10,13 @@ from pgm_discrim.core.encoding import OnUnknown
 from pgm_discrim.report import case_prose, render
 from pgm_discrim.report.case_facts import Case, CaseFacts
 from pgm_discrim.report.findings import json_ready
+from pgm_discrim.report.prose import Section
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Seed
 
 
 @dataclass(frozen=True, repr=False)
-class CaseReport:
+class CaseReport(render.Rendered):
     """The result of ``case_report``. It prints as text, shows as HTML in a notebook, and converts to a dict.
 
     Attributes
@@ -25,6 +26,7 @@ class CaseReport:
     """
 
     facts: CaseFacts
+    _rows_printed = 6
 
     def to_dict(self) -> dict[str, Any]:
         """The whole report as plain data.
@@ -41,21 +43,8 @@ class CaseReport:
         plain: dict[str, Any] = json_ready({**vars(self.facts), "findings": findings})
         return plain
 
-    def to_html(self) -> str:
-        """The report as a web page.
-
-        Returns
-        -------
-        str
-            A whole HTML document that needs no other file.
-        """
-        return render.html(case_prose.title(self.facts), case_prose.sections(self.facts), page=True)
-
-    def _repr_html_(self) -> str:
-        return render.html(case_prose.title(self.facts), case_prose.sections(self.facts), page=False)
-
-    def __repr__(self) -> str:
-        return render.text(case_prose.title(self.facts), case_prose.sections(self.facts), shown=6)
+    def _content(self) -> tuple[str, list[Section]]:
+        return case_prose.title(self.facts), case_prose.sections(self.facts)
 
 
 def case_report(

@@ -47,3 +47,31 @@ def html(title: str, sections: list[Section], picture: drawing.Drawing | None = 
         picture=picture if picture and picture.edges else None,
         drawing=drawing,
     )
+
+
+class Rendered:
+    """A report that prints as text and shows as HTML. A subclass gives its title and its sections."""
+
+    _rows_printed = _ROWS_SHOWN
+
+    def _content(self) -> tuple[str, list[Section]]:
+        raise NotImplementedError
+
+    def _picture(self) -> drawing.Drawing | None:
+        return None
+
+    def to_html(self) -> str:
+        """The report as a web page.
+
+        Returns
+        -------
+        str
+            A whole HTML document that needs no other file.
+        """
+        return html(*self._content(), self._picture(), page=True)
+
+    def _repr_html_(self) -> str:
+        return html(*self._content(), self._picture(), page=False)
+
+    def __repr__(self) -> str:
+        return text(*self._content(), self._rows_printed)

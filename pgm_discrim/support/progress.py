@@ -1,4 +1,4 @@
-"""A progress bar for a long pass over rows, which the code that does the work can move without being handed it."""
+"""Progress bars: one for a fit, and one for a pass over rows, which the work can move without being handed it."""
 
 from __future__ import annotations
 
@@ -80,3 +80,20 @@ def counting_rows() -> Iterator[Callable[[float], None]]:
         yield bar.advance
     finally:
         _current.reset(token)
+
+
+@contextmanager
+def iteration_bar(show: bool) -> Iterator[Callable[[str], None]]:
+    """A bar for a fit, which cannot know its length. Call the function given after each iteration, with a remark."""
+    if not show:
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc="Fitting", unit=" iterations", delay=_QUIET_SECONDS, leave=False) as bar:
+
+        def tick(remark: str) -> None:
+            bar.set_postfix_str(remark, refresh=False)
+            bar.update()
+
+        yield tick

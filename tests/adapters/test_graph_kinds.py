@@ -148,7 +148,7 @@ USES = {
 def test_an_argument_for_undirected_edges_takes_nothing_else(use):
     arrows = COLLIDER[1:]
     for graph in (
-        DAG(arrows),
+        *([] if use is USES["fit"] else [DAG(arrows)]),  # A fit moralises a DAG.
         PDAG(arrows),
         ADMG(arrows),
         MAG([(a, b, "-", ">") for a, b in arrows]),

@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 
 import pgm_discrim as pgd
 from pgm_discrim import fit_fixed_discrimination as fit
-from pgm_discrim.fitting import fixed_discrimination as fit_module
 from pgm_discrim.fitting import iterations
 from tests import oracle
 from tests.cases import binary, random_function, random_rows, ring, rngs, table_1
@@ -149,7 +148,7 @@ def test_a_progress_bar_shows_on_long_fits_only(monkeypatch, capsys):
     rows, sweep = oracle.space(table_1().state_names), iterations.ipf_sweep
     fit(table_1(), rows)
     assert not capsys.readouterr().err
-    monkeypatch.setattr(fit_module, "_QUIET_SECONDS", 0.01)
+    monkeypatch.setattr("pgm_discrim.support.progress._QUIET_SECONDS", 0.01)
     monkeypatch.setattr(iterations, "ipf_sweep", lambda *arguments: time.sleep(0.15) or sweep(*arguments))
     fit(table_1(), rows, method="ipf", show_progress=False)
     assert not capsys.readouterr().err

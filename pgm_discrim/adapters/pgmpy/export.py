@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import combinations
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
 
+from pgm_discrim.adapters.pgmpy.given_dag import cpds_on, read_families
 from pgm_discrim.core.domain import StateSpace
 from pgm_discrim.core.graphs import cliques, holders_of
 from pgm_discrim.core.table import Table, total
@@ -16,7 +18,7 @@ from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.support.arrays import Floats, Scope
 
 if TYPE_CHECKING:
-    from pgmpy.factors.discrete import DiscreteFactor
+    from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
     from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
 
 _LARGEST_EXPONENT = 700.0
@@ -45,7 +47,7 @@ def to_factors(model: MarkovClassifier) -> list[DiscreteFactor]:
         if values.max() > _LARGEST_EXPONENT:
             raise InputError("The model's potentials are too large for pgmpy's factors. Use to_bayesian_network().")
         factors.append(factor(domain, (*table.scope, target), np.exp(values)))
-    _warn_of_underflow([table.values - log_z / len(tables) for table in tables])
+    warn_of_underflow([table.values - log_z / len(tables) for table in tables])
     return factors
 
 
@@ -82,7 +84,8 @@ def _balance(tables: list[Table]) -> None:
             table.values[...] += Table(shared, shift).over(table.scope)
 
 
-def _warn_of_underflow(logs: list[Floats]) -> None:
+def warn_of_underflow(logs: list[Floats]) -> None:
+    """Warn if any of these logarithms is too low for a table of probabilities."""
     if any(((values < -_LARGEST_EXPONENT) & (values > -np.inf)).any() for values in logs):
         warn(
             "Some entries are below 1e-304, where pgmpy's tables lose them. "
@@ -110,7 +113,7 @@ def conditionals(model: MarkovClassifier) -> list[tuple[Scope, Floats]]:
     """
     domain, tables = model.coded.domain, model.coded.log_conditionals()
     target = domain.target
-    _warn_of_underflow([logs for _, logs in tables])
+    warn_of_underflow([logs for _, logs in tables])
     result = []
     for (*parents, child), logs in tables:
         values = np.exp(np.moveaxis(logs, -1, 0))
@@ -121,17 +124,29 @@ def conditionals(model: MarkovClassifier) -> list[tuple[Scope, Floats]]:
     return result
 
 
-def bayesian_network(domain: StateSpace, tables: list[tuple[Scope, Floats]]) -> DiscreteBayesianNetwork:
-    """The pgmpy network of tables like those of ``conditionals``, under the names in ``domain``.
+def tabular_cpd(domain: StateSpace, scope: Scope, values: Floats) -> TabularCPD:
+    """pgmpy's CPD of a table whose child is first in the scope and the axes."""
+    from pgmpy.factors.discrete import TabularCPD
+
+    child, *parents = domain.names(scope)
+    evidence = (parents, values.shape[1:]) if parents else (None, None)
+    return TabularCPD(
+        child, len(values), values.reshape(len(values), -1), *evidence, state_names=domain.state_names(scope)
+    )
+
+
+def bayesian_network(
+    domain: StateSpace, tables: list[tuple[Scope, Floats]], order: Sequence[int] | None = None
+) -> DiscreteBayesianNetwork:
+    """The pgmpy network of tables like those of ``conditionals``, with its nodes in ``order`` or in the domain's.
 
     There must be one table for each variable, and no cycle. pgmpy's own checks of that are bypassed, since it repeats
     them for every edge and every CPD, in quadratic time.
     """
-    from pgmpy.factors.discrete import TabularCPD
     from pgmpy.models import DiscreteBayesianNetwork
 
     network = DiscreteBayesianNetwork()
-    for name in domain.variables:
+    for name in domain.variables if order is None else domain.names(order):
         network.add_node(name)
     is_digraph = isinstance(network, nx.DiGraph)  # pgmpy plans another base class for its DAG.
     for scope, values in tables:
@@ -141,12 +156,17 @@ def bayesian_network(domain: StateSpace, tables: list[tuple[Scope, Floats]]) -> 
                 nx.DiGraph.add_edge(network, parent, child, weight=None)
             else:
                 network.add_edge(parent, child)
-        evidence = (parents, values.shape[1:]) if parents else (None, None)
-        columns = values.reshape(len(values), -1)
-        network.cpds.append(TabularCPD(child, len(values), columns, *evidence, state_names=domain.state_names(scope)))
+        network.cpds.append(tabular_cpd(domain, scope, values))
     return network
 
 
-def to_bayesian_network(model: MarkovClassifier) -> DiscreteBayesianNetwork:
-    """A network with the model's joint distribution."""
-    return bayesian_network(model.discrimination.coded.domain, conditionals(model))
+def to_bayesian_network(model: MarkovClassifier, structure: Any = None) -> DiscreteBayesianNetwork:
+    """A network with the model's joint distribution, on the given DAG or on one that suits the model."""
+    domain = model.coded.domain
+    if structure is None:
+        return bayesian_network(domain, conditionals(model))
+    families = read_families(structure, domain)
+    network = bayesian_network(domain, cpds_on(model.coded, families), [family[0] for family in families])
+    if latents := getattr(structure, "latents", None):
+        network.latents = set(latents)
+    return network

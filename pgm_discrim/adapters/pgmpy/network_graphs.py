@@ -28,6 +28,12 @@ def has_graph(model: object) -> bool:
     return isinstance(model, nx.Graph) or is_bayes_net(model)
 
 
+def is_dag(model: Any) -> bool:
+    """Whether ``model`` is a Bayesian network or a graph of plain arrows with no cycle."""
+    arrows = isinstance(model, nx.DiGraph) and not is_pgmpy(model, "PDAG", "DynamicBayesianNetwork", *_MARKED)
+    return is_bayes_net(model) or (arrows and nx.is_directed_acyclic_graph(model))
+
+
 def variables_of(model: Any) -> list[Hashable]:
     """The model's variables, in an order that does not depend on the hash seed."""
     if is_bayes_net(model):

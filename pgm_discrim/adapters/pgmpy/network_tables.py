@@ -82,13 +82,13 @@ def choose_predictors(model: Any, target: Hashable, predictors: Iterable[Hashabl
     )
 
 
-def read_tables(model: Any) -> tuple[dict[Hashable, tuple[Hashable, ...]], list[NetworkTable]]:
-    """Each variable's states, and the tables with their axes in that order of states."""
+def read_tables(model: Any, *, whole: bool = True) -> tuple[dict[Hashable, tuple[Hashable, ...]], list[NetworkTable]]:
+    """Each variable's states, and the tables with their axes in that order. Unless ``whole``, CPDs may be absent."""
     require_network(model)
     if is_bayes_net(model):
         return bayes_net_states(model), [_pyagrum_source(*cpd) for cpd in bayes_net_cpds(model)]
     directed = is_pgmpy(model, *_DIRECTED)
-    factors = _cpds(model) if directed else list(model.factors)
+    factors = _cpds(model, whole) if directed else list(model.factors)
     origins = [
         f"the CPD of {factor.variables[0]!r}" if directed else f"the factor over {listing(factor.variables)}"
         for factor in factors
@@ -98,26 +98,27 @@ def read_tables(model: Any) -> tuple[dict[Hashable, tuple[Hashable, ...]], list[
             raise InputTypeError(f"Only discrete tables can be read, but {origin} is a {type(factor).__name__}.")
     # A node's own CPD sets its state order; in other models the first factor to hold it does.
     states: dict[Hashable, tuple[Hashable, ...]] = {}
-    for factor in factors:
-        for axis, name in enumerate(factor.variables[:1] if directed else factor.variables):
-            if name not in states:
-                states[name] = _states(factor, axis)
+    for stop in (1, None) if directed else (None,):
+        for factor in factors:
+            for axis, name in enumerate(factor.variables[:stop]):
+                if name not in states:
+                    states[name] = _states(factor, axis)
     return states, [_source(f, origin, states, directed) for f, origin in zip(factors, origins, strict=True)]
 
 
-def _cpds(model: Any) -> list[Any]:
-    """The CPD of every node, checked against the node's parents."""
+def _cpds(model: Any, whole: bool) -> list[Any]:
+    """The nodes' CPDs, checked against the node's parents."""
     cpds = {cpd.variable: cpd for cpd in model.cpds}
     dag: Any = plain_graph(model)
     for node in dag:
-        if node not in cpds:
+        if node not in cpds and whole:
             raise InputError(f"The node {node!r} has no CPD. Fit the network, or add one with add_cpds.")
-        if set(cpds[node].variables[1:]) != set(dag.pred[node]):
+        if node in cpds and set(cpds[node].variables[1:]) != set(dag.pred[node]):
             raise InputError(
                 f"The CPD of {node!r} is given {list(cpds[node].variables[1:])!r}, but the node's parents are "
                 f"{list(dag.pred[node])!r}. Correct the CPD or the edges."
             )
-    return [cpds[node] for node in dag]
+    return [cpds[node] for node in dag if node in cpds]
 
 
 def _states(factor: Any, axis: int) -> tuple[Hashable, ...]:

@@ -49,11 +49,7 @@ def write_network(model: Any, path: FilePath) -> Renamed:
     Renamed
         The names that had to change.
     """
-    name = name_of(path)
-    suffix = Path(name.lower().removesuffix(".gz")).suffix
-    if suffix not in FORMATS:
-        raise FileError(f"{name} must end in .bif, .net, .xdsl, .xmlbif, .bifxml or .xml, which sets the format.")
-    (lines, rules), network = FORMATS[suffix], _plain(model)
+    name, (lines, rules), network = name_of(path), FORMATS[network_format(path)], _plain(model)
     space, renamed = writable(network.space, rules)
     with replacing(path) as stream:
         stream.writelines(line + "\n" for line in lines(PlainNetwork(space, network.tables)))
@@ -65,6 +61,15 @@ def write_network(model: Any, path: FilePath) -> Renamed:
     if renamed:
         warn(f"Some names had to change in {name}: {renamed}.")
     return renamed
+
+
+def network_format(path: FilePath) -> str:
+    """The key in ``FORMATS`` that a file's name asks for."""
+    name = name_of(path)
+    suffix = Path(name.lower().removesuffix(".gz")).suffix
+    if suffix not in FORMATS:
+        raise FileError(f"{name} must end in .bif, .net, .xdsl, .xmlbif, .bifxml or .xml, which sets the format.")
+    return suffix
 
 
 def _plain(model: Any) -> PlainNetwork:

@@ -1,0 +1,72 @@
+"""The program's command group, and what it wraps around each command."""
+
+from __future__ import annotations
+
+import json
+from functools import wraps
+from typing import Any
+
+import click
+
+import pgm_discrim as pgd
+from pgm_discrim.cli.console import reporting, writing
+from pgm_discrim.cli.shared_options import (
+    Command,
+)
+from pgm_discrim.support.wording import options_as_flags
+
+POSITIVE = click.FloatRange(min=0, min_open=True)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(pgd.__version__, prog_name="pgm-discrim")
+def main() -> None:
+    """Analyse, fit and apply discrete network classifiers.
+
+    MODEL is a network in BIF, XMLBIF, NET or XDSL, or a saved model. DATA is CSV, TSV, ARFF, a workbook, or a Parquet
+    file or folder. Either may be compressed, or - for standard input. The exit status is 1 for bad data and 2 for
+    misuse.
+
+    \b
+    Examples:
+      pgm-discrim demo
+      pgm-discrim analyze alarm.bif --target HYPOVOLEMIA
+      pgm-discrim fit votes.csv --target Class --output votes.json
+      pgm-discrim predict votes.json new.csv --output scored.csv
+      pgm-discrim explain votes.json new.csv --row 3
+      pgm-discrim refit alarm.bif ward.csv --target HYPOVOLEMIA --output ward.bif
+      pgm-discrim export votes.json votes.bif
+    """
+
+
+def _flags() -> dict[str, str]:
+    """The flag of each option of every command, under the option's name in the library."""
+    options = (param for own in main.commands.values() for param in own.params)
+    return {str(param.name): param.opts[0] for param in options if isinstance(param, click.Option)}
+
+
+def command(function: Command) -> click.Command:
+    """Register a subcommand, with ``--memory-limit``, and with errors and warnings worded for the command line."""
+
+    @wraps(function)
+    def run(memory_limit: float, **options: Any) -> None:
+        with reporting(), options_as_flags(_flags()), pgd.set_limits(memory=memory_limit * 2**30):
+            function(**options)
+
+    limit = click.option(
+        "--memory-limit",
+        type=POSITIVE,
+        default=1.0,
+        metavar="GIB",
+        help="For one table or junction tree. [default: 1]",
+    )
+    return main.command()(limit(run))
+
+
+def show(report: pgd.Report | pgd.CaseReport | pgd.RefitReport, as_json: bool, html: str | None) -> None:
+    """Print a report as text or JSON, and write it as a web page if asked."""
+    if html is not None:
+        with writing(html) as stream:
+            stream.write(report.to_html())
+    if html != "-":
+        click.echo(json.dumps(report.to_dict(), indent=2) if as_json else report)

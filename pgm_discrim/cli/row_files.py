@@ -1,0 +1,52 @@
+"""Reading DATA for a model, whose states say which columns hold numbers."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterator
+
+import pandas as pd
+
+from pgm_discrim.core.domain import Domain, StateSpace
+from pgm_discrim.core.spelling import BLANKS, MISSING_WORDS
+from pgm_discrim.errors import InputError, warn
+from pgm_discrim.io.tables import TableFormat, table_blocks
+from pgm_discrim.support.wording import counted, option
+
+
+def _takes_numbers(domain: StateSpace, position: int) -> bool:
+    """Whether a variable's states are numbers or intervals, beside any words that usually mean a gap."""
+    states = [state for state in domain.states[position] if state not in BLANKS + MISSING_WORDS]
+    all_numbers = all(isinstance(state, numbers.Real | pd.Interval) for state in states)
+    return domain.matchers[position].binned or (bool(states) and all_numbers)
+
+
+def model_blocks(
+    domain: Domain, path: str, form: TableFormat, exact: bool = False
+) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    """The blocks of ``table_blocks``, read as this model needs them."""
+    numeric = [name for i, name in enumerate(domain.predictors.variables) if _takes_numbers(domain, i)]
+    return table_blocks(path, form, numeric, domain.reading.missing_values or None, exact=exact)
+
+
+def read_row(domain: Domain, path: str, form: TableFormat, number: int | None) -> pd.DataFrame:
+    """The table's row of that number, counted from 1 below the header. By default the first, with a warning of more.
+
+    The file is read to its end, because that is where skipped rows and a misjudged decimal mark are reported.
+    """
+    passed, wanted, found = 0, number or 1, None
+    for _, rows in model_blocks(domain, path, form):
+        if passed < wanted <= passed + len(rows):
+            found = rows.iloc[[wanted - passed - 1]]
+        passed += len(rows)
+    if found is None:
+        raise InputError(f"There is no row {wanted:,}: the table has {counted(passed, 'row')} below its header.")
+    if number is None and passed > 1:
+        warn(f"This is the first of {passed:,} rows. Choose one with {option('row')}.")
+    return found
+
+
+def read_rows(space: StateSpace, path: str, form: TableFormat, weights: str | None = None) -> pd.DataFrame:
+    """The whole table, labels included, indexed by line. The column named by ``weights`` holds numbers too."""
+    numeric = [name for i, name in enumerate(space.variables) if _takes_numbers(space, i)] + [weights] * bool(weights)
+    return pd.concat(rows for _, rows in table_blocks(path, form, numeric, space.reading.missing_values or None))

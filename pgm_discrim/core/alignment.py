@@ -1,0 +1,45 @@
+"""Carrying tables from one classifier's variables to another's, by name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from pgm_discrim.core.domain import Domain
+from pgm_discrim.core.table import Table
+from pgm_discrim.errors import InputError
+from pgm_discrim.support.wording import listing, suggestion
+
+
+def aligned(tables: Iterable[Table], source: Domain, domain: Domain, names: tuple[str, str]) -> list[Table]:
+    """Tables over ``source`` as tables over ``domain``, which must have their variables, states and classes.
+
+    The class variable may have another name. ``names`` are what messages call the two sides.
+    """
+    orders = {source.target: state_order(source, source.target, domain, domain.target, names)}
+    result = []
+    for table in tables:
+        for i in table.scope:
+            if not domain.predictors.has(name := source.variables[i]):
+                raise InputError(
+                    f"{name!r} is a predictor of {names[0]}, but not of {names[1]}. "
+                    + suggestion(name, domain.predictors.variables)
+                )
+            if i not in orders:
+                orders[i] = state_order(source, i, domain, domain.positions[name], names)
+        index = np.ix_(*(orders[i] for i in table.scope), orders[source.target] if table.has_class else [0])
+        result.append(Table(domain.scope(list(source.names(table.scope))), table.values[index], table.origin))
+    return result
+
+
+def state_order(source: Domain, i: int, domain: Domain, j: int, names: tuple[str, str]) -> list[int]:
+    """For each state of variable j in ``domain``, its code as variable i of ``source``. Spellings may differ."""
+    codes = [source.matchers[i].code(state) for state in domain.states[j]]
+    if sorted(codes) != list(range(source.sizes[i])):
+        what = "classes" if i == source.target else f"states of {source.variables[i]!r}"
+        raise InputError(
+            f"The {what} are {listing(source.states[i], 12)} in {names[0]}, but {listing(domain.states[j], 12)} in "
+            f"{names[1]}. Give both the same ones."
+        )
+    return codes

@@ -1,0 +1,1 @@
+"""Fitting the CPDs of a Bayesian network on its own DAG."""

@@ -1,0 +1,35 @@
+"""What a fit tells the user about rows that the model rules out, and about variables that no row has."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
+
+from pgm_discrim.errors import ImpossibleRowsWarning, InputError, warn
+from pgm_discrim.support.wording import counted, listing, option
+
+ROWS_NAMED = 8
+"""How many impossible rows a message names."""
+
+
+def report_impossible(n_impossible: int, places: Sequence[str], any_left: bool) -> None:
+    """Warn of the rows that are left out, or raise if no others count. ``places`` names the first few."""
+    if not n_impossible:
+        return
+    named = ", ".join(places[:ROWS_NAMED]) + (" and more" if n_impossible > ROWS_NAMED else "")
+    way_out = f"Correct them, or remove the model's zeros with {option('smoothing')}, such as 1e-6."
+    if not any_left:
+        raise InputError(f"Zeros in the model rule out every row that has any weight: {named}. {way_out}")
+    warn(
+        f"Zeros in the model rule out {counted(n_impossible, 'row')}, which the fit leaves out: {named}. {way_out}",
+        ImpossibleRowsWarning,
+    )
+
+
+def report_unobserved(names: Collection[Hashable]) -> None:
+    """Warn of the variables of f that no row has."""
+    if names:
+        warn(
+            f"f depends on {listing(names)}, which the data never observes. Only decisions on complete rows are "
+            f"guaranteed, so those on rows like these may change. A larger {option('equivalent_sample_size')} keeps "
+            "them closer."
+        )

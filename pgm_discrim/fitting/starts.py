@@ -1,0 +1,85 @@
+"""Where a fixed-discrimination fit sets out from: a bare function, or a whole model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pgm_discrim.core.factorization import within
+from pgm_discrim.core.function import DiscriminationFunction, function_over
+from pgm_discrim.core.graphs import Graph, cliques, holders_of, is_complete
+from pgm_discrim.core.table import joint_scope, total
+from pgm_discrim.errors import NotMarkovError
+from pgm_discrim.fitting.family import Family
+from pgm_discrim.fitting.solvers import maximize
+from pgm_discrim.inference import Distribution, log_linear
+from pgm_discrim.model import MarkovClassifier
+from pgm_discrim.support.arrays import Floats
+from pgm_discrim.support.wording import listing, option
+
+_ROUGH = 1e-3  # How closely a start on a smaller graph matches the model's marginals.
+
+
+@dataclass(frozen=True)
+class Start:
+    """The function to keep, the family to search, and what a model adds to those.
+
+    Attributes
+    ----------
+    g
+        The first g, or None for zero.
+    shape
+        The clique marginals of the imaginary rows, or None for uniform ones.
+    support
+        A distribution with the same zeros as the first g, or None.
+    """
+
+    f: DiscriminationFunction
+    family: Family
+    g: Floats | None = None
+    shape: Floats | None = None
+    support: Distribution | None = None
+
+
+def from_function(f: DiscriminationFunction, graph: Graph) -> Start:
+    f = within(f, graph)
+    return Start(f, Family.on_scopes(f, cliques(graph)))
+
+
+def from_model(model: MarkovClassifier, graph: Graph) -> Start:
+    """The model itself as a member of the graph's family, or else about the nearest member."""
+    coded, scopes = model.coded, cliques(graph)
+    domain, f = coded.domain, _within_with_zeros(model.discrimination, graph)
+    family = Family.on_scopes(f, scopes, coded.centered)
+    held = [table for table in coded.g if is_complete(graph, table.scope)]
+    holders, members = holders_of(scopes), [held[:0] for _ in scopes]
+    for table in held:
+        if table.scope:
+            members[min(set.intersection(*(holders[i] for i in table.scope)))].append(table)
+    parts = (total(own, scope, domain, 1, "Use smaller cliques") for scope, own in zip(scopes, members, strict=True))
+    member = family.at(np.concatenate([np.zeros(0), *(part.ravel() for part in parts)]))
+    shape = member.marginals
+    if len(held) < len(coded.g) or f is not model.discrimination:
+        room = [*scopes, *(joint_scope(table, domain) for table in coded.tables)]
+        shape = log_linear(domain, scopes, room).fixing(coded.tables).at(np.zeros(family.layout.size)).marginals
+        member = maximize(family, member, (1 - _ROUGH) * shape + _ROUGH * member.marginals, _ROUGH)
+    return Start(f, family, member.g, shape, Distribution(f.coded, held, centered=coded.centered))
+
+
+def _within_with_zeros(f: DiscriminationFunction, graph: Graph) -> DiscriminationFunction:
+    """``within`` for a function that may hold zeros. A table that does cannot be split, so it must lie in a clique."""
+    outside = [table for table in f.coded.tables if not is_complete(graph, table.scope)]
+    if not outside:
+        return f
+    domain, precision = f.coded.domain, f.coded.precision
+    for table in outside:
+        if table.values.min() == -np.inf:
+            names = domain.names(table.scope)
+            raise NotMarkovError(
+                f"f does not fit the graph: its term over {listing(names)} holds zeros, so it cannot be split. Join "
+                f"those variables, or read the network with {option('smoothing')}.",
+                names,
+            )
+    split = within(function_over(domain, outside, precision), graph).coded.tables
+    return function_over(domain, [*(table for table in f.coded.tables if table not in outside), *split], precision)
