@@ -57,9 +57,9 @@ def _per_round():
         seconds, fitted = timed(lambda: pgd.FixedDiscriminationEstimator(target).fit(network, rows), 3)  # noqa: B023
         ours = seconds / fitted.report_.n_iter
         bare, sizes = DiscreteBayesianNetwork(network.edges, latents=set(absent)), network.get_cardinality()
-        rounds = [DiscreteEM(latent_card=sizes, max_iter=n, seed=0, show_progress=False) for n in (1, 4)]
-        one, four = (timed(lambda em=em: em.fit(bare, rows))[0] for em in rounds)  # noqa: B023
-        theirs = (four - one) / 3
+        rounds = [DiscreteEM(latent_card=sizes, max_iter=n, seed=0, show_progress=False) for n in (1, 2)]
+        one, two = (timed(lambda em=em: em.fit(bare, rows))[0] for em in rounds)  # noqa: B023
+        theirs = two - one
         yield name, f"{len(absent)} of {len(network)}", duration(ours), duration(theirs), f"{theirs / ours:,.0f}×"
 
 

@@ -39,4 +39,4 @@ class FitReport:
     n_incomplete: int
     n_labelled: int
     method: str
-    n_impossible: int = 0
+    n_impossible: int = field(default=0, repr=False)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from pgmpy.parameter_estimator.base import DiscreteParameterEstimator
+from threadpoolctl import threadpool_limits
 
 from pgm_discrim.adapters.pgmpy.export import tabular_cpd, warn_of_underflow
 from pgm_discrim.adapters.pgmpy.network_graphs import variables_of
@@ -21,12 +22,12 @@ from pgm_discrim.fitting.dags.placing import holding_function
 from pgm_discrim.fitting.fixed_discrimination import USUAL_SAMPLE_SIZE
 from pgm_discrim.fitting.screening import report_unobserved
 from pgm_discrim.fitting.weighted_rows import WeightedRows
-from pgm_discrim.learners.conditional_cpds import Centre, ConditionalLoss, choose_pull, train
+from pgm_discrim.learners.conditional_cpds import SHARPNESSES, Centre, ConditionalLoss, choose_pull, train
 from pgm_discrim.learners.folds import splits
 from pgm_discrim.report.refit_report import Refit, refit_report
 from pgm_discrim.subjects import read_subject
 from pgm_discrim.support.arguments import require_count, require_number
-from pgm_discrim.support.arrays import Seed
+from pgm_discrim.support.arrays import Floats, Seed
 from pgm_discrim.support.progress import iteration_bar
 from pgm_discrim.support.wording import counted, listing, option
 
@@ -59,7 +60,7 @@ class _NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
         options = {name: getattr(self, name) for name in ("state_names", "smoothing", "on_unknown")}
         task = read_task(model, data, sample_weight, self.target, more_states=self._more_states(), **options)
         try:
-            with iteration_bar(self.show_progress) as tick:
+            with iteration_bar(self.show_progress) as tick, threadpool_limits(1, "blas"):  # More would only wait.
                 refit = self._refit(task, Effort(tol, max_iter, tick))
             report = refit_report(refit)
         except EntangledRowError as error:
@@ -109,8 +110,8 @@ class FixedDiscriminationEstimator(_NetworkEstimator):
     on_unknown
         For a value that is none of the states: ``"error"``, or ``"missing"`` to treat it as a gap.
     tol
-        EM stops when no expected count moves by more than this share of the rows, or five rounds gain less than this
-        many nats a row.
+        EM stops when no expected count moves by more than this share of the rows, or when five rounds gain almost
+        nothing: 100 · tol nats a row, or with V-structures 1e5 · tol times the gain so far.
     max_iter
         The most rounds of EM: for the CPDs without the class, and again for all.
     seed
@@ -201,7 +202,8 @@ class ConditionalLikelihoodEstimator(_NetworkEstimator):
     target
         The class variable. Rows without it help only the add-one estimate.
     equivalent_sample_size
-        Imaginary rows that follow the starting CPDs, and pull toward them. By default, chosen by cross-validation.
+        Imaginary rows that follow the starting CPDs, and pull toward them. By default, chosen by cross-validation,
+        which may also blunt an add-one start.
     state_names
         ``{variable: [states]}`` for nodes with no CPD. By default they come from the data, and a latent node gets two.
     smoothing
@@ -274,21 +276,28 @@ class ConditionalLikelihoodEstimator(_NetworkEstimator):
         absent, start = cpds.cells(task.absent), task.unsymmetric(task.own, rng)
         unlabelled = task.used.where(task.used.labels < 0)
 
-        def centre_of(rows: WeightedRows) -> Centre:
-            logs = start
-            if task.absent:
-                logs = run_em(
-                    NetworkRows(cpds, rows.joined(unlabelled).merged()),
-                    np.where(absent, 1.0, 0.0),
-                    start,
-                    lambda logs, counts: np.where(absent, cpds.from_counts(counts, logs), logs),
-                    Effort(max(effort.tol, _CENTRE_TOL), effort.max_iter, effort.tick),
-                ).logs
-            return Centre(logs, cell_probabilities(cpds, logs))
+        def add_one(rows: WeightedRows) -> Floats:
+            """The network with its absent CPDs estimated from these rows and the unlabelled ones."""
+            if not task.absent:
+                return start
+            return run_em(
+                NetworkRows(cpds, rows.joined(unlabelled).merged()),
+                np.where(absent, 1.0, 0.0),
+                start,
+                lambda logs, counts: np.where(absent, cpds.from_counts(counts, logs), logs),
+                Effort(max(effort.tol, _CENTRE_TOL), effort.max_iter, effort.tick),
+            ).logs
 
-        centre, loss = centre_of(labelled), ConditionalLoss(cpds, labelled.merged())
+        before, loss, sharpness = add_one(labelled), ConditionalLoss(cpds, labelled.merged()), 1.0
         if size is None:
             folds = splits(labelled, bool((labelled.weights % 1 == 0).all()), rng)
-            size = loss.weight * choose_pull(cpds, folds, centre_of if task.absent else lambda _: centre, effort)
+            networks, tried = [add_one(training) for training, _ in folds], {}
+            for own in SHARPNESSES if task.absent else (1.0,):
+                tried[own] = choose_pull(
+                    cpds, folds, [Centre.of(cpds, logs, task.absent, own) for logs in networks], effort
+                )
+            sharpness = min(tried, key=lambda own: tried[own][0])
+            size = loss.weight * tried[sharpness][1]
+        centre = Centre.of(cpds, before, task.absent, sharpness)
         fitted = train(cpds, loss, centre, size, centre.logs, effort)
-        return Refit(cpds, centre.logs, fitted, task.used, task.impossible, size, not task.absent)
+        return Refit(cpds, before, fitted, task.used, task.impossible, size, not task.absent)

@@ -110,7 +110,7 @@ def fit_fixed_discrimination(
     source = RowSource(data, coded.encoder, sample_weight, on_unknown, start.support)
     first = source.total(partial(tally, start.f, family.layout, family.centered, source.one_shot))
     report_impossible(first.n_impossible, first.places, first.result.weight > 0)
-    _check(first.result, start.f)
+    _check(first.result, start.f, subject.model is None)
     report_unobserved(coded.domain.names(i for i in coded.layout.variables if not first.observed[i]))
     likelihood = Likelihood(family, first.result, IncompleteRows(first.result, source), prior, start.shape)
     model = _fitted(start, likelihood, method, tol, max_iter, show_progress, first.n_impossible)
@@ -155,12 +155,12 @@ def warn_unless_converged(report: FitReport | None, tol: float) -> None:
         )
 
 
-def _check(counts: Tally, f: DiscriminationFunction) -> None:
+def _check(counts: Tally, f: DiscriminationFunction, may_be_misnamed: bool) -> None:
     if not counts.n_rows:
         raise InputError("The data has no rows. Fitting needs at least one.")
     if not counts.weight:
         raise InputError("Every sample_weight is zero. Give at least one row a positive weight.")
-    if counts.n_incomplete and not counts.n_labelled:
+    if may_be_misnamed and counts.n_incomplete and not counts.n_labelled:
         warn(
             f"The data has gaps in {counted(counts.n_incomplete, 'row')} but no labels in a column "
             f"{f.target!r}. Labels help to fill gaps: add that column, or build f with target= set to yours."

@@ -47,7 +47,7 @@ class TableCounter:
         seed = domain.target if near_class else -1
         self._query = Query(COUNTS, seed, dropping=DROP_ROUNDED if conditionals else KEEP_ALL)
         self._chosen = False
-        self._tree: tuple[JunctionTree, Any] | None = None
+        self._tree: tuple[JunctionTree, Any, Any] | None = None
 
     def count(self, logs: Floats, codes: Codes, weights: Floats) -> tuple[Floats, Floats]:
         """Per row, ln of the tables' product summed over its gaps; and per cell, Σ weight · p(cell | row).
@@ -74,10 +74,10 @@ class TableCounter:
                 except TooLargeError:
                     raise error from None
         assert self._tree is not None
-        tree, to_tree = self._tree
+        tree, to_tree, from_tree = self._tree
         propagation = Propagation(tree, to_tree @ logs)
         log_rows, counts = propagation.expect(codes, weights)
-        return log_rows + propagation.log_z, counts @ to_tree
+        return log_rows + propagation.log_z, from_tree @ counts
 
     def is_quick(self, logs: Floats, codes: Codes, most_cells: float) -> bool:
         """Whether each row would visit at most so many cells."""
@@ -89,4 +89,5 @@ class TableCounter:
     def _use(self, propagation: Propagation | None) -> None:
         if propagation is not None:
             propagation.tree.require_room(self.layout.scopes)
-            self._tree = propagation.tree, propagation.tree.projection(self.layout)
+            to_tree = propagation.tree.projection(self.layout)
+            self._tree = propagation.tree, to_tree, to_tree.T.tocsr()

@@ -6,18 +6,20 @@ Each column is a softmax. Imaginary rows that follow a *centre* network pull it 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from pgm_discrim.core.lookup import Layout
 from pgm_discrim.fitting.dags.cpd_layout import CpdLayout
-from pgm_discrim.fitting.dags.network_em import Effort, Fitted, weighted_sum
+from pgm_discrim.fitting.dags.network_em import Effort, Fitted, cell_probabilities, weighted_sum
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import TableCounter
 from pgm_discrim.support.arrays import Floats, logsumexp, softmax
 
+SHARPNESSES = (1.0, 0.5, 0.25)
+"""The values of ``Centre.of``'s ``sharpness`` that validation tries, for CPDs that the network lacks."""
 _PULLS = 4.0 ** np.arange(2, -8, -1)  # The imaginary rows per real row that validation tries, strongest first.
 _VALIDATION_TOL, _VALIDATION_ITER = 1e-5, 100  # Fits on folds only have to rank the pulls.
 _COUNT_CURVATURE = 0.1  # A guess at the loss's curvature per row in a cell. It only scales L-BFGS's variables.
@@ -61,6 +63,23 @@ class Centre:
     logs: Floats
     probabilities: Floats
 
+    @classmethod
+    def of(cls, cpds: CpdLayout, logs: Floats, tables: Collection[int] = (), sharpness: float = 1.0) -> Centre:
+        """The network, with the class's effect on its children among ``tables`` multiplied by ``sharpness``.
+
+        A generative estimate counts the evidence of related predictors twice, so a blunter centre is often better.
+        """
+        logs, target = logs.copy(), cpds.domain.target
+        views = cpds.views(logs)
+        for t in tables if sharpness < 1 else ():
+            if target in cpds.scopes[t][:-1]:
+                views[t] *= sharpness
+                views[t] += (
+                    (1 - sharpness) / sharpness * views[t].mean(axis=cpds.scopes[t].index(target), keepdims=True)
+                )
+                views[t] -= logsumexp(views[t])[..., None]
+        return cls(logs, cell_probabilities(cpds, logs))
+
 
 def train(cpds: CpdLayout, loss: ConditionalLoss, centre: Centre, pull: float, start: Floats, effort: Effort) -> Fitted:
     """Minimise the loss less the log-likelihood of ``pull`` imaginary rows. Zeros stay zeros."""
@@ -91,19 +110,16 @@ def train(cpds: CpdLayout, loss: ConditionalLoss, centre: Centre, pull: float, s
 
 
 def choose_pull(
-    cpds: CpdLayout,
-    folds: Sequence[tuple[WeightedRows, WeightedRows]],
-    centre_of: Callable[[WeightedRows], Centre],
-    effort: Effort,
-) -> float:
-    """The imaginary rows per real row that give the least held-out loss, which may be infinite.
+    cpds: CpdLayout, folds: Sequence[tuple[WeightedRows, WeightedRows]], centres: Sequence[Centre], effort: Effort
+) -> tuple[float, float]:
+    """The least held-out loss, and the imaginary rows per real row that give it, which may be infinite.
 
-    It weakens the pull step by step, each fit starting from the last, until the loss has risen twice.
+    There is a centre for each fold. The pull weakens step by step, each fit starting from the last, until the loss has
+    risen twice.
     """
     if not folds:
-        return 1.0
+        return 0.0, 1.0
     rough = Effort(max(effort.tol, _VALIDATION_TOL), min(effort.max_iter, _VALIDATION_ITER), effort.tick)
-    centres = [centre_of(training) for training, _ in folds]
     losses = [(ConditionalLoss(cpds, training), ConditionalLoss(cpds, held_out)) for training, held_out in folds]
     networks, scores = [centre.logs for centre in centres], {}
     for pull in (math.inf, *_PULLS.tolist()):
@@ -112,4 +128,5 @@ def choose_pull(
         scores[pull] = sum(held_out(logs)[0] for (_, held_out), logs in zip(losses, networks, strict=True))
         if min(list(scores.values())[-2:]) > min(scores.values()):
             break
-    return min(scores, key=scores.__getitem__)
+    best = min(scores, key=scores.__getitem__)
+    return scores[best], best

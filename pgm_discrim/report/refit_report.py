@@ -65,7 +65,7 @@ class RefitReport(Rendered):
         ``variable``, on average over the rows. The cell that counts most in that went from ``before`` to ``after``,
         and is the probability of ``state``, ``given`` the parents' states.
     equivalent_sample_size
-        The imaginary rows. It is infinite if validation found it best to change nothing.
+        The imaginary rows. It is infinite if validation found it best not to train.
     converged, n_iter
         Whether the fit reached a maximum, and its rounds of EM or iterations of training.
     notes
@@ -156,7 +156,7 @@ def refit_report(refit: Refit) -> RefitReport:
     )
     if not refit.had_cpds:
         notes.append("The network lacked CPDs, so the comparison is with the fit's starting point.")
-    if refit.equivalent_sample_size == np.inf:
+    if refit.equivalent_sample_size == np.inf and refit.had_cpds:
         notes.append("Training did no better on held-out rows than the starting CPDs, so those were kept.")
     if refit.n_held:
         notes.append(

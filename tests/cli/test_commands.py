@@ -236,3 +236,34 @@ def test_a_failure_gives_one_message_and_changes_no_file(line, status, message):
     assert message in result.stderr
     assert (result.stdout, result.stderr.count("Error:")) == ("", 1)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_refit_goes_from_a_network_file_to_a_network_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    network = pgd.example_network("asia")
+    pgd.write_network(network, "asia.bif")
+    rows = pgd.MarkovClassifier.from_pgmpy(network, "bronc").sample(300, seed=0).assign(n=[1.5, 2, 3] * 100)
+    rows.loc[::3, "dysp"] = None
+    rows.loc[4, ["lung", "either"]] = ["yes", "no"]
+    rows.to_csv("rows.csv", index=False, sep=";", decimal=",")
+    for flags, kind in (
+        ([], pgd.FixedDiscriminationEstimator),
+        (["--discriminative"], pgd.ConditionalLikelihoodEstimator),
+    ):
+        result = run(
+            "refit", "asia.bif", "rows.csv", "--target", "BRONC", "-o", "new.net", "--weights", "n", "--json", *flags
+        )
+        assert "1 row, which the fit leaves out: line 6" in result.stderr
+        assert "--smoothing" in result.stderr
+        with pytest.warns(pgd.ImpossibleRowsWarning):
+            expected = kind("bronc").fit(network, rows, "n")
+        assert json.loads(result.stdout)["log_likelihood_gain"] == pytest.approx(expected.report_.log_likelihood_gain)
+        written = pgd.read_network("new.net")
+        assert (list(written), set(written.edges), written.states) == (
+            list(network),
+            set(network.edges),
+            network.states,
+        )
+        assert all(written.get_cpds(table.variable) == table for table in expected.parameters_)
+    for output, status in (("asia.bif", 2), ("new.json", 1)):
+        run("refit", "asia.bif", "rows.csv", "--target", "bronc", "-o", output, status=status)

@@ -222,7 +222,7 @@ def test_latent_nodes_keep_the_f_that_sums_them_out():
 def test_hepar2_keeps_its_decisions_when_eight_nodes_are_never_observed():
     net, rng = network("hepar2"), np.random.default_rng(0)
     rows = rows_of(net, "PBC", 6000, rng).drop(columns=HIDDEN)
-    with pytest.warns(pgd.PgmDiscrimWarning, match="'Cirrhosis'.*never observes. Only decisions on complete rows"):
+    with pytest.warns(pgd.PgmDiscrimWarning, match=r"'Cirrhosis'.*never observes. Only decisions on complete rows"):
         new = refitted(net, rows[:1000], Fixed("PBC", equivalent_sample_size=1000))
     before, after = (pgd.MarkovClassifier.from_pgmpy(own, "PBC") for own in (net, new))
     assert (before.predict(rows[1000:]) != after.predict(rows[1000:])).mean() < 0.01
@@ -245,7 +245,7 @@ def test_constraints_that_cannot_be_met_hold_their_cells_and_say_so(monkeypatch)
     rng = np.random.default_rng(0)
     net, states = drawn_network({"a": "", "y": "", "b": "ya", "c": "y"}, rng, sizes=[3])
     monkeypatch.setattr("pgm_discrim.fitting.dags.tied_tables._MOST_STAGES", 1)
-    monkeypatch.setattr(TiedCells, "repaired", lambda _, point: point)
+    monkeypatch.setattr(TiedCells, "repaired", lambda _, point, *most: point)
     estimator = Fixed("y")
     new = refitted(net, rows_of(shifted(net, rng), "y", 300, rng), estimator)
     assert_allclose(posteriors(new, states), posteriors(net, states), atol=1e-9)
@@ -289,7 +289,7 @@ def test_rows_that_the_network_rules_out_are_counted_and_named(kind):
     rows = rows_of(net, "bronc", 60, np.random.default_rng(0)).set_axis([f"p{i}" for i in range(60)])
     rows.loc[["p3", "p7"], ["lung", "either"]] = ["yes", "no"]
     rows.loc["p7", "tub"] = None
-    with pytest.warns(pgd.ImpossibleRowsWarning, match="2 rows.*row 'p3', row 'p7'.*smoothing="):
+    with pytest.warns(pgd.ImpossibleRowsWarning, match=r"2 rows.*row 'p3', row 'p7'.*smoothing="):
         fitted = kind("bronc").fit(net, rows)
     assert (fitted.report_.impossible_rows, fitted.report_.n_rows) == (("p3", "p7"), 58)
     for ours, theirs in zip(
@@ -349,7 +349,7 @@ def test_a_new_node_is_learnt_and_a_missing_f_is_refused():
     assert new.states["cough"] == [1, 2, 3]
     assert new.get_cpds("cough").to_factor() == DiscreteMLE().fit(net, rows).parameters_[-1].to_factor()
     net.add_edge("lung", "cough")
-    with pytest.raises(pgd.InputError, match="no CPD for 'cough'.*pass f="):
+    with pytest.raises(pgd.InputError, match=r"no CPD for 'cough'.*pass f="):
         Fixed("lung").fit(net, rows)
     with pytest.raises(pgd.InputError, match="'cough' has no CPD and no values"):
         Conditional("lung").fit(net, rows.drop(columns="cough"))

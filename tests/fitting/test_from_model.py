@@ -78,7 +78,7 @@ def test_a_dag_is_moralised_and_a_graph_too_small_for_zeros_is_refused():
     rows = model.sample(100, seed=0)
     for dag in (net, nx.DiGraph(net.edges)):
         assert nx.utils.edges_equal(pgd.fit_fixed_discrimination(model, rows, dag).graph.edges, model.graph.edges)
-    with pytest.raises(pgd.NotMarkovError, match="'tub', 'either' holds zeros.*smoothing="):
+    with pytest.raises(pgd.NotMarkovError, match=r"'tub', 'either' holds zeros.*smoothing="):
         pgd.fit_fixed_discrimination(model, rows, [])
 
 
@@ -101,7 +101,7 @@ def test_a_model_comes_back_on_any_dag_that_holds_it_and_on_no_other(rng):
         assert set(other.edges) == set(arcs)
         assert_allclose(Joint.of_factors(other.cpds, states).p, old.p, atol=1e-12)
     else:
-        with pytest.raises(pgd.NotMarkovError, match="does not factorise.*FixedDiscriminationEstimator"):
+        with pytest.raises(pgd.NotMarkovError, match=r"does not factorise.*FixedDiscriminationEstimator"):
             model.to_bayesian_network(structure=arcs)
 
 
@@ -128,5 +128,5 @@ def test_real_networks_come_back_and_wrong_structures_are_refused():
         assert_allclose(own.values, table.values, rtol=1e-13)
     with pytest.raises(pgd.InputTypeError, match="no cycle"):
         model.to_bayesian_network(structure=[("F1", "F2"), ("F2", "F1")])
-    with pytest.raises(pgd.InputError, match="'h', which the model lacks. Latent"):
+    with pytest.raises(pgd.InputError, match=r"'h', which the model lacks. Latent"):
         model.to_bayesian_network(structure=DAG([("h", "F1")], latents={"h"}))

@@ -20,7 +20,10 @@ def fit_keeping_function(
     refitting those alone. ``prior`` holds the imaginary rows' counts.
     """
     cpds, space, logs = kept.cpds, TiedCells(kept, logs), logs.copy()
-    is_free, solver = ~kept.cpds.cells(kept.tied), TiedTables(space, lambda: effort.tick("tables with the class"))
+    is_free, solver = (
+        ~kept.cpds.cells(kept.tied),
+        TiedTables(space, lambda: effort.tick("tables with the class"), rows.has_gaps),
+    )
     logs[space.cells] = space.settled(logs[space.cells])
     prior, at_top = np.where(logs > -np.inf, prior, 0.0), True
     weight = rows.weight + float(prior[cpds.layout.slices()[0]].sum())
@@ -35,5 +38,6 @@ def fit_keeping_function(
         return logs
 
     first = run_em(rows, prior, logs, free_step, effort)
-    last = run_em(rows, prior, first.logs, whole_step, effort)
-    return Fitted(last.logs, last.converged and at_top, first.n_iter * rows.has_gaps + last.n_iter), space.n_held
+    last = run_em(rows, prior, first.logs, whole_step, effort, costly=bool(kept.unsolved))
+    converged = last.converged if rows.has_gaps else at_top
+    return Fitted(last.logs, converged, first.n_iter * rows.has_gaps + last.n_iter), space.n_held

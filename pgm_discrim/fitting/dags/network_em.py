@@ -15,7 +15,8 @@ from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import TableCounter
 from pgm_discrim.support.arrays import Codes, Floats
 
-_STALL = 5  # EM has converged if so many rounds together gain less than the tolerance, in nats per row.
+_STALL, _STALL_GAIN = 5, 100  # EM has converged if so many rounds gain less than so many tolerances, in nats per row.
+_STALL_SHARE = 1e5  # Or, where rounds are costly, so many tolerances times the gain so far: by default a thousandth.
 _SLOW_MARGINALS = 1e8  # Cells, or a second or two, past which the imaginary rows are drawn and not worked out.
 _DRAWS = 2**15
 
@@ -82,11 +83,17 @@ def cell_probabilities(cpds: CpdLayout, logs: Floats) -> Floats:
 
 
 def run_em(
-    rows: NetworkRows, prior: Floats, logs: Floats, m_step: Callable[[Floats, Floats], Floats], effort: Effort
+    rows: NetworkRows,
+    prior: Floats,
+    logs: Floats,
+    m_step: Callable[[Floats, Floats], Floats],
+    effort: Effort,
+    costly: bool = False,
 ) -> Fitted:
     """Raise the rows' log-likelihood plus Σ prior · logs. ``m_step(logs, counts)`` must not lower Σ counts · logs.
 
-    Anderson's method extrapolates the square roots of the counts, so whatever ``m_step`` keeps is still kept.
+    Anderson's method extrapolates the square roots of the counts, so whatever ``m_step`` keeps is still kept. If
+    that step is ``costly``, EM also stops once it gains a small share of what it has gained so far.
     """
 
     def after(start: Floats, counts: Floats) -> tuple[Floats, float, Floats]:
@@ -102,7 +109,8 @@ def run_em(
     for n_iter in range(1, effort.max_iter + 1):
         values.append(value)
         effort.tick(f"round {n_iter}, log-likelihood {value:,.2f}")
-        stalled = len(values) > _STALL and value - values[-1 - _STALL] <= effort.tol * rows.weight
+        least = effort.tol * max(_STALL_GAIN * rows.weight, costly * _STALL_SHARE * (value - values[0]))
+        stalled = len(values) > _STALL and value - values[-1 - _STALL] <= least
         converged = stalled or np.abs(counts - used).max() <= effort.tol * rows.weight
         if converged or n_iter == effort.max_iter:
             break

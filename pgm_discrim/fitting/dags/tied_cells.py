@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,6 @@ class TiedCells:
         self.pushing = Pushing(kept, self.cells)
         parts = [kept.moves(tables)[self.cells] for tables in (kept.feeding, set(kept.tied) - kept.feeding)]
         self._coupled, self._loose = (part[:, np.flatnonzero(abs(part).sum(axis=0))] for part in parts)
-        self._join_moves()
         self.tolerance, self.n_held = _VALID, 0
         self._feeding = kept.cpds.cells(kept.feeding)[self.cells[self._starts]]
         n = len(self.cells)
@@ -61,6 +61,10 @@ class TiedCells:
         entries = int((np.diff((self._adding @ abs(self._coupled)).tocsr().indptr).astype(np.int64) ** 2).sum())
         what = f"Keeping f across the class's V-structures, in a system of {amount(entries)} entries,"
         require_memory(_BYTES_PER_ENTRY * entries, what, "Give the class's children fewer parents or states")
+        if self._coupled.shape[1]:  # Finding an order that keeps the factors sparse takes longer than factorising.
+            order = self._factors(np.full(n, 0.5), np.ones(n), 1.0, "MMD_AT_PLUS_A").perm_c
+            self._coupled = self._coupled[:, np.argsort(order)]
+        self._join_moves()
 
     def _join_moves(self) -> None:
         from scipy.sparse import hstack
@@ -117,10 +121,10 @@ class TiedCells:
         slope[self._coupled.shape[1] :] = 0.0
         return self.moved(point, solve(slope))
 
-    def repaired(self, point: Floats) -> Floats:
+    def repaired(self, point: Floats, most_steps: int = _MOST_REPAIRS) -> Floats:
         """A nearby point whose errors are least, by Levenberg and Marquardt's method. It may still not be valid."""
         ridge = 1e-12
-        for _ in range(_MOST_REPAIRS):
+        for _ in range(most_steps):
             errors = self.errors(point)
             if np.abs(errors).max() <= _EXACT or ridge > 1e3:
                 break
@@ -131,9 +135,9 @@ class TiedCells:
             left = float(np.linalg.norm(self.errors(trial)))
             if left < size:
                 point, ridge = trial, max(ridge / 10, 1e-16)
-            elif size > _VALID:
+            else:
                 ridge *= 30
-            if left > 0.9 * size and (size <= _VALID or ridge < 1e-13):
+            if (left > 0.5 * size and self.is_valid(point)) or (left > 0.9 * size and ridge < 1e-13):
                 break
         return point
 
@@ -143,20 +147,23 @@ class TiedCells:
         The moves that can change an error are solved together, by one sparse factorisation. In it, a sum that would
         be pushed is held still by a stiffer spring. The other moves are solved one by one.
         """
+        n, diagonal = self._coupled.shape[1], self._loose.T @ curvature
+        if not n:
+            return lambda slope: np.asarray(slope / diagonal)
+        factors = self._factors(probabilities, curvature, stiffness, "NATURAL")
+        return lambda slope: np.concatenate([factors.solve(slope[:n]), slope[n:] / diagonal])
+
+    def _factors(self, probabilities: Floats, curvature: Floats, stiffness: float, order: Any) -> Any:
         from scipy.sparse import diags_array
         from scipy.sparse.linalg import splu
 
-        moves, diagonal = self._coupled, self._loose.T @ curvature
-        if not moves.shape[1]:
-            return lambda slope: np.asarray(slope / diagonal)
+        moves = self._coupled
         jacobian = self._adding @ (diags_array(probabilities) @ moves)
         springs = np.where(self.unsolved[self._feeding], stiffness, 10 * stiffness)
         matrix = moves.T @ (diags_array(curvature) @ moves) + jacobian.T @ (diags_array(springs) @ jacobian)
         matrix += diags_array(1e-14 * matrix.diagonal())  # Some moves cancel each other.
         # The matrix is positive definite, so it needs no pivoting, which would fill it in.
-        factors = splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0.0, relax=1, panel_size=4, options={"SymmetricMode": True})
-        n = moves.shape[1]
-        return lambda slope: np.concatenate([factors.solve(slope[:n]), slope[n:] / diagonal])
+        return splu(matrix.tocsc(), order, 0.0, relax=1, panel_size=4, options={"SymmetricMode": True})
 
 
 def shortened(step: Floats) -> Floats:

@@ -15,15 +15,16 @@ from pgm_discrim.fitting.dags.tied_cells import Solver, TiedCells, shortened
 from pgm_discrim.support.arrays import Floats
 
 _ENOUGH_GAIN = 1e-13  # Nats per row. A step that promises less is the last, since rounding hides what more would do.
-_NO_GAIN = 1e-8  # A whole stage that gains less has reached the top, if only of a very flat hill.
+_NO_GAIN, _STALL = 1e-8, 4  # So many steps that together gain less are at the top, if only of a very flat hill.
+_ROUGH = 0.02  # A rough search stops at gains that are this share of what it has gained so far.
 _SOFT_START, _STIFF_START = (
     1.0,
     1e4,
 )  # A soft penalty finds better maxima. If it leads to a worse one, the stiff is tried.
-_MOST_STIFFNESS = 1e9  # Beyond this, float64 loses the likelihood's curvature beside the penalty's.
-_MOST_STAGES, _STEPS_PER_STAGE, _MOST_CG_STEPS = 40, 25, 60
+_MOST_STIFFNESS = 1e10  # Beyond this, float64 loses the likelihood's curvature beside the penalty's.
+_MOST_STAGES, _STEPS_PER_STAGE, _STEPS_PER_ROUGH_STAGE, _MOST_CG_STEPS = 40, 25, 12, 60
 _MOST_CORRECTIONS = 6  # Of one step, for the curvature of the constraints.
-_MOST_ATTEMPTS = 4
+_MOST_ATTEMPTS, _QUICK_REPAIRS = 4, 4
 
 # Levenberg and Marquardt's damping is a multiple of each cell's count, plus ``_BASE_COUNT`` for those that have none.
 _BASE_COUNT = 1e-4
@@ -33,11 +34,11 @@ _FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 0.3, 1e-9, 1e8
 class TiedTables:
     """Climbs Σ counts · point. It keeps its multipliers from call to call, so that later rounds of EM are quick.
 
-    ``on_step`` is called after each of Newton's steps.
+    ``on_step`` is called at each of Newton's steps. A ``rough`` search stops early, as suits one round of EM.
     """
 
-    def __init__(self, space: TiedCells, on_step: Callable[[], object]) -> None:
-        self._space, self._on_step = space, on_step
+    def __init__(self, space: TiedCells, on_step: Callable[[], object], rough: bool) -> None:
+        self._space, self._on_step, self._share = space, on_step, _ROUGH * rough
         self._restart(_SOFT_START)
 
     def _restart(self, stiffness: float) -> None:
@@ -53,12 +54,13 @@ class TiedTables:
         """
         space, least = self._space, self._likelihood(start, counts)
         for attempt in range(_MOST_ATTEMPTS):
+            warm = self._multipliers.any()  # Then the start is an earlier round's maximum, which may still be the best.
             point, at_top = self._stages(start, counts)
             loss = least - self._likelihood(point, counts)
             if not space.is_valid(point):
                 space.hold(point if attempt < _MOST_ATTEMPTS - 2 else None)
                 self._restart(_SOFT_START)
-            elif loss <= _NO_GAIN:
+            elif loss <= _NO_GAIN or warm:
                 return point if loss <= _ENOUGH_GAIN else start, at_top
             elif self._first_stiffness < _STIFF_START:
                 self._restart(_STIFF_START)
@@ -67,21 +69,27 @@ class TiedTables:
         return start, False
 
     def _stages(self, point: Floats, counts: Floats) -> tuple[Floats, bool]:
-        """Climb, then update the multipliers, and stiffen the penalty unless the errors fell tenfold."""
-        before, value, goal = np.inf, -np.inf, self._space.tolerance / 2
+        """Until a repair is cheap: climb, update the multipliers, and stiffen unless the errors fell tenfold."""
+        space, before, first = self._space, np.inf, self._likelihood(point, counts)
         for _ in range(_MOST_STAGES):
-            point, at_top = self._climb(point, counts)
-            errors, value, last_value = self._space.errors(point), self._likelihood(point, counts), value
-            size, at_top = float(np.abs(errors).max()), at_top or abs(value - last_value) < _NO_GAIN
-            stuck = self._stiffness >= _MOST_STIFFNESS and size > 0.7 * before
-            if (at_top and size <= goal) or stuck:
+            point, at_top = self._climb(point, counts, first)
+            errors, merit = space.errors(point), self._merit(point, counts)
+            size, goal = float(np.abs(errors).max()), space.tolerance / 2
+            if (at_top and size <= goal) or (self._stiffness >= _MOST_STIFFNESS and size > 0.7 * before):
                 break
+            if at_top and self._stiffness * (errors @ errors) <= self._negligible(merit - first):
+                exact = space.repaired(point, _QUICK_REPAIRS)
+                if space.is_valid(exact) and merit - self._likelihood(exact, counts) <= self._negligible(merit - first):
+                    return exact, True
             if at_top or size < before:
                 self._multipliers += self._stiffness * errors
             if size > max(0.1 * before, goal):
                 self._stiffness = min(_MOST_STIFFNESS, 10 * self._stiffness)
             before = size
-        return self._space.repaired(point), at_top
+        return space.repaired(point), at_top
+
+    def _negligible(self, gained: float) -> float:
+        return max(_NO_GAIN, self._share * gained)
 
     def _likelihood(self, point: Floats, counts: Floats) -> float:
         return float(counts @ (point - self._space.errors(point)[self._space.column]))
@@ -92,9 +100,10 @@ class TiedTables:
             counts @ point - (self._space.sums(counts) + self._multipliers + self._stiffness / 2 * errors) @ errors
         )
 
-    def _climb(self, point: Floats, counts: Floats) -> tuple[Floats, bool]:
-        """Newton's steps on the merit, until they gain little beside what the errors cost."""
-        for _ in range(_STEPS_PER_STAGE):
+    def _climb(self, point: Floats, counts: Floats, first: float) -> tuple[Floats, bool]:
+        """Newton's steps on the merit, until they gain little beside what the errors cost, or since ``first``."""
+        gains = []
+        for _ in range(_STEPS_PER_ROUGH_STAGE if self._share else _STEPS_PER_STAGE):
             self._on_step()
             local = _Quadratic(self._space, point, counts, self._multipliers, self._stiffness, self._damping)
             step, start = local.top(), self._merit(point, counts)
@@ -111,6 +120,11 @@ class TiedTables:
             self._damping = max(self._damping * (0.2 if quality > 0.7 else 1 if quality > 0.25 else 4), _LEAST_DAMPING)
             if self._damping > _MOST_DAMPING:  # No step helps, however short.
                 self._damping = _FIRST_DAMPING
+                return point, True
+            gains += [gain] * (gain > 0)
+            if len(gains) >= _STALL and sum(gains[-_STALL:]) < self._negligible(start - first) and self._damping < 1:
+                return point, True
+            if gain > 0 and left < self._share * (start - first) / 10:
                 return point, True
             if gain > 0 and left < 0.01 * self._stiffness * (local.errors @ local.errors):
                 return point, True
