@@ -1,42 +1,72 @@
-"""``analyze`` on real networks, with every node as the class in turn."""
+"""``analyze`` on each real network, and the tests of all pairs of a wide table."""
 
+import warnings
 from collections import Counter
-from functools import partial
 
 import pgm_discrim as pgd
 from benchmarks.common import duration, in_new_process, peak_megabytes, print_table, timed
+from benchmarks.networks import example_names
 
 
-def _survey(name, targets, smoothing):
-    network = pgd.example_network(name)
-    times, answers, structural = [], Counter(), 0
-    for target in targets or network.nodes:
-        seconds, report = timed(partial(pgd.analyze, network, target, smoothing=smoothing))
-        xors = report.to_dict()["xors"]
-        times.append((seconds, target))
-        structural += xors is None
-        answers.update(finding["status"] for finding in xors or ())
-    peak = peak_megabytes()
+def _survey():
+    pgd.analyze(pgd.example_network("alarm"), "INTUBATION")  # Loads the kernels.
+    lines = []
+    for name in example_names():
+        network = pgd.example_network(name)
+        target = max(network, key=lambda node: len(network.get_markov_blanket(node)))
+        seconds, report = timed(lambda: pgd.analyze(network, target))  # noqa: B023
+        found, weighted = report.to_dict(), report.findings.weighted
+        xors, notes = Counter(finding["status"] for finding in found["xors"]), " ".join(found["notes"])
+        left_out = {
+            "terms": found["terms"] is None,
+            "all weighted parts": weighted is None,
+            "some predictors": weighted and len(weighted.predictors) < len(found["blanket"]),
+            "some edges": weighted and len(weighted.edges) < weighted.n_edges,
+            "some graphs": "graphs" in notes,
+        }
+        naive = f"{found['simplifications'][0]['agreement']:.1%}" if weighted and not weighted.graphs[0][0] else ""
+        answers = " / ".join(f"{xors[status]:,}" for status in ("found", "ruled out", "undecided"))
+        missing = ", ".join(part for part, absent in left_out.items() if absent)
+        lines.append((f"{name}, `{target}`", len(found["blanket"]), duration(seconds), naive, answers, missing))
+    return lines, peak_megabytes()
+
+
+def _all_pairs(table, target):
+    seconds, tests = timed(lambda: pgd.interaction_tests(table, target))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")  # A search that ran out of time would have no time to give.
+        search, graph = timed(lambda: pgd.learn_graph(table, target))
+    n_found, untested = (tests["adjusted_p_value"] < 0.05).sum(), tests["p_value"].isna().sum()
     return (
-        name + (f", smoothing={smoothing:g}" if smoothing else ""),
-        len(times),
-        structural,
-        f"{duration(max(times)[0])} ({max(times)[1]})",
-        *(answers[status] for status in ("found", "ruled out", "undecided")),
-        f"{peak:.0f} MB",
+        f"{len(tests):,}",
+        duration(seconds),
+        n_found,
+        untested,
+        duration(search),
+        len(graph.edges),
+        f"{peak_megabytes():.0f} MB",
     )
 
 
-def run(_):
-    cases = [("alarm", None, 0), ("alarm", None, 1e-6), ("hepar2", None, 0)]
-    cases += [("hailfinder", ["Scenario"], smoothing) for smoothing in (0, 1e-6)]
+def run(data):
+    lines, peak = in_new_process(_survey)
     header = (
-        "Network",
-        "Classes tried",
-        "Structure only, for zeros",
-        "Slowest",
-        "XORs found",
-        "Ruled out",
-        "Undecided",
+        "Network, class",
+        "Blanket",
+        "Time",
+        "Naive Bayes keeps",
+        "XORs found / ruled out / undecided",
+        "Left out",
     )
-    print_table("Analysis", (*header, "Peak memory"), [in_new_process(_survey, *case) for case in cases])
+    print_table(f"Analysis, in at most {peak:.0f} MB", header, lines)
+    tables = {
+        name: found[0].assign(**{found[1].name: found[1]})
+        for name in ("car", "adult", "dna")
+        if (found := data.get(name))
+    }
+    header = ("Data", "Pairs", "Tests", "Significant", "No p-value", "learn_graph", "Edges", "Peak memory")
+    print_table(
+        "Interactions",
+        header,
+        [(name, *in_new_process(_all_pairs, own, own.columns[-1])) for name, own in tables.items()],
+    )

@@ -17,9 +17,10 @@ GROUPS = {
     "Refitting a network": "FixedDiscriminationEstimator ConditionalLikelihoodEstimator RefitReport",
     "Analysis": "analyze Report dimension decision_bound count_decisions find_xor xor_order Xor represent "
     "Representation",
+    "Which structure is needed": "simplify compare Comparison interaction_tests learn_graph",
     "Cases": "case_report CaseReport explain value_of_information same_decision_probability sufficient_reason Reasons "
     "counterfactual Counterfactuals",
-    "Plots": "plot.graph plot.terms plot.explanation plot.convergence",
+    "Plots": "plot.graph plot.effects plot.simplification plot.terms plot.explanation plot.convergence",
     "The estimator": "FixedDiscriminationClassifier",
     "Files": "read_table read_network write_network Renamed save load",
     "Settings and examples": "set_limits load_votes example_network",

@@ -17,6 +17,7 @@ from pgm_discrim.analysis.cases.information import value_of_information
 from pgm_discrim.analysis.cases.reasons import Reasons, sufficient_reason
 from pgm_discrim.analysis.cases.stability import same_decision_probability
 from pgm_discrim.analysis.checks import Check, check_independence, check_markov
+from pgm_discrim.analysis.needs.simplifying import simplify
 from pgm_discrim.analysis.representation import Representation, represent
 from pgm_discrim.analysis.xor.questions import Xor, find_xor, xor_order
 from pgm_discrim.core.factorization import Violation, factorize, mobius_terms
@@ -48,6 +49,7 @@ from pgm_discrim.io.tables import read_table
 from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.report.analyze import Report, analyze
 from pgm_discrim.report.case_report import CaseReport, case_report
+from pgm_discrim.report.comparison import Comparison, compare
 from pgm_discrim.report.refit_report import RefitReport
 from pgm_discrim.support.limits import set_limits
 
@@ -56,6 +58,8 @@ if TYPE_CHECKING:
         ConditionalLikelihoodEstimator,
         FixedDiscriminationClassifier,
         FixedDiscriminationEstimator,
+        interaction_tests,
+        learn_graph,
     )
 
 __version__ = "0.2.0"
@@ -65,6 +69,7 @@ released_names.register()
 __all__ = [
     "CaseReport",
     "Check",
+    "Comparison",
     "ConditionalLikelihoodEstimator",
     "ConvergenceWarning",
     "Counterfactuals",
@@ -97,6 +102,7 @@ __all__ = [
     "case_report",
     "check_independence",
     "check_markov",
+    "compare",
     "count_decisions",
     "counterfactual",
     "decision_bound",
@@ -109,6 +115,8 @@ __all__ = [
     "from_callable",
     "from_pgmpy",
     "from_sklearn",
+    "interaction_tests",
+    "learn_graph",
     "load",
     "load_votes",
     "mobius_terms",
@@ -120,6 +128,7 @@ __all__ = [
     "same_decision_probability",
     "save",
     "set_limits",
+    "simplify",
     "sufficient_reason",
     "value_of_information",
     "write_network",

@@ -41,7 +41,7 @@ def design(state_names, scopes):
 
 def has_xor(array, axes):
     """Definition 6, by trying every box in every context."""
-    signs = np.moveaxis(np.where(array > 0, 1, -1), axes, range(len(axes)))
+    signs = np.moveaxis(np.where(np.isnan(array), 0, np.where(array > 0, 1, -1)), axes, range(len(axes)))
     pairs = [[(a, b) for a in range(n) for b in range(a)] for n in signs.shape[: len(axes)]]
     for box in product(*pairs):
         corners = product((0, 1), repeat=len(axes))

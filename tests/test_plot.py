@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import pgm_discrim as pgd
+from pgm_discrim.report.drawing import label_lines
+from pgm_discrim.report.routing import Router
 from tests import oracle
 from tests.cases import network, table_1
 from tests.report.test_report import ban
@@ -30,13 +32,79 @@ def test_added_and_unused_edges_differ_without_colour():
     assert texts(pgd.plot.graph(pgd.moral_graph(ban(), "y")).get_legend().get_texts()) == ["added by moralising"]
 
 
-def test_no_labels_overlap_on_hepar2():
-    ax = pgd.plot.graph(network("hepar2"), "PBC")
+@pytest.mark.parametrize(("name", "target", "n_labels"), [("hepar2", "PBC", 69), ("win95pts", "PrtMem", 75)])
+def test_no_labels_overlap_and_no_edge_passes_through_a_node(name, target, n_labels):
+    ax = pgd.plot.graph(network(name), target, importance=False)
     ax.figure.canvas.draw()
-    boxes = [text.get_window_extent() for text in ax.texts]
-    assert len(boxes) == 69
+    boxes = [text.get_bbox_patch().get_window_extent() for text in ax.texts]
+    assert len(boxes) == n_labels
+    assert set(texts(ax.texts)) == set(network(name)) - {target}
     assert min(text.get_size() for text in ax.texts) >= 7
     assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    for patch in ax.patches:
+        line = patch.get_path().transformed(ax.transData)
+        assert sum(line.intersects_bbox(box, filled=False) for box in boxes) == 2
+
+
+def test_a_line_winds_between_the_rows_where_no_curve_is_clear():
+    places = {(x, y): (10.0 * x + 5 + 5 * (y % 2), 5.0 * y + 2.5) for x in range(8) for y in range(8)}
+    router = Router(places, dict.fromkeys(places, (3.8, 1.2)), np.array([10.0, 5.0]))
+    for a, b in [((0, 0), (7, 7)), ((7, 3), (0, 3)), ((4, 7), (4, 0))]:
+        line = router.path(a, b)
+        assert (tuple(line[0]), tuple(line[-1])) == (places[a], places[b])
+        assert {node for node, place in places.items() if (abs(line - place) < (3.8, 1.2)).all(axis=1).any()} == {a, b}
+
+
+def test_labels_break_only_at_spaces():
+    assert label_lines("Hyperbilirubinemia_in_blood") == ["Hyperbilirubinemia_in_blood"]
+    assert label_lines("well-known upper abdominal pain") == ["well-known upper", "abdominal pain"]
+
+
+def test_width_shows_importance_and_graphs_share_a_layout():
+    report = pgd.analyze(ban(), "y")
+    nats = {tuple(entry["variables"]): entry["nats"] for entry in report.to_dict()["edge_importance"]}
+    for ax in (pgd.plot.graph(report), pgd.plot.graph(ban(), "y")):
+        names = {text.get_position(): text.get_text() for text in ax.texts}
+        widths = {
+            tuple(
+                names[min(names, key=lambda place: np.abs(p - place).sum())] for p in line.get_path().vertices[[0, -1]]
+            ): line.get_linewidth()
+            for line in ax.patches
+        }
+        assert min(widths[edge] for edge in nats) > 3 * widths["a", "d"]
+    graphs = [report, [("a", "e"), ("b", "c"), ("d", "a")]]
+    places = [{t.get_text(): t.get_position() for t in pgd.plot.graph(own, layout=graphs).texts} for own in graphs]
+    assert places[0] == places[1]
+    with pytest.raises(pgd.InputError, match="layout= has 'z'"):
+        pgd.plot.graph([("a", "z")], layout=graphs)
+
+
+def test_effects_are_the_report_s_terms():
+    report = pgd.analyze(network("hepar2"), "PBC", time_limit=0)
+    terms = report.to_dict()["terms"]
+    for axes in (pgd.plot.effects(report, top=12), pgd.plot.effects(network("hepar2"), "PBC", top=12)):
+        for ax, term in zip(axes.ravel(), terms, strict=False):
+            assert ax.get_title() == f"{' × '.join(term['variables'])}\nlog-odds of PBC = absent"
+            values = np.array([float(text.replace("−", "-")) for text in texts(ax.texts)])
+            assert np.sqrt((values**2).mean()) == pytest.approx(term["strength"], abs=0.006)
+
+
+def test_with_zeros_effects_are_probabilities():
+    model = pgd.MarkovClassifier.from_pgmpy(network("asia"), "lung")
+    ax = pgd.plot.effects(model, top=1)
+    assert ax.get_title() == "either\nprobability of lung = no"
+    assert texts(ax.texts) == [f"{p:.1%}" for p in model.predict_proba({"either": ["yes", "no"]})["no"]]
+
+
+def test_simplification_plots_the_report_s_agreements():
+    report = pgd.analyze(ban(), "y")
+    ax = pgd.plot.simplification(report, label="BAN")
+    assert ax.lines[0].get_xydata().tolist() == [
+        [s["n_edges"], s["agreement"]] for s in report.to_dict()["simplifications"]
+    ]
+    assert ax.get_title().endswith(" y")
+    with pytest.raises(pgd.InputError, match="data="):
+        pgd.plot.simplification(table_1())
 
 
 def test_a_heat_map_shows_states_and_values():
@@ -79,6 +147,8 @@ def test_names_are_not_read_as_mathematics():
     plots = (
         pgd.plot.graph(f),
         pgd.plot.terms(f),
+        pgd.plot.effects(f, top=1),
+        pgd.plot.simplification(model, label=bad),
         pgd.plot.explanation(pgd.explain(f, rows, rows), rows),
         pgd.plot.convergence(model, label=bad),
     )

@@ -2,14 +2,54 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
 
+from pgm_discrim.analysis.needs.population import Population
 from pgm_discrim.core import mobius
+from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.function import DiscriminationFunction
-from pgm_discrim.core.table import Table
-from pgm_discrim.support.arrays import Floats, Scope
+from pgm_discrim.core.table import Table, arranged
+from pgm_discrim.support.arrays import Floats, Scope, softmax
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """One panel of ``plot.effects``: ``values`` has an axis for each variable of ``states``.
+
+    They are a term of the log-odds for ``positive``; or, if there is a ``prior``, that class's probabilities.
+    """
+
+    states: dict[Hashable, list[Hashable]]
+    values: Floats
+    positive: Hashable
+    prior: float | None = None
+
+
+def effect_of(f: DiscriminationFunction, scope: Scope) -> Effect:
+    """One term of f's analysis of variance, for the class that it moves most."""
+    values = np.zeros((*f.coded.domain.shape(scope), len(f.classes)))
+    for table in f.coded.odds("Ranking the terms"):
+        if set(scope) <= set(table.scope):
+            others = tuple(axis for axis, i in enumerate(table.scope) if i not in scope)
+            values += arranged(table.values.mean(axis=others), [i for i in table.scope if i in scope], scope)
+    for axis in range(len(scope)):
+        values -= values.mean(axis=axis, keepdims=True)
+    k = 1 + int((values[..., 1:] ** 2).reshape(-1, len(f.classes) - 1).sum(axis=0).argmax())
+    return Effect(f.coded.domain.state_names(scope), values[..., k], f.classes[k])
+
+
+def probability_by_state(f: CodedFunction, rows: Population, i: int) -> Effect:
+    """The mean posterior at each state of a predictor, which zeros leave defined, for the class that it moves most."""
+    weighted, size = softmax(f.scores(rows.codes)) * rows.shares, f.domain.sizes[i]
+    joint = np.array([np.bincount(rows.codes[i], own, size) for own in weighted])
+    shares, priors = joint.sum(axis=0), joint.sum(axis=1)
+    k = len(joint) - 1 - int(np.abs(joint - np.outer(priors, shares)).sum(axis=1).round(12)[::-1].argmax())
+    values = np.divide(joint[k], shares, out=np.full(size, np.nan), where=shares > 0)
+    return Effect(f.domain.state_names([i]), values, f.domain.classes[k], float(priors[k]))
 
 
 def strongest_effects(f: DiscriminationFunction, most: int) -> list[tuple[Scope, float]]:

@@ -57,7 +57,7 @@ def demo() -> None:
 )
 @click.option(
     "--structure",
-    type=click.Choice(["naive", "tan", "kdb", "aode"]),
+    type=click.Choice(["naive", "tan", "kdb", "aode", "learned"]),
     default="tan",
     show_default=True,
     help="The terms of f.",
@@ -82,7 +82,11 @@ def demo() -> None:
     multiple=True,
     help="Text that means a gap; repeat for more. [default: ?, NA, null and the like]",
 )
-@click.option("--time-limit", type=click.FloatRange(0), help="Seconds for error minimisation. [default: 10]")
+@click.option(
+    "--time-limit",
+    type=click.FloatRange(0),
+    help="Seconds for error minimisation, or a search for edges. [default: 10]",
+)
 @click.option("--max-iter", type=click.IntRange(1), help="Iterations for the fit of g. [default: 1000]")
 @click.option(
     "--seed",
@@ -230,6 +234,8 @@ def refit(
       pgm-discrim refit hepar2.bif clinic.csv --target PBC --output clinic.bif
       pgm-discrim refit votes.bif votes.csv --target Class -o sharper.xdsl --discriminative
     """
+    if output == "-":
+        raise click.UsageError("--output needs a file, whose name sets the format. The report goes to standard output.")
     network_format(output)
     guard_files([network, data], output)
     guard_reports([network, data], as_json, html, output)

@@ -35,6 +35,7 @@ def main() -> None:
       pgm-discrim predict votes.json new.csv --output scored.csv
       pgm-discrim explain votes.json new.csv --row 3
       pgm-discrim refit alarm.bif ward.csv --target HYPOVOLEMIA --output ward.bif
+      pgm-discrim compare alarm.bif ward.bif --target HYPOVOLEMIA
       pgm-discrim export votes.json votes.bif
     """
 
@@ -63,7 +64,9 @@ def command(function: Command) -> click.Command:
     return main.command()(limit(run))
 
 
-def show(report: pgd.Report | pgd.CaseReport | pgd.RefitReport, as_json: bool, html: str | None) -> None:
+def show(
+    report: pgd.Report | pgd.CaseReport | pgd.RefitReport | pgd.Comparison, as_json: bool, html: str | None
+) -> None:
     """Print a report as text or JSON, and write it as a web page if asked."""
     if html is not None:
         with writing(html) as stream:

@@ -7,10 +7,11 @@ from typing import Any
 import click
 
 import pgm_discrim as pgd
+from pgm_discrim.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.cli.console import about, guard_files, guard_reports, solver_silenced
 from pgm_discrim.cli.model_files import named, read_classifier, read_model
 from pgm_discrim.cli.program import command, show
-from pgm_discrim.cli.row_files import read_row
+from pgm_discrim.cli.row_files import read_row, read_rows
 from pgm_discrim.cli.shared_options import (
     html_option,
     json_option,
@@ -21,6 +22,7 @@ from pgm_discrim.cli.shared_options import (
     target_option,
     threshold_option,
 )
+from pgm_discrim.core.domain import StateSpace
 from pgm_discrim.io.tables import TableFormat
 from pgm_discrim.support.wording import option
 
@@ -39,20 +41,84 @@ from pgm_discrim.support.wording import option
     type=click.FloatRange(0),
     default=20.0,
     show_default=True,
-    help="Seconds to search for XORs.",
+    help="Seconds for all the searches.",
 )
-def analyze(model: str, target: str | None, as_json: bool, html: str | None, smoothing: float, **options: Any) -> None:
-    """Report what a classifier can decide, and what its parameters use.
+@click.option("--data", metavar="DATA", help="Labelled rows, on which each edge is tested.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For the sampled figures.")
+@on_unknown_option
+@table_options
+def analyze(
+    model: str,
+    target: str | None,
+    data: str | None,
+    as_json: bool,
+    html: str | None,
+    smoothing: float,
+    form: TableFormat,
+    **options: Any,
+) -> None:
+    """Report which predictors and edges a classifier needs, and what its structure can decide.
 
     \b
     Examples:
       pgm-discrim analyze hepar2.bif.gz --target PBC --html pbc.html
-      pgm-discrim analyze votes.json --json
+      pgm-discrim analyze votes.json --data votes.csv --json
     """
-    guard_files([model], html)
-    with about(model), solver_silenced():
-        subject = read_model(model, target, smoothing, options.pop("model_encoding"))
-        report = pgd.analyze(*subject, smoothing=smoothing, **options)
+    guard_files([path for path in (model, data) if path], html)
+    with about(model):
+        subject, variable = read_model(model, target, smoothing, options.pop("model_encoding"))
+    with about(data or model), solver_silenced():
+        rows = None if data is None else read_rows(_space(subject), data, form)
+        report = pgd.analyze(subject, variable, rows, smoothing=smoothing, **options)
+    show(report, as_json, html)
+
+
+def _space(subject: Any) -> StateSpace:
+    """The variables of a network or of a saved model."""
+    return StateSpace.of(subject.states) if is_network(subject) else subject.coded.domain
+
+
+@command
+@click.argument("first", metavar="MODEL")
+@click.argument("second", metavar="MODEL")
+@target_option
+@model_encoding_option
+@click.option("--data", metavar="DATA", help="The rows to compare on. [default: the first model's own]")
+@json_option
+@html_option
+@on_unknown_option
+@click.option("--time-limit", type=click.FloatRange(0), default=10.0, show_default=True, help="Seconds for the proof.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For the sampled figures.")
+@table_options
+def compare(
+    first: str,
+    second: str,
+    target: str | None,
+    model_encoding: str | None,
+    data: str | None,
+    as_json: bool,
+    html: str | None,
+    form: TableFormat,
+    **options: Any,
+) -> None:
+    """Report how often and where two classifiers disagree, and whether they ever do.
+
+    \b
+    Examples:
+      pgm-discrim compare hepar2.bif clinic.bif --target PBC
+      pgm-discrim compare tan.json naive.json --data votes.csv --json
+    """
+    guard_reports([path for path in (first, second, data) if path], as_json, html)
+    subjects = []
+    for path in (first, second):
+        with about(path):
+            subjects.append(read_classifier(path, target, 0.0, model_encoding, whole=True))
+    rows = None
+    if data is not None:
+        with about(data):
+            rows = read_rows(getattr(subjects[0], "coded", subjects[0]).domain, data, form)
+    with solver_silenced():
+        report = pgd.compare(subjects[0], subjects[1], rows, **options)
     show(report, as_json, html)
 
 

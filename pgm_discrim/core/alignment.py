@@ -23,7 +23,7 @@ def aligned(tables: Iterable[Table], source: Domain, domain: Domain, names: tupl
         for i in table.scope:
             if not domain.predictors.has(name := source.variables[i]):
                 raise InputError(
-                    f"{name!r} is a predictor of {names[0]}, but not of {names[1]}. "
+                    f"{name!r} is a predictor of {names[0]}, but not of {names[1]}. Add it there, or rename it. "
                     + suggestion(name, domain.predictors.variables)
                 )
             if i not in orders:

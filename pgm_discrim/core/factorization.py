@@ -101,7 +101,8 @@ def require_markov(f: DiscriminationFunction, graph: Graph, tol: float | None = 
         )[0]
         raise NotMarkovError(
             f"f does not fit the graph: {worst.variables!r} interact but are not joined, as {worst}. "
-            f"Add {counted(len(pairs), 'edge')}, which check_markov lists, or use f.interaction_graph().",
+            f"Add {counted(len(pairs), 'edge')}, which check_markov lists, or use f.interaction_graph(). Or take the "
+            "closest function that does fit, from simplify.",
             worst.variables,
         )
 
@@ -203,7 +204,7 @@ def essential(f: DiscriminationFunction) -> DiscriminationFunction:
 def on_scopes(f: DiscriminationFunction, scopes: Sequence[Scope]) -> DiscriminationFunction:
     """f rewritten as a constant and one table per scope. Möbius terms that lie within no scope are dropped."""
     domain, depth = f.coded.predictors, len(f.classes)
-    domain.require_tables(scopes, depth, "Use a graph with smaller cliques")
+    domain.require_tables(scopes, depth, "Use a graph with smaller cliques, and simplify to put f on it")
     empty = [Table(scope, np.zeros((*domain.shape(scope), depth))) for scope in scopes]
     center = domain.center(None)
     tables = mobius.coefficients([*empty, *f.coded.odds("Factorisation"), Table((), np.zeros(depth))], center)[

@@ -1,4 +1,4 @@
-"""The scikit-learn estimator with the stages of its fit, and the parameter estimators for pgmpy."""
+"""What is learnt from raw tables: the scikit-learn estimator, the estimators for pgmpy, and f's graph."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,13 +6,27 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pgm_discrim.estimator.classifier import FixedDiscriminationClassifier
     from pgm_discrim.estimator.parameter_estimators import ConditionalLikelihoodEstimator, FixedDiscriminationEstimator
+    from pgm_discrim.estimator.table_questions import interaction_tests, learn_graph
 
-__all__ = ["ConditionalLikelihoodEstimator", "FixedDiscriminationClassifier", "FixedDiscriminationEstimator"]
+__all__ = [
+    "ConditionalLikelihoodEstimator",
+    "FixedDiscriminationClassifier",
+    "FixedDiscriminationEstimator",
+    "interaction_tests",
+    "learn_graph",
+]
+
+_MODULES = {
+    "ConditionalLikelihoodEstimator": "parameter_estimators",
+    "FixedDiscriminationClassifier": "classifier",
+    "FixedDiscriminationEstimator": "parameter_estimators",
+    "interaction_tests": "table_questions",
+    "learn_graph": "table_questions",
+}
 
 
 def __getattr__(name: str) -> Any:
-    # The classes load scikit-learn or pgmpy, which scoring with a saved fit does not need.
-    if name in __all__:
-        module = "classifier" if name.endswith("Classifier") else "parameter_estimators"
-        return getattr(importlib.import_module(f"pgm_discrim.estimator.{module}"), name)
+    # These load scikit-learn or pgmpy, which scoring with a saved fit does not need.
+    if name in _MODULES:
+        return getattr(importlib.import_module(f"pgm_discrim.estimator.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

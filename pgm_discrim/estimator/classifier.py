@@ -38,9 +38,10 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
         ``from_sklearn`` accepts. That is cloned and fitted, behind a one-hot encoder unless it has an encoder.
     structure
         The terms of f: ``"naive"``, ``"tan"``, ``"kdb"`` (up to ``k`` parents), ``"aode"`` (an average of one
-        model per predictor), a graph or list of edges, or a pgmpy DAG.
+        model per predictor), ``"learned"`` (the edges that ``learn_graph`` finds), a graph or list of edges, or a pgmpy
+        DAG.
     random_state
-        Makes a fit repeat exactly, unless error minimisation runs into its time limit.
+        Makes a fit repeat exactly, unless a search runs into its time limit.
     k
         The most parents of a predictor with ``"kdb"``.
     penalty
@@ -61,7 +62,7 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
         The values that mean a gap, beside NaN, None and empty text. By default ``"?"``, ``"NA"``, ``"null"``
         and the like, but not ``"None"``.
     time_limit
-        Seconds for the integer programme of ``"error"``.
+        Seconds for the integer programme of ``"error"``, and for each fold's search with ``"learned"``.
     tol, max_iter
         For the fit of g, as in ``fit_fixed_discrimination``.
     weight_kind
@@ -161,8 +162,8 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
         """
         options = Options.read(self.get_params(deep=False))
         with threadpool_limits(1, "blas"):  # The matrices are small: BLAS's threads would only wait on each other.
-            table = encode_table(X, y, sample_weight, options)
-            plan = plan_structure(self.structure, self.k, table, options.learner)
+            table = encode_table(X, y, sample_weight, options.n_bins, options.missing_values, options.weight_kind)
+            plan = plan_structure(self.structure, self.k, table, options)
             tuning = tune(table, plan, options)
             functions = learn_f(plan, tuning)
             self.adopt(fit_g(functions, table, plan, tuning, options))

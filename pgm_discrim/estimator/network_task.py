@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from pgm_discrim.adapters.pgmpy.network_tables import is_network, read_tables
 from pgm_discrim.core.domain import Domain, StateSpace
 from pgm_discrim.core.encoding import Encoder, EntangledRowError, OnUnknown, Rows, match_columns, require_frame
 from pgm_discrim.core.spelling import MOST_CODES, sort_key
-from pgm_discrim.errors import InputError, InputTypeError
+from pgm_discrim.errors import InputError, InputTypeError, warn
 from pgm_discrim.estimator.columns import tally_values, training_gaps
 from pgm_discrim.fitting.dags.cpd_layout import CpdLayout
 from pgm_discrim.fitting.dags.network_em import log_probabilities
@@ -39,7 +39,7 @@ class NetworkTask:
     table, rows
         The user's table, and its rows as codes, in order. Rows that are left out have no weight.
     impossible
-        The labels of the rows that ``screened`` left out.
+        The positions of the rows that ``screened`` left out.
     """
 
     cpds: CpdLayout
@@ -48,7 +48,7 @@ class NetworkTask:
     latents: frozenset[int]
     table: Rows
     rows: WeightedRows
-    impossible: tuple[Hashable, ...] = ()
+    impossible: list[int] = field(default_factory=list)
 
     @property
     def used(self) -> WeightedRows:
@@ -70,9 +70,7 @@ class NetworkTask:
         )
         weights = self.rows.weights.copy()
         weights[lost] = 0.0
-        return replace(
-            self, rows=replace(self.rows, weights=weights), impossible=tuple(self.table.frame.index[lost].tolist())
-        )
+        return replace(self, rows=replace(self.rows, weights=weights), impossible=lost.tolist())
 
     def place_of(self, error: EntangledRowError) -> str:
         """What a message calls the row that was too entangled."""
@@ -130,6 +128,16 @@ def read_task(
     table = Encoder(domain).rows(frame, labels=True, on_unknown=on_unknown)
     require_predictor_column(table)
     rows = WeightedRows(domain, table.codes(), np.ones(len(frame)) if weights is None else weights)
+    blank = [
+        i
+        for i, j in table.places.items()
+        if on_unknown == "missing" and rows.codes[i].max() < 0 and frame.iloc[:, j].notna().any()
+    ]
+    if blank:
+        warn(
+            f"No value of {listing(domain.names(blank))} is one of the network's states, such as "
+            f"{listing(domain.states[blank[0]])}, so the whole column counts as missing. Recode it."
+        )
     return NetworkTask(
         cpds, own, absent, frozenset(domain.positions[name] for name in latents if name in dag), table, rows
     )

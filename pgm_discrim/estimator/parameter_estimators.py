@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from pgm_discrim.adapters.pgmpy.export import tabular_cpd, warn_of_underflow
 from pgm_discrim.adapters.pgmpy.network_graphs import variables_of
+from pgm_discrim.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.core.encoding import EntangledRowError, OnUnknown
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.errors import ConvergenceWarning, InputError, TooLargeError, warn
@@ -98,10 +99,11 @@ class FixedDiscriminationEstimator(_NetworkEstimator):
     target
         The class variable.
     f
-        The function to give the network, or a model or fitted estimator that has it. By default, the network's own.
+        The function to give the network: a ``DiscriminationFunction``, as from ``from_sklearn``; or a model, another
+        network or a ``FixedDiscriminationClassifier`` that has it. By default, the network's own.
     equivalent_sample_size
         Imaginary rows that follow the network as it is, or are spread evenly where it has no CPDs. Set it to about the
-        number of rows that the network is worth.
+        number of rows that the network is worth. With none, a cell that no row reaches becomes zero for good.
     state_names
         ``{variable: [states]}`` for nodes with no CPD. By default they come from f or the data, and a latent node
         gets two.
@@ -162,8 +164,11 @@ class FixedDiscriminationEstimator(_NetworkEstimator):
         self.seed, self.show_progress = seed, show_progress
         super().__init__(state_names=state_names)
 
+    def _given_function(self) -> DiscriminationFunction:
+        return read_subject(self.f, self.target if is_network(self.f) else None).function
+
     def _more_states(self) -> Mapping[Any, Any]:
-        f = None if self.f is None else read_subject(self.f).function
+        f = None if self.f is None else self._given_function()
         return {} if f is None else f.state_names | {self.target: f.classes}
 
     def _refit(self, task: NetworkTask, effort: Effort) -> Refit:
@@ -173,21 +178,36 @@ class FixedDiscriminationEstimator(_NetworkEstimator):
         kept = KeptFunction(cpds, summed_out)
         needed = {i for t in kept.tied for i in cpds.scopes[t]} - summed_out - {domain.target}
         if self.f is not None:
-            f = read_subject(self.f).function
+            f = self._given_function()
             start = holding_function(kept, start, f)
             needed = set(domain.scope(list(f.coded.domain.names(f.coded.layout.variables))))
         elif lacking := [domain.variables[cpds.scopes[t][-1]] for t in kept.tied if t in task.absent]:
             raise InputError(
-                f"The network has no CPD for {listing(lacking)}, so it has no f to keep. Add the CPDs, pass f=, or "
-                "learn f too with ConditionalLikelihoodEstimator."
+                f"The network has no CPD for {listing(lacking)}, so it has no f to keep. To learn how those nodes "
+                "bear on the class, use ConditionalLikelihoodEstimator. Or add the CPDs, or pass f=."
             )
         task = task.screened(start)
         unobserved = domain.names(sorted(needed - set(np.flatnonzero(task.observed).tolist())))
         report_unobserved(unobserved)
+        if (weight := float(task.used.weights.sum())) < min(size, len(task.used)):
+            warn(
+                f"The weights sum to {weight:.3g}, so the {size:g} imaginary rows outweigh all {len(task.used):,} real "
+                "ones. A weight counts observations: scale them to sum to the number of rows."
+            )
         rows, prior = task.used.merged(), size * cell_probabilities(cpds, task.own)
         fitted, n_held = fit_keeping_function(kept, start, NetworkRows(cpds, rows), prior, effort)
         before = start if task.absent else task.own
-        return Refit(cpds, before, fitted, task.used, task.impossible, size, not task.absent, unobserved, n_held)
+        return Refit(
+            cpds,
+            before,
+            fitted,
+            task.used,
+            task.table.frame.index[task.impossible],
+            size,
+            not task.absent,
+            unobserved,
+            n_held,
+        )
 
 
 class ConditionalLikelihoodEstimator(_NetworkEstimator):
@@ -265,13 +285,13 @@ class ConditionalLikelihoodEstimator(_NetworkEstimator):
 
     def _refit(self, task: NetworkTask, effort: Effort) -> Refit:
         size, rng = self.equivalent_sample_size, np.random.default_rng(self.seed)
-        size = size if size is None else require_number("equivalent_sample_size", size)
+        size = size if size in (None, np.inf) else require_number("equivalent_sample_size", size)
         task = task.screened(task.own)
         cpds, labelled = task.cpds, task.used.labelled()
         if not len(labelled):
             raise InputError(
-                f"No row has a label in a column {self.target!r}, and training needs them. Add that column, or refit "
-                "without labels by FixedDiscriminationEstimator."
+                f"No row has a label in a column {self.target!r}, and training needs them. Add that column. A refit "
+                "that keeps the decisions needs none."
             )
         absent, start = cpds.cells(task.absent), task.unsymmetric(task.own, rng)
         unlabelled = task.used.where(task.used.labels < 0)
@@ -290,14 +310,15 @@ class ConditionalLikelihoodEstimator(_NetworkEstimator):
 
         before, loss, sharpness = add_one(labelled), ConditionalLoss(cpds, labelled.merged()), 1.0
         if size is None:
-            folds = splits(labelled, bool((labelled.weights % 1 == 0).all()), rng)
+            are_counts = bool((labelled.weights % 1 == 0).all())
+            folds, unit = splits(labelled, are_counts, rng), 1.0 if are_counts else loss.weight / len(labelled)
             networks, tried = [add_one(training) for training, _ in folds], {}
             for own in SHARPNESSES if task.absent else (1.0,):
                 tried[own] = choose_pull(
-                    cpds, folds, [Centre.of(cpds, logs, task.absent, own) for logs in networks], effort
+                    cpds, folds, [Centre.of(cpds, logs, task.absent, own) for logs in networks], unit, effort
                 )
             sharpness = min(tried, key=lambda own: tried[own][0])
             size = loss.weight * tried[sharpness][1]
         centre = Centre.of(cpds, before, task.absent, sharpness)
         fitted = train(cpds, loss, centre, size, centre.logs, effort)
-        return Refit(cpds, before, fitted, task.used, task.impossible, size, not task.absent)
+        return Refit(cpds, before, fitted, task.used, task.table.frame.index[task.impossible], size, not task.absent)

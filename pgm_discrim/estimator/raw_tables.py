@@ -18,7 +18,6 @@ from pgm_discrim.core.encoding import Encoder
 from pgm_discrim.errors import InputError, InputTypeError, warn
 from pgm_discrim.estimator.columns import learn_states
 from pgm_discrim.estimator.labels import label_column, read_labels
-from pgm_discrim.estimator.options import Options
 from pgm_discrim.estimator.weights import are_counts, with_mean_one
 from pgm_discrim.fitting.sources import checked_weights
 from pgm_discrim.fitting.weighted_rows import WeightedRows
@@ -51,7 +50,9 @@ class EncodedTable:
     divisible: bool
 
 
-def encode_table(X: Any, y: Any, sample_weight: Any, options: Options) -> EncodedTable:
+def encode_table(
+    X: Any, y: Any, sample_weight: Any, n_bins: int | None, missing_values: Any, weight_kind: str = "auto"
+) -> EncodedTable:
     """Choose the classes and each column's states, and encode the rows with them."""
     table = as_table(X)
     if not len(table) or not table.shape[1]:
@@ -69,12 +70,12 @@ def encode_table(X: Any, y: Any, sample_weight: Any, options: Options) -> Encode
         raise InputError("Every sample_weight is zero. Give at least one row a positive weight.")
     labels = label_column(y, len(table))
     _warn_of_mismatch(table, labels)
-    classes, picks = read_labels(labels, weights, options.missing_values)
-    counts = are_counts(weights, table, picks, options.weight_kind)
+    classes, picks = read_labels(labels, weights, missing_values)
+    counts = are_counts(weights, table, picks, weight_kind)
     copies = weights if counts else (weights > 0).astype(np.float64)
     weights = weights if counts else with_mean_one(weights)
-    n_bins = options.n_bins or int(np.clip(round(copies.sum() ** (1 / 3) / 1.5), 3, 10))  # A third of Rice's rule.
-    predictors, dropped = learn_states(table, copies, n_bins, options.missing_values)
+    n_bins = n_bins or int(np.clip(round(copies.sum() ** (1 / 3) / 1.5), 3, 10))  # A third of Rice's rule.
+    predictors, dropped = learn_states(table, copies, n_bins, missing_values)
     name = None if labels.name in table.columns else labels.name
     domain = Domain.join(predictors, name, checked_states("classes", classes))
     codes = Encoder(domain).rows(table, on_unknown="missing").codes()

@@ -13,15 +13,16 @@ from pgm_discrim.adapters.pgmpy.network_graphs import has_graph, plain_graph, un
 from pgm_discrim.core.domain import Domain
 from pgm_discrim.core.graphs import Graph, as_graph, graph_of
 from pgm_discrim.errors import InputError
+from pgm_discrim.estimator.options import Options
 from pgm_discrim.estimator.raw_tables import EncodedTable
+from pgm_discrim.estimator.table_questions import searched_graph
 from pgm_discrim.learners import structures
-from pgm_discrim.learners.protocol import Learner
 from pgm_discrim.learners.structures import Structure
 from pgm_discrim.learners.training_set import StructureChoice, TrainingSet
 from pgm_discrim.support.arguments import require_choice, require_count
 from pgm_discrim.support.wording import suggestion
 
-STRUCTURES = ("naive", "tan", "kdb", "aode")
+STRUCTURES = ("naive", "tan", "kdb", "aode", "learned")
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class StructurePlan:
     averaged: bool = False
 
 
-def plan_structure(structure: Any, k: int, table: EncodedTable, learner: Learner) -> StructurePlan:
+def plan_structure(structure: Any, k: int, table: EncodedTable, options: Options) -> StructurePlan:
     """The second stage of a fit. A learnt structure is only planned here, since each fold learns its own."""
     domain = table.rows.domain
     n = domain.n_predictors
@@ -58,13 +59,19 @@ def plan_structure(structure: Any, k: int, table: EncodedTable, learner: Learner
     if structure == "naive":
         return StructurePlan(naive)
     if structure == "aode":
-        if not learner.follows_structure:
+        if not options.learner.follows_structure:
             raise InputError(
                 "AODE needs one f per predictor, which a scikit-learn estimator does not give. Name a loss."
             )
         return StructurePlan([partial(_super_parent, parent) for parent in range(n)] or naive, averaged=True)
+    if structure == "learned" and n:
+        return StructurePlan([partial(_searched, options.time_limit)], learnt=True)
     parents = 1 if structure == "tan" else require_count("k", k, 0)
     return StructurePlan([partial(_k_dependence, parents)] if n else naive, learnt=True)
+
+
+def _searched(seconds: float, training: TrainingSet) -> Structure:
+    return structures.of_graph(searched_graph(training.rows, training.seed, seconds))
 
 
 def _super_parent(parent: int, training: TrainingSet) -> Structure:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, Literal
 
-from pgm_discrim.adapters.pgmpy.log_odds import moral_graph
-from pgm_discrim.adapters.pgmpy.network_graphs import is_dag, undirected_graph, variables_of
+from pgm_discrim.adapters.pgmpy.log_odds import moralised
 from pgm_discrim.core.encoding import OnUnknown
 from pgm_discrim.core.fit_report import FitReport
 from pgm_discrim.core.function import DiscriminationFunction
@@ -123,9 +122,7 @@ def _edges(subject: Subject, graph: Any) -> Graph:
     f = subject.function
     if graph is None:
         return graph_of(f.coded.pairs(), len(f.variables)) if subject.model is None else subject.model.coded.graph()
-    if is_dag(graph):
-        graph = moral_graph(graph, f.target) if f.target in variables_of(graph) else undirected_graph(graph)
-    return read_graph(graph, f.coded.predictors, f.target)
+    return read_graph(moralised(graph, f.target), f.coded.predictors, f.target)
 
 
 def fit_rows(

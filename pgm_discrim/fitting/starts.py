@@ -78,7 +78,7 @@ def _within_with_zeros(f: DiscriminationFunction, graph: Graph) -> Discriminatio
             names = domain.names(table.scope)
             raise NotMarkovError(
                 f"f does not fit the graph: its term over {listing(names)} holds zeros, so it cannot be split. Join "
-                f"those variables, or read the network with {option('smoothing')}.",
+                f"those variables, read the network with {option('smoothing')}, or take the closest f from simplify.",
                 names,
             )
     split = within(function_over(domain, outside, precision), graph).coded.tables

@@ -87,9 +87,9 @@ class Distribution:
         scores[:, ~complete] = self.posterior_scores(select(codes, ~complete))
         return scores
 
-    def log_joint(self, codes: Codes) -> Floats:
+    def log_joint(self, codes: Codes, dropping: int = DROP_EXACT) -> Floats:
         """ln p(the row's observed predictors, class), shaped (classes, rows)."""
-        query = Query(SCORE, keep=self.domain.target, dropping=DROP_EXACT)
+        query = Query(SCORE, keep=self.domain.target, dropping=dropping)
         return self._either(
             query,
             codes,
@@ -97,13 +97,13 @@ class Distribution:
             lambda: self.by_row.answer(query, codes).scores - self.log_z,
         )
 
-    def log_probability(self, codes: Codes) -> Floats:
-        """ln p(the row's observed cells), with its class where the row has one."""
+    def log_probability(self, codes: Codes, rounded: bool = False) -> Floats:
+        """ln p(the row's observed cells), with its class where it has one. ``rounded`` is quicker, to six digits."""
         layout, flat = self._lookup
         complete = ~self.domain.has_gaps(codes)
         scores = np.empty((len(flat), codes.shape[1]))
         scores[:, complete] = layout.gather(flat, select(codes, complete)) - self.log_z
-        scores[:, ~complete] = self.log_joint(select(codes, ~complete))
+        scores[:, ~complete] = self.log_joint(select(codes, ~complete), DROP_ROUNDED if rounded else DROP_EXACT)
         return logsumexp(given_labels(scores, self.domain.labels(codes)), axis=0)
 
     @cached_property

@@ -13,8 +13,10 @@ from pgm_discrim.support.arrays import Codes, Floats, Scope, logsumexp
 from pgm_discrim.support.wording import listing
 
 
-def sum_out(tables: Sequence[Table], hidden: Collection[int], domain: StateSpace, way_out: str) -> list[Table]:
-    """Tables over the other variables, whose product is that of ``tables`` summed over ``hidden``."""
+def sum_out(
+    tables: Sequence[Table], hidden: Collection[int], domain: StateSpace, way_out: str, *, largest: bool = False
+) -> list[Table]:
+    """Tables over the other variables, whose product is that of ``tables`` summed, or maximised, over ``hidden``."""
     if not hidden:
         return list(tables)
     steps = eliminate((table.scope for table in tables), domain.sizes, hidden)
@@ -31,7 +33,8 @@ def sum_out(tables: Sequence[Table], hidden: Collection[int], domain: StateSpace
     for bucket, (i, _) in zip(buckets, steps, strict=False):
         rest = tuple(sorted({j for table in bucket for j in table.scope} - {i}))
         depth = max((table.values.shape[-1] for table in bucket), default=1)
-        values = logsumexp(total(bucket, (i, *rest), domain, depth, way_out), axis=0)
+        values = total(bucket, (i, *rest), domain, depth, way_out)
+        values = values.max(axis=0) if largest else logsumexp(values, axis=0)
         origin = f"the table over {listing(domain.names(rest))} that summing out {domain.variables[i]!r} leaves"
         bucket.clear()
         place(Table(rest, values, origin))

@@ -21,6 +21,7 @@ from pgm_discrim.support.arrays import Floats, logsumexp, softmax
 SHARPNESSES = (1.0, 0.5, 0.25)
 """The values of ``Centre.of``'s ``sharpness`` that validation tries, for CPDs that the network lacks."""
 _PULLS = 4.0 ** np.arange(2, -8, -1)  # The imaginary rows per real row that validation tries, strongest first.
+_STEP_COST = 0.5  # Each step to a weaker pull must gain so many held-out nats, so that luck cannot lead far.
 _VALIDATION_TOL, _VALIDATION_ITER = 1e-5, 100  # Fits on folds only have to rank the pulls.
 _COUNT_CURVATURE = 0.1  # A guess at the loss's curvature per row in a cell. It only scales L-BFGS's variables.
 
@@ -110,12 +111,16 @@ def train(cpds: CpdLayout, loss: ConditionalLoss, centre: Centre, pull: float, s
 
 
 def choose_pull(
-    cpds: CpdLayout, folds: Sequence[tuple[WeightedRows, WeightedRows]], centres: Sequence[Centre], effort: Effort
+    cpds: CpdLayout,
+    folds: Sequence[tuple[WeightedRows, WeightedRows]],
+    centres: Sequence[Centre],
+    unit: float,
+    effort: Effort,
 ) -> tuple[float, float]:
     """The least held-out loss, and the imaginary rows per real row that give it, which may be infinite.
 
     There is a centre for each fold. The pull weakens step by step, each fit starting from the last, until the loss has
-    risen twice.
+    risen twice. ``unit`` is the weight of one observation.
     """
     if not folds:
         return 0.0, 1.0
@@ -126,6 +131,7 @@ def choose_pull(
         for k, ((loss, _), centre) in enumerate(zip(losses, centres, strict=True)):
             networks[k] = train(cpds, loss, centre, pull * loss.weight, networks[k], rough).logs
         scores[pull] = sum(held_out(logs)[0] for (_, held_out), logs in zip(losses, networks, strict=True))
+        scores[pull] += _STEP_COST * unit * (len(scores) - 1)
         if min(list(scores.values())[-2:]) > min(scores.values()):
             break
     best = min(scores, key=scores.__getitem__)

@@ -80,5 +80,7 @@ def explanation(
         start = "a prior" if from_prior else "a background mean"
         title = f"{what.capitalize()} {base + sum(widths):{digits}}, from {start} of {base:{digits}}"
         error = values.attrs.get("standard_error")
-        ax.set_title(f"{title}; standard error ≤ {error:.2g}" if error else title, size=11)
+        title += f"; standard error ≤ {error:.2g}" if error else ""
+        title += f"\nfor {values.attrs['target']} = {positive}" if "target" in values.attrs else ""
+        ax.set_title(title, size=11, parse_math=False)
     return ax

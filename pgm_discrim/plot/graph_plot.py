@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import networkx as nx
-import numpy as np
 
 from pgm_discrim.adapters.pgmpy.network_tables import is_network
-from pgm_discrim.core.graphs import as_graph
+from pgm_discrim.core.graphs import Graph, as_graph
 from pgm_discrim.errors import InputError
-from pgm_discrim.plot.figures import new_axes
 from pgm_discrim.report.analyze import Report, structure_of
 from pgm_discrim.report.drawing import (
     BLUE,
@@ -24,8 +22,10 @@ from pgm_discrim.report.drawing import (
     label_lines,
 )
 from pgm_discrim.report.findings import AnnotatedGraph, Edge
+from pgm_discrim.report.weighing import edge_weights
 from pgm_discrim.subjects import read_subject
-from pgm_discrim.support.wording import suggestion
+from pgm_discrim.support.extras import import_extra
+from pgm_discrim.support.wording import listing, suggestion
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,6 +33,11 @@ if TYPE_CHECKING:
 
 _WHOLE_GRAPH = 100
 """With more predictors than this, only the Markov blanket is drawn by default."""
+_IMPORTANCE_SECONDS = 10.0
+_POINTS = 9.0
+"""The font size in a new figure. Given axes get a smaller one if the labels need it."""
+_MARGIN = 0.8
+"""Inches above and below a new figure's graph, for its title and legend."""
 _DASHED = (0, (3.5, 2))
 
 
@@ -42,11 +47,13 @@ def graph(
     *,
     nodes: Iterable[Hashable] | None = None,
     ax: Axes | None = None,
+    layout: Iterable[Any] | None = None,
+    importance: bool = True,
 ) -> Axes:
     """Draw a classifier's moral graph, with its Markov blanket shaded.
 
     Edges added by moralising are dashed. Those that the parameters leave unused are crossed, and those that cannot
-    affect the class of a complete row are thin.
+    affect the class of a complete row are grey. The thicker an edge, the more it matters on likely rows.
 
     Parameters
     ----------
@@ -58,43 +65,69 @@ def graph(
         The predictors to draw. By default all of them, or only the Markov blanket if there are more than 100.
     ax
         The axes to draw on. By default, a new figure's.
+    layout
+        Several subjects, whose graphs together decide where the nodes go. Give each plot the same list to compare them.
+    importance
+        Whether widths show importance. For a model or a network that takes up to ten seconds; a report has it already.
 
     Returns
     -------
     matplotlib.axes.Axes
         The axes that were drawn on.
     """
-    structure = _structure(subject, target)
-    whole = len(structure.predictors) <= _WHOLE_GRAPH
-    chosen = list((structure.predictors if whole else structure.blanket) if nodes is None else nodes)
+    structure, weighted = _structure(subject, target), None
+    if isinstance(subject, Report):
+        weighted = subject.findings.weighted
+    elif importance and structure.having("used", "allowed") and structure.target is not None:
+        weighted = edge_weights(read_subject(subject, target), _IMPORTANCE_SECONDS)
+    chosen = _chosen(structure, nodes)
     for node in chosen:
         if node not in structure.predictors:
             raise InputError(f"{node!r} is not a predictor. {suggestion(node, structure.predictors)}")
-    drawing = arrange(structure, chosen)
+    shared = None if layout is None else _shared(layout, target, None if nodes is None else chosen)
+    if shared is not None and (absent := [node for node in chosen if node not in shared]):
+        raise InputError(f"No graph in layout= has {listing(absent)}. List every graph that is to share it.")
+    drawing = arrange(structure, chosen, weighted if importance else None, shared)
     if ax is None:
-        ax = new_axes(max(5.5, 1.3 * drawing.columns), 0.7 * drawing.rows + 1.2)
-    inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
-    longest = max((len(line) for node in chosen for line in label_lines(node)), default=1)
-    # The font size, from 4 to 9 points, at which the longest label and its padding fit a slot.
-    size = float(np.clip(150 * inches / drawing.columns / (longest + 2), 4, 9))
+        across, down = drawing.width * _POINTS / 72, drawing.height * _POINTS / 72
+        width, height = max(across, 5.5), down + 2 * _MARGIN
+        ax = (
+            import_extra("matplotlib.pyplot", "plot")
+            .figure(figsize=(width, height))
+            .add_axes((0, _MARGIN / height, 1, down / height))
+        )
+    box = ax.get_position().transformed(ax.figure.transFigure)
+    size = min(
+        _POINTS, *(0.97 * 72 / ax.figure.dpi * own for own in (box.width / drawing.width, box.height / drawing.height))
+    )
     _draw_edges(ax, drawing, legend=structure.target is not None)
     for node, place in drawing.places.items():
         face, line = ("#dcecf7", BLUE) if node in structure.blanket else ("white", GREY)
-        box = {"boxstyle": "round,pad=0.3", "fc": face, "ec": line, "lw": 1.4 if line == BLUE else 0.6}
-        ax.text(
-            *place,
-            "\n".join(label_lines(node)),
-            ha="center",
-            va="center",
-            size=size,
-            bbox=box,
-            parse_math=False,
-        )
-    ax.set(xlim=(0, drawing.columns), ylim=(drawing.rows, 0))
+        frame = {"boxstyle": "round,pad=0.3", "fc": face, "ec": line, "lw": 1.4 if line == BLUE else 0.6}
+        ax.text(*place, "\n".join(label_lines(node)), ha="center", va="center", size=size, bbox=frame, parse_math=False)
+    ax.set(xlim=(0, drawing.width), ylim=(drawing.height, 0))
     ax.set_axis_off()
     if structure.target is not None:
         ax.set_title(f"Moral graph for {structure.target} (blanket shaded)", size=11, parse_math=False)
     return ax
+
+
+def _chosen(structure: AnnotatedGraph, nodes: Iterable[Hashable] | None) -> list[Hashable]:
+    whole = len(structure.predictors) <= _WHOLE_GRAPH
+    return list((structure.predictors if whole else structure.blanket) if nodes is None else nodes)
+
+
+def _shared(subjects: Iterable[Any], target: Hashable | None, nodes: list[Hashable] | None) -> Graph:
+    """The union of the subjects' graphs."""
+    if isinstance(subjects, nx.Graph | Mapping) or not isinstance(subjects, Iterable):
+        subjects = subjects.values() if isinstance(subjects, Mapping) else [subjects]
+    union: Graph = nx.Graph()
+    for subject in subjects:
+        structure = _structure(subject, target)
+        own = dict.fromkeys(_chosen(structure, nodes))
+        union.add_nodes_from(own)
+        union.add_edges_from(edge.variables for edge in structure.edges if all(node in own for node in edge.variables))
+    return union
 
 
 def _structure(subject: Any, target: Hashable | None) -> AnnotatedGraph:
@@ -115,10 +148,9 @@ def _draw_edges(ax: Axes, drawing: Drawing, legend: bool) -> None:
     from matplotlib.patches import PathPatch
     from matplotlib.path import Path
 
-    for edge in sorted(drawing.edges, key=lambda edge: edge.status != "inert"):
-        colour, width = STROKES[edge.status]
-        path = Path(drawing.curve(edge), [Path.MOVETO, Path.CURVE3, Path.CURVE3])
-        ax.add_patch(PathPatch(path, fill=False, ec=colour, lw=0.8 * width, ls=_DASHED if edge.moral else "-"))
+    for edge in drawing.edges:
+        colour, width, path = STROKES[edge.status][0], 0.8 * drawing.widths[edge], Path(drawing.paths[edge])
+        ax.add_patch(PathPatch(path, fill=False, ec=colour, lw=width, ls=_DASHED if edge.moral else "-"))
         if edge.status == "unused":
             ax.plot(*drawing.middle(edge), marker="x", color=colour, markersize=8, markeredgewidth=2)
     present = {edge.status for edge in drawing.edges if legend}
@@ -137,8 +169,10 @@ def _draw_edges(ax: Axes, drawing: Drawing, legend: bool) -> None:
     ]
     if any(edge.moral for edge in drawing.edges):
         handles.append(Line2D([], [], color=INK, ls=_DASHED, label="added by moralising"))
+    if drawing.is_weighted:
+        handles.append(Line2D([], [], color=INK, lw=4, label="thicker: matters more"))
     if handles:
-        columns = 4 if drawing.columns > 6 else 2
+        columns = 5 if ax.get_position().width * ax.figure.bbox.width > 10 * ax.figure.dpi else 2
         ax.legend(
             handles=handles,
             loc="upper center",

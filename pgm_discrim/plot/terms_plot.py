@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pgm_discrim.core.function import DiscriminationFunction, require_binary
+from pgm_discrim.core.function import require_binary
 from pgm_discrim.errors import InputError, TooLargeError
-from pgm_discrim.plot.figures import new_axes
-from pgm_discrim.report.drawing import INK
+from pgm_discrim.plot.figures import heat_map, new_axes
 from pgm_discrim.subjects import read_subject
 from pgm_discrim.support.arguments import require_count
 from pgm_discrim.support.arrays import Floats
@@ -35,6 +33,8 @@ def terms(
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Any:
     """Draw terms of the log-odds as heat maps, labelled with their states and values.
+
+    These are the tables as f stores them, and two of them can cancel. ``effects`` draws what is left after that.
 
     Parameters
     ----------
@@ -75,7 +75,8 @@ def terms(
     axes: list[Any] = np.ravel(np.array(ax, dtype=object)).tolist()
     limit = max(float(np.abs(available[key][np.isfinite(available[key])]).max(initial=1e-12)) for key in chosen)
     for each, key in zip(axes, chosen, strict=False):
-        _heat_map(each, binary, key, limit)
+        heat_map(each, {name: binary.state_names[name] for name in key}, available[key], limit)
+        each.set_title(f"Log-odds for {binary.target} = {binary.classes[1]}", size=10, parse_math=False)
     for spare in axes[len(chosen) :]:
         spare.set_axis_off()
     return ax
@@ -83,30 +84,3 @@ def terms(
 
 def _range(values: Floats) -> float:
     return float(np.ptp(values)) if np.isfinite(values).all() else math.inf
-
-
-def _heat_map(ax: Axes, f: DiscriminationFunction, scope: tuple[Hashable, ...], limit: float) -> None:
-    """Draw one term, with a column per state of its last variable. Colours are scaled to values of ±``limit``."""
-    states = f.state_names
-    *leading, last = scope
-    values = f.terms[scope].reshape(-1, len(states[last]))
-    ax.imshow(np.clip(values, -limit, limit), cmap="PuOr", vmin=-1.25 * limit, vmax=1.25 * limit, aspect="auto")
-    for (row, column), value in np.ndenumerate(values):
-        label = "none" if np.isnan(value) else f"{value:+.2f}".replace("inf", "∞").replace("-", "−")
-        ax.text(
-            column,
-            row,
-            label,
-            ha="center",
-            va="center",
-            size=9,
-            color="white" if abs(value) > 0.7 * limit else INK,
-        )
-    names = list(map(str, states[last]))
-    slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if max(map(len, names)) > 8 else {}
-    ax.set_xticks(range(len(names)), names, size=9, parse_math=False, **slant)
-    rows = [", ".join(map(str, cell)) for cell in product(*(states[name] for name in leading))]
-    ax.set_yticks(range(len(rows) * bool(leading)), rows * bool(leading), size=9, parse_math=False)
-    ax.set_xlabel(str(last), parse_math=False)
-    ax.set_ylabel(", ".join(map(str, leading)), parse_math=False)
-    ax.set_title(f"Log-odds for {f.classes[1]}", size=10, parse_math=False)

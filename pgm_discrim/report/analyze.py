@@ -1,30 +1,37 @@
-"""``analyze``: what a network classifier's structure allows, and what its parameters use."""
+"""``analyze``: what a network classifier needs on likely rows, and what its structure allows."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
-from itertools import combinations, islice
+from collections.abc import Hashable, Iterable, Set
+from dataclasses import dataclass, replace
 from typing import Any
 
-from pgm_discrim.analysis.capacity import dimension_of, exact_bound, log10_bound
-from pgm_discrim.analysis.effects import strongest_effects
-from pgm_discrim.analysis.xor.questions import subsets, witness
-from pgm_discrim.analysis.xor.search import XorSearch
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from pgm_discrim.adapters.pgmpy.log_odds import blank_function, moral_graph
+from pgm_discrim.adapters.pgmpy.network_graphs import has_graph, has_tables
+from pgm_discrim.analysis.capacity import Cardinality, dimension_of, exact_bound, log10_bound
+from pgm_discrim.analysis.effects import effect_of, probability_by_state, strongest_effects
+from pgm_discrim.core.encoding import OnUnknown
 from pgm_discrim.core.function import DiscriminationFunction, choose_contrast
 from pgm_discrim.core.graphs import Graph, cliques, graph_of
-from pgm_discrim.errors import NonPositiveError, UndecidedError
+from pgm_discrim.errors import InputError, InputTypeError, NonPositiveError, TooLargeError
 from pgm_discrim.report import drawing, prose, render
-from pgm_discrim.report.findings import AnnotatedGraph, Edge, Findings, XorFinding
+from pgm_discrim.report.findings import AnnotatedGraph, Edge, Findings
+from pgm_discrim.report.sections import Section
+from pgm_discrim.report.weighing import joint_of, labelled_rows, tested_edges, weighed, worth_of
+from pgm_discrim.report.xor_survey import XorSurvey
 from pgm_discrim.subjects import read_subject
 from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_number
-from pgm_discrim.support.arrays import Scope
+from pgm_discrim.support.arrays import Scope, Seed
+from pgm_discrim.support.wording import counted, option
 
-MAX_XOR_QUESTIONS = 2000
-"""Larger XORs are not sought once they would bring one class's questions to this many. All pairs are asked about."""
-_TIME_SHARES = 10
-"""One XOR question gets at most the time limit divided by this, so that a hard one leaves time for the rest."""
+MOST_EFFECTS = 12
+"""How many effects a report keeps for ``plot.effects``."""
+_TESTING, _WEIGHING, _SPARE = 0.35, 0.75, 0.05
+"""The shares of the time limit by which the tests and the weighted parts end, and that the XORs leave for finishing."""
 _MOST_TERMS = 500
 """How many of the strongest terms the report keeps."""
 _MOST_DRAWN = 80
@@ -55,40 +62,56 @@ class Report(render.Rendered):
         """
         return self.findings.to_dict()
 
-    def _content(self) -> tuple[str, list[prose.Section]]:
+    def _content(self) -> tuple[str, list[Section]]:
         return prose.title(self.findings), prose.sections(self.findings)
 
     def _picture(self) -> drawing.Drawing | None:
         structure = self.findings.structure
-        return drawing.arrange(structure, structure.blanket) if len(structure.blanket) <= _MOST_DRAWN else None
+        if len(structure.blanket) > _MOST_DRAWN:
+            return None
+        return drawing.arrange(structure, structure.blanket, self.findings.weighted)
 
 
 def analyze(
     model_or_function: Any,
     target: Hashable | None = None,
+    data: Any = None,
     *,
     positive: Hashable | None = None,
     negative: Hashable | None = None,
     predictors: Iterable[Hashable] | None = None,
     smoothing: float = 0.0,
     time_limit: float = 20.0,
+    cardinality: Cardinality | None = None,
+    seed: Seed = 0,
+    on_unknown: OnUnknown = "error",
 ) -> Report:
-    """Report which interactions a classifier allows and uses, how much it can decide, and its XORs.
+    """Report which predictors and edges a classifier needs on likely rows, what its structure allows, and its XORs.
 
-    Allowed edges, cliques, dimensions and the bound count only the tables that hold the class. If those tables have
-    zeros, the report has only these structural results, and a note that says why.
+    Allowed edges, cliques, dimensions and the bound count only the tables that hold the class. Zeros leave out just the
+    unused edges and the terms' strengths, which differences define.
 
     Parameters
     ----------
     model_or_function
-        A pgmpy model, a ``DiscriminationFunction``, a ``MarkovClassifier`` or a fitted estimator.
+        A pgmpy model, a ``MarkovClassifier`` or a fitted estimator; a ``DiscriminationFunction``, whose likely rows are
+        those of ``data``; or with ``cardinality`` a DAG.
     target, predictors, smoothing
         For a pgmpy model, as in ``from_pgmpy``.
+    data
+        Labelled rows, on which each edge of f is tested. Rows with a gap in the Markov blanket are left out.
     positive, negative
         The classes to contrast. By default, XORs are sought for each class against the first.
     time_limit
-        Seconds for all XOR questions together; any one gets at most a tenth. A question that runs out of time is
-        reported as undecided.
+        Seconds for all the searches together; any one XOR question gets at most a tenth. The notes say what was left
+        out or undecided.
+    cardinality
+        For a DAG without CPDs, one number of states for all nodes, or ``{node: number}``. The report then has only what
+        the structure allows.
+    seed
+        For the model's rows, if it has too many to list, and for simulated p-values.
+    on_unknown
+        For a value in ``data`` that is none of the states: ``"error"``, or ``"missing"`` to treat it as a gap.
 
     Returns
     -------
@@ -101,49 +124,103 @@ def analyze(
 
     Examples
     --------
-    >>> pgd.analyze(pgd.example_network("asia"), "bronc").to_dict()["blanket"]
-    ['smoke', 'either', 'dysp']
+    >>> found = pgd.analyze(pgd.example_network("asia"), "bronc").to_dict()
+    >>> [(entry["variable"], round(entry["nats"], 2)) for entry in found["importance"]]
+    [('dysp', 0.26), ('smoke', 0.03), ('either', 0.01)]
     """
-    seconds = require_number("time_limit", time_limit)
+    seconds, start = require_number("time_limit", time_limit), clock.now()
+    predictors = predictors if predictors is None or isinstance(predictors, str | Set) else list(predictors)
+    if cardinality is not None or (has_graph(model_or_function) and not has_tables(model_or_function)):
+        return Report(_of_dag(model_or_function, target, data, cardinality, predictors))
     subject = read_subject(model_or_function, target, predictors, smoothing)
-    f = choose_contrast(subject.function, positive, negative)
+    f, rng = choose_contrast(subject.function, positive, negative), np.random.default_rng(seed)
+    rows, n_rows = (None, 0) if data is None else labelled_rows(subject, f, data, on_unknown)
     structure, notes = structure_of(f, subject.graph())
+    findings = _structural(f, structure)
+    if not notes:
+        terms = strongest_effects(f, _MOST_TERMS)
+        effects = tuple(effect_of(f, scope) for scope, _ in terms[:MOST_EFFECTS])
+        findings = replace(findings, terms=tuple((f.coded.domain.names(s), size) for s, size in terms), effects=effects)
+    end = start + (1 - _SPARE) * seconds
+    with threadpool_limits(1, "blas"):
+        if rows is not None:
+            used = f"{len(rows):,} of the data's {counted(n_rows, 'row')}, those with a label and no gap in the blanket"
+            findings = replace(
+                findings, tests=tested_edges(f.coded, rows, rng, start + _TESTING * seconds), rows_tested=used
+            )
+        model, worth = None, None
+        try:
+            model = joint_of(subject, f, predictors, smoothing)
+            worth = worth_of(f.coded, model, rows, rng, start + _WEIGHING * seconds) if structure.blanket else None
+            if worth is None and structure.blanket:
+                notes.append(
+                    "A function does not say which rows are likely. For what matters on them, pass data= or a model."
+                )
+        except TimeoutError:
+            notes.append(f"The time ran out before likely rows were drawn. Allow more with {option('time_limit')}.")
+        except TooLargeError as error:
+            notes.append(f"Likely rows could not be drawn. {error}")
+        if worth is not None:
+            weighted = weighed(worth, f.coded, model is not None, start + _WEIGHING * seconds, notes)
+            findings = replace(findings, weighted=weighted)
+            if findings.terms is None:
+                ranked = f.coded.domain.scope([name for name, _ in weighted.predictors[:MOST_EFFECTS]])
+                findings = replace(
+                    findings, effects=tuple(probability_by_state(f.coded, worth.rows, i) for i in ranked)
+                )
+        pairs = sorted(tuple(sorted(edge)) for edge in graph_of(f.coded.layout.scopes, len(f.variables)).edges)
+        xors, unasked = XorSurvey(f, model, None if worth is None else worth.rows, seconds, end).run(pairs)
+    return Report(replace(findings, xors=xors, notes=(*notes, *unasked)))
+
+
+def _of_dag(dag: Any, target: Hashable, data: Any, cardinality: Any, predictors: Any) -> Findings:
+    """What a structure allows, when there are no parameters to ask about."""
+    if cardinality is None:
+        raise InputTypeError(
+            "A graph has no tables: fit a network on it first, or give its numbers of states as cardinality= for the "
+            "structural part of the report."
+        )
+    if target is None or data is not None:
+        raise InputError("A DAG needs its target, and takes no data. To test its edges, use interaction_tests.")
+    f = blank_function(dag, target, cardinality, predictors)
+    structure = annotated(f, moral_graph(dag, target, f.variables), None)
+    return replace(_structural(f, structure), notes=("There are no CPDs, so this is only what the structure allows.",))
+
+
+def _structural(f: DiscriminationFunction, structure: AnnotatedGraph) -> Findings:
+    """The findings that depend on the scopes of f's tables alone."""
     domain, families = f.coded.predictors, f.coded.layout.scopes
-    allowed = graph_of(families, len(domain)).subgraph(f.coded.layout.variables)
-    largest = cliques(allowed)
+    largest = cliques(graph_of(families, len(domain)).subgraph(f.coded.layout.variables))
     d, rows = dimension_of(largest, domain.sizes), domain.cells(f.coded.layout.variables)
     digits = log10_bound(d, rows)
-    terms, xors = None, None
-    if not notes:
-        terms = tuple((domain.names(scope), size) for scope, size in strongest_effects(f, _MOST_TERMS))
-        xors, notes = _xors(f, sorted(tuple(sorted(edge)) for edge in allowed.edges), seconds)
-    return Report(
-        Findings(
-            structure=structure,
-            classes=f.classes,
-            cliques=tuple(map(domain.names, largest)),
-            blanket_rows=rows,
-            family_dimension=dimension_of(families, domain.sizes),
-            graph_dimension=d,
-            bound=exact_bound(d, rows) if digits <= _BOUND_DIGITS else None,
-            log10_bound=digits,
-            terms=terms,
-            xors=xors,
-            notes=tuple(notes),
-        )
+    return Findings(
+        structure=structure,
+        classes=f.classes,
+        cliques=tuple(map(domain.names, largest)),
+        blanket_rows=rows,
+        family_dimension=dimension_of(families, domain.sizes),
+        graph_dimension=d,
+        bound=exact_bound(d, rows) if digits <= _BOUND_DIGITS else None,
+        log10_bound=digits,
+        terms=None,
+        xors=None,
+        notes=(),
     )
 
 
 def structure_of(f: DiscriminationFunction, graph: Graph) -> tuple[AnnotatedGraph, list[str]]:
     """The graph with each edge's status (see ``Edge``), and a note if zeros in f hide which edges are used."""
-    domain, notes = f.coded.predictors, []
-    allowed = graph_of(f.coded.layout.scopes, len(domain))
     try:
-        f.coded.require_positive("Finding unused edges, term strengths and XORs")
-        used: set[Scope] | None = set(f.coded.pairs())
+        f.coded.require_positive("Finding unused edges and term strengths")
     except NonPositiveError as error:
-        used, notes = None, [str(error)]
-    edges = []
+        return annotated(f, graph, None), [str(error)]
+    return annotated(f, graph, set(f.coded.pairs())), []
+
+
+def annotated(f: DiscriminationFunction, graph: Graph, used: set[Scope] | None) -> AnnotatedGraph:
+    """The graph with each edge's status, given the pairs that f uses if those are known."""
+    domain, edges = f.coded.predictors, []
+    allowed = graph_of(f.coded.layout.scopes, len(domain))
     for i, j in sorted(sorted(map(domain.position, edge)) for edge in graph.edges):
         a, b = domain.names((i, j))
         moral = bool(graph.edges[a, b].get("moral"))
@@ -151,46 +228,4 @@ def structure_of(f: DiscriminationFunction, graph: Graph) -> tuple[AnnotatedGrap
             edges.append(Edge((a, b), moral, "inert"))
         else:
             edges.append(Edge((a, b), moral, "allowed" if used is None else "used" if (i, j) in used else "unused"))
-    return AnnotatedGraph(f.target, f.variables, domain.names(f.coded.layout.variables), tuple(edges)), notes
-
-
-def _xors(f: DiscriminationFunction, pairs: list[Scope], seconds: float) -> tuple[tuple[XorFinding, ...], list[str]]:
-    """The findings on XORs of each class against the first, and notes on what was not asked.
-
-    Every allowed pair is asked about. A larger set is asked about only if none of its subsets was ruled out, since
-    the subsets of an XOR are XORs too.
-    """
-    deadline = clock.now() + seconds
-    negative, *positives = f.classes
-    findings, notes = [], []
-    for positive in positives:
-        search = XorSearch(f.contrast(positive, negative))
-        questions, asked = pairs, 0
-        while questions:
-            standing = set()
-            for scope in questions:
-                finding = _ask(search, scope, max(0.0, min(seconds / _TIME_SHARES, deadline - clock.now())))
-                findings.append(finding)
-                standing |= set() if finding.status == "ruled out" else {scope}
-            order, asked = len(questions[0]) + 1, asked + len(questions)
-            larger = (s for s in subsets(search, order) if standing.issuperset(combinations(s, order - 1)))
-            questions = list(islice(larger, MAX_XOR_QUESTIONS))
-            if questions and asked + len(questions) >= MAX_XOR_QUESTIONS:
-                notes.append(
-                    f"XORs of {order} or more variables for {positive!r} are undecided: they would pass "
-                    f"{MAX_XOR_QUESTIONS:,} questions. Ask with find_xor or xor_order."
-                )
-                break
-    return tuple(findings), notes
-
-
-def _ask(search: XorSearch, scope: Scope, seconds: float) -> XorFinding:
-    """The finding for one set of variables, which is "undecided" if the time runs out or the solver fails."""
-    domain, (negative, positive) = search.f.coded.predictors, search.f.classes
-    question = (domain.names(scope), positive, negative)
-    try:
-        answer = search.decide(scope, "auto", seconds)
-    except UndecidedError as error:
-        return XorFinding(*question, "undecided", "solver failure" if "solver_failure" in error.known else "time limit")
-    found = witness(answer, scope, domain)
-    return XorFinding(*question, "found" if found else "ruled out", answer.route, found)
+    return AnnotatedGraph(f.target, f.variables, domain.names(f.coded.layout.variables), tuple(edges))

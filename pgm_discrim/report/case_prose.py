@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from pgm_discrim.report.case_facts import CaseFacts
-from pgm_discrim.report.prose import Section, names
+from pgm_discrim.report.sections import Section, names
 from pgm_discrim.support.wording import counted, option
 
 _MOST_NAMED = 3  # Classes, pushes or tests in one sentence of the summary.

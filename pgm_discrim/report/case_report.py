@@ -10,7 +10,7 @@ from pgm_discrim.core.encoding import OnUnknown
 from pgm_discrim.report import case_prose, render
 from pgm_discrim.report.case_facts import Case, CaseFacts
 from pgm_discrim.report.findings import json_ready
-from pgm_discrim.report.prose import Section
+from pgm_discrim.report.sections import Section
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Seed
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import textwrap
+import unicodedata
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,9 @@ import numpy as np
 
 from pgm_discrim.core.graphs import Graph
 from pgm_discrim.errors import TooLargeError
-from pgm_discrim.report.findings import AnnotatedGraph, Edge
+from pgm_discrim.report.findings import AnnotatedGraph, Edge, Weighted
+from pgm_discrim.report.routing import Router
+from pgm_discrim.support.arrays import Floats
 
 MAX_NODES = 250
 """The most nodes in one drawing. More could not be read."""
@@ -25,78 +28,119 @@ MEANINGS = {
     "unused": "allowed, but unused",
     "inert": "cannot affect the class",
 }
-_BOW = 0.14
-"""How far a long edge's control point lies to one side, as a share of the edge's length."""
-_LONGEST_STRAIGHT = 1.6
-"""Edges up to this many slots long are straight. It covers a node's neighbouring slots."""
 _LABEL_WIDTH = 18
-"""The most characters in a line of a node's label."""
+"""A label with more characters than this is broken at a space."""
 _SLOTS_PER_NODE = 1.7
 """Slots for each node of a graph with edges. The spare ones let nodes stay near their ideal places."""
 _PICTURE_ASPECT = 1.3
 """The whole drawing's intended width over its height."""
 _COMPONENT_GAP = 0.6
 """Nodes with no path between them are laid out as if 1 + this share of the longest distance apart."""
-_ASPECT = 1.6
-"""A slot's width over its height."""
+_ROOM = (2.4, 2.6)
+"""The space between neighbouring slots' widest and tallest labels, across and down."""
+_LINE_HEIGHT, _PADDING = 1.2, 0.45
+_LONGEST_WORD = 32
+"""A longer word is cut short, with an ellipsis."""
+_THINNEST, _THICKEST = 0.7, 5.0
+"""The line widths of the least and the most important edge."""
 
 
 @dataclass(frozen=True)
 class Drawing:
-    """A graph laid out on a grid of slots, ``columns`` wide and ``rows`` high.
+    """A graph laid out on a grid of slots, so that no two labels overlap. Lengths are in units of the font's size.
 
-    ``places`` gives each node's (x, y). Each node has a slot to itself, so that no two labels overlap.
+    Attributes
+    ----------
+    places, boxes
+        Each node's (x, y), and half the width and height of its label's box.
+    paths
+        For each edge, the points of a line that passes through no other node.
+    widths
+        Each edge's line width.
+    is_weighted
+        Whether the widths show importance.
     """
 
     places: dict[Hashable, tuple[float, float]]
-    edges: list[Edge]
-    columns: float
-    rows: int
+    boxes: dict[Hashable, tuple[float, float]]
+    paths: dict[Edge, Floats]
+    widths: dict[Edge, float]
+    is_weighted: bool
+    width: float
+    height: float
 
-    def curve(self, edge: Edge) -> list[tuple[float, float]]:
-        """The edge as a quadratic Bézier curve: start, control point and end. A long edge bends to miss other nodes."""
-        (x0, y0), (x1, y1) = (self.places[node] for node in edge.variables)
-        bow = _BOW if math.hypot(x1 - x0, y1 - y0) > _LONGEST_STRAIGHT else 0.0
-        return [
-            (x0, y0),
-            ((x0 + x1) / 2 + bow * (y1 - y0) / _ASPECT, (y0 + y1) / 2 - bow * (x1 - x0) * _ASPECT),
-            (x1, y1),
-        ]
+    @property
+    def edges(self) -> list[Edge]:
+        """In the order to draw them: those that cannot affect the class first."""
+        return sorted(self.paths, key=lambda edge: edge.status != "inert")
 
-    def middle(self, edge: Edge) -> tuple[float, float]:
-        """The point halfway along the edge's curve, where a mark can go."""
-        (x0, y0), (x, y), (x1, y1) = self.curve(edge)
-        return (x0 + 2 * x + x1) / 4, (y0 + 2 * y + y1) / 4
+    def middle(self, edge: Edge) -> Floats:
+        """A point halfway along the edge, where a mark can go."""
+        return np.asarray(self.paths[edge][len(self.paths[edge]) // 2])
 
 
 def label_lines(name: Hashable) -> list[str]:
-    """A node's name wrapped to at most two lines, and cut short if it needs more."""
-    return textwrap.wrap(str(name), _LABEL_WIDTH, max_lines=2, placeholder="…") or [""]
+    """A node's name on at most two lines, broken only at a space, and cut short if it needs more."""
+    first, *rest = textwrap.wrap(str(name), _LABEL_WIDTH, break_long_words=False, break_on_hyphens=False) or [""]
+    lines = [first, " ".join(rest)] if rest else [first]
+    return [line if len(line) <= _LONGEST_WORD else line[: _LONGEST_WORD - 1] + "…" for line in lines]
 
 
-def arrange(structure: AnnotatedGraph, nodes: Sequence[Hashable]) -> Drawing:
-    """Lay the nodes out by Kamada and Kawai's method, then move each to the nearest free slot."""
+def _box(name: Hashable) -> tuple[float, float]:
+    """Half a label's width and height, by a generous guess at the widths of a sans-serif font's letters."""
+
+    def width(letter: str) -> float:
+        if letter in "MWmw@%" or unicodedata.east_asian_width(letter) in "WF":
+            return 1.0
+        return 0.42 if letter in "fijlrtI.,:;!|' ()-" else 0.78 if letter.isupper() else 0.65
+
+    lines = label_lines(name)
+    return max(sum(map(width, line)) for line in lines) / 2 + _PADDING, len(lines) * _LINE_HEIGHT / 2 + _PADDING
+
+
+def arrange(
+    structure: AnnotatedGraph, nodes: Sequence[Hashable], weighted: Weighted | None = None, layout: Graph | None = None
+) -> Drawing:
+    """Draw these nodes and the edges among them. Their places depend only on ``layout``, if that is given."""
+    chosen = set(nodes)
+    edges = [edge for edge in structure.edges if chosen.issuperset(edge.variables)]
+    if layout is None:
+        layout = nx.empty_graph(nodes)
+        layout.add_edges_from(edge.variables for edge in edges)
+    if len(layout) > MAX_NODES:
+        raise TooLargeError(f"A drawing of {len(layout):,} nodes cannot be read. Choose up to {MAX_NODES} with nodes=.")
+    boxes = {node: _box(node) for node in layout}
+    slot = 2 * np.max([(0.0, 0.0), *boxes.values()], axis=0) + _ROOM
+    slots, (columns, rows) = _slots(layout, float(slot[0] / slot[1]))
+    places = {node: (float(x), float(y)) for node, (x, y) in zip(layout, slots * slot, strict=True) if node in chosen}
+    router = Router(places, boxes, slot)
+    nats = {} if weighted is None else {frozenset(edge): loss.nats for edge, loss in weighted.edges}
+    most = max(nats.values(), default=0.0)
+    widths = {edge: STROKES[edge.status][1] for edge in edges}
+    for edge in edges if most else ():
+        share = math.sqrt(nats.get(frozenset(edge.variables), 0.0) / most)
+        widths[edge] = _THINNEST + share * (_THICKEST - _THINNEST)
+    paths = {edge: router.path(*edge.variables) for edge in edges}
+    return Drawing(places, boxes, paths, widths, most > 0, columns * float(slot[0]), rows * float(slot[1]))
+
+
+def _slots(layout: Graph, aspect: float) -> tuple[Floats, tuple[float, int]]:
+    """Each node's slot, and the grid's size: Kamada and Kawai's layout, with each node moved to a free slot nearby."""
     from scipy.optimize import linear_sum_assignment
 
-    if len(nodes) > MAX_NODES:
-        raise TooLargeError(f"A drawing of {len(nodes):,} nodes cannot be read. Choose up to {MAX_NODES} with nodes=.")
-    position = {node: i for i, node in enumerate(nodes)}
-    edges = [edge for edge in structure.edges if all(node in position for node in edge.variables)]
-    n_slots = math.ceil(len(nodes) * (_SLOTS_PER_NODE if edges else 1))
-    columns = max(1, math.ceil(math.sqrt(n_slots * _PICTURE_ASPECT / _ASPECT)))
-    rows = max(1, math.ceil(n_slots / columns))
-    stagger = 0.5 if edges else 0.0
+    has_edges = layout.number_of_edges() > 0
+    n_slots = math.ceil(len(layout) * (_SLOTS_PER_NODE if has_edges else 1))
+    columns = max(1, math.ceil(math.sqrt(n_slots * _PICTURE_ASPECT / aspect)))
+    rows, stagger = max(1, math.ceil(n_slots / columns)), 0.5 * has_edges
     slots = np.array([(c + 0.5 + stagger * (r % 2), r + 0.5) for r in range(rows) for c in range(columns)])
-    chosen = np.arange(len(nodes))
-    if edges:
-        graph: Graph = nx.empty_graph(len(nodes))
-        graph.add_edges_from([(position[edge.variables[0]], position[edge.variables[1]]) for edge in edges])
+    chosen = np.arange(len(layout))
+    if has_edges:
+        graph = nx.convert_node_labels_to_integers(layout)
         near = dict(nx.shortest_path_length(graph))
         apart = 1 + _COMPONENT_GAP * max(max(row.values()) for row in near.values())
-        layout = nx.kamada_kawai_layout(graph, dist={i: {j: near[i].get(j, apart) for j in graph} for i in graph})
-        points = np.array([layout[i] for i in graph])
+        found = nx.kamada_kawai_layout(graph, dist={i: {j: near[i].get(j, apart) for j in graph} for i in graph})
+        points = np.array([found[i] for i in graph])
         points = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
         points = 0.5 + points * (columns - 0.5, rows - 1)
-        chosen = linear_sum_assignment((((points[:, None] - slots) * (_ASPECT, 1)) ** 2).sum(axis=-1))[1]
-    places = {node: (float(slots[k, 0]), float(slots[k, 1])) for node, k in zip(nodes, chosen, strict=True)}
-    return Drawing(places, edges, columns + stagger, rows)
+        chosen = linear_sum_assignment((((points[:, None] - slots) * (aspect, 1)) ** 2).sum(axis=-1))[1]
+    return slots[chosen], (columns + stagger, rows)

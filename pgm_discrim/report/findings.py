@@ -7,7 +7,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pgm_discrim.analysis.effects import Effect
+from pgm_discrim.analysis.needs.population import Loss
 from pgm_discrim.analysis.xor.questions import Xor
+from pgm_discrim.core.spelling import is_missing
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,14 @@ class XorFinding:
     status
         ``"found"``, ``"ruled out"`` or ``"undecided"``.
     route
-        How the search ended: ``"graph"``, ``"enumeration"``, ``"sampling"``, ``"bounds"``, ``"milp"``,
-        ``"time limit"`` or ``"solver failure"``.
+        How the search ended: ``"graph"``, ``"likely rows"``, ``"enumeration"``, ``"sampling"``, ``"bounds"``,
+        ``"milp"``, ``"time limit"``, ``"memory limit"`` or ``"solver failure"``.
     witness
         The XOR, if one was found.
+    probability
+        The probability of the witness's context in the Markov blanket, if the classifier says how likely rows are.
+    share
+        The share of likely rows whose own context makes these variables an XOR, if that was measured.
     """
 
     variables: tuple[Hashable, ...]
@@ -56,6 +63,8 @@ class XorFinding:
     status: Literal["found", "ruled out", "undecided"]
     route: str
     witness: Xor | None = None
+    probability: float | None = None
+    share: float | None = None
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,43 @@ class AnnotatedGraph:
 
 
 @dataclass(frozen=True)
+class Weighted:
+    """What matters on likely rows. A list that the time limit cut short has what was finished.
+
+    Attributes
+    ----------
+    rows
+        Which rows those are, in words.
+    predictors, edges
+        The loss without each, the largest first.
+    graphs
+        The loss with ever more edges, from none to all that f needs.
+    n_edges
+        How many edges f needs.
+    """
+
+    rows: str
+    predictors: tuple[tuple[Hashable, Loss], ...]
+    edges: tuple[tuple[tuple[Hashable, ...], Loss], ...]
+    graphs: tuple[tuple[tuple[tuple[Hashable, ...], ...], Loss], ...]
+    n_edges: int
+
+
+@dataclass(frozen=True)
+class EdgeTest:
+    """Whether the data shows an edge, with f's others allowed. The fields are as in ``interaction_tests``."""
+
+    first: Hashable
+    second: Hashable
+    in_graph: bool
+    statistic: float
+    df: int
+    p_value: float
+    adjusted_p_value: float
+    method: str
+
+
+@dataclass(frozen=True)
 class Findings:
     """Everything that ``analyze`` works out.
 
@@ -105,9 +151,15 @@ class Findings:
     terms
         (variables, strength) for the strongest terms, strongest first. None if f has zeros.
     xors
-        The answer to each XOR question. None if f has zeros.
+        The answer to each XOR question, those found in the likeliest contexts first. None for a DAG without CPDs.
     notes
         Sentences on what could not be worked out, and why.
+    weighted
+        What matters on likely rows, or None if nothing says which those are.
+    tests, rows_tested
+        A test of each edge on the user's data, or None without data; and how its rows were used.
+    effects
+        What ``plot.effects`` draws.
     """
 
     structure: AnnotatedGraph
@@ -121,6 +173,10 @@ class Findings:
     terms: tuple[tuple[tuple[Hashable, ...], float], ...] | None
     xors: tuple[XorFinding, ...] | None
     notes: tuple[str, ...]
+    weighted: Weighted | None = None
+    tests: tuple[EdgeTest, ...] | None = None
+    rows_tested: str = ""
+    effects: tuple[Effect, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         structure = self.structure
@@ -143,8 +199,37 @@ class Findings:
             "terms": None if self.terms is None else [{"variables": v, "strength": s} for v, s in self.terms],
             "xors": None if self.xors is None else [self._xor_dict(finding) for finding in self.xors],
             "notes": self.notes,
+            **self._weighted_dict(),
         }
+        if self.tests is not None:
+            result["tests"] = [
+                {key: None if is_missing(v) else v for key, v in vars(test).items()} for test in self.tests
+            ]
         return {key: json_ready(value) for key, value in result.items()}
+
+    def _weighted_dict(self) -> dict[str, Any]:
+        if self.weighted is None:
+            return dict.fromkeys(("importance", "edge_importance", "simplifications"))
+        return {
+            "importance": [
+                {"variable": name, "nats": loss.nats, "changed": loss.changed, "standard_error": loss.nats_error}
+                for name, loss in self.weighted.predictors
+            ],
+            "edge_importance": [
+                {"variables": edge, "nats": loss.nats, "changed": loss.changed, "standard_error": loss.nats_error}
+                for edge, loss in self.weighted.edges
+            ],
+            "simplifications": [
+                {
+                    "edges": edges,
+                    "n_edges": len(edges),
+                    "agreement": 1 - loss.changed,
+                    "divergence": loss.nats,
+                    "standard_error": loss.changed_error,
+                }
+                for edges, loss in self.weighted.graphs
+            ],
+        }
 
     def _xor_dict(self, finding: XorFinding) -> dict[str, Any]:
         """One finding as a dict. A witness's context keeps only the Markov blanket, as the rest has no effect."""

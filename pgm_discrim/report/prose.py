@@ -1,12 +1,13 @@
-"""The report in plain words, as sections that the text and the HTML both show."""
+"""``analyze``'s report in plain words."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 from pgm_discrim.report.findings import Findings, XorFinding
+from pgm_discrim.report.sections import Section, edge_names, figure, names
+from pgm_discrim.report.weighted_prose import support_section, support_sentences, weighted_sections, weighted_sentences
 from pgm_discrim.support.wording import amount, counted, option
 
 _ROUTES = {
@@ -15,6 +16,7 @@ _ROUTES = {
     "bounds": "by bounding the terms",
     "milp": "by integer programming",
     "solver failure": "the solver failed",
+    "memory limit": "too large for the memory limit",
 }
 _STATUSES = {
     "used": "used",
@@ -24,27 +26,6 @@ _STATUSES = {
 }
 
 
-@dataclass(frozen=True)
-class Section:
-    """A heading, a few sentences, and perhaps a table. The HTML draws any ``bars`` beside its rows."""
-
-    title: str
-    sentences: list[str]
-    header: tuple[str, ...] = ()
-    rows: list[tuple[str, ...]] = field(default_factory=list)
-    bars: list[float] = field(default_factory=list)
-
-
-def names(listed: Iterable[Hashable], most: int = 12, joint: str = ", ") -> str:
-    """The first ``most`` names, without quotes, and how many more there are."""
-    items = list(map(str, listed))
-    return joint.join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
-
-
-def _edges(edges: Sequence[tuple[Hashable, Hashable]]) -> str:
-    return names((f"{a} – {b}" for a, b in edges), 4)
-
-
 def title(findings: Findings) -> str:
     first, *others = findings.classes
     return f"Classifier of {findings.structure.target}: {names(others)} against {first}"
@@ -52,7 +33,15 @@ def title(findings: Findings) -> str:
 
 def sections(findings: Findings) -> list[Section]:
     """The summary first, then the detail behind it. A section whose table would be empty is left out."""
-    found = [_summary(findings), _capacity(findings), _terms(findings), _xors(findings), *_graph(findings)]
+    found = [
+        _summary(findings),
+        *weighted_sections(findings),
+        support_section(findings),
+        _capacity(findings),
+        _terms(findings),
+        _xors(findings),
+        *_graph(findings),
+    ]
     return [section for section in found if section.rows or not section.header]
 
 
@@ -63,17 +52,20 @@ def _summary(findings: Findings) -> Section:
     if not structure.blanket:
         return Section("Findings", ["No predictor affects the class: its Markov blanket is empty.", *findings.notes])
     lines = [
-        f"On a complete row, {blanket} can affect the class. This Markov blanket is {names(structure.blanket, 30)}."
+        *weighted_sentences(findings.weighted),
+        *support_sentences(findings),
+        f"On a complete row, {blanket} can affect the class. This Markov blanket is {names(structure.blanket, 30)}.",
     ]
     if not allowed:
         lines.append("The structure lets no predictors interact, so no parameters can make it decide an XOR.")
     elif findings.terms is None:
         lines.append(f"The structure lets {counted(len(allowed), 'pair')} of predictors interact.")
     else:
-        use = f"leave {len(unused):,} unused: {_edges(unused)}" if unused else "leave none unused"
+        use = f"leave {len(unused):,} unused: {edge_names(unused)}" if unused else "leave none unused"
         lines.append(f"The structure lets {counted(len(allowed), 'pair')} interact, and the parameters {use}.")
     if findings.terms:
-        lines.append(f"The strongest terms are {names((names(v, joint=' × ') for v, _ in findings.terms[:3]))}.")
+        opening = "Over all rows alike, the" if findings.weighted else "The"
+        lines.append(f"{opening} strongest terms are {names(names(v, joint=' × ') for v, _ in findings.terms[:3])}.")
     if findings.xors:
         lines.append(_xor_sentence(findings.xors))
     if findings.graph_dimension == findings.blanket_rows == findings.family_dimension:
@@ -90,6 +82,11 @@ def _xor_sentence(xors: Sequence[XorFinding]) -> str:
     counts = Counter(finding.status for finding in xors)
     found = [finding.variables for finding in xors if finding.status == "found"]
     tally = f"{counts['found']:,} found, {counts['ruled out']:,} ruled out, {counts['undecided']:,} undecided"
+    if found and xors[0].probability is not None:
+        likeliest = (
+            f"The likeliest is of {names(xors[0].variables)}, in a context of probability {xors[0].probability:.2g}"
+        )
+        return f"Its decisions contain XORs ({tally}). {likeliest}."
     if found:
         largest = max(found, key=len)
         return f"Its decisions contain an XOR of {names(largest)} ({tally})."
@@ -124,22 +121,30 @@ def _xors(findings: Findings) -> Section:
     order = {"found": 0, "undecided": 1, "ruled out": 2}
     several = len(findings.classes) > 2
     routes = _ROUTES | {"time limit": f"raise {option('time_limit')}"}
-    rows = []
-    for finding in sorted(findings.xors or (), key=lambda x: (order[x.status], -len(x.variables))):
+    rows, weighted = [], any(finding.probability is not None for finding in findings.xors or ())
+    for finding in sorted(
+        findings.xors or (), key=lambda x: (order[x.status], -(x.probability or 0), -len(x.variables))
+    ):
         states = finding.witness.states.items() if finding.witness else ()
         detail = "; ".join(f"{name}: {a} or {b}" for name, (a, b) in states) or routes[finding.route]
-        rows.append((*[str(finding.positive)] * several, names(finding.variables), finding.status, detail))
+        chances = [figure(finding.probability, ".2g"), figure(finding.share, ".1%")] * weighted
+        rows.append((*[str(finding.positive)] * several, names(finding.variables), finding.status, *chances, detail))
     sentence = (
         "In an XOR, changing any one of the variables flips the decision, for some values of the rest. "
         "A set is ruled out if any part of it is, or if its variables share no term (Corollary 1)."
     )
-    return Section("XORs", [sentence], (*["Class"] * several, "Variables", "Answer", "Detail"), rows)
+    chance = (
+        "Context is the probability of the blanket's other values in the likeliest case found. Rows is the share of "
+    )
+    chance += "the commonest rows in which these variables form an XOR."
+    header = (*["Class"] * several, "Variables", "Answer", *["Context", "Rows"] * weighted, "Detail")
+    return Section("XORs", [sentence, *[chance] * weighted], header, rows)
 
 
 def _graph(findings: Findings) -> list[Section]:
     edges = sorted(findings.structure.edges, key=lambda edge: (edge.status == "inert", edge.status != "unused"))
     rows: list[tuple[str, ...]] = [
-        (_edges([edge.variables]), "added by moralising" if edge.moral else "", _STATUSES[edge.status])
+        (edge_names([edge.variables]), "added by moralising" if edge.moral else "", _STATUSES[edge.status])
         for edge in edges
     ]
     sentence = (

@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pgm_discrim.core.decisions import winners
 from pgm_discrim.fitting.dags.cpd_layout import CpdLayout
 from pgm_discrim.fitting.dags.network_em import Fitted, NetworkRows
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.report.findings import json_ready
-from pgm_discrim.report.prose import Section, names
 from pgm_discrim.report.render import Rendered
+from pgm_discrim.report.sections import Section, names
 from pgm_discrim.support.arrays import Floats, logsumexp
 from pgm_discrim.support.wording import counted
 
@@ -30,7 +31,7 @@ class Refit:
     before: Floats
     fitted: Fitted
     rows: WeightedRows
-    impossible_rows: tuple[Hashable, ...]
+    impossible_rows: pd.Index[Any]
     equivalent_sample_size: float
     had_cpds: bool
     unobserved: tuple[Hashable, ...] = ()
@@ -50,6 +51,8 @@ class RefitReport(Rendered):
         The class variable.
     n_rows, n_incomplete
         The rows that were used, and those of them with a gap or no label.
+    weight
+        Their total weight.
     impossible_rows
         The index labels of the rows that the network rules out, which were left out.
     unobserved
@@ -75,6 +78,7 @@ class RefitReport(Rendered):
     target: Hashable
     n_rows: int
     n_incomplete: int
+    weight: float
     impossible_rows: tuple[Hashable, ...]
     unobserved: tuple[Hashable, ...]
     log_likelihood_before: float
@@ -120,9 +124,6 @@ class RefitReport(Rendered):
             sentences.append(f"Their log-loss went from {self.log_loss_before:.4f} to {self.log_loss_after:.4f}.")
         most = f", most of all {names(table['variable'] for table in moved[:3])}" if moved else ""
         sentences.append(f"{len(moved):,} of {counted(len(self.tables), 'table')} changed{most}.")
-        if self.impossible_rows:
-            count = counted(len(self.impossible_rows), "row")
-            sentences.append(f"The network rules out {count}, which the fit left out: {names(self.impossible_rows)}.")
         if self.unobserved:
             sentences.append(f"No row has {names(self.unobserved)}, so only decisions on complete rows are guaranteed.")
         lines: list[tuple[str, ...]] = [
@@ -131,6 +132,7 @@ class RefitReport(Rendered):
         ]
         about = "Change is the probability that moved, in points, on average over the rows."
         title = f"Refit for {self.target}, on {counted(self.n_rows, 'row')} ({self.n_incomplete:,} with gaps)"
+        title += f", of total weight {self.weight:,.6g}" * (self.weight != self.n_rows)
         header = ("Table", "Change", "Main cell", "Which is")
         return title, [
             Section("In short", sentences + self.notes),
@@ -154,6 +156,11 @@ def refit_report(refit: Refit) -> RefitReport:
     notes = [f"{rows.weights[tied].sum() / rows.weights.sum():.2%} changed from a tie between classes."] * bool(
         tied.any()
     )
+    if len(lost := refit.impossible_rows):
+        places = names(f"{lost.name or 'row'} {label}" for label in lost)
+        notes.append(f"The network rules out {counted(len(lost), 'row')}, which the fit left out: {places}.")
+    if n_zeros := int(((after == -np.inf) & (refit.before > -np.inf)).sum()):
+        notes.append(f"With no imaginary rows, {counted(n_zeros, 'cell')} that no row reached became zero.")
     if not refit.had_cpds:
         notes.append("The network lacked CPDs, so the comparison is with the fit's starting point.")
     if refit.equivalent_sample_size == np.inf and refit.had_cpds:
@@ -169,7 +176,8 @@ def refit_report(refit: Refit) -> RefitReport:
         target=cpds.domain.target_name,
         n_rows=len(refit.rows),
         n_incomplete=int((refit.rows.codes.min(axis=0) < 0).sum()),
-        impossible_rows=refit.impossible_rows,
+        weight=float(rows.weights.sum()),
+        impossible_rows=tuple(refit.impossible_rows.tolist()),
         unobserved=refit.unobserved,
         log_likelihood_before=old_value,
         log_likelihood_after=new_value,

@@ -6,7 +6,7 @@ import textwrap
 from importlib.resources import files
 
 from pgm_discrim.report import drawing
-from pgm_discrim.report.prose import Section
+from pgm_discrim.report.sections import Section
 
 _WIDTH = 100
 """The column at which the text report's sentences wrap."""

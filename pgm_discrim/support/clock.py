@@ -12,3 +12,9 @@ compile_timers: list[Any] = []
 def now() -> float:
     """Seconds, less those spent getting kernels ready, so that a first call has as long to search as any other."""
     return time.monotonic() - sum(float(timer.duration) for timer in compile_timers if timer.done)
+
+
+def check_deadline(deadline: float) -> None:
+    """Raise TimeoutError once ``now()`` reaches the deadline."""
+    if now() >= deadline:
+        raise TimeoutError

@@ -23,7 +23,8 @@ def verify(f, witness):
     assert {*witness.states, *witness.context} == set(f.variables)
     for sides in product((0, 1), repeat=len(witness.states)):
         row = witness.context | {name: pair[s] for (name, pair), s in zip(witness.states.items(), sides, strict=True)}
-        assert (f(pd.DataFrame([row]))[0] > 0) == (sides.count(0) % 2 == 0)
+        value = f(pd.DataFrame([row]))[0]
+        assert value > 0 if sides.count(0) % 2 == 0 else value <= 0
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -34,6 +35,9 @@ def test_each_route_equals_brute_force(route, rng):
     terms = random_terms(rng, states, count=4)
     if rng.random() < 0.4:  # Whole numbers make many ties.
         terms = {scope: np.round(values) for scope, values in terms.items()}
+    if rng.random() < 0.5:  # Zeros rule out either class, and where two terms clash, both.
+        for values in terms.values():
+            values += rng.choice([0, np.inf, -np.inf], values.shape, p=[0.8, 0.1, 0.1])
     f, largest = pgd.DiscriminationFunction(states, terms), 0
     with mock.patch.multiple(xor_search, **limits):
         for size in (1, 2, 3):

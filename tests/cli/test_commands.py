@@ -267,3 +267,32 @@ def test_refit_goes_from_a_network_file_to_a_network_file(tmp_path, monkeypatch)
         assert all(written.get_cpds(table.variable) == table for table in expected.parameters_)
     for output, status in (("asia.bif", 2), ("new.json", 1)):
         run("refit", "asia.bif", "rows.csv", "--target", "bronc", "-o", output, status=status)
+
+
+def test_compare_and_analyze_with_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    VOTES.to_csv("votes.csv", index=False)
+    for structure in ("tan", "naive"):
+        run(
+            "fit",
+            "votes.csv",
+            "--target",
+            "Class",
+            "--estimator",
+            "generative",
+            "--structure",
+            structure,
+            "-o",
+            f"{structure}.json",
+        )
+    run("export", "naive.json", "naive.bif")
+    expected = pgd.compare(pgd.load("tan.json"), pgd.load("naive.json"), VOTES)
+    found = json.loads(
+        run("compare", "tan.json", "naive.bif", "--target", "Class", "--data", "votes.csv", "--json").stdout
+    )
+    assert (found["agreement"], found["divergence"]) == pytest.approx((expected.agreement, expected.divergence))
+    assert "That is proved" in run("compare", "naive.json", "naive.bif", "--target", "Class").stdout
+    assert "--target" in run("compare", "tan.json", "naive.bif", status=2).stderr
+    tests = json.loads(run("analyze", "tan.json", "--data", "votes.csv", "--json").stdout)["tests"]
+    assert tests == pgd.analyze(pgd.load("tan.json"), data=VOTES).to_dict()["tests"]
+    assert len(tests) == 3

@@ -414,3 +414,21 @@ def test_conditional_training_gives_a_latent_node_a_use():
     assert (pgd.MarkovClassifier.from_pgmpy(dag, "y").predict(rows) == rows["y"]).all()
     with pytest.raises(pgd.InputError, match="No row has a label"):
         estimator.fit(dag, rows.drop(columns="y"))
+
+
+def test_a_few_lucky_rows_do_not_lead_validation_away_from_a_true_network():
+    net = network("asia")
+    for seed in range(1, 7):  # Only the rare rows with tuberculosis say anything, and they often all agree.
+        rows = pgd.MarkovClassifier.from_pgmpy(net, "lung").sample(300, seed=seed)
+        assert refitted(net, rows, Conditional("lung")).get_cpds("lung").values[0, 0] == pytest.approx(0.1, abs=0.03)
+
+
+def test_what_would_quietly_spoil_a_refit_is_said():
+    net = network("asia")
+    rows = rows_of(net, "lung", 50, np.random.default_rng(0))
+    with pytest.warns(pgd.PgmDiscrimWarning, match="weights sum to 1, so the 10 imaginary rows outweigh all 50"):
+        assert "of total weight 1" in str(Fixed("lung").fit(net, rows, np.full(50, 0.02)).report_)
+    with pytest.warns(pgd.PgmDiscrimWarning, match="No value of 'lung' is one of the network's states"):
+        Fixed("lung", on_unknown="missing").fit(net, rows.assign(lung=rows["lung"].cat.codes))
+    assert "became zero" in str(Fixed("lung", net, 0).fit(net, rows).report_)
+    assert Conditional("lung", np.inf).fit(net, rows).report_.log_likelihood_gain == 0

@@ -3,10 +3,17 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from pgmpy.base import DAG
+from pgmpy.models import DiscreteBayesianNetwork
+from pgmpy.parameter_estimator import DiscreteBayesianEstimator
+from scipy.special import rel_entr
 
 import pgm_discrim as pgd
 from tests import oracle
-from tests.cases import bayesian, binary, cpd, network, random_function, votes
+from tests.analysis.interactions.test_score_tests import simulated
+from tests.analysis.needs.test_simplify_and_compare import least_divergence, random_model
+from tests.cases import bayesian, binary, cpd, network, random_function, rngs, votes
 
 
 def pairs(edges):
@@ -57,6 +64,8 @@ def test_hepar2():
     found = pgd.analyze(network("hepar2"), "PBC", time_limit=0).to_dict()
     assert (found["family_dimension"], found["blanket_rows"]) == (399, 169_869_312)
     assert {xor["status"] for xor in found["xors"]} == {"undecided"}
+    assert found["importance"] is None
+    assert "time ran out" in found["notes"][0]
 
 
 def test_strengths_add_up_to_the_variance_and_each_class_is_set_against_the_first():
@@ -69,13 +78,85 @@ def test_strengths_add_up_to_the_variance_and_each_class_is_set_against_the_firs
         assert (xor["status"] == "found") == oracle.has_xor(array, list(map(f.variables.index, xor["variables"])))
 
 
-def test_zeros_leave_the_structure_and_a_note():
+def test_zeros_leave_out_only_what_differences_define():
     report = pgd.analyze(network("asia"), "lung")
     found = report.to_dict()
-    assert (found["family_dimension"], found["terms"], found["xors"], found["unused_edges"]) == (5, None, None, None)
+    assert (found["family_dimension"], found["terms"], found["unused_edges"]) == (5, None, None)
+    assert [entry["variable"] for entry in found["importance"]] == ["either", "tub", "smoke"]
+    assert [xor["status"] for xor in found["xors"]] == ["ruled out"]
     assert "CPD of 'either'" in found["notes"][0]
     assert "smoothing=" in str(report)
     assert pgd.analyze(network("asia"), "lung", smoothing=1e-3).to_dict()["terms"]
+
+
+@settings(max_examples=20)
+@given(rngs)
+def test_the_weighted_parts_match_the_whole_table(rng):
+    model = random_model(rng)
+    f, joint, found = model.discrimination, oracle.Joint.of_model(model), pgd.analyze(model).to_dict()
+    json.dumps(found, allow_nan=False)
+    p = joint.p.reshape(-1, len(f.classes))
+    for entry in found["importance"] or ():
+        without = joint.p.sum(axis=f.variables.index(entry["variable"]), keepdims=True)
+        expected = (
+            joint.p.sum(axis=-1, keepdims=True) * without / np.maximum(without.sum(axis=-1, keepdims=True), 1e-300)
+        )
+        assert entry["nats"] == pytest.approx(rel_entr(joint.p, expected).sum(), abs=1e-12)
+    edges = found["simplifications"][-1]["edges"] if found["blanket"] else []
+    for entry in (found["edge_importance"] or ())[:2]:
+        least = least_divergence(p, f.state_names, [edge for edge in edges if edge != entry["variables"]])
+        assert entry["nats"] == pytest.approx(least, rel=0.01, abs=1e-5)
+    for entry in (found["simplifications"] or ())[:2]:
+        assert entry["divergence"] == pytest.approx(
+            least_divergence(p, f.state_names, entry["edges"]), rel=0.01, abs=1e-5
+        )
+    chances = [xor["probability"] for xor in found["xors"] if xor["witness"]]
+    assert chances == sorted(chances, reverse=True)
+    for xor in found["xors"][: len(chances)]:
+        assert xor["probability"] == pytest.approx(joint.weights([], dict(xor["witness"]["context"])))
+
+
+def test_the_likeliest_context_of_an_xor_is_the_one_shown():
+    terms = {("a", "b"): [[1, -1], [-1, 1]], ("c",): [0.0, 0.5, 0.1, 5.0]}
+    model = pgd.MarkovClassifier(
+        pgd.DiscriminationFunction(binary("ab") | {"c": range(4)}, terms), {("c",): [0, 0, 3, 5]}
+    )
+    (xor,), chances = pgd.analyze(model).to_dict()["xors"], model.marginal("c").values
+    assert xor["witness"]["context"] == [["c", 2]]
+    assert (xor["probability"], xor["share"]) == pytest.approx((chances[2], chances[:3].sum()))
+
+
+def test_data_tells_a_real_edge_from_one_that_fitted_noise():
+    table = simulated(np.random.default_rng(0), 800, planted=1.0)
+    dag = DiscreteBayesianNetwork(
+        [*(("y", name) for name in table.columns[:-1]), ("x0", "x3"), ("x1", "x5"), ("x2", "x4")]
+    )
+    gappy = table.assign(x1=table["x1"][10:])
+    report = pgd.analyze(dag.fit(table, DiscreteBayesianEstimator(prior_type="K2")), "y", gappy)
+    tests = report.to_dict()["tests"]
+    assert [(t["first"], t["second"]) for t in tests if t["adjusted_p_value"] < 0.05] == [("x0", "x3")]
+    assert "The data cannot tell 2 of the 3 edges tested from noise" in str(report)
+    assert "790 of the data's 800 rows" in " ".join(str(report).split())
+    f = pgd.from_pgmpy(dag, "y")
+    assert pgd.analyze(f).to_dict()["importance"] is None
+    assert pgd.analyze(f, data=gappy).to_dict()["edge_importance"][0]["variables"] == ["x0", "x3"]
+    with pytest.raises(pgd.InputError, match="no column 'y'"):
+        pgd.analyze(f, data=table.drop(columns="y"))
+
+
+def test_a_dag_without_cpds_gets_the_structural_part():
+    net = ban(latents=["c"])
+    dag, whole = DAG(net.edges, latents={"c"}), pgd.analyze(net, "y").to_dict()
+    for cardinality in (2, dict.fromkeys(net, 2)):
+        found = pgd.analyze(dag, "y", cardinality=cardinality).to_dict()
+        for key in ("family_dimension", "graph_dimension", "decision_bound", "blanket_rows"):
+            assert found[key] == whole[key]
+        assert pairs(found["allowed_edges"]) == pairs(whole["allowed_edges"])
+        assert (found["xors"], found["importance"], found["terms"]) == (None, None, None)
+    with pytest.raises(pgd.InputTypeError, match="cardinality="):
+        pgd.analyze(dag, "y")
+    with pytest.raises(pgd.InputError, match="lacks 'a'"):
+        pgd.analyze(dag, "y", cardinality=dict.fromkeys("bcdey", 2))
 
 
 def test_a_fitted_model_s_extra_edges_cannot_affect_the_class():

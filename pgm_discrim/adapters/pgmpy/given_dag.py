@@ -26,9 +26,12 @@ def read_families(structure: Any, domain: Domain) -> list[Scope]:
         if not all(isinstance(edge, list | tuple) and len(edge) == 2 for edge in structure):
             raise InputTypeError("structure must be a DAG, or a list of (parent, child) pairs.")
         structure = nx.DiGraph(list(map(tuple, structure)))
+    if type(structure) is nx.DiGraph and not is_dag(structure):
+        cycle = listing(parent for parent, *_ in nx.find_cycle(structure))
+        raise InputTypeError(f"A DAG has no cycle, but the structure has one through {cycle}. Remove one of its arcs.")
     if not is_dag(structure):
         raise InputTypeError(
-            "structure must be a Bayesian network, a DAG, or a list of (parent, child) pairs, with no cycle; this "
+            "structure must be a Bayesian network, a DAG, or a list of (parent, child) pairs; this "
             f"{type(structure).__name__} is none of those."
         )
     dag: Any = plain_graph(structure)

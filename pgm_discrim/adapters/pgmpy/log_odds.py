@@ -10,16 +10,16 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from pgm_discrim.adapters.pgmpy.network_graphs import has_graph, undirected_graph
+from pgm_discrim.adapters.pgmpy.network_graphs import has_graph, is_dag, plain_graph, undirected_graph, variables_of
 from pgm_discrim.adapters.pgmpy.network_tables import NetworkTable, choose_predictors, read_tables, require_network
 from pgm_discrim.core.coded_function import DOUBLE_TOLERANCE, SINGLE_TOLERANCE
 from pgm_discrim.core.domain import Domain, StateSpace
 from pgm_discrim.core.function import DiscriminationFunction, choose_contrast, function_over
 from pgm_discrim.core.graphs import Graph
 from pgm_discrim.core.table import Table, arranged
-from pgm_discrim.errors import InputError, warn
+from pgm_discrim.errors import InputError, InputTypeError, warn
 from pgm_discrim.inference import Distribution, reaching_class, sum_out
-from pgm_discrim.support.arguments import require_number
+from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.arrays import Floats, Scope, log
 from pgm_discrim.support.wording import listing
 
@@ -101,6 +101,26 @@ def cpd_distribution(
     states = dict(zip(space.variables, space.states, strict=True))
     f, g = _split_tables(states, sources, target, [name for name in states if name != target], smoothing, True)
     return Distribution(f.coded, g)
+
+
+def blank_function(
+    dag: Any, target: Hashable, cardinality: Any, predictors: Iterable[Hashable] | None
+) -> DiscriminationFunction:
+    """A function with the terms that a DAG's f would have, and values that mean nothing."""
+    arrows: Any = plain_graph(dag) if has_graph(dag) else None
+    if not is_dag(arrows):
+        raise InputTypeError(f"cardinality= goes with a DAG; got {type(dag).__name__}. Leave it out.")
+    kept = choose_predictors(dag, target, predictors)
+    if isinstance(cardinality, Mapping) and (absent := [name for name in arrows if name not in cardinality]):
+        raise InputError(f"cardinality lacks {listing(absent)}. Give every node its number of states.")
+    given = {name: cardinality[name] if isinstance(cardinality, Mapping) else cardinality for name in arrows}
+    space = StateSpace.of({v: range(require_count(f"The cardinality of {v!r}", n, 1)) for v, n in given.items()})
+    families = [space.scope([name, *arrows.pred[name]]) for name in arrows]
+    space.require_tables(families, 1, "Use a DAG with fewer parents, or ask dimension")
+    sources = [
+        NetworkTable(space.names(s), np.full(space.shape(s), 1 / space.sizes[s[0]]), "", True, False) for s in families
+    ]
+    return _split_tables(dict(zip(space.variables, space.states, strict=True)), sources, target, kept, 0.0, False)[0]
 
 
 def _split_tables(
@@ -207,3 +227,10 @@ def moral_graph(model: Any, target: Hashable, predictors: Iterable[Hashable] | N
     for i, j in sorted(sorted(turn[name] for name in edge) for edge in edges if edge <= turn.keys()):
         graph.add_edge(kept[i], kept[j], **edges[frozenset((kept[i], kept[j]))])
     return graph
+
+
+def moralised(graph: Any, target: Hashable) -> Any:
+    """A DAG, with or without the class, as its moral graph over the predictors. Anything else as it is."""
+    if not is_dag(graph):
+        return graph
+    return moral_graph(graph, target) if target in variables_of(graph) else undirected_graph(graph)

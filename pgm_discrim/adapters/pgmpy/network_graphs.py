@@ -28,6 +28,11 @@ def has_graph(model: object) -> bool:
     return isinstance(model, nx.Graph) or is_bayes_net(model)
 
 
+def has_tables(model: object) -> bool:
+    """Whether a graph comes with any CPDs or factors."""
+    return is_bayes_net(model) or bool(getattr(model, "cpds", None) or getattr(model, "factors", None))
+
+
 def is_dag(model: Any) -> bool:
     """Whether ``model`` is a Bayesian network or a graph of plain arrows with no cycle."""
     arrows = isinstance(model, nx.DiGraph) and not is_pgmpy(model, "PDAG", "DynamicBayesianNetwork", *_MARKED)

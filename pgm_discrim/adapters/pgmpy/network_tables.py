@@ -116,7 +116,7 @@ def _cpds(model: Any, whole: bool) -> list[Any]:
         if node in cpds and set(cpds[node].variables[1:]) != set(dag.pred[node]):
             raise InputError(
                 f"The CPD of {node!r} is given {list(cpds[node].variables[1:])!r}, but the node's parents are "
-                f"{list(dag.pred[node])!r}. Correct the CPD or the edges."
+                f"{list(dag.pred[node])!r}. Correct the CPD or the edges, or remove the CPD and fit it anew."
             )
     return [cpds[node] for node in dag if node in cpds]
 

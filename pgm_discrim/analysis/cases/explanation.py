@@ -133,6 +133,7 @@ def without_background(
     result = asking.frame(found[:-1])
     others = domain.classes[worth.negatives[0]] if len(worth.negatives) == 1 else "the rest"
     result.attrs.update(base="prior", base_value=base, scale=scale, classes=(others, domain.classes[worth.positive]))
+    result.attrs["target"] = domain.target_name
     result.attrs["standard_error"] = float(np.nan_to_num(found[-1]).max(initial=0.0))
     return result
 

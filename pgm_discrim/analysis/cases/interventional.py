@@ -68,7 +68,7 @@ def against_background(
     values = rows.map(share_out)
     result = pd.DataFrame(values.T, index=rows.frame.index, columns=name_index(domain.variables), copy=False)
     result.attrs["base_value"] = float(sum((term * weights).sum() for term, weights in zip(terms, usual, strict=True)))
-    result.attrs.update(classes=binary.classes, scale="log_odds", standard_error=0.0)
+    result.attrs.update(target=binary.target, classes=binary.classes, scale="log_odds", standard_error=0.0)
     return result
 
 

@@ -19,6 +19,7 @@ from pgm_discrim.core.lookup import grid
 from pgm_discrim.core.table import Table, merged
 from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Codes, Floats, Scope
+from pgm_discrim.support.clock import check_deadline
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.linear_programs import solve_milp
 
@@ -42,18 +43,12 @@ class SolverFailed(Exception):
     """HiGHS rejected an integer programme or broke down on it. The argument is its message."""
 
 
-def check_deadline(deadline: float) -> None:
-    """Raise TimeoutError once ``clock.now()`` reaches the deadline."""
-    if clock.now() >= deadline:
-        raise TimeoutError
-
-
 class BoxProblem:
     """The search for a context in which ``box``, over the variables of ``scope``, is an XOR.
 
     ``tables`` sum to f. Each is turned into a term over the context variables alone, with a last axis over the
     box's corners, and is negated at the odd corners. A context is then a solution if the terms' sum is large enough
-    at every corner.
+    at every corner. ``zeros`` mark where each class is ruled out, which the class that a corner needs must not be.
 
     ``least_lead`` is the smallest positive value that f can take, where that is known, and otherwise 0. ``slack``
     is how far rounding may have moved the tables' sum from f.
@@ -62,6 +57,7 @@ class BoxProblem:
     def __init__(
         self,
         tables: Sequence[Table],
+        zeros: Sequence[Table],
         sizes: Sequence[int],
         scope: Scope,
         box: Sequence[tuple[int, int]],
@@ -71,18 +67,25 @@ class BoxProblem:
         sides = grid([2] * len(scope)).T
         self._faces = len(scope) <= _MOST_FACE_VARIABLES
         self._width = 3 ** len(scope) if self._faces else len(sides)
-        cells = sum(table.values.size for table in tables)
+        cells = sum(table.values.size for table in (*tables, *zeros))
         require_memory(_BYTES_PER_BOUND * cells * self._width, "The search for this XOR", "Ask about fewer variables")
         even = (1 - sides).sum(axis=1) % 2 == 0
         corners = [{i: pair[s] for i, pair, s in zip(scope, box, side, strict=True)} for side in sides]
-        self._terms = merged(
+        signed = [
             table.at(corners[0]).holding(np.concatenate([table.at(c).values for c in corners], -1) * (2.0 * even - 1))
             for table in tables
-        )
+        ]
+        forbidden = -2 * sum(float(np.abs(table.values).max()) for table in tables) - 1
+        for table in zeros:
+            needed = [table.at(corner).values[..., int(k)] for corner, k in zip(corners, even, strict=True)]
+            signed.append(table.at(corners[0]).holding(forbidden * np.stack(needed, axis=-1)))
+        self._terms = merged(signed)
         self._needed = least_lead * even - slack
         self._sizes, self._order = sizes, len(scope)
         # Variables in many terms go first, and among them those in a term with the box.
-        uses = Counter(i for t in tables for i in t.scope * (1 if set(scope).isdisjoint(t.scope) else _BOX_TERM_WEIGHT))
+        uses = Counter(
+            i for t in (*tables, *zeros) for i in t.scope * (1 if set(scope).isdisjoint(t.scope) else _BOX_TERM_WEIGHT)
+        )
         self._context = sorted(uses.keys() - set(scope), key=lambda i: (-uses[i], i))
 
     def _row(self, states: Any) -> Codes:

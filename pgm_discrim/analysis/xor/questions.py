@@ -59,7 +59,7 @@ def find_xor(
 
     In an XOR, for some states of the other predictors, changing any one of the variables flips the decision.
     Variables that share no Möbius term are ruled out at once. A tie counts as the negative class, as in
-    ``predict``.
+    ``predict``. With zeros, only rows that leave one of the two classes possible count.
 
     Parameters
     ----------

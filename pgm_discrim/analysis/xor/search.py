@@ -3,7 +3,10 @@
 A *box* is a choice of two states for each variable of the XOR, and its *corners* are the combinations of those
 states. A corner is even if an even number of variables take their first state, and odd otherwise. A *context* is a
 state for each other predictor. The box is an XOR in a context if f is positive at the even corners and not positive
-at the odd ones.
+at the odd ones. No corner may be a row that rules both classes out.
+
+A zero enters the search as a finite amount that outweighs all the rest, which keeps every sign. Corollary 1 then holds
+as it is.
 """
 
 from __future__ import annotations
@@ -16,14 +19,16 @@ from typing import TypeAlias
 
 import numpy as np
 
-from pgm_discrim.analysis.xor.boxes import BoxProblem, GaveUp, SolverFailed, check_deadline
+from pgm_discrim.analysis.xor.boxes import BoxProblem, GaveUp, SolverFailed
+from pgm_discrim.core.decisions import log_odds
 from pgm_discrim.core.factorization import essential
-from pgm_discrim.core.function import DiscriminationFunction
+from pgm_discrim.core.function import DiscriminationFunction, function_over
 from pgm_discrim.core.lookup import grid
 from pgm_discrim.core.table import Table, total
 from pgm_discrim.errors import UndecidedError
 from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, Scope
+from pgm_discrim.support.clock import check_deadline
 from pgm_discrim.support.wording import listing, option
 
 Box: TypeAlias = tuple[tuple[int, int], ...]
@@ -62,27 +67,28 @@ class XorSearch:
     """
 
     def __init__(self, f: DiscriminationFunction) -> None:
-        f.coded.require_positive("The search for XORs")
         self.f, self._domain = f, f.coded.predictors
         f.coded.scores(np.zeros((len(f.variables), 1), dtype=np.int16))  # Compiling must not spend a question's time.
-        self._tables = [
-            table.holding(table.values[..., 1:] - table.values[..., :1]) for table in essential(f).coded.tables
-        ]
+        self._zeros = [t.holding((t.values == -np.inf) * 1.0) for t in f.coded.tables if t.values.min() == -np.inf]
+        certain = 2.0 ** np.ceil(np.log2(4 * f.coded.finite_size + 1))
+        floored = (table.holding(np.maximum(table.values, -certain)) for table in f.coded.tables)
+        self._finite = function_over(f.coded.domain, floored, f.coded.precision) if self._zeros else f
+        self._tables = [t.holding(t.values[..., 1:] - t.values[..., :1]) for t in essential(self._finite).coded.tables]
         self.supports = [table.scope for table in self._tables if table.scope]
-        self._active = sorted({i for scope in self.supports for i in scope})
+        self._active = sorted({i for table in (*self._tables, *self._zeros) for i in table.scope})
         largest = sum(float(np.abs(table.values).max()) for table in self._tables)
         # How far the essential terms may be from f, through rounding and interactions under the tolerance.
-        self._slack = 0.0 if self._on_lattice else _SUM_ROUNDING * largest + f.coded.tolerance(None)
+        self._slack = 0.0 if self._on_lattice else _SUM_ROUNDING * largest + self._finite.coded.tolerance(None)
 
     @cached_property
     def _on_lattice(self) -> bool:
         """Whether sums of f's entries are exact in floating point, so that a tie can be told from a small lead."""
-        flat = self.f.coded.flat / _LATTICE_STEP
+        flat = self._finite.coded.flat / _LATTICE_STEP
         return bool((flat == np.round(flat)).all() and np.abs(flat).max(initial=0.0) < _LATTICE_RANGE)
 
     def decide(self, scope: Scope, method: str, seconds: float) -> Answer:
         """The answer for one set of variables, or UndecidedError when the time runs out or the solver fails."""
-        if not any(set(scope) <= set(support) for support in self.supports):
+        if not self.allows(scope):
             return Answer(None, (), "graph")
         deadline = clock.now() + seconds
         try:
@@ -121,28 +127,39 @@ class XorSearch:
         """Decide by tabulating f in every context."""
         context = tuple(i for i in self._active if i not in scope)
         values = self._dense(self._tables, scope, context)
+        if self._zeros:
+            zeros = total(self._zeros, (*scope, *context), self._domain, 2, _WAY_OUT)
+            values[zeros.all(axis=-1).reshape(values.shape)] = np.nan
         for box, cells in _boxes(values, -self._slack, self._slack, deadline):
             for cell in cells:
                 check_deadline(deadline)
-                if answer := self._verified(scope, box, self._row(context, cell), "enumeration"):
+                if answer := self.verified(scope, box, self._row(context, cell), "enumeration"):
                     return answer
         return Answer(None, (), "enumeration")
 
     def _try_contexts(self, scope: Scope, deadline: float) -> Answer | None:
         """Look for an XOR in a sample of random contexts. This is quick, but None proves nothing."""
-        cells = grid(self._domain.shape(scope))
-        n = max(1, _TRIED_CELLS // cells.shape[1])
+        n = max(1, _TRIED_CELLS // self._domain.cells(scope))
         rows = np.zeros((len(self._domain), n), dtype=np.int16)
         sizes = np.array(self._domain.shape(self._active))[:, None]
         rows[self._active] = np.random.default_rng(0).integers(sizes, size=(len(sizes), n))
-        values = np.zeros((*self._domain.shape(scope), n))
-        for table in self._tables:
-            index = [cells[scope.index(i), :, None] if i in scope else rows[i] for i in table.scope]
-            values += np.broadcast_to(table.values[(*index, 0)], (cells.shape[1], n)).reshape(values.shape)
-        for box, found in _boxes(values, 0.0, 0.0, deadline):
-            if answer := self._verified(scope, box, rows[:, found[0]], "sampling"):
+        for box, found in self.boxes_at(scope, rows, deadline):
+            if answer := self.verified(scope, box, rows[:, found[0]], "sampling"):
                 return answer
         return None
+
+    def boxes_at(self, scope: Scope, rows: Codes, deadline: float) -> Iterator[tuple[Box, list[int]]]:
+        """Each box that is an XOR in the context of some of these complete rows, with those rows' numbers."""
+        cells, n = grid(self._domain.shape(scope)), rows.shape[1]
+        corners = np.tile(rows, cells.shape[1])
+        corners[list(scope)] = cells.repeat(n, axis=1)
+        return _boxes(
+            log_odds(self.f.coded.scores(corners).T).reshape(*self._domain.shape(scope), n), 0.0, 0.0, deadline
+        )
+
+    def allows(self, scope: Scope) -> bool:
+        """Whether the variables share a term, as those of an XOR must."""
+        return any(set(scope) <= set(support) for support in self.supports)
 
     def _box_by_box(self, scope: Scope, shortcuts: bool, deadline: float) -> Answer:
         """Decide by searching each box's contexts with integer programming.
@@ -153,11 +170,11 @@ class XorSearch:
 
         def problem(box: Box) -> BoxProblem:
             return BoxProblem(
-                self._tables, self._domain.sizes, scope, box, _LATTICE_STEP * self._on_lattice, self._slack
+                self._tables, self._zeros, self._domain.sizes, scope, box, _LATTICE_STEP * self._on_lattice, self._slack
             )
 
         def first(box: Box, rows: Iterator[Codes], route: str) -> Answer | None:
-            return next(filter(None, (self._verified(scope, box, row, route) for row in rows)), None)
+            return next(filter(None, (self.verified(scope, box, row, route) for row in rows)), None)
 
         hard = []
         for box in self._candidates(scope, shortcuts, deadline):
@@ -194,14 +211,18 @@ class XorSearch:
         for first, *others in product(*(combinations(range(size), 2) for size in self._domain.shape(scope))):
             yield from ((first, *others), (first[::-1], *others))
 
-    def _verified(self, scope: Scope, box: Box, row: Codes, route: str) -> Answer | None:
+    def verified(self, scope: Scope, box: Box, row: Codes, route: str) -> Answer | None:
         """The answer, if f itself makes the box an XOR in this context."""
         sides = grid([2] * len(scope))
         corners = np.repeat(row[:, None], sides.shape[1], axis=1)
         corners[list(scope)] = np.take_along_axis(np.array(box), sides, axis=1)
         negative, positive = self.f.coded.scores(corners)
         even = (1 - sides).sum(axis=0) % 2 == 0
-        return Answer(box, tuple(row.tolist()), route) if ((positive > negative) == even).all() else None
+        return (
+            Answer(box, tuple(row.tolist()), route)
+            if (((positive > negative) == even) & (np.maximum(positive, negative) > -np.inf)).all()
+            else None
+        )
 
 
 def _boxes(values: Floats, low: float, high: float, deadline: float) -> Iterator[tuple[Box, list[int]]]:

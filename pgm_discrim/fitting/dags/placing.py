@@ -65,7 +65,8 @@ def _no_family(kept: KeptFunction, scope: Scope) -> NotMarkovError:
     names = domain.names(scope)
     return NotMarkovError(
         f"The DAG cannot hold f: f has a term over {listing(names)}, but no CPD has that together with the class "
-        f"{domain.target_name!r}. Add arcs so that one does, or let fit_fixed_discrimination choose the graph.",
+        f"{domain.target_name!r}. Add arcs so that one does, take the closest f that fits from simplify, or let "
+        "fit_fixed_discrimination choose the graph.",
         names,
     )
 

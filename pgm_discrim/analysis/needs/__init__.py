@@ -1,0 +1,1 @@
+"""Which of a classifier's predictors and edges it needs, weighted by how likely rows are."""

@@ -1,0 +1,115 @@
+"""The effects that a report ranks, a panel each."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pgm_discrim.analysis.effects import Effect, effect_of, strongest_effects
+from pgm_discrim.core.function import choose_contrast
+from pgm_discrim.errors import InputError
+from pgm_discrim.plot.figures import heat_map, new_axes
+from pgm_discrim.report.analyze import Report, analyze
+from pgm_discrim.report.drawing import BLUE, INK, ORANGE
+from pgm_discrim.subjects import read_subject
+from pgm_discrim.support.arguments import require_count
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_CELLS = 400  # A larger effect could not be read, and its panel only says so.
+
+
+def effects(
+    subject: Any,
+    target: Hashable | None = None,
+    *,
+    top: int = 6,
+    positive: Hashable | None = None,
+    negative: Hashable | None = None,
+    ax: Axes | Sequence[Axes] | None = None,
+) -> Any:
+    """Draw the strongest terms of a report, in its order: bars for one variable, and a heat map for several.
+
+    Each is what its variables add to the log-odds beyond the terms of fewer variables, so it averages to zero and no
+    other term cancels it. Zeros leave those undefined. The panels then show the class's probability at each state of
+    the predictors that matter most on likely rows.
+
+    Parameters
+    ----------
+    subject
+        A ``Report``, which holds twelve effects, or anything that ``analyze`` takes.
+    target
+        The class variable. A pgmpy or pyAgrum network needs it.
+    top
+        How many to draw, if there is no ``ax``.
+    positive, negative
+        The two classes to contrast, unless the subject is a report. By default each panel takes the class that it moves
+        most.
+    ax
+        The axes to draw on, or a sequence of them to draw that many effects. By default, a new figure's.
+
+    Returns
+    -------
+    matplotlib.axes.Axes or array of them
+        ``ax`` if it was given. Otherwise the new axes, in an array if there are several effects.
+    """
+    count = require_count("top", top, 1) if ax is None else int(np.size(np.array(ax, dtype=object)))
+    name, chosen = _effects(subject, target, positive, negative, count)
+    if not chosen:
+        raise InputError("There is no effect to draw: f is constant, or has zeros and no likely rows. Pass a model.")
+    shown = [effect for effect in chosen if effect.values.size <= _MOST_CELLS]
+    if ax is None:
+        columns = 2 if len(chosen) == 4 else min(3, len(chosen))
+        rows = math.ceil(len(chosen) / columns)
+        tall = max((e.values.size // (e.values.shape[-1] if e.values.ndim > 1 else 1) for e in shown), default=1)
+        wide = max([4.2, *(0.6 * e.values.shape[-1] + 1.1 * e.values.ndim for e in shown if e.values.ndim > 1)])
+        ax = new_axes(columns * wide, rows * (0.26 * tall + 1.4), rows, columns)
+    axes: list[Any] = np.ravel(np.array(ax, dtype=object)).tolist()
+    limit = max((float(np.nanmax(np.abs(effect.values))) for effect in shown), default=1.0)
+    for each, effect in zip(axes, chosen, strict=False):
+        if effect not in shown:
+            each.text(
+                0.5, 0.5, f"{effect.values.size:,} cells: too many to draw", ha="center", transform=each.transAxes
+            )
+            each.set_axis_off()
+        elif effect.values.ndim > 1:
+            heat_map(each, effect.states, effect.values, limit)
+        else:
+            _bars(each, effect, limit)
+        what = "log-odds" if effect.prior is None else "probability"
+        title = f"{' × '.join(map(str, effect.states))}\n{what} of {name} = {effect.positive}"
+        each.set_title(title, size=10, parse_math=False)
+    for spare in axes[len(chosen) :]:
+        spare.set_axis_off()
+    return ax
+
+
+def _effects(subject: Any, target: Any, positive: Any, negative: Any, count: int) -> tuple[Hashable, Sequence[Effect]]:
+    if not isinstance(subject, Report):
+        f = choose_contrast(read_subject(subject, target).function, positive, negative)
+        if all(table.values.min() > -np.inf for table in f.coded.tables):
+            return f.target, [effect_of(f, scope) for scope, _ in strongest_effects(f, count)]
+        subject = analyze(subject, target, positive=positive, negative=negative, time_limit=10.0)
+    elif positive is not None or negative is not None:
+        raise InputError("A report has its classes already. Give positive= and negative= to analyze.")
+    return subject.findings.structure.target, subject.findings.effects[:count]
+
+
+def _bars(ax: Axes, effect: Effect, limit: float) -> None:
+    """One bar per state: from zero for log-odds, and from the class's prior for probabilities."""
+    (states,), base, values = effect.states.values(), effect.prior or 0.0, effect.values
+    lengths = np.nan_to_num(values - base)
+    bars = ax.barh(range(len(states)), lengths, 0.7, base, color=[BLUE if n > 0 else ORANGE for n in lengths])
+    form = "+.2f" if effect.prior is None else ".1%"
+    labels = ["never seen" if np.isnan(value) else format(value, form).replace("-", "−") for value in values]
+    ax.bar_label(bars, labels, padding=3, size=9)
+    ax.set_yticks(range(len(states)), list(map(str, states)), size=9, parse_math=False)
+    ax.axvline(base, color=INK, lw=0.8)
+    ax.set(xlim=(-1.4 * limit, 1.4 * limit) if effect.prior is None else (-0.2, 1.25), ylim=(len(states) - 0.4, -0.6))
+    if effect.prior is not None:
+        ax.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
+    ax.spines[["top", "right"]].set_visible(False)
