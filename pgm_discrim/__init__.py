@@ -49,7 +49,8 @@ from pgm_discrim.io.tables import read_table
 from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.report.analyze import Report, analyze
 from pgm_discrim.report.case_report import CaseReport, case_report
-from pgm_discrim.report.comparison import Comparison, compare
+from pgm_discrim.report.comparison import compare
+from pgm_discrim.report.comparison_report import Comparison
 from pgm_discrim.report.refit_report import RefitReport
 from pgm_discrim.support.limits import set_limits
 

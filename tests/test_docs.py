@@ -36,7 +36,11 @@ def blocks(name, language):
 
 
 @pytest.mark.parametrize(
-    "name", ["README.md", *(f"docs/{page}.md" for page in ("guide", "refitting", "cases", "estimator", "model-format"))]
+    "name",
+    [
+        "README.md",
+        *(f"docs/{page}.md" for page in ("guide", "refitting", "structure", "cases", "estimator", "model-format")),
+    ],
 )
 def test_examples_give_the_output_shown(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -93,7 +93,12 @@ def test_with_zeros_effects_are_probabilities():
     model = pgd.MarkovClassifier.from_pgmpy(network("asia"), "lung")
     ax = pgd.plot.effects(model, top=1)
     assert ax.get_title() == "either\nprobability of lung = no"
-    assert texts(ax.texts) == [f"{p:.1%}" for p in model.predict_proba({"either": ["yes", "no"]})["no"]]
+    rows = oracle.space(model.discrimination.state_names).query("either == 'yes' or tub == 'no'")
+    shares = np.exp(model.log_probability(rows))
+    assert texts(ax.texts) == [
+        f"{np.average(model.predict_proba(rows.assign(either='yes'))['no'], weights=shares):.1%}",
+        "100.0%",
+    ]
 
 
 def test_simplification_plots_the_report_s_agreements():

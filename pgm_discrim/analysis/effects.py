@@ -43,13 +43,18 @@ def effect_of(f: DiscriminationFunction, scope: Scope) -> Effect:
 
 
 def probability_by_state(f: CodedFunction, rows: Population, i: int) -> Effect:
-    """The mean posterior at each state of a predictor, which zeros leave defined, for the class that it moves most."""
-    weighted, size = softmax(f.scores(rows.codes)) * rows.shares, f.domain.sizes[i]
-    joint = np.array([np.bincount(rows.codes[i], own, size) for own in weighted])
-    shares, priors = joint.sum(axis=0), joint.sum(axis=1)
-    k = len(joint) - 1 - int(np.abs(joint - np.outer(priors, shares)).sum(axis=1).round(12)[::-1].argmax())
-    values = np.divide(joint[k], shares, out=np.full(size, np.nan), where=shares > 0)
-    return Effect(f.domain.state_names([i]), values, f.domain.classes[k], float(priors[k]))
+    """The mean posterior of likely rows with one predictor set to each state, for the class that this moves most.
+
+    Zeros leave it defined. A row that the state makes impossible does not count.
+    """
+    codes, means = rows.codes.copy(), []
+    for state in range(f.domain.sizes[i]):
+        codes[i] = state
+        sums = np.nan_to_num(softmax(f.scores(codes))) @ rows.shares
+        means.append(sums / (sums.sum() or np.nan))
+    priors = softmax(f.scores(rows.codes)) @ rows.shares
+    k = len(priors) - 1 - int(np.nansum(np.abs(np.array(means) - priors), axis=0).round(12)[::-1].argmax())
+    return Effect(f.domain.state_names([i]), np.array(means)[:, k], f.domain.classes[k], float(priors[k]))
 
 
 def strongest_effects(f: DiscriminationFunction, most: int) -> list[tuple[Scope, float]]:

@@ -75,7 +75,9 @@ def interaction_tests(
     >>> votes = pgd.load_votes()[["Class", "V3", "V5", "V11"]].dropna()
     >>> pgd.interaction_tests(votes, "Class")[["first", "second", "statistic", "df"]].round(2)
       first second  statistic  df
-    0 ...
+    0    V5    V11       0.31   1
+    1    V3    V11       0.03   1
+    2    V3     V5       0.01   1
     """
     table = _encoded(data, target, n_bins, missing_values)
     domain, rows = table.rows.domain, complete_rows(table.rows)

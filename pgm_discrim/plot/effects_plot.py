@@ -35,8 +35,8 @@ def effects(
     """Draw the strongest terms of a report, in its order: bars for one variable, and a heat map for several.
 
     Each is what its variables add to the log-odds beyond the terms of fewer variables, so it averages to zero and no
-    other term cancels it. Zeros leave those undefined. The panels then show the class's probability at each state of
-    the predictors that matter most on likely rows.
+    other term cancels it. Zeros leave those undefined. The panels then show the predictors that matter most: the
+    class's mean probability on likely rows, with the predictor set to each state.
 
     Parameters
     ----------
@@ -105,11 +105,12 @@ def _bars(ax: Axes, effect: Effect, limit: float) -> None:
     lengths = np.nan_to_num(values - base)
     bars = ax.barh(range(len(states)), lengths, 0.7, base, color=[BLUE if n > 0 else ORANGE for n in lengths])
     form = "+.2f" if effect.prior is None else ".1%"
-    labels = ["never seen" if np.isnan(value) else format(value, form).replace("-", "−") for value in values]
+    labels = ["impossible" if np.isnan(value) else format(value, form).replace("-", "−") for value in values]
     ax.bar_label(bars, labels, padding=3, size=9)
     ax.set_yticks(range(len(states)), list(map(str, states)), size=9, parse_math=False)
     ax.axvline(base, color=INK, lw=0.8)
-    ax.set(xlim=(-1.4 * limit, 1.4 * limit) if effect.prior is None else (-0.2, 1.25), ylim=(len(states) - 0.4, -0.6))
+    reach = 1.5 * (limit if effect.prior is None else max(float(np.abs(lengths).max()), 1e-3))
+    ax.set(xlim=(base - reach, base + reach), ylim=(len(states) - 0.4, -0.6))
     if effect.prior is not None:
-        ax.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
+        ax.set_xticks([base], [f"{base:.1%} as they are"])
     ax.spines[["top", "right"]].set_visible(False)

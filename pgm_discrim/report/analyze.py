@@ -126,7 +126,7 @@ def analyze(
     --------
     >>> found = pgd.analyze(pgd.example_network("asia"), "bronc").to_dict()
     >>> [(entry["variable"], round(entry["nats"], 2)) for entry in found["importance"]]
-    [('dysp', 0.26), ('smoke', 0.03), ('either', 0.01)]
+    [('dysp', 0.24), ('smoke', 0.02), ('either', 0.0)]
     """
     seconds, start = require_number("time_limit", time_limit), clock.now()
     predictors = predictors if predictors is None or isinstance(predictors, str | Set) else list(predictors)

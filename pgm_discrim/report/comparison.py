@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,111 +18,22 @@ from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.domain import Domain, StateSpace
 from pgm_discrim.core.encoding import OnUnknown
 from pgm_discrim.core.lookup import distinct, select
-from pgm_discrim.core.spelling import is_missing
 from pgm_discrim.errors import InputError, TooLargeError, UndecidedError
 from pgm_discrim.inference import Distribution
 from pgm_discrim.model import MarkovClassifier
-from pgm_discrim.report.findings import json_ready
-from pgm_discrim.report.render import Rendered
-from pgm_discrim.report.sections import Section, names
+from pgm_discrim.report.comparison_report import Comparison
 from pgm_discrim.subjects import read_scorer, read_subject
 from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_number
-from pgm_discrim.support.arrays import Codes, Floats, Seed
+from pgm_discrim.support.arrays import Codes, Floats, Mask, Seed
 from pgm_discrim.support.wording import counted, listing, option
 
 _DRAWS, _FEWEST_DRAWS = 2**16, 2**13
 _WORK = 2**24  # Variables times draws. A large model gets fewer draws.
 _MOST_LISTED = 2**18  # A model with no more rows than this is averaged over exactly.
-_MOST_IN_DICT, _MOST_SHOWN = 1000, 100
+_MOST_FILLED = 1000  # Disagreements whose gaps are filled, in the hope of a ready witness.
+_LEAST_EXCESS = 0.02  # Nats. A state that adds less is about as common among the disagreements as elsewhere.
 _SIDES = ("the second classifier", "the first")
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Comparison(Rendered):
-    """The result of ``compare``. It prints as text, shows as HTML in a notebook, and converts to a dict.
-
-    Attributes
-    ----------
-    target
-        The first classifier's class variable.
-    agreement
-        The share of the rows on which the decisions are equal.
-    divergence
-        The mean of KL(first ‖ second) over the rows, in nats. It is infinite if the second rules out a class that the
-        first allows.
-    standard_error, divergence_error
-        Those two figures' standard errors, which are 0 unless the rows were drawn.
-    disagreements
-        The different rows on which the decisions differ, the commonest first. After the predictors come the columns
-        ``decision_a``, ``decision_b`` and ``share``. A row of ``data`` has the index of its first copy.
-    same_decisions
-        Whether the decisions are equal on every complete row, however unlikely; None if that is undecided.
-    witness
-        ``{variable: state}`` for a complete row on which they differ, or None.
-    rows
-        Which rows the figures are over, in words.
-    notes
-        What was left out or undecided, in sentences.
-    """
-
-    target: Hashable
-    agreement: float
-    divergence: float
-    standard_error: float
-    divergence_error: float
-    disagreements: pd.DataFrame
-    same_decisions: bool | None
-    witness: dict[Hashable, Hashable] | None
-    rows: str
-    notes: tuple[str, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """The whole comparison as plain data.
-
-        Returns
-        -------
-        dict
-            The attributes by name, ready for ``json.dumps``, with the 1,000 commonest ``disagreements``. An infinite
-            divergence is the text "inf".
-        """
-        table = self.disagreements[:_MOST_IN_DICT].astype(object)
-        rows = table.where(table.notna(), None).set_axis(list(map(str, table.columns)), axis=1).to_dict("records")
-        witness = self.witness and {str(name): state for name, state in self.witness.items()}
-        plain: dict[str, Any] = json_ready(vars(self) | {"disagreements": rows, "witness": witness})
-        return plain
-
-    def _content(self) -> tuple[str, list[Section]]:
-        error = f" (standard error {self.standard_error:.2%})" * bool(self.standard_error)
-        sentences = [
-            f"The decisions agree on {self.agreement:.2%}{error} of {self.rows}.",
-            f"The second's posteriors diverge from the first's by {self.divergence:.3g} nats on average.",
-        ]
-        if self.witness is not None:
-            sentences.append(
-                f"They do not always agree. A complete row on which they differ: {_cells(self.witness, 30)}."
-            )
-        elif self.same_decisions:
-            sentences.append("They agree on every complete row, however unlikely. That is proved.")
-        lines: list[tuple[str, ...]] = [
-            (
-                f"{share:.3%}",
-                str(ours),
-                str(theirs),
-                _cells(dict(zip(self.disagreements.columns, row, strict=False)), 6),
-            )
-            for *row, ours, theirs, share in self.disagreements[:_MOST_SHOWN].itertuples(index=False, name=None)
-        ]
-        about = f"They differ on {counted(len(self.disagreements), 'distinct row')} of those."
-        table = Section("Commonest disagreements", [about], ("Share", "First", "Second", "Row"), lines)
-        return f"Two classifiers of {self.target}", [
-            Section("In short", [*sentences, *self.notes]),
-            *[table] * bool(lines),
-        ]
-
-
-def _cells(row: dict[Any, Any], most: int) -> str:
-    return names((f"{name}={state}" for name, state in row.items() if not is_missing(state)), most)
 
 
 class _Side:
@@ -228,9 +138,10 @@ def compare(
     picks = np.array([decisions.winners(ours), decisions.winners(theirs)])
     table = _disagreements(domain, variables, rows, picks, None if index is None else index[counts])
     same, witness = _verdict(first, second, select(rows.codes, picks[0] != picks[1]), seconds, notes)
+    where = _where(domain, variables, rows, picks[0] != picks[1])
     named = None if witness is None else domain.predictors.row(domain.predictor_codes(witness).tolist())
     figures = (1 - loss.changed, loss.nats, loss.changed_error, loss.nats_error)
-    return Comparison(domain.target_name, *figures, table, same, named, described, tuple(notes))
+    return Comparison(domain.target_name, *figures, table, where, same, named, described, tuple(notes))
 
 
 def _own_rows(first: _Side, second: _Side, domain: Domain, rng: np.random.Generator) -> tuple[Population, str]:
@@ -268,11 +179,25 @@ def _disagreements(domain: Domain, variables: list[int], rows: Population, picks
     return table if index is None else table.set_axis(index[differ][firsts])
 
 
+def _where(domain: Domain, variables: list[int], rows: Population, differ: Mask) -> list[dict[str, Any]]:
+    """Each variable's state that adds most to the divergence of the disagreements from all rows; the largest first."""
+    found, whole = [], float(rows.shares[differ].sum())
+    for i in variables if whole else ():
+        usual, among = (
+            np.bincount(rows.codes[i] + 1, own, domain.sizes[i] + 1)[1:] for own in (rows.shares, rows.shares * differ)
+        )
+        excess = among / whole * np.log(np.maximum(among / whole, 1e-300) / np.maximum(usual, 1e-300))
+        if excess[k := int(excess.argmax())] > _LEAST_EXCESS:
+            entry = {"variable": domain.variables[i], "state": domain.states[i][k]}
+            found.append((excess[k], entry | {"rate": float(among[k] / usual[k]), "share": float(among[k] / whole)}))
+    return [entry for _, entry in sorted(found, key=lambda item: -round(item[0], 12))]
+
+
 def _verdict(
     first: _Side, second: _Side, differing: Codes, seconds: float, notes: list[str]
 ) -> tuple[bool | None, Codes | None]:
     """``same_decisions`` and the witness. What stopped a proof is added to ``notes``."""
-    filled = np.maximum(differing[:, :_MOST_IN_DICT], 0)
+    filled = np.maximum(differing[:, :_MOST_FILLED], 0)
     ours, theirs = (decisions.winners(side.scores(filled)) for side in (first, second))
     if (found := (ours != theirs) & (ours >= 0)).any():
         return False, filled[:, found.argmax()]

@@ -37,8 +37,13 @@ def weighted_sentences(weighted: Weighted | None) -> list[str]:
     naive, loss = weighted.graphs[0]
     if not naive:
         kept, best = next((edges, own) for edges, own in weighted.graphs if 1 - own.changed >= KEPT_SHARE)
-        enough = f"{len(kept) or 'none'} of its {counted(weighted.n_edges, 'edge')}"
-        lines.append(f"It keeps 99% of the decisions with {enough} (agreement {1 - best.changed:.1%}).")
+        if len(kept) == weighted.n_edges:
+            lines.append(
+                f"No graph with fewer than its {counted(len(kept), 'edge')} was found to keep 99% of the decisions."
+            )
+        else:
+            enough = f"{len(kept):,} of its {weighted.n_edges:,} edges" if kept else "no edge at all"
+            lines.append(f"It keeps 99% of the decisions with {enough} (agreement {1 - best.changed:.1%}).")
         lines.append(f"The closest naive Bayes changes {loss.changed:.1%} of them, and loses {_nats(loss.nats)} nats.")
     return lines
 
@@ -46,7 +51,7 @@ def weighted_sentences(weighted: Weighted | None) -> list[str]:
 def support_sentences(findings: Findings) -> list[str]:
     if not findings.tests:
         return []
-    noise = [(test.first, test.second) for test in findings.tests if test.adjusted_p_value > _LEVEL]
+    noise = [(test.first, test.second) for test in findings.tests if test.adjusted_p_value >= _LEVEL]
     n_untested = sum(math.isnan(test.p_value) for test in findings.tests)
     total = counted(len(findings.tests) - n_untested, "edge")
     lines = [f"The data cannot tell {len(noise):,} of the {total} tested from noise: {edge_names(noise)}."] * bool(
@@ -56,7 +61,7 @@ def support_sentences(findings: Findings) -> list[str]:
         lines.append(f"The data tells each of the {total} tested from noise.")
     if n_untested:
         why = next(test.method for test in findings.tests if math.isnan(test.p_value)).removeprefix("none: ")
-        lines.append(f"{counted(n_untested, 'edge')} could not be tested, as where {why}.")
+        lines.append(f"{counted(n_untested, 'edge')} could not be tested{'. For the first' * (n_untested > 1)}: {why}.")
     return lines
 
 
@@ -103,7 +108,7 @@ def support_section(findings: Findings) -> Section:
         for t in findings.tests or ()
     ]
     sentence = (
-        f"Each edge is tested with the others allowed, on {findings.rows_tested}. An adjusted p-value above 0.05 means "
+        f"Each edge is tested with the others allowed, on {findings.rows_tested}. From 0.05 up, an adjusted p means "
         "that noise could explain it. If these rows also chose the edges, the p-values flatter them."
     )
     return Section("Edges against the data", [sentence], ("Edge", "p", "Adjusted", "Method"), rows)

@@ -139,7 +139,9 @@ class ScoreTests:
         for p, (pair, tail) in enumerate(zip(pairs, chi2.sf(observed, np.maximum(df, 1)).tolist(), strict=True)):
             test = PairTest(pair, float(observed[p]), int(df[p]), tail, "chi-squared" + penalised)
             if not df[p]:
-                test = PairTest(pair, method="none: the rows hold no information on it, for empty or one-class cells")
+                test = PairTest(
+                    pair, method="none: the rows hold no information on it, as its cells are empty or of one class"
+                )
             elif not enough_rows[p]:
                 test = replace(
                     test, p_value=math.nan, method=f"none: too few rows for {len(null.factor) + df[p]:,} coefficients"

@@ -58,7 +58,7 @@ def simplify(
     >>> model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), "bronc")
     >>> naive = pgd.simplify(model)
     >>> naive.interaction_graph().number_of_edges(), round(pgd.compare(model, naive).divergence, 4)
-    (0, 0.001)
+    (0, 0.0037)
     """
     subject = read_subject(model)
     f, coded = subject.function.coded, None if subject.model is None else subject.model.coded

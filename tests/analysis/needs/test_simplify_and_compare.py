@@ -130,7 +130,8 @@ def test_naive_bayes_keeps_most_of_hepar2_s_decisions():
     model = pgd.MarkovClassifier.from_pgmpy(network("hepar2"), "PBC")
     found = pgd.compare(model, pgd.simplify(model))
     assert found.agreement == pytest.approx(0.975, abs=0.004)
-    assert found.divergence == pytest.approx(0.019, abs=0.002)
+    # scikit-learn's LogisticRegression, on the posteriors of 60,000 rows, loses 0.0212 on as many new ones.
+    assert found.divergence == pytest.approx(0.0212, abs=0.001)
     assert 0 < found.standard_error < 0.001
     assert found.same_decisions is False
 
@@ -161,6 +162,10 @@ def test_compare_matches_the_whole_table(rng):
     if len(table) and table.shape[1] > 3:
         assert (model.predict(table) == table["decision_a"]).all()
         assert (other.predict(table) == table["decision_b"]).all()
+    for entry in found.where:
+        has = (rows[entry["variable"]] == entry["state"]).to_numpy()
+        both = p[has & differ].sum()
+        assert (entry["rate"], entry["share"]) == pytest.approx((both / p[has].sum(), both / p[differ].sum()))
     ours = pd.Series(f.predict(rows))
     assert found.same_decisions is not bool((ours.notna() & (ours != other.predict(rows))).any())
 
