@@ -1,7 +1,7 @@
 PYTHON ?= python3
 DATA ?=
 BIN := .venv/bin
-IN_PARALLEL := --numprocesses 2 --dist loadfile
+IN_PARALLEL := --numprocesses 2 --dist worksteal
 
 .PHONY: demo test test-lowest lint benchmark docs notebooks
 

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 import pgm_discrim as pgd
 
 os.environ["MPLBACKEND"] = "agg"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # For the workers and the notebooks, which would otherwise spin on each other.
 settings.register_profile(
     "seeded",
     derandomize=True,

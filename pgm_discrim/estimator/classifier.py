@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import threadpool_limits
 
 from pgm_discrim.core.decisions import labels, score_rows, winners
 from pgm_discrim.errors import NoSingleModelError
@@ -20,6 +19,7 @@ from pgm_discrim.estimator.stages import fit_g, learn_f, tune
 from pgm_discrim.estimator.structure_plans import plan_structure
 from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.support.arrays import Floats, logsumexp, softmax
+from pgm_discrim.support.threads import one_blas_thread
 
 
 class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -161,7 +161,7 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
             This estimator. A fit that fails or is interrupted leaves it as it was.
         """
         options = Options.read(self.get_params(deep=False))
-        with threadpool_limits(1, "blas"):  # The matrices are small: BLAS's threads would only wait on each other.
+        with one_blas_thread():
             table = encode_table(X, y, sample_weight, options.n_bins, options.missing_values, options.weight_kind)
             plan = plan_structure(self.structure, self.k, table, options)
             tuning = tune(table, plan, options)

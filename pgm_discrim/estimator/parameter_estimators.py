@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from pgmpy.parameter_estimator.base import DiscreteParameterEstimator
-from threadpoolctl import threadpool_limits
 
 from pgm_discrim.adapters.pgmpy.export import tabular_cpd, warn_of_underflow
 from pgm_discrim.adapters.pgmpy.network_graphs import variables_of
@@ -30,6 +29,7 @@ from pgm_discrim.subjects import read_subject
 from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.arrays import Floats, Seed
 from pgm_discrim.support.progress import iteration_bar
+from pgm_discrim.support.threads import one_blas_thread
 from pgm_discrim.support.wording import counted, listing, option
 
 _CENTRE_TOL = 1e-6  # EM for the generative estimate stops here, since training moves on from it anyway.
@@ -61,7 +61,7 @@ class _NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
         options = {name: getattr(self, name) for name in ("state_names", "smoothing", "on_unknown")}
         task = read_task(model, data, sample_weight, self.target, more_states=self._more_states(), **options)
         try:
-            with iteration_bar(self.show_progress) as tick, threadpool_limits(1, "blas"):  # More would only wait.
+            with iteration_bar(self.show_progress) as tick, one_blas_thread():
                 refit = self._refit(task, Effort(tol, max_iter, tick))
             report = refit_report(refit)
         except EntangledRowError as error:

@@ -13,12 +13,14 @@ import pandas as pd
 
 from pgm_discrim.core.encoding import Encoder, OnUnknown, Rows
 from pgm_discrim.core.lookup import select
+from pgm_discrim.core.spelling import plain
 from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.fitting.screening import ROWS_NAMED
 from pgm_discrim.inference import Distribution
 from pgm_discrim.support.arguments import as_floats
 from pgm_discrim.support.arrays import Codes, Floats, Mask
 from pgm_discrim.support.frames import empty_partition, is_dask, named_frame
+from pgm_discrim.support.wording import option
 
 T = TypeVar("T")
 Job: TypeAlias = Callable[[Codes, Floats], T]
@@ -97,7 +99,15 @@ def row_weights(weights: Any, frame: pd.DataFrame) -> Floats | None:
     if _is_name(weights):
         if weights not in frame.columns:
             raise InputError(f"sample_weight names the column {weights!r}, which the data does not have.")
-        weights = frame[weights]
+        column = frame[weights]
+        numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
+        if len(wrong := np.flatnonzero(~(np.isfinite(numbers) & (numbers >= 0)))):
+            raise InputError(
+                f"{option('sample_weight')} names the column {weights!r}, which holds a negative, missing or infinite "
+                f"value, or text: {plain(column.iloc[wrong[0]])!r} at {frame.index.name or 'row'} "
+                f"{plain(frame.index[wrong[0]])!r}. Correct it."
+            )
+        return np.asarray(numbers)
     return checked_weights(weights, len(frame), frame.index)
 
 

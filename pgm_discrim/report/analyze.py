@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from pgm_discrim.adapters.pgmpy.log_odds import blank_function, moral_graph
 from pgm_discrim.adapters.pgmpy.network_graphs import has_graph, has_tables
@@ -20,12 +19,13 @@ from pgm_discrim.errors import InputError, InputTypeError, NonPositiveError, Too
 from pgm_discrim.report import drawing, prose, render
 from pgm_discrim.report.findings import AnnotatedGraph, Edge, Findings
 from pgm_discrim.report.sections import Section
-from pgm_discrim.report.weighing import joint_of, labelled_rows, tested_edges, weighed, worth_of
+from pgm_discrim.report.weighing import joint_of, labelled_rows, tested_edges, weighed, weigher_of
 from pgm_discrim.report.xor_survey import XorSurvey
 from pgm_discrim.subjects import read_subject
 from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Scope, Seed
+from pgm_discrim.support.threads import one_blas_thread
 from pgm_discrim.support.wording import counted, option
 
 MOST_EFFECTS = 12
@@ -142,17 +142,17 @@ def analyze(
         effects = tuple(effect_of(f, scope) for scope, _ in terms[:MOST_EFFECTS])
         findings = replace(findings, terms=tuple((f.coded.domain.names(s), size) for s, size in terms), effects=effects)
     end = start + (1 - _SPARE) * seconds
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         if rows is not None:
             used = f"{len(rows):,} of the data's {counted(n_rows, 'row')}, those with a label and no gap in the blanket"
             findings = replace(
                 findings, tests=tested_edges(f.coded, rows, rng, start + _TESTING * seconds), rows_tested=used
             )
-        model, worth = None, None
+        model, weigher = None, None
         try:
             model = joint_of(subject, f, predictors, smoothing)
-            worth = worth_of(f.coded, model, rows, rng, start + _WEIGHING * seconds) if structure.blanket else None
-            if worth is None and structure.blanket:
+            weigher = weigher_of(f.coded, model, rows, rng, start + _WEIGHING * seconds) if structure.blanket else None
+            if weigher is None and structure.blanket:
                 notes.append(
                     "A function does not say which rows are likely. For what matters on them, pass data= or a model."
                 )
@@ -160,16 +160,16 @@ def analyze(
             notes.append(f"The time ran out before likely rows were drawn. Allow more with {option('time_limit')}.")
         except TooLargeError as error:
             notes.append(f"Likely rows could not be drawn. {error}")
-        if worth is not None:
-            weighted = weighed(worth, f.coded, model is not None, start + _WEIGHING * seconds, notes)
+        if weigher is not None:
+            weighted = weighed(weigher, f.coded, model is not None, start + _WEIGHING * seconds, notes)
             findings = replace(findings, weighted=weighted)
             if findings.terms is None:
                 ranked = f.coded.domain.scope([name for name, _ in weighted.predictors[:MOST_EFFECTS]])
                 findings = replace(
-                    findings, effects=tuple(probability_by_state(f.coded, worth.rows, i) for i in ranked)
+                    findings, effects=tuple(probability_by_state(f.coded, weigher.rows, i) for i in ranked)
                 )
         pairs = sorted(tuple(sorted(edge)) for edge in graph_of(f.coded.layout.scopes, len(f.variables)).edges)
-        xors, unasked = XorSurvey(f, model, None if worth is None else worth.rows, seconds, end).run(pairs)
+        xors, unasked = XorSurvey(f, model, None if weigher is None else weigher.rows, seconds, end).run(pairs)
     return Report(replace(findings, xors=xors, notes=(*notes, *unasked)))
 
 

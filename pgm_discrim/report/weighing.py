@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from pgm_discrim.analysis.interactions.null_fit import LabelCounts
 from pgm_discrim.analysis.interactions.score_tests import holm, run_tests
-from pgm_discrim.analysis.needs.importance import Worth
+from pgm_discrim.analysis.needs.importance import Weigher
 from pgm_discrim.analysis.needs.population import Loss, table_rows
 from pgm_discrim.analysis.needs.projection import needed_edges
 from pgm_discrim.core.coded_function import CodedFunction
@@ -26,6 +25,7 @@ from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.report.findings import EdgeTest, Weighted
 from pgm_discrim.subjects import Subject
 from pgm_discrim.support import clock
+from pgm_discrim.support.threads import one_blas_thread
 from pgm_discrim.support.wording import counted, option
 
 T = TypeVar("T")
@@ -86,28 +86,28 @@ def tested_edges(
     return tuple(sorted(found, key=lambda test: 1.0 if math.isnan(test.p_value) else -test.p_value))
 
 
-def worth_of(
+def weigher_of(
     f: CodedFunction, model: Distribution | None, rows: WeightedRows | None, rng: np.random.Generator, deadline: float
-) -> Worth | None:
-    """The measurer on the model's own rows, or else on the data's; or None if there are neither."""
+) -> Weigher | None:
+    """The ``Weigher`` on the model's own rows, or else on the data's; or None if there are neither."""
     if model is not None:
-        return Worth.of_model(model, rng, deadline)
+        return Weigher.of_model(model, rng, deadline)
     if rows is None or not len(rows):
         return None
     population = table_rows(f, None, f.domain.frame(rows.codes), rng)
-    return Worth(f, None, population, population)
+    return Weigher(f, None, population, population)
 
 
-def weighed(worth: Worth, f: CodedFunction, is_model: bool, deadline: float, notes: list[str]) -> Weighted:
+def weighed(weigher: Weigher, f: CodedFunction, is_model: bool, deadline: float, notes: list[str]) -> Weighted:
     """Everything that can be measured by the deadline. What could not is added to ``notes``."""
-    names, n_edges, rows = f.domain.names, len(worth.edges), worth.rows
+    names, n_edges, rows = f.domain.names, len(weigher.edges), weigher.rows
 
     def until(share: float) -> float:
         return clock.now() + share * (deadline - clock.now())
 
-    predictors, _ = _finished(worth.of_predictors(until(0.5)))
-    graphs, whole = _finished(worth.of_graphs(until(0.6)))
-    edges, _ = _finished(worth.of_edges(deadline, graphs[-1][0] if graphs else ()))
+    predictors, _ = _finished(weigher.of_predictors(until(0.5)))
+    graphs, whole = _finished(weigher.of_graphs(until(0.6)))
+    edges, _ = _finished(weigher.of_edges(deadline, graphs[-1][0] if graphs else ()))
     lacking = [
         f"the importance of {counted(total - len(done), noun)}"
         for done, total, noun in ((predictors, len(f.layout.variables), "predictor"), (edges, n_edges, "edge"))
@@ -120,7 +120,7 @@ def weighed(worth: Worth, f: CodedFunction, is_model: bool, deadline: float, not
         notes.append(
             f"The time or the memory ran out before {'; '.join(lacking)}. Allow more with {option('time_limit')}."
         )
-    graphs.append((list(dict.fromkeys([*(graphs[-1][0] if graphs else ()), *worth.edges])), _NO_LOSS))
+    graphs.append((list(dict.fromkeys([*(graphs[-1][0] if graphs else ()), *weigher.edges])), _NO_LOSS))
     described = "the model's own rows" + f", by {rows.n_draws:,.0f} draws" * math.isfinite(rows.n_draws)
     return Weighted(
         described if is_model else "the data's rows",
@@ -146,9 +146,9 @@ def _finished(results: Iterator[T]) -> tuple[list[T], bool]:
 def edge_weights(subject: Subject, seconds: float) -> Weighted | None:
     """The edges' importance alone, for a picture; or None if the subject has no likely rows to measure it on."""
     f, deadline = subject.function, clock.now() + seconds
-    with contextlib.suppress(TimeoutError, TooLargeError), threadpool_limits(1, "blas"):
+    with contextlib.suppress(TimeoutError, TooLargeError), one_blas_thread():
         if (model := joint_of(subject, f, None, 0.0)) is not None:
-            worth = Worth.of_model(model, np.random.default_rng(0), deadline)
-            edges = tuple((f.coded.domain.names(edge), loss) for edge, loss in worth.of_edges(deadline))
+            weigher = Weigher.of_model(model, np.random.default_rng(0), deadline)
+            edges = tuple((f.coded.domain.names(edge), loss) for edge, loss in weigher.of_edges(deadline))
             return Weighted("", (), edges, (), len(edges))
     return None

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pgm_discrim.support import limits
 
@@ -49,3 +50,12 @@ def split_rows(
         except BaseException:
             cancel()
             raise
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """A block in which BLAS uses one thread. The matrices here are small, so more would only wait on each other."""
+    import scipy.linalg  # noqa: F401  # SciPy has a BLAS of its own, which can be limited only once it is loaded.
+    from threadpoolctl import threadpool_limits
+
+    limit: AbstractContextManager[Any] = threadpool_limits(1, "blas")
+    return limit

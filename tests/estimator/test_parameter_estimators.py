@@ -317,6 +317,7 @@ def test_pgmpy_s_protocol_and_bad_input(kind):
         (estimator, rows[["lung"]], None, "only the class"),
         (estimator, rows, np.zeros(100), "Every sample_weight is zero"),
         (estimator, rows, [1], "one per row"),
+        (estimator, rows.assign(n=[1] * 99 + ["n/a"]), "n", "'n/a' at row 99"),
         (kind("lung", equivalent_sample_size=-1), rows, None, "at least 0"),
         (kind("lung", state_names={"xray": ["a", "b"]}), rows, None, "its CPD has 'yes', 'no'"),
     ]:

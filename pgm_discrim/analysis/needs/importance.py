@@ -24,7 +24,7 @@ _CAREFUL = 2**14  # Up to this work, the search for edges fits several candidate
 _BLOCK = 1024  # Rows scored between two looks at the clock.
 
 
-class Worth:
+class Weigher:
     """Measures the parts of f. Each method yields its results one by one, and raises TimeoutError at its deadline.
 
     Simpler functions are fitted on ``training``, and all losses are measured on ``rows``.
@@ -37,7 +37,7 @@ class Worth:
         self._work = f.domain.n_classes * len(self._variables) * len(training)
 
     @classmethod
-    def of_model(cls, model: Distribution, rng: np.random.Generator, deadline: float) -> Worth:
+    def of_model(cls, model: Distribution, rng: np.random.Generator, deadline: float) -> Weigher:
         """On the model's own rows."""
         check_deadline(deadline)
         f = model.function

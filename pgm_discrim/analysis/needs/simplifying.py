@@ -6,7 +6,6 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from pgm_discrim.adapters.pgmpy.log_odds import moralised
 from pgm_discrim.analysis.needs.graph_growth import GraphGrowth
@@ -18,6 +17,7 @@ from pgm_discrim.errors import InputError
 from pgm_discrim.subjects import read_subject
 from pgm_discrim.support.arguments import require_count
 from pgm_discrim.support.arrays import Seed
+from pgm_discrim.support.threads import one_blas_thread
 
 _DRAWS, _FEWEST_DRAWS = 2**15, 2**12
 _WORK = 2**24  # Classes times variables times draws. A large model gets fewer draws.
@@ -81,7 +81,7 @@ def simplify(
     if is_free:
         allowed = needed if len(variables) ** 2 > 2 * _MOST_PAIRS else list(combinations(variables, 2))
     projection = Projection(f, rows, variables)
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         found = None if most is None else GraphGrowth(projection, allowed, careful=True).best(most)
         chosen = projection.graph(allowed) if found is None else found.graph
         return function_over(f.domain, projection.onto(chosen, found, precise=True, whole_cliques=found is None).tables)
