@@ -23,10 +23,14 @@ _Edges = frozenset[Scope]
 
 
 class GraphGrowth:
-    """Adds edges from among the ``allowed`` ones, the most useful first. A ``careful`` search fits more of them."""
+    """Adds edges from among the ``allowed`` ones, the most useful first. A ``careful`` search fits more of them.
+
+    ``latest`` is the last function on the path, for when the projection's deadline cuts a search short.
+    """
 
     def __init__(self, projection: Projection, allowed: Collection[Scope], careful: bool) -> None:
         self._projection, self._allowed, self._careful = projection, frozenset(allowed), careful
+        self.latest: Projected | None = None
         scopes = (sorted(scope) for scope in projection.f.layout.scopes if len(scope) > 2)
         groups = {s for scope in scopes for n in range(3, _LARGEST_GROUP + 1) for s in combinations(scope, n)}
         fitting = sorted((s for s in groups if self._allowed.issuperset(combinations(s, 2))), key=lambda s: (len(s), s))
@@ -36,6 +40,7 @@ class GraphGrowth:
         """Ever closer functions, from no edges up to ``most_edges``, or until nothing is lost."""
         current: Projected | None = self._projection.onto(self._projection.graph([]))
         while current is not None:
+            self.latest = current
             yield current
             n = current.graph.number_of_edges()
             wanted = 1 if n < _ONE_BY_ONE else math.ceil(n * (_GROWTH - 1))

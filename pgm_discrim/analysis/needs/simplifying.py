@@ -10,14 +10,16 @@ import numpy as np
 from pgm_discrim.adapters.pgmpy.log_odds import moralised
 from pgm_discrim.analysis.needs.graph_growth import GraphGrowth
 from pgm_discrim.analysis.needs.population import own_rows, table_rows
-from pgm_discrim.analysis.needs.projection import Projection, needed_edges, useful_variables
+from pgm_discrim.analysis.needs.projection import Projected, Projection, needed_edges, useful_variables
 from pgm_discrim.core.function import DiscriminationFunction, function_over
 from pgm_discrim.core.graphs import read_graph
-from pgm_discrim.errors import InputError
+from pgm_discrim.errors import InputError, warn
 from pgm_discrim.subjects import read_subject
-from pgm_discrim.support.arguments import require_count
-from pgm_discrim.support.arrays import Seed
+from pgm_discrim.support import clock
+from pgm_discrim.support.arguments import require_count, require_number
+from pgm_discrim.support.arrays import Scope, Seed
 from pgm_discrim.support.threads import one_blas_thread
+from pgm_discrim.support.wording import option
 
 _DRAWS, _FEWEST_DRAWS = 2**15, 2**12
 _WORK = 2**24  # Classes times variables times draws. A large model gets fewer draws.
@@ -27,7 +29,13 @@ _MOST_PAIRS = 3000  # With more pairs than this, only f's own edges are offered.
 
 
 def simplify(
-    model: Any, graph: Any = None, *, max_edges: int | None = None, data: Any = None, seed: Seed = 0
+    model: Any,
+    graph: Any = None,
+    *,
+    max_edges: int | None = None,
+    data: Any = None,
+    seed: Seed = 0,
+    time_limit: float = 60.0,
 ) -> DiscriminationFunction:
     """The function on a smaller graph whose posteriors are closest to a classifier's, on likely rows.
 
@@ -47,6 +55,8 @@ def simplify(
         there are at most 131,072, and otherwise a sample.
     seed
         For those draws.
+    time_limit
+        Seconds for choosing edges. After that it warns, and fits on those chosen so far.
 
     Returns
     -------
@@ -64,6 +74,7 @@ def simplify(
     f, coded = subject.function.coded, None if subject.model is None else subject.model.coded
     if coded is None and data is None:
         raise InputError("A function does not say which rows are likely. Pass some as data=, or pass a model.")
+    seconds = require_number("time_limit", time_limit)
     most = None if max_edges is None else require_count("max_edges", max_edges)
     named = [] if graph is None else moralised(graph, f.domain.target_name)
     allowed = sorted(tuple(sorted(edge)) for edge in read_graph(named, f.predictors, f.domain.target_name).edges)
@@ -82,6 +93,21 @@ def simplify(
         allowed = needed if len(variables) ** 2 > 2 * _MOST_PAIRS else list(combinations(variables, 2))
     projection = Projection(f, rows, variables)
     with one_blas_thread():
-        found = None if most is None else GraphGrowth(projection, allowed, careful=True).best(most)
-        chosen = projection.graph(allowed) if found is None else found.graph
+        found = None if most is None else _searched(projection, allowed, most, seconds)
+        chosen = projection.graph(allowed if most is None else []) if found is None else found.graph
         return function_over(f.domain, projection.onto(chosen, found, precise=True, whole_cliques=found is None).tables)
+
+
+def _searched(projection: Projection, allowed: list[Scope], most: int, seconds: float) -> Projected | None:
+    """The best graph found in the time, or None if that was too short even for the graph with no edges."""
+    timed = Projection(projection.f, projection.rows, projection.variables, clock.now() + seconds)
+    growth = GraphGrowth(timed, allowed, careful=True)
+    try:
+        return growth.best(most)
+    except TimeoutError:
+        n_edges = 0 if growth.latest is None else growth.latest.graph.number_of_edges()
+        warn(
+            f"The search stopped after {seconds:g} seconds, with {n_edges:,} of at most {most:,} edges chosen, so a "
+            f"closer graph may exist. Allow more time with {option('time_limit')}."
+        )
+        return growth.latest

@@ -93,6 +93,13 @@ def test_an_xor_of_three_is_found_although_no_pair_helps():
     assert set(pgd.simplify(pgd.MarkovClassifier(f), max_edges=3).interaction_graph().edges) == {(0, 1), (0, 2), (1, 2)}
 
 
+def test_a_search_that_runs_out_of_time_says_so_and_still_fits():
+    model = pgd.MarkovClassifier.from_pgmpy(network("asia"), "lung", smoothing=0.01)
+    with pytest.warns(pgd.PgmDiscrimWarning, match="0 of at most 0 edges chosen"):
+        cut_short = pgd.simplify(model, max_edges=0, time_limit=0)
+    assert pgd.compare(model, cut_short).divergence == pytest.approx(pgd.compare(model, pgd.simplify(model)).divergence)
+
+
 def test_simplify_on_data():
     rng = np.random.default_rng(0)
     f = random_function(rng, 3, random_states(rng, 4, fewest=2), count=5)
