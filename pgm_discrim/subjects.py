@@ -65,10 +65,12 @@ def read_subject(
     smoothing: float = 0.0,
 ) -> Subject:
     """Find the function, and the model if there is one. A network needs ``target``, and takes the other options."""
+    if not isinstance(target, Hashable):
+        raise InputTypeError(f"The target is the class's name; got a {type(target).__name__}. Pass rows as data=.")
     if is_network(given):
         if target is None:
             raise _NoTargetError(
-                "A network does not say which variable is the class. Name it as the target, or where there is "
+                "A network does not say which variable is the class. Name it with target=, or where there is "
                 "no such argument, convert the model with from_pgmpy."
             )
         return Subject(from_pgmpy(given, target, predictors=predictors, smoothing=smoothing), network=given)

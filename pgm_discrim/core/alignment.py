@@ -37,6 +37,12 @@ def state_order(source: Domain, i: int, domain: Domain, j: int, names: tuple[str
     """For each state of variable j in ``domain``, its code as variable i of ``source``. Spellings may differ."""
     codes = [source.matchers[i].code(state) for state in domain.states[j]]
     if sorted(codes) != list(range(source.sizes[i])):
+        if source.matchers[i].binned and domain.matchers[j].binned:
+            raise InputError(
+                f"{source.variables[i]!r} has other bins in {names[0]} than in {names[1]}: "
+                f"{listing(map(str, source.states[i]))} against {listing(map(str, domain.states[j]))}. Bin that "
+                "column before fitting both, as with pandas.cut."
+            )
         what = "classes" if i == source.target else f"states of {source.variables[i]!r}"
         raise InputError(
             f"The {what} are {listing(source.states[i], 12)} in {names[0]}, but {listing(domain.states[j], 12)} in "

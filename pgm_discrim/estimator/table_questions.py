@@ -17,7 +17,7 @@ from pgm_discrim.analysis.interactions.score_tests import holm, run_tests
 from pgm_discrim.core.domain import name_index
 from pgm_discrim.core.encoding import match_columns, require_frame
 from pgm_discrim.core.graphs import Graph, as_graph, named_graph, read_graph
-from pgm_discrim.errors import InputError, warn
+from pgm_discrim.errors import InputError, InputTypeError, warn
 from pgm_discrim.estimator.raw_tables import EncodedTable, encode_table
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learners import structures
@@ -140,7 +140,7 @@ def learn_graph(
     -------
     networkx.Graph
         A node per predictor. Its ``graph["rows"]`` says how the rows were used, and ``graph["finished"]`` whether the
-        search ended. If not, ``graph["undecided"]`` lists the pairs that were still promising.
+        search ended. If not, ``graph["undecided"]`` lists the pairs that had looked promising by then.
 
     Examples
     --------
@@ -188,6 +188,10 @@ def complete_rows(rows: WeightedRows) -> WeightedRows:
 
 def _encoded(data: Any, target: Hashable, n_bins: int | None, missing_values: Collection[Any] | None) -> EncodedTable:
     frame = require_frame(data)
+    if not isinstance(target, Hashable):
+        raise InputTypeError(
+            f"target names the data's column of labels; got a {type(target).__name__}. Add it as a column."
+        )
     found = match_columns([target], frame.columns.tolist())
     if not found:
         raise InputError(f"The target {target!r} is not a column of the data. {suggestion(target, frame.columns)}")

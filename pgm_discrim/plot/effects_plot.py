@@ -60,7 +60,7 @@ def effects(
     count = require_count("top", top, 1) if ax is None else int(np.size(np.array(ax, dtype=object)))
     name, chosen = _effects(subject, target, positive, negative, count)
     if not chosen:
-        raise InputError("There is no effect to draw: f is constant, or has zeros and no likely rows. Pass a model.")
+        raise InputError("There is no effect to draw: there are no CPDs, f is constant, or it has zeros and no model.")
     shown = [effect for effect in chosen if effect.values.size <= _MOST_CELLS]
     if ax is None:
         columns = 2 if len(chosen) == 4 else min(3, len(chosen))

@@ -6,10 +6,11 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import networkx as nx
+import numpy as np
 
 from pgm_discrim.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.core.graphs import Graph, as_graph
-from pgm_discrim.errors import InputError
+from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.report.analyze import Report, structure_of
 from pgm_discrim.report.drawing import (
     BLUE,
@@ -75,6 +76,10 @@ def graph(
     matplotlib.axes.Axes
         The axes that were drawn on.
     """
+    if isinstance(ax, np.ndarray | list) or isinstance(layout, str):
+        raise InputTypeError(
+            "ax takes one axes, and layout a list of the subjects that are to share their nodes' places."
+        )
     structure, weighted = _structure(subject, target), None
     if isinstance(subject, Report):
         weighted = subject.findings.weighted
@@ -123,7 +128,7 @@ def _shared(subjects: Iterable[Any], target: Hashable | None, nodes: list[Hashab
         subjects = subjects.values() if isinstance(subjects, Mapping) else [subjects]
     union: Graph = nx.Graph()
     for subject in subjects:
-        structure = _structure(subject, target)
+        structure = _structure(subject, target if is_network(subject) else None)
         own = dict.fromkeys(_chosen(structure, nodes))
         union.add_nodes_from(own)
         union.add_edges_from(edge.variables for edge in structure.edges if all(node in own for node in edge.variables))

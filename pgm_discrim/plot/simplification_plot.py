@@ -14,6 +14,8 @@ from pgm_discrim.report.weighted_prose import KEPT_SHARE
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_TITLE = "Simpler graphs for "
+
 
 def simplification(
     subject: Any, target: Hashable | None = None, *, label: str | None = None, ax: Axes | None = None
@@ -50,7 +52,9 @@ def simplification(
     if not turn:
         ax.axhline(KEPT_SHARE, color=GREY, lw=0.8, ls="--")
     ax.set(xlabel="Edges (none is naive Bayes)", ylabel="Decisions kept, on likely rows")
-    ax.set_title(f"Simpler graphs for {findings.structure.target}", size=11, parse_math=False)
+    title, name = ax.get_title() if turn else "", str(findings.structure.target)
+    named = title.removeprefix(_TITLE).split(", ") if title else []
+    ax.set_title(_TITLE + ", ".join(dict.fromkeys([*named, name])), size=11, parse_math=False)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=1))
     ax.spines[["top", "right"]].set_visible(False)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pgm_discrim.adapters.pgmpy.log_odds import blank_function, moral_graph
-from pgm_discrim.adapters.pgmpy.network_graphs import has_graph, has_tables
+from pgm_discrim.adapters.pgmpy.network_graphs import has_graph, has_tables, variables_of
 from pgm_discrim.analysis.capacity import Cardinality, dimension_of, exact_bound, log10_bound
 from pgm_discrim.analysis.effects import effect_of, probability_by_state, strongest_effects
 from pgm_discrim.core.encoding import OnUnknown
@@ -170,7 +170,7 @@ def analyze(
                 )
         pairs = sorted(tuple(sorted(edge)) for edge in graph_of(f.coded.layout.scopes, len(f.variables)).edges)
         xors, unasked = XorSurvey(f, model, None if weigher is None else weigher.rows, seconds, end).run(pairs)
-    return Report(replace(findings, xors=xors, notes=(*notes, *unasked)))
+    return Report(replace(findings, xors=xors, notes=(*notes, *unasked, *_summed_out(subject.network, f))))
 
 
 def _of_dag(dag: Any, target: Hashable, data: Any, cardinality: Any, predictors: Any) -> Findings:
@@ -180,11 +180,23 @@ def _of_dag(dag: Any, target: Hashable, data: Any, cardinality: Any, predictors:
             "A graph has no tables: fit a network on it first, or give its numbers of states as cardinality= for the "
             "structural part of the report."
         )
+    if has_tables(dag):
+        raise InputError("cardinality= is for a DAG without CPDs, and this network has its own states. Leave it out.")
     if target is None or data is not None:
         raise InputError("A DAG needs its target, and takes no data. To test its edges, use interaction_tests.")
     f = blank_function(dag, target, cardinality, predictors)
     structure = annotated(f, moral_graph(dag, target, f.variables), None)
-    return replace(_structural(f, structure), notes=("There are no CPDs, so this is only what the structure allows.",))
+    return replace(
+        _structural(f, structure),
+        notes=("There are no CPDs, so this is only what the structure allows.", *_summed_out(dag, f)),
+    )
+
+
+def _summed_out(network: Any, f: DiscriminationFunction) -> list[str]:
+    """The caveat for a network with nodes that f sums out."""
+    if network is None or len(variables_of(network)) <= len(f.coded.domain):
+        return []
+    return ["Some nodes are summed out, which may constrain f further: the dimensions and the reach are upper bounds."]
 
 
 def _structural(f: DiscriminationFunction, structure: AnnotatedGraph) -> Findings:

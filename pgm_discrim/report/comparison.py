@@ -18,7 +18,7 @@ from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.domain import Domain, StateSpace
 from pgm_discrim.core.encoding import OnUnknown
 from pgm_discrim.core.lookup import distinct, select
-from pgm_discrim.errors import InputError, TooLargeError, UndecidedError
+from pgm_discrim.errors import InputError, TooLargeError, UndecidedError, warn
 from pgm_discrim.inference import Distribution
 from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.report.comparison_report import Comparison
@@ -44,6 +44,8 @@ class _Side:
             given = MarkovClassifier.from_pgmpy(given, target)
         self.scorer, self.models = read_scorer(given)
         self.own: Domain = self.scorer.domain
+        if target is not None and self.own.predictors.has(target):
+            raise InputError(f"{target!r} is a predictor of a classifier of {self.own.target_name!r}, not its target.")
         self._functions = [model.function for model in self.models] or [read_subject(given).function.coded]
 
     def join(self, domain: Domain) -> None:
@@ -90,7 +92,8 @@ def compare(
     a, b
         Each a ``MarkovClassifier``, a fitted estimator, a ``DiscriminationFunction``, or with ``target`` a network.
     data
-        The rows to compare on, whose gaps each model sums out. By default, ``a``'s own rows: all of them if there are
+        The rows to compare on, whose gaps each model sums out. Beside a bare function, rows with a gap in its
+        variables are left out, with a warning. By default, ``a``'s own rows: all of them if there are
         at most 262,144, and otherwise a sample. If ``a`` is a function they are ``b``'s, and if both are, all rows
         count alike.
     time_limit
@@ -114,6 +117,11 @@ def compare(
     (True, {'a': 1})
     """
     seconds, first, second = require_number("time_limit", time_limit), _Side(a, target), _Side(b, target)
+    if first.own.predictors.has(second.own.target_name) or second.own.predictors.has(first.own.target_name):
+        raise InputError(
+            f"The two predict different variables, {first.own.target_name!r} and {second.own.target_name!r}. "
+            "Compare classifiers of one target."
+        )
     states = first.own.predictors.state_names()
     states |= {name: own for name, own in second.own.predictors.state_names().items() if name not in states}
     domain = Domain.join(StateSpace.of(states), first.own.target_name, first.own.classes)
@@ -126,7 +134,18 @@ def compare(
         codes = np.maximum(*(side.shared(own.codes()) for side, own in zip((first, second), matched, strict=True)))
         index, described = matched[0].frame.index, f"the {counted(codes.shape[1], 'row')} of the data"
         rows = Population(codes, np.ones(codes.shape[1]))
-    ours, notes = first.scores(rows.codes), []
+    notes: list[str] = []
+    needed = sorted(i for side in (first, second) if not side.models for i in side.variables)
+    whole = rows.codes[needed].min(axis=0, initial=0) >= 0
+    if not whole.all():
+        problem = f"A bare function cannot sum gaps out, and {(~whole).sum():,} rows of the data lack its variables"
+        way_out = "To use them, make it a model with fit_fixed_discrimination."
+        if not whole.any():
+            raise InputError(f"{problem}. {way_out}")
+        warn(note := f"{problem}, so they are left out. {way_out}")
+        rows, notes = Population(select(rows.codes, whole), rows.shares[whole]), [note]
+        index, described = index[whole], f"the data's other {counted(len(rows), 'row')}"  # type: ignore[index]
+    ours = first.scores(rows.codes)
     counts = ours.max(axis=0) > -np.inf
     if not counts.any():
         raise InputError("There is no row to compare on that the first classifier allows. Pass some as data=.")

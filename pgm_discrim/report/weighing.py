@@ -26,7 +26,7 @@ from pgm_discrim.report.findings import EdgeTest, Weighted
 from pgm_discrim.subjects import Subject
 from pgm_discrim.support import clock
 from pgm_discrim.support.threads import one_blas_thread
-from pgm_discrim.support.wording import counted, option
+from pgm_discrim.support.wording import counted, listing, option
 
 T = TypeVar("T")
 
@@ -56,6 +56,10 @@ def labelled_rows(
             f"The data has no column {f.target!r}, and the tests need labels. Add it, or leave the data out."
         )
     codes = table.codes()
+    if len(table) and whole.domain.labels(codes).max() < 0:
+        raise InputError(
+            f"No row's {f.target!r} is one of the classes, {listing(whole.domain.classes)}. Recode that column."
+        )
     recoded = np.array([*(f.classes.index(label) if label in f.classes else -1 for label in whole.domain.classes), -1])
     codes[whole.domain.target] = recoded[whole.domain.labels(codes)]
     rows = WeightedRows(f.coded.domain, codes, np.ones(len(table)))

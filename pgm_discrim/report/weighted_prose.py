@@ -58,7 +58,7 @@ def support_sentences(findings: Findings) -> list[str]:
         noise
     )
     if not noise and n_untested < len(findings.tests):
-        lines.append(f"The data tells each of the {total} tested from noise.")
+        lines.append(f"The data supports every edge tested ({len(findings.tests) - n_untested:,}).")
     if n_untested:
         why = next(test.method for test in findings.tests if math.isnan(test.p_value)).removeprefix("none: ")
         lines.append(f"{counted(n_untested, 'edge')} could not be tested{'. For the first' * (n_untested > 1)}: {why}.")

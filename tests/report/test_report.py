@@ -155,6 +155,9 @@ def test_a_dag_without_cpds_gets_the_structural_part():
         assert (found["xors"], found["importance"], found["terms"]) == (None, None, None)
     with pytest.raises(pgd.InputTypeError, match="cardinality="):
         pgd.analyze(dag, "y")
+    assert "upper bounds" in whole["notes"][-1]
+    with pytest.raises(pgd.InputError, match="has its own states"):
+        pgd.analyze(net, "y", cardinality=5)
     with pytest.raises(pgd.InputError, match="lacks 'a'"):
         pgd.analyze(dag, "y", cardinality=dict.fromkeys("bcdey", 2))
 

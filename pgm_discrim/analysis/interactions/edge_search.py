@@ -7,7 +7,7 @@ from itertools import combinations
 
 import networkx as nx
 
-from pgm_discrim.analysis.interactions.null_fit import RIDGE, LabelCounts, NullFit
+from pgm_discrim.analysis.interactions.null_fit import LabelCounts, NullFit
 from pgm_discrim.analysis.interactions.score_tests import PairTest, ScoreTests
 from pgm_discrim.core.graphs import Graph
 from pgm_discrim.errors import TooLargeError
@@ -58,7 +58,7 @@ class EdgeSearch:
                 fit = smaller
 
     def _fit(self, graph: Graph) -> NullFit:
-        return NullFit(self._table, graph, self._deadline, RIDGE)
+        return NullFit(self._table, graph, self._deadline, penalised=True)
 
     def _passes(self, larger: NullFit, smaller: NullFit, df: int) -> bool:
         from scipy.stats import chi2

@@ -17,9 +17,11 @@ from pgm_discrim.support.arrays import Floats, Scope, logsumexp
 from pgm_discrim.support.clock import check_deadline
 from pgm_discrim.support.limits import require_memory
 
-RIDGE = 0.5
-"""The penalty on each coefficient where the classes are nearly separable: a prior with a variance of 2."""
+_PRIOR_SCALE = 2.0
+"""Where the classes are nearly separable, each coefficient has a Cauchy prior of this scale.
 
+A ridge would shrink a decisive predictor so much that its interactions made up for it, and seemed real.
+"""
 _NO_RIDGE = 1e-9  # Keeps the plain fit's Hessian invertible where columns repeat.
 _MOST_STEPS = 50
 _SIMULATIONS, _FEWEST_SIMULATIONS = 999, 199
@@ -62,7 +64,7 @@ class LabelCounts:
 class NullFit:
     """The most likely f in F_G, by Newton's method. Vectors over classes leave out the commonest.
 
-    Without a ``ridge`` it is the plain maximum, unless that nearly separates the classes: then it has ``RIDGE``.
+    Unless ``penalised`` it is the plain maximum; but if that nearly separates the classes, it is penalised after all.
 
     Attributes
     ----------
@@ -74,7 +76,7 @@ class NullFit:
         The log-likelihood, less the penalty.
     """
 
-    def __init__(self, table: LabelCounts, graph: Graph, deadline: float, ridge: float | None = None) -> None:
+    def __init__(self, table: LabelCounts, graph: Graph, deadline: float, penalised: bool = False) -> None:
         self.table, self._deadline, scopes = table, deadline, cliques(graph)
         self.n_odds, d = len(table.counts) - 1, dimension_of(scopes, table.sizes)
         what = f"A logistic regression with {d * self.n_odds:,} coefficients on {len(table.totals):,} different rows"
@@ -84,12 +86,10 @@ class NullFit:
         subsets = sorted({(), *(s for scope in varying for n in range(len(scope) + 1) for s in combinations(scope, n))})
         lines = np.vstack([table.indicators(subset) for subset in subsets])
         self.design: Floats = lines[lines.any(axis=1)].astype(np.float64)
-        if ridge is not None or not self._maximize(_NO_RIDGE):
-            self._maximize(RIDGE if ridge is None else ridge)
-
-    @property
-    def is_penalised(self) -> bool:
-        return bool(self._penalty.max() > _NO_RIDGE)
+        self.is_penalised = penalised
+        if not self._maximize():
+            self.is_penalised = True
+            self._maximize()
 
     def weights(self, k: int, m: int) -> Floats:
         """Each row's covariance of its counts of two classes."""
@@ -102,18 +102,25 @@ class NullFit:
     def _at(self, coefficients: Floats) -> tuple[float, Floats]:
         scores = np.vstack([np.zeros(self.design.shape[1]), coefficients.reshape(self.n_odds, -1) @ self.design])
         scores -= logsumexp(scores, axis=0)
-        return float(np.vdot(self.table.counts, scores) - self._penalty @ coefficients**2 / 2), np.exp(scores)
+        prior = (
+            self._has_prior @ np.log1p((coefficients / _PRIOR_SCALE) ** 2)
+            + _NO_RIDGE * (coefficients @ coefficients) / 2
+        )
+        return float(np.vdot(self.table.counts, scores) - prior), np.exp(scores)
 
-    def _maximize(self, ridge: float) -> bool:
+    def _maximize(self) -> bool:
         """Fit, unless the plain maximum turns out to leave less doubt about the labels than it has coefficients."""
         from scipy.linalg import cho_solve, cholesky
 
         d, classes = len(self.design), range(self.n_odds)
-        self._penalty = np.tile(np.where(np.arange(d), ridge, _NO_RIDGE), self.n_odds)
+        self._has_prior = np.tile(np.where(np.arange(d), float(self.is_penalised), 0.0), self.n_odds)
         coefficients = np.zeros(d * self.n_odds)
         self.value, self.probabilities = self._at(coefficients)
         for _ in range(_MOST_STEPS):
             check_deadline(self._deadline)
+            self._penalty = _NO_RIDGE + 2 * self._has_prior / (
+                _PRIOR_SCALE**2 + coefficients**2
+            )  # The prior, as a ridge.
             blocks = {
                 (k, m): (self.design * self.weights(k, m)) @ self.design.T for k in classes for m in classes[: k + 1]
             }
@@ -121,7 +128,7 @@ class NullFit:
             self.factor = cholesky(hessian + np.diag(self._penalty + 1e-13 * hessian.diagonal()), lower=True)
             gradient = (self.residuals @ self.design.T).ravel() - self._penalty * coefficients
             step = cho_solve((self.factor, True), gradient)
-            if gradient @ step < (1e-12 if ridge == _NO_RIDGE else 1e-6):
+            if gradient @ step < (1e-4 if self.is_penalised else 1e-12):
                 break
             for _ in range(30):
                 value, probabilities = self._at(coefficients + step)
@@ -130,7 +137,7 @@ class NullFit:
                     break
                 step /= 2
             doubt = float(self.table.totals @ (1 - (self.probabilities**2).sum(axis=0)))
-            if ridge == _NO_RIDGE and doubt < len(coefficients) / 2:
+            if not self.is_penalised and doubt < len(coefficients) / 2:
                 return False
         return True
 
@@ -140,6 +147,23 @@ class NullFit:
         from scipy.linalg import solve_triangular
 
         return np.asarray(solve_triangular(self.factor, np.eye(len(self.factor)), lower=True))
+
+    def identifiable(self, lines: Floats) -> Floats:
+        """Sets of lines, shaped (sets, lines, rows), without their combinations that the design has already.
+
+        The plain fit leaves no information in those. A penalised one does, but only about its own prior.
+        """
+        if not self.is_penalised:
+            return lines
+        inside = (lines.reshape(-1, lines.shape[-1]) @ self._basis).reshape(*lines.shape[:2], -1)
+        sizes, axes = np.linalg.eigh(lines @ lines.transpose(0, 2, 1) - inside @ inside.transpose(0, 2, 1))
+        return np.asarray((axes * (sizes > 1e-6)[:, None]).transpose(0, 2, 1) @ lines)
+
+    @cached_property
+    def _basis(self) -> Floats:
+        from scipy.linalg import orth
+
+        return np.asarray(orth(self.design.T))
 
     @cached_property
     def inflation(self) -> float:

@@ -99,7 +99,7 @@ class ScoreTests:
                 check_deadline(self._deadline)
                 chunk = alike[start : start + step]
                 lines = [np.vstack([table.indicators(pair, free) for free in others[pair]]) for pair in chunk]
-                yield from self._chunk(chunk, np.array(lines, dtype=np.float64))
+                yield from self._chunk(chunk, self._null.identifiable(np.array(lines, dtype=np.float64)))
 
     def _closed(self, pair: Scope) -> list[Scope]:
         """The other variables of each clique that joining the pair would make."""
@@ -149,7 +149,8 @@ class ScoreTests:
             elif sparse[p]:
                 values, deflated = next(simulated), test.statistic / null.inflation
                 exceeding, tail = int((values >= deflated * (1 - 1e-4)).sum()), float(chi2.sf(deflated, test.df))
-                p_value = (exceeding + 1) / (len(values) + 1)
+                # Nearly certain labels hardly vary in simulation, so a trace of the penalty would stand out.
+                p_value = max((exceeding + 1) / (len(values) + 1), tail / 2)
                 if exceeding < _FEW_EXCEEDING and tail * self._n_tests < 0.5:
                     effects = self._effects(lines[p], explained[p], whiten[p][informative[p]])
                     p_value = max(tail, self._far_tail(effects, deflated), exceeding / (2 * len(values)))

@@ -20,6 +20,7 @@ _WORK = 2**22  # Classes times variables times draws. A large model gets fewer d
 _MOST_LISTED = 2**13  # A model with no more rows than this is averaged over exactly.
 _MOST_VARIABLES = 32  # Predictors outside f get terms too, the nearest first, up to so many in all.
 _WHOLE_REFIT = 2**19  # Past this work, only the terms beside an edge are refitted when it is dropped.
+_FEW_PREDICTORS = 100  # Under both limits, simpler graphs get four times the draws, since they relearn every term.
 _CAREFUL = 2**14  # Up to this work, the search for edges fits several candidates at each step.
 _BLOCK = 1024  # Rows scored between two looks at the clock.
 
@@ -33,6 +34,7 @@ class Weigher:
     def __init__(self, f: CodedFunction, model: Distribution | None, training: Population, rows: Population) -> None:
         self._f, self._model, self._training, self.rows = f, model, training, rows
         self._variables = useful_variables(f, model, training, _MOST_VARIABLES)
+        self._for_graphs = training
         self._scores, self.edges = f.scores(rows.codes), needed_edges(f)
         self._work = f.domain.n_classes * len(self._variables) * len(training)
 
@@ -43,9 +45,12 @@ class Weigher:
         f = model.function
         n = int(np.clip(_WORK // (f.domain.n_classes * max(1, len(f.layout.variables))), _FEWEST_DRAWS, _DRAWS))
         training = own_rows(model, n, _MOST_LISTED, rng, deadline)
-        return cls(
-            f, model, training, training if training.n_draws == math.inf else own_rows(model, 2 * n, 0, rng, deadline)
-        )
+        if training.n_draws == math.inf:
+            return cls(f, model, training, training)
+        weigher = cls(f, model, training, own_rows(model, 2 * n, 0, rng, deadline))
+        if weigher._work <= _WHOLE_REFIT and weigher.edges and f.domain.n_predictors <= _FEW_PREDICTORS:
+            weigher._for_graphs = own_rows(model, 4 * n, 0, rng, deadline)
+        return weigher
 
     def of_predictors(self, deadline: float) -> Iterator[tuple[int, Loss]]:
         """The loss when one predictor is missing. A bare function cannot sum it out, so it is refitted without it."""
@@ -73,7 +78,7 @@ class Weigher:
 
     def of_graphs(self, deadline: float) -> Iterator[tuple[list[Scope], Loss]]:
         """The loss on ever more of f's edges, from none. The edges are listed in the order in which they came."""
-        projection, edges = self._projection(deadline), dict[Scope, None]()
+        projection, edges = Projection(self._f, self._for_graphs, self._variables, deadline), dict[Scope, None]()
         for found in (
             GraphGrowth(projection, self.edges, self._work <= _CAREFUL).path(len(self.edges) - 1) if self.edges else ()
         ):

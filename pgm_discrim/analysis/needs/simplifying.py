@@ -13,7 +13,7 @@ from pgm_discrim.analysis.needs.population import own_rows, table_rows
 from pgm_discrim.analysis.needs.projection import Projected, Projection, needed_edges, useful_variables
 from pgm_discrim.core.function import DiscriminationFunction, function_over
 from pgm_discrim.core.graphs import read_graph
-from pgm_discrim.errors import InputError, warn
+from pgm_discrim.errors import InputError, InputTypeError, warn
 from pgm_discrim.subjects import read_subject
 from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_count, require_number
@@ -76,6 +76,8 @@ def simplify(
         raise InputError("A function does not say which rows are likely. Pass some as data=, or pass a model.")
     seconds = require_number("time_limit", time_limit)
     most = None if max_edges is None else require_count("max_edges", max_edges)
+    if isinstance(graph, int):
+        raise InputTypeError(f"graph takes edges. For a number of them, pass max_edges={graph}.")
     named = [] if graph is None else moralised(graph, f.domain.target_name)
     allowed = sorted(tuple(sorted(edge)) for edge in read_graph(named, f.predictors, f.domain.target_name).edges)
     needed, is_free = needed_edges(f), graph is None and most is not None

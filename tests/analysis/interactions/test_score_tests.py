@@ -151,3 +151,24 @@ def test_the_estimator_learns_the_graph():
     ]
     assert list(fits[0].model_.discrimination.interaction_graph().edges) == [("x0", "x3")]
     assert fits[0].score(x[800:], y[800:]) > fits[1].score(x[800:], y[800:]) + 0.02
+
+
+@pytest.mark.parametrize("size", [5, 7, 30])
+def test_a_decisive_predictor_makes_no_interaction_with_its_near_copy(size):
+    rng, alarms, edges = np.random.default_rng(0), 0, 0
+    for _ in range(15):
+        a, c = rng.random((2, 1000)) < [[0.3], [0.5]]
+        table = pd.DataFrame({"a": a, "b": a ^ (rng.random(1000) < 0.2), "c": c})
+        table["y"] = rng.logistic(size=1000) < np.where(a, size, -size)
+        alarms += (pgd.interaction_tests(table, "y")["adjusted_p_value"] < 0.05).any()
+        edges += len(pgd.learn_graph(table, "y").edges)
+    assert max(alarms, edges) <= 2
+
+
+def test_three_cells_of_four_cannot_show_an_interaction():
+    model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), "lung")
+    for seed in range(3):
+        table = model.sample(2000, seed=seed)[["tub", "either", "smoke", "lung"]]
+        assert by_pair(pgd.interaction_tests(table, "lung")).loc["tub either", "df"] == 0
+        assert not pgd.learn_graph(table, "lung").edges
+        assert not (pgd.interaction_tests(model.sample(2000, seed=seed), "lung")["adjusted_p_value"] < 0.05).any()
