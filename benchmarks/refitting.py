@@ -42,12 +42,14 @@ def _refit(name, target, missing):
     free = _model(network, (own if target in own.variables else cpd for own, cpd in pairs), target)
     free_gain = free.log_probability(data).sum() - report.log_likelihood_before
     peak = peak_megabytes()
-    on_graph, _ = timed(lambda: pgd.fit_fixed_discrimination(old, data, show_progress=False))
+    on_graph = "not run"  # On pathfinder with gaps, this takes many minutes.
+    if not (missing and name == "pathfinder"):
+        on_graph = duration(timed(lambda: pgd.fit_fixed_discrimination(old, data, show_progress=False))[0])
     theirs, _ = timed(lambda: DiscreteMLE(state_names=network.states).fit(network, data))
     gains = f"{report.log_likelihood_gain / ROWS:.2f} ({free_gain / ROWS:.2f})"
     ours = duration(seconds) + ("" if report.converged else ", stopped short")
     changed = f"{report.changed_decisions:.1%}"
-    return name, f"{missing:.0%}", ours, f"{peak:.0f} MB", gains, changed, duration(on_graph), duration(theirs)
+    return name, f"{missing:.0%}", ours, f"{peak:.0f} MB", gains, changed, on_graph, duration(theirs)
 
 
 def _per_round():
