@@ -42,7 +42,7 @@ def _refit(name, target, missing):
     free = _model(network, (own if target in own.variables else cpd for own, cpd in pairs), target)
     free_gain = free.log_probability(data).sum() - report.log_likelihood_before
     peak = peak_megabytes()
-    on_graph = "not run"  # On pathfinder with gaps, this takes many minutes.
+    on_graph = "not run"  # The slowest case gets only the fit on its DAG, to keep the run short.
     if not (missing and name == "pathfinder"):
         on_graph = duration(timed(lambda: pgd.fit_fixed_discrimination(old, data, show_progress=False))[0])
     theirs, _ = timed(lambda: DiscreteMLE(state_names=network.states).fit(network, data))
