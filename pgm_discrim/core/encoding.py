@@ -180,9 +180,7 @@ class Rows:
                     with bar.block(codes.shape[1]):
                         part = task(codes)
                 except EntangledRowError as error:
-                    same = self.domain.predictor_codes(codes == error.codes[:, None]).all(axis=0)
-                    place = self.place(block.start + int(same.argmax())) if same.any() else "some row"
-                    raise TooLargeError(f"At {place}: {error}") from None
+                    raise self.naming(error, codes, block.start) from None
                 if codes.shape[1] == len(self):
                     out = part
                     continue
@@ -191,6 +189,12 @@ class Rows:
                 out[..., block] = part
         assert out is not None
         return out
+
+    def naming(self, error: EntangledRowError, codes: Codes, start: int = 0) -> TooLargeError:
+        """The error with its row's place in front. ``codes`` are this table's rows from ``start`` on."""
+        same = self.domain.predictor_codes(codes == error.codes[:, None]).all(axis=0)
+        place = self.place(start + int(same.argmax())) if same.any() else "some row"
+        return TooLargeError(f"At {place}: {error}")
 
     def place(self, row: int) -> str:
         """What messages call a row: its label in the index, which for a text file is its line."""

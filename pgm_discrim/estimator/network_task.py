@@ -12,7 +12,7 @@ import pandas as pd
 from pgm_discrim.adapters.pgmpy.network_graphs import is_dag, plain_graph
 from pgm_discrim.adapters.pgmpy.network_tables import is_network, read_tables
 from pgm_discrim.core.domain import Domain, StateSpace
-from pgm_discrim.core.encoding import Encoder, EntangledRowError, OnUnknown, Rows, match_columns, require_frame
+from pgm_discrim.core.encoding import Encoder, OnUnknown, Rows, match_columns, require_frame
 from pgm_discrim.core.spelling import MOST_CODES, sort_key
 from pgm_discrim.errors import InputError, InputTypeError, warn
 from pgm_discrim.estimator.columns import tally_values, training_gaps
@@ -72,17 +72,13 @@ class NetworkTask:
         weights[lost] = 0.0
         return replace(self, rows=replace(self.rows, weights=weights), impossible=lost.tolist())
 
-    def place_of(self, error: EntangledRowError) -> str:
-        """What a message calls the row that was too entangled."""
-        same = self.rows.domain.predictor_codes(self.rows.codes == error.codes[:, None]).all(axis=0)
-        return self.table.place(int(same.argmax())) if same.any() else "some row"
-
     def unsymmetric(self, logs: Floats, rng: np.random.Generator) -> Floats:
         """The vector with random values in each absent CPD that has a variable never observed.
 
         EM cannot tell such a variable's states apart while its tables treat them alike.
         """
-        blind = [t for t in self.absent if not self.observed[list(self.cpds.scopes[t])].all()]
+        observed = self.observed
+        blind = [t for t in self.absent if not observed[list(self.cpds.scopes[t])].all()]
         return np.where(self.cpds.cells(blind), self.cpds.normalized(rng.normal(size=len(logs))), logs)
 
 

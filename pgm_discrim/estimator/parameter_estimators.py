@@ -13,7 +13,7 @@ from pgm_discrim.adapters.pgmpy.network_graphs import variables_of
 from pgm_discrim.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.core.encoding import EntangledRowError, OnUnknown
 from pgm_discrim.core.function import DiscriminationFunction
-from pgm_discrim.errors import ConvergenceWarning, InputError, TooLargeError, warn
+from pgm_discrim.errors import ConvergenceWarning, InputError, warn
 from pgm_discrim.estimator.network_task import NetworkTask, read_task
 from pgm_discrim.fitting.dags.fixed_cpds import fit_keeping_function
 from pgm_discrim.fitting.dags.kept_function import KeptFunction
@@ -65,7 +65,7 @@ class _NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
                 refit = self._refit(task, Effort(tol, max_iter, tick))
             report = refit_report(refit)
         except EntangledRowError as error:
-            raise TooLargeError(f"At {task.place_of(error)}: {error}") from None
+            raise task.table.naming(error, task.rows.codes) from None
         if not report.converged:
             warn(
                 f"The fit stopped short of a maximum after {counted(report.n_iter, 'iteration')}. Its CPDs are valid, "
