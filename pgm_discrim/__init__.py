@@ -56,6 +56,7 @@ from pgm_discrim.support.limits import set_limits
 
 if TYPE_CHECKING:
     from pgm_discrim.estimator import (
+        BoostedDiscriminationClassifier,
         ConditionalLikelihoodEstimator,
         FixedDiscriminationClassifier,
         FixedDiscriminationEstimator,
@@ -68,6 +69,7 @@ __version__ = "0.2.0"
 released_names.register()
 
 __all__ = [
+    "BoostedDiscriminationClassifier",
     "CaseReport",
     "Check",
     "Comparison",

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pgm_discrim.core import decisions
+from pgm_discrim.core.domain import StateSpace
 from pgm_discrim.core.encoding import OnUnknown
 from pgm_discrim.core.filling import fill_gaps
 from pgm_discrim.core.fit_report import FitReport
@@ -18,7 +19,7 @@ from pgm_discrim.core.function import DiscriminationFunction, require_function
 from pgm_discrim.core.graphs import Graph, named_graph
 from pgm_discrim.core.table import Table, read_terms
 from pgm_discrim.errors import InputError
-from pgm_discrim.inference import Distribution
+from pgm_discrim.inference import Distribution, with_g
 from pgm_discrim.support.arguments import require_choice, require_count
 from pgm_discrim.support.arrays import Codes, Seed, softmax
 from pgm_discrim.support.frames import is_dask, map_partitions
@@ -35,6 +36,9 @@ class MarkovClassifier:
     With K > 2 classes the exponent is g(x) + f_c(x) − mean_k f_k(x). Every answer is exact. A cell that
     is NaN, None or ``pd.NA``, or whose column is absent, is summed out. A value that is none of the states
     raises ``UnknownStateError``, or is summed out too with ``on_unknown="missing"``.
+
+    A ``BoostedDiscriminationClassifier`` makes models in which exp(g) is a sum over a ``hidden`` variable. Their
+    log-odds are f all the same.
 
     Parameters
     ----------
@@ -139,8 +143,13 @@ class MarkovClassifier:
         return self.coded.domain.target_name
 
     @property
+    def hidden(self) -> dict[Hashable, list[Hashable]]:
+        """``{name: states}`` of the hidden variable that g is a mixture over, or an empty dict."""
+        return {} if self.coded.hidden is None else self.coded.hidden.state_names()
+
+    @property
     def graph(self) -> Graph:
-        """The graph over the predictors that the model is Markov to, given the class."""
+        """The graph over the predictors that the model is Markov to, given the class and any hidden variable."""
         return named_graph(self.coded.graph(), self.coded.domain)
 
     def predict_proba(self, data: Any, *, on_unknown: OnUnknown = "error", show_progress: bool = True) -> pd.DataFrame:
@@ -247,9 +256,9 @@ class MarkovClassifier:
         Parameters
         ----------
         variables
-            One variable or a list of them. The class may be among them.
+            One variable or a list of them. The class and the hidden variable may be among them.
         evidence
-            ``{variable: state}``, which may hold the class. Evidence of probability zero is an error.
+            ``{variable: state}``, which may hold those two. Evidence of probability zero is an error.
 
         Returns
         -------
@@ -258,9 +267,9 @@ class MarkovClassifier:
         """
         from pgm_discrim.adapters.pgmpy.export import factor
 
-        domain = self.coded.domain
+        domain = self.coded.whole.domain
         scope = domain.scope(variables)
-        return factor(domain, scope, self.coded.marginal(scope, domain.assignment(evidence)))
+        return factor(domain, scope, self.coded.whole.marginal(scope, domain.assignment(evidence)))
 
     def sample(self, n: int, seed: Seed = None) -> pd.DataFrame:
         """Draw independent rows from the joint distribution.
@@ -298,7 +307,8 @@ class MarkovClassifier:
         method
             ``"mode"`` gives each cell its own most probable state given the row's observed cells; where the model
             has zeros, those states may be impossible together. ``"joint"`` gives the most probable filling of the
-            whole row, together with its class where that is not given. ``"sample"`` draws a row's cells jointly.
+            whole row, together with its class where that is not given, and with any hidden variable.
+            ``"sample"`` draws a row's cells jointly.
         seed
             A number or a NumPy generator, to repeat ``"sample"``.
         on_unknown
@@ -326,7 +336,7 @@ class MarkovClassifier:
         Returns
         -------
         list of pgmpy.factors.discrete.DiscreteFactor
-            One per clique of ``graph``, each with the class. Their product sums to 1.
+            One per clique of ``graph``, each with the class and any hidden variable. Their product sums to 1.
         """
         from pgm_discrim.adapters.pgmpy.export import to_factors
 
@@ -338,7 +348,7 @@ class MarkovClassifier:
         Returns
         -------
         pgmpy.models.DiscreteMarkovNetwork
-            The network of the factors that ``to_factors`` gives.
+            The network of the factors that ``to_factors`` gives. A hidden variable is among its ``latents``.
         """
         from pgm_discrim.adapters.pgmpy.export import to_markov_network
 
@@ -357,7 +367,7 @@ class MarkovClassifier:
         Returns
         -------
         pgmpy.models.DiscreteBayesianNetwork
-            A network with the same joint distribution.
+            A network with the same joint distribution. A hidden variable is among its ``latents``.
 
         Examples
         --------
@@ -372,14 +382,20 @@ class MarkovClassifier:
 
     def __repr__(self) -> str:
         size = f"{counted(len(self._f.variables), 'predictor')}, {counted(len(self.coded.graph().edges), 'edge')}"
+        size += "".join(f", hidden {name!r} of {len(states)} states" for name, states in self.hidden.items())
         return f"MarkovClassifier(target={self.target!r}, classes=({listing(self.classes)}); {size})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self._f, self.coded.g, self.coded.centered, self.report)  # Leaves the cached plans behind.
+        # This leaves the cached plans behind.
+        return _restore, (self._f, self.coded.whole.g, self.coded.centered, self.report, self.coded.hidden)
 
 
 def _restore(
-    f: DiscriminationFunction, g: Iterable[Table], centered: bool, report: FitReport | None
+    f: DiscriminationFunction,
+    g: Iterable[Table],
+    centered: bool,
+    report: FitReport | None,
+    hidden: StateSpace | None = None,
 ) -> MarkovClassifier:
     """Rebuild a pickled model. Stored pickles call this by name, with these arguments."""
-    return MarkovClassifier.from_coded(Distribution(f.coded, g, centered=centered), report)
+    return MarkovClassifier.from_coded(with_g(f.coded, g, centered, hidden), report)

@@ -69,7 +69,8 @@ def check_markov(
     """Check that predictors interact only where the graph joins them: Δ_iΔ_j f ≡ 0 for every other pair.
 
     For a function, a pass means that some G-Markov classifier has these log-odds. For a model, ln p(x, c) takes the
-    place of f, and a pass means that this very model is G-Markov.
+    place of f, and a pass means that this very model is G-Markov. One with a hidden variable is checked given
+    that variable, and the result says so.
 
     Parameters
     ----------
@@ -115,7 +116,7 @@ def check_independence(
     """Check that A is independent of B, given the other predictors and the class: Δ_AΔ_B f ≡ 0.
 
     For a function, a pass means that some model with these log-odds has the independence. For a model, ln p(x, c)
-    takes the place of f, and a pass means that this very model has it.
+    takes the place of f, and a pass means that this very model has it, given any hidden variable too.
 
     Parameters
     ----------
@@ -164,13 +165,17 @@ def _check(
     domain, limit = f.coded.predictors, f.coded.tolerance(tol)
     whole = model is not None
     if model is not None:
-        tables = list(model.coded.tables)
+        domain, tables = model.coded.whole.domain.predictors, list(model.coded.whole.tables)
         require_positive(tables, domain, f.classes, "A Δ check")
         if tol is None:
-            limit = max([limit, *(ROUNDING * float(np.abs(table.values).max()) for table in model.coded.g)])
+            limit = max([limit, *(ROUNDING * float(np.abs(table.values).max()) for table in model.coded.whole.g)])
     else:
         tables = f.coded.odds("A Δ check")
-    pairs = [pair for pair in mobius.interacting_pairs(tables, len(domain), limit) if forbidden(*pair)]
+    interacting = mobius.interacting_pairs(tables, len(domain), limit)
+    pairs = [pair for pair in interacting if max(pair) < len(f.variables) and forbidden(*pair)]
     found = violations(tables, pairs, domain, f.classes, domain.center(center))
     asked = question.replace("{}", "this model" if whole else "some model with this f", 1)
+    for name in () if model is None else model.hidden:
+        joint = "and" if question.endswith("the class?") else "given the class and"
+        asked = f"{asked[:-1]}, {joint} its hidden variable {name!r}?"
     return Check(not found, found, "model" if whole else "function", asked, limit)

@@ -48,19 +48,24 @@ def demo() -> None:
 @click.argument("data")
 @click.option("--target", metavar="NAME", required=True, help="The column that holds the class.")
 @click.option("--output", "-o", metavar="MODEL.json", required=True, help="Where to save the model.")
+@click.option("--boosted", is_flag=True, help="Learn the bins, the graph and a boosted f: slower, and more accurate.")
+@click.option("--max-cells", type=click.IntRange(1), help="The size of a --boosted model. [default: 2097152]")
+@click.option(
+    "--components",
+    "n_components",
+    type=click.IntRange(1),
+    help="States of a --boosted model's hidden variable. [default: by validation]",
+)
+@click.option("--balanced", is_flag=True, help="Weigh the rows so that all classes count alike.")
 @click.option(
     "--estimator",
     type=click.Choice(["logistic", "hinge", "weighted", "error", "generative"]),
-    default="logistic",
-    show_default=True,
-    help="How to get the log-odds f.",
+    help="How to get the log-odds f. [default: logistic]",
 )
 @click.option(
     "--structure",
     type=click.Choice(["naive", "tan", "kdb", "aode", "learned"]),
-    default="tan",
-    show_default=True,
-    help="The terms of f.",
+    help="The terms of f. [default: tan]",
 )
 @click.option("--k", type=click.IntRange(0), help="The most parents with kdb. [default: 2]")
 @click.option("--penalty", type=POSITIVE, help="The ridge penalty on f. [default: by validation]")
@@ -98,7 +103,14 @@ def demo() -> None:
 )
 @table_options
 def fit(
-    data: str, target: str, output: str, form: TableFormat, missing_values: tuple[str, ...], **options: Any
+    data: str,
+    target: str,
+    output: str,
+    form: TableFormat,
+    missing_values: tuple[str, ...],
+    boosted: bool,
+    balanced: bool,
+    **options: Any,
 ) -> None:
     """Fit a classifier to a table, gaps and all. The same data gives the same model.
 
@@ -106,7 +118,15 @@ def fit(
     Examples:
       pgm-discrim fit titanic.csv --target Survived --output titanic.json
       pgm-discrim fit votes.csv --target Class --structure naive -o votes.json
+      pgm-discrim fit credit.csv --target Class --boosted -o credit.json
     """
+    kind = pgd.BoostedDiscriminationClassifier if boosted else pgd.FixedDiscriminationClassifier
+    given = {name: value for name, value in options.items() if value is not None}
+    flags = {own.name: own.opts[0] for own in click.get_current_context().command.params}
+    if misplaced := [flags[name] for name in given if name not in kind().get_params()]:
+        raise click.UsageError(
+            f"{' and '.join(misplaced)} can be used only {'without' if boosted else 'with'} --boosted."
+        )
     guard_files([data], output)
     gaps = list(missing_values) or None
     with about(data), solver_silenced():
@@ -114,10 +134,8 @@ def fit(
         column = named(target, table.columns.tolist(), "a column")
         if sys.stderr.isatty():
             click.echo(f"Fitting {counted(len(table), 'row')}...", err=True)
-        given = {name: value for name, value in options.items() if value is not None}
-        fitted = pgd.FixedDiscriminationClassifier(missing_values=gaps, **given).fit(
-            table.drop(columns=[column]), table[column]
-        )
+        given |= {"class_weight": "balanced" if balanced else None, "show_progress": sys.stderr.isatty()}
+        fitted = kind(missing_values=gaps, **given).fit(table.drop(columns=[column]), table[column])
     with writing(output) as stream:
         stream.write(saved_text(fitted))
     f, report = fitted.models_[0].discrimination, fitted.models_[0].report

@@ -40,8 +40,8 @@ def state_order(source: Domain, i: int, domain: Domain, j: int, names: tuple[str
         if source.matchers[i].binned and domain.matchers[j].binned:
             raise InputError(
                 f"{source.variables[i]!r} has other bins in {names[0]} than in {names[1]}: "
-                f"{listing(map(str, source.states[i]))} against {listing(map(str, domain.states[j]))}. Bin that "
-                "column before fitting both, as with pandas.cut."
+                f"{listing(map(str, source.states[i]))} against {listing(map(str, domain.states[j]))}. Fit both "
+                "with the same bins={column: cut points}."
             )
         what = "classes" if i == source.target else f"states of {source.variables[i]!r}"
         raise InputError(

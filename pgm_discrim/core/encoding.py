@@ -55,14 +55,20 @@ def match_columns(wanted: Sequence[Hashable], columns: Sequence[Hashable]) -> di
     unused: dict[Hashable, list[int]] = {}
     for name in wanted:
         if name not in found:
-            absent.setdefault(spelling(name), []).append(name)
+            absent.setdefault(_loosely(name), []).append(name)
     for j, name in enumerate(columns):
         if name not in found:
-            unused.setdefault(spelling(name), []).append(j)
+            unused.setdefault(_loosely(name), []).append(j)
     for key, names in absent.items():
         if len(names) == len(unused.get(key, ())) == 1:
             found[names[0]] = unused[key][0]
     return found
+
+
+def _loosely(name: Hashable) -> Hashable:
+    """A column's spelling, with spaces as underscores, which is how LightGBM records them."""
+    key = spelling(name)
+    return key.replace(" ", "_") if isinstance(key, str) else key
 
 
 def _column_arrays(data: pd.DataFrame) -> list[Any]:

@@ -25,7 +25,7 @@ class FitReport:
     n_rows, n_incomplete, n_labelled
         Rows in all, rows with a missing predictor, and rows with a label.
     method
-        ``"auto"`` or ``"ipf"``.
+        ``"auto"`` or ``"ipf"``; or ``"mixture"`` for the boosted estimator, whose components count as one iteration.
     n_impossible
         Rows that the starting model's zeros rule out. They were left out, and are in none of the other counts.
     """

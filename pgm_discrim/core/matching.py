@@ -48,6 +48,7 @@ class Matcher:
         self._states, self._gaps, self.counts = states, gaps or GapSpellings(()), counts
         self._exact = {state: i for i, state in enumerate(states)}
         self.intervals = intervals_of(states)
+        self._edges: dict[Any, tuple[Floats, Codes, Codes]] = {}
         self.binned = len(self.intervals) == len(states)
 
     @cached_property
@@ -85,6 +86,8 @@ class Matcher:
         if text is not None and isinstance(key, Decimal) and self._has_versions:
             return UNKNOWN  # Version 3.20 is not 3.2.
         fits = self._spelled.get(key, [])
+        if not fits and isinstance(value, bool | np.bool_) and self.binned:
+            key = Decimal(int(value))  # Boosted trees split booleans as numbers.
         if not fits and isinstance(key, Decimal):
             fits = [i for i, interval in self.intervals.items() if _holds(interval, float(key))]
         elif not fits and self.intervals and (given := intervals_of([value])):
@@ -95,16 +98,28 @@ class Matcher:
 
     def bin(self, values: Floats) -> Codes:
         """``code`` for an array of numbers, when every state is an interval."""
-        codes = np.full(len(values), UNKNOWN, dtype=np.int16)
-        hits = np.zeros(len(values), dtype=np.int16)
-        with np.errstate(over="ignore"):  # An end is rounded as the values were, which may be to single precision.
-            for i, interval in self.intervals.items():
-                inside = _holds(interval, values)
-                codes[inside] = i
-                hits += inside
-            codes[hits > 1] = UNKNOWN
+        ends, at_end, between = self._bin_edges(values.dtype.type)
+        place = np.searchsorted(ends, values).clip(max=len(ends) - 1)  # The last end is infinite, and NaN sorts after.
+        codes: Codes = np.where(ends[place] == values, at_end[place], between[place])
+        with np.errstate(over="ignore"):
             codes[np.isnan(values) | np.isin(values, np.array(self._gaps.numbers, dtype=values.dtype))] = MISSING
         return codes
+
+    def _bin_edges(self, kind: Any) -> tuple[Floats, Codes, Codes]:
+        """The intervals' ends in order, the code of each, and the code of the numbers between it and the one before."""
+        if kind not in self._edges:
+            spans = {i: (_as_typed(own.left, kind), _as_typed(own.right, kind)) for i, own in self.intervals.items()}
+            ends = np.unique([-math.inf, *(end for span in spans.values() for end in span), math.inf])
+            codes, hits = np.zeros((2, 2 * len(ends)), dtype=np.int16)  # Place 2e is below end e, and 2e + 1 is at it.
+            for i, (left, right) in spans.items():
+                first, last = 2 * np.searchsorted(ends, [left, right]) + 1
+                first += not (self.intervals[i].closed_left or left == -math.inf)
+                last += self.intervals[i].closed_right or right == math.inf
+                codes[first:last] = i
+                hits[first:last] += 1
+            codes[hits != 1] = UNKNOWN
+            self._edges[kind] = (ends, codes[1::2], codes[::2])
+        return self._edges[kind]
 
     @cached_property
     def _scale(self) -> list[tuple[Decimal, int]]:
@@ -117,6 +132,16 @@ class Matcher:
             return UNKNOWN
         key = min(max(key, self._scale[0][0]), self._scale[-1][0])
         return min(self._scale, key=lambda state: 0 if state[0] == key else abs(state[0] - key))[1]
+
+
+def _as_typed(end: float, kind: Any) -> float:
+    """An end as numbers of this type hold it, if one of them is written that way, as 0.1 is in single precision.
+
+    An end with more digits, such as a tree's threshold, stays where it is.
+    """
+    with np.errstate(over="ignore"):
+        rounded = kind(end)
+    return float(rounded) if float(str(rounded)) == end else float(end)
 
 
 def _holds(interval: Any, values: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pgm_discrim.core.domain import Domain, StateSpace
+from pgm_discrim.core.graphs import holders_of
 from pgm_discrim.errors import InputError, InputTypeError, NonPositiveError
 from pgm_discrim.support.arguments import as_floats
 from pgm_discrim.support.arrays import Floats, Scope, add_into
@@ -66,6 +67,22 @@ def total(tables: Iterable[Table], scope: Scope, domain: StateSpace, depth: int,
     values = np.zeros((*domain.shape(scope), depth))
     add_into(values, [table.over(scope) for table in tables])
     return values
+
+
+def added_into(
+    tables: Iterable[Table], scopes: Sequence[Scope], domain: StateSpace, depth: int, way_out: str
+) -> list[Table]:
+    """One table per scope, with the same sum: each given table is added into the first scope that contains it.
+
+    Each has a class axis of ``depth``, or longer if one of its parts has.
+    """
+    domain.require_tables(scopes, depth, way_out)
+    holders = holders_of(scopes)
+    members: list[list[Table]] = [[] for _ in scopes]
+    for table in tables:
+        members[min(set.intersection(*(holders[i] for i in table.scope))) if table.scope else 0].append(table)
+    depths = (max([depth, *(table.values.shape[-1] for table in part)]) for part in members)
+    return [Table(s, total(part, s, domain, d, way_out)) for s, part, d in zip(scopes, members, depths, strict=True)]
 
 
 def merged(tables: Iterable[Table]) -> list[Table]:

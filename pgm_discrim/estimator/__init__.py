@@ -1,14 +1,16 @@
-"""What is learnt from raw tables: the scikit-learn estimator, the estimators for pgmpy, and f's graph."""
+"""What is learnt from raw tables: the scikit-learn estimators, the estimators for pgmpy, and f's graph."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pgm_discrim.estimator.boosted_classifier import BoostedDiscriminationClassifier
     from pgm_discrim.estimator.classifier import FixedDiscriminationClassifier
     from pgm_discrim.estimator.parameter_estimators import ConditionalLikelihoodEstimator, FixedDiscriminationEstimator
     from pgm_discrim.estimator.table_questions import interaction_tests, learn_graph
 
 __all__ = [
+    "BoostedDiscriminationClassifier",
     "ConditionalLikelihoodEstimator",
     "FixedDiscriminationClassifier",
     "FixedDiscriminationEstimator",
@@ -17,6 +19,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "BoostedDiscriminationClassifier": "boosted_classifier",
     "ConditionalLikelihoodEstimator": "parameter_estimators",
     "FixedDiscriminationClassifier": "classifier",
     "FixedDiscriminationEstimator": "parameter_estimators",

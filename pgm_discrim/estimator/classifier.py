@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
+from numpy.typing import ArrayLike
 
-from pgm_discrim.core.decisions import labels, score_rows, winners
-from pgm_discrim.errors import NoSingleModelError
+from pgm_discrim.estimator.base_classifier import RawTableClassifier
 from pgm_discrim.estimator.fitted import FittedState
 from pgm_discrim.estimator.options import Options
 from pgm_discrim.estimator.raw_tables import encode_table
 from pgm_discrim.estimator.stages import fit_g, learn_f, tune
 from pgm_discrim.estimator.structure_plans import plan_structure
-from pgm_discrim.model import MarkovClassifier
-from pgm_discrim.support.arrays import Floats, logsumexp, softmax
-from pgm_discrim.support.threads import one_blas_thread
 
 
-class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class FixedDiscriminationClassifier(RawTableClassifier):
     """Predicts like a discriminative classifier on complete rows, and sums out whatever is missing.
 
     It takes raw tables: text, categoricals, booleans and numbers, with gaps in training and in prediction.
@@ -68,6 +61,13 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
     weight_kind
         Whether ``sample_weight`` holds ``"counts"`` of copies, or ``"relative"`` weights such as survey and class
         weights, whose scale means nothing. ``"auto"`` tells by their look, and warns where that is doubtful.
+    bins
+        ``{column: cut points}`` for numeric columns whose bins you choose. A number at a cut is in the upper bin.
+    class_weight
+        ``"balanced"``, or ``{label: weight}``. It multiplies the rows' weights, so the probabilities are those of a
+        population with the classes in the new proportions.
+    show_progress
+        Show a bar on standard error once the fit has run for two seconds.
 
     Attributes
     ----------
@@ -116,6 +116,9 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
         tol: float = 1e-6,
         max_iter: int = 1000,
         weight_kind: Literal["auto", "counts", "relative"] = "auto",
+        bins: Mapping[Any, ArrayLike] | None = None,
+        class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
+        show_progress: bool = True,
     ) -> None:
         self.estimator = estimator
         self.structure = structure
@@ -132,120 +135,19 @@ class FixedDiscriminationClassifier(ClassifierMixin, BaseEstimator):  # type: ig
         self.tol = tol
         self.max_iter = max_iter
         self.weight_kind = weight_kind
+        self.bins = bins
+        self.class_weight = class_weight
+        self.show_progress = show_progress
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"weight_kind": "auto", **state})  # Release 0.1.0 had no such option.
+        added = {"weight_kind": "auto", "bins": None, "class_weight": None, "show_progress": True}  # Since 0.1.0.
+        super().__setstate__(added | state)
         if "weight_kind" not in state and "models_" in state:
             self.adopt(self.coded.knowing_gaps(self.missing_values))
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> FixedDiscriminationClassifier:
-        """Learn f from the labelled rows, then the most likely model that keeps it from all rows.
-
-        Parameters
-        ----------
-        X
-            The raw table: a pandas, polars or Dask DataFrame, a dict of columns, or a two-dimensional array.
-        y
-            One label per row. A gap marks a row as unlabelled.
-        sample_weight
-            One weight per row, read as ``weight_kind`` says.
-
-        Returns
-        -------
-        FixedDiscriminationClassifier
-            This estimator. A fit that fails or is interrupted leaves it as it was.
-        """
+    def _fitted(self, X: Any, y: Any, sample_weight: Any) -> FittedState:
         options = Options.read(self.get_params(deep=False))
-        with one_blas_thread():
-            table = encode_table(X, y, sample_weight, options.n_bins, options.missing_values, options.weight_kind)
-            plan = plan_structure(self.structure, self.k, table, options)
-            tuning = tune(table, plan, options)
-            functions = learn_f(plan, tuning)
-            self.adopt(fit_g(functions, table, plan, tuning, options))
-        return self
-
-    def adopt(self, state: FittedState) -> None:
-        """Internal: take on a finished fit, or a saved one, all at once."""
-        for optional in ("feature_names_in_", "gap_"):
-            if hasattr(self, optional):
-                delattr(self, optional)
-        self.models_, self.classes_ = state.models, state.classes
-        self.dropped_, self.selection_ = state.dropped, state.selection
-        self._columns, self._averaged = state.columns, state.averaged
-        self.n_features_in_ = len(state.columns)
-        self.n_iter_ = max(model.report.n_iter if model.report else 0 for model in state.models)
-        if all(isinstance(name, str) for name in state.columns):
-            self.feature_names_in_ = np.array(state.columns, dtype=object)
-        if "gap" in state.selection:
-            self.gap_ = state.selection["gap"]
-
-    @property
-    def coded(self) -> FittedState:
-        """Internal: the fit, in positions and codes."""
-        check_is_fitted(self)
-        return FittedState(self.models_, self.classes_, self._columns, self.dropped_, self.selection_, self._averaged)
-
-    @property
-    def model_(self) -> MarkovClassifier:
-        """The fitted ``MarkovClassifier``, for export, ``analyze`` and ``explain``."""
-        check_is_fitted(self)
-        if self._averaged:
-            raise NoSingleModelError(
-                "AODE is an average of models and has no single model_. Its members are in models_."
-            )
-        return self.models_[0]
-
-    def predict_proba(self, X: Any) -> Floats:
-        """The probability of each class, given each row's observed cells.
-
-        Parameters
-        ----------
-        X
-            Raw rows, with any gaps. A DataFrame's columns are matched by name, and an array's by position.
-
-        Returns
-        -------
-        numpy.ndarray
-            Shaped (rows, classes), in the order of ``classes_``.
-        """
-        return np.ascontiguousarray(self._scored(X, softmax).T)
-
-    def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithm of ``predict_proba``, without underflow.
-
-        Parameters
-        ----------
-        X
-            Raw rows, with any gaps. A DataFrame's columns are matched by name, and an array's by position.
-
-        Returns
-        -------
-        numpy.ndarray
-            Shaped (rows, classes), in the order of ``classes_``.
-        """
-        return np.ascontiguousarray(self._scored(X, lambda scores: scores - logsumexp(scores, axis=0)).T)
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """The most probable class of each row. A tie goes to the earlier class.
-
-        Parameters
-        ----------
-        X
-            Raw rows, with any gaps. A DataFrame's columns are matched by name, and an array's by position.
-
-        Returns
-        -------
-        numpy.ndarray
-            One label per row.
-        """
-        picks = self._scored(X, winners)
-        return self.classes_[picks] if (picks >= 0).all() else labels(picks, self.classes_.tolist())
-
-    def _scored(self, X: Any, convert: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
-        state = self.coded
-        return score_rows(state, state.rows(X), convert)
+        table = encode_table(X, y, sample_weight, options.table)
+        plan = plan_structure(self.structure, self.k, table, options)
+        tuning = tune(table, plan, options)
+        return fit_g(learn_f(plan, tuning), table, plan, tuning, options)

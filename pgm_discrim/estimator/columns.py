@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from pgm_discrim.core.binning import bin_medians, quantile_cuts
 from pgm_discrim.core.domain import MAX_STATES, Reading, StateSpace, bin_states
 from pgm_discrim.core.spelling import (
     BLANKS,
@@ -27,13 +28,15 @@ from pgm_discrim.core.spelling import (
     tidy,
 )
 from pgm_discrim.errors import InputError, warn
-from pgm_discrim.estimator.binning import bin_medians, quantile_cuts
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.frames import distinct_values
 from pgm_discrim.support.wording import listing, option
 
 DEFAULT_MISSING = tuple(word for word in MISSING_WORDS if word != "None")
 """Text that is learnt as a gap. "None" is left out because it is more often a category."""
+
+Numbers: TypeAlias = tuple[Floats, Floats]
+"""A column's different finite numbers in order, and the weight of each."""
 
 _FEW_ROWS = 20  # A column with up to this many values is never taken for an identifier, however short the table.
 _ID_NAME = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z]I[dD]$")  # Such as "id", "user_id" and "PassengerId".
@@ -64,24 +67,36 @@ def training_gaps(missing_values: Collection[Any] | None) -> GapSpellings:
 
 @dataclass(frozen=True)
 class _Column:
-    """A usable column's states; whether they are numbers on a scale; and if they are bins, each one's median."""
+    """A usable column's states; whether they are numbers on a scale; and if they are bins, each one's median.
+
+    A column whose bins were learnt also has its different numbers and their weights, so that it can be binned again.
+    """
 
     states: list[Any]
     counts: bool = False
     medians: tuple[float, ...] = ()
+    numbers: Numbers | None = None
 
 
 def learn_states(
-    table: pd.DataFrame, weights: Floats, n_bins: int, missing_values: Collection[Any] | None
-) -> tuple[StateSpace, dict[Hashable, str]]:
-    """The states of the usable columns, and the reason that each other column is left out. Warns of both."""
+    table: pd.DataFrame,
+    weights: Floats,
+    n_bins: int,
+    missing_values: Collection[Any] | None,
+    bins: Mapping[Hashable, list[float]],
+) -> tuple[StateSpace, dict[Hashable, str], dict[Hashable, Numbers]]:
+    """The states of the usable columns, and the reason that each other column is left out. Warns of both.
+
+    ``bins`` has the user's cuts for some columns. Last come the numbers of the others that were binned.
+    """
     gaps = training_gaps(missing_values)
     columns, dropped = {}, {}
     words: dict[tuple[str, bool], list[Hashable]] = {}
     for name, column in table.items():
         tally = tally_values(column, weights)
         kept = {value: weight for value, weight in tally.items() if value not in gaps}
-        found = _column(name, kept, n_bins, isinstance(column.dtype, pd.CategoricalDtype))
+        categorical = isinstance(column.dtype, pd.CategoricalDtype)
+        found = _cut_column(name, kept, bins[name]) if name in bins else _column(name, kept, n_bins, categorical)
         if isinstance(found, str):
             dropped[name] = found
             continue
@@ -105,7 +120,8 @@ def learn_states(
         tuple(plain(name) for name, found in columns.items() if found.counts),
         {plain(name): found.medians for name, found in columns.items() if found.medians},
     )
-    return StateSpace.of({name: found.states for name, found in columns.items()}, reading), dropped
+    numbers = {plain(name): found.numbers for name, found in columns.items() if found.numbers is not None}
+    return StateSpace.of({name: found.states for name, found in columns.items()}, reading), dropped, numbers
 
 
 def lookalikes(states: Iterable[Any]) -> list[list[Any]]:
@@ -130,21 +146,37 @@ def _column(name: Hashable, tally: dict[Any, float], n_bins: int, categorical: b
         )
     numeric = bool(keys) and not categorical and not text
     if numeric:
-        finite = [value for value, key in keys.items() if np.isfinite(float(key))]
-        values, copies = np.unique([float(keys[value]) for value in finite], return_inverse=True)
-        totals = np.bincount(copies, [tally[value] for value in finite]).astype(np.float64)
+        values, totals = _numbers(keys, tally)
         whole = bool((values == np.round(values)).all())
         if len(values) > (MOST_CODES if whole else 2):
             if whole and _numbers_rows(name, values, totals):
                 return "identifier-like"
             cuts = quantile_cuts(values, totals, n_bins)
-            return _Column(bin_states(cuts), medians=bin_medians(values, totals, cuts))
+            return _Column(bin_states(cuts), medians=bin_medians(values, totals, cuts), numbers=(values, totals))
     if len(tally) < 2:
         return "constant" if tally else "empty"
     if too_many:
         return "identifier-like"
     states = sorted((int(v) if isinstance(v, float) and v.is_integer() else v for v in tally), key=sort_key)
     return _Column(states, counts=numeric)
+
+
+def _cut_column(name: Hashable, tally: dict[Any, float], cuts: list[float]) -> _Column | str:
+    """A column that the user gave cuts for, which must hold numbers."""
+    keys = {value: spelling(value) for value in tally if value not in MISSING_WORDS}
+    if text := [value for value, key in keys.items() if not isinstance(key, Decimal)]:
+        raise InputError(
+            f"bins has cuts for {name!r}, which holds {listing(text)}. Correct those cells, list them in "
+            f"{option('missing_values')}, or leave that column out of bins."
+        )
+    values, totals = _numbers(keys, tally)
+    return _Column(bin_states(cuts), medians=bin_medians(values, totals, cuts)) if len(values) else "empty"
+
+
+def _numbers(keys: Mapping[Any, Decimal | str], tally: Mapping[Any, float]) -> Numbers:
+    finite = [value for value, key in keys.items() if np.isfinite(float(key))]
+    values, copies = np.unique([float(keys[value]) for value in finite], return_inverse=True)
+    return values, np.bincount(copies, [tally[value] for value in finite]).astype(np.float64)
 
 
 def _numbers_rows(name: Hashable, values: Floats, totals: Floats) -> bool:

@@ -30,6 +30,8 @@ class FittedState:
         The training table's columns in order, which name those of an array.
     averaged
         Whether the models' joint distributions are averaged, as in AODE.
+    kind
+        The name of the estimator's class.
     """
 
     models: list[MarkovClassifier]
@@ -38,6 +40,7 @@ class FittedState:
     dropped: dict[Any, str]
     selection: dict[str, Any]
     averaged: bool
+    kind: str = "FixedDiscriminationClassifier"
 
     @property
     def domain(self) -> Domain:
@@ -68,7 +71,7 @@ class FittedState:
             table = as_table(data if table is None else table)
             if table.shape[1] != len(self.columns):
                 raise InputError(
-                    f"X has {table.shape[1]} features, but FixedDiscriminationClassifier is expecting "
+                    f"X has {table.shape[1]} features, but {self.kind} is expecting "
                     f"{len(self.columns)} features as input."
                 )
             table = table.set_axis(name_index(self.columns), axis=1)

@@ -16,13 +16,14 @@ from pgm_discrim.inference import Calibration, Distribution
 from pgm_discrim.learners.folds import Fold
 from pgm_discrim.learners.losses import log_loss
 from pgm_discrim.learners.training_set import USUAL_BACK_OFF, TrainingSet
+from pgm_discrim.support.progress import report_step
 
 BLENDS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 """The shares of the generative log-odds in f that are tried, in order, while the score improves."""
 PRIOR_SHARES = (1.0, 10.0, 0.1)
 """The numbers of imaginary rows per real row that are tried. The first is used when there are no folds."""
 
-_BLANKED = (0.3, 0.6)  # The shares of held-out cells that are blanked: those of the benchmarks.
+BLANKED_SHARES = (0.3, 0.6)  # The shares of held-out cells that are blanked: those of the benchmarks.
 _BLANKED_ROWS = 3000  # Blanked rows at each share, over all folds.
 _EXCESS_PENALTY = 5.0  # Extra weight on a loss above the generative model's, so that no share of gaps is sacrificed.
 _LOSS_FLOOR = 1e-3  # Nats added to each loss, which keeps the ratio of two tiny losses from deciding.
@@ -48,7 +49,9 @@ class GapValidation:
     ) -> None:
         self._folds, self._functions, self._fitters = folds, functions, fitters
         size = _BLANKED_ROWS // len(folds)
-        self._tests = [[fold.held_out, *(_blanked(fold.held_out, q, size, rng) for q in _BLANKED)] for fold in folds]
+        self._tests = [
+            [fold.held_out, *(blanked(fold.held_out, q, size, rng) for q in BLANKED_SHARES)] for fold in folds
+        ]
         self._baseline = self._losses([fold.training.generative_model for fold in folds])
 
     def best(self, blends: Sequence[float], shares: Sequence[float]) -> GapChoice:
@@ -74,6 +77,7 @@ class GapValidation:
     def _fit(self, choice: GapChoice, starts: Sequence[Member | None]) -> list[Member]:
         members = []
         for fold, f, fitter, start in zip(self._folds, self._functions, self._fitters, starts, strict=True):
+            report_step("tuning g")
             prior = choice.prior_share * fold.training.rows.weights.sum()
             members.append(fitter.rough(blended(f, fold.training, choice.blend), prior, start))
         return members
@@ -87,7 +91,7 @@ class GapValidation:
         return list(np.mean(losses, axis=0) + _LOSS_FLOOR)
 
 
-def _blanked(rows: WeightedRows, share: float, size: int, rng: np.random.Generator) -> WeightedRows:
+def blanked(rows: WeightedRows, share: float, size: int, rng: np.random.Generator) -> WeightedRows:
     """``size`` rows, spread evenly over the weight, with cells blanked at random."""
     marks = (np.arange(size) + 0.5) / size * rows.weights.sum()
     codes = rows.codes.take(np.searchsorted(np.cumsum(rows.weights), marks), axis=1)

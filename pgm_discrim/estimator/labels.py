@@ -23,7 +23,7 @@ from pgm_discrim.support.wording import counted, listing, option
 def label_column(y: Any, n_rows: int) -> pd.Series[Any]:
     """The labels as a Series, from a column of any library, a list or an array. Masked labels become gaps."""
     if y is None:
-        raise InputError("FixedDiscriminationClassifier requires y to be passed, but the target y is None.")
+        raise InputError("The classifier requires y to be passed, but the target y is None.")
     if isinstance(y, str):
         raise InputError(f"y must hold the labels; got the name {y!r}. Pass that column, and drop it from X.")
     column = named_series(y)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from pgm_discrim.estimator.weights import WEIGHT_KINDS
+from pgm_discrim.estimator.raw_tables import TableOptions
 from pgm_discrim.learners.protocol import Learner
 from pgm_discrim.learners.registry import learner_for
 from pgm_discrim.support.arguments import require_choice, require_count, require_number
@@ -28,9 +28,7 @@ class Options:
         The user's ``equivalent_sample_size``.
     """
 
-    n_bins: int | None
-    missing_values: Any
-    weight_kind: str
+    table: TableOptions
     learner: Learner
     fixed: Mapping[str, float]
     prior: float | None
@@ -43,15 +41,12 @@ class Options:
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> Options:
         """From an estimator's ``get_params``."""
-        source, widen = given["random_state"], given["widen"]
-        draw = source.integers if isinstance(source, np.random.Generator) else check_random_state(source).randint
+        widen = given["widen"]
         if not isinstance(widen, bool | np.bool_):
             require_choice("widen, unless True or False,", widen, ["auto"])
-        require_choice("weight_kind", given["weight_kind"], WEIGHT_KINDS)
+        n_bins = None if given["n_bins"] == "auto" else require_count("n_bins", given["n_bins"], 2)
         return cls(
-            n_bins=None if given["n_bins"] == "auto" else require_count("n_bins", given["n_bins"], 2),
-            missing_values=given["missing_values"],
-            weight_kind=given["weight_kind"],
+            table=table_options(given, n_bins),
             learner=learner_for(given["estimator"]),
             fixed=_numbers(given, "penalty", "shrinkage", "back_off"),
             prior=_numbers(given, "equivalent_sample_size").get("equivalent_sample_size"),
@@ -59,8 +54,20 @@ class Options:
             time_limit=require_number("time_limit", given["time_limit"]),
             tol=require_number("tol", given["tol"]),
             max_iter=require_count("max_iter", given["max_iter"], 1),
-            seed=int(draw(2**31)),
+            seed=seed_of(given["random_state"]),
         )
+
+
+def table_options(given: Mapping[str, Any], n_bins: int | None) -> TableOptions:
+    """Those of an estimator's ``get_params`` that are about the raw table."""
+    return TableOptions(n_bins, given["missing_values"], given["weight_kind"], given["bins"], given["class_weight"])
+
+
+def seed_of(random_state: Any) -> int:
+    """One number from which all of a fit's draws follow."""
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31))
 
 
 def _numbers(given: Mapping[str, Any], *names: str) -> dict[str, float]:

@@ -22,6 +22,7 @@ from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learners.folds import make_folds
 from pgm_discrim.learners.protocol import Learnt, Task, Tuned
 from pgm_discrim.learners.training_set import USUAL_BACK_OFF, TrainingSet
+from pgm_discrim.support.progress import report_step
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ def learn_f(plan: StructurePlan, tuning: Tuning) -> Iterator[tuple[TrainingSet, 
     """Each model's f, from all labelled rows. They come one at a time, so that an average holds one's work only."""
     first = tuning.first
     for training in chain([first], (TrainingSet(first.rows, choose, first.seed) for choose in plan.choices[1:])):
+        report_step("learning f")
         learnt = tuning.learner.learn(training)
         yield training, replace(learnt, function=blended(learnt.function, training, tuning.blend))
 

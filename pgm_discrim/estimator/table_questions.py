@@ -18,7 +18,7 @@ from pgm_discrim.core.domain import name_index
 from pgm_discrim.core.encoding import match_columns, require_frame
 from pgm_discrim.core.graphs import Graph, as_graph, named_graph, read_graph
 from pgm_discrim.errors import InputError, InputTypeError, warn
-from pgm_discrim.estimator.raw_tables import EncodedTable, encode_table
+from pgm_discrim.estimator.raw_tables import EncodedTable, TableOptions, encode_table
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learners import structures
 from pgm_discrim.learners.training_set import TrainingSet
@@ -197,4 +197,6 @@ def _encoded(data: Any, target: Hashable, n_bins: int | None, missing_values: Co
         raise InputError(f"The target {target!r} is not a column of the data. {suggestion(target, frame.columns)}")
     labels = pd.Series(frame.iloc[:, found[target]], name=target)
     bins = None if n_bins is None else require_count("n_bins", n_bins, 2)
-    return encode_table(frame.drop(columns=[frame.columns[found[target]]]), labels, None, bins, missing_values)
+    return encode_table(
+        frame.drop(columns=[frame.columns[found[target]]]), labels, None, TableOptions(bins, missing_values)
+    )

@@ -7,15 +7,20 @@ or class weight only says how much one observation matters: its scale means noth
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from pgm_discrim.errors import warn
+from pgm_discrim.core.matching import Matcher
+from pgm_discrim.core.spelling import plain
+from pgm_discrim.errors import InputError, InputTypeError, warn
+from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Codes, Floats, Ints
 from pgm_discrim.support.frames import distinct_values
-from pgm_discrim.support.wording import option
+from pgm_discrim.support.wording import listing, option
 
 WEIGHT_KINDS = ("auto", "counts", "relative")
 
@@ -62,3 +67,27 @@ def with_mean_one(weights: Floats) -> Floats:
     """Relative weights, scaled so that the rows that have one weigh as much as they would without. Equal ones are 1."""
     shares = weights / weights.max()
     return np.asarray(shares / shares[shares > 0].mean())
+
+
+def class_factors(class_weight: Any, classes: NDArray[Any], totals: Floats) -> Floats:
+    """The ``class_weight`` option as a factor for each class, such that the classes' ``totals`` keep their sum."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        factors = 1 / totals
+    elif isinstance(class_weight, Mapping):
+        factors, matcher = np.ones(len(classes)), Matcher(list(map(plain, classes)))
+        unknown = [label for label in class_weight if matcher.code(label) < 0]
+        if unknown and len(class_weight) - len(unknown) < len(classes):  # A rare class may be absent from a fold.
+            raise InputError(
+                f"class_weight has {listing(unknown)}, but the classes are {listing(map(plain, classes))}. Name those."
+            )
+        for label, factor in class_weight.items():
+            if label not in unknown:
+                factors[matcher.code(label)] = require_number(f"class_weight[{label!r}]", factor)
+    else:
+        raise InputTypeError(f'class_weight must be "balanced" or {{label: weight}}; got {class_weight!r}.')
+    if not factors.any():
+        raise InputError("Every class_weight is zero. Give at least one class a positive weight.")
+    factors = factors / factors.max()
+    return factors if (factors == 1).all() else np.asarray(factors * totals.sum() / (factors @ totals))

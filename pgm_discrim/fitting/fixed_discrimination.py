@@ -23,7 +23,7 @@ from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.subjects import Subject, read_subject
 from pgm_discrim.support.arguments import require_choice, require_count, require_number
 from pgm_discrim.support.arrays import Floats
-from pgm_discrim.support.progress import iteration_bar
+from pgm_discrim.support.progress import iteration_bar, report_step
 from pgm_discrim.support.wording import counted, option
 
 USUAL_SAMPLE_SIZE = 10.0
@@ -179,6 +179,7 @@ def _fitted(
             values.append(point.log_likelihood)
             errors.append(point.error)
             tick(f"marginal error {point.error:.1e}")
+            report_step("fitting g")
             if point.error <= tol or len(values) == max_iter:
                 break
     counts = likelihood.counts

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pgm_discrim.core.factorization import within
 from pgm_discrim.core.function import DiscriminationFunction, function_over
-from pgm_discrim.core.graphs import Graph, cliques, holders_of, is_complete
-from pgm_discrim.core.table import joint_scope, total
-from pgm_discrim.errors import NotMarkovError
+from pgm_discrim.core.graphs import Graph, cliques, is_complete
+from pgm_discrim.core.table import added_into, joint_scope
+from pgm_discrim.errors import NotMarkovError, warn
 from pgm_discrim.fitting.family import Family
 from pgm_discrim.fitting.solvers import maximize
 from pgm_discrim.inference import Distribution, log_linear
@@ -49,22 +49,33 @@ def from_function(f: DiscriminationFunction, graph: Graph) -> Start:
 
 def from_model(model: MarkovClassifier, graph: Graph) -> Start:
     """The model itself as a member of the graph's family, or else about the nearest member."""
+    if model.hidden:
+        return _from_mixture(model, graph)
     coded, scopes = model.coded, cliques(graph)
     domain, f = coded.domain, _within_with_zeros(model.discrimination, graph)
     family = Family.on_scopes(f, scopes, coded.centered)
     held = [table for table in coded.g if is_complete(graph, table.scope)]
-    holders, members = holders_of(scopes), [held[:0] for _ in scopes]
-    for table in held:
-        if table.scope:
-            members[min(set.intersection(*(holders[i] for i in table.scope)))].append(table)
-    parts = (total(own, scope, domain, 1, "Use smaller cliques") for scope, own in zip(scopes, members, strict=True))
-    member = family.at(np.concatenate([np.zeros(0), *(part.ravel() for part in parts)]))
+    parts = added_into((table for table in held if table.scope), scopes, domain, 1, "Use smaller cliques")
+    member = family.at(family.layout.pack(parts, 1)[0])
     shape = member.marginals
     if len(held) < len(coded.g) or f is not model.discrimination:
         room = [*scopes, *(joint_scope(table, domain) for table in coded.tables)]
         shape = log_linear(domain, scopes, room).fixing(coded.tables).at(np.zeros(family.layout.size)).marginals
         member = maximize(family, member, (1 - _ROUGH) * shape + _ROUGH * member.marginals, _ROUGH)
     return Start(f, family, member.g, shape, Distribution(f.coded, held, centered=coded.centered))
+
+
+def _from_mixture(model: MarkovClassifier, graph: Graph) -> Start:
+    """A start with the mixture's f, and imaginary rows that follow it. The fit itself has one component."""
+    warn(
+        f"The refitted model keeps f, but not the hidden variable {listing(model.hidden)}, so it may do worse on rows "
+        "with gaps. For a new mixture, fit the estimator again."
+    )
+    start, whole = from_function(model.discrimination, graph), model.coded.whole
+    layout = start.family.layout
+    room = [*layout.scopes, *(joint_scope(table, whole.domain) for table in whole.tables)]
+    shape = log_linear(whole.domain, layout.scopes, room).fixing(whole.tables).at(np.zeros(layout.size)).marginals
+    return replace(start, shape=shape)
 
 
 def _within_with_zeros(f: DiscriminationFunction, graph: Graph) -> DiscriminationFunction:

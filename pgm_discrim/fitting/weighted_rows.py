@@ -11,7 +11,9 @@ from pgm_discrim.core.domain import Domain
 from pgm_discrim.core.function import DiscriminationFunction, function_over
 from pgm_discrim.core.lookup import distinct
 from pgm_discrim.core.table import Table
-from pgm_discrim.support.arrays import Codes, Floats, Mask, Scope
+from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, Scope
+
+_UNSEEN_WEIGHT = 0.5  # The rows that ``shares`` adds to every state.
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,17 @@ class WeightedRows:
         return WeightedRows(
             self.domain, np.hstack([self.codes, other.codes]), np.concatenate([self.weights, other.weights])
         )
+
+    def spread(self, n: int, rng: np.random.Generator) -> Ints:
+        """The positions of ``n`` rows, each picked in proportion to its weight, at even steps through the weights."""
+        totals = np.cumsum(self.weights)
+        marks = (np.arange(n) + rng.random()) / n * totals[-1]
+        return np.asarray(np.searchsorted(totals[:-1], marks))
+
+    def shares(self, variable: int) -> Floats:
+        """Each state's share of the weight of the rows, which must all have that variable. No share is zero."""
+        counts = np.bincount(self.codes[variable], self.weights, self.domain.sizes[variable]) + _UNSEEN_WEIGHT
+        return np.asarray(counts / counts.sum())
 
     def labelled(self) -> WeightedRows:
         return self.where(self.labels >= 0)

@@ -11,6 +11,7 @@ import numpy as np
 
 from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.decisions import given_labels, winners
+from pgm_discrim.core.domain import StateSpace
 from pgm_discrim.core.encoding import EntangledRowError, OnUnknown, Rows
 from pgm_discrim.core.graphs import Graph, graph_of
 from pgm_discrim.core.lookup import Layout, grid, select
@@ -54,12 +55,21 @@ class Distribution:
         Whether each of the function's tables enters less its mean over the classes, as in Equation 5.
     tables
         All the tables, as they enter the product.
+    hidden
+        None here. A ``Mixture`` has its hidden variable.
     """
+
+    hidden: StateSpace | None = None
 
     def __init__(self, function: CodedFunction, g: Iterable[Table] = (), *, centered: bool = False) -> None:
         self.function, self.g, self.centered = function, tuple(g), centered
         self.domain = function.domain
         self.tables = (*(function.centered("Equation 5") if centered else function.tables), *self.g)
+
+    @property
+    def whole(self) -> Distribution:
+        """The distribution with any hidden variable among its predictors. Whatever reads tables must ask this."""
+        return self
 
     def graph(self) -> Graph:
         """The predictors' positions, joined where they share a table."""

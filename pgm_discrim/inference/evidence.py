@@ -16,6 +16,7 @@ from pgm_discrim.core.lookup import grid, select
 from pgm_discrim.core.table import Table
 from pgm_discrim.errors import TooLargeError
 from pgm_discrim.inference.distribution import Distribution
+from pgm_discrim.inference.mixture import Mixture
 from pgm_discrim.inference.summation import reaching_class, summed_to
 from pgm_discrim.inference.workspace import DRAW, DROP_ROUNDED, MARGINALS, SCORE, Query
 from pgm_discrim.support import limits
@@ -127,6 +128,37 @@ class ModelEvidence:
         return self._model.by_row.answer(query, row[:, None].repeat(n, axis=1), rng).filled
 
 
+class MixtureEvidence:
+    """The ``Evidence`` of a mixture: that of its whole distribution, with the hidden variable left out of answers."""
+
+    def __init__(self, model: Mixture) -> None:
+        self._model, self._whole, self.domain = model, ModelEvidence(model.whole), model.domain
+        self.linked, self.has_zeros = set(self._whole.linked) - {model.position}, self._whole.has_zeros
+
+    def linked_in(self, row: Codes) -> set[int]:
+        return self._whole.linked_in(self._model.widened(row)) - {self._model.position}
+
+    def rules_out(self, row: Codes) -> bool:
+        return self._whole.rules_out(self._model.widened(row))
+
+    def subset_scores(self, codes: Codes) -> Floats:
+        return self._model.posterior_scores(codes, DROP_ROUNDED)
+
+    def nanoseconds(self, codes: Codes) -> float:
+        tree = self._model.tree
+        return self._whole.nanoseconds(self._model.widened(codes)) if tree is None else tree.nanoseconds(codes)
+
+    def gap_marginals(self, codes: Codes) -> Floats:
+        marginals = self._whole.gap_marginals(self._model.widened(codes))
+        return np.delete(marginals, np.s_[sum(self.domain.predictors.sizes) : -self.domain.n_classes], axis=0)
+
+    def gap_table(self, row: Codes, scope: Scope) -> Floats | None:
+        return self._whole.gap_table(self._model.widened(row), scope)
+
+    def draw_linked(self, row: Codes, n: int, rng: np.random.Generator) -> Codes:
+        return self._model.narrowed(self._whole.draw_linked(self._model.widened(row), n, rng))
+
+
 class AverageEvidence:
     """The ``Evidence`` of an average of distributions, in each of which every predictor is linked to the class."""
 
@@ -167,4 +199,6 @@ class AverageEvidence:
 
 def evidence_of(models: Sequence[Distribution]) -> Evidence:
     """The ``Evidence`` of one distribution, or of the average of several."""
-    return ModelEvidence(models[0]) if len(models) == 1 else AverageEvidence(models)
+    if len(models) > 1:
+        return AverageEvidence(models)
+    return MixtureEvidence(models[0]) if isinstance(models[0], Mixture) else ModelEvidence(models[0])

@@ -18,10 +18,11 @@ from pgm_discrim.core.function import function_over
 from pgm_discrim.core.table import Table
 from pgm_discrim.errors import FileError, InputError, TooLargeError
 from pgm_discrim.estimator.fitted import FittedState
-from pgm_discrim.inference import Distribution
+from pgm_discrim.inference import with_g
 from pgm_discrim.io.json_values import decode
 from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.support.arguments import require_number
+from pgm_discrim.support.arrays import Floats
 
 # Integers are left as they are: msgspec 0.19 mishandles one that is too large for a float.
 _Numbers = list[int | float | Literal["inf", "-inf"]]
@@ -58,10 +59,24 @@ class _SavedVariable(Struct):
     states: list[_Name]
 
 
+class _PackedNumbers(Struct):
+    dtype: Literal["<f4", "<f8"]
+    base64: bytes
+
+
 class _SavedTable(Struct):
     scope: list[Annotated[int, Meta(ge=0)]]
     origin: str
-    values: _Numbers
+    values: _Numbers | _PackedNumbers
+
+    def __post_init__(self) -> None:
+        if isinstance(self.values, _PackedNumbers) and len(self.values.base64) % np.dtype(self.values.dtype).itemsize:
+            raise InputError("the bytes end in the middle of a number")
+
+    def array(self) -> Floats:
+        given = self.values
+        with np.errstate(invalid="ignore"):
+            return np.array(given if isinstance(given, list) else np.frombuffer(given.base64, given.dtype), np.float64)
 
 
 def _tables(entries: list[_SavedTable], key: str, domain: StateSpace, depth: int) -> list[Table]:
@@ -72,8 +87,8 @@ def _tables(entries: list[_SavedTable], key: str, domain: StateSpace, depth: int
         if len(set(scope)) < len(scope) or any(i >= len(domain) for i in scope):
             raise InputError(f"a scope lists different positions below {len(domain)}{place}")
         domain.require_table(scope, depth, "Check the file")
-        values, size = np.array(entry.values, dtype=np.float64), domain.cells(scope) * depth
-        if values.size != size or values.max() == np.inf:
+        values, size = entry.array(), domain.cells(scope) * depth
+        if values.size != size or not values.max() < np.inf:
             raise InputError(f"expected {size:,} values, each finite or -inf; found {values.size:,}{place}")
         tables.append(Table(scope, values.reshape(*domain.shape(scope), depth), entry.origin))
     return tables
@@ -134,13 +149,18 @@ class _SavedModel(Struct, dict=True):
     centered: bool
     g: list[_SavedTable]
     report: _SavedReport | None
+    hidden: _SavedVariable | None = None
 
     def __post_init__(self) -> None:
-        g = _tables(self.g, "g", self.function.domain, 1)
+        space, hidden = self.function.domain, None
+        if self.hidden is not None:
+            hidden = StateSpace.of({self.hidden.name.value: [state.value for state in self.hidden.states]})
+            if self.function.built.coded.domain.has(hidden.variables[0]):
+                raise InputError(f"two variables have one name{_AT}.hidden`")
+            space = StateSpace(space.variables + hidden.variables, space.states + hidden.states)
+        g = _tables(self.g, "g", space, 1)
         report = self.report.built if self.report else None
-        self.built = MarkovClassifier.from_coded(
-            Distribution(self.function.built.coded, g, centered=self.centered), report
-        )
+        self.built = MarkovClassifier.from_coded(with_g(self.function.built.coded, g, self.centered, hidden), report)
 
 
 class _SavedEstimator(Struct, dict=True):
@@ -150,25 +170,32 @@ class _SavedEstimator(Struct, dict=True):
     selection: _Mapping
     averaged: bool
     models: list[_SavedModel]
+    boosted: bool = False
 
     def __post_init__(self) -> None:
         models, columns = [model.built for model in self.models], [name.value for name in self.columns]
         if len({model.coded.domain for model in models}) != 1 or (len(models) > 1 and not self.averaged):
             raise InputError("expected one model, or an average of models with the same variables")
+        if self.averaged and any(model.hidden for model in models):
+            raise InputError("the members of an average have no hidden variable")
         if len(set(columns)) < len(columns) or not set(models[0].discrimination.variables) <= set(columns):
             raise InputError("the columns must differ, and include every predictor")
         self.given = {key: item.value for key, item in self.options.items()}
         state = FittedState(
             models, class_array(models[0].classes), columns, self.dropped.value, self.selection.value, self.averaged
         )
-        self.coded = state if state.domain.reading else state.knowing_gaps(self.given.get("missing_values"))
+        self.coded = (
+            state if state.domain.reading or self.boosted else state.knowing_gaps(self.given.get("missing_values"))
+        )
 
     def estimator(self, name: str) -> Any:
         """The estimator itself, which loads scikit-learn."""
-        from pgm_discrim.estimator import FixedDiscriminationClassifier
+        from pgm_discrim.estimator import BoostedDiscriminationClassifier, FixedDiscriminationClassifier
 
         try:
-            estimator = FixedDiscriminationClassifier(**self.given)
+            estimator = (BoostedDiscriminationClassifier if self.boosted else FixedDiscriminationClassifier)(
+                **self.given
+            )
         except TypeError as error:
             raise FileError(f"{name} is damaged at estimator.options: {error}. Save it again.") from error
         estimator.adopt(self.coded)

@@ -11,7 +11,7 @@ from pgm_discrim.io.json_values import parse, require_shallow
 from pgm_discrim.io.model_writer import kind_and_fields
 
 FORMAT = "pgm_discrim"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save(obj: Any, path: FilePath) -> None:
@@ -24,7 +24,7 @@ def save(obj: Any, path: FilePath) -> None:
     Parameters
     ----------
     obj
-        A ``DiscriminationFunction``, a ``MarkovClassifier`` or a fitted ``FixedDiscriminationClassifier``.
+        A ``DiscriminationFunction``, a ``MarkovClassifier`` or either scikit-learn estimator, fitted.
     path
         The file to write. Its folder must exist.
 
@@ -65,7 +65,7 @@ def load(path: FilePath) -> Any:
 
     Returns
     -------
-    DiscriminationFunction, MarkovClassifier or FixedDiscriminationClassifier
+    DiscriminationFunction, MarkovClassifier or estimator
         An object of the kind that was saved, which gives the same answers.
     """
     return parse_saved(read_bytes(path), name_of(path))

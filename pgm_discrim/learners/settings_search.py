@@ -14,6 +14,7 @@ from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.learners.folds import Fold
 from pgm_discrim.learners.losses import calibrating_scale, log_loss
 from pgm_discrim.learners.training_set import USUAL_BACK_OFF, Fit, Setting
+from pgm_discrim.support.progress import report_step
 
 GRIDS: Mapping[str, Sequence[float]] = {
     "penalty": (0.03, 0.1, 0.4, 1.6, 6.0, 25.0, 100.0, 1000.0),
@@ -61,6 +62,7 @@ def choose_settings(
 
     @cache
     def loss(setting: Setting) -> float:
+        report_step("tuning f")
         fitted[setting] = [learner(fold.training, setting) for fold in folds]
         scores = [f.coded.scores(rows.codes) for f, rows in zip(fitted[setting], complete, strict=True)]
         scales[setting] = calibrating_scale(scores, complete) if margins else 1.0

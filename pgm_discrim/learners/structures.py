@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import networkx as nx
 import numpy as np
 
 from pgm_discrim.core.graphs import Graph, cliques, maximal
@@ -42,6 +43,17 @@ def naive(n_predictors: int) -> Structure:
 def super_parent(n_predictors: int, parent: int) -> Structure:
     """One member of AODE: a single predictor is the parent of all others."""
     return Structure.of([(parent,)] + [(parent, i) for i in range(n_predictors) if i != parent])
+
+
+def spanning_forest(worth: Mapping[tuple[int, int], float], n_predictors: int) -> Structure:
+    """The forest of most worth among the given pairs, over all predictors."""
+    graph: Graph = nx.empty_graph(n_predictors)
+    graph.add_weighted_edges_from((*pair, value) for pair, value in worth.items())
+    forest = nx.maximum_spanning_tree(graph)
+    roots = list(map(min, nx.connected_components(forest)))
+    return Structure.of(
+        [*((root,) for root in roots), *(edge for root in roots for edge in nx.bfs_edges(forest, root))]
+    )
 
 
 def of_graph(graph: Graph) -> Structure:

@@ -16,7 +16,7 @@ from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.learners.generative import FamilyCounts
 from pgm_discrim.learners.structures import Structure, dependence, smaller_terms
-from pgm_discrim.support.arrays import Floats, Scope
+from pgm_discrim.support.arrays import Floats, Ints, Scope
 
 PAIR_PENALTY = 4.0
 """How much harder terms of several variables are penalised than terms of one."""
@@ -77,13 +77,9 @@ class TrainingSet:
 
     def completed(self, rows: WeightedRows) -> WeightedRows:
         """The rows with their gaps drawn, a few times each, from the generative model given the label."""
-        gaps = rows.codes.min(axis=0) < 0
-        if not gaps.any():
+        if rows.codes.min(initial=0) >= 0:
             return rows
-        fewest = np.clip(_IMPUTED_ROWS // gaps.sum(), 1, _MOST_COPIES)
-        copies = np.where(gaps, np.clip(np.ceil(rows.weights), fewest, 100), 1).astype(int)
-        codes = self.generative_model.draw(np.repeat(rows.codes, copies, axis=1), np.random.default_rng(self.seed))
-        return WeightedRows(rows.domain, codes, np.repeat(rows.weights / copies, copies)).merged()
+        return filled_copies(rows, self.generative_model, np.random.default_rng(self.seed))[0].merged()
 
     def terms(self, edges: bool = True) -> Layout:
         """The constant, a term per predictor, and with ``edges`` a term per larger scope."""
@@ -91,6 +87,16 @@ class TrainingSet:
         larger = [scope for scope in self.structure.scopes if edges and len(scope) > 1]
         self.rows.domain.require_tables(larger, 16 * self.rows.n_classes, smaller_terms())
         return Layout([(), *singles, *larger], self.rows.domain.sizes)
+
+
+def filled_copies(rows: WeightedRows, model: Distribution, rng: np.random.Generator) -> tuple[WeightedRows, Ints]:
+    """The rows with their gaps drawn from the model, a few times each; and the position of each copy's own row."""
+    gaps = rows.codes.min(axis=0) < 0
+    fewest = np.clip(_IMPUTED_ROWS // max(1, gaps.sum()), 1, _MOST_COPIES)
+    copies = np.where(gaps, np.clip(np.ceil(rows.weights), fewest, 100), 1).astype(int)
+    origins = np.repeat(np.arange(len(rows)), copies)
+    codes = model.draw(rows.codes.take(origins, axis=1), rng)
+    return WeightedRows(rows.domain, codes, (rows.weights / copies)[origins]), origins
 
 
 Fit: TypeAlias = Callable[[TrainingSet, Setting], DiscriminationFunction]

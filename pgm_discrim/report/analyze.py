@@ -16,6 +16,7 @@ from pgm_discrim.core.encoding import OnUnknown
 from pgm_discrim.core.function import DiscriminationFunction, choose_contrast
 from pgm_discrim.core.graphs import Graph, cliques, graph_of
 from pgm_discrim.errors import InputError, InputTypeError, NonPositiveError, TooLargeError
+from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.report import drawing, prose, render
 from pgm_discrim.report.findings import AnnotatedGraph, Edge, Findings
 from pgm_discrim.report.sections import Section
@@ -170,7 +171,13 @@ def analyze(
                 )
         pairs = sorted(tuple(sorted(edge)) for edge in graph_of(f.coded.layout.scopes, len(f.variables)).edges)
         xors, unasked = XorSurvey(f, model, None if weigher is None else weigher.rows, seconds, end).run(pairs)
-    return Report(replace(findings, xors=xors, notes=(*notes, *unasked, *_summed_out(subject.network, f))))
+    return Report(
+        replace(
+            findings,
+            xors=xors,
+            notes=(*notes, *unasked, *_summed_out(subject.network, f), *_given_hidden(subject.model)),
+        )
+    )
 
 
 def _of_dag(dag: Any, target: Hashable, data: Any, cardinality: Any, predictors: Any) -> Findings:
@@ -197,6 +204,15 @@ def _summed_out(network: Any, f: DiscriminationFunction) -> list[str]:
     if network is None or len(variables_of(network)) <= len(f.coded.domain):
         return []
     return ["Some nodes are summed out, which may constrain f further: the dimensions and the reach are upper bounds."]
+
+
+def _given_hidden(model: MarkovClassifier | None) -> list[str]:
+    """The caveat for a model whose g is a mixture."""
+    return [
+        f"The graph is what the model is Markov to given the class and its hidden variable {name!r}, of {len(states)} "
+        "states. That variable is not in f, but through it any predictor can matter in a row with gaps."
+        for name, states in ({} if model is None else model.hidden).items()
+    ]
 
 
 def _structural(f: DiscriminationFunction, structure: AnnotatedGraph) -> Findings:

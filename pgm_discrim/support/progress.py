@@ -83,17 +83,36 @@ def counting_rows() -> Iterator[Callable[[float], None]]:
 
 
 @contextmanager
-def iteration_bar(show: bool) -> Iterator[Callable[[str], None]]:
+def iteration_bar(show: bool, unit: str = " iterations") -> Iterator[Callable[[str], None]]:
     """A bar for a fit, which cannot know its length. Call the function given after each iteration, with a remark."""
     if not show:
         yield lambda _: None
         return
     from tqdm import tqdm
 
-    with tqdm(desc="Fitting", unit=" iterations", delay=_QUIET_SECONDS, leave=False) as bar:
+    with tqdm(desc="Fitting", unit=unit, delay=_QUIET_SECONDS, leave=False) as bar:
 
         def tick(remark: str) -> None:
             bar.set_postfix_str(remark, refresh=False)
             bar.update()
 
         yield tick
+
+
+_tick: ContextVar[Callable[[str], None]] = ContextVar("tick", default=lambda _: None)
+
+
+@contextmanager
+def stage_bar(show: bool) -> Iterator[None]:
+    """An ``iteration_bar`` for an estimator's whole fit, which any stage moves by calling ``report_step``."""
+    with iteration_bar(show, " steps") as tick:
+        token = _tick.set(tick)
+        try:
+            yield
+        finally:
+            _tick.reset(token)
+
+
+def report_step(stage: str) -> None:
+    """Count one step of the estimator's fit that this thread is in, if any."""
+    _tick.get()(stage)

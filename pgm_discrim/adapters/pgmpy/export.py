@@ -12,7 +12,7 @@ import numpy as np
 from pgm_discrim.adapters.pgmpy.given_dag import cpds_on, read_families
 from pgm_discrim.core.domain import StateSpace
 from pgm_discrim.core.graphs import cliques, holders_of
-from pgm_discrim.core.table import Table, total
+from pgm_discrim.core.table import Table, added_into
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.support.arrays import Floats, Scope
@@ -36,10 +36,13 @@ def factor(domain: StateSpace, scope: Scope, values: Floats) -> DiscreteFactor:
 
 def to_factors(model: MarkovClassifier) -> list[DiscreteFactor]:
     """One factor per clique, each with the class, so that no two are equal and the graph is connected."""
-    domain = model.discrimination.coded.domain
+    domain = model.coded.whole.domain
     target = domain.target
     log_z = model.coded.log_z
-    tables = _one_per_clique(model)
+    scopes = cliques(model.coded.whole.graph()) or [()]
+    tables = added_into(
+        model.coded.whole.tables, scopes, domain, domain.n_classes, "Export a model with smaller cliques"
+    )
     _balance(tables)
     factors = []
     for table in tables:
@@ -49,22 +52,6 @@ def to_factors(model: MarkovClassifier) -> list[DiscreteFactor]:
         factors.append(factor(domain, (*table.scope, target), np.exp(values)))
     warn_of_underflow([table.values - log_z / len(tables) for table in tables])
     return factors
-
-
-def _one_per_clique(model: MarkovClassifier) -> list[Table]:
-    """The model's tables, each added into the first clique that contains it. Every result has a class axis."""
-    domain, depth, way_out = (
-        model.discrimination.coded.predictors,
-        len(model.classes),
-        "Export a model with smaller cliques",
-    )
-    scopes = cliques(model.coded.graph()) or [()]
-    domain.require_tables(scopes, depth, way_out)
-    holders = holders_of(scopes)
-    members: list[list[Table]] = [[] for _ in scopes]
-    for table in model.coded.tables:
-        members[min(set.intersection(*(holders[i] for i in table.scope))) if table.scope else 0].append(table)
-    return [Table(s, total(part, s, domain, depth, way_out)) for s, part in zip(scopes, members, strict=True)]
 
 
 def _balance(tables: list[Table]) -> None:
@@ -99,10 +86,11 @@ def to_markov_network(model: MarkovClassifier) -> DiscreteMarkovNetwork:
 
     network = (getattr(pgmpy.models, "DiscreteMarkovNetwork", None) or pgmpy.models.MarkovNetwork)()
     factors = to_factors(model)
-    for name in model.discrimination.coded.domain.variables:
+    for name in model.coded.whole.domain.variables:
         network.add_node(name)
     network.add_edges_from([pair for phi in factors for pair in combinations(phi.variables, 2)])
     network.add_factors(*factors)
+    network.latents = list(model.hidden)
     return network
 
 
@@ -111,7 +99,7 @@ def conditionals(model: MarkovClassifier) -> list[tuple[Scope, Floats]]:
 
     A variable's CPD comes after those of its parents.
     """
-    domain, tables = model.coded.domain, model.coded.log_conditionals()
+    domain, tables = model.coded.whole.domain, model.coded.whole.log_conditionals()
     target = domain.target
     warn_of_underflow([logs for _, logs in tables])
     result = []
@@ -162,11 +150,12 @@ def bayesian_network(
 
 def to_bayesian_network(model: MarkovClassifier, structure: Any = None) -> DiscreteBayesianNetwork:
     """A network with the model's joint distribution, on the given DAG or on one that suits the model."""
-    domain = model.coded.domain
+    domain = model.coded.whole.domain
     if structure is None:
-        return bayesian_network(domain, conditionals(model))
-    families = read_families(structure, domain)
-    network = bayesian_network(domain, cpds_on(model.coded, families), [family[0] for family in families])
-    if latents := getattr(structure, "latents", None):
-        network.latents = set(latents)
+        network = bayesian_network(domain, conditionals(model))
+    else:
+        families = read_families(structure, domain)
+        network = bayesian_network(domain, cpds_on(model.coded.whole, families), [family[0] for family in families])
+    if latents := {*model.hidden, *(getattr(structure, "latents", None) or ())}:
+        network.latents = latents
     return network

@@ -30,7 +30,8 @@ _LEAST_GAP = 1e-6
 """A smaller difference in a probability, or lead of one class over another, is put down to rounding."""
 
 
-def _random_rows(domain: StateSpace, n_rows: int, rng: np.random.Generator) -> Codes:
+def random_rows(domain: StateSpace, n_rows: int, rng: np.random.Generator) -> Codes:
+    """Rows of codes, with all states equally likely."""
     return rng.integers(np.array(domain.sizes, dtype=int)[:, None], size=(len(domain), n_rows)).astype(np.int16)
 
 
@@ -44,7 +45,7 @@ def require_constant_bins(inputs: EstimatorInputs, landmarks: Mapping[int, Itera
     points = {i: own for i, marks in landmarks.items() if len(own := _probe_points(domain, i, marks))}
     if not points:
         return
-    codes = _random_rows(domain, max(_ROWS, 2 * max(map(len, points.values()))), rng)
+    codes = random_rows(domain, max(_ROWS, 2 * max(map(len, points.values()))), rng)
     numbers = {i: rng.permutation(np.resize(own, codes.shape[1])) for i, own in points.items()}
     for i, column in numbers.items():
         codes[i] = domain.matchers[i].bin(column)
@@ -87,7 +88,7 @@ def _probe_points(domain: StateSpace, position: int, landmarks: Iterable[float])
 
 def warn_of_disagreement(f: DiscriminationFunction, inputs: EstimatorInputs) -> None:
     """Warn, with the size of the gap, if f's labels or probabilities are not the estimator's on random rows."""
-    codes = _random_rows(inputs.domain, _ROWS, np.random.default_rng(0))
+    codes = random_rows(inputs.domain, _ROWS, np.random.default_rng(0))
     scores = f.coded.scores(codes)
     possible = np.isfinite(scores.max(axis=0))
     if not possible.any():

@@ -8,23 +8,29 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from pgm_discrim.adapters.boosters.registry import LightGbmBooster, as_classifier
 from pgm_discrim.adapters.callables import from_scopes, tabulate
 from pgm_discrim.adapters.sklearn.agreement import require_constant_bins, warn_of_disagreement
-from pgm_discrim.adapters.sklearn.scoring import EstimatorInputs, first_step, inside
-from pgm_discrim.core.domain import StateNames, StateSpace
-from pgm_discrim.core.function import DiscriminationFunction
+from pgm_discrim.adapters.sklearn.requested_bins import report_error, requested_bins
+from pgm_discrim.adapters.sklearn.scoring import EstimatorInputs, InputLayout, first_step, inside
+from pgm_discrim.core.domain import Domain, Reading, StateNames, StateSpace, bin_states, checked_states, name_index
+from pgm_discrim.core.encoding import require_frame
+from pgm_discrim.core.function import DiscriminationFunction, function_over
 from pgm_discrim.core.graphs import maximal
 from pgm_discrim.core.matching import Matcher
 from pgm_discrim.errors import InputError, InputTypeError, TooLargeError
+from pgm_discrim.support.frames import array_frame
 from pgm_discrim.support.wording import amount, listing
 
 if TYPE_CHECKING:
+    from pgm_discrim.adapters.sklearn.boosted import BoostedModel
     from pgm_discrim.adapters.sklearn.tracing import Trace
 
 MAX_TABULATED = 2**20
@@ -34,13 +40,21 @@ MAX_TERM_CELLS = 2**22
 
 
 def from_sklearn(
-    estimator: Any, *, state_names: StateNames | None = None, target: Hashable | None = None
+    estimator: Any,
+    *,
+    state_names: StateNames | None = None,
+    target: Hashable | None = None,
+    data: Any = None,
+    bins: int | Mapping[Any, ArrayLike] | None = None,
 ) -> DiscriminationFunction:
     """The score of a fitted scikit-learn classifier, exactly: its ``decision_function``, or else its log-odds.
 
-    Linear classifiers, polynomial-kernel SVMs, naive Bayes and boosted shallow trees become small terms, also
+    Linear classifiers, polynomial-kernel SVMs, naive Bayes and boosted trees become small terms, also
     behind encoders, binning, scalers, imputers, selectors and ``PolynomialFeatures`` in a ``Pipeline`` or
     ``ColumnTransformer``. Any other classifier is tabulated if its space has at most 2^20 rows.
+
+    The boosted models of LightGBM, XGBoost, scikit-learn and interpret (EBM) may be fitted on raw numbers and
+    categories. Their thresholds become interval states, and each path of a tree becomes a term.
 
     A binned column's states are its bins, and it is refused if the score changes within one. f is then compared with
     the estimator's ``predict`` and ``predict_proba`` on random rows, and a warning gives the size of any gap.
@@ -48,12 +62,18 @@ def from_sklearn(
     Parameters
     ----------
     estimator
-        The fitted classifier or pipeline.
+        The fitted classifier or pipeline, or a ``Booster`` of LightGBM or XGBoost.
     state_names
         States for the columns that no encoder lists. It also names the columns, in order, of an estimator that was
         fitted on an array.
     target
         The name of the class variable.
+    data
+        Training rows. They give quantiles and medians for ``bins``, and the names and categories that LightGBM and
+        XGBoost do not keep whole.
+    bins
+        For a score that changes with every number, as a linear model's does: a number of quantile bins, or
+        ``{column: cut points}``. f is then approximate, and a warning gives its largest error.
 
     Returns
     -------
@@ -77,34 +97,75 @@ def from_sklearn(
     """
     from pgm_discrim.adapters.sklearn.tracing import trace
 
+    estimator = as_classifier(estimator)
     _require_classifier(estimator)
     given = StateSpace.of({} if state_names is None else state_names).state_names()
-    names = _input_names(estimator, given)
-    found = trace(estimator, len(names))
-    learnt = {j: found.states_of(j) for j in (*found.categories, *found.cuts)}
-    inputs = [j for j in range(len(names)) if j in found.used or j in learnt or names[j] in given]
-    if unknown := [names[j] for j in inputs if names[j] not in given and not learnt.get(j)]:
+    names, frame = _input_columns(estimator, given, data)
+    found, layout = trace(estimator, len(names)), InputLayout(estimator)
+    listed = {j: given[name] for j, name in enumerate(names) if name in given}
+    unencoded = [j for j in range(len(names)) if j not in listed and j not in found.cuts]
+    boosted = _boosted(found, layout, frame, listed)
+    asked = requested_bins(bins, names, [j for j in unencoded if j in found.used and j not in found.categories], frame)
+    states = {j: found.states_of(j) for j in (*found.categories, *found.cuts)} | listed
+    states |= {j: bin_states(own.cuts) for j, own in asked.items()}
+    inputs = sorted(found.used | states.keys())
+    if unknown := [names[j] for j in inputs if not states.get(j)]:
         raise InputError(
             f"No encoder lists the states of {listing(unknown)}. Put a OneHotEncoder, OrdinalEncoder or "
-            "KBinsDiscretizer before the classifier, or pass state_names={column: [values]}."
+            "KBinsDiscretizer before the classifier, pass state_names={column: [values]}, or bin numbers with bins= "
+            "and data=."
         )
-    states = {names[j]: given.get(names[j]) or learnt[j] for j in inputs}
-    blank = DiscriminationFunction(states, {}, classes=estimator.classes_, target=target)
-    domain = blank.coded.predictors
-    values = {j: _input_values(names[j], domain.states[i], j, found) for i, j in enumerate(inputs)}
-    scorer = EstimatorInputs(estimator, domain, values, len(names))
-    require_constant_bins(scorer, {i: found.landmarks(j) for i, j in enumerate(inputs) if found.is_binned(j)})
-    f = _converted(scorer, blank, found, inputs)
+    reading = Reading(medians={names[j]: own.centers for j, own in asked.items() if frame is not None})
+    domain = StateSpace.of({names[j]: states[j] for j in inputs}, reading)
+    blank = function_over(Domain.join(domain, target, checked_states("classes", estimator.classes_)), [])
+    values = {
+        j: list(asked[j].centers) if j in asked else _input_values(names[j], domain.states[i], j, found)
+        for i, j in enumerate(inputs)
+    }
+    scorer = EstimatorInputs(layout, domain, values)
+    exact_bins = {i: found.landmarks(j) for i, j in enumerate(inputs) if found.is_binned(j) and j not in asked}
+    require_constant_bins(scorer, exact_bins)
+    f = _converted(scorer, blank, found, boosted)
     warn_of_disagreement(f, scorer)
+    if boosted is not None:
+        boosted.warn_of_gaps(names)
+    if asked:
+        report_error(f, scorer, asked, frame)
     return f
 
 
+def _boosted(
+    found: Trace, layout: InputLayout, frame: pd.DataFrame | None, listed: dict[int, list[Any]]
+) -> BoostedModel | None:
+    """The boosted model, if there is one. One that cannot be read can still be tabulated, if all states are known."""
+    from pgm_discrim.adapters.sklearn.boosted import read_boosted
+
+    if found.boosted is None:
+        return None
+    sample = None if frame is None else layout.table(dict(enumerate(own.array for _, own in frame.items())), len(frame))
+    try:
+        return read_boosted(found, layout, sample, listed)
+    except InputError as error:
+        found.used |= {min(feature.inputs) for feature in found.boosted[1]}
+        if found.used - found.categories.keys() - found.cuts.keys() - listed.keys():
+            raise
+        found.obstacle = str(error).partition(". ")[0]
+        return None
+
+
 def _converted(
-    scorer: EstimatorInputs, blank: DiscriminationFunction, found: Trace, inputs: Sequence[int]
+    scorer: EstimatorInputs, blank: DiscriminationFunction, found: Trace, boosted: BoostedModel | None
 ) -> DiscriminationFunction:
-    """The score as small terms if the trace allows, and else as one table. ``inputs`` has each variable's column."""
+    """The score as small terms if the trace allows, and else as one table."""
     domain = scorer.domain
-    position = {j: i for i, j in enumerate(inputs)}
+    if boosted is not None:
+        try:
+            return boosted.function(scorer, blank)
+        except TooLargeError:
+            if math.prod(domain.sizes) > MAX_TABULATED:
+                raise
+            return tabulate(scorer, blank, "Use smaller trees")
+    position = {j: i for i, j in enumerate(scorer.inputs)}
     scopes = maximal(tuple(position[j] for j in scope) for scope in found.scopes)
     cells, space = sum(map(domain.cells, scopes)), math.prod(domain.sizes)
     if not found.obstacle and cells <= MAX_TERM_CELLS:
@@ -125,7 +186,8 @@ def _require_classifier(estimator: Any) -> None:
 
     name = type(estimator).__name__
     try:
-        check_is_fitted(estimator)
+        if not isinstance(estimator, LightGbmBooster):
+            check_is_fitted(estimator)
     except NotFittedError as error:
         raise InputError(f"The {name} is not fitted. Call its fit method first.") from error
     except TypeError as error:
@@ -135,12 +197,22 @@ def _require_classifier(estimator: Any) -> None:
         raise InputTypeError(f"The {name} is not a classifier of one label with decision_function or predict_proba.")
 
 
-def _input_names(estimator: Any, given: dict[Hashable, list[Hashable]]) -> list[Hashable]:
-    """The estimator's input columns: the names it was fitted with, else the keys of ``given``, else 0, 1, ..."""
-    first = first_step(estimator)
+def _input_columns(
+    estimator: Any, given: dict[Hashable, list[Hashable]], data: Any
+) -> tuple[list[Hashable], pd.DataFrame | None]:
+    """The names of the estimator's inputs, and those columns of ``data``, in order.
+
+    They are the names that it was fitted with; else those of ``data`` or the keys of ``given``; else 0, 1, ...
+    """
+    first, frame = first_step(estimator), array_frame(data) if isinstance(data, np.ndarray) else data
+    frame = None if data is None else require_frame(frame)
     names: list[Hashable] = list(range(first.n_features_in_))
-    if hasattr(first, "feature_names_in_"):
-        names = list(first.feature_names_in_)
+    fitted = list(getattr(first, "feature_names_in_", ()))
+    if fitted and fitted != [f"Column_{j}" for j in names]:  # That is what LightGBM calls an array's columns.
+        spaced = {str(name).replace(" ", "_"): name for name in (*given, *([] if frame is None else frame))}
+        names = [spaced.get(name, name) for name in fitted] if hasattr(first, "booster_") else fitted
+    elif frame is not None and frame.shape[1] == len(names) and not isinstance(data, np.ndarray):
+        names = list(frame)
     elif len(given) == len(names) and set(given) != set(names):
         names = list(given)
     if strangers := [name for name in given if name not in names]:
@@ -148,7 +220,13 @@ def _input_names(estimator: Any, given: dict[Hashable, list[Hashable]]) -> list[
             f"state_names has {listing(strangers)}, but the estimator's {len(names)} columns are "
             f"{listing(names)}. Name those, or put the encoder and the classifier in one Pipeline."
         )
-    return names
+    if frame is None:
+        return names, None
+    if isinstance(data, np.ndarray) and frame.shape[1] == len(names):
+        frame = frame.set_axis(name_index(names), axis=1)
+    if absent := [name for name in names if name not in frame]:
+        raise InputError(f"data lacks the estimator's columns {listing(absent)}. Pass the table that it was fitted on.")
+    return names, frame[names]
 
 
 def _input_values(name: Hashable, states: Sequence[Any], j: int, found: Trace) -> list[Any]:

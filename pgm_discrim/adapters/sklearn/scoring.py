@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -30,15 +30,44 @@ def inside(interval: Any) -> float:
     return float(interval.left + 1 + abs(interval.left)) if math.isfinite(interval.left) else 0.0
 
 
+class InputLayout:
+    """How the estimator wants its columns.
+
+    Attributes
+    ----------
+    dtypes
+        The categorical type of each input that must come as one.
+    raw_scores
+        From a table of inputs to the scores, for an estimator that has no ``decision_function`` to give them.
+    """
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator, first = estimator, first_step(estimator)
+        self.n_inputs, self._names = first.n_features_in_, getattr(first, "feature_names_in_", None)
+        self.dtypes: dict[int, pd.CategoricalDtype] = {}
+        self.raw_scores: Callable[[Any], Any] | None = None
+
+    def table(self, columns: Mapping[int, Any], n_rows: int) -> Any:
+        """The estimator's input with these columns, by position. The others are zero."""
+        filled = dict.fromkeys(range(self.n_inputs), np.zeros(n_rows)) | dict(columns)
+        for j, dtype in self.dtypes.items():
+            filled[j] = pd.Categorical.from_codes(dtype.categories.get_indexer(pd.Index(filled[j])), dtype=dtype)
+        frame = pd.DataFrame(filled)
+        if self._names is None:
+            return frame if self.dtypes else frame.to_numpy()
+        return frame.set_axis(self._names, axis=1)
+
+
 class EstimatorInputs:
     """Turns rows over ``domain`` into the estimator's input, and scores them.
 
-    ``values`` has an entry for each variable, in order: the position of its column among the estimator's ``n_inputs``,
-    and the value that stands for each state there. The other columns, which the estimator ignores, are zero.
+    ``values`` has an entry for each variable, in order: the position of its column among the estimator's inputs,
+    and the value that stands for each state there.
     """
 
-    def __init__(self, estimator: Any, domain: StateSpace, values: dict[int, list[Any]], n_inputs: int) -> None:
-        self.estimator, self.domain, self._n_inputs = estimator, domain, n_inputs
+    def __init__(self, layout: InputLayout, domain: StateSpace, values: dict[int, list[Any]]) -> None:
+        self.estimator, self.domain, self._layout = layout.estimator, domain, layout
+        self.inputs = list(values)
         self._columns = [(j, name_index(given)) for j, given in values.items()]
         self._states = [pd.Index(states, dtype=object, tupleize_cols=False) for states in domain.states]
 
@@ -51,16 +80,17 @@ class EstimatorInputs:
 
     def table(self, codes: Codes, numbers: Mapping[int, Floats] | None = None) -> Any:
         """The estimator's input for rows of codes. ``numbers`` replaces the columns of some variables, by position."""
-        columns: dict[int, Any] = dict.fromkeys(range(self._n_inputs), np.zeros(codes.shape[1]))
-        for i, (j, given) in enumerate(self._columns):
-            columns[j] = numbers[i] if numbers and i in numbers else given.take(codes[i])
-        frame = pd.DataFrame(columns)
-        names = getattr(first_step(self.estimator), "feature_names_in_", None)
-        return frame.to_numpy() if names is None else frame.set_axis(names, axis=1)
+        columns = {
+            j: numbers[i] if numbers and i in numbers else given.take(codes[i])
+            for i, (j, given) in enumerate(self._columns)
+        }
+        return self._layout.table(columns, codes.shape[1])
 
     def scores(self, table: Any) -> Any:
         """The estimator's ``decision_function`` of a ``table``, or else its log-probabilities."""
         try:
+            if self._layout.raw_scores is not None:
+                return self._layout.raw_scores(table)
             for method in ("decision_function", "predict_joint_log_proba"):
                 if hasattr(self.estimator, method):
                     return getattr(self.estimator, method)(table)
@@ -70,3 +100,8 @@ class EstimatorInputs:
             return log(self.estimator.predict_proba(table))
         except (ValueError, TypeError, IndexError) as error:
             raise InputError(f"The estimator cannot score these states: {error}. Check state_names.") from error
+
+    def potentials(self, codes: Codes, numbers: Mapping[int, Floats] | None = None) -> Floats:
+        """The scores of those rows as log-odds against the first class, shaped (classes, rows)."""
+        scores = np.asarray(self.scores(self.table(codes, numbers)), dtype=np.float64).reshape(codes.shape[1], -1).T
+        return np.vstack([np.zeros_like(scores), scores]) if len(scores) == 1 else scores - scores[0]

@@ -7,7 +7,7 @@ import math
 import numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from scipy import sparse
 from sklearn import compose, ensemble, impute, model_selection, multiclass, naive_bayes, pipeline, preprocessing, svm
 from sklearn.feature_selection import SelectorMixin
 
+from pgm_discrim.adapters.boosters.registry import is_booster, is_sklearn_booster, read_booster
 from pgm_discrim.core.domain import bin_states
 from pgm_discrim.core.matching import Matcher
 from pgm_discrim.core.spelling import UNKNOWN, is_missing
@@ -44,10 +45,14 @@ _NAIVE_BAYES = (
 
 @dataclass(frozen=True)
 class Feature:
-    """A column at some step of a pipeline: the input columns it depends on, and ``raw`` if it is one unchanged."""
+    """A column at some step of a pipeline: the input columns it depends on.
+
+    It is ``raw`` if it is one of them unchanged, and ``rising`` if it never falls as that one grows.
+    """
 
     inputs: frozenset[int]
     raw: bool = False
+    rising: bool = False
 
 
 @dataclass
@@ -59,7 +64,7 @@ class Trace:
     categories
         The categories that encoders learnt for each input.
     cuts
-        Where the bins of each input meet, over all its discretisers.
+        The least number in each bin of an input but the first, over all its discretisers and thresholds.
     gap_marks
         The values, other than NaN, that an imputer replaces in each input.
     coded
@@ -70,6 +75,13 @@ class Trace:
         Sets of inputs such that the score is a sum of one function of each, unless there is an obstacle.
     obstacle
         Why the score is not known to be such a sum, for a message; or empty.
+    steps
+        The transformers that come before the classifier, in order.
+    boosted
+        The classifier and its features, if it is a boosted model whose features each depend on one input. Then
+        ``used`` and ``scopes`` are left for ``read_boosted`` to fill.
+    closed_right
+        The binned inputs whose bins hold their upper ends.
     """
 
     categories: dict[int, list[Any]] = field(default_factory=dict)
@@ -79,6 +91,15 @@ class Trace:
     used: set[int] = field(default_factory=set)
     scopes: set[frozenset[int]] = field(default_factory=set)
     obstacle: str = ""
+    steps: list[Any] = field(default_factory=list)
+    boosted: tuple[Any, list[Feature]] | None = None
+    closed_right: set[int] = field(default_factory=set)
+
+    def transform(self, table: Any) -> Any:
+        """The classifier's features for a table of inputs."""
+        for step in self.steps:
+            table = table if step is None or isinstance(step, str) else step.transform(table)
+        return table
 
     def learn(self, feature: Feature, states: Sequence[Any]) -> Feature:
         """Record an encoder's ``states`` if it reads an input unchanged, and return the encoded feature."""
@@ -110,17 +131,21 @@ class Trace:
             marks = dict.fromkeys(self.gap_marks.get(j, ()) if known and j not in self.coded else ())
             return known + [mark for mark in marks if Matcher(known).code(mark) == UNKNOWN]
         bins = bin_states(sorted(self.cuts[j]))
+        if j in self.closed_right:
+            ends = [-math.inf, *(math.nextafter(cut, -math.inf) for cut in sorted(self.cuts[j])), math.inf]
+            bins = [pd.Interval(left, right, "right") for left, right in pairwise(ends)]
         for mark in self._numeric_marks(j):
             bins = [part for whole in bins for part in _split_at(whole, mark)]
         return bins
 
 
 def _split_at(whole: Any, point: float) -> list[Any]:
-    """An interval that is open on the right, or a single point, in parts of which one holds ``point`` alone."""
+    """An interval in parts, of which one holds ``point`` alone."""
     if point not in whole or not whole.length:
         return [whole]
     below = pd.Interval(whole.left, point, "left" if whole.closed_left else "neither")
-    parts: list[Any] = [below, pd.Interval(point, point, "both"), pd.Interval(point, whole.right, "neither")]
+    above = pd.Interval(point, whole.right, "right" if whole.closed_right else "neither")
+    parts: list[Any] = [below, pd.Interval(point, point, "both"), above]
     return [part for part in parts if not part.is_empty]
 
 
@@ -148,7 +173,7 @@ def unwrapped(estimator: Any) -> Any:
 def trace(estimator: Any, n_inputs: int) -> Trace:
     """Follow every input through the estimator."""
     result = Trace()
-    _classifier(estimator, [Feature(frozenset([i]), raw=True) for i in range(n_inputs)], result)
+    _classifier(estimator, [Feature(frozenset([i]), raw=True, rising=True) for i in range(n_inputs)], result)
     return result
 
 
@@ -214,7 +239,8 @@ def _selected(transformer: Any, columns: Any) -> list[int]:
 def _outputs(step: Any, features: list[Feature], found: Trace) -> list[Feature] | None:
     """The output columns of one transformer, or None if it is of no known kind."""
     if isinstance(step, _COLUMNWISE):
-        return [Feature(feature.inputs) for feature in features]
+        any_number = getattr(step, "method", "") != "box-cox"
+        return [Feature(feature.inputs, rising=feature.rising and any_number) for feature in features]
     if isinstance(step, SelectorMixin):
         return [features[j] for j in step.get_support(indices=True)]
     if isinstance(step, preprocessing.PolynomialFeatures):
@@ -255,16 +281,20 @@ def _one_hot_widths(encoder: Any) -> Iterator[int]:
         yield len(categories) - (0 if rare is None else len(rare) - 1) - dropped
 
 
-def _classifier(model: Any, features: list[Feature], found: Trace) -> None:
-    """Follow the features through a classifier, or a pipeline that ends in one, and record the result in ``found``."""
+def _classifier(model: Any, features: list[Feature], found: Trace, alone: bool = True) -> None:
+    """Follow the features through a classifier, or a pipeline that ends in one, and record the result in ``found``.
+
+    A classifier that is not ``alone`` gives only one class's score.
+    """
     model = unwrapped(model)
     if isinstance(model, pipeline.Pipeline):
         for _, step in model.steps[:-1]:
             features = _transformed(step, features, found)
-        _classifier(model.steps[-1][1], features, found)
+            found.steps.append(step)
+        _classifier(model.steps[-1][1], features, found, alone)
         return
     if isinstance(model, model_selection.FixedThresholdClassifier | model_selection.TunedThresholdClassifierCV):
-        _classifier(getattr(model, "estimator_", model.estimator), features, found)  # Its score is that model's.
+        _classifier(getattr(model, "estimator_", model.estimator), features, found, alone)  # Its score is that model's.
         return
     if isinstance(model, svm.SVC | svm.NuSVC | multiclass.OneVsOneClassifier) and len(model.classes_) > 2:
         raise InputError(
@@ -273,10 +303,14 @@ def _classifier(model: Any, features: list[Feature], found: Trace) -> None:
         )
     if isinstance(model, multiclass.OneVsRestClassifier) and hasattr(model, "decision_function"):
         for member in model.estimators_:
-            _classifier(member, features, found)
+            _classifier(member, features, found, alone=False)
         return
     if isinstance(model, ensemble.HistGradientBoostingClassifier):
-        features = _transformed(getattr(model, "_preprocessor", None), features, found)
+        found.steps.append(getattr(model, "_preprocessor", None))
+        features = _transformed(found.steps[-1], features, found)
+    if alone and is_booster(model) and not found.obstacle and all(len(feature.inputs) == 1 for feature in features):
+        found.boosted = (model, features)
+        return
     found.used |= _joined(features, range(len(features)))
     if isinstance(model, naive_bayes.CategoricalNB | naive_bayes.BernoulliNB):
         sizes = getattr(model, "n_categories_", [2] * len(features))
@@ -299,25 +333,8 @@ def _add_scopes(model: Any, features: list[Feature], scopes: set[frozenset[int]]
         scopes.update(frozenset().union(*group) for group in combinations(singles, degree))
     elif isinstance(model, _NAIVE_BAYES) or (hasattr(model, "coef_") and hasattr(model, "decision_function")):
         scopes.update(singles)
-    elif isinstance(model, ensemble.GradientBoostingClassifier) and model.init in (None, "zero"):
-        for tree in (member.tree_ for member in model.estimators_.ravel()):
-            paths = _paths(tree.feature, tree.children_left, tree.children_right, tree.children_left < 0)
-            scopes.update(_joined(features, path) for path in paths)
-    elif isinstance(model, ensemble.HistGradientBoostingClassifier) and hasattr(model, "_predictors"):
-        for nodes in (tree.nodes for stage in model._predictors for tree in stage):  # noqa: SLF001
-            paths = _paths(nodes["feature_idx"], nodes["left"], nodes["right"], nodes["is_leaf"])
-            scopes.update(_joined(features, path) for path in paths)
+    elif is_sklearn_booster(model):
+        scopes.update(_joined(features, path) for path in read_booster(model).scopes())
     else:
         return f"the log-odds of a {name} are not known to be a sum of small terms"
     return ""
-
-
-def _paths(feature: Any, left: Any, right: Any, leaf: Any) -> Iterator[frozenset[int]]:
-    """The features tested on the way to each leaf of a tree."""
-    pending = [(0, frozenset[int]())]
-    while pending:
-        node, tested = pending.pop()
-        if leaf[node]:
-            yield tested
-        else:
-            pending += [(child, tested | {int(feature[node])}) for child in (left[node], right[node])]

@@ -78,7 +78,7 @@ def _plain(model: Any) -> PlainNetwork:
         return model
     if not is_network(model):
         whole = read_subject(model).require_model("Writing a network")
-        return PlainNetwork(whole.discrimination.coded.domain, conditionals(whole))
+        return PlainNetwork(whole.coded.whole.domain, conditionals(whole))
     states, tables = read_tables(model)
     if not tables:
         raise InputError("The network has no tables, so there is nothing to write. Add its nodes and their CPDs.")

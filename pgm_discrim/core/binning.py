@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Collection, Hashable, Mapping
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from pgm_discrim.core.domain import MAX_STATES
+from pgm_discrim.errors import InputError, InputTypeError
+from pgm_discrim.support.arguments import as_floats
 from pgm_discrim.support.arrays import Floats
+from pgm_discrim.support.wording import suggestion
 
 
 def quantile_cuts(values: Floats, weights: Floats, n_bins: int) -> list[float]:
@@ -36,8 +43,27 @@ def _round_cut(below: float, above: float) -> float:
 
 
 def bin_medians(values: Floats, weights: Floats, cuts: list[float]) -> tuple[float, ...]:
-    """The weighted median of the values in each bin. Every bin has some."""
+    """The weighted median of the values in each bin. A bin that has none gets its middle, or the number at its end."""
     ends, below = np.searchsorted(values, [*cuts, np.inf]), np.append(0.0, np.cumsum(weights))
     starts = np.append(0, ends[:-1])
     middles = np.searchsorted(below[1:], (below[starts] + below[ends]) / 2)
-    return tuple(values[np.clip(middles, starts, ends - 1)].tolist())
+    medians = values.take(np.clip(middles, starts, ends - 1), mode="clip")
+    if not cuts:
+        return tuple(medians.tolist())
+    stand_ins = [np.nextafter(cuts[0], -np.inf), *((a + b) / 2 for a, b in pairwise(cuts)), cuts[-1]]
+    return tuple(np.where(ends > starts, medians, stand_ins).tolist())
+
+
+def checked_cuts(bins: Any, columns: Collection[Hashable]) -> dict[Hashable, list[float]]:
+    """A user's ``{column: cut points}``, each list sorted. Infinite ends, as ``pandas.cut`` has, are left out."""
+    if not isinstance(bins, Mapping):
+        raise InputTypeError(f"bins must be {{column: cut points}}; got {bins!r}. For a number of bins, use n_bins.")
+    result = {}
+    for name, given in bins.items():
+        if name not in columns:
+            raise InputError(f"bins has {name!r}, which is not a column. {suggestion(name, columns)}")
+        cuts = as_floats(given, f"the cut points of {name!r}")
+        if cuts.ndim != 1 or np.isnan(cuts).any() or not 0 < np.isfinite(cuts).sum() < MAX_STATES:
+            raise InputError(f"bins needs a list of cut points for {name!r}, such as [18, 65]; got {given!r}.")
+        result[name] = np.unique(cuts[np.isfinite(cuts)]).tolist()
+    return result

@@ -1,0 +1,77 @@
+"""LightGBM's trees, from ``Booster.dump_model``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgm_discrim.adapters.boosters.tree_ensemble import Split, Tree, TreeEnsemble
+from pgm_discrim.errors import InputError
+from pgm_discrim.support.arrays import Floats, Mask
+
+_ZERO = float(np.float32(1e-35))  # LightGBM reads any number up to this size as zero.
+
+
+class LightGbmTrees(TreeEnsemble):
+    """``sample`` is some of the features that it was fitted on, or None."""
+
+    def __init__(self, booster: Any, sample: Any) -> None:
+        dump = booster.dump_model()
+        per_round = dump["num_tree_per_iteration"]
+        objective, *settings = dump.get("objective", "custom").split()
+        self._scale = (
+            float(dict(item.split(":") for item in settings).get("sigmoid", 1)) if objective == "binary" else 1.0
+        )
+        if dump["average_output"]:
+            self._scale /= len(dump["tree_info"]) // per_round
+        self._learnt_gaps: set[int] = set()
+        super().__init__(self._tree(info["tree_structure"], t % per_round) for t, info in enumerate(dump["tree_info"]))
+        self.with_gaps = self._learnt_gaps
+        self.categories = _categories(dump, sample)
+        self.numbered = {j: codes for j, codes in _declared(dump).items() if j not in self.categories}
+        self.raw_scores = lambda features: self._scale * booster.predict(features, raw_score=True)
+
+    def _tree(self, root: dict[str, Any], output: int) -> Tree:
+        nodes, splits = [root], {}
+        for place, node in enumerate(nodes):  # The list grows as the loop runs.
+            if "leaf_coeff" in node:
+                raise InputError("A LightGBM model with linear_tree=True is not constant within bins. Fit without it.")
+            if "split_feature" not in node:
+                continue
+            feature, gaps = node["split_feature"], node["missing_type"]
+            if gaps == "NaN":
+                self._learnt_gaps.add(feature)
+            if node["decision_type"] == "==":
+                split = Split(feature, codes=tuple(map(int, str(node["threshold"]).split("||"))))
+            else:
+                split = Split(feature, node["threshold"], gaps_go_left=node["default_left"], zero_is_gap=gaps == "Zero")
+            splits[place] = (split, len(nodes), len(nodes) + 1)
+            nodes += [node["left_child"], node["right_child"]]
+        return Tree(splits, [self._scale * node.get("leaf_value", 0.0) for node in nodes], output)
+
+    def below(self, values: Floats, thresholds: Floats) -> Mask:
+        return np.asarray(np.where(np.abs(values) <= _ZERO, 0.0, values) <= thresholds)
+
+
+def _declared(dump: dict[str, Any]) -> dict[int, list[int]]:
+    """The codes of each feature that the trees may split as categories."""
+    found = {j: dump["feature_infos"].get(name, {}).get("values") for j, name in enumerate(dump["feature_names"])}
+    return {j: sorted(code for code in codes if code >= 0) for j, codes in found.items() if codes}
+
+
+def _categories(dump: dict[str, Any], sample: Any) -> dict[int, list[Any] | None]:
+    """The categories of each pandas categorical. LightGBM keeps them in order, but not which columns they belong to."""
+    lists, declared = dump.get("pandas_categorical") or [], _declared(dump)
+    columns = list(declared) if lists else []
+    if isinstance(sample, pd.DataFrame):
+        typed = [j for j, dtype in enumerate(sample.dtypes) if isinstance(dtype, pd.CategoricalDtype)]
+        columns = typed if len(typed) == len(lists) else columns
+    fitting = all(max(declared.get(j, [0])) < len(own) for j, own in zip(columns, lists, strict=False))
+    if len(columns) != len(lists) or not fitting:
+        raise InputError(
+            "LightGBM does not record which of its columns were categoricals, and here that cannot be told, as when "
+            "one is ordered. Pass the training table, with its types, as data=."
+        )
+    return dict(zip(columns, lists, strict=True))

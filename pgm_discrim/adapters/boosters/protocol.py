@@ -1,0 +1,61 @@
+"""What the conversion asks of every boosted model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from pgm_discrim.core.domain import StateSpace
+from pgm_discrim.core.table import Table
+from pgm_discrim.support.arrays import Floats, Mask
+
+
+@dataclass(frozen=True)
+class FeatureValues:
+    """The variable that a feature depends on, and the feature's value at each of that variable's states."""
+
+    variable: int
+    values: Floats
+
+
+class Booster(Protocol):
+    """A sum of step functions. Its features are the columns that it is given, by position.
+
+    Attributes
+    ----------
+    categories
+        For each feature that it takes as categories, those in the order of their codes, or None if it forgot them.
+    thresholds
+        For each feature that it compares with numbers, those numbers.
+    with_gaps
+        The features for which it learnt what to do with a missing value.
+    numbered
+        The codes of each categorical feature that came as whole numbers.
+    zero_gaps
+        The features whose zeros it treats as missing values.
+    raw_scores
+        From its features to its scores, or None if its ``decision_function`` gives those.
+    closed_right
+        Whether a value equal to a threshold goes with the lower ones.
+    precision
+        The size up to which its own scores may be off by rounding.
+    """
+
+    categories: dict[int, list[Any] | None]
+    thresholds: dict[int, Floats]
+    with_gaps: set[int]
+    numbered: dict[int, list[int]]
+    zero_gaps: set[int]
+    raw_scores: Callable[[Any], Any] | None
+    closed_right: bool
+    precision: float
+
+    def scopes(self) -> Iterable[tuple[int, ...]]:
+        """The sets of features that its steps depend on."""
+
+    def below(self, values: Floats, thresholds: Floats) -> Mask:
+        """Which values are on the lower side of their thresholds, in the library's own arithmetic."""
+
+    def tables(self, features: Mapping[int, FeatureValues], domain: StateSpace, n_classes: int) -> list[Table]:
+        """Tables that add up to the scores less a constant, with one value per cell if there are two classes."""

@@ -1,0 +1,174 @@
+"""A boosted model behind its pipeline: its thresholds as bins of the inputs, and its steps as terms."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pgm_discrim.adapters.boosters.protocol import Booster, FeatureValues
+from pgm_discrim.adapters.boosters.registry import read_booster
+from pgm_discrim.adapters.sklearn.agreement import random_rows
+from pgm_discrim.adapters.sklearn.scoring import EstimatorInputs, InputLayout
+from pgm_discrim.adapters.sklearn.tracing import Feature, Trace
+from pgm_discrim.core.function import DiscriminationFunction, function_over
+from pgm_discrim.core.graphs import maximal
+from pgm_discrim.core.matching import Matcher
+from pgm_discrim.core.table import Table, added_into
+from pgm_discrim.errors import InputError, warn
+from pgm_discrim.support.arrays import Floats
+from pgm_discrim.support.wording import listing
+
+_LOWEST, _HIGHEST = -1e30, 2e30  # Thresholds are sought between these. Uneven ends keep the search off zero.
+_TEST_ROWS = 512  # Random rows on which the terms must give the model's own scores.
+
+
+@dataclass(frozen=True)
+class BoostedModel:
+    """A booster, the input that each of its features depends on, and the trace that leads there."""
+
+    booster: Booster
+    inputs: list[int]
+    found: Trace
+
+    def function(self, scorer: EstimatorInputs, blank: DiscriminationFunction) -> DiscriminationFunction:
+        """The booster's score as one term per path, over the domain of ``blank``."""
+        domain, n_classes = scorer.domain, len(blank.classes)
+        steps = self.booster.tables(self._feature_values(scorer), domain, n_classes)
+        tables = added_into(steps, maximal(table.scope for table in steps) or [()], domain, 1, "Use smaller trees")
+        if n_classes == 2:
+            tables = [table.holding(table.values * [0.0, 1.0]) for table in tables]
+        tables = [table.holding(table.values - table.values[..., :1]) for table in tables]
+        codes = random_rows(domain, _TEST_ROWS, np.random.default_rng(0))
+        expected = scorer.potentials(codes)
+        rest = expected - function_over(blank.coded.domain, tables).coded.scores(codes)
+        constant = np.median(rest, axis=1)
+        if (error := np.abs(rest.T - constant).max()) > self.booster.precision * (1 + np.abs(expected).max()):
+            raise InputError(
+                f"The model's trees, as read, miss its own scores by up to {error:.2g}. It may use an option that "
+                "cannot be converted: pass its score to from_callable."
+            )
+        return function_over(blank.coded.domain, [Table((), constant), *tables], self.booster.precision)
+
+    def warn_of_gaps(self, names: Sequence[Hashable]) -> None:
+        if learnt := sorted({self.inputs[j] for j in self.booster.with_gaps}):
+            warn(
+                f"The model learnt a branch for missing values of {listing(names[j] for j in learnt)}. f is its score "
+                "on complete rows only: a model that is fitted around f sums gaps out instead."
+            )
+
+    def _feature_values(self, scorer: EstimatorInputs) -> dict[int, FeatureValues]:
+        """Each feature at each state of its variable, from rows in which all variables step through their states."""
+        sizes = np.array(scorer.domain.sizes, dtype=np.intp)
+        codes = np.minimum(np.arange(sizes.max(initial=1)), sizes[:, None] - 1).astype(np.int16)
+        features, position = (
+            _columns(self.found.transform(scorer.table(codes))),
+            {j: i for i, j in enumerate(scorer.inputs)},
+        )
+        found = {}
+        for j in {j for scope in self.booster.scopes() for j in scope}:
+            i, values = position[self.inputs[j]], features[j]
+            if categories := self.booster.categories.get(j):
+                values = np.array([*map(Matcher(categories).code, values)])
+                values = np.where(values < 0, np.nan, values)
+            found[j] = FeatureValues(i, values[: sizes[i]].astype(np.float64))
+        return found
+
+
+def read_boosted(found: Trace, layout: InputLayout, sample: Any, known: dict[int, list[Any]]) -> BoostedModel:
+    """Read the booster that the trace ended at, and add its categories and cuts to the trace and the layout.
+
+    ``sample`` is a table of inputs or None, and ``known`` has the user's states for some inputs.
+    """
+    assert found.boosted is not None
+    model, features = found.boosted
+    inputs = [min(feature.inputs) for feature in features]
+    sample = None if sample is None else found.transform(sample)
+    booster = read_booster(model, sample, sparse.issparse(found.transform(_rows(found, layout, known, {}, 1))))
+    for j, categories in booster.categories.items():
+        if categories is None:
+            booster.categories[j] = categories = _forgotten_categories(j, sample)
+        if features[j].raw:
+            found.learn(features[j], categories)
+            layout.dtypes[inputs[j]] = pd.CategoricalDtype(categories)
+    for j, codes in booster.numbered.items():
+        found.learn(features[j], codes if sample is None else np.union1d(codes, _columns(sample)[j]).tolist())
+    if (raw_scores := booster.raw_scores) is not None:
+        layout.raw_scores = lambda table: raw_scores(found.transform(table))
+    found.used |= {inputs[j] for scope in booster.scopes() for j in scope}
+    numeric = [j for j in booster.thresholds if features[j].rising and inputs[j] not in found.categories]
+    numeric = [
+        j for j in numeric if all(isinstance(state, int | float | pd.Interval) for state in known.get(inputs[j], ()))
+    ]
+    for i, cuts in _cuts(booster, numeric, features, found, layout, known).items():
+        if booster.closed_right and i not in found.cuts:
+            found.closed_right.add(i)
+        found.cuts.setdefault(i, set()).update(cuts.tolist())
+    for j in booster.zero_gaps.intersection(numeric):
+        found.gap_marks.setdefault(inputs[j], []).append(0.0)
+    return BoostedModel(booster, inputs, found)
+
+
+def _forgotten_categories(j: int, sample: Any) -> list[Any]:
+    if not (isinstance(sample, pd.DataFrame) and isinstance(sample.dtypes.iloc[j], pd.CategoricalDtype)):
+        raise InputError(
+            f"XGBoost kept no readable list of the categories of its column {j}. Pass the training table, with its "
+            "types, as data=."
+        )
+    return list(sample.iloc[:, j].cat.categories)
+
+
+def _columns(features: Any) -> list[Any]:
+    """A table of features, of any type, as one array per column."""
+    if isinstance(features, pd.DataFrame):
+        return [column.to_numpy() for _, column in features.items()]
+    return list((features.toarray() if hasattr(features, "toarray") else np.asarray(features)).T)
+
+
+def _rows(found: Trace, layout: InputLayout, known: dict[int, list[Any]], numbers: dict[int, Floats], n: int) -> Any:
+    """``n`` rows of inputs that hold ``numbers``, and elsewhere some value that the pipeline accepts."""
+    listed = {j: own for j, own in (known | found.categories).items() if own and not isinstance(own[0], pd.Interval)}
+    return layout.table({j: [own[0]] * n for j, own in listed.items()} | numbers, n)
+
+
+def _cuts(
+    booster: Booster,
+    numeric: list[int],
+    features: list[Feature],
+    found: Trace,
+    layout: InputLayout,
+    known: dict[int, list[Any]],
+) -> dict[int, Floats]:
+    """For each input behind the ``numeric`` features, the least number that passes each of their thresholds.
+
+    Bisection over all floats finds it exactly, whatever scalers come first and however the library rounds.
+    """
+    tests: dict[int, list[tuple[int, float]]] = {}
+    for j in numeric:
+        tests.setdefault(min(features[j].inputs), []).extend((j, threshold) for threshold in booster.thresholds[j])
+    if not tests:
+        return {}
+    n = max(map(len, tests.values()))
+    feature, threshold = np.array([np.resize(own, (n, 2)) for own in tests.values()]).transpose(2, 0, 1)
+    place = np.searchsorted(used := sorted(numeric), feature)
+    first, last = _ranks(np.array([_LOWEST, _HIGHEST]))
+    low, high = np.full(feature.shape, first), np.full(feature.shape, last)
+    while (high - 1 > low).any():
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        values = _ranks(middle).view(np.float64)
+        with np.errstate(all="ignore"):
+            columns = _columns(found.transform(_rows(found, layout, known, dict(zip(tests, values, strict=True)), n)))
+        below = booster.below(np.array([columns[j] for j in used], dtype=np.float64)[place, np.arange(n)], threshold)
+        low, high = np.where(below, middle, low), np.where(below, high, middle)
+    cuts, inside = _ranks(high).view(np.float64), (low > first) & (high < last)
+    return {i: own[kept] for i, own, kept in zip(tests, cuts, inside, strict=True)}
+
+
+def _ranks(values: Any) -> Any:
+    """Floats as integers in the same order, with neighbours one apart; or those integers as the floats' bits."""
+    bits = values.view(np.int64)
+    return np.where(bits < 0, np.iinfo(np.int64).min - bits, bits)

@@ -1,0 +1,149 @@
+"""What the two scikit-learn estimators share: everything but their options and the stages of their fits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from pgm_discrim.core.decisions import labels, score_rows, winners
+from pgm_discrim.errors import NoSingleModelError
+from pgm_discrim.estimator.column_importances import column_importances
+from pgm_discrim.estimator.fitted import FittedState
+from pgm_discrim.model import MarkovClassifier
+from pgm_discrim.support.arrays import Floats, logsumexp, softmax
+from pgm_discrim.support.progress import stage_bar
+from pgm_discrim.support.threads import one_blas_thread
+
+_Estimator = TypeVar("_Estimator", bound="RawTableClassifier")
+
+
+class RawTableClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A classifier of raw tables whose fit ends in one or more ``MarkovClassifier`` objects."""
+
+    show_progress: bool
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def fit(self: _Estimator, X: Any, y: Any, sample_weight: Any = None) -> _Estimator:
+        """Learn f from the labelled rows, then a model that keeps it from all rows.
+
+        Parameters
+        ----------
+        X
+            The raw table: a pandas, polars or Dask DataFrame, a dict of columns, or a two-dimensional array.
+        y
+            One label per row. A gap marks a row as unlabelled.
+        sample_weight
+            One weight per row, read as ``weight_kind`` says.
+
+        Returns
+        -------
+        estimator
+            This estimator. A fit that fails or is interrupted leaves it as it was.
+        """
+        with one_blas_thread(), stage_bar(bool(self.show_progress)):
+            self.adopt(self._fitted(X, y, sample_weight))
+        return self
+
+    def _fitted(self, X: Any, y: Any, sample_weight: Any) -> FittedState:
+        """The stages of the fit, which each estimator gives."""
+        raise NotImplementedError
+
+    def adopt(self, state: FittedState) -> None:
+        """Internal: take on a finished fit, or a saved one, all at once."""
+        for optional in ("feature_names_in_", "gap_"):
+            if hasattr(self, optional):
+                delattr(self, optional)
+        self.models_, self.classes_ = state.models, state.classes
+        self.dropped_, self.selection_ = state.dropped, state.selection
+        self._columns, self._averaged = state.columns, state.averaged
+        self.n_features_in_ = len(state.columns)
+        self.n_iter_ = max(model.report.n_iter if model.report else 0 for model in state.models)
+        if all(isinstance(name, str) for name in state.columns):
+            self.feature_names_in_ = np.array(state.columns, dtype=object)
+        if "gap" in state.selection:
+            self.gap_ = state.selection["gap"]
+
+    @property
+    def coded(self) -> FittedState:
+        """Internal: the fit, in positions and codes."""
+        check_is_fitted(self)
+        found = (self.models_, self.classes_, self._columns, self.dropped_, self.selection_, self._averaged)
+        return FittedState(*found, type(self).__name__)
+
+    @property
+    def model_(self) -> MarkovClassifier:
+        """The fitted ``MarkovClassifier``, for export, ``analyze`` and ``explain``."""
+        check_is_fitted(self)
+        if self._averaged:
+            raise NoSingleModelError(
+                "AODE is an average of models and has no single model_. Its members are in models_."
+            )
+        return self.models_[0]
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each training column's share of what f relies on. They sum to 1, or are all zero if f is constant.
+
+        A column's part is how far the posterior moves, in nats, when its values are shuffled among the model's own
+        rows. Columns that were left out get zero.
+        """
+        return column_importances(self.coded)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each class, given each row's observed cells.
+
+        Parameters
+        ----------
+        X
+            Raw rows, with any gaps. A DataFrame's columns are matched by name, and an array's by position.
+
+        Returns
+        -------
+        numpy.ndarray
+            Shaped (rows, classes), in the order of ``classes_``.
+        """
+        return np.ascontiguousarray(self._scored(X, softmax).T)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of ``predict_proba``, without underflow.
+
+        Parameters
+        ----------
+        X
+            Raw rows, with any gaps. A DataFrame's columns are matched by name, and an array's by position.
+
+        Returns
+        -------
+        numpy.ndarray
+            Shaped (rows, classes), in the order of ``classes_``.
+        """
+        return np.ascontiguousarray(self._scored(X, lambda scores: scores - logsumexp(scores, axis=0)).T)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The most probable class of each row. A tie goes to the earlier class.
+
+        Parameters
+        ----------
+        X
+            Raw rows, with any gaps. A DataFrame's columns are matched by name, and an array's by position.
+
+        Returns
+        -------
+        numpy.ndarray
+            One label per row.
+        """
+        picks = self._scored(X, winners)
+        return self.classes_[picks] if (picks >= 0).all() else labels(picks, self.classes_.tolist())
+
+    def _scored(self, X: Any, convert: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
+        state = self.coded
+        return score_rows(state, state.rows(X), convert)

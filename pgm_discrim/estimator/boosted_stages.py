@@ -1,0 +1,162 @@
+"""The stages of the boosted estimator's fit: scout, bin, choose a graph, learn f, tune g, fit g."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from pgm_discrim.core.coded_function import CodedFunction
+from pgm_discrim.core.fit_report import FitReport
+from pgm_discrim.core.table import Table
+from pgm_discrim.estimator.fitted import FittedState
+from pgm_discrim.estimator.mixture_tuning import USUAL_NOISE, n_folds_to_use, tuned_setting
+from pgm_discrim.estimator.model_size import SizeOptions, SizePlan, plan_size, require_room
+from pgm_discrim.estimator.raw_tables import EncodedTable
+from pgm_discrim.estimator.rebinning import in_numeric_order, merged_bins
+from pgm_discrim.fitting.mixtures.component_solver import Component
+from pgm_discrim.fitting.mixtures.mixture_fit import MixtureFitter, MixtureSetting, in_single_precision
+from pgm_discrim.fitting.weighted_rows import WeightedRows
+from pgm_discrim.inference import ChordalFamily, Distribution
+from pgm_discrim.learners import structures
+from pgm_discrim.learners.boosting.clique_growth import Worth, grown_cliques
+from pgm_discrim.learners.boosting.folded_rows import FoldedRows
+from pgm_discrim.learners.boosting.pair_worth import pair_worth
+from pgm_discrim.learners.boosting.scouting import scout
+from pgm_discrim.learners.boosting.stacking import Stack, stacked
+from pgm_discrim.learners.training_set import TrainingSet, filled_copies
+from pgm_discrim.model import MarkovClassifier
+from pgm_discrim.support.arrays import Floats, Scope
+
+FINE_BINS = 64
+"""The quantile bins that the scout sees. The model's cuts are some of theirs."""
+_MANY_GAPS = 0.05  # With a larger share of cells missing, they are drawn again from a first model, and f learnt again.
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """The table in its final bins, with its folds, and all that was decided before f is learnt."""
+
+    table: EncodedTable
+    folds: FoldedRows
+    usefulness: Floats
+    size: SizePlan
+    worth: Worth
+    cliques: list[Scope]
+    family: ChordalFamily
+    seed: int
+
+    def fitter(self, stack: Stack, terms: Floats, rows: WeightedRows) -> MixtureFitter:
+        """For the f with these terms, and these complete rows."""
+        f = CodedFunction(rows.domain, tuple(stack.layout.unpack(in_single_precision(terms))))
+        return MixtureFitter(f, self.family, rows, self.usefulness, self.table.columns, self.seed)
+
+
+def fit_boosted(fine: EncodedTable, options: SizeOptions, seed: int) -> FittedState:
+    """The whole fit, from a table in ``FINE_BINS``."""
+    rng = np.random.default_rng(seed)
+    if not fine.rows.n_predictors:
+        return _classes_alone(fine)
+    frame = _framed(fine, options, rng)
+    rows = frame.table.rows
+    filler = _tree_model(frame.folds.rows, _edge_worth(frame))
+    folds, stack = _learn_f(frame, filler, rng)
+    if (frame.folds.rows.predictor_codes < 0).mean(
+        axis=0
+    ) @ frame.folds.rows.weights > _MANY_GAPS * frame.folds.rows.weights.sum():
+        first = MixtureSetting(min(frame.size.n_components, 3 * rows.n_classes), USUAL_NOISE)
+        filler = frame.fitter(stack, stack.terms.mean(axis=0), folds.rows).fit(first, rough=True)[0]
+        folds, stack = _learn_f(frame, filler, rng)
+    setting = _tune_g(frame, folds, stack, options, rng)
+    model, components = frame.fitter(stack, stack.terms.mean(axis=0), _all_rows(frame, folds, stack, filler, rng)).fit(
+        setting
+    )
+    selection = {
+        "weights": stack.weights,
+        "n_components": len(components),
+        "noise": setting.noise,
+        "cells": stack.layout.size * rows.n_classes * len(components),
+    }
+    return _state(frame.table, model, components, selection)
+
+
+def _framed(fine: EncodedTable, options: SizeOptions, rng: np.random.Generator) -> _Frame:
+    """Scout on the fine bins, then choose the model's bins and its graph."""
+    fine = replace(fine, rows=in_numeric_order(fine.rows.domain)(fine.rows))
+    domain, folds = fine.rows.domain, FoldedRows.of(fine.rows.labelled(), fine.divisible, rng)
+    filled = folds.filled(_tree_model(folds.rows, {}), rng)
+    scouted, n_rows = scout(filled, rng), float(folds.rows.weights.sum())
+    wanted = {i: min(domain.sizes[i], scouted.n_bins(i, n_rows)) for i in map(domain.position, fine.numbers)}
+    size = plan_size(folds.rows, wanted, options)
+    recode = merged_bins(fine, {i: scouted.merged_states(i, filled.rows, n) for i, n in size.n_bins.items()})
+    table, folds = replace(fine, rows=recode(fine.rows)), replace(folds, rows=recode(folds.rows))
+    worth = pair_worth(folds.rows, scouted)
+    cliques = grown_cliques(worth, recode.domain.predictors.sizes, size.clique_cells)
+    require_room(sum(map(recode.domain.cells, cliques)), domain.n_classes, size.n_components)
+    family = ChordalFamily(recode.domain, cliques)
+    return _Frame(table, folds, scouted.usefulness, size, worth, cliques, family, int(rng.integers(2**31)))
+
+
+def _edge_worth(frame: _Frame) -> Worth:
+    return {pair: frame.worth.get(pair, 0.0) for clique in frame.cliques for pair in combinations(clique, 2)}
+
+
+def _tree_model(rows: WeightedRows, worth: Worth) -> Distribution:
+    """The generative estimate on the best tree among these pairs, from which gaps are first drawn."""
+    return TrainingSet(rows, lambda _: structures.spanning_forest(worth, rows.n_predictors), 0).generative_model
+
+
+def _learn_f(frame: _Frame, filler: Distribution, rng: np.random.Generator) -> tuple[FoldedRows, Stack]:
+    folds, edges = frame.folds.filled(filler, rng), _edge_worth(frame)
+    return folds, stacked(folds, frame.cliques, sorted(edges, key=lambda pair: (-edges[pair], pair)), rng)
+
+
+def _tune_g(
+    frame: _Frame, folds: FoldedRows, stack: Stack, options: SizeOptions, rng: np.random.Generator
+) -> MixtureSetting:
+    """Each fold's g is fitted around its own f, and tested on held-out rows that keep their real gaps."""
+    used = range(n_folds_to_use(list(folds.held @ folds.rows.weights)))
+    fitters = [frame.fitter(stack, stack.terms[k], folds.training(k)) for k in used]
+    held_out = [frame.folds.held_out(k) for k in used]
+    return tuned_setting(fitters, held_out, frame.size.n_components, options.n_components is None, rng)
+
+
+def _all_rows(
+    frame: _Frame, folds: FoldedRows, stack: Stack, filler: Distribution, rng: np.random.Generator
+) -> WeightedRows:
+    """The labelled rows, and the others with their gaps drawn and their labels drawn from f."""
+    rows = frame.table.rows
+    if rows.labels.min() >= 0:
+        return folds.rows
+    others = filled_copies(rows.where(rows.labels < 0).merged(), filler, rng)[0]
+    scores = stack.layout.gather(stack.terms.mean(axis=0), others.codes)
+    others.labels[:] = (scores + rng.gumbel(size=scores.shape)).argmax(axis=0)
+    return folds.rows.joined(others)
+
+
+def _classes_alone(table: EncodedTable) -> FittedState:
+    """The model of a table in which no column can help."""
+    prior = np.log(table.rows.by_class.sum(axis=1) + 1)
+    model = Distribution(table.rows.function([Table((), prior)]).coded, centered=True)
+    return _state(table, model, [], {"weights": {}, "n_components": 1, "noise": 0.0, "cells": len(prior)})
+
+
+def _state(
+    table: EncodedTable, model: Distribution, components: list[Component], selection: dict[str, Any]
+) -> FittedState:
+    rows, error = table.rows, max((component.error for component in components), default=0.0)
+    report = FitReport(
+        converged=all(component.converged for component in components),
+        n_iter=1,
+        marginal_error=error,
+        log_likelihood=(float(rows.weights @ model.log_probability(rows.codes)),),
+        marginal_errors=(error,),
+        n_rows=len(rows),
+        n_incomplete=int(rows.domain.has_gaps(rows.codes).sum()),
+        n_labelled=int((rows.labels >= 0).sum()),
+        method="mixture",
+    )
+    fitted = MarkovClassifier.from_coded(model, report)
+    return FittedState([fitted], table.classes, table.columns, table.dropped, selection, False)

@@ -1,0 +1,73 @@
+"""Sharing ``max_cells`` among a boosted model's bins, cliques and components."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pgm_discrim.core.domain import MAX_STATES
+from pgm_discrim.errors import InputError
+from pgm_discrim.fitting.weighted_rows import WeightedRows
+from pgm_discrim.support.arguments import require_count, require_number
+from pgm_discrim.support.limits import require_memory
+from pgm_discrim.support.wording import counted, option
+
+_ROWS_PER_COMPONENT = 25  # Smaller clusters than this on average did worse.
+_MOST_COMPONENTS = 24  # Unless there are more classes. Prediction with gaps takes time in proportion.
+_CELLS_PER_ROW = 128  # The cliques' cells for one class and component. More did not lower the loss.
+_ROOM_FOR_EDGES = 4  # Components give way until the cliques can have this many times the cells of no edges at all.
+_BYTES_PER_CELL = 48  # Six copies of a clique's cell in each component, and in each class of each of the four learners.
+
+
+@dataclass(frozen=True)
+class SizeOptions:
+    """The user's ``max_cells``, and ``n_components`` or None."""
+
+    max_cells: int
+    n_components: int | None
+
+    @classmethod
+    def read(cls, max_cells: Any, n_components: Any) -> SizeOptions:
+        if isinstance(n_components, str) and n_components == "auto":
+            return cls(int(require_number("max_cells", max_cells, 1)), None)
+        given = require_count('n_components, unless "auto",', n_components, 1)
+        return cls(int(require_number("max_cells", max_cells, 1)), min(given, MAX_STATES))
+
+
+@dataclass(frozen=True)
+class SizePlan:
+    """The most components; the cliques' cells for one class and component; and the bins of each column to rebin."""
+
+    n_components: int
+    clique_cells: int
+    n_bins: Mapping[int, int]
+
+
+def plan_size(rows: WeightedRows, wanted_bins: Mapping[int, int], options: SizeOptions) -> SizePlan:
+    """Keep within ``max_cells``, first with fewer components unless the user fixed them, and then with fewer bins."""
+    sizes, n_classes, n_rows = rows.domain.predictors.sizes, rows.n_classes, rows.weights.sum()
+    fixed = sum(size for i, size in enumerate(sizes) if i not in wanted_bins)
+    no_edges = fixed + sum(wanted_bins.values())
+    usual = max(n_classes, min(int(n_rows / _ROWS_PER_COMPONENT), _MOST_COMPONENTS))
+    n_components = options.n_components or max(
+        1, min(usual, options.max_cells // (n_classes * _ROOM_FOR_EDGES * no_edges))
+    )
+    n_components = min(n_components, len(rows))
+    room, least = options.max_cells // (n_classes * n_components), fixed + 2 * len(wanted_bins)
+    if room < least:
+        raise InputError(
+            f"The {options.max_cells:,} cells of {option('max_cells')} are too few for "
+            f"{counted(len(sizes), 'column')}, "
+            f"{n_classes:,} classes and {counted(n_components, 'component')}: a model with no edges has "
+            f"{least * n_classes * n_components:,} cells. Allow at least that many, or use fewer columns or categories."
+        )
+    share = min(1.0, (room - least) / max(1, no_edges - least))
+    cells = min(room, max(int(_CELLS_PER_ROW * n_rows), _ROOM_FOR_EDGES * no_edges))
+    return SizePlan(n_components, cells, {i: 2 + int(share * (n - 2)) for i, n in wanted_bins.items()})
+
+
+def require_room(cells: int, n_classes: int, n_components: int) -> None:
+    """Refuse cliques with these cells, for one class and component, if fitting them would pass the memory limit."""
+    what = f"A model of {cells * n_classes * n_components:,} cells"
+    require_memory(_BYTES_PER_CELL * cells * (4 * n_classes + n_components), what, f"Lower {option('max_cells')}")

@@ -1,0 +1,53 @@
+"""Splitting complete labelled rows into clusters, each of which gets a component of g."""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+
+from pgm_discrim.core.lookup import Layout
+from pgm_discrim.core.scales import scaled_levels, standard_ranks
+from pgm_discrim.fitting.weighted_rows import WeightedRows
+from pgm_discrim.support.arrays import Floats, Ints
+
+_DIMENSIONS = 96  # Rows with more coordinates than this are projected at random, which about keeps their distances.
+_FITTED_ROWS = 5000  # The centres are found on this many rows.
+_USE_EXPONENT = 0.25  # How much more the useful columns count in a distance.
+_LABEL_WEIGHT = 0.7  # The label's part in a distance, beside all columns together. Clusters then seldom mix classes.
+
+
+def clusters(rows: WeightedRows, usefulness: Floats, n_clusters: int, rng: np.random.Generator) -> Ints:
+    """Each row's k-means cluster, numbered from 0. There are fewer if too few rows differ."""
+    from sklearn.cluster import KMeans
+    from threadpoolctl import threadpool_limits
+
+    n_clusters = min(n_clusters, len(rows))
+    if n_clusters == 1:
+        return np.zeros(len(rows), dtype=np.intp)
+    points = _coordinates(rows, usefulness, rng)
+    some = rng.permutation(len(rows))[: max(_FITTED_ROWS, n_clusters)]
+    means = KMeans(n_clusters, n_init=2, random_state=int(rng.integers(2**31)))
+    with warnings.catch_warnings(), threadpool_limits(1, "openmp"):  # With more threads, sums vary from run to run.
+        warnings.filterwarnings("ignore", "Number of distinct clusters")
+        found = means.fit(points[some], sample_weight=rows.weights[some]).predict(points)
+    return np.unique(found, return_inverse=True)[1]
+
+
+def _coordinates(rows: WeightedRows, usefulness: Floats, rng: np.random.Generator) -> Floats:
+    """The rows as points: a number by its rank, and a category or the label by an axis for each state."""
+    from scipy.sparse import block_diag, coo_array, eye_array
+
+    blocks = [
+        weight
+        * (eye_array(rows.domain.sizes[i]) if levels is None else coo_array(standard_ranks(rows.shares(i))[:, None]))
+        for i, (levels, weight) in enumerate(
+            zip(scaled_levels(rows.domain.predictors), usefulness**_USE_EXPONENT, strict=True)
+        )
+    ]
+    basis = block_diag(blocks, format="csr")
+    width = basis.shape[1]
+    axes = np.eye(width) if width <= _DIMENSIONS else rng.normal(size=(width, _DIMENSIONS))
+    points = Layout([(i,) for i in range(rows.n_predictors)], rows.domain.sizes).gather((basis @ axes).T, rows.codes)
+    labels = rows.labels == np.arange(rows.n_classes)[:, None]
+    return np.vstack([points, _LABEL_WEIGHT * (np.sqrt(points.var(axis=1).sum()) or 1.0) * labels]).T

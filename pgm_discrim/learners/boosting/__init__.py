@@ -1,0 +1,1 @@
+"""Boosted trees confined to the cliques of a graph, and the choices around them."""
