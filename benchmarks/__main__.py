@@ -9,7 +9,19 @@ from pathlib import Path
 
 from benchmarks.common import SOURCES, Data
 
-PARTS = ("prediction", "large_networks", "cases", "fitting", "refitting", "scale", "accuracy", "analysis", "reading")
+PARTS = (
+    "prediction",
+    "large_networks",
+    "cases",
+    "fitting",
+    "refitting",
+    "scale",
+    "accuracy",
+    "boosting",
+    "growth",
+    "analysis",
+    "reading",
+)
 
 
 def main():
@@ -23,7 +35,9 @@ def main():
         parser.error(f"{arguments.data} is not a folder")
     versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "pandas", "numba", "pgmpy", "scikit-learn"))
     print(f"{os.cpu_count()} cores, {platform.machine()}; Python {platform.python_version()}, {versions}")
-    print("Other peers: pyAgrum (pip install pyagrum) and R's loglin (apt-get install r-base-core).")
+    print(
+        "Other peers: pyAgrum and LightGBM (pip install pyagrum lightgbm), and R's loglin (apt-get install r-base-core)."
+    )
     data = Data(arguments.data)
     for part in arguments.parts or PARTS:
         importlib.import_module(f"benchmarks.{part}").run(data)

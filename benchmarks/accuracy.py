@@ -1,4 +1,4 @@
-"""The default estimator's log-loss and accuracy as cells go missing, beside what users would pick instead."""
+"""The two estimators' log-loss and accuracy as cells go missing, beside what users would pick instead."""
 
 import warnings
 from collections import defaultdict
@@ -17,6 +17,7 @@ from benchmarks.common import blanked, duration, print_table, timed
 from benchmarks.networks import add_one_network
 
 SHARES = (0.0, 0.3, 0.6)
+OURS = ("fixed", "boosted")
 CLASSIC = ("logistic", "naive Bayes", "TAN")
 
 
@@ -41,7 +42,8 @@ def _scorers(X, y):
     table = X.assign(**{y.name: y})
     networks = {name: add_one_network(table, y.name, tan=name == "TAN") for name in CLASSIC[1:]}
     return {
-        "ours": _ours(X, y).predict_proba,
+        "fixed": _ours(X, y).predict_proba,
+        "boosted": pgd.BoostedDiscriminationClassifier(random_state=0, show_progress=False).fit(X, y).predict_proba,
         "logistic": lambda rows: regression.predict_proba(np.where(np.isnan(hot := _one_hot(rows)), means, hot)),
         "boosting": boosting.predict_proba,
     } | {name: pgd.MarkovClassifier.from_pgmpy(network, y.name).predict_proba for name, network in networks.items()}
@@ -80,27 +82,19 @@ def run(data):
         X, y = (part[complete].astype(str).astype("category") for part in found)
         for share, scores in _cross_validate(X, y).items():
             best = min(CLASSIC, key=lambda method: scores[method][0])
-            ratios.append([scores["ours"][0] / scores[method][0] for method in (best, "boosting")])
-            losses = [f"{scores[method][0]:.3f}" for method in ("ours", *CLASSIC, "boosting")]
-            accuracy = " / ".join(f"{scores[method][1]:.3f}" for method in ("ours", best, "boosting"))
-            lines.append((name, f"{share:.0%}", *losses, *(f"{ratio:.2f}" for ratio in ratios[-1]), accuracy))
+            ratios.append([[scores[own][0] / scores[peer][0] for own in OURS] for peer in (best, "boosting")])
+            losses = [f"{scores[method][0]:.3f}" for method in (*OURS, *CLASSIC, "boosting")]
+            accuracy = " / ".join(f"{scores[method][1]:.3f}" for method in (*OURS, best, "boosting"))
+            lines.append((name, f"{share:.0%}", *losses, "{:.2f} / {:.2f}".format(*ratios[-1][0]), accuracy))
         if name in ("adult", "dna"):
             times.append(_fit_time(name, X, y))
-    header = (
-        "Data",
-        "Blanked",
-        "Ours",
-        "Logistic",
-        "Naive Bayes",
-        "TAN",
-        "Boosting",
-        "Over best of three",
-        "Over boosting",
-    )
-    print_table("Log-loss", (*header, "Accuracy: ours / best of three / boosting"), lines)
-    (mean, boosted), worst = np.exp(np.log(ratios).mean(axis=0)), np.max(ratios, axis=0)[0]
-    print(f"\nOver the best of three: geometric mean {mean:.3f}, worst {worst:.3f}.", end=" ")
-    print(f"Over boosting: geometric mean {boosted:.3f}.")
+    methods = ("Fixed", "Boosted", "Logistic", "Naive Bayes", "TAN", "Histogram boosting")
+    last = ("Ours over best of three", "Accuracy: fixed / boosted / best of three / histogram")
+    print_table("Log-loss", ("Data", "Blanked", *methods, *last), lines)
+    means, worst = np.exp(np.log(ratios).mean(axis=0)), np.max(ratios, axis=0)[0]
+    for k, own in enumerate(OURS):
+        print(f"\n{own}: over the best of three, geometric mean {means[0, k]:.3f} and worst {worst[k]:.3f};", end=" ")
+        print(f"over histogram boosting, geometric mean {means[1, k]:.3f}.")
     if times:
         print_table(
             "Time to fit",

@@ -31,10 +31,26 @@ SOURCES = {
     ),
     "titanic": Source("titanic.csv", "Survived", "Kaggle's Titanic training table; as in pgmpy's tests"),
 }
+_UCI = "the UCI Machine Learning Repository's table, as in Weka's ARFF collection"
+MIXED_TABLES = {
+    "heart.c": _UCI,
+    "ionosphere": _UCI,
+    "diabetes": _UCI,
+    "vehicle": _UCI,
+    "tic-tac-toe": _UCI,
+    "credit.g": _UCI,
+    "cmc": _UCI,
+    "segment": _UCI,
+    "kr.vs.kp": _UCI,
+    "sick": _UCI,
+    "spambase": _UCI,
+    "electricity": "a sample of M. Harries's Elec2, as in AlCorreia/GeFs",
+}
+SOURCES |= {name: Source(f"{name}.parquet", "Class", credit) for name, credit in MIXED_TABLES.items()}
 
 
 class Data:
-    """The public tables that the data folder has."""
+    """The public tables that the data folder has, at any depth."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -45,8 +61,8 @@ class Data:
         source = SOURCES[name]
         if name == "votes":
             table = pgd.load_votes()
-        elif self.folder and (self.folder / source.file).exists():
-            table = pgd.read_table(self.folder / source.file)
+        elif self.folder and (path := min(self.folder.rglob(source.file), default=None)):
+            table = pd.read_parquet(path) if path.suffix == ".parquet" else pgd.read_table(path)
         else:
             print(f"Skipped {name}: pass DATA=<a folder with {source.file}> ({source.credit}).")
             return None

@@ -10,6 +10,9 @@ from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
 from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
 
 import pgm_discrim as pgd
+from pgm_discrim.core.table import Table
+from pgm_discrim.inference import hidden_variable, with_g
+from tests import oracle
 
 rngs = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 network = cache(pgd.example_network)
@@ -92,6 +95,21 @@ def random_bayesian(rng, zeros=0.0):
     return bayesian(cpds), states
 
 
+def random_mixture(rng, zeros=0.0, scale=1.0):
+    """A model whose g has the hidden variable H in some tables, and its joint table, H included."""
+    f = random_function(rng)
+    f = pgd.DiscriminationFunction(f.state_names, f.terms, f.intercept, classes=f.classes, target="y")
+    hidden = hidden_variable(rng.integers(2, 7), [])
+    states = f.state_names | hidden.state_names()
+    g = random_terms(rng, f.state_names, count=1)
+    for scope, values in random_terms(rng, f.state_names, (hidden.sizes[0],), scale=scale).items():
+        values[(rng.random(values.shape) < zeros) & (np.arange(values.size) > 0).reshape(values.shape)] = -np.inf
+        g[(*scope, "H")] = values
+    tables = [Table(tuple(map(list(states).index, scope)), values[..., None]) for scope, values in g.items()]
+    wide = pgd.DiscriminationFunction(states, f.terms, f.intercept, classes=f.classes, target="y")
+    return pgd.MarkovClassifier.from_coded(with_g(f.coded, tables, True, hidden)), oracle.Joint.of_equation_5(wide, g)
+
+
 def ring(n, rng, scale=1.0):
     edges = [(i, (i + 1) % n) for i in range(n)]
     terms = {edge: scale * rng.normal(size=(2, 2)) for edge in edges}
@@ -101,3 +119,21 @@ def ring(n, rng, scale=1.0):
 def votes():
     table = pgd.load_votes()
     return table.drop(columns="Class"), table["Class"]
+
+
+def raw_table(n=400):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "id": np.arange(n),
+            "name": [f"row {i}" for i in range(n)],
+            "constant": "same",
+            "empty": np.nan,
+            "age": np.where(rng.random(n) < 0.2, np.nan, rng.uniform(0, 80, n)),
+            "spent": np.where(rng.random(n) < 0.9, 0, rng.exponential(50, n)),
+            "member": rng.random(n) < 0.5,
+            "size": pd.Categorical(rng.choice(["s", "m", "l"], n), ["s", "m", "l", "xl"]),
+            "children": pd.array(rng.choice([0, 1, 2, None], n), "Int64"),
+        }
+    )
+    return table, pd.Series(((table["age"] > 40) & table["member"]) | (table["spent"] > 0), name="bought")

@@ -95,10 +95,11 @@ def test_intervals_that_are_an_encoder_s_categories_stay_intervals():
 
 
 @pytest.mark.parametrize("step", [StandardScaler(), Binarizer(threshold=4.05), "passthrough"], ids=str)
-@pytest.mark.parametrize("final", [LogisticRegression(), ensemble.GradientBoostingClassifier(n_estimators=5)], ids=str)
-def test_a_score_that_changes_within_a_bin_is_refused_unless_the_values_are_listed(step, final):
+def test_a_score_that_changes_within_a_bin_is_refused_unless_the_values_are_listed(step):
     X, y = numbers()
-    estimator = chain(beside_bins(step), final).fit(X, y)
+    trees = chain(beside_bins(step), ensemble.GradientBoostingClassifier(n_estimators=5)).fit(X, y)
+    assert_allclose(pgd.from_sklearn(trees)(X), trees.decision_function(X), atol=1e-10)  # Their thresholds split bins.
+    estimator = chain(beside_bins(step), LogisticRegression()).fit(X, y)
     with pytest.raises(pgd.InputError, match=r"changes within the bin .* of 'x'"):
         pgd.from_sklearn(estimator)
     f = pgd.from_sklearn(estimator, state_names={"x": np.unique(X["x"])})

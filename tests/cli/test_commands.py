@@ -296,3 +296,19 @@ def test_compare_and_analyze_with_data(tmp_path, monkeypatch):
     tests = json.loads(run("analyze", "tan.json", "--data", "votes.csv", "--json").stdout)["tests"]
     assert tests == pgd.analyze(pgd.load("tan.json"), data=VOTES).to_dict()["tests"]
     assert len(tests) == 3
+
+
+def test_a_boosted_fit_serves_every_command():
+    run("fit", "votes.csv", "--target", "Class", "--boosted", "--components", "2", "--max-cells", "500", "-o", "m.json")
+    clf = pgd.BoostedDiscriminationClassifier(0, 500, 2).fit(VOTES.drop(columns="Class"), VOTES["Class"])
+    assert_allclose(probabilities(run("predict", "m.json", "votes.csv").stdout), clf.predict_proba(VOTES), atol=1e-12)
+    assert "hidden variable" in " ".join(run("analyze", "m.json").stdout.split())
+    assert "The decision is" in run("explain", "m.json", "votes.csv", "--row", "3").stdout
+
+
+def test_fit_balances_classes_and_names_an_option_of_the_other_estimator():
+    fit = ("fit", "votes.csv", "--target", "Class", "-o", "m.json")
+    run(*fit, "--balanced")
+    assert_allclose(pgd.load("m.json").model_.marginal("Class").values, 0.5, atol=0.03)
+    assert "--structure can be used only without" in run(*fit, "--boosted", "--structure", "tan", status=2).stderr
+    assert "--max-cells can be used only with" in run(*fit, "--max-cells", "9", status=2).stderr

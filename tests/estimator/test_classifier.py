@@ -25,7 +25,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import pgm_discrim as pgd
 from pgm_discrim import FixedDiscriminationClassifier as Classifier
 from tests import oracle
-from tests.cases import binary, random_rows, votes
+from tests.cases import binary, random_rows, raw_table, votes
 
 X, y = votes()
 FULL = X.notna().all(axis=1)
@@ -34,24 +34,6 @@ FEW = ["V3", "V4", "V5", "V11", "V12"]
 
 def edges(graph):
     return set(map(frozenset, graph.edges))
-
-
-def raw_table(n=400):
-    rng = np.random.default_rng(0)
-    table = pd.DataFrame(
-        {
-            "id": np.arange(n),
-            "name": [f"row {i}" for i in range(n)],
-            "constant": "same",
-            "empty": np.nan,
-            "age": np.where(rng.random(n) < 0.2, np.nan, rng.uniform(0, 80, n)),
-            "spent": np.where(rng.random(n) < 0.9, 0, rng.exponential(50, n)),
-            "member": rng.random(n) < 0.5,
-            "size": pd.Categorical(rng.choice(["s", "m", "l"], n), ["s", "m", "l", "xl"]),
-            "children": pd.array(rng.choice([0, 1, 2, None], n), "Int64"),
-        }
-    )
-    return table, pd.Series(((table["age"] > 40) & table["member"]) | (table["spent"] > 0), name="bought")
 
 
 @parametrize_with_checks([Classifier(random_state=0)])

@@ -232,7 +232,7 @@ def test_likely_slips_are_pointed_out(clf, tmp_path):
         (lambda: pgd.from_pgmpy("m.bif", "y"), "with read_network"),
         (lambda: clf.predict("rows.csv"), "with read_table"),
         (lambda: fit(TABLE, "a"), "Pass that column"),
-        (lambda: Classifier().fit(TABLE, LABELS, {0: 1, 1: 5}), "compute_sample_weight"),
+        (lambda: Classifier().fit(TABLE, LABELS, {0: 1, 1: 5}), "use class_weight="),
     ):
         with pytest.raises(pgd.PgmDiscrimError, match=way_out):
             attempt()

@@ -1,3 +1,4 @@
+import base64
 import datetime
 import gzip
 import json
@@ -183,7 +184,7 @@ def test_newer_huge_and_deep_files_are_refused(tmp_path):
         "tables": [{"scope": list(range(50)), "origin": "", "values": []}],
     }
     for text, error, message in (
-        (json.dumps(root | {"format_version": 2}), pgd.FileError, "newer.*Upgrade"),
+        (json.dumps(root | {"format_version": 3}), pgd.FileError, "newer.*Upgrade"),
         (json.dumps(root | {"function": huge}), pgd.TooLargeError, "limit of 1.0 GiB"),
         (
             json.dumps(root | {"function": huge | {"tables": [{"scope": [0], "values": [1]}]}}),
@@ -220,10 +221,39 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_format_1_is_written_byte_for_byte(tmp_path, kind):
+def test_all_of_a_format_1_file_is_there_when_it_is_saved_again(tmp_path, kind):
     pgd.save(pgd.load(DATA / f"format_1_{kind}.json"), tmp_path / "again.json")
-    again = (tmp_path / "again.json").read_text().replace('"weight_kind": "auto", ', "")  # An option added since.
-    assert again == (DATA / f"format_1_{kind}.json").read_text()
+    again, old = (json.loads(path.read_text()) for path in (tmp_path / "again.json", DATA / f"format_1_{kind}.json"))
+    if kind == "estimator":
+        old[kind]["options"] |= {"weight_kind": "auto", "bins": None, "class_weight": None, "show_progress": True}
+        old[kind]["boosted"] = False
+    assert again == old | {"format_version": 2}
+
+
+@pytest.mark.parametrize(("dtype", "width"), [(np.float32, 4), (np.float64, 8)])
+def test_large_tables_are_packed_and_keep_their_bits(tmp_path, dtype, width):
+    values = np.random.default_rng(0).normal(size=(40, 50)).astype(dtype).astype(float)
+    values[0, :2] = -np.inf, -0.0
+    f = pgd.DiscriminationFunction({"a": range(40), "b": range(50)}, {})
+    back = copied(pgd.MarkovClassifier(f, {("a", "b"): values}), path := tmp_path / "m.json")
+    assert back.coded.g[0].values.tobytes() == values.tobytes()
+    assert path.stat().st_size < 1000 + values.size * width * 4 / 3
+    root = json.loads(path.read_text())
+    packed = root["model"]["g"][0]["values"]
+    assert_array_equal(np.frombuffer(base64.b64decode(packed["base64"]), packed["dtype"]), values.ravel())
+    not_numbers = base64.b64encode(np.full(values.size, np.nan, dtype).tobytes()).decode()
+    for damage, message in (
+        ({"base64": packed["base64"][64:]}, "expected 2,000 values"),
+        ({"base64": "AAAA"}, "middle of a number"),
+        ({"base64": "*"}, "base64"),
+        ({"base64": not_numbers}, "each finite"),
+        ({"dtype": "O"}, "dtype"),
+    ):
+        root["model"]["g"][0]["values"] = packed | damage
+        path.write_text(json.dumps(root))
+        with pytest.raises(pgd.FileError, match=message) as caught:
+            pgd.load(path)
+        assert "model.g[0]" in str(caught.value)
 
 
 def test_huge_integers_and_lone_surrogates_are_names(tmp_path):

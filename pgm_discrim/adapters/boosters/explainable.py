@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pgm_discrim.adapters.boosters.protocol import FeatureValues
+from pgm_discrim.adapters.boosters.booster import FeatureValues
 from pgm_discrim.core.coded_function import DOUBLE_TOLERANCE
 from pgm_discrim.core.domain import StateSpace
 from pgm_discrim.core.table import Table, arranged
@@ -28,7 +28,6 @@ class ExplainableTerms:
         self.thresholds: dict[int, Floats] = {}
         self.with_gaps: set[int] = set()
         self.numbered: dict[int, list[int]] = {}
-        self.zero_gaps: set[int] = set()
         self.raw_scores: Callable[[Any], Any] | None = None
         for term, weights in zip(model.term_features_, model.bin_weights_, strict=True):
             for axis, j in enumerate(term):

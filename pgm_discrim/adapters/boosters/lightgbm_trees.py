@@ -17,6 +17,8 @@ _ZERO = float(np.float32(1e-35))  # LightGBM reads any number up to this size as
 class LightGbmTrees(TreeEnsemble):
     """``sample`` is some of the features that it was fitted on, or None."""
 
+    zero_band = (-_ZERO, _ZERO)
+
     def __init__(self, booster: Any, sample: Any) -> None:
         dump = booster.dump_model()
         per_round = dump["num_tree_per_iteration"]

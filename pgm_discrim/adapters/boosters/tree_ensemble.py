@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pgm_discrim.adapters.boosters.protocol import FeatureValues
+from pgm_discrim.adapters.boosters.booster import FeatureValues
 from pgm_discrim.core.coded_function import DOUBLE_TOLERANCE
 from pgm_discrim.core.domain import StateSpace
 from pgm_discrim.core.forests import Forest, Paths
@@ -70,6 +70,8 @@ class TreeEnsemble:
     precision = DOUBLE_TOLERANCE
     constraints = "interaction_constraints"
     """The library's option that limits which features share a path."""
+    zero_band: tuple[float, ...] = ()
+    """Two thresholds, between which are the numbers that the library takes for zero."""
 
     def __init__(self, trees: Iterable[Tree]) -> None:
         self.categories: dict[int, list[Any] | None] = {}
@@ -90,11 +92,10 @@ class TreeEnsemble:
                 else:
                     self._leaves.append((place, tree.output, tree.values[node]))
         self.splits = {split for _, split, _ in self._nodes if split is not None}
-        self.zero_gaps = {split.feature for split in self.splits if split.zero_is_gap}
         found: dict[int, set[float]] = {}
         for split in self.splits:
             if split.codes is None:
-                found.setdefault(split.feature, set()).add(split.threshold)
+                found.setdefault(split.feature, set()).update([split.threshold, *(self.zero_band * split.zero_is_gap)])
         self.thresholds = {j: np.array(sorted(own)) for j, own in found.items()}
 
     def below(self, values: Floats, thresholds: Floats) -> Mask:
@@ -134,7 +135,10 @@ class TreeEnsemble:
             left = self.below(values, np.array([split.threshold]))
         else:
             left = np.isin(values, split.codes) == split.codes_go_left
-        return np.where(np.isnan(values) | (split.zero_is_gap & (values == 0)), split.gaps_go_left, left)
+        gaps = np.isnan(values)
+        if split.zero_is_gap:
+            gaps |= np.not_equal(*(self.below(values, np.array([end])) for end in self.zero_band))
+        return np.where(gaps, split.gaps_go_left, left)
 
     def _require_room(self, paths: Paths, domain: StateSpace, n_classes: int) -> None:
         """Refuse terms that pass the memory limit, and say to what depth these very trees would fit."""

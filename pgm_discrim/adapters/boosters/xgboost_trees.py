@@ -14,16 +14,17 @@ from pgm_discrim.core.coded_function import SINGLE_TOLERANCE
 from pgm_discrim.errors import InputError
 from pgm_discrim.support.arrays import Floats, Mask
 
+_LEAST = float(np.finfo(np.float32).smallest_subnormal)
+
 
 class XgBoostTrees(TreeEnsemble):
     """``model`` is an ``XGBClassifier``. With ``sparse`` its features come as a sparse matrix, whose zeros are gaps."""
 
     closed_right, precision = False, SINGLE_TOLERANCE
+    zero_band = (0.0, _LEAST)
 
     def __init__(self, model: Any, sparse: bool) -> None:
-        booster = model.get_booster()
-        if (best := booster.attr("best_iteration")) is not None:  # predict stops there.
-            booster = booster[: int(best) + 1]
+        booster, self._sparse = model.get_booster(), sparse
         learner = json.loads(booster.save_raw("json"))["learner"]
         gradient = learner["gradient_booster"]
         forest = gradient.get("gbtree", gradient)["model"]
@@ -34,7 +35,9 @@ class XgBoostTrees(TreeEnsemble):
                 f"This XGBoost model reads {model.missing} as a gap, which cannot be converted. Replace that value "
                 "with NaN, and fit with the default missing=."
             )
-        trees = zip(forest["trees"], forest["tree_info"], weights, strict=True)
+        trees = list(zip(forest["trees"], forest["tree_info"], weights, strict=True))
+        if (best := booster.attr("best_iteration")) is not None:  # predict stops there.
+            trees = trees[: forest["iteration_indptr"][int(best) + 1]]
         super().__init__(_tree(tree, output, weight, zero_is_gap) for tree, output, weight in trees)
         self.raw_scores = partial(model.predict, output_margin=True)
         stored = forest.get("cats", {}).get("enc") or [{}] * len(learner["feature_types"])
@@ -43,6 +46,8 @@ class XgBoostTrees(TreeEnsemble):
         self.with_gaps = {s.feature for s in self.splits if s.gaps_go_left == (s.codes is None) and not zero_is_gap}
 
     def below(self, values: Floats, thresholds: Floats) -> Mask:
+        if self._sparse:  # Only an exact zero is left out of the matrix.
+            values = np.sign(values) * np.maximum(np.abs(values), _LEAST)
         with np.errstate(over="ignore"):
             return values.astype(np.float32) < thresholds.astype(np.float32)
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pgm_discrim.adapters.boosters.protocol import Booster, FeatureValues
-from pgm_discrim.adapters.boosters.registry import read_booster
+from pgm_discrim.adapters.boosters.booster import Booster, FeatureValues
+from pgm_discrim.adapters.boosters.recognition import read_booster
 from pgm_discrim.adapters.sklearn.agreement import random_rows
 from pgm_discrim.adapters.sklearn.scoring import EstimatorInputs, InputLayout
 from pgm_discrim.adapters.sklearn.tracing import Feature, Trace
@@ -108,8 +108,6 @@ def read_boosted(found: Trace, layout: InputLayout, sample: Any, known: dict[int
         if booster.closed_right and i not in found.cuts:
             found.closed_right.add(i)
         found.cuts.setdefault(i, set()).update(cuts.tolist())
-    for j in booster.zero_gaps.intersection(numeric):
-        found.gap_marks.setdefault(inputs[j], []).append(0.0)
     return BoostedModel(booster, inputs, found)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pgm_discrim.adapters.boosters.registry import LightGbmBooster, as_classifier
+from pgm_discrim.adapters.boosters.recognition import LightGbmBooster, as_classifier
 from pgm_discrim.adapters.callables import from_scopes, tabulate
 from pgm_discrim.adapters.sklearn.agreement import require_constant_bins, warn_of_disagreement
 from pgm_discrim.adapters.sklearn.requested_bins import report_error, requested_bins

@@ -16,7 +16,7 @@ from scipy import sparse
 from sklearn import compose, ensemble, impute, model_selection, multiclass, naive_bayes, pipeline, preprocessing, svm
 from sklearn.feature_selection import SelectorMixin
 
-from pgm_discrim.adapters.boosters.registry import is_booster, is_sklearn_booster, read_booster
+from pgm_discrim.adapters.boosters.recognition import is_booster, is_sklearn_booster, read_booster
 from pgm_discrim.core.domain import bin_states
 from pgm_discrim.core.matching import Matcher
 from pgm_discrim.core.spelling import UNKNOWN, is_missing

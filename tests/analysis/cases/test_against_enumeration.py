@@ -16,20 +16,32 @@ from pgm_discrim.analysis.cases import counterfactuals, shapley, stability
 from pgm_discrim.inference import evidence
 from pgm_discrim.inference.tree_choice import TreeChoice
 from tests import oracle
-from tests.cases import bayesian, cpd, random_bayesian, random_function, random_states, random_terms, rngs
+from tests.cases import (
+    bayesian,
+    cpd,
+    random_bayesian,
+    random_function,
+    random_mixture,
+    random_states,
+    random_terms,
+    rngs,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::pgm_discrim.ImpossibleRowsWarning")
 
 
 class Case:
-    """A random network's model, its joint table, and possible rows with gaps."""
+    """A random network's model or a mixture, its joint table, and possible rows with gaps."""
 
     def __init__(self, rng, n_rows=5, missing=0.35):
-        self.network, states = random_bayesian(rng, zeros=rng.choice([0, 0.4]))
-        self.network.latents = {"x1"} if rng.random() < 0.3 else set()
-        self.model = pgd.MarkovClassifier.from_pgmpy(self.network, "y")
-        self.states, self.classes = self.model.discrimination.state_names, states["y"]
-        whole = oracle.Joint.of_factors(self.network.cpds, states)
+        if rng.random() < 0.25:
+            self.model, whole = random_mixture(rng, zeros=rng.choice([0, 0.3]), scale=2.0)
+        else:
+            network, states = random_bayesian(rng, zeros=rng.choice([0, 0.4]))
+            network.latents = {"x1"} if rng.random() < 0.3 else set()
+            self.model = pgd.MarkovClassifier.from_pgmpy(network, "y")
+            whole = oracle.Joint.of_factors(network.cpds, states)
+        self.states, self.classes = self.model.discrimination.state_names, list(self.model.classes)
         self.joint = oracle.Joint(self.states | {"y": self.classes}, whole.marginal([*self.states, "y"]))
         rows = self.model.sample(n_rows, rng).drop(columns="y").astype(object)
         self.rows = rows.mask(rng.random(rows.shape) < missing).set_axis(range(10, 10 + n_rows))
@@ -117,7 +129,9 @@ def test_the_value_of_information_is_the_fall_in_entropy(gap_by_gap, rng):
         if gap_by_gap:
             patch.setattr(TreeChoice, "_within", lambda *_: None)
             patch.setattr(evidence, "_SLOW_MARGINALS", -1)
-            patch.setattr(type(case.model.coded.by_row), "cost", lambda _, q, codes: np.full(codes.shape[1], q.task))
+            patch.setattr(
+                type(case.model.coded.whole.by_row), "cost", lambda _, q, codes: np.full(codes.shape[1], q.task)
+            )
         values = pgd.value_of_information(case.model, case.rows)
     for r, row in enumerate(case.records):
         for name in case.states:

@@ -32,8 +32,6 @@ class Booster(Protocol):
         The features for which it learnt what to do with a missing value.
     numbered
         The codes of each categorical feature that came as whole numbers.
-    zero_gaps
-        The features whose zeros it treats as missing values.
     raw_scores
         From its features to its scores, or None if its ``decision_function`` gives those.
     closed_right
@@ -46,7 +44,6 @@ class Booster(Protocol):
     thresholds: dict[int, Floats]
     with_gaps: set[int]
     numbered: dict[int, list[int]]
-    zero_gaps: set[int]
     raw_scores: Callable[[Any], Any] | None
     closed_right: bool
     precision: float

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from pgm_discrim.adapters.boosters.booster import Booster
 from pgm_discrim.adapters.boosters.explainable import ExplainableTerms
 from pgm_discrim.adapters.boosters.lightgbm_trees import LightGbmTrees
-from pgm_discrim.adapters.boosters.protocol import Booster
 from pgm_discrim.adapters.boosters.sklearn_trees import GradientTrees, HistogramTrees
 from pgm_discrim.adapters.boosters.xgboost_trees import XgBoostTrees
 from pgm_discrim.errors import InputTypeError
@@ -72,6 +72,7 @@ def as_classifier(model: Any) -> Any:
         _require_classifying(json.loads(model.save_config())["learner"]["objective"]["name"])
         classifier = xgboost.XGBClassifier(enable_categorical=True)
         classifier.load_model(model.save_raw())
+        classifier.get_booster().set_attr(best_iteration=None)  # A bare booster predicts with all its trees.
         return classifier
     return model
 
