@@ -35,9 +35,7 @@ def main():
         parser.error(f"{arguments.data} is not a folder")
     versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "pandas", "numba", "pgmpy", "scikit-learn"))
     print(f"{os.cpu_count()} cores, {platform.machine()}; Python {platform.python_version()}, {versions}")
-    print(
-        "Other peers: pyAgrum and LightGBM (pip install pyagrum lightgbm), and R's loglin (apt-get install r-base-core)."
-    )
+    print("Other peers: pip install pyagrum lightgbm; and R's loglin (apt-get install r-base-core).")
     data = Data(arguments.data)
     for part in arguments.parts or PARTS:
         importlib.import_module(f"benchmarks.{part}").run(data)

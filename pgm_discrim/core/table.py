@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -35,11 +35,11 @@ class Table:
 
     def holding(self, values: Floats) -> Table:
         """A table with the same scope and origin, and these values."""
-        return replace(self, values=values)
+        return Table(self.scope, values, self.origin)
 
     def over(self, scope: Sequence[int]) -> Floats:
         """The values arranged to broadcast against a table over ``scope``, which contains this one's."""
-        return np.asarray(arranged(self.values, self.scope, scope))
+        return self.values if scope == self.scope else np.asarray(arranged(self.values, self.scope, scope))
 
     def at(self, fixed: Mapping[int, int]) -> Table:
         """The table over the remaining variables, once those in ``fixed``, ``{variable: code}``, are held there."""

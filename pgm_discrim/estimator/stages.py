@@ -13,7 +13,15 @@ import numpy as np
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.estimator.fitted import FittedState
 from pgm_discrim.estimator.g_fitting import GFitter, g_scopes
-from pgm_discrim.estimator.gap_tuning import BLENDS, PRIOR_SHARES, GapChoice, GapValidation, blended
+from pgm_discrim.estimator.gap_tuning import (
+    BLENDS,
+    PRIOR_SHARES,
+    SPARSE_CHOICE,
+    GapChoice,
+    GapValidation,
+    blended,
+    is_sparse,
+)
 from pgm_discrim.estimator.options import Options
 from pgm_discrim.estimator.raw_tables import EncodedTable
 from pgm_discrim.estimator.structure_plans import StructurePlan
@@ -69,7 +77,9 @@ def tune(table: EncodedTable, plan: StructurePlan, options: Options) -> Tuning:
     blends = BLENDS if tuned.may_blend else BLENDS[:1]
     shares = PRIOR_SHARES if options.prior is None else (max(options.prior / total, 1e-6),)
     choice = GapChoice()
-    if folds and len(blends) * len(shares) > 1:
+    if is_sparse(first):
+        choice = SPARSE_CHOICE
+    elif folds and len(blends) * len(shares) > 1:
         pairs = zip(folds, tuned.fold_functions, strict=True)
         fitters = [_g_fitter(f, fold.training, rows, plan, options) for fold, f in pairs]
         choice = GapValidation(folds, tuned.fold_functions, fitters, rng).best(blends, shares)

@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from pgm_discrim.core.function import DiscriminationFunction
-from pgm_discrim.core.lookup import Layout
 from pgm_discrim.core.table import merged
 from pgm_discrim.fitting.weighted_rows import WeightedRows
+from pgm_discrim.learners.term_cells import TermCells
 from pgm_discrim.learners.training_set import PAIR_PENALTY, Setting, TrainingSet
 from pgm_discrim.support.arrays import Floats, softmax
 
@@ -23,10 +23,11 @@ def generative(training: TrainingSet, setting: Setting) -> DiscriminationFunctio
 
 def logistic(training: TrainingSet, setting: Setting) -> DiscriminationFunction:
     """Logistic loss, with a ridge penalty on the distance from a multiple of the generative log-odds."""
-    layout = training.terms(edges=setting.back_off < math.inf)
+    cells = training.term_cells(edges=setting.back_off < math.inf)
+    layout = cells.layout
     by_size = {0: _CONSTANT_PENALTY, 1: setting.penalty}
     penalty = layout.per_cell([by_size.get(len(scope), PAIR_PENALTY * setting.penalty) for scope in layout.scopes])
-    return _maximize(training.complete, setting.shrinkage * generative(training, setting), layout, penalty[None])
+    return _maximize(training.complete, setting.shrinkage * generative(training, setting), cells, penalty[None])
 
 
 def weighted(training: TrainingSet, setting: Setting) -> DiscriminationFunction:
@@ -37,43 +38,41 @@ def weighted(training: TrainingSet, setting: Setting) -> DiscriminationFunction:
     """
     f = generative(training, setting)
     penalty = setting.penalty / np.maximum(f.coded.flat**2, 1e-12)
-    return _maximize(training.complete, setting.shrinkage * f, f.coded.layout, penalty)
+    cells = TermCells(f.coded.layout, training.complete.codes)
+    return _maximize(training.complete, setting.shrinkage * f, cells, penalty)
 
 
 def _maximize(
-    rows: WeightedRows, center: DiscriminationFunction, layout: Layout, penalty: Floats
+    rows: WeightedRows, center: DiscriminationFunction, cells: TermCells, penalty: Floats
 ) -> DiscriminationFunction:
-    """``center`` plus the terms on ``layout`` that minimise the log-loss and ``penalty`` times half their squares.
+    """``center`` plus the terms of ``cells`` that minimise the log-loss and ``penalty`` times half their squares.
 
-    Each cell is scaled by an estimate of its curvature, which lets L-BFGS finish in a few dozen steps.
+    Each cell is scaled by an estimate of its curvature, which lets L-BFGS finish in a few dozen steps. A cell
+    that no row falls in stays at zero.
     """
     from scipy.optimize import minimize
 
-    wide, widen = layout.grouped(int(np.clip(len(rows) // 8, 16, 256)))
-    narrow = widen.T.tocsr()
-
-    def scatter(weights: Floats) -> Floats:
-        return np.asarray(narrow @ wide.scatter(weights, rows.codes).T).T
-
-    offset = center.coded.scores(rows.codes)
+    offset, penalty = center.coded.scores(rows.codes), penalty[:, cells.used]
     start = softmax(offset)
-    scale = 1 / np.sqrt(penalty + scatter(rows.weights * (start * (1 - start) + 0.01)).mean(axis=0))
-    shape = (rows.n_classes, layout.size)
+    scale = 1 / np.sqrt(penalty + cells.scatter(rows.weights * (start * (1 - start) + 0.01)).mean(axis=0))
+    shape = (rows.n_classes, penalty.shape[1])
 
     def loss(scaled: Floats) -> tuple[float, Floats]:
         values = scaled.reshape(shape) * scale
-        scores = wide.gather((widen @ values.T).T, rows.codes)
+        scores = cells.gather(values)
         scores += offset
         scores -= scores.max(axis=0)
         odds = np.exp(scores)
         total = odds.sum(axis=0)
         odds *= rows.weights / total
         odds -= rows.by_class
-        gradient = scatter(odds) + penalty * values
+        gradient = cells.scatter(odds) + penalty * values
         value = rows.weights @ np.log(total) - np.vdot(rows.by_class, scores) + (penalty * values**2).sum() / 2
         return float(value), (gradient * scale).ravel()
 
     result = minimize(
         loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 300, "ftol": 1e-5}
     )
-    return rows.function(merged([*center.coded.tables, *layout.unpack(result.x.reshape(shape) * scale)]))
+    found = np.zeros((rows.n_classes, cells.layout.size))
+    found[:, cells.used] = result.x.reshape(shape) * scale
+    return rows.function(merged([*center.coded.tables, *cells.layout.unpack(found)]))

@@ -16,6 +16,7 @@ from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.wording import option
 
 _BLOCK_CELLS = 2**22  # Cells of the one-hot table that is multiplied at once, which take 32 MB.
+_STRIP = 32  # Rows of the joint counts whose logarithms are taken at once, which then stay in the cache.
 _MANY_STATES = 16  # With more states per column than this, sparse products count the pairs sooner.
 
 
@@ -90,9 +91,7 @@ def dependence(rows: WeightedRows) -> Floats:
 
 
 def _n_log_n(counts: Floats) -> Floats:
-    from scipy.special import xlogy
-
-    return np.asarray(xlogy(counts, counts))
+    return np.asarray(counts * np.log(np.where(counts > 0, counts, 1.0)))
 
 
 def _dense_entropies(rows: WeightedRows, sizes: Ints) -> tuple[Floats, Floats, Floats]:
@@ -103,9 +102,18 @@ def _dense_entropies(rows: WeightedRows, sizes: Ints) -> tuple[Floats, Floats, F
         codes = rows.predictor_codes[:, start : start + step]
         hot = (np.repeat(codes, sizes, axis=0) == (np.arange(width) - np.repeat(starts, sizes))[:, None]) * 1.0
         joint += (hot * rows.weights[start : start + step]) @ hot.T
-    single = np.add.reduceat(joint, starts, axis=1)
-    together = np.add.reduceat(np.add.reduceat(_n_log_n(joint), starts, axis=0), starts, axis=1)
-    return together, np.add.reduceat(_n_log_n(single), starts, axis=0), np.add.reduceat(single, starts, axis=0)
+    owners = _owners(sizes)
+    single, together = (owners @ joint).T, np.empty((width, len(sizes)))
+    for start in range(0, width, _STRIP):
+        together[start : start + _STRIP] = (owners @ _n_log_n(joint[start : start + _STRIP]).T).T
+    return owners @ together, owners @ _n_log_n(single), owners @ single
+
+
+def _owners(sizes: Ints) -> Any:
+    """The sparse 0/1 matrix that sums all columns' states, end to end, by column."""
+    from scipy.sparse import csr_array
+
+    return csr_array((np.ones(sizes.sum()), np.arange(sizes.sum()), np.append(0, np.cumsum(sizes))))
 
 
 def _sparse_entropies(rows: WeightedRows, sizes: Ints) -> tuple[Floats, Floats, Floats]:
@@ -115,7 +123,7 @@ def _sparse_entropies(rows: WeightedRows, sizes: Ints) -> tuple[Floats, Floats, 
     width, (column, row) = int(sizes.sum()), np.nonzero(rows.predictor_codes >= 0)
     state = (np.cumsum(sizes) - sizes)[column] + rows.predictor_codes[column, row]
     hot = csr_array((np.ones(len(row)), (state, row)), shape=(width, len(rows)))
-    owners: Any = csr_array((np.ones(width), (np.repeat(np.arange(len(sizes)), sizes), np.arange(width))))
+    owners = _owners(sizes)
     joint = (hot @ diags_array(rows.weights) @ hot.T).tocsr()
     single = (joint @ owners.T).toarray()
     joint.data = _n_log_n(joint.data)

@@ -16,6 +16,7 @@ from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.learners.generative import FamilyCounts
 from pgm_discrim.learners.structures import Structure, dependence, smaller_terms
+from pgm_discrim.learners.term_cells import TermCells
 from pgm_discrim.support.arrays import Floats, Ints, Scope
 
 PAIR_PENALTY = 4.0
@@ -54,6 +55,7 @@ class TrainingSet:
         self.structure = choose(self)
         self.counts = FamilyCounts(rows, self.structure)
         self._generative: dict[float, list[Table]] = {}
+        self._term_cells: dict[bool, TermCells] = {}
 
     @cached_property
     def strength(self) -> Floats:
@@ -87,6 +89,12 @@ class TrainingSet:
         larger = [scope for scope in self.structure.scopes if edges and len(scope) > 1]
         self.rows.domain.require_tables(larger, 16 * self.rows.n_classes, smaller_terms())
         return Layout([(), *singles, *larger], self.rows.domain.sizes)
+
+    def term_cells(self, edges: bool) -> TermCells:
+        """Those terms on the ``complete`` rows."""
+        if edges not in self._term_cells:
+            self._term_cells[edges] = TermCells(self.terms(edges), self.complete.codes)
+        return self._term_cells[edges]
 
 
 def filled_copies(rows: WeightedRows, model: Distribution, rng: np.random.Generator) -> tuple[WeightedRows, Ints]:

@@ -61,7 +61,8 @@ def test_marginals_and_imputations(rng):
 def test_samples_and_drawn_imputations_follow_the_joint(seed):
     model, joint = random_mixture(np.random.default_rng(seed), scale=1.5)
     names = ["x0", "x1", "y"]
-    assert "H" not in (sample := model.sample(20_000, 0))
+    sample = model.sample(20_000, 0)
+    assert "H" not in sample
     for rows, evidence in (
         (sample, {}),
         (model.impute(sample[:5000].assign(x0=None, x1=None, y="a"), method="sample", seed=0), {"y": "a"}),

@@ -36,18 +36,13 @@ def clusters(rows: WeightedRows, usefulness: Floats, n_clusters: int, rng: np.ra
 
 def _coordinates(rows: WeightedRows, usefulness: Floats, rng: np.random.Generator) -> Floats:
     """The rows as points: a number by its rank, and a category or the label by an axis for each state."""
-    from scipy.sparse import block_diag, coo_array, eye_array
-
-    blocks = [
-        weight
-        * (eye_array(rows.domain.sizes[i]) if levels is None else coo_array(standard_ranks(rows.shares(i))[:, None]))
-        for i, (levels, weight) in enumerate(
-            zip(scaled_levels(rows.domain.predictors), usefulness**_USE_EXPONENT, strict=True)
-        )
+    sizes, scaled = rows.domain.predictors.sizes, [own is not None for own in scaled_levels(rows.domain.predictors)]
+    ends = np.cumsum(np.where(scaled, 1, sizes))
+    axes = np.eye(ends[-1]) if ends[-1] <= _DIMENSIONS else rng.normal(size=(ends[-1], _DIMENSIONS))
+    states = [
+        usefulness[i] ** _USE_EXPONENT * (standard_ranks(rows.shares(i))[:, None] * own if scaled[i] else own)
+        for i, own in enumerate(np.split(axes, ends[:-1]))
     ]
-    basis = block_diag(blocks, format="csr")
-    width = basis.shape[1]
-    axes = np.eye(width) if width <= _DIMENSIONS else rng.normal(size=(width, _DIMENSIONS))
-    points = Layout([(i,) for i in range(rows.n_predictors)], rows.domain.sizes).gather((basis @ axes).T, rows.codes)
+    points = Layout([(i,) for i in range(len(sizes))], sizes).gather(np.vstack(states).T, rows.codes)
     labels = rows.labels == np.arange(rows.n_classes)[:, None]
     return np.vstack([points, _LABEL_WEIGHT * (np.sqrt(points.var(axis=1).sum()) or 1.0) * labels]).T

@@ -1,0 +1,41 @@
+"""f's terms on one set of complete rows, arranged for a solver that scores and counts them many times."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pgm_discrim.core.lookup import Layout
+from pgm_discrim.support.arrays import Codes, Floats, Ints
+
+
+class TermCells:
+    """``Layout.gather`` and ``Layout.scatter`` for fixed rows, with values only for the cells in ``used``.
+
+    Small terms are merged, so that a row needs fewer look-ups. Terms with more cells than the rows could fill go
+    through a sparse matrix, which leaves the empty cells out.
+    """
+
+    def __init__(self, layout: Layout, codes: Codes) -> None:
+        self.layout, self._codes = layout, codes
+        self.used: Ints | slice = slice(None)
+        self._merged: Layout | None = None
+        self._spread: Any
+        if layout.size > codes.shape[1] * len(layout.scopes):
+            design = layout.design(codes)
+            self.used = np.unique(design.indices).astype(np.intp)
+            self._spread = design[:, self.used]
+        else:
+            self._merged, self._spread = layout.grouped(int(np.clip(codes.shape[1] // 8, 16, 256)))
+        self._collect = self._spread.T.tocsr()
+
+    def gather(self, values: Floats) -> Floats:
+        """From (depth, used cells) to (depth, rows)."""
+        spread = (self._spread @ values.T).T
+        return np.ascontiguousarray(spread) if self._merged is None else self._merged.gather(spread, self._codes)
+
+    def scatter(self, weights: Floats) -> Floats:
+        """From (depth, rows) to (depth, used cells)."""
+        counts = weights if self._merged is None else self._merged.scatter(weights, self._codes)
+        return np.asarray(self._collect @ counts.T).T
