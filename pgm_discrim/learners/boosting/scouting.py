@@ -21,6 +21,7 @@ _TREES, _FOLDS = 150, 3
 _BINS_PER_CUBE_ROOT = 2.0  # A column of average use gets this many bins per cube root of the number of rows.
 _USE_EXPONENT = 0.3  # How that grows with the column's use.
 _FEWEST_BINS, _MOST_BINS = 3, 32
+_TRUSTED_ROWS = 1000  # With fewer rows the gains are mostly luck, and bins that follow them overfit.
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,14 @@ class Scouted:
     def merged_states(self, i: int, rows: WeightedRows, n_bins: int) -> Ints:
         """For each state of a numeric column, its place among at most ``n_bins`` wider bins.
 
-        The cuts are quantiles of an even mix of the rows and the gains, so bins are narrow where f is steep.
+        The cuts are quantiles of a mix of the rows and the gains, so bins are narrow where f is steep.
         """
         shares = np.minimum(rows.shares(i), 1 / n_bins)  # A heavy value needs no more than one bin.
         if len(shares) <= n_bins:
             return np.arange(len(shares))
         beside = shares[1:] + shares[:-1]
-        mix = np.cumsum(beside / beside.sum() + self.cuts[i] / (self.cuts[i].sum() + 1e-12))
+        trust = 1 / (1 + (_TRUSTED_ROWS / rows.weights.sum()) ** 2)
+        mix = np.cumsum(beside / beside.sum() + trust * self.cuts[i] / (self.cuts[i].sum() + 1e-12))
         lasts = np.unique(np.searchsorted(mix / mix[-1], np.arange(1, n_bins) / n_bins))
         return np.searchsorted(lasts, np.arange(len(shares)))
 
