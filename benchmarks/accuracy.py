@@ -22,7 +22,7 @@ CLASSIC = ("logistic", "naive Bayes", "TAN")
 
 
 def _ours(X, y):
-    return pgd.FixedDiscriminationClassifier(random_state=0).fit(X, y)
+    return pgd.FixedDiscriminationClassifier(random_state=0, show_progress=False).fit(X, y)
 
 
 def _one_hot(X):

@@ -1,4 +1,4 @@
-"""The boosted estimator on twelve mixed tables, beside logistic regression and LightGBM."""
+"""The boosted estimator on mixed tables, beside logistic regression and LightGBM."""
 
 import importlib.util
 import time
@@ -6,6 +6,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from sklearn import datasets
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold, train_test_split
@@ -105,9 +106,14 @@ def run(data):
     if importlib.util.find_spec("lightgbm") is None:
         print("Skipped boosting: install its peer with pip install lightgbm.")
         return
-    tables = {name: table for name in MIXED_TABLES if (table := data.get(name)) is not None}
-    if not tables:
-        return
+    if tables := {name: table for name in MIXED_TABLES if (table := data.get(name)) is not None}:
+        _compare(tables)
+    bundled = ("wine", "breast_cancer", "digits")
+    _compare({name: getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True) for name in bundled})
+    print("Those three are from the UCI Machine Learning Repository, as in scikit-learn.")
+
+
+def _compare(tables):
     results = {method: in_new_process(_all_tables, method, tables) for method in METHODS}
     ours, blanked_peer = results["ours"][0], results["LightGBM, blanked"][0]
     peers = np.array([results[method][0][:, :3] for method in PEERS])

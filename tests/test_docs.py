@@ -39,7 +39,10 @@ def blocks(name, language):
     "name",
     [
         "README.md",
-        *(f"docs/{page}.md" for page in ("guide", "refitting", "structure", "cases", "estimator", "model-format")),
+        *(
+            f"docs/{page}.md"
+            for page in ("guide", "refitting", "structure", "cases", "estimator", "boosting", "model-format")
+        ),
     ],
 )
 def test_examples_give_the_output_shown(name, tmp_path, monkeypatch):

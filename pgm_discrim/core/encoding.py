@@ -71,6 +71,11 @@ def _loosely(name: Hashable) -> Hashable:
     return key.replace(" ", "_") if isinstance(key, str) else key
 
 
+def _respelled(column: Hashable, name: Hashable) -> bool:
+    """Whether a column's name differs from its variable's by more than spaces that the model could not keep."""
+    return column != name and not (isinstance(column, str) and column.replace(" ", "_") == name)
+
+
 def _column_arrays(data: pd.DataFrame) -> list[Any]:
     # Building a Series per column would take most of the time of scoring one row.
     if hasattr(pd.DataFrame, "_iter_column_arrays"):
@@ -113,7 +118,7 @@ class Encoder:
                 f"got {listing(columns) or 'no columns'}. Rename the columns, or check the header row."
             )
         if not quiet:
-            respelled = [(columns[j], names[i]) for i, j in places.items() if columns[j] != names[i]]
+            respelled = [(columns[j], names[i]) for i, j in places.items() if _respelled(columns[j], names[i])]
             taken = set(found.values())
             _warn_of_names(respelled, absent, [name for j, name in enumerate(columns) if j not in taken])
         return Rows(self, data, places, on_unknown)

@@ -107,6 +107,8 @@ class Weighted:
         The loss with ever more edges, from none to all that f needs.
     n_edges
         How many edges f needs.
+    n_unweighed
+        How many predictors in f's terms are not in ``predictors``.
     """
 
     rows: str
@@ -114,6 +116,7 @@ class Weighted:
     edges: tuple[tuple[tuple[Hashable, ...], Loss], ...]
     graphs: tuple[tuple[tuple[tuple[Hashable, ...], ...], Loss], ...]
     n_edges: int
+    n_unweighed: int = 0
 
 
 @dataclass(frozen=True)

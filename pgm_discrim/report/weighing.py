@@ -136,6 +136,7 @@ def weighed(weigher: Weigher, f: CodedFunction, is_model: bool, deadline: float,
         tuple((names(edge), loss) for edge, loss in sorted(edges, key=lambda item: -round(item[1].nats, 9))),
         tuple((tuple(map(names, kept)), loss) for kept, loss in graphs),
         n_edges,
+        len(f.layout.variables) - len(predictors),
     )
 
 

@@ -24,14 +24,23 @@ def _nats(value: float) -> str:
     return f"{value:.2g}" if value >= _LEAST_NATS else "0"
 
 
+def _among(n_weighed: int, n_left: int) -> str:
+    """The caveat for a ranking that was cut short, whose first need not be the first of all."""
+    return f", among only the {n_weighed:,} of {n_weighed + n_left:,} that could be weighed," if n_left > 0 else ""
+
+
 def weighted_sentences(weighted: Weighted | None) -> list[str]:
     if weighted is None:
         return []
     lines = []
     if top := [f"{name} ({_nats(loss.nats)})" for name, loss in weighted.predictors[:5] if loss.nats >= _LEAST_NATS]:
-        lines.append(f"On likely rows, the predictors that matter most are {names(top)}, in nats lost without each.")
+        among = _among(len(weighted.predictors), weighted.n_unweighed)
+        lines.append(
+            f"On likely rows, the predictors that matter most{among} are {names(top)}, in nats lost without each."
+        )
     if top := [f"{edge_names([e])} ({_nats(loss.nats)})" for e, loss in weighted.edges[:3] if loss.nats >= _LEAST_NATS]:
-        lines.append(f"The edges that matter most are {names(top)}.")
+        among = _among(len(weighted.edges), weighted.n_edges - len(weighted.edges))
+        lines.append(f"The edges that matter most{among} are {names(top)}.")
     if not weighted.n_edges:
         return [*lines, "Its log-odds need no edge, so naive Bayes would lose nothing."]
     naive, loss = weighted.graphs[0]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from interpret.glassbox import ExplainableBoostingClassifier
-from lightgbm import Dataset, LGBMClassifier, train
+from lightgbm import Booster, Dataset, LGBMClassifier, train
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 from sklearn.compose import make_column_transformer
@@ -165,12 +165,23 @@ def test_categories_that_a_library_loses_are_asked_for():
         assert_same_scores(pgd.from_sklearn(model, data=rows), model, rows, 1e-6)
 
 
+def test_constant_and_rare_categories_are_no_obstacle_and_no_gaps(tmp_path):
+    X, y = table()
+    X = X.assign(same=pd.Categorical(["x"] * len(X)), city=X["city"].cat.add_categories("Faro"))[["same", *X]]
+    X.loc[0, "city"] = "Faro"
+    (model := fitted(lightgbm(), X, y)).booster_.save_model(tmp_path / "model.txt")
+    for given in (model, Booster(model_file=tmp_path / "model.txt")):
+        assert_same_scores(f := pgd.from_sklearn(given), model, X)
+        assert {type(name) for name in f.variables} == {str}
+
+
 def test_the_spaces_that_lightgbm_takes_out_of_names():
     X, y = table()
     model = fitted(lightgbm(), X := X.rename(columns={"worth": "net worth"}), y)
     assert "net worth" in pgd.from_sklearn(model, data=X).variables
-    with pytest.warns(pgd.PgmDiscrimWarning, match="'net worth' as 'net_worth'"):
-        assert_allclose(chances(pgd.from_sklearn(model), X), model.predict_proba(X))
+    f = pgd.from_sklearn(model)
+    assert "net_worth" in f.variables
+    assert_allclose(chances(f, X), model.predict_proba(X))
 
 
 @pytest.mark.parametrize("make", LIBRARIES)

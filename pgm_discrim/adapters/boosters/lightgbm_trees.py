@@ -30,8 +30,11 @@ class LightGbmTrees(TreeEnsemble):
             self._scale /= len(dump["tree_info"]) // per_round
         self._learnt_gaps: set[int] = set()
         super().__init__(self._tree(info["tree_structure"], t % per_round) for t, info in enumerate(dump["tree_info"]))
-        self.with_gaps = self._learnt_gaps
-        self.categories = _categories(dump, sample)
+        marked = booster.params.get("categorical_column") or booster.params.get("categorical_feature")
+        self.categories = _categories(dump, marked, sample)
+        # Rare categories share the bin for gaps, so where some were left out that bin proves nothing.
+        folded = {j for j, codes in _declared(dump).items() if len(codes) < len(self.categories.get(j) or ())}
+        self.with_gaps = {j for j in self._learnt_gaps if j not in folded or _has_gaps(sample, j)}
         self.numbered = {j: codes for j, codes in _declared(dump).items() if j not in self.categories}
         self.raw_scores = lambda features: self._scale * booster.predict(features, raw_score=True)
 
@@ -63,10 +66,18 @@ def _declared(dump: dict[str, Any]) -> dict[int, list[int]]:
     return {j: sorted(code for code in codes if code >= 0) for j, codes in found.items() if codes}
 
 
-def _categories(dump: dict[str, Any], sample: Any) -> dict[int, list[Any] | None]:
-    """The categories of each pandas categorical. LightGBM keeps them in order, but not which columns they belong to."""
+def _has_gaps(sample: Any, j: int) -> bool:
+    return isinstance(sample, pd.DataFrame) and bool(sample.iloc[:, j].hasnans)
+
+
+def _categories(dump: dict[str, Any], marked: Any, sample: Any) -> dict[int, list[Any] | None]:
+    """The categories of each pandas categorical. LightGBM keeps them in order, but not which columns they belong to.
+
+    ``marked`` lists the columns that it was told to split as categories, which an ordered categorical is not.
+    """
     lists, declared = dump.get("pandas_categorical") or [], _declared(dump)
-    columns = list(declared) if lists else []
+    by_position = isinstance(marked, list) and all(isinstance(j, int) for j in marked)
+    columns = sorted(marked if by_position else declared) if lists else []
     if isinstance(sample, pd.DataFrame):
         typed = [j for j, dtype in enumerate(sample.dtypes) if isinstance(dtype, pd.CategoricalDtype)]
         columns = typed if len(typed) == len(lists) else columns

@@ -20,6 +20,7 @@ from pgm_discrim.support.arrays import Floats, Mask, Scope
 from pgm_discrim.support.wording import amount, counted, listing
 
 _BYTES_PER_ENTRY = 24  # A term's entry, its copy in the look-up array, and one working copy.
+_MARGIN = 8  # Trees fitted to a depth need not be the tops of the deep ones, and may take several times the room.
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,7 @@ class TreeEnsemble:
         return np.where(gaps, split.gaps_go_left, left)
 
     def _require_room(self, paths: Paths, domain: StateSpace, n_classes: int) -> None:
-        """Refuse terms that pass the memory limit, and say to what depth these very trees would fit."""
+        """Refuse terms that pass the memory limit, and say to what depth such trees would fit."""
 
         def size(scopes: list[Scope]) -> int:
             return _BYTES_PER_ENTRY * n_classes * sum(map(domain.cells, scopes))
@@ -154,7 +155,7 @@ class TreeEnsemble:
         depth = 1
         while depth < depths.max():
             ends = np.union1d(np.flatnonzero(depths == depth + 1), forest.leaves[depths[forest.leaves] <= depth])
-            if size(Paths.of(forest._replace(leaves=ends)).scopes) > limits.current.memory:
+            if size(Paths.of(forest._replace(leaves=ends)).scopes) * _MARGIN > limits.current.memory:
                 break
             depth += 1
         widest = max(paths.scopes, key=domain.cells)
@@ -164,7 +165,7 @@ class TreeEnsemble:
             "That"
         )
         way_out = (
-            f"Fit with max_depth={depth}, at which these trees would fit, or with {self.constraints} that keep each "
-            "path to a few columns; pass bins= for an approximation; use BoostedDiscriminationClassifier"
+            f"Fit with max_depth={depth}, at which such trees fit, or with {self.constraints} that keep each "
+            "path to a few columns; pass bins= and data= for an approximation; use BoostedDiscriminationClassifier"
         )
         raise TooLargeError(limits.over_the_limit(size(paths.scopes), what, way_out))

@@ -207,7 +207,7 @@ def _input_columns(
     first, frame = first_step(estimator), array_frame(data) if isinstance(data, np.ndarray) else data
     frame = None if data is None else require_frame(frame)
     names: list[Hashable] = list(range(first.n_features_in_))
-    fitted = list(getattr(first, "feature_names_in_", ()))
+    fitted = np.asarray(getattr(first, "feature_names_in_", ()), dtype=object).tolist()
     if fitted and fitted != [f"Column_{j}" for j in names]:  # That is what LightGBM calls an array's columns.
         spaced = {str(name).replace(" ", "_"): name for name in (*given, *([] if frame is None else frame))}
         names = [spaced.get(name, name) for name in fitted] if hasattr(first, "booster_") else fitted
