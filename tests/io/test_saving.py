@@ -107,6 +107,15 @@ def test_an_inner_estimator_is_described_and_a_graph_is_kept(tmp_path):
         back.fit(X, y)
 
 
+def test_a_file_of_format_2_opens():
+    """It is fixed for good, and has a hidden variable and packed tables."""
+    clf, expected = pgd.load(DATA / "format_2_boosted.json"), json.loads((DATA / "format_2_expected.json").read_text())
+    rows = votes()[0][expected["columns"]][:8]
+    assert (type(clf), clf.class_weight) == (pgd.BoostedDiscriminationClassifier, {"democrat": 2})
+    assert_allclose(clf.predict_proba(rows), expected["predict_proba"], rtol=1e-10)
+    assert_allclose(clf.model_.log_probability(rows), expected["log_probability"], rtol=1e-10)
+
+
 def test_files_of_format_1_open():
     """These files are fixed for good: every release must read them as they are."""
     f, model, clf = (pgd.load(DATA / f"format_1_{kind}.json") for kind in KINDS)
