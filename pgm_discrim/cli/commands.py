@@ -122,7 +122,9 @@ def fit(
     """
     kind = pgd.BoostedDiscriminationClassifier if boosted else pgd.FixedDiscriminationClassifier
     given = {name: value for name, value in options.items() if value is not None}
-    flags = {own.name: own.opts[0] for own in click.get_current_context().command.params}
+    flags = {
+        own.name: "/".join([own.opts[0], *own.secondary_opts]) for own in click.get_current_context().command.params
+    }
     if misplaced := [flags[name] for name in given if name not in kind().get_params()]:
         raise click.UsageError(
             f"{' and '.join(misplaced)} can be used only {'without' if boosted else 'with'} --boosted."

@@ -11,7 +11,6 @@ import numpy as np
 
 from pgm_discrim.core.domain import MAX_STATES
 from pgm_discrim.errors import InputError, InputTypeError
-from pgm_discrim.support.arguments import as_floats
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import suggestion
 
@@ -57,12 +56,18 @@ def bin_medians(values: Floats, weights: Floats, cuts: list[float]) -> tuple[flo
 def checked_cuts(bins: Any, columns: Collection[Hashable]) -> dict[Hashable, list[float]]:
     """A user's ``{column: cut points}``, each list sorted. Infinite ends, as ``pandas.cut`` has, are left out."""
     if not isinstance(bins, Mapping):
-        raise InputTypeError(f"bins must be {{column: cut points}}; got {bins!r}. For a number of bins, use n_bins.")
+        raise InputTypeError(f"bins must be {{column: cut points}}, such as {{'age': [18, 65]}}; got {bins!r}.")
     result = {}
     for name, given in bins.items():
         if name not in columns:
             raise InputError(f"bins has {name!r}, which is not a column. {suggestion(name, columns)}")
-        cuts = as_floats(given, f"the cut points of {name!r}")
+        try:
+            cuts = np.asarray(given, dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The cut points of {name!r} must be numbers; got {given!r}. To bin dates, turn them into numbers "
+                "first, such as days or years."
+            ) from error
         if cuts.ndim != 1 or np.isnan(cuts).any() or not 0 < np.isfinite(cuts).sum() < MAX_STATES:
             raise InputError(f"bins needs a list of cut points for {name!r}, such as [18, 65]; got {given!r}.")
         result[name] = np.unique(cuts[np.isfinite(cuts)]).tolist()

@@ -26,7 +26,8 @@ from pgm_discrim.learners.boosting.folded_rows import FoldedRows
 from pgm_discrim.learners.boosting.pair_worth import pair_worth
 from pgm_discrim.learners.boosting.scouting import scout
 from pgm_discrim.learners.boosting.stacking import Stack, stacked
-from pgm_discrim.learners.training_set import TrainingSet, filled_copies
+from pgm_discrim.learners.filled_gaps import filled_copies
+from pgm_discrim.learners.training_set import TrainingSet
 from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.support.arrays import Floats, Scope
 
@@ -63,9 +64,8 @@ def fit_boosted(fine: EncodedTable, options: SizeOptions, seed: int) -> FittedSt
     rows = frame.table.rows
     filler = _tree_model(frame.folds.rows, _edge_worth(frame))
     folds, stack = _learn_f(frame, filler, rng)
-    if (frame.folds.rows.predictor_codes < 0).mean(
-        axis=0
-    ) @ frame.folds.rows.weights > _MANY_GAPS * frame.folds.rows.weights.sum():
+    labelled = frame.folds.rows
+    if np.average((labelled.predictor_codes < 0).mean(axis=0), weights=labelled.weights) > _MANY_GAPS:
         first = MixtureSetting(min(frame.size.n_components, 3 * rows.n_classes), USUAL_NOISE)
         filler = frame.fitter(stack, stack.terms.mean(axis=0), folds.rows).fit(first, rough=True)[0]
         folds, stack = _learn_f(frame, filler, rng)
@@ -87,8 +87,8 @@ def _framed(fine: EncodedTable, options: SizeOptions, rng: np.random.Generator) 
     fine = replace(fine, rows=in_numeric_order(fine.rows.domain)(fine.rows))
     domain, folds = fine.rows.domain, FoldedRows.of(fine.rows.labelled(), fine.divisible, rng)
     filled = folds.filled(_tree_model(folds.rows, {}), rng)
-    scouted, n_rows = scout(filled, rng), float(folds.rows.weights.sum())
-    wanted = {i: min(domain.sizes[i], scouted.n_bins(i, n_rows)) for i in map(domain.position, fine.numbers)}
+    scouted, n_seen = scout(filled, rng), (folds.rows.codes >= 0) @ folds.rows.weights
+    wanted = {i: min(domain.sizes[i], scouted.n_bins(i, n_seen[i])) for i in map(domain.position, fine.numbers)}
     size = plan_size(folds.rows, wanted, options)
     recode = merged_bins(fine, {i: scouted.merged_states(i, filled.rows, n) for i, n in size.n_bins.items()})
     table, folds = replace(fine, rows=recode(fine.rows)), replace(folds, rows=recode(folds.rows))
@@ -130,7 +130,7 @@ def _all_rows(
     rows = frame.table.rows
     if rows.labels.min() >= 0:
         return folds.rows
-    others = filled_copies(rows.where(rows.labels < 0).merged(), filler, rng)[0]
+    others = filled_copies(rows.where(rows.labels < 0).merged(), filler, rng, {})[0]
     scores = stack.layout.gather(stack.terms.mean(axis=0), others.codes)
     others.labels[:] = (scores + rng.gumbel(size=scores.shape)).argmax(axis=0)
     return folds.rows.joined(others)

@@ -60,7 +60,8 @@ def plan_size(rows: WeightedRows, wanted_bins: Mapping[int, int], options: SizeO
             f"The {options.max_cells:,} cells of {option('max_cells')} are too few for "
             f"{counted(len(sizes), 'column')}, "
             f"{n_classes:,} classes and {counted(n_components, 'component')}: a model with no edges has "
-            f"{least * n_classes * n_components:,} cells. Allow at least that many, or use fewer columns or categories."
+            f"{least * n_classes * n_components:,} cells. Allow at least that many, or use fewer "
+            f"{'components, ' * (n_components > 1)}columns or categories."
         )
     share = min(1.0, (room - least) / max(1, no_edges - least))
     cells = min(room, max(int(_CELLS_PER_ROW * n_rows), _ROOM_FOR_EDGES * no_edges))

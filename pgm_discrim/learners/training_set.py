@@ -14,17 +14,16 @@ from pgm_discrim.core.lookup import Layout
 from pgm_discrim.core.table import Table
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
+from pgm_discrim.learners.filled_gaps import doubtful_columns, filled_copies
 from pgm_discrim.learners.generative import FamilyCounts
 from pgm_discrim.learners.structures import Structure, dependence, smaller_terms
 from pgm_discrim.learners.term_cells import TermCells
-from pgm_discrim.support.arrays import Floats, Ints, Scope
+from pgm_discrim.support.arrays import Floats, Scope
 
 PAIR_PENALTY = 4.0
 """How much harder terms of several variables are penalised than terms of one."""
 USUAL_BACK_OFF = 10.0
 """The ``back_off`` of the generative model that fills gaps, smooths g and is the yardstick of validation."""
-_IMPUTED_ROWS = 2000  # Rows with gaps are drawn repeatedly until there are about this many, to average out the luck.
-_MOST_COPIES = 5  # The most draws that this gives one row.
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,11 @@ class TrainingSet:
         """The rows with their gaps drawn, a few times each, from the generative model given the label."""
         if rows.codes.min(initial=0) >= 0:
             return rows
-        return filled_copies(rows, self.generative_model, np.random.default_rng(self.seed))[0].merged()
+        return filled_copies(rows, self.generative_model, np.random.default_rng(self.seed), self._doubts)[0].merged()
+
+    @cached_property
+    def _doubts(self) -> dict[int, float]:
+        return doubtful_columns(self.rows)
 
     def terms(self, edges: bool = True) -> Layout:
         """The constant, a term per predictor, and with ``edges`` a term per larger scope."""
@@ -95,16 +98,6 @@ class TrainingSet:
         if edges not in self._term_cells:
             self._term_cells[edges] = TermCells(self.terms(edges), self.complete.codes)
         return self._term_cells[edges]
-
-
-def filled_copies(rows: WeightedRows, model: Distribution, rng: np.random.Generator) -> tuple[WeightedRows, Ints]:
-    """The rows with their gaps drawn from the model, a few times each; and the position of each copy's own row."""
-    gaps = rows.codes.min(axis=0) < 0
-    fewest = np.clip(_IMPUTED_ROWS // max(1, gaps.sum()), 1, _MOST_COPIES)
-    copies = np.where(gaps, np.clip(np.ceil(rows.weights), fewest, 100), 1).astype(int)
-    origins = np.repeat(np.arange(len(rows)), copies)
-    codes = model.draw(rows.codes.take(origins, axis=1), rng)
-    return WeightedRows(rows.domain, codes, (rows.weights / copies)[origins]), origins
 
 
 Fit: TypeAlias = Callable[[TrainingSet, Setting], DiscriminationFunction]

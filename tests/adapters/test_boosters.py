@@ -15,10 +15,11 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 import pgm_discrim as pgd
+from pgm_discrim.adapters.sklearn import conversion
 
 NUMBERS = ["age", "worth", "visits"]
 
@@ -173,6 +174,37 @@ def test_constant_and_rare_categories_are_no_obstacle_and_no_gaps(tmp_path):
     for given in (model, Booster(model_file=tmp_path / "model.txt")):
         assert_same_scores(f := pgd.from_sklearn(given), model, X)
         assert {type(name) for name in f.variables} == {str}
+
+
+@pytest.mark.parametrize("scaler", [StandardScaler(), MinMaxScaler()], ids=str)
+@pytest.mark.parametrize("final", [xgboost(), GradientBoostingClassifier(n_estimators=20)], ids=["xgboost", "plain"])
+def test_a_scaler_that_rounds_in_single_precision(scaler, final):
+    X, y = table()
+    X = X[NUMBERS].astype({"age": "float32", "worth": "float32", "visits": "int8"})
+    model = make_pipeline(scaler, final).fit(X, y)
+    assert_allclose(chances(pgd.from_sklearn(model, data=X), X), model.predict_proba(X), atol=1e-6)
+    if isinstance(final, XGBClassifier):
+        with pytest.warns(pgd.PgmDiscrimWarning, match="fitted on float32.*data="):
+            pgd.from_sklearn(model)
+        doubles = model.fit(X.astype(float), y)
+        assert_allclose(chances(pgd.from_sklearn(doubles), X), doubles.predict_proba(X.astype(float)), atol=1e-6)
+
+
+def test_a_score_that_differs_on_the_given_rows_is_reported(monkeypatch):
+    X, y = table()
+    model = make_pipeline(StandardScaler(), xgboost()).fit(X := X[NUMBERS].astype("float32"), y)
+    monkeypatch.setattr(conversion, "_single_precision", lambda _: set())
+    with pytest.warns(pgd.PgmDiscrimWarning, match=r"misses the model's score on \d+ of 400 complete rows"):
+        pgd.from_sklearn(model, data=X)
+
+
+def test_imputed_numbers_are_those_of_the_given_rows():
+    X, y = table()
+    f = pgd.from_sklearn(fitted(lightgbm(max_bin=8, max_depth=2), X, y), data=X)
+    model = pgd.fit_fixed_discrimination(f, X, equivalent_sample_size=1)
+    filled = model.impute(X.assign(visits=np.nan), method="sample", seed=0, as_numbers=True)["visits"]
+    assert filled.nunique() > 1
+    assert set(filled) <= set(X["visits"])
 
 
 def test_the_spaces_that_lightgbm_takes_out_of_names():

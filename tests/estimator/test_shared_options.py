@@ -1,4 +1,4 @@
-"""Class weights, bins, importances and the progress bar, on both estimators."""
+"""Class weights, bins, importances, the progress bar and nearly empty columns, on both estimators."""
 
 from functools import partial
 
@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, logit, rel_entr
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import log_loss
 from sklearn.utils.class_weight import compute_sample_weight
 
 import pgm_discrim as pgd
@@ -90,3 +91,13 @@ def test_a_long_fit_shows_its_stages_unless_told_not_to(make, capsys, monkeypatc
     make().fit(X, y)
     printed = capsys.readouterr()
     assert (printed.out, "Fitting" in printed.err) == ("", True)
+
+
+def test_a_column_that_is_mostly_gaps_counts_only_if_its_few_cells_are_convincing(make):
+    rng = np.random.default_rng(1)
+    noise = pd.Series(rng.random(len(X)))
+    clf = make().fit(X.assign(rare=noise.where(rng.random(len(X)) < 0.03)), y)
+    assert log_loss(y, clf.predict_proba(X.assign(rare=rng.random(len(X))))) < 1.05 * log_loss(y, clf.predict_proba(X))
+    telling = y.map({"ill": "+", "well": "-"}).mask(noise < 0.03, "+")
+    clf = make().fit(X.assign(rare=telling.where(rng.random(len(X)) < 0.1)), y)
+    assert log_loss(y, clf.predict_proba(X.assign(rare=telling))) < 0.5 * log_loss(y, clf.predict_proba(X))

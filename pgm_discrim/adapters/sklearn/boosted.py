@@ -14,17 +14,18 @@ from pgm_discrim.adapters.boosters.booster import Booster, FeatureValues
 from pgm_discrim.adapters.boosters.recognition import read_booster
 from pgm_discrim.adapters.sklearn.agreement import random_rows
 from pgm_discrim.adapters.sklearn.scoring import EstimatorInputs, InputLayout
-from pgm_discrim.adapters.sklearn.tracing import Feature, Trace
+from pgm_discrim.adapters.sklearn.thresholds import ThresholdSearch, accepted_values, feature_columns, some_inputs
+from pgm_discrim.adapters.sklearn.tracing import Trace
+from pgm_discrim.core.coded_function import SINGLE_TOLERANCE
 from pgm_discrim.core.function import DiscriminationFunction, function_over
 from pgm_discrim.core.graphs import maximal
 from pgm_discrim.core.matching import Matcher
 from pgm_discrim.core.table import Table, added_into
 from pgm_discrim.errors import InputError, warn
-from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import listing
 
-_LOWEST, _HIGHEST = -1e30, 2e30  # Thresholds are sought between these. Uneven ends keep the search off zero.
 _TEST_ROWS = 512  # Random rows on which the terms must give the model's own scores.
+_CHECKED_ROWS = 20_000  # The most rows of the user's that are compared too.
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,21 @@ class BoostedModel:
             )
         return function_over(blank.coded.domain, [Table((), constant), *tables], self.booster.precision)
 
+    def warn_unless_equal(
+        self, f: DiscriminationFunction, scorer: EstimatorInputs, frame: pd.DataFrame, table: Any
+    ) -> None:
+        """Compare f with the model on the user's complete rows. ``table`` is ``frame`` as the model takes it."""
+        codes = f.coded.encoder.rows(frame[:_CHECKED_ROWS], on_unknown="missing", quiet=True).codes()
+        if not (complete := (f.coded.domain.predictor_codes(codes) >= 0).all(axis=0)).any():
+            return
+        expected = scorer.potentials_of(table[:_CHECKED_ROWS][complete])
+        errors = np.abs(f.coded.scores(codes[:, complete]) - expected).max(axis=0)
+        if wrong := int((errors > self.booster.precision * (1 + np.abs(expected).max())).sum()):
+            warn(
+                f"f misses the model's score on {wrong:,} of {len(errors):,} complete rows of data, by up to "
+                f"{errors.max():.2g}. The pipeline may round those rows in another precision: fit it on float64."
+            )
+
     def warn_of_gaps(self, names: Sequence[Hashable]) -> None:
         if learnt := sorted({self.inputs[j] for j in self.booster.with_gaps}):
             warn(
@@ -66,7 +82,7 @@ class BoostedModel:
         sizes = np.array(scorer.domain.sizes, dtype=np.intp)
         codes = np.minimum(np.arange(sizes.max(initial=1)), sizes[:, None] - 1).astype(np.int16)
         features, position = (
-            _columns(self.found.transform(scorer.table(codes))),
+            feature_columns(self.found.transform(scorer.table(codes))),
             {j: i for i, j in enumerate(scorer.inputs)},
         )
         found = {}
@@ -88,7 +104,8 @@ def read_boosted(found: Trace, layout: InputLayout, sample: Any, known: dict[int
     model, features = found.boosted
     inputs = [min(feature.inputs) for feature in features]
     sample = None if sample is None else found.transform(sample)
-    booster = read_booster(model, sample, sparse.issparse(found.transform(_rows(found, layout, known, {}, 1))))
+    one_row = some_inputs(layout, accepted_values(found, known), 1, {})
+    booster = read_booster(model, sample, sparse.issparse(found.transform(one_row)))
     for j, categories in booster.categories.items():
         if categories is None:
             booster.categories[j] = categories = _forgotten_categories(j, sample)
@@ -96,7 +113,7 @@ def read_boosted(found: Trace, layout: InputLayout, sample: Any, known: dict[int
             found.learn(features[j], categories)
             layout.dtypes[inputs[j]] = pd.CategoricalDtype(categories)
     for j, codes in booster.numbered.items():
-        found.learn(features[j], codes if sample is None else np.union1d(codes, _columns(sample)[j]).tolist())
+        found.learn(features[j], codes if sample is None else np.union1d(codes, feature_columns(sample)[j]).tolist())
     if (raw_scores := booster.raw_scores) is not None:
         layout.raw_scores = lambda table: raw_scores(found.transform(table))
     found.used |= {inputs[j] for scope in booster.scopes() for j in scope}
@@ -104,7 +121,17 @@ def read_boosted(found: Trace, layout: InputLayout, sample: Any, known: dict[int
     numeric = [
         j for j in numeric if all(isinstance(state, int | float | pd.Interval) for state in known.get(inputs[j], ()))
     ]
-    for i, cuts in _cuts(booster, numeric, features, found, layout, known).items():
+    search, scaled = (
+        ThresholdSearch(booster, found, layout, known),
+        {j: inputs[j] for j in numeric if not features[j].raw},
+    )
+    # XGBoost's thresholds are training values themselves, so the last digit of a scaler's result decides their side.
+    if sample is None and scaled and booster.precision == SINGLE_TOLERANCE and search.met_in_single_precision(scaled):
+        warn(
+            "The pipeline seems to have been fitted on float32 numbers. f follows its scalers in float64, which puts "
+            "some numbers on the other side of a threshold. Pass the training table, with its types, as data=."
+        )
+    for i, cuts in search.cuts({j: inputs[j] for j in numeric}).items():
         if booster.closed_right and i not in found.cuts:
             found.closed_right.add(i)
         found.cuts.setdefault(i, set()).update(cuts.tolist())
@@ -118,55 +145,3 @@ def _forgotten_categories(j: int, sample: Any) -> list[Any]:
             "types, as data=."
         )
     return list(sample.iloc[:, j].cat.categories)
-
-
-def _columns(features: Any) -> list[Any]:
-    """A table of features, of any type, as one array per column."""
-    if isinstance(features, pd.DataFrame):
-        return [column.to_numpy() for _, column in features.items()]
-    return list((features.toarray() if hasattr(features, "toarray") else np.asarray(features)).T)
-
-
-def _rows(found: Trace, layout: InputLayout, known: dict[int, list[Any]], numbers: dict[int, Floats], n: int) -> Any:
-    """``n`` rows of inputs that hold ``numbers``, and elsewhere some value that the pipeline accepts."""
-    listed = {j: own for j, own in (known | found.categories).items() if own and not isinstance(own[0], pd.Interval)}
-    return layout.table({j: [own[0]] * n for j, own in listed.items()} | numbers, n)
-
-
-def _cuts(
-    booster: Booster,
-    numeric: list[int],
-    features: list[Feature],
-    found: Trace,
-    layout: InputLayout,
-    known: dict[int, list[Any]],
-) -> dict[int, Floats]:
-    """For each input behind the ``numeric`` features, the least number that passes each of their thresholds.
-
-    Bisection over all floats finds it exactly, whatever scalers come first and however the library rounds.
-    """
-    tests: dict[int, list[tuple[int, float]]] = {}
-    for j in numeric:
-        tests.setdefault(min(features[j].inputs), []).extend((j, threshold) for threshold in booster.thresholds[j])
-    if not tests:
-        return {}
-    n = max(map(len, tests.values()))
-    feature, threshold = np.array([np.resize(own, (n, 2)) for own in tests.values()]).transpose(2, 0, 1)
-    place = np.searchsorted(used := sorted(numeric), feature)
-    first, last = _ranks(np.array([_LOWEST, _HIGHEST]))
-    low, high = np.full(feature.shape, first), np.full(feature.shape, last)
-    while (high - 1 > low).any():
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        values = _ranks(middle).view(np.float64)
-        with np.errstate(all="ignore"):
-            columns = _columns(found.transform(_rows(found, layout, known, dict(zip(tests, values, strict=True)), n)))
-        below = booster.below(np.array([columns[j] for j in used], dtype=np.float64)[place, np.arange(n)], threshold)
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
-    cuts, inside = _ranks(high).view(np.float64), (low > first) & (high < last)
-    return {i: own[kept] for i, own, kept in zip(tests, cuts, inside, strict=True)}
-
-
-def _ranks(values: Any) -> Any:
-    """Floats as integers in the same order, with neighbours one apart; or those integers as the floats' bits."""
-    bits = values.view(np.int64)
-    return np.where(bits < 0, np.iinfo(np.int64).min - bits, bits)

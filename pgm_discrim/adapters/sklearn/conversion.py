@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from pgm_discrim.adapters.boosters.recognition import LightGbmBooster, as_classifier
 from pgm_discrim.adapters.callables import from_scopes, tabulate
 from pgm_discrim.adapters.sklearn.agreement import require_constant_bins, warn_of_disagreement
-from pgm_discrim.adapters.sklearn.requested_bins import report_error, requested_bins
+from pgm_discrim.adapters.sklearn.requested_bins import medians_in, report_error, requested_bins
 from pgm_discrim.adapters.sklearn.scoring import EstimatorInputs, InputLayout, first_step, inside
 from pgm_discrim.core.domain import Domain, Reading, StateNames, StateSpace, bin_states, checked_states, name_index
 from pgm_discrim.core.encoding import require_frame
@@ -69,8 +69,8 @@ def from_sklearn(
     target
         The name of the class variable.
     data
-        Training rows. They give quantiles and medians for ``bins``, and the names and categories that LightGBM and
-        XGBoost do not keep whole.
+        Training rows. They give quantiles for ``bins``, each bin's median, and what boosted models do not keep: names,
+        categories, and whether numbers came as float32. A boosted model's f is also checked on them.
     bins
         For a score that changes with every number, as a linear model's does: a number of quantile bins, or
         ``{column: cut points}``. f is then approximate, and a warning gives its largest error.
@@ -104,18 +104,23 @@ def from_sklearn(
     found, layout = trace(estimator, len(names)), InputLayout(estimator)
     listed = {j: given[name] for j, name in enumerate(names) if name in given}
     unencoded = [j for j in range(len(names)) if j not in listed and j not in found.cuts]
-    boosted = _boosted(found, layout, frame, listed)
+    sample = None if frame is None else layout.table(dict(enumerate(own.array for _, own in frame.items())), len(frame))
+    if frame is not None and found.boosted is not None:
+        layout.single = _single_precision(frame)
+    boosted = _boosted(found, layout, sample, listed)
     asked = requested_bins(bins, names, [j for j in unencoded if j in found.used and j not in found.categories], frame)
     states = {j: found.states_of(j) for j in (*found.categories, *found.cuts)} | listed
     states |= {j: bin_states(own.cuts) for j, own in asked.items()}
     inputs = sorted(found.used | states.keys())
     if unknown := [names[j] for j in inputs if not states.get(j)]:
+        obstacle = f" The model does not say where to cut them, since {found.obstacle}." if found.obstacle else ""
         raise InputError(
-            f"No encoder lists the states of {listing(unknown)}. Put a OneHotEncoder, OrdinalEncoder or "
+            f"No encoder lists the states of {listing(unknown)}.{obstacle} Put a OneHotEncoder, OrdinalEncoder or "
             "KBinsDiscretizer before the classifier, pass state_names={column: [values]}, or bin numbers with bins= "
             "and data=."
         )
-    reading = Reading(medians={names[j]: own.centers for j, own in asked.items() if frame is not None})
+    binned = [] if frame is None else [j for j in inputs if j in asked or (boosted and found.is_binned(j))]
+    reading = Reading(medians={names[j]: own for j in binned if (own := medians_in(frame, j, states[j]))})
     domain = StateSpace.of({names[j]: states[j] for j in inputs}, reading)
     blank = function_over(Domain.join(domain, target, checked_states("classes", estimator.classes_)), [])
     values = {
@@ -131,18 +136,23 @@ def from_sklearn(
         boosted.warn_of_gaps(names)
     if asked:
         report_error(f, scorer, asked, frame)
+    elif boosted is not None and frame is not None:
+        boosted.warn_unless_equal(f, scorer, frame, sample)
     return f
 
 
-def _boosted(
-    found: Trace, layout: InputLayout, frame: pd.DataFrame | None, listed: dict[int, list[Any]]
-) -> BoostedModel | None:
+def _single_precision(frame: pd.DataFrame) -> set[int]:
+    """The float32 columns, and if there are any, those of small integers, which NumPy then promotes to float32."""
+    kinds = {j: own for j, own in enumerate(frame.dtypes) if isinstance(own, np.dtype) and own.kind in "biuf"}
+    return {j for j, own in kinds.items() if np.can_cast(own, np.float32)} if np.float32 in kinds.values() else set()
+
+
+def _boosted(found: Trace, layout: InputLayout, sample: Any, listed: dict[int, list[Any]]) -> BoostedModel | None:
     """The boosted model, if there is one. One that cannot be read can still be tabulated, if all states are known."""
     from pgm_discrim.adapters.sklearn.boosted import read_boosted
 
     if found.boosted is None:
         return None
-    sample = None if frame is None else layout.table(dict(enumerate(own.array for _, own in frame.items())), len(frame))
     try:
         return read_boosted(found, layout, sample, listed)
     except InputError as error:

@@ -46,6 +46,16 @@ def requested_bins(
     return {j: RequestedBins(own, bin_medians(*_tally(frame, j), own)) for j, own in cuts.items()}
 
 
+def medians_in(frame: Any, j: int, states: Sequence[Any]) -> tuple[float, ...]:
+    """The median of column j in each of these states, if they are bins that cover the line; and else nothing."""
+    if not all(isinstance(state, pd.Interval) for state in states) or frame.iloc[:, j].isna().all():
+        return ()
+    if (states[0].left, states[-1].right) != (-np.inf, np.inf):
+        return ()
+    cuts = [state.left if state.closed_left else np.nextafter(state.left, np.inf) for state in states[1:]]
+    return bin_medians(*_tally(frame, j), cuts)
+
+
 def _numbers(frame: pd.DataFrame, j: int) -> Floats:
     try:
         return frame.iloc[:, j].to_numpy(dtype=np.float64, na_value=np.nan)

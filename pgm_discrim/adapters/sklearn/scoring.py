@@ -37,6 +37,8 @@ class InputLayout:
     ----------
     dtypes
         The categorical type of each input that must come as one.
+    single
+        The inputs that come in single precision, in which a scaler then rounds.
     raw_scores
         From a table of inputs to the scores, for an estimator that has no ``decision_function`` to give them.
     """
@@ -45,11 +47,13 @@ class InputLayout:
         self.estimator, first = estimator, first_step(estimator)
         self.n_inputs, self._names = first.n_features_in_, getattr(first, "feature_names_in_", None)
         self.dtypes: dict[int, pd.CategoricalDtype] = {}
+        self.single: set[int] = set()
         self.raw_scores: Callable[[Any], Any] | None = None
 
     def table(self, columns: Mapping[int, Any], n_rows: int) -> Any:
         """The estimator's input with these columns, by position. The others are zero."""
         filled = dict.fromkeys(range(self.n_inputs), np.zeros(n_rows)) | dict(columns)
+        filled |= {j: np.asarray(filled[j], dtype=np.float32) for j in self.single - self.dtypes.keys()}
         for j, dtype in self.dtypes.items():
             filled[j] = pd.Categorical.from_codes(dtype.categories.get_indexer(pd.Index(filled[j])), dtype=dtype)
         frame = pd.DataFrame(filled)
@@ -103,5 +107,9 @@ class EstimatorInputs:
 
     def potentials(self, codes: Codes, numbers: Mapping[int, Floats] | None = None) -> Floats:
         """The scores of those rows as log-odds against the first class, shaped (classes, rows)."""
-        scores = np.asarray(self.scores(self.table(codes, numbers)), dtype=np.float64).reshape(codes.shape[1], -1).T
+        return self.potentials_of(self.table(codes, numbers))
+
+    def potentials_of(self, table: Any) -> Floats:
+        """The same for a ``table``."""
+        scores = np.asarray(self.scores(table), dtype=np.float64).reshape(len(table), -1).T
         return np.vstack([np.zeros_like(scores), scores]) if len(scores) == 1 else scores - scores[0]

@@ -17,6 +17,7 @@ from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.support.arrays import Codes, Floats, logsumexp
 from pgm_discrim.support.clock import check_deadline
+from pgm_discrim.support.wording import listing
 
 _BLOCK = 1024  # Rows drawn between two looks at the clock.
 _FILLED_ROWS, _MOST_COPIES = 20_000, 10  # Rows with gaps are filled several times each, up to about so many in all.
@@ -67,9 +68,13 @@ def table_rows(
     """A user's rows. A model fills their gaps with draws; a bare function needs every cell that its terms do."""
     codes = f.encoder.rows(data, on_unknown=on_unknown).codes()
     copies = np.ones(codes.shape[1], dtype=np.intp)
-    if model is None:
-        f.require_complete(codes)
-    elif (gaps := f.domain.has_gaps(codes)).any():
+    if model is None and not f.layout.complete(codes).all():
+        lacking = f.domain.names(i for i in f.layout.variables if codes[i].min() < 0)
+        raise InputError(
+            f"A bare function needs complete rows, but the data has gaps or no column for {listing(lacking)}. "
+            "Pass data.dropna(), or a MarkovClassifier, which fills gaps."
+        )
+    if model is not None and (gaps := f.domain.has_gaps(codes)).any():
         copies[gaps] = np.clip(_FILLED_ROWS // gaps.sum(), 1, _MOST_COPIES)
         codes = model.draw(np.repeat(codes, copies, axis=1), rng)
     weights, possible = (

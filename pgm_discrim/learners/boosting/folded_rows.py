@@ -8,9 +8,9 @@ import numpy as np
 
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
+from pgm_discrim.learners.filled_gaps import doubtful_columns, filled_copies
 from pgm_discrim.learners.folds import dealt
 from pgm_discrim.learners.losses import log_loss
-from pgm_discrim.learners.training_set import filled_copies
 from pgm_discrim.support.arrays import Floats, Ints
 
 _FOLDS = 5  # f is the mean of the folds' functions, so each should see most of the rows.
@@ -39,7 +39,7 @@ class FoldedRows:
 
     def filled(self, model: Distribution, rng: np.random.Generator) -> FoldedRows:
         """The rows with their gaps drawn from the model. The copies of a row stay in its folds."""
-        rows, origins = filled_copies(self.rows, model, rng)
+        rows, origins = filled_copies(self.rows, model, rng, doubtful_columns(self.rows))
         return FoldedRows(rows, self.held[:, origins])
 
     def taken(self, positions: Ints) -> FoldedRows:
