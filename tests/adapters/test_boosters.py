@@ -68,6 +68,12 @@ LIBRARIES = [lightgbm, xgboost, histogram, explainable]
 
 
 def fitted(model, X, y):
+    if isinstance(
+        model, ExplainableBoostingClassifier
+    ):  # With NumPy 2.0.0 it takes numbers with a zero for categories.
+        model.set_params(
+            feature_types=["continuous" if v in NUMBERS else "auto" for v in getattr(X, "columns", NUMBERS)]
+        )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return model.fit(X, y)
