@@ -12,7 +12,7 @@ from pgm_discrim.core.scales import scaled_levels, standard_ranks, standardised
 from pgm_discrim.core.table import added_into
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learners.boosting.folded_rows import FoldedRows, class_scores
-from pgm_discrim.support.arrays import Floats, Scope, logsumexp
+from pgm_discrim.support.arrays import Floats, Scope
 from pgm_discrim.support.progress import report_step
 
 _PENALTIES = (1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)  # Tried in turn, while the loss falls.
@@ -76,8 +76,8 @@ def _features(rows: WeightedRows, pairs: Sequence[Scope] | None) -> Iterator[tup
             n_products += factors[i].shape[1] * factors[j].shape[1]
 
 
-def _ridge_path(design: Any, folds: FoldedRows, prior: Floats) -> list[Floats]:
-    """Each fold's coefficients, shaped (free scores, features), at the penalty with the least held-out loss."""
+def _ridge_path(design: Any, folds: FoldedRows, prior: Floats) -> Floats:
+    """The coefficients, shaped (folds, free scores, features), at the penalty with the least held-out loss."""
     rows, rotation = folds.rows, None
     if min(design.shape) <= _MOST_ROTATED and 10 * design.nnz >= design.shape[0] * design.shape[1]:
         # Uncorrelated features leave the penalty as it is, and L-BFGS then needs far fewer steps.
@@ -85,17 +85,16 @@ def _ridge_path(design: Any, folds: FoldedRows, prior: Floats) -> list[Floats]:
         rotation = _principal_axes(design * np.sqrt(rows.weights)[:, None])
         design = design @ rotation
     squares = (design * design).T @ rows.weights
-    found = [np.zeros((1 if rows.n_classes == 2 else rows.n_classes, design.shape[1]))] * len(folds)
+    found = np.zeros((len(folds), 1 if rows.n_classes == 2 else rows.n_classes, design.shape[1]))
     least = np.inf
     for penalty in _PENALTIES if folds.held.any() else [_USUAL_PENALTY]:
         report_step("fitting smooth terms")
-        scale = 1 / np.sqrt(penalty + 0.05 * squares)
-        trial = [_fitted(design, folds, k, prior, penalty, start, scale) for k, start in enumerate(found)]
-        loss = folds.loss([class_scores((design @ own.T).T) + prior[:, None] for own in trial])
+        trial = _fitted(design, folds, prior, penalty, found, 1 / np.sqrt(penalty + 0.05 * squares))
+        loss = folds.loss(list(_scores(design, trial, prior).swapaxes(0, 1)))
         if loss >= least:
             break
         found, least = trial, loss
-    return found if rotation is None else [own @ rotation.T for own in found]
+    return found if rotation is None else found @ rotation.T
 
 
 def _principal_axes(matrix: Floats) -> Floats:
@@ -105,21 +104,30 @@ def _principal_axes(matrix: Floats) -> Floats:
     return np.asarray(np.linalg.svd(matrix, full_matrices=False)[2].T)
 
 
-def _fitted(
-    design: Any, folds: FoldedRows, fold: int, prior: Floats, penalty: float, start: Floats, scale: Floats
-) -> Floats:
+def _scores(design: Any, coefficients: Floats, prior: Floats) -> Floats:
+    """Shaped (classes, folds, rows)."""
+    free = (coefficients.reshape(-1, design.shape[1]) @ design.T).reshape(*coefficients.shape[:2], -1).swapaxes(0, 1)
+    return class_scores(free) + prior[:, None, None]
+
+
+def _fitted(design: Any, folds: FoldedRows, prior: Floats, penalty: float, start: Floats, scale: Floats) -> Floats:
+    """All folds as one problem, so that a pass over the design serves them all."""
     from scipy.optimize import minimize
 
-    weights, transposed = folds.training_weights(fold), design.T
-    by_class = (folds.rows.labels == np.arange(len(prior))[:, None]) * weights
+    weights = np.array([folds.training_weights(k) for k in range(len(folds))])
+    labels, positions = folds.rows.labels, np.arange(len(folds.rows))
 
     def loss(scaled: Floats) -> tuple[float, Floats]:
         coefficients = scaled.reshape(start.shape) * scale
-        scores = class_scores((design @ coefficients.T).T) + prior[:, None]
-        sums = logsumexp(scores, axis=0)
-        residuals = (np.exp(scores - sums) * weights - by_class)[-len(start) :]
-        value = weights @ sums - np.vdot(by_class, scores) + penalty * (coefficients**2).sum() / 2
-        return float(value), (((transposed @ residuals.T).T + penalty * coefficients) * scale).ravel()
+        scores = _scores(design, coefficients, prior)
+        scores -= scores.max(axis=0)
+        residuals = np.exp(scores)
+        sums = residuals.sum(axis=0)
+        value = np.vdot(weights, np.log(sums) - scores[labels, :, positions].T) + penalty * (coefficients**2).sum() / 2
+        residuals *= weights / sums
+        residuals[labels, :, positions] -= weights.T
+        free = residuals[-start.shape[1] :].swapaxes(0, 1).reshape(-1, len(positions))
+        return float(value), (((free @ design).reshape(start.shape) + penalty * coefficients) * scale).ravel()
 
     result = minimize(
         loss, (start / scale).ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 100, "ftol": 1e-5}
