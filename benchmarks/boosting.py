@@ -94,11 +94,10 @@ def measure(method, X, y):
 
 
 def _all_tables(method, tables):
-    """One method's figures, shaped (tables, 5), and its process's peak memory. Kernels are loaded first."""
+    """One method's figures, shaped (tables, 5), and its process's peak memory. A first turn loads kernels."""
     with warnings.catch_warnings(), threadpool_limits(1), pgd.set_limits(threads=1):
         warnings.simplefilter("ignore")
-        X, y = next(iter(tables.values()))
-        METHODS[method](X, y)(blanked(X, 0.3))
+        measure(method, *next(iter(tables.values())))
         return np.array([measure(method, *table) for table in tables.values()]), peak_megabytes()
 
 

@@ -21,6 +21,7 @@ from pgm_discrim.fitting.mixtures.mixture_fit import MixtureFitter, MixtureSetti
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import ChordalFamily, Distribution
 from pgm_discrim.learners import structures
+from pgm_discrim.learners.boosting.bin_choice import bin_widths, merged_states, n_bins
 from pgm_discrim.learners.boosting.clique_growth import Worth, grown_cliques
 from pgm_discrim.learners.boosting.folded_rows import FoldedRows
 from pgm_discrim.learners.boosting.pair_worth import pair_worth
@@ -33,6 +34,7 @@ from pgm_discrim.support.arrays import Floats, Scope
 
 FINE_BINS = 64
 """The quantile bins that the scout sees. The model's cuts are some of theirs."""
+_SCOUTED_FOLDS = 3
 _MANY_GAPS = 0.05  # With a larger share of cells missing, they are drawn again from a first model, and f learnt again.
 
 
@@ -86,11 +88,11 @@ def _framed(fine: EncodedTable, options: SizeOptions, rng: np.random.Generator) 
     """Scout on the fine bins, then choose the model's bins and its graph."""
     fine = replace(fine, rows=in_numeric_order(fine.rows.domain)(fine.rows))
     domain, folds = fine.rows.domain, FoldedRows.of(fine.rows.labelled(), fine.divisible, rng)
-    filled = folds.filled(_tree_model(folds.rows, {}), rng)
+    filled = replace(folds, held=folds.held[:_SCOUTED_FOLDS]).filled(_tree_model(folds.rows, {}), rng)
     scouted, n_seen = scout(filled, rng), (folds.rows.codes >= 0) @ folds.rows.weights
-    wanted = {i: min(domain.sizes[i], scouted.n_bins(i, n_seen[i])) for i in map(domain.position, fine.numbers)}
-    size = plan_size(folds.rows, wanted, options)
-    recode = merged_bins(fine, {i: scouted.merged_states(i, filled.rows, n) for i, n in size.n_bins.items()})
+    widths = bin_widths(filled, scouted, {i: n_seen[i] for i in map(domain.position, fine.numbers)}, rng)
+    size = plan_size(folds.rows, {i: n_bins(own) for i, own in widths.items()}, options)
+    recode = merged_bins(fine, {i: merged_states(widths[i], n) for i, n in size.n_bins.items()})
     table, folds = replace(fine, rows=recode(fine.rows)), replace(folds, rows=recode(folds.rows))
     worth = pair_worth(folds.rows, scouted)
     cliques = grown_cliques(worth, recode.domain.predictors.sizes, size.clique_cells)

@@ -60,6 +60,16 @@ def test_it_is_near_the_truth_on_complete_rows_and_beats_lightgbm_with_gaps():
     assert log_loss(labels, fitted().predict_proba(rows)) < log_loss(labels, peer.predict_proba(rows))
 
 
+def test_bins_are_fine_where_f_is_steep_and_linear_and_few_where_it_is_a_step():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(5400, 1)) + 0.15 * rng.normal(size=(5400, 2)), columns=["a", "b"])
+    train, new, truth = X[:400], X[400:], expit(20 * (X["a"] - X["b"]))
+    y, clf = rng.random(len(X)) < truth, Classifier(random_state=0, n_components=1)
+    assert log_loss(y[400:], clf.fit(train, y[:400]).predict_proba(new)) < 1.35 * log_loss(y[400:], truth[400:])
+    fine = len(clf.model_.discrimination.state_names["a"])
+    assert len(clf.fit(train, train["a"].abs() > 0.7).model_.discrimination.state_names["a"]) < 24 < 40 < fine
+
+
 def test_f_lies_in_a_chordal_graph_and_the_model_keeps_it():
     model, (rows, _, _) = fitted().model_, drawn(200, 2)
     assert (model.hidden, model.report.converged) == ({"H": [0, 1, 2, 3]}, True)

@@ -36,8 +36,11 @@ class Boosted:
 
 def boosted_folds(
     folds: FoldedRows, cliques: Sequence[Scope] | None, growth: Sequence[Any], most_trees: int, rng: np.random.Generator
-) -> list[Boosted]:
-    """Trees whose paths lie in the cliques, or anywhere. They start from the prior. ``growth`` is a ``Growth``."""
+) -> tuple[list[Boosted], float]:
+    """Trees whose paths lie in the cliques, or anywhere, and their held-out loss.
+
+    They start from the prior. ``growth`` is a ``Growth``.
+    """
     from pgm_discrim.learners.boosting.growth_kernels import Growth, boost
 
     rows, prior = folds.rows, folds.prior()
@@ -57,7 +60,7 @@ def boosted_folds(
     return [
         Boosted(joined([part.forest for part in parts]), np.concatenate([part.gains for part in parts]))
         for parts in zip(*batches[:kept], strict=True)
-    ]
+    ], least
 
 
 def boosted_terms(
@@ -65,7 +68,7 @@ def boosted_terms(
 ) -> Floats:
     """Each fold's trees as tables on the layout's cliques, shaped (folds, classes, cells). They leave the prior out."""
     domain, flats = folds.rows.domain, []
-    for boosted in boosted_folds(folds, layout.scopes, growth, most_trees, rng):
+    for boosted in boosted_folds(folds, layout.scopes, growth, most_trees, rng)[0]:
         depth = boosted.forest.values.shape[1]
         tables = added_into(
             Paths.of(boosted.forest).tables(domain.sizes), layout.scopes, domain, depth, "Lower max_cells"

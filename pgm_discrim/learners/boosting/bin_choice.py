@@ -1,0 +1,84 @@
+"""How many bins each number gets, and where: enough for the scout's trees, and for a linear f where that does well."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pgm_discrim.core.lookup import Layout
+from pgm_discrim.learners.boosting.folded_rows import FoldedRows
+from pgm_discrim.learners.boosting.scouting import Scouted
+from pgm_discrim.learners.boosting.smooth_terms import smooth_terms
+from pgm_discrim.support.arrays import Floats, Ints, softmax
+
+# These were chosen by held-out log-loss on public tables. Fewer bins lose on smooth classes, and more leave no room
+# for interactions.
+_BINS_PER_CUBE_ROOT = 2.0  # A column of average use gets this many bins per cube root of the number of rows.
+_USE_EXPONENT = 0.3  # How that grows with the column's use.
+_FEWEST_BINS, _MOST_BINS = 3, 32  # For trees. A linear f may have all the fine bins.
+_TRUSTED_ROWS = 1000  # With fewer rows the gains are mostly luck, and bins that follow them overfit.
+_ROUNDING = 0.03  # The share of a linear f's log-loss that rounding the numbers to bins may add.
+
+
+def bin_widths(
+    folds: FoldedRows, scouted: Scouted, n_seen: dict[int, float], rng: np.random.Generator
+) -> dict[int, Floats]:
+    """For each numeric column, how many bins the step from each fine bin to the next deserves.
+
+    ``n_seen`` has the weight of the rows in which each was no gap.
+    """
+    widths = {i: _for_trees(folds, scouted, i, n_rows) for i, n_rows in n_seen.items()}
+    if widths and folds.held.any():
+        linear = _for_linear_f(folds, list(widths), scouted.loss, rng)
+        widths = {i: np.maximum(own, linear[i].clip(max=1 + 1 / max(1, len(own)))) for i, own in widths.items()}
+    return widths
+
+
+def n_bins(widths: Floats) -> int:
+    return int(np.clip(round(widths.sum()), 1, len(widths) + 1))
+
+
+def merged_states(widths: Floats, n_bins: int) -> Ints:
+    """For each fine bin, its place among at most ``n_bins`` bins of equal width."""
+    if len(widths) < n_bins:
+        return np.arange(len(widths) + 1)
+    lasts = np.unique(np.searchsorted(np.cumsum(widths) / widths.sum(), np.arange(1, n_bins) / n_bins))
+    return np.searchsorted(lasts, np.arange(len(widths) + 1))
+
+
+def _for_trees(folds: FoldedRows, scouted: Scouted, i: int, n_rows: float) -> Floats:
+    """A mix of the rows and the scout's gains, so bins are narrow where f is steep."""
+    wanted = _BINS_PER_CUBE_ROOT * n_rows ** (1 / 3) * scouted.usefulness[i] ** _USE_EXPONENT
+    count = min(int(np.clip(round(wanted), _FEWEST_BINS, _MOST_BINS)), folds.rows.domain.sizes[i])
+    shares = np.minimum(folds.rows.shares(i), 1 / count)  # A heavy value needs no more than one bin.
+    beside, gains = shares[1:] + shares[:-1], scouted.cuts[i]
+    trust = 1 / (1 + (_TRUSTED_ROWS / folds.rows.weights.sum()) ** 2)
+    mix = beside / beside.sum() + trust * gains / (gains.sum() + 1e-12)
+    return np.asarray(count * mix / mix.sum())
+
+
+def _for_linear_f(
+    folds: FoldedRows, columns: Sequence[int], trees_loss: float, rng: np.random.Generator
+) -> dict[int, Floats]:
+    """The fewest bins that cost a linear f little of its held-out log-loss, or little beside how far it trails trees.
+
+    Rows of weight m, spread over a step d of f and put in n bins, add m · dᵀCd / (24 n²) to the loss, where C is the
+    loss's mean curvature. For a given sum of those, the bins are fewest if each n follows the cube root of m · dᵀCd.
+    """
+    rows = folds.rows
+    layout = Layout([(i,) for i in range(rows.n_predictors)], rows.domain.sizes)
+    terms = smooth_terms(folds, layout, None, rng)
+    scores = [layout.gather(own, rows.codes) + folds.prior()[:, None] for own in terms]
+    curvature = np.zeros((rows.n_classes, rows.n_classes))
+    for own, held in zip(map(softmax, scores), folds.held * rows.weights, strict=True):
+        curvature += np.diag(own @ held) - (own * held) @ own.T
+    mean, places, roots = terms.mean(axis=0), layout.slices(), {}
+    for i in columns:
+        steps, shares = np.diff(mean[:, places[i]]), rows.shares(i)
+        bends = ((curvature @ steps) * steps).sum(axis=0).clip(0)
+        roots[i] = np.cbrt(np.minimum(shares[1:], shares[:-1]) * bends)
+    loss = folds.loss(scores)
+    allowed = _ROUNDING * loss + max(0.0, loss - trees_loss)
+    factor = np.sqrt(sum(own.sum() for own in roots.values()) / (24 * allowed + 1e-12))
+    return {i: factor * own for i, own in roots.items()}
