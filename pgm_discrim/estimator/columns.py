@@ -93,10 +93,15 @@ def learn_states(
     columns, dropped = {}, {}
     words: dict[tuple[str, bool], list[Hashable]] = {}
     for name, column in table.items():
-        tally = tally_values(column, weights)
-        kept = {value: weight for value, weight in tally.items() if value not in gaps}
-        categorical = isinstance(column.dtype, pd.CategoricalDtype)
-        found = _cut_column(name, kept, bins[name]) if name in bins else _column(name, kept, n_bins, categorical)
+        tally: dict[Any, float] = {}
+        found = None
+        if column.dtype.name == "float64" and name not in bins:  # Floats have no spellings to look at one by one.
+            found = _binned(name, _measurements(column.to_numpy(), weights, gaps), n_bins)
+        if found is None:
+            tally = tally_values(column, weights)
+            kept = {value: weight for value, weight in tally.items() if value not in gaps}
+            categorical = isinstance(column.dtype, pd.CategoricalDtype)
+            found = _cut_column(name, kept, bins[name]) if name in bins else _column(name, kept, n_bins, categorical)
         if isinstance(found, str):
             dropped[name] = found
             continue
@@ -145,20 +150,26 @@ def _column(name: Hashable, tally: dict[Any, float], n_bins: int, categorical: b
             f"{option('missing_values')}, or make the column categorical."
         )
     numeric = bool(keys) and not categorical and not text
-    if numeric:
-        values, totals = _numbers(keys, tally)
-        whole = bool((values == np.round(values)).all())
-        if len(values) > (MOST_CODES if whole else 2):
-            if whole and _numbers_rows(name, values, totals):
-                return "identifier-like"
-            cuts = quantile_cuts(values, totals, n_bins)
-            return _Column(bin_states(cuts), medians=bin_medians(values, totals, cuts), numbers=(values, totals))
+    if numeric and (binned := _binned(name, _numbers(keys, tally), n_bins)):
+        return binned
     if len(tally) < 2:
         return "constant" if tally else "empty"
     if too_many:
         return "identifier-like"
     states = sorted((int(v) if isinstance(v, float) and v.is_integer() else v for v in tally), key=sort_key)
     return _Column(states, counts=numeric)
+
+
+def _binned(name: Hashable, numbers: Numbers, n_bins: int) -> _Column | str | None:
+    """A column of numbers in bins; or why it is left out; or None if they are few enough to be states."""
+    values, totals = numbers
+    whole = bool((values == np.round(values)).all())
+    if len(values) <= (MOST_CODES if whole else 2):
+        return None
+    if whole and _numbers_rows(name, values, totals):
+        return "identifier-like"
+    cuts = quantile_cuts(values, totals, n_bins)
+    return _Column(bin_states(cuts), medians=bin_medians(values, totals, cuts), numbers=numbers)
 
 
 def _cut_column(name: Hashable, tally: dict[Any, float], cuts: list[float]) -> _Column | str:
@@ -177,6 +188,12 @@ def _numbers(keys: Mapping[Any, Decimal | str], tally: Mapping[Any, float]) -> N
     finite = [value for value, key in keys.items() if np.isfinite(float(key))]
     values, copies = np.unique([float(keys[value]) for value in finite], return_inverse=True)
     return values, np.bincount(copies, [tally[value] for value in finite]).astype(np.float64)
+
+
+def _measurements(cells: Floats, weights: Floats, gaps: GapSpellings) -> Numbers:
+    kept = np.isfinite(cells) & (weights > 0) & ~np.isin(cells, gaps.numbers)
+    values, copies = np.unique(cells[kept], return_inverse=True)
+    return values, np.bincount(copies, weights[kept]).astype(np.float64)
 
 
 def _numbers_rows(name: Hashable, values: Floats, totals: Floats) -> bool:

@@ -140,6 +140,22 @@ def test_a_heavy_value_gets_its_own_bin_wherever_it_lies():
     assert_allclose(found, [1, 0, 1], atol=0.02)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_floats_get_the_states_that_the_same_numbers_get_as_objects(seed):
+    rng = np.random.default_rng(seed)
+    columns = {"any": rng.normal(size=200), "whole": rng.integers(-20, 20, 200), "few": rng.integers(4, size=200)}
+    X = pd.DataFrame(columns | {"two": rng.choice([0.5, 1.5], 200)}, dtype=float)
+    X = X.mask(rng.random(X.shape) < 0.2, rng.choice([np.nan, np.inf, -99.0, -99.5], X.shape))
+    y, weights = rng.integers(2, size=200), rng.integers(3, size=200)
+    floats, objects = (
+        Classifier(random_state=0, structure="naive", missing_values=[-99, "-99.50"]).fit(own, y, weights).model_
+        for own in (X, X.astype(object))
+    )
+    assert repr(floats.discrimination.state_names) == repr(objects.discrimination.state_names)
+    gaps = X.assign(any=np.nan, whole=np.nan)
+    pd.testing.assert_frame_equal(floats.impute(gaps, as_numbers=True), objects.impute(gaps, as_numbers=True))
+
+
 def test_an_unseen_count_is_its_nearest_and_an_unseen_category_a_gap(tmp_path):
     rows = pd.DataFrame({"n": np.repeat([0, 1, 5, 8], 30)})
     clf = fit(rows, rows["n"].isin([1, 8]))
