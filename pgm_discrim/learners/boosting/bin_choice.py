@@ -31,19 +31,21 @@ def bin_widths(
     widths = {i: _for_trees(folds, scouted, i, n_rows) for i, n_rows in n_seen.items()}
     if widths and folds.held.any():
         linear = _for_linear_f(folds, list(widths), scouted.loss, rng)
+        # No step deserves more than it would get if every fine bin were kept.
         widths = {i: np.maximum(own, linear[i].clip(max=1 + 1 / max(1, len(own)))) for i, own in widths.items()}
     return widths
 
 
 def n_bins(widths: Floats) -> int:
+    """The bins that a column deserves in all, and at most its fine ones."""
     return int(np.clip(round(widths.sum()), 1, len(widths) + 1))
 
 
-def merged_states(widths: Floats, n_bins: int) -> Ints:
-    """For each fine bin, its place among at most ``n_bins`` bins of equal width."""
-    if len(widths) < n_bins:
+def merged_states(widths: Floats, most: int) -> Ints:
+    """For each fine bin, its place among at most ``most`` bins with equal shares of the widths."""
+    if len(widths) < most:
         return np.arange(len(widths) + 1)
-    lasts = np.unique(np.searchsorted(np.cumsum(widths) / widths.sum(), np.arange(1, n_bins) / n_bins))
+    lasts = np.unique(np.searchsorted(np.cumsum(widths) / widths.sum(), np.arange(1, most) / most))
     return np.searchsorted(lasts, np.arange(len(widths) + 1))
 
 
