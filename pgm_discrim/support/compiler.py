@@ -6,15 +6,16 @@ Every use of numba's private modules and options is here, and ``tests/support/te
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numba
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from pgm_discrim.support.clock import compile_timers
+from pgm_discrim.support.kernel_sources import fingerprint
 from pgm_discrim.support.signals import deliver_interrupt
 
 __all__ = ["dispatcher", "is_cached", "trailing_zeros"]
@@ -47,7 +48,14 @@ event.register("numba:run_pass", _BetweenPasses())
 
 
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
-    """numba's cache of machine code, in which a damaged file or a full disk costs only a compilation."""
+    """numba's cache of machine code, in which a damaged file or a full disk costs only a compilation.
+
+    It holds for as long as the ``stamp`` stays the same.
+    """
+
+    def __init__(self, function: FunctionType, stamp: str) -> None:
+        super().__init__(function)
+        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
@@ -62,12 +70,15 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(sig, data)
 
 
-def dispatcher(function: Callable[..., Any], kind: str) -> Any:
-    """The function as numba compiles it on its first call. A kernel's code is kept on disk, where that is writable."""
+def dispatcher(function: FunctionType, kind: str, source: FunctionType) -> Any:
+    """The function as numba compiles it on its first call. A kernel's code is kept on disk, where that is writable.
+
+    ``source`` is the same function as it was written, whose globals are still plain Python.
+    """
     compiled = numba.njit(**_OPTIONS, **_KINDS[kind])(function)
     if kind.endswith("kernel"):
-        with contextlib.suppress(RuntimeError, OSError):  # No folder is writable.
-            compiled._cache = _ForgivingCache(function)  # noqa: SLF001
+        with contextlib.suppress(RuntimeError, OSError):  # No folder is writable, or a source has no file.
+            compiled._cache = _ForgivingCache(function, fingerprint(source))  # noqa: SLF001
     return compiled
 
 

@@ -87,7 +87,7 @@ def _compiled(value: Any) -> Any:
         called = called.function if isinstance(called, Kernel) else called
         if isinstance(called, FunctionType) and (called in _kinds or called in _twins):
             names[name] = _compiled(called)
-    return importlib.import_module(_COMPILER).dispatcher(FunctionType(value.__code__, names), _kinds[value])
+    return importlib.import_module(_COMPILER).dispatcher(FunctionType(value.__code__, names), _kinds[value], value)
 
 
 def kernel(function: F) -> F:

@@ -35,6 +35,30 @@ def test_a_damaged_cache_costs_one_compilation(fresh, tmp_path, suffix):
         assert sum(double.compiled.stats.cache_hits.values()) == hits
 
 
+@pytest.mark.parametrize(("changed", "expected"), [("nothing", "12 1"), ("helper", "7 0"), ("constants", "18 0")])
+def test_an_upgrade_of_any_file_that_a_kernel_includes_runs_the_new_code(tmp_path, changed, expected):
+    decorators = "from pgm_discrim.support.jit import lean_kernel, step\n"
+    sources = {
+        "constants": "FACTOR = 2\n",
+        "helper": decorators + "from constants import FACTOR\n@step\ndef scaled(x): return FACTOR * x\n",
+        "middle": decorators + "from helper import scaled\n@step\ndef passed_on(x): return scaled(x)\n",
+        "entry": decorators + "from middle import passed_on\n@lean_kernel\ndef run(x): return passed_on(x)\n",
+    }
+    upgrades = {"constants": "FACTOR = 3\n", "helper": sources["helper"].replace("FACTOR * x", "1 + x")}
+    script = "from entry import run; print(run(6), sum(run.compiled.stats.cache_hits.values()))"
+
+    def answer_and_cache_hits():
+        done = python("-B", "-c", script, PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+        return done.stdout.strip() or done.stderr
+
+    for name, source in sources.items():
+        (tmp_path / f"{name}.py").write_text(source)
+    assert answer_and_cache_hits() == "12 0"
+    if changed in upgrades:
+        (tmp_path / f"{changed}.py").write_text(upgrades[changed])
+    assert answer_and_cache_hits() == expected
+
+
 def test_a_full_disk_costs_a_compilation(fresh, monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")
