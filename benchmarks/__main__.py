@@ -16,6 +16,7 @@ PARTS = (
     "cases",
     "diagnosis",
     "trust",
+    "coverage",
     "export",
     "fitting",
     "extending",

@@ -71,7 +71,7 @@ class TwoAhead:
     """The policy that orders the first test of the cheapest plan with at most two tests, and then looks again."""
 
     def __init__(self, network, faults, tests, errors):
-        coded = DiagnosisModel.of(network, faults, 0.0, tests=tests, errors=errors, fixed=(), labels=None)
+        coded = DiagnosisModel.of(network, faults, 0.0, tests=tests, errors=errors, fixed=(), labels=None, normal=None)
         self.coded, (self.start, _, self.problem) = coded, coded.row(None, "error")
         self.next_test = cache(self._next_test)
 

@@ -75,7 +75,7 @@ if TYPE_CHECKING:
     from pgm_discrim.estimator.marginalizing_classifier import MarginalizingClassifier
     from pgm_discrim.refit.estimators import ConditionalLikelihoodEstimator, FixedDiscriminationEstimator
 
-__version__ = "0.3.0"
+__version__ = "0.4.0.dev0"
 
 released_names.register()
 

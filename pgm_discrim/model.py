@@ -17,11 +17,11 @@ from pgm_discrim.core.graphs import Graph, named_graph
 from pgm_discrim.core.imputation import fill_gaps
 from pgm_discrim.core.prevalence import estimated_shares, given_shares
 from pgm_discrim.core.table import Table, read_terms
-from pgm_discrim.errors import InputError, warn
+from pgm_discrim.errors import InputError
 from pgm_discrim.inference import Distribution, LatentDistribution
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.rows.encoding import OnUnknown
-from pgm_discrim.rows.weights import row_weights
+from pgm_discrim.rows.weights import case_weights, weight_columns
 from pgm_discrim.support.arguments import require_choice, require_count, warn_unused
 from pgm_discrim.support.arrays import Codes, Floats, Seed, softmax
 from pgm_discrim.support.frames import frame_of, is_dask, map_partitions
@@ -31,6 +31,8 @@ from pgm_discrim.support.wording import counted, listing
 if TYPE_CHECKING:
     from pgmpy.factors.discrete import DiscreteFactor
     from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
+
+_NO_SHARE = 1e-9  # EM leaves no more than this to a class that the rows do not show.
 
 
 class MarkovClassifier:
@@ -70,8 +72,9 @@ class MarkovClassifier:
     """
 
     def __init__(self, f: DiscriminationFunction, g: Mapping[Any, ArrayLike] | None = None) -> None:
+        decisions.require_log_odds(require_function(f).coded.domain, "A MarkovClassifier")
         tables = []
-        for scope, values in read_terms({} if g is None else g, require_function(f).coded.predictors, "g"):
+        for scope, values in read_terms({} if g is None else g, f.coded.predictors, "g"):
             if values.max() == np.inf:
                 raise InputError(f"g holds +inf in the term {f.coded.predictors.names(scope)!r}. Use a finite number.")
             tables.append(Table(scope, values[..., None]))
@@ -227,7 +230,7 @@ class MarkovClassifier:
             The rows, with any missing values: a DataFrame, or a dict for one row. A Dask DataFrame gives a lazy result.
         threshold, positive
             Choose the class ``positive`` where its probability is above ``threshold``, and elsewhere the most probable
-            other one. Of two classes, ``positive`` is by default the second.
+            other one. Of two classes, where one is no, absent, 0 or the like, ``positive`` is by default the other.
         on_unknown, show_progress
             As in ``predict_proba``.
 
@@ -375,7 +378,8 @@ class MarkovClassifier:
             ``{class: share}``. The shares must sum to 1.
         data
             In place of that, rows from the new population. Labels are counted, and rows without one are shared among
-            the classes by EM, which is only as good as the model's p(x | class) is there.
+            the classes by EM, which is only as good as the model's p(x | class) is there. A class that the rows lack
+            keeps its part of one more row.
         sample_weight
             How many cases each row stands for, or the name of a column that says so.
         on_unknown
@@ -410,8 +414,9 @@ class MarkovClassifier:
             scores[:, unlabelled] = coded.class_scores(codes.compress(unlabelled, axis=1))
             return np.vstack([scores, domain.labels(codes)])
 
-        rows = coded.encoder.rows(data, labels=True, on_unknown=on_unknown)
-        found, weights = rows.map(scored), row_weights(sample_weight, rows.frame)
+        rows = coded.encoder.rows(data, labels=True, on_unknown=on_unknown, ignored=weight_columns(sample_weight))
+        weights = case_weights(sample_weight, rows)
+        found = rows.map(scored)
         weights = np.ones(len(rows)) if weights is None else weights
         found, weights = found[:, weights > 0], weights[weights > 0]
         possible = found[:-1].max(axis=0) > -np.inf
@@ -420,11 +425,11 @@ class MarkovClassifier:
         if not len(labels) or (labels.max() < 0 and np.ptp(softmax(scores) - np.exp(coded.log_prior)[:, None]) < 1e-12):
             raise InputError("No row of the data has a label, or a finding that bears on the class. Pass rows that do.")
         shares = estimated_shares(scores, labels, weights[possible], coded.log_prior)
-        if unseen := [domain.classes[k] for k in np.flatnonzero((shares < 1e-9) & (coded.log_prior > np.log(1e-9)))]:
-            warn(
-                f"The rows give {listing(unseen)} no share, so the model will never choose it. If it occurs, "
-                "give the shares."
-            )
+        prior = np.exp(coded.log_prior)
+        if ((shares < _NO_SHARE) & (prior > _NO_SHARE)).any():
+            # Some rows cannot show that a class never occurs. So one more row is shared out as the model's own are.
+            n_rows = np.count_nonzero(possible) if weights.sum() < len(weights) else weights[possible].sum()
+            shares = (n_rows * shares + prior) / (n_rows + 1)
         return self.from_coded(coded.with_shares(shares))
 
     @interruptible

@@ -2,6 +2,7 @@
 
 from functools import cache
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,9 @@ from tests import oracle
 
 rngs = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 network = cache(pgd.example_network)
+
+
+DATA = Path(__file__).parent / "data"
 
 
 def binary(names):
@@ -155,3 +159,9 @@ def raw_table(n=400):
         }
     )
     return table, pd.Series(((table["age"] > 40) & table["member"]) | (table["spent"] > 0), name="bought")
+
+
+def asia_and_lung():
+    """A new copy of the asia network, and its classifier of lung cancer."""
+    asia = pgd.example_network("asia")
+    return asia, pgd.MarkovClassifier.from_pgmpy(asia, "lung")

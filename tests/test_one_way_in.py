@@ -228,7 +228,9 @@ def test_predict_takes_a_threshold_for_either_class(name):
     given, _, reference = kind(name)
     ill = (MODEL if name == "function" else reference).predict_proba(X)["ill"]
     assert list(given.predict(X, threshold=0.1, positive="ill")) == list(np.where(ill > 0.1, "ill", "well"))
-    assert list(given.predict(X, threshold=0.1)) == list(np.where(1 - ill > 0.1, "well", "ill"))
+    assert list(given.predict(X, threshold=0.1, positive="well")) == list(np.where(1 - ill > 0.1, "well", "ill"))
+    with pytest.raises(pgd.InputError, match="Name the one that threshold= is about"):
+        given.predict(X, threshold=0.1)
 
 
 def test_output_that_uses_a_threshold_names_its_class():

@@ -3,6 +3,7 @@
 import json
 import lzma
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -110,3 +111,10 @@ def test_an_uncertain_finding_weighs_as_it_did():
 def test_every_public_class_and_function_is_found_under_its_module_of_then():
     for name, module in EXPECTED["modules"].items():
         assert pickle.loads(f"c{module}\n{name}\n.".encode()) is getattr(pgd, name)
+
+
+def test_a_count_of_zero_in_a_net_file_still_learns(tmp_path):
+    text = (FOLDER / "counted.net").read_text()
+    (tmp_path / "zero.net").write_text(re.sub(r"experience = \(\S+\);", "experience = (0.0);", text))
+    updated = pgd.update(pgd.read_network(tmp_path / "zero.net"), {"smoke": ["yes"] * 99})
+    assert updated.get_cpds("smoke").values[0] > 0.99

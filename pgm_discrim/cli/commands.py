@@ -13,6 +13,7 @@ from pgm_discrim.cli.console import about, guard_files, solver_silenced, writing
 from pgm_discrim.cli.model_files import named, read_classifier
 from pgm_discrim.cli.predictions import write_predictions
 from pgm_discrim.cli.program import POSITIVE, command, main
+from pgm_discrim.cli.row_files import without_ignored
 from pgm_discrim.cli.shared_options import (
     model_encoding_option,
     on_unknown_option,
@@ -105,6 +106,7 @@ def fit(
     target: str,
     output: str,
     form: TableFormat,
+    ignore: tuple[str, ...],
     missing_values: tuple[str, ...],
     informative_gaps: tuple[str, ...],
     boosted: bool,
@@ -131,7 +133,7 @@ def fit(
     guard_files([data], output)
     gaps = list(missing_values) or None
     with about(data), solver_silenced():
-        table = pgd.read_table(data, **vars(form), missing_values=gaps)
+        table = without_ignored(pgd.read_table(data, **vars(form), missing_values=gaps), ignore)
         column = named(target, table.columns.tolist(), "a column")
         if sys.stderr.isatty():
             click.echo(f"Fitting {counted(len(table), 'row')}...", err=True)
@@ -178,6 +180,7 @@ def predict(
     threshold: float | None,
     positive: str | None,
     form: TableFormat,
+    ignore: tuple[str, ...],
 ) -> None:
     """Write CSV with a line per row of DATA: the prediction, then one probability per class.
 
@@ -194,7 +197,7 @@ def predict(
         scorer = read_classifier(model, target, smoothing, model_encoding, scorer_only=True)
         rule = DecisionRule.of(scorer.domain, threshold, positive)
     with about(data), writing(output) as stream:
-        write_predictions(scorer, data, form, on_unknown, stream, rule, keep)
+        write_predictions(scorer, data, form, on_unknown, stream, rule, keep, ignore)
     if threshold is not None:
         label = f"{scorer.domain.target_name} = {rule.attrs['threshold_class']}"
         hint = " Name another class with --positive." * (positive is None)

@@ -28,19 +28,25 @@ from pgm_discrim.io.tables.reader import TableFormat
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.rows.spelling import NUMBER, is_missing, spelling
 from pgm_discrim.support.arguments import require_number
-from pgm_discrim.support.wording import listing, option
+from pgm_discrim.support.wording import listing, option, options_as_flags
 
 costs_option = click.option(
     "--costs",
     metavar="FILE",
-    help="A table with the columns test and cost. [default: the file's observations, or all nodes, at no cost]",
+    help="A table with the columns test and cost. [default: the file's observations, or all nodes, at its prices]",
 )
 error_cost_option = click.option(
     "--error-cost",
     "errors",
     metavar="[FAULT[:STATE]=]COST",
     multiple=True,
-    help="What a wrong decision costs: on any fault, on one, or in one true state; repeat for more. [default: 1]",
+    help="What a wrong decision costs: on any fault, on one, or in one true state; repeat for more.",
+)
+normal_option = click.option(
+    "--normal",
+    metavar="FAULT=STATE",
+    multiple=True,
+    help="A fault's normal state; repeat for more. [default: by the file, its name, or the highest prior]",
 )
 
 
@@ -56,6 +62,7 @@ error_cost_option = click.option(
 )
 @costs_option
 @error_cost_option
+@normal_option
 @click.option("--row", type=click.IntRange(1), metavar="N", help="The row of DATA; 1 is the first below the header.")
 @report_options
 @model_encoding_option
@@ -69,12 +76,14 @@ def diagnose(
     faults: Sequence[str],
     costs: str | None,
     errors: Sequence[str],
+    normal: Sequence[str],
     row: int | None,
     as_json: bool,
     html: str | None,
     model_encoding: str | None,
     smoothing: float,
     form: TableFormat,
+    ignore: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Rank the faults in one row of DATA, and say what to test next or that it is time to decide.
@@ -88,9 +97,9 @@ def diagnose(
     guard_reports([path for path in (model, data, costs) if path], as_json, html)
     with about(model):
         found = read_model_file(model, model_encoding)
-    diagnosis = diagnosis_of(found, model, faults, costs, errors, smoothing, form.decimal)
-    with about(data):
-        report = diagnosis.report(read_row(diagnosis.coded.domain, data, form, row), **options)
+    diagnosis = diagnosis_of(found, model, faults, costs, errors, normal, smoothing, form.decimal)
+    with about(data), options_as_flags({"tests": "--costs"}):
+        report = diagnosis.report(read_row(diagnosis.coded.domain, data, form, ignore, row), **options)
     show(report, as_json, html)
 
 
@@ -100,6 +109,7 @@ def diagnosis_of(
     faults: Sequence[str],
     costs: str | None,
     errors: Sequence[str],
+    normal: Sequence[str],
     smoothing: float,
     decimal: str | None,
 ) -> pgd.Diagnosis:
@@ -115,7 +125,19 @@ def diagnosis_of(
         chosen = pgd.Diagnosis(subject, chosen or None, tests=(), smoothing=smoothing).faults
     with about(costs or path):
         tests = None if costs is None else read_costs(costs, names, decimal)
-    return pgd.Diagnosis(subject, chosen, tests=tests, errors=_error_costs(errors, chosen, space), smoothing=smoothing)
+    error_costs = _error_costs(errors, chosen, space) if errors else None
+    normal_states = _normal_states(normal, chosen)
+    return pgd.Diagnosis(subject, chosen, tests=tests, errors=error_costs, normal=normal_states, smoothing=smoothing)
+
+
+def _normal_states(typed: Sequence[str], faults: Sequence[Hashable]) -> dict[Hashable, str]:
+    states = {}
+    for text in typed:
+        name, equals, state = text.partition("=")
+        if not equals:
+            raise click.UsageError(f"--normal takes FAULT=STATE; got {text!r}.")
+        states[named(name, faults, "one of the faults", "--normal")] = state
+    return states
 
 
 def read_costs(path: str, names: Mapping[Hashable, Hashable], decimal: str | None) -> dict[Hashable, float]:

@@ -9,7 +9,7 @@ import click
 
 import pgm_discrim as pgd
 from pgm_discrim.cli.console import about, guard_files
-from pgm_discrim.cli.diagnose import costs_option, diagnosis_of, error_cost_option
+from pgm_discrim.cli.diagnose import costs_option, diagnosis_of, error_cost_option, normal_option
 from pgm_discrim.cli.model_files import as_classifier, read_model_file
 from pgm_discrim.cli.program import command
 from pgm_discrim.cli.shared_options import model_encoding_option, smoothing_option
@@ -32,6 +32,7 @@ from pgm_discrim.support.wording import options_as_flags
 )
 @costs_option
 @error_cost_option
+@normal_option
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in --costs. It is usually worked out.")
 @click.option("--title", metavar="TEXT", help="The page's heading.")
 @click.option("--table", metavar="NAME", default="cases", show_default=True, help="The table that the query reads.")
@@ -44,6 +45,7 @@ def export(
     target: Sequence[str],
     costs: str | None,
     errors: Sequence[str],
+    normal: Sequence[str],
     decimal: str | None,
     title: str | None,
     table: str,
@@ -73,6 +75,7 @@ def export(
         )
     is_page = suffix.startswith(".htm")
     warn_unused("only a page has costs", costs=bool(costs) and not is_page, errors=bool(errors) and not is_page)
+    warn_unused("only a page ranks faults", normal=bool(normal) and not is_page)
     warn_unused("there is no --costs", decimal=bool(decimal) and not costs)
     if len(target) > 1 and not is_page:
         raise click.UsageError("Only a page takes several targets. Give --target once.")
@@ -93,8 +96,9 @@ def export(
             )
         else:
             with options_as_flags({"faults": "--target"}):
-                diagnosis = diagnosis_of(found, model, target, costs, errors, smoothing, decimal)
+                diagnosis = diagnosis_of(found, model, target, costs, errors, normal, smoothing, decimal)
             warn_unused("it is for .sql", table=table != "cases")
-            text = page_text(diagnosis.coded, title, priced=bool(costs or errors))
+            with options_as_flags({"tests": "--costs"}):
+                text = page_text(diagnosis.coded, title, priced=bool(costs or errors))
             with replacing(path) as stream:
                 stream.write(text)

@@ -14,8 +14,8 @@ from pgm_discrim.io.models.saving import parse_saved
 from pgm_discrim.io.networks.reader import network_text, parse_network, pgmpy_network
 from pgm_discrim.io.networks.record import PlainNetwork
 from pgm_discrim.model import MarkovClassifier
+from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.domain import Domain
-from pgm_discrim.rows.encoding import match_columns
 from pgm_discrim.support.wording import options_as_flags, suggestion
 
 
@@ -70,7 +70,8 @@ def read_classifier(
 def as_classifier(saved: Any, path: str, target: str | None, smoothing: float, scorer_only: bool = False) -> Any:
     """``read_classifier``, from what ``read_model_file`` gave."""
     if isinstance(saved, PlainNetwork):
-        coded = cpd_distribution(saved.space, saved.tables, _checked_target(path, saved, target, smoothing), smoothing)
+        variable = _checked_target(path, saved, target, smoothing)
+        coded = cpd_distribution(saved.space, saved.tables, variable, smoothing, saved.latents)
         return coded if scorer_only else MarkovClassifier.from_coded(coded)
     _checked_target(path, (saved if scorer_only else saved.coded).domain, target, smoothing)
     return saved

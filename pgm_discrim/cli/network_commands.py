@@ -11,7 +11,7 @@ from pgm_discrim.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.cli.console import about, guard_files, guard_reports
 from pgm_discrim.cli.model_files import named, read_model, read_model_file
 from pgm_discrim.cli.program import POSITIVE, command, show
-from pgm_discrim.cli.row_files import read_rows
+from pgm_discrim.cli.row_files import read_rows, without_ignored
 from pgm_discrim.cli.shared_options import (
     model_encoding_option,
     on_unknown_option,
@@ -76,6 +76,7 @@ def refit(
     as_json: bool,
     html: str | None,
     form: TableFormat,
+    ignore: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Refit a network's tables to DATA, on its own DAG, and report what moved.
@@ -98,7 +99,7 @@ def refit(
     options["nodes"] = _nodes(given, options["nodes"])
     estimator = kind(variable, **{name: value for name, value in options.items() if value is not None})
     with about(data):
-        table = read_rows(StateSpace.of(given.states), data, form, sample_weight)
+        table = read_rows(StateSpace.of(given.states), data, form, ignore, sample_weight)
         weights = sample_weight and named(sample_weight, table.columns.tolist(), "a column", option("sample_weight"))
         given.cpds = estimator.fit(given, table, weights).parameters_
     pgd.write_network(given, output)
@@ -132,6 +133,7 @@ def update(
     smoothing: float,
     on_unknown: Any,
     form: TableFormat,
+    ignore: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Take the cases of DATA into a network's tables, or add columns of DATA to it as nodes.
@@ -160,12 +162,16 @@ def update(
     if "sample_size" in options and len(plain.annotations.get("counts", ())) == len(given):
         warn(f"--sample-size replaces the counts that {name_of(network)} remembers. Leave it out to go on from them.")
     with about(data):
-        table = pgd.read_table(data, **vars(form)) if add else read_rows(plain.space, data, form, sample_weight)
+        table = (
+            without_ignored(pgd.read_table(data, **vars(form)), ignore)
+            if add
+            else read_rows(plain.space, data, form, ignore, sample_weight)
+        )
         columns = [named(name, table.columns.tolist(), "a column", "--add") for name in add]
         weights = sample_weight and named(sample_weight, table.columns.tolist(), "a column", "--weights")
         reading: dict[str, Any] = {"sample_weight": weights, "smoothing": smoothing, "on_unknown": on_unknown}
         if updates:
-            new = pgd.update(new, table, **reading, **options)
+            new = pgd.update(new, table.drop(columns=columns), **reading, **options)
         if add:
             new = pgd.add_nodes(new, table, columns, missing_values=missing_values or None, **reading)
     pgd.write_network(new, output)

@@ -17,7 +17,8 @@ from pgm_discrim.core import decisions
 from pgm_discrim.core.decisions import DecisionRule, Scorer
 from pgm_discrim.errors import InputError
 from pgm_discrim.io.tables.reader import TableFormat
-from pgm_discrim.rows.encoding import OnUnknown, match_columns
+from pgm_discrim.rows.columns import match_columns
+from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.rows.spelling import is_missing
 from pgm_discrim.support.arrays import Floats, softmax
 from pgm_discrim.support.progress import progress_bar
@@ -81,6 +82,7 @@ def write_predictions(
     stream: IO[str],
     rule: DecisionRule,
     keep: Sequence[str],
+    ignore: Sequence[str],
 ) -> None:
     """Score the table at ``path`` and write CSV to ``stream``: each row's prediction and class probabilities.
 
@@ -90,15 +92,18 @@ def write_predictions(
     domain = scorer.domain
     labels = np.array([*map(as_text, domain.classes), ""], dtype=object)
     outputs = ["prediction", *labels[:-1]]
-    blocks = model_blocks(domain, path, form, exact=bool(keep))
+    blocks = model_blocks(domain, path, form, ignore, exact=bool(keep))
     writer = csv.writer(stream, lineterminator="\n")
     impossible = 0
     with progress_bar(None):
         for number, (original, rows) in enumerate(blocks):
             kept = original.take(_kept_places(keep, original.columns.tolist(), outputs), axis=1)
             compiled = number > 0 or len(rows) > _FEW_ROWS
-            matched = scorer.rows(rows, on_unknown)
+            matched = scorer.rows(rows, on_unknown, ignored=kept.columns.tolist())
+            class_evidence = matched.take_class_evidence()
             scores = matched.map(partial(decisions.scorer_for(scorer, matched).class_scores, compiled=compiled))
+            if class_evidence is not None:
+                scores += class_evidence
             if not number:
                 writer.writerow([*map(as_text, kept.columns), *outputs])
             picks, probabilities = rule(scores), softmax(scores)

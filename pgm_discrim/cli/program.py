@@ -54,8 +54,9 @@ def main() -> None:
 
 
 def _flags() -> dict[str, str]:
-    """The flag of each option of every command, under the option's name in the library."""
-    options = (param for own in main.commands.values() for param in own.params)
+    """The flag of each option of every command, under the option's name in the library. This command's prevail."""
+    commands = [*main.commands.values(), click.get_current_context().command]
+    options = (param for own in commands for param in own.params)
     return {str(param.name): param.opts[0] for param in options if isinstance(param, click.Option)}
 
 

@@ -55,6 +55,7 @@ def analyze(
     html: str | None,
     smoothing: float,
     form: TableFormat,
+    ignore: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Report which predictors and edges a classifier needs, and what its structure can decide.
@@ -68,7 +69,7 @@ def analyze(
     with about(model):
         subject, variable = read_model(model, target, smoothing, options.pop("model_encoding"))
     with about(data or model), solver_silenced():
-        rows = None if data is None else read_rows(_space(subject), data, form)
+        rows = None if data is None else read_rows(_space(subject), data, form, ignore)
         report = pgd.analyze(subject, variable, rows, smoothing=smoothing, **options)
     show(report, as_json, html)
 
@@ -83,7 +84,7 @@ def _space(subject: Any) -> StateSpace:
 @click.argument("second", metavar="MODEL")
 @target_option
 @model_encoding_option
-@click.option("--data", metavar="DATA", help="The rows to compare on. [default: the first model's own]")
+@click.option("--data", metavar="DATA", help="The rows to compare on. [default: the models' own]")
 @report_options
 @on_unknown_option
 @time_limit_option(10.0, "Seconds for the proof.")
@@ -97,6 +98,7 @@ def compare(
     as_json: bool,
     html: str | None,
     form: TableFormat,
+    ignore: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Report how often and where two classifiers disagree, and whether they ever do.
@@ -114,7 +116,7 @@ def compare(
     rows = None
     if data is not None:
         with about(data):
-            rows = read_rows(subjects[0].coded.domain, data, form)
+            rows = read_rows(subjects[0].coded.domain, data, form, ignore)
     with solver_silenced():
         report = pgd.compare(subjects[0], subjects[1], rows, names=(first, second), **options)
     show(report, as_json, html)
@@ -151,6 +153,7 @@ def explain(
     html: str | None,
     smoothing: float,
     form: TableFormat,
+    ignore: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Report on one row of DATA: its decision, why, what to test next, and what would change it.
@@ -172,7 +175,7 @@ def explain(
         for key in ("variables", "fixed"):
             options[key] = [named(name, known, "a predictor", option(key)) for name in options[key]] or None
     with about(data):
-        case = read_row(domain, data, form, row)
+        case = read_row(domain, data, form, ignore, row)
     with solver_silenced():
         report = report_on(Subject(subject), case, annotations, network, CaseOptions(**options))
     show(report, as_json, html)
@@ -190,7 +193,16 @@ def explain(
 @report_options
 @threshold_option
 @click.option(
-    "--positive", metavar="CLASS", help="The class of the sensitivity and --threshold. [default: the second of two]"
+    "--positive",
+    metavar="CLASS",
+    help="The class of the sensitivity and --threshold. [default: of yes and no or the like, yes]",
+)
+@click.option(
+    "--variable",
+    "variables",
+    metavar="COLUMN",
+    multiple=True,
+    help="A column to use as a finding; repeat for more. [default: all that the class does not determine]",
 )
 @click.option(
     "--folds", type=click.IntRange(2), metavar="K", help="Cross-validate a saved estimator, refitting it K times."
@@ -207,6 +219,7 @@ def evaluate(
     html: str | None,
     smoothing: float,
     form: TableFormat,
+    ignore: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Score MODEL on the labelled cases in DATA, and say how far it can be trusted.
@@ -222,5 +235,6 @@ def evaluate(
         column = target if is_estimator(found) else None
         subject = as_classifier(found, model, None if column else target, smoothing)
     with about(data):
-        report = pgd.evaluate(subject, read_rows(subject.coded.domain, data, form), target=column, **options)
+        options["variables"] = options["variables"] or None
+        report = pgd.evaluate(subject, read_rows(subject.coded.domain, data, form, ignore), target=column, **options)
     show(report, as_json, html)

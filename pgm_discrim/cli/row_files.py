@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from pgm_discrim.cli.model_files import named
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.io.tables.reader import TableFormat, table_blocks
 from pgm_discrim.rows.domain import Domain, StateSpace
@@ -23,21 +24,30 @@ def _takes_numbers(domain: StateSpace, position: int) -> bool:
 
 
 def model_blocks(
-    domain: StateSpace, path: str, form: TableFormat, exact: bool = False
+    domain: StateSpace, path: str, form: TableFormat, ignore: Sequence[str], exact: bool = False
 ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
     """The blocks of ``table_blocks``, read as this model needs them."""
     space = domain.predictors if isinstance(domain, Domain) else domain
     numeric = [name for i, name in enumerate(space.variables) if _takes_numbers(space, i)]
-    return table_blocks(path, form, numeric, domain.reading.missing_values or None, exact=exact, coded=True)
+    blocks = table_blocks(path, form, numeric, domain.reading.missing_values or None, exact=exact, coded=True)
+    return ((original, without_ignored(rows, ignore)) for original, rows in blocks)
 
 
-def read_row(domain: StateSpace, path: str, form: TableFormat, number: int | None) -> pd.DataFrame:
+def without_ignored(table: pd.DataFrame, ignore: Sequence[str]) -> pd.DataFrame:
+    """The table without the columns that ``--ignore`` names."""
+    columns = table.columns.tolist()
+    return table.drop(columns=[named(name, columns, "a column", "--ignore") for name in ignore]) if ignore else table
+
+
+def read_row(
+    domain: StateSpace, path: str, form: TableFormat, ignore: Sequence[str], number: int | None
+) -> pd.DataFrame:
     """The table's row of that number, counted from 1 below the header. By default the first, with a warning of more.
 
     The file is read to its end, because that is where skipped rows and a misjudged decimal mark are reported.
     """
     passed, wanted, found = 0, number or 1, None
-    for _, rows in model_blocks(domain, path, form):
+    for _, rows in model_blocks(domain, path, form, ignore):
         if passed < wanted <= passed + len(rows):
             found = rows.iloc[[wanted - passed - 1]]
         passed += len(rows)
@@ -48,7 +58,10 @@ def read_row(domain: StateSpace, path: str, form: TableFormat, number: int | Non
     return found
 
 
-def read_rows(space: StateSpace, path: str, form: TableFormat, weights: str | None = None) -> pd.DataFrame:
+def read_rows(
+    space: StateSpace, path: str, form: TableFormat, ignore: Sequence[str], weights: str | None = None
+) -> pd.DataFrame:
     """The whole table, labels included, indexed by line. The column named by ``weights`` holds numbers too."""
     numeric = [name for i, name in enumerate(space.variables) if _takes_numbers(space, i)] + [weights] * bool(weights)
-    return pd.concat(rows for _, rows in table_blocks(path, form, numeric, space.reading.missing_values or None))
+    blocks = table_blocks(path, form, numeric, space.reading.missing_values or None)
+    return without_ignored(pd.concat(rows for _, rows in blocks), ignore)

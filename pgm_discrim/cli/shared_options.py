@@ -32,7 +32,7 @@ threshold_option = click.option(
     help="Choose the class of --positive where its probability is above P. [default: the most probable]",
 )
 positive_option = click.option(
-    "--positive", metavar="CLASS", help="The class that --threshold is about. [default: the second of two]"
+    "--positive", metavar="CLASS", help="The class that --threshold is about. [default: of yes and no or the like, yes]"
 )
 smoothing_option = click.option(
     "--smoothing",
@@ -58,7 +58,7 @@ def time_limit_option(seconds: float, text: str) -> Callable[[Command], Command]
 
 
 def table_options(function: Command) -> Command:
-    """Add the options that say how to read DATA. The command gets them as one ``TableFormat``, ``form``."""
+    """Add the options that say how to read DATA. The command gets one ``TableFormat``, ``form``, and ``ignore``."""
 
     @wraps(function)
     def run(
@@ -75,10 +75,18 @@ def table_options(function: Command) -> Command:
             raise click.UsageError(str(error)) from error
         if options["data"] is None:
             given = {name: value is not None for name, value in vars(form).items()}
-            warn_unused("there is no --data", **given, on_unknown=options["on_unknown"] != "error")
+            warn_unused(
+                "there is no --data",
+                **given,
+                ignore=bool(options["ignore"]),
+                on_unknown=options["on_unknown"] != "error",
+            )
         function(form=form, **options)
 
     for add in (
+        click.option(
+            "--ignore", metavar="COLUMN", multiple=True, help="Leave out this column of DATA; repeat for more."
+        ),
         click.option("--sheet", metavar="NAME", help="The sheet to read, if DATA is a workbook with several."),
         click.option("--header-line", type=click.IntRange(1), help="The header's line number in DATA."),
         click.option("--encoding", metavar="NAME", help="The encoding of DATA."),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -67,9 +68,9 @@ class CodedFunction:
         """A bound on any class's log-potential, leaving zeros aside: the sum of each table's largest magnitude."""
         return sum(float(np.abs(t.values).max(where=t.values > -np.inf, initial=0.0)) for t in self.tables)
 
-    def rows(self, data: Any, on_unknown: OnUnknown = "error") -> Rows:
+    def rows(self, data: Any, on_unknown: OnUnknown = "error", ignored: Collection[Hashable] = ()) -> Rows:
         """The table's columns that have terms. Scoring refuses a missing value in them."""
-        return self.encoder.rows(data, variables=self.layout.variables, on_unknown=on_unknown)
+        return self.encoder.rows(data, variables=self.layout.variables, on_unknown=on_unknown, ignored=ignored)
 
     def scores(self, codes: Codes) -> Floats:
         """The summed log-potentials, shaped (classes, rows), of rows that are known to be complete."""

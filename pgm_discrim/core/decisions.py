@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -33,6 +33,16 @@ def log_odds(potentials: Floats) -> Floats:
     return odds
 
 
+def require_log_odds(domain: Domain, task: str) -> None:
+    """Refuse a margin where probabilities are needed. ``task`` names what needs them."""
+    if domain.reading.is_margin:
+        raise InputError(
+            f"{task} needs log-odds, but f is a classifier's margin, whose scale is arbitrary. Fit one factor on "
+            "held-out rows, as with LogisticRegression(fit_intercept=False) on f's values, and use factor * f. Or keep "
+            "a calibrated classifier as it is, in a MarginalizingClassifier."
+        )
+
+
 def winners(scores: Floats) -> Ints:
     """The best class of each row, from scores shaped (classes, rows): the earlier on a tie, -1 if all are ruled out."""
     return np.where(scores.max(axis=0) > -np.inf, scores.argmax(axis=0), -1)
@@ -51,8 +61,8 @@ class DecisionRule:
     @classmethod
     def of(cls, domain: Domain, threshold: Any, positive: Hashable | None) -> DecisionRule:
         """The rule for a user's ``threshold`` and ``positive``, checked."""
-        code = 1 if positive is None else domain.matchers[domain.target].code(positive)
-        if code < 0:
+        code = domain.positive if positive is None else domain.matchers[domain.target].code(positive)
+        if code is not None and code < 0:
             advice = suggestion(positive, domain.classes)
             raise UnknownStateError(f"{option('positive')} names {positive!r}, which is no class. {advice}")
         if threshold is None:
@@ -61,7 +71,8 @@ class DecisionRule:
             )
             return cls(domain.classes)
         probability = require_number(option("threshold").rstrip("="), threshold, 0.0, 1.0)
-        if positive is None and domain.n_classes > 2:
+        require_log_odds(domain, "A threshold")
+        if code is None:
             raise InputError(
                 f"{domain.target_name!r} has the classes {listing(domain.classes)}. Name the one that "
                 f"{option('threshold')} is about with {option('positive')}."
@@ -124,8 +135,8 @@ class Scorer(Protocol):
     @property
     def domain(self) -> Domain: ...
 
-    def rows(self, data: Any, on_unknown: OnUnknown = "error") -> Rows:
-        """The user's table, with its columns matched to the variables."""
+    def rows(self, data: Any, on_unknown: OnUnknown = "error", ignored: Collection[Hashable] = ()) -> Rows:
+        """The user's table, with its columns matched to the variables. The ``ignored`` ones have another use."""
 
     def class_scores(self, codes: Codes, compiled: bool = True) -> Floats:
         """Shaped (classes, rows), and right up to one constant per row. All -inf where no class is possible.
@@ -151,6 +162,8 @@ def score_rows(
 ) -> NDArray[Any]:
     """``convert`` of the scores of every row, with one warning if any row rules every class out."""
     impossible = 0
+    n_scored = 0
+    class_evidence = rows.take_class_evidence()
     class_scores: Callable[[Codes], Floats] = scorer_for(scorer, rows).class_scores
     if virtual_evidence is not None:
         likelihoods = rows.accept_uncertain()
@@ -158,8 +171,11 @@ def score_rows(
         class_scores = partial(VirtualEvidence(virtual_evidence, scorer.domain, likelihoods).scores, own)
 
     def task(codes: Codes) -> NDArray[Any]:
-        nonlocal impossible
+        nonlocal impossible, n_scored
         scores = class_scores(codes)
+        if class_evidence is not None:
+            scores = scores + class_evidence[:, n_scored : n_scored + codes.shape[1]]
+            n_scored += codes.shape[1]
         if scores.shape[1] != 1 or scores.item(0) == -np.inf:
             impossible += int(np.count_nonzero(np.maximum.reduce(scores) == -np.inf))
         return convert(scores)
@@ -193,7 +209,7 @@ def class_sides(domain: Domain, positive: Hashable | None, negative: Hashable | 
                 f"{domain.target_name!r} has the classes {listing(domain.classes)}. Name the one you mean with "
                 f"{option('positive')}."
             )
-        first = 1 - (second or 0)
+        first = domain.class_in_view(None) if second is None else 1 - second
     if first == second:
         raise InputError(f"positive and negative are both {positive!r}. Name two different classes.")
     return first, [k for k in range(domain.n_classes) if k != first] if second is None else [second]

@@ -257,6 +257,7 @@ class DiscriminationFunction:
             raise InputError(f"positive and negative are both {positive!r}. Name two different classes.")
         tables = [table.holding(table.values[..., picks]) for table in self.coded.tables]
         pair = Domain.join(domain.predictors, self.target, [self.classes[k] for k in picks])
+        pair = pair.knowing(named_positive=True)
         return self.from_coded(CodedFunction(pair, tuple(tables), self.coded.precision))
 
     def __add__(self, other: DiscriminationFunction | float) -> DiscriminationFunction:
@@ -275,7 +276,11 @@ class DiscriminationFunction:
         scale = require_number("A factor", factor, -math.inf)
         if scale <= 0:
             self.coded.require_positive("Subtracting a function, or scaling it by zero or less,")
-        return self._with(table.holding(scale * table.values) for table in self.coded.tables)
+        tables = tuple(table.holding(scale * table.values) for table in self.coded.tables)
+        domain = self.coded.domain
+        if domain.reading.is_margin and scale != -1:  # A factor sets a margin's scale, and a minus sign does not.
+            domain = domain.knowing(is_margin=False)
+        return function_over(domain, tables, self.coded.precision)
 
     __rmul__ = __mul__
 

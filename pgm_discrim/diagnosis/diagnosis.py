@@ -28,7 +28,7 @@ from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Seed
 from pgm_discrim.support.progress import counting_rows, progress_bar
 from pgm_discrim.support.signals import interruptible
-from pgm_discrim.support.wording import counted, listing
+from pgm_discrim.support.wording import counted, dropping, listing
 
 
 class Diagnosis:
@@ -44,16 +44,19 @@ class Diagnosis:
     faults
         The nodes to decide on. By default a classifier's class, or the targets that the network's file marks.
     tests
-        ``{node: cost}``, or nodes at no cost. By default the file's observations, or else every node; but no fault, no
-        ``fixed`` node and no latent one.
+        ``{node: cost}``, or nodes at the file's prices or at no cost. By default the file's ranked observations, or
+        else every node; but no fault, no deterministic descendant of one, no ``fixed`` node and no latent one.
     errors
         What a wrong decision costs: one number, or by fault a number, ``{true state: the cost of deciding anything
-        else}``, or a DataFrame of true states by decisions, which need not be states. What is not given costs 1. The
-        faults' costs add up.
+        else}``, or a DataFrame of true states by decisions, which need not be states. Every fault and state needs one.
+        The faults' costs add up. Without it, the most probable states are chosen, and priced tests get no plan.
     fixed
         Nodes that no one can change, such as age. ``case_report`` never offers one as a change.
     labels
         ``{node: the words to show}`` in reports. By default the file's.
+    normal
+        ``{fault: its normal state}``, which reports on several faults pass over. By default the one that the file or
+        a name such as "absent" shows, or else the one with the highest prior.
     smoothing
         As in ``from_pgmpy``, for a network.
 
@@ -86,11 +89,12 @@ class Diagnosis:
         errors: Any = None,
         fixed: Any = (),
         labels: Mapping[Any, str] | None = None,
+        normal: Mapping[Any, Any] | None = None,
         smoothing: float = 0.0,
     ) -> None:
         self.model = model
         self._coded = DiagnosisModel.of(
-            model, faults, smoothing, tests=tests, errors=errors, fixed=fixed, labels=labels
+            model, faults, smoothing, tests=tests, errors=errors, fixed=fixed, labels=labels, normal=normal
         )
         self._smoothing = smoothing
 
@@ -154,7 +158,8 @@ class Diagnosis:
         Parameters
         ----------
         data
-            The rows: a DataFrame, or a dict for one row. A fault's own column counts as a finding.
+            The rows: a DataFrame, or a dict for one row. A fault that some rows have is a finding there. One that all
+            of several rows have is refused, since those are recorded cases.
         on_unknown, show_progress, virtual_evidence
             As in ``MarkovClassifier.predict_proba``.
 
@@ -164,11 +169,12 @@ class Diagnosis:
             The data's index, and a column for each (fault, state).
         """
         (rows, problem), domain = self._coded.rows(data, on_unknown), self._coded.domain
+        _refuse_recorded_cases(rows, problem)
         virtual = VirtualEvidence(() if virtual_evidence is None else virtual_evidence, domain, problem.likelihoods)
 
         def task(codes: Codes) -> Floats:
             codes, possible = virtual.applied(codes)
-            states = problem.posteriors(codes).states
+            states = problem.posteriors(codes).states.clip(max=1.0)
             states[:, ~possible] = np.nan
             return states
 
@@ -195,6 +201,7 @@ class Diagnosis:
             The data's index, and a column per fault.
         """
         rows, problem = self._coded.rows(data, on_unknown)
+        _refuse_recorded_cases(rows, problem)
         return self._decided(rows.map(lambda codes: _picks(problem, codes), show_progress), rows)
 
     def _decided(self, picks: Ints, rows: Rows) -> pd.DataFrame:
@@ -224,7 +231,8 @@ class Diagnosis:
         -------
         pandas.DataFrame
             By test: its ``cost``; its ``information`` about the faults together, in nats; and its ``saving``, the
-            expected error cost that it removes. The order is by saving less cost, then by information.
+            expected error cost that it removes. Mandatory tests come first. The order is by saving less cost, then by
+            information.
             ``.attrs["standard_error"]`` is the information's.
         """
         codes, _, problem = self._coded.row(row, on_unknown)
@@ -239,7 +247,7 @@ class Diagnosis:
         """The cheapest way to a decision: the plan of least expected cost, of tests and errors together.
 
         It is exact and proved if the tests' partial results fit the time and memory limits, as some millions do. With
-        more, each step solves for the most promising tests, and the expected cost is simulated.
+        more, each step solves for the most promising tests, and the expected cost is in part sampled.
 
         Parameters
         ----------
@@ -248,7 +256,7 @@ class Diagnosis:
         time_limit
             Seconds. The first step is never cut short.
         seed
-            For a simulated cost.
+            For a sampled cost.
         on_unknown
             As in ``MarkovClassifier.predict_proba``.
 
@@ -292,6 +300,7 @@ class Diagnosis:
             and the ``error_cost``, which is NaN where a true fault is not recorded.
         """
         (rows, problem), domain = self._coded.rows(data, on_unknown), self._coded.domain
+        problem.roles.require_all_costs(domain)
         left_out = list(getattr(self._coded.fitted, "dropped", ()))
         given = list(domain.scope([name for name in listed(known, domain.variables) if name not in left_out]))
         if absent := domain.names(i for i in given if i not in rows.places):
@@ -301,6 +310,7 @@ class Diagnosis:
         policy, problem.likelihoods.kept = Policy(problem, require_number("time_limit", time_limit)), True
         recorded = rows.map(lambda codes: codes, show_progress=False)
         starts = np.array(domain.missing_codes, dtype=np.int16)[:, None].repeat(len(rows), axis=1)
+        given += rows.assumed  # A case that departs from a default state says so at the start.
         starts[given] = recorded[given]
         with progress_bar(len(rows), show_progress) as bar, bar.block(len(rows)), counting_rows() as advance:
             ends, done = follow(policy, starts, recorded, advance)
@@ -336,6 +346,17 @@ class Diagnosis:
 
     def __repr__(self) -> str:
         return f"Diagnosis(faults=({listing(self.faults)}); {counted(len(self.tests), 'test')})"
+
+
+def _refuse_recorded_cases(rows: Rows, problem: Problem) -> None:
+    """Refuse several rows that all have some fault. Its "prediction" would only repeat the record."""
+    known = [i for i in problem.faults if len(rows) > 1 and rows.is_always_known(i)]
+    if known:
+        names = rows.domain.names(known)
+        raise InputError(
+            f"Every row has the fault {listing(names)} already, so the answer would only repeat it. To score recorded "
+            f"cases, use evaluate or Diagnosis.simulate. To predict it, {dropping(names[0])}."
+        )
 
 
 def _picks(problem: Problem, codes: Codes) -> Ints:

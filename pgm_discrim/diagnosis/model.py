@@ -14,8 +14,9 @@ from pgm_discrim.analysis.diagnosis.roles import Roles, listed, read_roles
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.inference import LatentDistribution
 from pgm_discrim.model import MarkovClassifier
+from pgm_discrim.rows.columns import match_columns, under_names
 from pgm_discrim.rows.domain import Domain
-from pgm_discrim.rows.encoding import OnUnknown, Rows, match_columns, under_names
+from pgm_discrim.rows.encoding import OnUnknown, Rows
 from pgm_discrim.rows.likelihoods import Likelihoods
 from pgm_discrim.subjects import Subject
 from pgm_discrim.support.arrays import Codes
@@ -35,14 +36,14 @@ class DiagnosisModel:
         if is_network(given):
             faults = _network_faults(given, faults)
             model = _network_model(given, faults, roles["tests"], smoothing)
-            return cls(model, None, read_roles(model.coded.domain, annotations_of(given), (), faults, **roles))
+            return cls(model, None, read_roles(model.coded, annotations_of(given), (), faults, **roles))
         subject = Subject(given, smoothing=smoothing)
         subject.require_distribution("A Diagnosis")
         assert subject.model is not None
         model, fitted = subject.model, None if subject.estimator is None else subject.scorer
         domain, left_out = model.coded.domain, getattr(given, "dropped_", ())
         faults = _some([model.target] if faults is None else listed(faults, domain.variables))
-        return cls(model, fitted, read_roles(domain, {}, left_out, faults, **roles))
+        return cls(model, fitted, read_roles(model.coded, {}, left_out, faults, **roles))
 
     @property
     def domain(self) -> Domain:
@@ -57,6 +58,7 @@ class DiagnosisModel:
         else:
             rows = encoder.rows(self.fitted.table(data), labels=not is_empty, on_unknown="missing")
             rows.reports_unknown = True
+        rows.assumed = dict(self.roles.assumed)
         return rows, Problem(self.model.coded, self.roles, rows.accept_uncertain(earlier))
 
     def row(self, row: Any, on_unknown: OnUnknown, earlier: Likelihoods | None = None) -> tuple[Codes, Rows, Problem]:

@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from pgm_discrim.analysis.diagnosis.exact import ExactPlan
+from pgm_discrim.analysis.diagnosis.expected_cost import expected_cost
 from pgm_discrim.analysis.diagnosis.policy import Policy
 from pgm_discrim.analysis.diagnosis.problem import Problem
 from pgm_discrim.core.decisions import warn_of_impossible
@@ -30,7 +31,8 @@ class Plan:
     expected_cost
         The tests' costs plus the errors', from the plan's first row on. NaN if that row is impossible.
     standard_error
-        That of ``expected_cost``: 0.0 if it is exact, and NaN if there was no time to estimate it.
+        That of ``expected_cost``, which is 0.0 only if that is exact. The cheapest of all plans never costs more than
+        the two together.
     optimal
         Whether it is proved that no plan is cheaper.
     """
@@ -46,6 +48,7 @@ class Plan:
     @classmethod
     def solved(cls, coded: DiagnosisModel, problem: Problem, row: Codes, seconds: float, seed: int) -> Plan:
         """Internal: the plan from an encoded row on."""
+        problem.roles.require_all_costs(problem.domain)
         start, cost, error = clock.now(), math.nan, math.nan
         first = Policy(problem, seconds).plan_at(row, (), start + _SOLVING_SHARE * seconds)
         if first is None:
@@ -53,7 +56,7 @@ class Plan:
         elif first.is_whole:
             cost, error = first.expected_cost, 0.0
         else:
-            cost, error = Policy(problem, 0.0).expected_cost(first, seconds, start + _SAMPLING_SHARE * seconds, seed)
+            cost, error = expected_cost(Policy(problem, 0.0), first, seconds, start + _SAMPLING_SHARE * seconds, seed)
         plan = cls()
         plan.expected_cost, plan.standard_error, plan.optimal = cost, error, first is not None and first.is_whole
         vars(plan).update(_coded=coded, _likelihoods=problem.likelihoods, _first=first, _seconds=seconds * plan.optimal)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,9 +14,10 @@ from pgm_discrim.core.table import Table, arranged
 from pgm_discrim.errors import InputError
 from pgm_discrim.inference import Distribution
 from pgm_discrim.model import MarkovClassifier
-from pgm_discrim.rows.domain import Domain, Reading, StateSpace, name_index
+from pgm_discrim.rows.domain import Domain, StateSpace, name_index
 from pgm_discrim.rows.encoding import OnUnknown, Rows
 from pgm_discrim.rows.likelihoods import Likelihoods
+from pgm_discrim.rows.reading import Reading
 from pgm_discrim.rows.spelling import listed_gaps
 from pgm_discrim.support.arrays import Codes, Floats
 from pgm_discrim.support.frames import named_frame
@@ -102,9 +104,9 @@ class FittedState:
             table = table.set_axis(name_index(self.columns), axis=1)
         return table
 
-    def rows(self, data: Any, on_unknown: OnUnknown = "missing") -> Rows:
+    def rows(self, data: Any, on_unknown: OnUnknown = "missing", ignored: Collection[Hashable] = ()) -> Rows:
         """The raw table, matched to the training columns. A category unseen in training is always missing."""
-        rows = self.models[0].coded.rows(self.table(data), "missing")
+        rows = self.models[0].coded.rows(self.table(data), "missing", [*ignored, *self.dropped])
         rows.reports_unknown = True
         return rows
 

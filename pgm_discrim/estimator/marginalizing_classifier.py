@@ -135,7 +135,7 @@ class MarginalizingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         weighing = None if frozen or sample_weight is None else weight_argument(estimator)
         seed, table = seed_of(self.random_state), as_table(X)
         options = replace(table_options(self.get_params(deep=False), FINE_BINS), warns_of_dropped=False)
-        encoded = encode_table(table, y, sample_weight, options)
+        encoded = encode_table(X, y, sample_weight, options)
         order = column_order(estimator, encoded.columns) if frozen else None
         if frozen:
             class_order(estimator, encoded.rows.domain)

@@ -35,7 +35,10 @@ def cell_probabilities(cpds: CpdLayout, logs: Floats) -> Floats:
 def column_sizes(
     cpds: CpdLayout, logs: Floats, annotations: Annotations, sample_size: Any, spared: Collection[int]
 ) -> Floats:
-    """For each cell, the count of its column: from ``sample_size``, or else remembered, or else NaN if ``spared``."""
+    """For each cell, the count of its column: from ``sample_size``, or else remembered, or else NaN if ``spared``.
+
+    A column that never learns has an infinite count.
+    """
     domain, name = cpds.domain, option("sample_size").rstrip("=")
     if sample_size is None or hasattr(sample_size, "items"):
         sizes = {domain.position(node): size for node, size in (() if sample_size is None else sample_size.items())}
@@ -46,17 +49,31 @@ def column_sizes(
     counts = cpds.totals(cell_probabilities(cpds, cpds.normalized(logs))) if sizes else np.empty(cpds.layout.size)
     lacking = []
     for t, (scope, view) in enumerate(zip(cpds.scopes, cpds.views(counts), strict=True)):
-        if scope[-1] in sizes:
-            view *= sizes[scope[-1]]
-            continue
-        remembered = column_counts(annotations, domain, scope[-1], scope[:-1])
-        view[...] = np.nan if remembered is None else remembered[..., None]
-        lacking += [scope[-1]] * (remembered is None and t not in spared)
+        child = scope[-1]
+        if child in sizes:
+            view *= sizes[child]
+        elif (remembered := column_counts(annotations, domain, child, scope[:-1])) is not None:
+            view[...] = remembered.sizes[..., None]
+            if remembered.fixed is not None:
+                view[remembered.fixed] = np.inf
+        else:
+            view[...] = np.nan
+            if t not in spared:
+                lacking.append(child)
     if lacking:
         raise InputError(
-            f"The network has no counts for {listing(domain.names(lacking))}. Say how many rows its numbers are worth "
-            f"with {option('sample_size')}, such as the number that it was learnt from. "
-            "pgmpy's copy() drops counts; "
-            f"copy.deepcopy keeps them."
+            f"The network has no counts for {listing(domain.names(lacking))}, or has other numbers there than when "
+            f"they were counted. Say how many rows its numbers are worth with {option('sample_size')}, such as the "
+            "number that they were learnt from."
         )
     return counts
+
+
+def remembered_fading(cpds: CpdLayout, annotations: Annotations) -> Floats:
+    """For each cell, the fading that the network's file gives its column, or 1."""
+    factors = np.ones(cpds.layout.size)
+    for scope, view in zip(cpds.scopes, cpds.views(factors), strict=True):
+        remembered = column_counts(annotations, cpds.domain, scope[-1], scope[:-1])
+        if remembered is not None and remembered.fading is not None:
+            view[...] = remembered.fading[..., None]
+    return factors

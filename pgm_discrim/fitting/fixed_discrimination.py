@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Literal
 
 from pgm_discrim.adapters.pgmpy.log_odds import moralised
+from pgm_discrim.core.decisions import require_log_odds
 from pgm_discrim.core.fit_report import FitReport
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.core.graphs import Graph, GraphLike, graph_of, read_graph
@@ -104,6 +105,7 @@ def fit_fixed_discrimination(
     subject = Subject(f, target)
     if subject.model is None:
         subject.function.coded.require_positive("Fitting")
+        require_log_odds(subject.function.coded.domain, "Fitting")
     require_choice("method", method, ("auto", "ipf"))
     usual = 0.0 if subject.model is None else USUAL_SAMPLE_SIZE
     prior = require_number(

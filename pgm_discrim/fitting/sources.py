@@ -16,7 +16,7 @@ from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.fitting.screening import ROWS_NAMED
 from pgm_discrim.inference import Distribution
 from pgm_discrim.rows.encoding import Encoder, OnUnknown, Rows
-from pgm_discrim.rows.weights import names_column, row_weights
+from pgm_discrim.rows.weights import case_weights, names_column, weight_columns
 from pgm_discrim.support.arrays import Codes, Floats, Mask
 from pgm_discrim.support.frames import empty_partition, is_dask, named_frame
 
@@ -54,9 +54,13 @@ class _Reader:
     model: Distribution | None
 
     def run(self, job: Job[T], frame: pd.DataFrame, quiet: bool) -> Pass[T]:
-        rows = self.encoder.rows(frame, labels=True, on_unknown=self.on_unknown, quiet=quiet)
+        ignored = weight_columns(self.sample_weight)
+        read = partial(self.encoder.rows, frame, labels=True, on_unknown=self.on_unknown, ignored=ignored, quiet=quiet)
+        rows = read(needs_labels=False)
+        if not quiet and rows.domain.target not in rows.places and _has_gaps(rows):  # Only then do labels count.
+            rows = read()
         require_predictor_column(rows)
-        weights = row_weights(self.sample_weight, rows.frame)
+        weights = case_weights(self.sample_weight, rows)
         return reduce(operator.add, (self._block(job, rows, block, codes, weights) for block, codes in rows.blocks()))
 
     def _block(self, job: Job[T], rows: Rows, block: slice, codes: Codes, weights: Floats | None) -> Pass[T]:
@@ -68,6 +72,10 @@ class _Reader:
         places = tuple(rows.place(block.start + row) for row in lost[:ROWS_NAMED].tolist())
         observed = select(codes, possible & (weights > 0)).max(axis=1, initial=-1) >= 0
         return Pass(job(select(codes, possible), weights[possible]), observed, len(lost), places)
+
+
+def _has_gaps(rows: Rows) -> bool:
+    return any(rows.domain.has_gaps(codes).any() for _, codes in rows.blocks())
 
 
 def require_predictor_column(rows: Rows) -> None:

@@ -186,9 +186,9 @@ class Distribution:
         """The positions in ``whole``, the class's too, joined where they share a table."""
         return graph_of((joint_scope(table, self._full) for table in self.tables), len(self._full))
 
-    def rows(self, data: Any, on_unknown: OnUnknown = "error") -> Rows:
+    def rows(self, data: Any, on_unknown: OnUnknown = "error", ignored: Collection[Hashable] = ()) -> Rows:
         """The user's table, with its columns matched to the predictors."""
-        return self.encoder.rows(data, on_unknown=on_unknown)
+        return self.encoder.rows(data, on_unknown=on_unknown, ignored=ignored)
 
     def class_scores(self, codes: Codes, compiled: bool = True) -> Floats:
         """Log-weights of the classes, shaped (classes, rows), right up to one constant per row.

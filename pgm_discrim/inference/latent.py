@@ -12,6 +12,7 @@ from pgm_discrim.inference.distribution import Distribution
 from pgm_discrim.inference.summation import reaching_class, sum_out
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.encoding import Encoder
+from pgm_discrim.rows.reading import Reading
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import listing
 
@@ -31,8 +32,13 @@ class LatentDistribution(Distribution):
     def __init__(self, whole: Distribution, n_hidden: int) -> None:
         self._whole, self._full, self.tables = whole, whole.domain, whole.tables
         n, states = whole.domain.n_predictors - n_hidden, whole.domain.state_names
-        self.domain = Domain.join(StateSpace.of(states(range(n))), whole.domain.target_name, whole.domain.classes)
-        self.hidden, self.centered, self.likelihoods = StateSpace.of(states(range(n, n + n_hidden))), False, None
+        self.hidden: StateSpace = StateSpace.of(states(range(n, n + n_hidden)))
+        reading = whole.domain.reading
+        reading |= Reading(latent=tuple(name for name in self.hidden.variables if name not in reading.left_out))
+        visible = StateSpace.of(states(range(n)), reading)
+        self.domain = Domain.join(visible, whole.domain.target_name, whole.domain.classes)
+        self.centered = False
+        self.likelihoods = None
 
     @property
     def is_mixture(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from pgm_discrim.core.graphs import graph_of
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learners.protocol import Learnt, Task, Tuned
+from pgm_discrim.learners.softmax_regression import calibrating_scale
 from pgm_discrim.learners.training_set import Fold, TrainingSet
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support.arrays import Codes
@@ -31,7 +33,7 @@ _ENCODERS = (OneHotEncoder, OrdinalEncoder, TargetEncoder)
 
 
 class ExternalLearner:
-    """A ``Learner`` made from the user's classifier. It is fitted once, and its score is kept as it is."""
+    """A ``Learner`` made from the user's classifier. Its log-odds are kept as they are. A margin is scaled."""
 
     discriminative, follows_structure = True, False
 
@@ -39,14 +41,33 @@ class ExternalLearner:
         self._estimator = estimator
 
     def tune(self, whole: TrainingSet, folds: Sequence[Fold], task: Task) -> Tuned:
-        f = _fitted_function(self._estimator, whole.seed, whole.complete)
+        f, is_margin = _fitted_function(self._estimator, whole.seed, whole.complete)
+        if is_margin:
+            f = self._held_out_scale(folds) * f
         if task.must_fit_structure:
             f = within(f, graph_of(whole.structure.scopes, whole.rows.n_predictors))
         return Tuned(lambda _: Learnt(f), [f] * len(folds))
 
+    def _held_out_scale(self, folds: Sequence[Fold]) -> float:
+        """The factor that gives the margin the least log-loss on held-out rows, as in Platt's scaling."""
+        usable = [fold for fold in folds if fold.training.complete.by_class.any(axis=1).all()]
+        if not usable:
+            raise InputError(
+                "The estimator's score is a margin, and there are too few rows of each class to scale it into "
+                "log-odds. Use more rows, or a classifier with predict_proba."
+            )
+        held_out = [fold.training.completed(fold.held_out) for fold in usable]
+        scores = []
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # The fit on all rows has given them.
+            for fold, rows in zip(usable, held_out, strict=True):
+                margin, _ = _fitted_function(self._estimator, fold.training.seed, fold.training.complete)
+                scores.append(margin.coded.scores(rows.codes))
+        return calibrating_scale(scores, held_out)
 
-def _fitted_function(estimator: Any, seed: int, rows: WeightedRows) -> DiscriminationFunction:
-    """Fit a clone to the rows, and read its function.
+
+def _fitted_function(estimator: Any, seed: int, rows: WeightedRows) -> tuple[DiscriminationFunction, bool]:
+    """Fit a clone to the rows. Gives its function, and whether that is a margin.
 
     A pipeline with its own encoder gets the states, under the columns' names. ``CategoricalNB`` gets codes,
     and any other classifier gets one-hot columns.
@@ -83,7 +104,8 @@ def _fitted_function(estimator: Any, seed: int, rows: WeightedRows) -> Discrimin
     if set(f.classes) != set(known) or f.variables != tuple(names):
         raise InputError("The estimator was fitted on other columns or classes than these. Pass an unfitted one.")
     order = [f.classes.index(label) for label in known]
-    return rows.function([term.holding(term.values[..., order]) for term in f.coded.tables])
+    terms = [term.holding(term.values[..., order]) for term in f.coded.tables]
+    return rows.function(terms), f.coded.domain.reading.is_margin
 
 
 def _fit(model: Any, table: pd.DataFrame, domain: Domain, codes: Codes) -> Any:

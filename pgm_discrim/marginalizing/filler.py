@@ -14,6 +14,7 @@ from pgm_discrim.marginalizing.fillings import Fillings, drawn, n_fillings, row_
 from pgm_discrim.marginalizing.raw_columns import RawColumn
 from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.raw_table.columns import missing_cells, training_gaps
+from pgm_discrim.rows.columns import match_columns, refuse_lost_findings
 from pgm_discrim.rows.domain import Domain, StateSpace, name_index
 from pgm_discrim.rows.encoding import Encoder, Rows
 from pgm_discrim.rows.likelihoods import Likelihood, no_meaning
@@ -73,10 +74,10 @@ class Filler:
         codes, gaps = Encoder(own).rows(table, on_unknown="missing").codes(), training_gaps(missing_values)
         self.columns: list[RawColumn] = []
         for name, column in table.items():
-            i = own.predictors.positions.get(name)
-            states = -missing_cells(column, gaps).astype(np.int16) if i is None else codes[i]
-            varied = column[states >= 0].astype(str).nunique() > 1 if i is None else own.matchers[i].binned
-            self.columns.append(RawColumn.of(column, states, weights, varied))
+            if (i := own.predictors.positions.get(name)) is None:
+                self.columns.append(RawColumn.left_out(column, missing_cells(column, gaps), weights))
+            else:
+                self.columns.append(RawColumn.of(column, codes[i], weights, own.matchers[i].binned))
 
     @property
     def model(self) -> Distribution:
@@ -89,13 +90,24 @@ class Filler:
 
     def rows(self, table: pd.DataFrame) -> Rows:
         """The table, with its columns matched to the training columns."""
-        return Encoder(self.domain).rows(table)
+        rows = Encoder(self.domain).rows(table, ignored=table.columns.tolist())  # That domain has no real states.
+        own = self.model.domain
+        named = match_columns(self.domain.variables, table.columns.tolist())
+        unused = [j for j in range(table.shape[1]) if j not in named.values()]
+        absent = [i for i, j in enumerate(self.places) if j not in rows.places]
+        refuse_lost_findings(own, table, unused, absent, ())
+        return rows
+
+    def withheld_in(self, block: Block) -> tuple[Hashable, ...]:
+        """The identifiers and free texts that some of these rows lack, and for which they get a placeholder."""
+        return self.domain.names(j for j, raw in enumerate(self.columns) if raw.is_withheld and block.missing[j].any())
 
     def most_rows(self, n_draws: int) -> int:
         """How many rows may be filled at once."""
         return max(1, _BLOCK_CELLS // (n_draws * (len(self.columns) + self.domain.n_classes)))
 
     def blocks(self, rows: Rows, step: int) -> Iterator[Block]:
+        rows.refuse_class_evidence()
         gaps, own = training_gaps(self._missing_values), self.model.domain
         kept = [
             not len(raw.donors) or name in own.reading.informative

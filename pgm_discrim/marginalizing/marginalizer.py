@@ -14,8 +14,9 @@ from pgm_discrim.marginalizing.filler import Block, Filler
 from pgm_discrim.marginalizing.fillings import Fillings
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import Rows
-from pgm_discrim.support.arrays import Floats, Ints
+from pgm_discrim.support.arrays import Floats, Ints, log, softmax
 from pgm_discrim.support.progress import counting_rows, progress_bar
+from pgm_discrim.support.wording import listing
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,17 @@ class Marginalizer:
 
     def at_fillings(self, block: Block, fillings: Fillings) -> Floats:
         """The estimator's probabilities, shaped (classes, fillings)."""
-        found = np.asarray(self.estimator.predict_proba(self.filler.table(block, fillings)), dtype=np.float64)
+        table = self.filler.table(block, fillings)
+        try:
+            found = np.asarray(self.estimator.predict_proba(table), dtype=np.float64)
+        except ValueError as error:
+            if not (withheld := self.filler.withheld_in(block)):
+                raise
+            raise InputError(
+                f"The estimator refused rows that lack {listing(withheld)}. That looked like identifiers or free text, "
+                "so none of its values were kept, and a placeholder took their place. If it holds categories, fit with "
+                f"it categorical. It said: {error}"
+            ) from error
         if found.shape != (expected := (len(fillings.owners), self.domain.n_classes)):
             raise InputError(
                 f"The estimator's predict_proba gave shape {found.shape} for {expected[0]:,} rows of {expected[1]:,} "
@@ -65,12 +76,17 @@ class Marginalizer:
             fillings = self.filler.fillings(part, n_draws, self.seed if seeds is None else seeds[rows])
             weighted = self.at_fillings(part, fillings) * fillings.weights
             out[:, rows] = [np.bincount(fillings.owners, own, len(part)) for own in weighted]
-        return out
+        return out.clip(0.0, 1.0)  # The weights sum to 1 only up to rounding.
 
     def predict_proba(self, data: Any, show_progress: bool | None) -> Floats:
         """Shaped (rows, classes)."""
         rows = self.rows(data)
+        class_evidence = rows.take_class_evidence()
         out = np.empty((len(rows), self.domain.n_classes))
         for place, block in self.blocks(rows, self.filler.most_rows(self.n_draws), show_progress):
             out[place] = self.probabilities(block).T
+        if class_evidence is not None:
+            uncertain = class_evidence.any(axis=0)
+            order = [self.filler.domain.classes.index(label) for label in self.domain.classes]
+            out[uncertain] = softmax(log(out[uncertain].T) + class_evidence[order][:, uncertain]).T
         return out

@@ -11,39 +11,39 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.errors import InputError
+from pgm_discrim.marginalizing.donors import donors_by_state, holds_dates, placeholder
 from pgm_discrim.raw_table.columns import factorized
-from pgm_discrim.rows.spelling import BLANKS, MISSING_WORDS, is_missing, spelling, tidy
+from pgm_discrim.rows.spelling import BLANKS, MISSING, MISSING_WORDS, is_missing, spelling, tidy
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
-
-_MOST_DONORS = 256  # The training values that are kept for one bin, or for a column that the model leaves out.
 
 
 @dataclass(frozen=True)
 class RawColumn:
     """A training column's values for each of its states, to fill missing cells with, as in hot-deck imputation.
 
-    State s has ``donors[starts[s]:starts[s + 1]]``. A column that the model leaves out has one state.
+    State s has ``donors[starts[s]:starts[s + 1]]``. A column that the model leaves out has one state. If it
+    ``is_withheld``, its one donor is a placeholder.
     """
 
     donors: pd.Series[Any]
     starts: Ints
+    is_withheld: bool = False
 
     @classmethod
-    def of(cls, column: pd.Series[Any], codes: Codes, weights: Floats, varied: bool) -> RawColumn:
-        """From the rows with a code and a weight. States that are ``varied`` keep many values, and others one."""
-        rows, picked = np.flatnonzero((codes >= 0) & (weights > 0)), []
-        keys = (
-            [column.to_numpy()[rows]]
-            if varied and column.dtype.kind in "iuf" and column.notna().iloc[rows].all()
-            else []
-        )
-        rows = rows[np.lexsort((*keys, codes[rows]))]
-        for own in np.split(rows, np.cumsum(np.bincount(codes[rows]))[:-1]) if len(rows) else ():
-            totals, n = np.cumsum(weights[own]), _MOST_DONORS if varied else 1
-            evenly = len(own) <= n and np.ptp(weights[own]) == 0
-            picked.append(own if evenly else own[np.searchsorted(totals[:-1], (np.arange(n) + 0.5) / n * totals[-1])])
-        donors = column.take(np.concatenate([rows[:0], *picked])).reset_index(drop=True)
-        return cls(donors, np.cumsum([0, *map(len, picked)]))
+    def of(cls, column: pd.Series[Any], codes: Codes, weights: Floats, is_binned: bool) -> RawColumn:
+        """A column that the model has, from its rows' codes and weights."""
+        return cls(*donors_by_state(column, codes, weights, is_binned))
+
+    @classmethod
+    def left_out(cls, column: pd.Series[Any], missing: Mask, weights: Floats) -> RawColumn:
+        """A column that the model leaves out. Of identifiers and free text, nothing is kept."""
+        codes = np.where(missing, MISSING, 0).astype(np.int16)
+        cells = column[~missing & (weights > 0)]
+        if len(factorized(cells)[1]) <= 1:
+            return cls.of(column, codes, weights, is_binned=False)
+        if holds_dates(cells):
+            return cls.of(column, codes, weights, is_binned=True)
+        return cls(placeholder(cells), np.arange(2), is_withheld=True)
 
     @property
     def is_discrete(self) -> bool:

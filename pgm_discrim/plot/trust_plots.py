@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from pgm_discrim.analysis.trust.scores import tied_levels
 from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.plot.figures import new_axes
 from pgm_discrim.report.drawing import BLUE, INK, ORANGE
@@ -89,7 +90,8 @@ def roc(evaluation: Evaluation, *, positive: Hashable | None = None, ax: Axes | 
         if counts[k].sum() in (0, counts.sum()):
             raise InputError(f"A ROC curve needs cases of {label!r} and of another class. Evaluate on rows with both.")
     ax = _unit_square(evaluation, ax)
-    alarms, hits, _ = roc_curve(evaluation.labels.to_numpy() == label, evaluation.probabilities.iloc[:, k])
+    levels = tied_levels(evaluation.probabilities.iloc[:, k].to_numpy())
+    alarms, hits, _ = roc_curve(evaluation.labels.to_numpy() == label, levels)
     (line,) = ax.plot(alarms, hits, label=f"AUC {auc(alarms, hits):.3f}")
     point = (counts[:, k].sum() - counts[k, k]) / (counts.sum() - counts[k].sum()), counts[k, k] / counts[k].sum()
     ax.plot(*point, "o", color=line.get_color(), label="Its decisions")

@@ -13,8 +13,10 @@ import pandas as pd
 
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.rows.bins import bin_medians, quantile_cuts
-from pgm_discrim.rows.domain import MAX_STATES, Reading, StateSpace, bin_states
+from pgm_discrim.rows.domain import MAX_STATES, StateSpace, bin_states
+from pgm_discrim.rows.identifiers import are_row_numbers, identifies_rows, is_named_like_id
 from pgm_discrim.rows.likelihoods import Likelihood, no_meaning
+from pgm_discrim.rows.reading import Reading
 from pgm_discrim.rows.spelling import (
     BLANKS,
     MISSING_WORDS,
@@ -39,8 +41,7 @@ DEFAULT_MISSING = tuple(word for word in MISSING_WORDS if word != "None")
 Numbers: TypeAlias = tuple[Floats, Floats]
 """A column's different finite numbers in order, and the weight of each."""
 
-_FEW_ROWS = 20  # A column with up to this many values is never taken for an identifier, however short the table.
-_ID_NAME = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z]I[dD]$")  # Such as "id", "user_id" and "PassengerId".
+_FEW_VALUES = 20  # With more values than this, a column in which few repeat holds measurements or identifiers.
 
 
 def factorized(column: pd.Series[Any]) -> tuple[Ints, Any]:
@@ -130,7 +131,9 @@ def learn_states(
             if word in tally:
                 words.setdefault((word, word in found.states), []).append(name)
     if dropped and may_drop:
-        warn("Left out columns that cannot help: " + ", ".join(f"{n!r} ({why})" for n, why in dropped.items()) + ".")
+        reasons = ", ".join(f"{name!r} ({why})" for name, why in dropped.items())
+        advice = " To keep one as categories, make it categorical." if "identifier-like" in dropped.values() else ""
+        warn(f"Left out columns that cannot help: {reasons}.{advice}")
     doubts = [f"{listing(group)} in {name!r}" for name, found in columns.items() for group in lookalikes(found.states)]
     if doubts:
         warn(f"Check these values, which were kept as different states: {'; '.join(doubts[:8])}.")
@@ -178,9 +181,12 @@ def _column(name: Hashable, tally: dict[Any, float], n_bins: int, categorical: b
     """How a column is to be read, or why it is left out."""
     keys = {value: spelling(value) for value in tally if value not in MISSING_WORDS}
     text = [value for value, key in keys.items() if not isinstance(key, Decimal)]
-    too_many = len(tally) > MAX_STATES or len(tally) > max(_FEW_ROWS, sum(tally.values()) / 2)
+    n_rows = sum(tally.values())
+    seldom_repeats = len(tally) > max(_FEW_VALUES, n_rows / 2)
+    # A categorical column is the user's word that its values are categories, unless no two rows share one.
+    is_identifier = len(tally) > max(_FEW_VALUES, n_rows - 1) if categorical else identifies_rows(len(tally), n_rows)
     # Measurements typed as 1.5 and 2.50 look like versions too, but seldom repeat.
-    categorical = categorical or has_codes(tally) or (has_versions(tally) and not too_many)
+    categorical = categorical or has_codes(tally) or (has_versions(tally) and not seldom_repeats)
     if text and not categorical and len(keys) > MOST_CODES and 10 * len(text) <= len(keys):
         raise InputError(
             f"The column {name!r} holds numbers, but also {listing(text)}. Correct those cells, list them in "
@@ -191,7 +197,7 @@ def _column(name: Hashable, tally: dict[Any, float], n_bins: int, categorical: b
         return binned
     if len(tally) < 2:
         return "constant" if tally else "empty"
-    if too_many:
+    if len(tally) > MAX_STATES or (is_identifier and (not numeric or is_named_like_id(name))):
         return "identifier-like"
     return _Column(sorted_states(tally), counts=numeric)
 
@@ -238,6 +244,5 @@ def _measurements(cells: Floats, weights: Floats, gaps: GapSpellings) -> Numbers
 
 
 def _numbers_rows(name: Hashable, values: Floats, totals: Floats) -> bool:
-    """Whether whole numbers look like row numbers: each used once, and dense or named like an ID."""
-    dense = len(values) >= 30 and values[-1] - values[0] <= 3 * len(values)
-    return bool(totals.max() <= 1 and (dense or _ID_NAME.search(str(name))))
+    """Whether whole numbers only name their rows: they look like row numbers, or seldom repeat under an ID's name."""
+    return are_row_numbers(values, totals) or (is_named_like_id(name) and identifies_rows(len(values), totals.sum()))

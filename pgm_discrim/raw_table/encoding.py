@@ -88,7 +88,8 @@ def encode_table(X: Any, y: Any, sample_weight: Any, options: TableOptions, by_n
     weights = np.ones(len(table)) if sample_weight is None else checked_weights(sample_weight, len(table))
     require_rows(len(table), bool(weights.any()))
     labels = label_column(y, len(table))
-    _warn_of_mismatch(table, labels)
+    require_same_order(X, y=y, sample_weight=sample_weight)
+    _refuse_labels_among_predictors(table, labels)
     classes, picks = read_labels(labels, weights, options.missing_values)
     counts = are_counts(weights, table, picks, options.weight_kind)
     copies = weights if counts else (weights > 0).astype(np.float64)
@@ -122,13 +123,21 @@ def _natural(item: tuple[Hashable, Any]) -> tuple[list[Any], str]:
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], repr(item[0])
 
 
-def _warn_of_mismatch(table: pd.DataFrame, labels: pd.Series[Any]) -> None:
-    """Point out labels that are among the predictors, or that seem to be in another order than the rows."""
+def _refuse_labels_among_predictors(table: pd.DataFrame, labels: pd.Series[Any]) -> None:
     if labels.name in table.columns and labels.equals(table[labels.name]):
-        warn(f"X holds the labels themselves, in its column {labels.name!r}. Drop that column.")
-    numbered = labels.index.equals(pd.RangeIndex(len(table)))  # As are labels that came with no index.
-    if not numbered and not labels.index.equals(table.index) and set(labels.index) == set(table.index):
-        warn("y has X's index in another order, and is matched by position. To match by index, pass y.loc[X.index].")
+        raise InputError(f"X holds the labels themselves, in its column {labels.name!r}. Drop that column.")
+
+
+def require_same_order(X: Any, **columns: Any) -> None:
+    """Refuse a Series whose index is the table's in another order. By position or by index, it could mean either."""
+    for name, column in columns.items():
+        if not isinstance(X, pd.DataFrame) or not isinstance(column, pd.Series) or column.index.equals(X.index):
+            continue
+        if len(column) == len(X) and column.index.isin(X.index).all() and X.index.isin(column.index).all():
+            raise InputError(
+                f"{name} has X's index in another order. To match the rows by index, pass {name}.loc[X.index]. To "
+                f"match them by position, pass {name}.to_numpy()."
+            )
 
 
 def as_table(X: Any) -> pd.DataFrame:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 from pgmpy.parameter_estimator.base import DiscreteParameterEstimator
 
-from pgm_discrim.adapters.pgmpy.export import tabular_cpd, warn_of_underflow
 from pgm_discrim.adapters.pgmpy.network_tables import is_network
+from pgm_discrim.core.decisions import require_log_odds
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
 from pgm_discrim.fitting.cpd_counts import cell_probabilities
@@ -22,7 +23,8 @@ from pgm_discrim.refit.conditional_likelihood import SHARPNESSES, ConditionalLos
 from pgm_discrim.refit.constrained.fit import fit_keeping_function
 from pgm_discrim.refit.constrained.initial_cpds import holding_function
 from pgm_discrim.refit.constrained.invariant_moves import KeptFunction
-from pgm_discrim.refit.em import Effort, NetworkRows, run_em
+from pgm_discrim.refit.em import Effort, NetworkRows, informative_counts, run_em
+from pgm_discrim.refit.networks import fitted_cpds
 from pgm_discrim.refit.task import NetworkTask, read_task
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.subjects import Subject
@@ -70,6 +72,7 @@ class _NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
             with fit_bar(self.show_progress), one_blas_thread():
                 refit = self._refit(task, Effort(tol, max_iter))
             report = refit_report(refit)
+            sizes = _column_sizes(refit)
         if not report.converged:
             warn(
                 f"The fit stopped short of a maximum after {counted(report.n_iter, 'iteration')}. Its CPDs are valid, "
@@ -77,10 +80,10 @@ class _NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
                 f"{option('equivalent_sample_size')}.",
                 ConvergenceWarning,
             )
-        warn_of_underflow([refit.fitted.logs])
-        domain = task.cpds.domain
-        self.parameters_ = [tabular_cpd(domain, *table) for table in task.fitted_cpds(refit.fitted.logs, model)]
-        self.state_names_, self.report_, self._is_fitted = domain.state_names(), report, True
+        self.parameters_ = fitted_cpds(model, task, refit.fitted.logs, sizes)
+        self.state_names_ = task.cpds.domain.state_names()
+        self.report_ = report
+        self._is_fitted = True
         return self
 
     def _more_states(self) -> Mapping[Any, Any]:
@@ -88,6 +91,19 @@ class _NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
 
     def _refit(self, task: NetworkTask, effort: Effort) -> Refit:
         raise NotImplementedError
+
+
+def _column_sizes(refit: Refit) -> Floats:
+    """For each cell, the rows and pseudo-counts behind its column; or NaN in a CPD that is as it was."""
+    task = refit.task
+    cpds = task.cpds
+    sizes = informative_counts(cpds, refit.fitted.logs, task.used.merged())
+    kept = set(task.frozen)
+    if math.isfinite(refit.equivalent_sample_size):
+        sizes = sizes + refit.equivalent_sample_size * cell_probabilities(cpds, refit.before)
+    else:  # Validation preferred the start to any training.
+        kept |= set(range(len(cpds.scopes))).difference(task.absent)
+    return np.where(cpds.cells(kept), np.nan, cpds.totals(sizes))
 
 
 class FixedDiscriminationEstimator(_NetworkEstimator):
@@ -111,7 +127,7 @@ class FixedDiscriminationEstimator(_NetworkEstimator):
         ``{variable: [states]}`` for nodes with no CPD. By default they come from f or the data, and a latent node
         gets two.
     smoothing
-        First replaces each of the network's columns by (1 − s) · column + s · its mean, so that no row is ruled out.
+        As in ``update``.
     on_unknown
         For a value that is none of the states: ``"error"``, or ``"missing"`` to treat it as missing.
     tol
@@ -187,6 +203,7 @@ class FixedDiscriminationEstimator(_NetworkEstimator):
             if fixed := domain.names(cpds.scopes[t][-1] for t in kept.holding if t in task.frozen):
                 raise InputError(f"Giving the network f= changes the CPDs of {listing(fixed)}. Add them to nodes=.")
             f = self._given_function()
+            require_log_odds(f.coded.domain, "Fitting")
             start = holding_function(kept, start, f)
             needed = set(domain.scope(list(f.coded.domain.names(f.coded.layout.variables))))
         elif lacking := [domain.variables[cpds.scopes[t][-1]] for t in kept.tied if t in task.absent]:
@@ -197,11 +214,6 @@ class FixedDiscriminationEstimator(_NetworkEstimator):
         task = task.screened(start)
         unobserved = domain.names(sorted(needed - set(np.flatnonzero(task.observed).tolist())))
         report_unobserved(unobserved)
-        if (weight := float(task.used.weights.sum())) < min(size, len(task.used)):
-            warn(
-                f"The weights sum to {weight:.3g}, so the {size:g} pseudo-counts outweigh all {len(task.used):,} real "
-                "ones. A weight counts observations: scale them to sum to the number of rows."
-            )
         rows, prior = task.used.merged(), size * cell_probabilities(cpds, task.own)
         fitted, n_held = fit_keeping_function(kept, start, NetworkRows(cpds, rows), prior, effort)
         return Refit(task, start if task.absent else task.own, fitted, size, unobserved, n_held)
@@ -224,7 +236,7 @@ class ConditionalLikelihoodEstimator(_NetworkEstimator):
     state_names
         ``{variable: [states]}`` for nodes with no CPD. By default they come from the data, and a latent node gets two.
     smoothing
-        First replaces each of the network's columns by (1 − s) · column + s · its mean, so that no row is ruled out.
+        As in ``update``.
     on_unknown
         For a value that is none of the states: ``"error"``, or ``"missing"`` to treat it as missing.
     tol

@@ -19,8 +19,9 @@ from pgm_discrim.refit.networks import fitted_network, with_tables
 from pgm_discrim.refit.parent_search import best_parents
 from pgm_discrim.refit.task import NetworkTask, read_task
 from pgm_discrim.rows.bins import checked_cuts
+from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.domain import StateSpace, name_index
-from pgm_discrim.rows.encoding import OnUnknown, match_columns, require_frame
+from pgm_discrim.rows.encoding import OnUnknown, require_frame
 from pgm_discrim.rows.spelling import sort_key
 from pgm_discrim.rows.weights import row_weights
 from pgm_discrim.support.arguments import require_count
@@ -109,7 +110,9 @@ def add_nodes(
     families = {name: own or [] for name, own in parents.items()}
     with fit_bar(show_progress), one_blas_thread():
         wider = _extended(network, families)
-        first = read_task(wider, frame, weights, None, state_names=states, smoothing=smoothing, on_unknown=on_unknown)
+        first = read_task(
+            wider, frame, sample_weight, None, state_names=states, smoothing=smoothing, on_unknown=on_unknown
+        )
         first = first.confined_to(list(parents))
         with first.naming_rows():
             task = first = first.screened(first.own)
@@ -201,7 +204,8 @@ def _new_columns(
     if dropped:
         causes = ", ".join(f"{name!r} is {why}" for name, why in dropped.items())
         raise InputError(
-            f"A node needs a column with a few states, or with numbers, but {causes}. Leave it out, or give bins=."
+            f"A node needs a column with a few states, or with numbers, but {causes}. Leave it out, give bins=, "
+            "or make it categorical."
         )
     frame, gaps = frame.copy(deep=False), training_gaps(missing_values)
     for name, column in table.items() if missing_values is not None else ():

@@ -19,10 +19,11 @@ from pgm_discrim.fitting.sources import require_predictor_column
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.raw_table.columns import sorted_states, tally_values, training_gaps
 from pgm_discrim.refit.em import log_probabilities
+from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.domain import Domain, StateSpace
-from pgm_discrim.rows.encoding import Encoder, OnUnknown, Rows, RowTooLargeError, match_columns, require_frame
+from pgm_discrim.rows.encoding import Encoder, OnUnknown, Rows, RowTooLargeError, require_frame
 from pgm_discrim.rows.spelling import MOST_CODES
-from pgm_discrim.rows.weights import row_weights
+from pgm_discrim.rows.weights import refuse_frequencies, refuse_shares, row_weights, weight_columns
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Floats, Mask, Scope
 from pgm_discrim.support.wording import listing, option, suggestion
@@ -36,8 +37,8 @@ class NetworkTask:
 
     Attributes
     ----------
-    own
-        The network's vector, with a uniform table wherever it has no CPD.
+    own, unsmoothed
+        The network's vector, with a uniform table wherever it has no CPD; after any smoothing, and before it.
     absent
         The numbers of those tables.
     table, rows
@@ -50,6 +51,7 @@ class NetworkTask:
 
     cpds: CpdLayout
     own: Floats
+    unsmoothed: Floats
     absent: list[int]
     latents: frozenset[int]
     table: Rows
@@ -66,12 +68,17 @@ class NetworkTask:
         frozen = frozenset(t for t, scope in enumerate(scopes) if scope[-1] not in free)
         if lacking := domain.names(scopes[t][-1] for t in sorted(frozen.intersection(self.absent))):
             raise InputError(f"The network has no CPD for {listing(lacking)}. Add them to {option('nodes')}.")
-        return replace(self, frozen=frozen)
+        free_cells = ~self.cpds.cells(frozen)
+        # Smoothing is there to remove zeros. Doing it again at every call would wear the numbers flat.
+        has_zeros = self.unsmoothed[free_cells].min() == -np.inf
+        own = self.own if has_zeros else np.where(free_cells, self.unsmoothed, self.own)
+        return replace(self, own=own, frozen=frozen)
 
     def on_dag(self, model: Any, smoothing: float) -> NetworkTask:
         """The same rows, for a network of the same nodes and other arcs."""
-        cpds, own, absent = _layout(self.cpds.domain, plain_graph(model), read_tables(model, whole=False)[1], smoothing)
-        return replace(self, cpds=cpds, own=own, absent=absent, frozen=frozenset())
+        tables = read_tables(model, whole=False)[1]
+        cpds, own, unsmoothed, absent = _layout(self.cpds.domain, plain_graph(model), tables, smoothing)
+        return replace(self, cpds=cpds, own=own, unsmoothed=unsmoothed, absent=absent, frozen=frozenset())
 
     @contextmanager
     def naming_rows(self) -> Iterator[None]:
@@ -155,6 +162,7 @@ def read_task(
     share, frame = require_number("smoothing", smoothing, 0.0, 1.0), require_frame(data)
     weights = row_weights(sample_weight, frame)
     require_rows(len(frame), weights is None or bool(weights.any()))
+    refuse_shares(weights)
     latents = set(getattr(model, "latents", ()))
     own_states, tables = _own_tables(model)
     states = {**(more_states or {}), **_listed_states(state_names, own_states, dag), **own_states}
@@ -164,8 +172,11 @@ def read_task(
     if len(states[target]) < 2:
         raise InputError(f"The target {target!r} has one state only. List its classes in state_names.")
     domain = Domain.join(StateSpace.of({name: states[name] for name in dag if name != target}), target, states[target])
-    cpds, own, absent = _layout(domain, dag, tables, share)
-    table = Encoder(domain).rows(frame, labels=True, on_unknown=on_unknown)
+    cpds, own, unsmoothed, absent = _layout(domain, dag, tables, share)
+    if weights is None:
+        nodes = match_columns(domain.variables, frame.columns.tolist()).values()
+        refuse_frequencies(frame, [j for j in range(frame.shape[1]) if j not in nodes])
+    table = Encoder(domain).rows(frame, labels=True, on_unknown=on_unknown, ignored=weight_columns(sample_weight))
     if has_class:
         require_predictor_column(table)
     rows = WeightedRows(domain, table.codes(), np.ones(len(frame)) if weights is None else weights)
@@ -180,7 +191,7 @@ def read_task(
             f"{listing(domain.states[blank[0]])}, so the whole column counts as missing. Recode it."
         )
     return NetworkTask(
-        cpds, own, absent, frozenset(domain.positions[name] for name in latents if name in dag), table, rows
+        cpds, own, unsmoothed, absent, frozenset(domain.positions[name] for name in latents if name in dag), table, rows
     )
 
 
@@ -189,14 +200,19 @@ def _own_tables(model: Any) -> tuple[dict[Hashable, tuple[Hashable, ...]], list[
     return read_tables(model, whole=False) if is_network(model) or getattr(model, "cpds", None) else ({}, [])
 
 
-def _layout(domain: Domain, dag: Any, tables: list[NetworkTable], share: float) -> tuple[CpdLayout, Floats, list[int]]:
-    """A task's ``cpds``, ``own`` and ``absent``, with this ``share`` of smoothing."""
+def _layout(
+    domain: Domain, dag: Any, tables: list[NetworkTable], share: float
+) -> tuple[CpdLayout, Floats, Floats, list[int]]:
+    """A task's ``cpds``, ``own``, ``unsmoothed`` and ``absent``, with this ``share`` of smoothing."""
     given = {table.variables[0]: table for table in tables}
     parents = {name: given[name].variables[1:] if name in given else list(dag.pred[name]) for name in dag}
     cpds = CpdLayout(domain, parents)
-    smoothed = ((t.variables, (1 - share) * t.values + share * t.values.mean(axis=0)) for t in tables)
-    own = cpds.pack((domain.scope(list(names)), values) for names, values in smoothed)
-    return cpds, own, [t for t, scope in enumerate(cpds.scopes) if domain.variables[scope[-1]] not in given]
+    scoped = [(domain.scope(list(table.variables)), table.values) for table in tables]
+    own = unsmoothed = cpds.pack(scoped)
+    if share:
+        own = cpds.pack((scope, (1 - share) * values + share * values.mean(axis=0)) for scope, values in scoped)
+    absent = [t for t, scope in enumerate(cpds.scopes) if domain.variables[scope[-1]] not in given]
+    return cpds, own, unsmoothed, absent
 
 
 def _listed_states(state_names: Any, own: Mapping[Hashable, tuple[Hashable, ...]], dag: Any) -> dict[Any, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,15 +11,16 @@ import numpy as np
 from pgm_discrim.adapters.pgmpy.annotations import annotations_of
 from pgm_discrim.adapters.pgmpy.network_tables import require_whole_network
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
-from pgm_discrim.fitting.cpd_counts import column_sizes
+from pgm_discrim.fitting.cpd_counts import column_sizes, remembered_fading
 from pgm_discrim.fitting.screening import report_unobserved
 from pgm_discrim.refit.constrained.fit import fit_keeping_function
 from pgm_discrim.refit.constrained.invariant_moves import KeptFunction
 from pgm_discrim.refit.em import Effort, NetworkRows, counting_step, informative_counts, run_em
 from pgm_discrim.refit.networks import fitted_network
-from pgm_discrim.refit.task import read_task
+from pgm_discrim.refit.task import NetworkTask, read_task
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.support.arguments import require_count, require_number
+from pgm_discrim.support.arrays import Mask
 from pgm_discrim.support.progress import fit_bar
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.threads import one_blas_thread
@@ -36,7 +38,7 @@ def update(
     sample_size: float | Mapping[Any, float] | None = None,
     nodes: Any = None,
     keep: Hashable | None = None,
-    fading: float = 1.0,
+    fading: float | None = None,
     sample_weight: Any = None,
     smoothing: float = 0.0,
     on_unknown: OnUnknown = "error",
@@ -64,11 +66,12 @@ def update(
     keep
         A class variable whose log-odds on complete rows must not change, as in ``FixedDiscriminationEstimator``.
     fading
-        What the old counts are multiplied by first: above 0, and at most 1.
+        What the old counts are multiplied by first: above 0, and at most 1. By default the file's, or else 1.
     sample_weight
         How many cases each row stands for, or the name of a column that says so.
     smoothing
-        First replaces each column by (1 − s) · column + s · its mean, so that no row is ruled out.
+        If the CPDs have zeros, first replaces each column by (1 − s) · column + s · its mean, so that no row is ruled
+        out. The result has none, so later calls do not smooth it again.
     on_unknown, show_progress
         As in ``MarkovClassifier.predict_proba``.
     tol, max_iter
@@ -77,7 +80,7 @@ def update(
     Returns
     -------
     pgmpy.models.DiscreteBayesianNetwork
-        A new network on the same DAG. Pickles and ``write_network`` keep its counts; pgmpy's ``copy`` does not.
+        A new network on the same DAG. Copies, pickles and ``write_network`` keep its counts.
 
     References
     ----------
@@ -90,20 +93,26 @@ def update(
     array([0.6, 0.4])
     """
     require_whole_network(network)
-    if not require_number(option("fading").rstrip("="), fading, 0.0, 1.0):
+    if fading is not None and not require_number(option("fading").rstrip("="), fading, 0.0, 1.0):
         raise InputError(
             f"{option('fading')} must be above 0, or a state that the new rows lack would become impossible."
         )
     effort = Effort(require_number("tol", tol), require_count("max_iter", max_iter, 1))
     task = read_task(network, data, sample_weight, keep, smoothing=smoothing, on_unknown=on_unknown)
     task = task.confined_to(nodes)
-    cpds, free = task.cpds, ~task.cpds.cells(task.frozen)
-    old = column_sizes(cpds, task.own, annotations_of(network), sample_size, task.frozen) * np.where(free, fading, 1.0)
+    cpds = task.cpds
+    annotations = annotations_of(network)
+    old = column_sizes(cpds, task.own, annotations, sample_size, task.frozen)
+    never_learns = np.isinf(old)
+    if keep is not None:
+        task = _with_tied_tables_frozen(task, never_learns)
+    free = ~cpds.cells(task.frozen) & ~never_learns
+    old *= np.where(free, remembered_fading(cpds, annotations) if fading is None else fading, 1.0)
     with fit_bar(show_progress), one_blas_thread(), task.naming_rows():
         task = task.screened(task.own)
         rows = task.used if task.used.complete.all() else task.used.merged()
         weights = np.where(old > 0, old, 1.0)  # A column with no count is worth one row, so that it gains no zeros.
-        prior = np.where(free, weights * np.exp(cpds.normalized(task.own)), 0.0)
+        prior = np.where(free, weights, 0.0) * np.exp(cpds.normalized(task.own))
         counter = NetworkRows(cpds, rows)
         if keep is None:
             fitted = run_em(counter, prior, task.own, counting_step(cpds, free, prior), effort)
@@ -119,5 +128,14 @@ def update(
             ConvergenceWarning,
         )
     added = np.where(free, cpds.totals(new), 0.0)
-    logs = np.where(added > 0, fitted.logs, task.own) if keep is None else fitted.logs
+    logs = np.where(added > 0, fitted.logs, task.own) if keep is None else np.where(never_learns, task.own, fitted.logs)
     return fitted_network(network, task, logs, np.where(added > 0, weights + added, old))
+
+
+def _with_tied_tables_frozen(task: NetworkTask, never_learns: Mask) -> NetworkTask:
+    """Keeping f ties a table's columns together, so such a table stays whole if one of its columns never learns."""
+    if not never_learns.any():
+        return task
+    tied = KeptFunction(task.cpds, task.latents - {task.cpds.domain.target}, task.frozen).tied
+    views = task.cpds.views(never_learns.astype(np.float64))
+    return replace(task, frozen=task.frozen | {t for t in tied if views[t].any()})

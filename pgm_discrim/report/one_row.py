@@ -17,7 +17,7 @@ def findings_of(rows: Rows, row: Codes) -> dict[Hashable, Any]:
     """The cells that are not missing: each one's state, or the user's own value where that is binned or uncertain."""
     domain, found = rows.domain, {}
     for i, (code, matcher) in enumerate(zip(row.tolist(), domain.matchers, strict=True)):
-        if code < MISSING or (matcher.binned and code != matcher.missing):
+        if code < MISSING or (matcher.binned and code != matcher.missing and i not in rows.were_assumed):
             found[domain.variables[i]] = plain(rows.frame.iloc[0, rows.places[i]])
         elif code >= 0:
             found[domain.variables[i]] = domain.states[i][code]
@@ -25,8 +25,10 @@ def findings_of(rows: Rows, row: Codes) -> dict[Hashable, Any]:
 
 
 def substitutions(rows: Rows, row: Codes) -> Iterator[str]:
-    """A sentence for each cell that is none of the states, and was read as one of them or as missing."""
+    """A sentence for each state that was assumed, and for each cell that was read as another value or as missing."""
     domain, uncertain = rows.domain, {} if rows.likelihoods is None else rows.likelihoods.cells
+    for i in rows.were_assumed:
+        yield f"{domain.variables[i]} = {domain.states[i][row[i]]} is assumed: it is the file's default state."
     for i, j in rows.places.items():
         if domain.matchers[i].code(cell := rows.frame.iloc[0, j]) == UNKNOWN and not len(uncertain.get(i, ())):
             taken = domain.states[i][row[i]] if row[i] >= 0 else "missing"

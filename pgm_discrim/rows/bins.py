@@ -11,6 +11,7 @@ import numpy as np
 
 from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.rows.domain import MAX_STATES
+from pgm_discrim.rows.matching import stored_forms
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import suggestion
 
@@ -36,7 +37,8 @@ def _round_cut(below: float, above: float) -> float:
     """A short number that separates two neighbouring values."""
     for digits in range(1, 17):
         cut = float(f"{(below + above) / 2:.{digits}g}")
-        if below < cut <= above:
+        # If the values were widened from single precision, ``below`` may be this very number, as 1.29999995 is 1.3.
+        if below < cut <= above and below not in stored_forms(cut):
             return cut
     return float(above)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeAlias
@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 from pgm_discrim.errors import InputError, InputTypeError, UnknownStateError
 from pgm_discrim.rows.likelihoods import Likelihood, no_meaning
 from pgm_discrim.rows.matching import Matcher
+from pgm_discrim.rows.polarity import positive_state
+from pgm_discrim.rows.reading import Reading
 from pgm_discrim.rows.spelling import MISSING, GapSpellings, is_missing, plain
 from pgm_discrim.support.arrays import Codes, Mask, Scope
 from pgm_discrim.support.limits import require_memory, require_table
@@ -56,47 +58,6 @@ def name_index(names: Sequence[Hashable]) -> pd.Index[Any]:
     """An index that keeps each name as it is: tuples stay tuples and integers stay integers."""
     uniform = len(set(map(type, names))) == 1
     return pd.Index(list(names), dtype=None if uniform else object, tupleize_cols=False)
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What an estimator learnt about reading its raw columns, beyond their states.
-
-    Attributes
-    ----------
-    missing_values
-        The values that mark a missing value in any column, labels included.
-    counts
-        The variables whose states are numbers on a scale. An unseen number is read as the nearest.
-    medians
-        For each binned variable, the median of the training values in each bin.
-    columns
-        All the training columns in order, if some are not predictors. An array of that width has them all.
-    upcast
-        Whether a float32 is compared with a bin's ends by its exact value, as other libraries do, and not as written.
-    unnamed
-        Whether the variables 0, 1, ... are positions, in a table whose own labels the estimator did not keep.
-    informative
-        The variables whose last state stands for a missing value.
-    """
-
-    missing_values: tuple[Any, ...] = ()
-    counts: tuple[Hashable, ...] = ()
-    medians: Mapping[Hashable, tuple[float, ...]] = field(default_factory=dict)
-    columns: tuple[Hashable, ...] = ()
-    upcast: bool = False
-    unnamed: bool = False
-    informative: tuple[Hashable, ...] = ()
-
-    def __bool__(self) -> bool:
-        return any(vars(self).values())
-
-    def __or__(self, other: Reading) -> Reading:
-        gaps, counts = (*self.missing_values, *other.missing_values), (*self.counts, *other.counts)
-        lists = tuple(dict.fromkeys(gaps)), tuple(dict.fromkeys(counts))
-        flags = self.upcast or other.upcast, self.unnamed or other.unnamed
-        informative = tuple(dict.fromkeys((*self.informative, *other.informative)))
-        return Reading(*lists, {**other.medians, **self.medians}, self.columns or other.columns, *flags, informative)
 
 
 @dataclass(frozen=True)
@@ -253,6 +214,10 @@ class Domain(StateSpace):
             raise InputError(f"The target {target!r} is also a predictor. Give the class another name.")
         return cls((*predictors.variables, plain(target)), (*predictors.states, tuple(classes)), predictors.reading)
 
+    def knowing(self, **facts: Any) -> Domain:
+        """The same variables, with these fields of the ``Reading`` changed."""
+        return Domain(self.variables, self.states, replace(self.reading, **facts))
+
     @cached_property
     def predictors(self) -> StateSpace:
         return StateSpace(self.variables[: self.target], self.states[: self.target], self.reading)
@@ -277,6 +242,19 @@ class Domain(StateSpace):
     @property
     def n_classes(self) -> int:
         return len(self.classes)
+
+    @cached_property
+    def positive(self) -> int | None:
+        """The position of the positive one of two classes; or None if neither the user nor their names say which."""
+        if self.reading.named_positive and self.n_classes == 2:
+            return 1
+        return positive_state(self.classes)
+
+    def class_in_view(self, positive: Hashable | None) -> int:
+        """The class that a result speaks of, and names: the user's, or else the positive one, or else the second."""
+        if positive is not None:
+            return self.code(self.target, positive)
+        return 1 if self.positive is None else self.positive
 
     @cached_property
     def class_index(self) -> pd.Index[Any]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from array import array
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 from numbers import Integral
+from types import MappingProxyType
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -14,11 +14,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgm_discrim.errors import InputError, InputTypeError, TooLargeError, warn
+from pgm_discrim.rows.class_evidence import class_evidence
+from pgm_discrim.rows.columns import match_columns, refuse_lost_findings, warn_of_respelled
 from pgm_discrim.rows.domain import Domain, name_index
 from pgm_discrim.rows.likelihoods import Likelihood, Likelihoods, TooManyLikelihoodsError, no_meaning
-from pgm_discrim.rows.spelling import MISSING, UNKNOWN, identifier, plain, spelling
+from pgm_discrim.rows.spelling import MISSING, UNKNOWN, plain
 from pgm_discrim.support.arguments import require_choice
-from pgm_discrim.support.arrays import Codes, Ints
+from pgm_discrim.support.arrays import Codes, Floats, Ints
 from pgm_discrim.support.frames import (
     array_frame,
     as_scalars,
@@ -30,7 +32,7 @@ from pgm_discrim.support.frames import (
 )
 from pgm_discrim.support.progress import progress_bar
 from pgm_discrim.support.threads import split_rows
-from pgm_discrim.support.wording import closest, listing, option
+from pgm_discrim.support.wording import listing, option
 
 OnUnknown: TypeAlias = Literal["error", "missing"]
 
@@ -56,55 +58,6 @@ def require_frame(data: object, name: str = "data") -> pd.DataFrame:
     return frame
 
 
-def match_columns(wanted: Sequence[Hashable], columns: Sequence[Hashable]) -> dict[Hashable, int]:
-    """Where each wanted name stands among the columns: exactly, or by spelling where just one fits."""
-    where = {name: j for j, name in enumerate(columns)}
-    found = {name: where[name] for name in wanted if name in where}
-    if len(where) < len(columns):
-        repeated = [name for name, j in found.items() if columns.index(name) != j]
-        if repeated:
-            raise InputError(f"The data has more than one column named {listing(repeated)}. Keep one of each.")
-    if len(found) in (len(wanted), len(columns)):
-        return found
-    absent: dict[Hashable, list[Hashable]] = {}
-    unused: dict[Hashable, list[int]] = {}
-    for name in wanted:
-        if name not in found:
-            absent.setdefault(_loosely(name), []).append(name)
-    for j, name in enumerate(columns):
-        if name not in found:
-            unused.setdefault(_loosely(name), []).append(j)
-    for key, names in absent.items():
-        if len(names) == len(unused.get(key, ())) == 1:
-            found[names[0]] = unused[key][0]
-    return found
-
-
-def under_names(data: Any, labels: Mapping[Hashable, str], names: Sequence[Hashable]) -> Any:
-    """The table, with each column that bears a variable's label renamed, unless that variable has its own column."""
-    if not labels or (frame := named_frame(data)) is None:
-        return data
-    columns: list[Any] = frame.columns.tolist()
-    own = match_columns(names, columns)
-    owners: dict[Hashable, Hashable] = {label: name for name, label in labels.items() if name not in own}
-    free = [j for j in range(len(columns)) if j not in own.values()]
-    found = match_columns(list(owners), [columns[j] for j in free])
-    for label, k in found.items():
-        columns[free[k]] = owners[label]
-    return frame.set_axis(name_index(columns), axis=1) if found else data
-
-
-def _loosely(name: Hashable) -> Hashable:
-    """A column's spelling, with underscores for spaces and punctuation, as LightGBM and network files rename it."""
-    key = spelling(name)
-    return identifier(key) if isinstance(key, str) and re.search(r"\w", key) else key
-
-
-def _respelled(column: Hashable, name: Hashable) -> bool:
-    """Whether a column's name differs from its variable's by more than spaces that the model could not keep."""
-    return column != name and not (isinstance(column, str) and column.replace(" ", "_") == name)
-
-
 def _column_arrays(data: pd.DataFrame) -> list[Any]:
     # Building a Series per column would take most of the time of scoring one row.
     if hasattr(pd.DataFrame, "_iter_column_arrays"):
@@ -126,11 +79,14 @@ class Encoder:
         variables: Iterable[int] | None = None,
         labels: bool = False,
         on_unknown: OnUnknown = "error",
+        ignored: Collection[Hashable] = (),
+        needs_labels: bool = True,
         quiet: bool = False,
     ) -> Rows:
         """Find the columns of ``variables`` (by default every predictor), and of the class with ``labels``.
 
-        ``quiet`` drops the warnings about column names, for data that has been seen before.
+        ``ignored`` names columns that have another use, such as the weights. Without ``needs_labels``, no column is
+        refused for looking like the class. ``quiet`` drops the checks of the names, for data that has been seen before.
         """
         require_choice("on_unknown", on_unknown, ("error", "missing"))
         if type(data) is dict and variables is None and (row := self._plain_row(data, labels)) is not None:
@@ -142,18 +98,22 @@ class Encoder:
         wanted = list(range(self.domain.n_predictors) if variables is None else variables)
         wanted += [self.domain.target] * labels
         places = {i: found[names[i]] for i in wanted if names[i] in found}
-        absent = [names[i] for i in wanted if i not in places]
+        absent = [i for i in wanted if i not in places]
         if wanted and not places and (data.shape != (1, 0) or labels):  # An empty dict is a row of missing values.
             raise InputError(
-                f"No column of the data matches a variable. Expected {listing(absent)}; "
+                f"No column of the data matches a variable. Expected {listing(self.domain.names(absent))}; "
                 f"got {listing(columns) or 'no columns'}. Rename the columns, or check the header row."
             )
         if not quiet:
-            respelled = [(columns[j], names[i]) for i, j in places.items() if _respelled(columns[j], names[i])]
-            taken = set(found.values())
-            _warn_of_names(respelled, absent, [name for j, name in enumerate(columns) if j not in taken])
+            if len(found) < len(columns):
+                unused = sorted(set(range(len(columns))).difference(found.values()))
+                needed = [i for i in absent if needs_labels or i != self.domain.target]
+                refuse_lost_findings(self.domain, data, unused, needed, ignored)
+            warn_of_respelled({names[i]: columns[j] for i, j in places.items()})
         rows = Rows(self, data, places, on_unknown)
         rows.must_be_complete = variables is not None
+        if not labels and self.domain.target_name in found:
+            rows.read_class_evidence(found[self.domain.target_name])
         return rows
 
     def _plain_row(self, row: dict[Any, Any], labels: bool) -> Rows | None:
@@ -231,23 +191,16 @@ def _require_positions(labels: list[Hashable], width: int) -> None:
         )
 
 
-def _warn_of_names(
-    respelled: Sequence[tuple[Hashable, Hashable]], absent: list[Hashable], unused: list[Hashable]
-) -> None:
-    if respelled:
-        columns, variables = zip(*respelled, strict=True)
-        warn(f"Read the columns {listing(columns)} as {listing(variables)}: they differ in spelling only.")
-    guesses = [(near, name) for name in unused for near in closest(name, absent, 0.75)] if absent else []
-    if guesses:
-        pairs = "; ".join(f"{name!r} looks like {near!r}" for near, name in guesses[:8])
-        warn(f"Some variables have no column and count as missing, while {pairs}. Rename it if so.")
-
-
 class Rows:
     """One table, bound to a domain. ``places`` maps each variable that was found to its column in ``frame``."""
 
     likelihoods: Likelihoods | None = None
     """What the codes of uncertain findings stand for. Until ``accept_uncertain`` is called, they are refused."""
+    assumed: Mapping[int, int] = MappingProxyType({})
+    """The state that some variables have in a row that lacks them."""
+    were_assumed: tuple[int, ...] = ()
+    """The variables that got that state in the latest block."""
+    _class_evidence: Floats | None = None
 
     def __init__(self, encoder: Encoder, data: pd.DataFrame, places: dict[int, int], on_unknown: str) -> None:
         self._encoder = encoder
@@ -273,6 +226,22 @@ class Rows:
     def accept_uncertain(self, earlier: Likelihoods | None = None) -> Likelihoods:
         self.likelihoods = Likelihoods(self.domain) if earlier is None else earlier.continued()
         return self.likelihoods
+
+    def read_class_evidence(self, place: int) -> None:
+        """Note any uncertain findings in the class's column. A plain state there is a label, and plays no part."""
+        self._class_evidence = class_evidence(self.domain, self._arrays[place])
+
+    def take_class_evidence(self) -> Floats | None:
+        """What those findings add to the class scores, shaped (classes, rows); or None if there are none.
+
+        Rows whose evidence no one has taken are refused, so that it is never lost.
+        """
+        evidence, self._class_evidence = self._class_evidence, None
+        return evidence
+
+    def refuse_class_evidence(self) -> None:
+        if self._class_evidence is not None:
+            raise no_meaning(self.domain.target_name)
 
     @property
     def may_be_uncertain(self) -> bool:
@@ -326,6 +295,7 @@ class Rows:
 
     def codes(self, block: slice | None = None) -> Codes:
         """One block of rows, or all of them."""
+        self.refuse_class_evidence()
         block = block or slice(0, len(self))
         if self.likelihoods is not None:
             self.likelihoods.start_block()
@@ -358,6 +328,16 @@ class Rows:
             split_rows(match_in_arrow, len(in_arrow), _WORK_PER_CELL * codes.shape[1])
         if self.places and codes.size and codes.min() == UNKNOWN:
             self._settle_unknown(codes, block.start)
+        return self._with_assumed(codes) if self.assumed else codes
+
+    def is_always_known(self, position: int) -> bool:
+        """Whether every row has a plain state of a variable."""
+        return position in self.places and np.min(self._match(position, self._arrays[self.places[position]])) >= 0
+
+    def _with_assumed(self, codes: Codes) -> Codes:
+        self.were_assumed = tuple(i for i in self.assumed if (codes[i] == MISSING).any())
+        for i in self.were_assumed:
+            codes[i, codes[i] == MISSING] = self.assumed[i]
         return codes
 
     def _warn_of_unseen(self) -> None:
@@ -468,7 +448,7 @@ class _PlainRow(Rows):
         return False
 
     def codes(self, block: slice | None = None) -> Codes:
-        return self._codes.copy()
+        return self._with_assumed(self._codes.copy()) if self.assumed else self._codes.copy()
 
     def map(self, task: Callable[[Codes], NDArray[Any]], show_progress: bool | None = None) -> NDArray[Any]:
         try:

@@ -129,14 +129,25 @@ class Matcher:
         return codes
 
     def bin_edges(self) -> tuple[list[float], list[int]]:
-        """The intervals' ends from -inf to inf; and for each, the codes of the numbers just below and at it."""
+        """The intervals' ends from -inf to inf; and for each, the codes of the numbers just below and at it.
+
+        They are for an export, which cannot tell a float32 that was widened. There 1.4 comes as 1.39999998. So that
+        number is an end too, with the code of 1.4.
+        """
         ends, at_end, between = self._bin_edges(np.float64)
+        if not self._upcast:
+            widened = np.array([_as_typed(end, np.float32) for end in ends.tolist()])
+            is_new = ~np.isin(widened, ends)
+            places = np.searchsorted(ends, widened[is_new])
+            at_end = np.insert(at_end, places, at_end[is_new])
+            between = np.insert(between, places, between[places])
+            ends = np.insert(ends, places, widened[is_new])
         return ends.tolist(), np.column_stack([between, at_end]).ravel().tolist()
 
     @property
     def missing_numbers(self) -> list[float]:
-        """The numbers that mark a missing value."""
-        return sorted(self._gaps.numbers)
+        """The numbers that mark a missing value, also as they are when widened from single precision."""
+        return sorted({form for number in self._gaps.numbers for form in stored_forms(number)})
 
     def _bin_edges(self, kind: Any) -> tuple[Floats, Codes, Codes]:
         """The intervals' ends in order, the code of each, and the code of the numbers between it and the one before."""
@@ -165,6 +176,11 @@ class Matcher:
             return UNKNOWN
         key = min(max(key, self._scale[0][0]), self._scale[-1][0])
         return min(self._scale, key=lambda state: 0 if state[0] == key else abs(state[0] - key))[1]
+
+
+def stored_forms(number: float) -> list[float]:
+    """A number, and what a column of single precision holds for it if that differs."""
+    return list(dict.fromkeys([number, _as_typed(number, np.float32)]))
 
 
 def _as_typed(end: float, kind: Any) -> float:

@@ -1,18 +1,21 @@
-"""A user's ``sample_weight``, checked."""
+"""A user's ``sample_weight``, checked; and tables of frequencies, which need one."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pgm_discrim.errors import InputError
-from pgm_discrim.rows.spelling import plain
+from pgm_discrim.rows.encoding import Rows
+from pgm_discrim.rows.spelling import plain, spelling
 from pgm_discrim.support.arguments import as_floats
 from pgm_discrim.support.arrays import Floats
-from pgm_discrim.support.wording import option
+from pgm_discrim.support.wording import dropping, option
+
+_COUNT_NAMES = {"n", "count", "counts", "freq", "frequency", "cases", "n_cases", "num_cases", "_weight"}
 
 
 def checked_weights(weights: Any, n_rows: int, index: pd.Index[Any] | None = None) -> Floats:
@@ -46,6 +49,48 @@ def row_weights(weights: Any, frame: pd.DataFrame) -> Floats | None:
             )
         return np.asarray(numbers)
     return checked_weights(weights, len(frame), frame.index)
+
+
+def case_weights(weights: Any, rows: Rows) -> Floats | None:
+    """``row_weights``, for rows that count as cases. A table of frequencies that comes with none is refused."""
+    if weights is None:
+        unused = [j for j in range(rows.frame.shape[1]) if j not in rows.places.values()]
+        refuse_frequencies(rows.frame, unused)
+    return row_weights(weights, rows.frame)
+
+
+def refuse_shares(weights: Floats | None) -> None:
+    """Refuse weights that sum to 1, where a weight counts cases against those that a network is worth."""
+    if weights is not None and np.count_nonzero(weights) > 1 and np.isclose(weights.sum(), 1.0):
+        raise InputError(
+            f"The weights sum to 1, so all {len(weights):,} rows together would count as one case. A weight counts "
+            "cases: multiply them by the number of cases that the rows stand for."
+        )
+
+
+def refuse_frequencies(table: pd.DataFrame, candidates: Iterable[int], takes_weights: bool = True) -> None:
+    """Refuse a table whose rows all differ, if the column at one of these places holds counts and is named so."""
+    for j in candidates:
+        name = table.columns[j]
+        if spelling(name) not in _COUNT_NAMES:
+            continue
+        counts = pd.to_numeric(table.iloc[:, j], errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
+        are_counts = np.isfinite(counts).all() and (counts >= 0).all() and (counts % 1 == 0).all()
+        others = table.drop(columns=[name]).astype(str)
+        if are_counts and (counts != 1).any() and others.shape[1] and not others.duplicated().any():
+            way_out = f"pass {option('sample_weight', str(name))}" if takes_weights else "repeat each row so many times"
+            raise InputError(
+                f"This looks like a table of frequencies: its rows all differ, and {name!r} holds counts. Each row "
+                f"would count as one case. To count all {int(counts.sum()):,}, {way_out}. "
+                f"Otherwise {dropping(name)}."
+            )
+
+
+def weight_columns(weights: object) -> list[Hashable]:
+    """A list of the column that ``sample_weight`` names or is, if any."""
+    if isinstance(weights, pd.Series):
+        return [weights.name]
+    return [weights] if weights is not None and names_column(weights) else []
 
 
 def names_column(weights: object) -> bool:

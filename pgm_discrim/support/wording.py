@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import math
+import shlex
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -53,6 +54,11 @@ def option(name: str, text: str | int | None = None) -> str:
     if name in _flags:
         return f"{_flags[name]} {value}".rstrip()
     return "set_limits(memory=...)" if name == "memory_limit" else f"{name}={value}"
+
+
+def dropping(column: Hashable) -> str:
+    """How to leave a column out, as the end of a sentence."""
+    return f"pass {_flags['ignore']} {shlex.quote(str(column))}" if "ignore" in _flags else "drop it"
 
 
 def smoothing_advice() -> str:

@@ -190,7 +190,7 @@ def test_a_scaler_that_rounds_in_single_precision(scaler, final):
     model = make_pipeline(scaler, final).fit(X, y)
     assert_allclose(chances(pgd.from_sklearn(model, data=X), X), model.predict_proba(X), atol=1e-6)
     if isinstance(final, XGBClassifier):
-        with pytest.warns(pgd.PgmDiscrimWarning, match="fitted on float32.*data="):
+        with pytest.raises(pgd.InputError, match=r"fitted on float32.*data="):
             pgd.from_sklearn(model)
         doubles = model.fit(X.astype(float), y)
         assert_allclose(chances(pgd.from_sklearn(doubles), X), doubles.predict_proba(X.astype(float)), atol=1e-6)

@@ -43,9 +43,8 @@ class Plain:
             n, kind = len(self.states[fault]), rng.integers(3)
             costs = rng.choice([0.0, 4, 4, 20], n) if kind else np.ones(n)
             self.losses[fault] = costs[:, None] * (1 - np.eye(n)) if kind < 2 else rng.choice([0.0, 2, 9, 30], (n, 3))
-            if kind:
-                table = pd.DataFrame(self.losses[fault], self.states[fault])[::-1]
-                errors[fault] = table if kind == 2 else dict(zip(self.states[fault], costs, strict=True))
+            table = pd.DataFrame(self.losses[fault], self.states[fault])[::-1]
+            errors[fault] = [1, dict(zip(self.states[fault], costs, strict=True)), table][kind]
         self.d = pgd.Diagnosis(model, self.faults, tests=self.tests, errors=errors)
         rows = uncertain_rows(rng, self.states, 6).mask(rng.random((6, len(self.states))) < 0.5, None)
         self.rows = rows[[self.mass(row) > 0 for row in oracle.records(rows)]]
@@ -319,7 +318,7 @@ def test_bad_rows():
     with pytest.raises(pgd.UnknownStateError, match="'xray' has the value 'dark'"):
         d.next_tests({"xray": "dark"})
     with pytest.warns(pgd.PgmDiscrimWarning, match="no variable 'cough'"):
-        d.report({"xray": "yes", "cough": "yes"})
+        d.report({"xray": "yes", "cough": "dry"})
     assert d.predict_proba(pd.DataFrame({"xray": []})).shape == (0, 2)
     assert d.simulate(pd.DataFrame({"xray": []})).shape == (0, 4)
 
@@ -379,7 +378,7 @@ def test_the_report(pump):
     assert (page.count("<ul"), page.count("<li")) == (page.count("</ul"), page.count("</li"))
     assert "Stop: no test is left" in str(d.report({"Gauge": "Red", "Floor": "Dry"}))
     assert "Stop: it is proved" in str(pgd.Diagnosis(pump, tests={"Floor": 1}, errors=50).report({"Gauge": "Green"}))
-    assert "every test costs more" in str(pgd.Diagnosis(pump, tests={"Floor": 1}).report())
+    assert "every test costs more" in str(pgd.Diagnosis(pump, tests={"Floor": 1}, errors=1).report())
 
 
 def test_a_column_may_bear_a_label(pump):
@@ -390,10 +389,10 @@ def test_a_column_may_bear_a_label(pump):
 
 
 def test_a_case_report_decides_as_the_diagnosis_does_or_says_that_it_does_not(pump):
-    d = pgd.Diagnosis(pump, errors={"Leak": {"Wet": 5000}, "Clog": pd.DataFrame({"flush": [1, 0]}, ["Open", "Shut"])})
+    errors = {"Leak": {"Wet": 5000, "Dry": 1}, "Clog": pd.DataFrame({"flush": [1, 0]}, ["Open", "Shut"])}
+    d = pgd.Diagnosis(pump, errors=errors)
     assert pgd.case_report(d, {}, target="Leak").facts.decision == d.predict({})["Leak"].item() == "Wet"
     assert "least expected cost" in pgd.case_report(d, {}, target="Clog").facts.notes[0]
-    assert "If Leak is truly Dry, an error costs only 1" in d.report().facts.notes[0]
 
 
 def test_virtual_evidence_and_forgotten_likelihoods():

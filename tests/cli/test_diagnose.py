@@ -69,7 +69,9 @@ def test_bad_costs(text, message):
 def test_labels_and_the_decimal_mark_in_the_costs():
     Path("costs.csv").write_text('test,cost\nPuddle?,"1,200"\n')
     assert "--decimal" in run("diagnose", "pump.xdsl", "pump.csv", "--costs", "costs.csv", status=1).stderr
-    found = run("diagnose", "pump.xdsl", "pump.csv", "--costs", "costs.csv", "--decimal", ".", "--json").stdout
+    command = ("diagnose", "pump.xdsl", "pump.csv", "--costs", "costs.csv", "--decimal", ".", "--json")
+    assert "Give it with --error-cost" in run(*command, status=1).stderr
+    found = run(*command, "--error-cost", "5000").stdout
     assert [(own["test"], own["cost"]) for own in json.loads(found)["next_tests"]] == [("Floor", 1200)]
 
 

@@ -6,7 +6,7 @@ from pgm_discrim.core.decisions import DecisionRule, winners
 from pgm_discrim.rows.domain import Domain, StateSpace
 
 
-def rule(threshold, positive=None, classes="ab"):
+def rule(threshold, positive="b", classes="ab"):
     return DecisionRule.of(Domain.join(StateSpace.of({}), "y", classes), threshold, positive)
 
 

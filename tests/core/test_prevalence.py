@@ -116,5 +116,5 @@ def test_a_class_that_the_model_rules_out_can_get_no_share():
         with pytest.raises(pgd.InputError, match="rules out the class 'c'"):
             model.with_prevalence(**options)
     assert_allclose(model.with_prevalence({"a": 0.2, "b": 0.8}).predict_proba({}), [[0.2, 0.8, 0]])
-    with pytest.warns(UserWarning, match="give 'b' no share"):
-        model.with_prevalence(data={"y": ["a", "a"]})
+    # Two rows cannot show that b never occurs: it keeps its half of a third row.
+    assert_allclose(model.with_prevalence(data={"y": ["a", "a"]}).predict_proba({}), [[2.5 / 3, 0.5 / 3, 0]])

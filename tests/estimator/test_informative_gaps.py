@@ -73,7 +73,7 @@ def test_files_pickles_and_the_command_keep_it(kind, tmp_path):
     clf, rows = fitted(kind), hospital(60, seed=2)[0]
     pgd.save(clf, path := tmp_path / "clf.json")
     pgd.save(clf.model_, tmp_path / "model.json")
-    assert json.loads(path.read_text())["format_version"] == 3
+    assert json.loads(path.read_text())["format_version"] == 4
     assert pgd.load(path).get_params() == clf.get_params()
     for other in (pgd.load(path), pgd.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(clf))):
         assert_array_equal(other.predict_proba(rows), clf.predict_proba(rows))

@@ -235,9 +235,9 @@ def test_the_tree_is_found_among_columns_with_many_states():
 
 
 def test_likely_slips_are_pointed_out(clf, tmp_path):
-    with pytest.warns(pgd.PgmDiscrimWarning, match="labels themselves, in its column 'y'"):
+    with pytest.raises(pgd.InputError, match="labels themselves, in its column 'y'"):
         fit(TABLE.assign(y=LABELS), LABELS)
-    with pytest.warns(pgd.PgmDiscrimWarning, match="another order"):
+    with pytest.raises(pgd.InputError, match="another order"):
         fit(TABLE, LABELS.sort_values())
     with pytest.warns(pgd.PgmDiscrimWarning, match="cannot record that -999 means missing"):
         pgd.write_network(fit(TABLE[["a", "b"]], LABELS, missing_values=[-999]), tmp_path / "m.bif")

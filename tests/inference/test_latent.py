@@ -39,7 +39,8 @@ def test_predictions_agree_with_pgmpy():
         VariableElimination(network()).query(["y"], row.dropna().to_dict()).values for _, row in rows.iterrows()
     ]
     assert_allclose(model.predict_proba(rows), expected, atol=1e-12)
-    assert_allclose(model.predict_proba(rows.assign(h0="a")), expected, atol=1e-12)
+    with pytest.raises(pgd.InputError, match="values for 'h0', which is latent"):
+        model.predict_proba(rows.assign(h0="a"))
     assert_allclose(model.log_probability(rows), whole.log_probability(rows))
     assert model.impute(rows).equals(whole.impute(rows)[SEEN])
     assert_allclose(model.marginal("h3", ROW).values, whole.marginal("h3", ROW).values)

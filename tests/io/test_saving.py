@@ -193,7 +193,7 @@ def test_newer_huge_and_deep_files_are_refused(tmp_path):
         "tables": [{"scope": list(range(50)), "origin": "", "values": []}],
     }
     for text, error, message in (
-        (json.dumps(root | {"format_version": 4}), pgd.FileError, "newer.*Upgrade"),
+        (json.dumps(root | {"format_version": 5}), pgd.FileError, "newer.*Upgrade"),
         (json.dumps(root | {"function": huge}), pgd.TooLargeError, "limit of 1.0 GiB"),
         (
             json.dumps(root | {"function": huge | {"tables": [{"scope": [0], "values": [1]}]}}),
@@ -236,7 +236,7 @@ def test_all_of_a_format_1_file_is_there_when_it_is_saved_again(tmp_path, kind):
     if kind == "estimator":
         old[kind]["options"] |= {"weight_kind": "auto", "bins": None, "class_weight": None, "show_progress": None}
         old[kind]["boosted"] = False
-    assert again == old | {"format_version": 2}
+    assert again == old | {"format_version": 4}
 
 
 @pytest.mark.parametrize(("dtype", "width"), [(np.float32, 4), (np.float64, 8)])

@@ -69,7 +69,7 @@ def values_of(net):
 
 
 def counts_of(net):
-    return {name: counts for name, (_, counts) in annotations_of(net).get("counts", {}).items()}
+    return {name: counts.sizes for name, counts in annotations_of(net).get("counts", {}).items()}
 
 
 def family_sums(cells, states, table):

@@ -389,8 +389,9 @@ def test_a_few_lucky_rows_do_not_lead_validation_away_from_a_true_network():
 def test_what_would_quietly_spoil_a_refit_is_said():
     net = network("asia")
     rows = rows_of(net, "lung", 50, np.random.default_rng(0))
-    with pytest.warns(pgd.PgmDiscrimWarning, match="weights sum to 1, so the 10 pseudo-counts outweigh all 50"):
-        assert "of total weight 1" in str(Fixed("lung").fit(net, rows, np.full(50, 0.02)).report_)
+    with pytest.raises(pgd.InputError, match="weights sum to 1, so all 50 rows together would count as one case"):
+        Fixed("lung").fit(net, rows, np.full(50, 0.02))
+    assert "of total weight 25" in str(Fixed("lung").fit(net, rows, np.full(50, 0.5)).report_)
     with pytest.warns(pgd.PgmDiscrimWarning, match="No value of 'lung' is one of the network's states"):
         Fixed("lung", on_unknown="missing").fit(net, rows.assign(lung=rows["lung"].cat.codes))
     assert "became zero" in str(Fixed("lung", net, 0).fit(net, rows).report_)

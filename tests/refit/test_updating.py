@@ -85,7 +85,7 @@ def test_fading_weights_and_sizes_by_node():
     assert counts_of(second) == pytest.approx({"smoke": 71, "asia": 50})
     assert counts_of(first) == pytest.approx({"smoke": 140, "asia": 50})
     with pytest.raises(pgd.InputError, match=r"no counts for .*'tub'.*sample_size="):
-        pgd.update(second, rows)
+        pgd.update(second, rows, sample_weight="n")
 
 
 @given(rngs)

@@ -61,7 +61,7 @@ def test_the_figures_are_those_of_the_joint_table():
         ({}, {}, ["0 findings and 7 missing values", "with probability 94.5%.", "not settled"]),
         (SMOKER, {"fixed": list(SMOKER)}, ["No change to the findings would alter"]),
         ({"smoke": "yes"}, {"variables": ["asia"]}, ["None of the tests that you named"]),
-        (SMOKER, {"threshold": 0.2}, ["lung = no, with probability 27.6%", "is above 20%"]),
+        (SMOKER, {"threshold": 0.2, "positive": "no"}, ["lung = no, with probability 27.6%", "is above 20%"]),
     ],
 )
 def test_the_words_fit_the_case(row, options, phrases):

@@ -18,7 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import pgm_discrim as pgd
-from pgm_discrim.analysis.trust import scores
+from benchmarks import coverage
+from pgm_discrim.analysis.trust import confidence, scores
 from tests.cases import network, random_bayesian, rngs, votes
 from tests.cli.test_commands import bif, run
 
@@ -33,11 +34,12 @@ def test_scores_equal_scikit_learns(rng):
     rows = rows.mask(rng.random(rows.shape) < 0.3)
     rule = {"threshold": 0.3, "positive": "b"} if rng.random() < 0.5 else {}
     found, p, picks = (
-        pgd.evaluate(model, rows.assign(y=y), **rule),
+        pgd.evaluate(model, rows.assign(y=y), variables=list(rows), **rule),
         model.predict_proba(rows),
         model.predict(rows, **rule),
     )
     binary = len(classes) == 2
+    rounded = p.round(13)  # Rounding noise is a tie.
     expected = {
         "accuracy": metrics.accuracy_score(y, picks),
         "balanced_accuracy": metrics.balanced_accuracy_score(y, picks),
@@ -45,7 +47,7 @@ def test_scores_equal_scikit_learns(rng):
         "brier": metrics.brier_score_loss(y, p["b"], pos_label="b")
         if binary
         else ((pd.get_dummies(y) - p) ** 2).sum(axis=1).mean(),
-        "auc": metrics.roc_auc_score(y, p["b"] if binary else p, multi_class="ovr"),
+        "auc": metrics.roc_auc_score(y, rounded["b"] if binary else rounded, multi_class="ovr"),
     }
     if binary or rule:
         expected["sensitivity"] = metrics.recall_score(y == "b", picks == "b")
@@ -68,17 +70,16 @@ def test_scores_equal_scikit_learns(rng):
     )
 
 
-def test_the_intervals_hold_the_true_scores(monkeypatch):
-    monkeypatch.setattr(scores, "_RESAMPLES", 199)
+def test_the_intervals_hold_the_true_scores():
     rng = np.random.default_rng(0)
 
-    def table(n, seed):
+    def table(n):
         p = rng.dirichlet([1, 1, 1], n).T
         labels = (p.cumsum(axis=0) < rng.random(n)).sum(axis=0)
-        return scores.score_table(np.log(p), p, labels, p.argmax(axis=0), 1, seed).drop("calibration_error")
+        return scores.score_table(np.log(p), p, labels, p.argmax(axis=0), 1).drop("calibration_error")
 
-    truth = table(200_000, None)["value"]
-    held = np.mean([truth.between(*table(150, seed)[["low", "high"]].T.to_numpy()) for seed in range(150)], axis=0)
+    truth = table(200_000)["value"]
+    held = np.mean([truth.between(*table(150)[["low", "high"]].T.to_numpy()) for _ in range(150)], axis=0)
     assert held.min() > 0.89
     assert held.mean() < 0.98
 
@@ -143,7 +144,7 @@ def test_impossible_rows_and_classes():
         {"lung": ["yes", "yes", "no", "yes"], "either": ["no", "yes", "no", "no"], "tub": ["no", "no", "no", "yes"]}
     )
     with pytest.warns(pgd.ImpossibleRowsWarning, match="1 row"):
-        found = pgd.evaluate(network("asia"), rows, target="lung")
+        found = pgd.evaluate(network("asia"), rows, target="lung", variables=["either", "tub"])
     assert (found.scores["value"]["log_loss"], found.n_impossible, found.surprises.index[0]) == (np.inf, 1, 0)
     assert "In 1 case it gives the true class probability 0" in " ".join(str(found).split())
     assert found.to_dict()["scores"]["log_loss"]["value"] == "inf"
@@ -153,7 +154,7 @@ def test_what_the_scores_leave_unsaid():
     asia = network("asia")
     rows = pgd.MarkovClassifier.from_pgmpy(asia, "smoke").sample(400, 0)
     assert pgd.evaluate(asia, rows, target="smoke", positive="yes").cautions == []
-    assert pgd.evaluate(asia, rows, "smoke").cautions[0].endswith('You may want positive="yes".')
+    assert pgd.evaluate(asia, rows, "smoke").positive == "yes"
     rows.loc[[7, 9], ["tub", "either"]] = "yes", "no"
     assert "findings of 2 scored rows, such as row 7" in pgd.evaluate(asia, rows, target="smoke").cautions[0]
     with pytest.warns(UserWarning, match="count as missing, such as 'bronc=maybe"):
@@ -261,3 +262,28 @@ def test_the_command(tmp_path, monkeypatch):
     run("fit", "ward.csv", "--target", "PBC", "--output", "m.json")
     assert "cross-validation" in run("evaluate", "m.json", "ward.csv", "--folds", "2").stdout
     assert "--target" in run("evaluate", bif("hepar2"), "ward.csv", status=2).stderr
+
+
+def test_rounding_noise_is_a_tie():
+    labels = (np.arange(100) < 30).astype(np.intp)
+    risks = np.where(labels, 0.7, 0.7000000000000001)
+    chances = np.array([1 - risks, risks])
+    assert scores.score_table(np.log(chances), chances, labels, np.ones(100, np.intp), 1)["value"]["auc"] == 0.5
+    assert len(scores.calibration_table(risks, labels > 0)) == 1
+    assert scores.tied_levels(np.array([1e-30, 2e-30, 1 - 1e-13, 1 - 1e-14])).tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("n_positives", "prevalence"), [(3, 0.01), (None, 0.01), (None, 0.3)])
+def test_the_intervals_hold_with_few_positives_too(n_positives, prevalence, monkeypatch):
+    monkeypatch.setattr(coverage, "POPULATION", 300_000)
+    held = coverage.interval_coverage(300, prevalence, 1.5, n_positives=n_positives, n_samples=250)
+    assert held[["auc", "calibration_error", "log_loss", "brier"]].min() >= 0.93
+
+
+def test_newcombe_s_interval_solves_its_equation():
+    area, low, high = confidence.area_under_curve(0.8, 5, 45)
+    for end in (low, high):
+        variance = end * (1 - end) * (1 + 24 * ((1 - end) / (2 - end) + end / (1 + end))) / (5 * 45)
+        assert abs(area - end) == pytest.approx(1.96 * variance**0.5, rel=1e-4)
+    assert low < area < high
+    assert confidence.area_under_curve(1.0, 3, 3).high == 1

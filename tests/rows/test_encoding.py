@@ -90,8 +90,10 @@ def test_order_index_extra_columns_and_category_order_are_respected(model):
 
 
 def test_column_names_that_are_wrong_are_pointed_out(model):
-    with pytest.warns(pgd.PgmDiscrimWarning, match="'smokr' looks like 'smoker'"):
+    with pytest.raises(pgd.InputError, match="'smokr' is none of the model's variables, but its values fit 'smoker'"):
         model.predict_proba(pd.DataFrame({"smokr": [1], "cough": ["y"]}))
+    with pytest.warns(pgd.PgmDiscrimWarning, match="'smokr' looks like it, but has other values"):
+        model.predict_proba(pd.DataFrame({"smokr": ["pipe"], "cough": ["y"]}))
     with pytest.warns(pgd.PgmDiscrimWarning, match="' SMOKER' as 'smoker'"):
         assert model.discrimination(pd.DataFrame({" SMOKER": [2], "cough": ["y"]})).tolist() == [4]
     with pytest.raises(pgd.InputError, match="No column"):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -11,7 +12,7 @@ import networkx as nx
 import numpy as np
 
 from pgm_discrim.adapters.pgmpy.network_graphs import has_graph, is_dag, plain_graph, undirected_graph, variables_of
-from pgm_discrim.adapters.pgmpy.network_tables import NetworkTable, choose_predictors, read_tables, require_network
+from pgm_discrim.adapters.pgmpy.network_tables import NetworkTable, choose_predictors, read_tables
 from pgm_discrim.core.coded_function import DOUBLE_TOLERANCE, SINGLE_TOLERANCE
 from pgm_discrim.core.function import DiscriminationFunction, choose_contrast, function_over
 from pgm_discrim.core.graphs import Graph
@@ -19,6 +20,7 @@ from pgm_discrim.core.table import Table, arranged
 from pgm_discrim.errors import InputError, InputTypeError, TooLargeError, warn
 from pgm_discrim.inference import Distribution, LatentDistribution, reaching_class, sum_out
 from pgm_discrim.rows.domain import Domain, StateSpace
+from pgm_discrim.rows.reading import Reading
 from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.arrays import Floats, Scope, log
 from pgm_discrim.support.signals import interruptible
@@ -86,16 +88,21 @@ def read_distribution(
     smoothing: float,
 ) -> Distribution:
     """A pgmpy model's joint distribution. Hidden nodes are summed out if the tables that this gives fit in memory."""
-    require_network(model)
-    kept = choose_predictors(model, target, predictors)
+    predictors = _listed(predictors)
     try:
-        f, g = _read(model, target, positive, negative, kept, smoothing)
+        f, g = _read(model, target, positive, negative, predictors, smoothing)
         return Distribution(f.coded, g)
     except TooLargeError:
-        if not (hidden := [name for name in read_tables(model)[0] if name not in {*kept, target}]):
+        kept = {target, *choose_predictors(model, target, predictors)}
+        if not (hidden := [name for name in read_tables(model)[0] if name not in kept]):
             raise
-    f, g = _read(model, target, positive, negative, [*kept, *hidden], smoothing)
+    f, g = _read(model, target, positive, negative, predictors, smoothing, hidden=hidden)
     return LatentDistribution(Distribution(f.coded, g), len(hidden))
+
+
+def _listed(predictors: Iterable[Hashable] | None) -> Iterable[Hashable] | None:
+    """The user's ``predictors`` in a form that can be read twice."""
+    return list(predictors) if isinstance(predictors, Iterator) else predictors
 
 
 def _read(
@@ -107,25 +114,47 @@ def _read(
     smoothing: float,
     *,
     whole: bool = True,
+    hidden: Sequence[Hashable] = (),
 ) -> tuple[DiscriminationFunction, list[Table]]:
     """A pgmpy model as f, from the tables that hold the class, and g, the list of the other tables.
 
     The arguments are those of ``from_pgmpy``. Without ``whole``, work that only g needs is skipped, so g is
-    incomplete.
+    incomplete. The ``hidden`` nodes are not summed out, and follow the predictors.
     """
     share = require_number("smoothing", smoothing, 0.0, 1.0)
     states, sources = read_tables(model)
-    f, g = _split_tables(states, sources, target, choose_predictors(model, target, predictors), share, whole)
+    kept = choose_predictors(model, target, predictors)
+    omitted = _omitted(states, kept, target)
+    reading = Reading(latent=omitted) if predictors is None else Reading(left_out=omitted)
+    f, g = _split_tables(states, sources, target, [*kept, *hidden], share, whole, reading)
     return choose_contrast(f, positive, negative), g
 
 
+def _omitted(nodes: Iterable[Hashable], predictors: Iterable[Hashable], target: Hashable) -> tuple[Hashable, ...]:
+    used = {target, *predictors}
+    return tuple(name for name in nodes if name not in used)
+
+
 def cpd_distribution(
-    space: StateSpace, cpds: Iterable[tuple[Scope, Floats]], target: Hashable, smoothing: float
+    space: StateSpace,
+    cpds: Iterable[tuple[Scope, Floats]],
+    target: Hashable,
+    smoothing: float,
+    latents: Collection[Hashable] = (),
 ) -> Distribution:
     """``MarkovClassifier.from_pgmpy(...).coded`` for a network as a file holds it, without loading pgmpy."""
     sources = [NetworkTable(space.names(scope), values, "", True, False) for scope, values in cpds]
     states = dict(zip(space.variables, space.states, strict=True))
-    f, g = _split_tables(states, sources, target, [name for name in states if name != target], smoothing, True)
+    kept = [name for name in states if name != target and name not in latents]
+    hidden = _omitted(states, kept, target)
+    f, g = _split_tables(states, sources, target, [*kept, *hidden], smoothing, True, Reading())
+    whole = Distribution(f.coded, g)
+    if not hidden:
+        return whole
+    try:
+        f, g = _split_tables(states, sources, target, kept, smoothing, True, Reading(latent=hidden))
+    except TooLargeError:
+        return LatentDistribution(whole, len(hidden))
     return Distribution(f.coded, g)
 
 
@@ -146,7 +175,8 @@ def blank_function(
     sources = [
         NetworkTable(space.names(s), np.full(space.shape(s), 1 / space.sizes[s[0]]), "", True, False) for s in families
     ]
-    return _split_tables(dict(zip(space.variables, space.states, strict=True)), sources, target, kept, 0.0, False)[0]
+    states = dict(zip(space.variables, space.states, strict=True))
+    return _split_tables(states, sources, target, kept, 0.0, False, Reading())[0]
 
 
 def _split_tables(
@@ -156,6 +186,7 @@ def _split_tables(
     kept: list[Hashable],
     share: float,
     whole: bool,
+    reading: Reading,
 ) -> tuple[DiscriminationFunction, list[Table]]:
     """f and g over the ``kept`` predictors, with the other variables summed out and ``share`` of smoothing."""
     if target not in states:
@@ -167,6 +198,8 @@ def _split_tables(
     visible = {name: states[name] for name in kept if name in states}
     others = {name: states[name] for name in states if name not in visible and name != target}
     domain = StateSpace.of(visible | others)
+    formulas = tuple((source.variables[0], source.variables[1:]) for source in sources if _is_deterministic(source))
+    reading = replace(reading, deterministic=formulas)
     sources = _without_barren(sources, set(others))
     tables = sorted((_table(source, domain, target, share) for source in sources), key=lambda table: table.scope)
     hidden = {i for table in tables for i in table.scope if i >= len(visible)}
@@ -175,8 +208,14 @@ def _split_tables(
     tables = sum_out(tables, hidden, domain, _WAY_OUT)
     precision = SINGLE_TOLERANCE if any(source.single_precision for source in sources) else DOUBLE_TOLERANCE
     held = (table for table in tables if table.has_class)
-    f = function_over(Domain.join(StateSpace.of(visible), target, states[target]), held, precision)
+    f = function_over(Domain.join(StateSpace.of(visible, reading), target, states[target]), held, precision)
     return f, [table for table in tables if not table.has_class]
+
+
+def _is_deterministic(source: NetworkTable) -> bool:
+    """Whether a table is the CPD of a node that has parents, and one possible state for each combination of theirs."""
+    has_parents = source.is_cpd and len(source.variables) > 1
+    return has_parents and np.count_nonzero(source.values) * len(source.values) == source.values.size
 
 
 def _without_barren(sources: list[NetworkTable], hidden: set[Hashable]) -> list[NetworkTable]:

@@ -28,6 +28,7 @@ class NetworkClassifier:
     def __init__(self, network: Any, target: Hashable, predictors: Iterable[Hashable] | None, smoothing: float) -> None:
         self._network, self._target = network, target
         self._predictors = choose_predictors(network, target, predictors)
+        self._are_named = predictors is not None
         self._smoothing = require_number("smoothing", smoothing, 0.0, 1.0)
         key, contents = id(network), contents_of(network)
         if key not in _kept:
@@ -46,9 +47,10 @@ class NetworkClassifier:
 
     def converted(self, convert: Callable[..., T]) -> T:
         """What a function with the arguments of ``from_pgmpy`` makes of the network. It must not refer to it."""
-        key = (convert, self._target, tuple(self._predictors), self._smoothing)
+        key = (convert, self._target, tuple(self._predictors), self._are_named, self._smoothing)
+        predictors = self._predictors if self._are_named else None
         found: T = self._conversions.pop(key, None) or convert(
-            self._network, self._target, predictors=self._predictors, smoothing=self._smoothing
+            self._network, self._target, predictors=predictors, smoothing=self._smoothing
         )
         self._conversions[key] = found
         for old in list(self._conversions)[:-_MOST_KEPT]:

@@ -141,6 +141,11 @@ def contents_of(model: Any) -> list[Any]:
     return [list(model.edges) if directed else None, tables, list(map(len, groups)), list(map(type, names)), names]
 
 
+def values_of(factor: Any) -> NDArray[Any]:
+    """A pgmpy factor's values as an array, with an axis per variable."""
+    return _array(factor.values)
+
+
 def _array(values: Any) -> NDArray[Any]:
     """A factor's values, from either of pgmpy's backends."""
     return np.asarray(values.detach().cpu().numpy() if hasattr(values, "detach") else values)

@@ -116,13 +116,9 @@ def _probe_points(domain: StateSpace, position: int, landmarks: Iterable[float])
 
 def warn_of_disagreement(f: DiscriminationFunction, inputs: EstimatorInputs) -> None:
     """Warn, with the size of the gap, if f's labels or probabilities are not the estimator's on random rows."""
-    codes = random_rows(inputs.domain, _ROWS, np.random.default_rng(0))
-    scores = f.coded.scores(codes)
-    possible = np.isfinite(scores.max(axis=0))
-    if not possible.any():
+    if (sample := _possible_rows(f, inputs)) is None:
         return
-    scores, table = scores[:, possible], inputs.table(codes[:, possible])
-    tolerance = max(_LEAST_GAP, f.coded.precision * float(np.abs(scores[np.isfinite(scores)]).max()))
+    scores, table, tolerance = sample
     gaps, advice = [], []
     if callable(getattr(last_step(inputs.estimator), "objective", None)):  # It then has raw scores alone.
         return
@@ -142,6 +138,31 @@ def warn_of_disagreement(f: DiscriminationFunction, inputs: EstimatorInputs) -> 
             f"f is the score of the {type(inputs.estimator).__name__}, but on {scores.shape[1]:,} random rows "
             f"{', and '.join(gaps)}. {' '.join(advice)}"
         )
+
+
+def is_margin(f: DiscriminationFunction, inputs: EstimatorInputs) -> bool:
+    """Whether f is a score of its own scale: the estimator has no probabilities, or others than f gives."""
+    if callable(getattr(last_step(inputs.estimator), "objective", None)):  # Its raw scores are all that it has.
+        return False
+    if not hasattr(inputs.estimator, "predict_proba"):
+        return True
+    if (sample := _possible_rows(f, inputs)) is None:
+        return False
+    scores, table, tolerance = sample
+    probabilities = _answer(inputs.estimator, "predict_proba", table)
+    return probabilities is None or _largest_gap(scores, probabilities.T) > tolerance
+
+
+def _possible_rows(f: DiscriminationFunction, inputs: EstimatorInputs) -> tuple[Floats, Any, float] | None:
+    """f's scores of random rows that it allows, the estimator's input for them, and what rounding may change."""
+    codes = random_rows(inputs.domain, _ROWS, np.random.default_rng(0))
+    scores = f.coded.scores(codes)
+    possible = np.isfinite(scores.max(axis=0))
+    if not possible.any():
+        return None
+    scores = scores[:, possible]
+    tolerance = max(_LEAST_GAP, f.coded.precision * float(np.abs(scores[np.isfinite(scores)]).max()))
+    return scores, inputs.table(codes[:, possible]), tolerance
 
 
 def _answer(estimator: Any, method: str, table: Any) -> Any:

@@ -119,8 +119,8 @@ def read_boosted(found: Trace, layout: InputLayout, sample: Any, known: dict[int
     )
     # XGBoost's thresholds are training values themselves, so the last digit of a scaler's result decides their side.
     if sample is None and scaled and booster.precision == SINGLE_TOLERANCE and search.met_in_single_precision(scaled):
-        warn(
-            "The pipeline seems to have been fitted on float32 numbers. f follows its scalers in float64, which puts "
+        raise InputError(
+            "The pipeline seems to have been fitted on float32 numbers. Following its scalers in float64 would put "
             "some numbers on the other side of a threshold. Pass the training table, with its types, as data=."
         )
     for i, cuts in search.cuts({j: inputs[j] for j in numeric}).items():

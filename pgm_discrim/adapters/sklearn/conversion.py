@@ -18,15 +18,21 @@ from numpy.typing import ArrayLike
 from pgm_discrim.adapters.boosters.recognition import LightGbmBooster, as_classifier, is_bare_xgboost
 from pgm_discrim.adapters.callables import from_scopes, tabulate
 from pgm_discrim.adapters.pgmpy.network_graphs import has_graph
-from pgm_discrim.adapters.sklearn.agreement import require_agreement, require_agreement_on, warn_of_disagreement
+from pgm_discrim.adapters.sklearn.agreement import (
+    is_margin,
+    require_agreement,
+    require_agreement_on,
+    warn_of_disagreement,
+)
 from pgm_discrim.adapters.sklearn.requested_bins import medians_in, report_error, requested_bins
 from pgm_discrim.adapters.sklearn.scoring import EstimatorInputs, InputLayout, first_step, fitted_names, inside
 from pgm_discrim.core.function import DiscriminationFunction, function_over
 from pgm_discrim.core.graphs import maximal
 from pgm_discrim.errors import InputError, InputTypeError, TooLargeError
-from pgm_discrim.rows.domain import Domain, Reading, StateNames, StateSpace, bin_states, checked_states, name_index
+from pgm_discrim.rows.domain import Domain, StateNames, StateSpace, bin_states, checked_states, name_index
 from pgm_discrim.rows.encoding import require_frame
 from pgm_discrim.rows.matching import Matcher
+from pgm_discrim.rows.reading import Reading
 from pgm_discrim.support.arguments import require_number, warn_unused
 from pgm_discrim.support.frames import array_frame, dense, is_sparse
 from pgm_discrim.support.signals import interruptible
@@ -66,6 +72,7 @@ def from_sklearn(
 
     f is checked against the estimator's score on rows with every state, and with numbers at and beside every cut. A
     mismatch is an error. Where ``predict`` or ``predict_proba`` does not follow from that score, a warning says so.
+    A score that is no log-odds, such as an SVM's margin, gives no probabilities until it is multiplied by a factor.
 
     Parameters
     ----------
@@ -157,6 +164,8 @@ def from_sklearn(
         warn_of_disagreement(f, scorer)
     if boosted is not None:
         boosted.warn_of_gaps(names, frame, bare and missing is None and not layout.sparse)
+    if not smoothing and is_margin(f, scorer):
+        return function_over(f.coded.domain.knowing(is_margin=True), f.coded.tables, f.coded.precision)
     return f
 
 

@@ -58,8 +58,8 @@ def explain(
     background
         Rows to compare with, such as the training rows. A missing value in them follows its column's observed values.
     positive, negative
-        The classes to contrast; by default the second of two against the first. Without a background, ``positive``
-        alone means that class against the rest.
+        The classes to contrast; by default the positive one of two, or else the second, which then heads the printed
+        table. Without a background, ``positive`` alone means that class against the rest.
     scale
         ``"auto"`` is ``"log_odds"``, unless the model's zeros can rule a class out, as the estimator of a
         ``MarginalizingClassifier`` may; then it is ``"probability"``.
@@ -104,13 +104,14 @@ def explain(
             *class_sides(clf.domain, positive, negative), "probability" if scale == "auto" else scale
         )
         found, base = sampled_shapley(clf, rows, payoff, tol, seed, show_progress)
-        return _result(found, rows, clf.domain, payoff, base, tol)
+        return _headed(_result(found, rows, clf.domain, payoff, base, tol), clf.domain, positive)
     subject = Subject(f, target)
     if background is not None:
         if scale == "probability":
             raise InputError("With a background the values are log-odds. Leave out background= or scale=.")
         warn_unused("values against a background are exact", **sampling)
-        return against_background(subject, data, background, positive, negative, on_unknown, show_progress)
+        result = against_background(subject, data, background, positive, negative, on_unknown, show_progress)
+        return _headed(result, subject.function.coded.domain, positive)
     query = CaseQuery("explain without a background", subject, data, on_unknown)
     domain = query.domain
     if scale == "auto":
@@ -132,7 +133,14 @@ def explain(
         return out[:, copies]
 
     found = query.map(task, "Their values are NaN", show_progress)
-    return _result(found, query.rows, domain, payoff, shapley.base, tol)
+    return _headed(_result(found, query.rows, domain, payoff, shapley.base, tol), domain, positive)
+
+
+def _headed(result: pd.DataFrame, domain: Domain, positive: Hashable | None) -> pd.DataFrame:
+    """The table under the name of the class that it speaks of, unless the user or the classes' names say which."""
+    if positive is None and domain.positive is None:
+        result.columns.name = f"{result.attrs['target']} = {result.attrs['classes'][1]}"
+    return result
 
 
 def _result(found: Floats, rows: Rows, domain: Domain, payoff: CoalitionValue, base: float, tol: float) -> pd.DataFrame:

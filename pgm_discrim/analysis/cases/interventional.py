@@ -40,7 +40,10 @@ def against_background(
 
     Shapley values are linear in f, so each term is shared among its own few variables.
     """
-    binary = require_binary(subject.function, positive, negative)
+    function = subject.function
+    if positive is None and negative is None and function.coded.domain.positive is not None:
+        positive = function.classes[function.coded.domain.positive]
+    binary = require_binary(function, positive, negative)
     binary.coded.require_positive("An explanation")
     if any(len(table.scope) > _SMALL_TERM for table in binary.coded.tables):
         binary = essential(binary)

@@ -30,6 +30,12 @@ class CaseQuery:
     ----------
     question
         The public function's name, for messages.
+
+    Attributes
+    ----------
+    class_evidence
+        What an uncertain finding about the class adds to its scores, shaped (classes, 1). It is the same in all rows,
+        and is part of the ``scorer`` and the ``model``, as another prior would be.
     """
 
     def __init__(
@@ -41,8 +47,16 @@ class CaseQuery:
         threshold: float | None = None,
         positive: Hashable | None = None,
     ) -> None:
-        self._question, self._subject = question, subject
-        self.domain, self.rows = subject.scorer.domain, subject.scorer.rows(data, on_unknown)
+        self.domain = subject.scorer.domain
+        self.rows = subject.scorer.rows(data, on_unknown)
+        self.class_evidence = np.zeros((self.domain.n_classes, 1))
+        self._left_out = list(getattr(subject.estimator, "dropped_", ()))
+        if len(subject.distributions) == 1 and (evidence := self.rows.take_class_evidence()) is not None:
+            self.class_evidence = _shared_by_all_rows(evidence, question, self.domain.target_name)
+            shifted = subject.distributions[0].shifted(self.class_evidence[:, 0])
+            subject = Subject(MarkovClassifier.from_coded(shifted))
+        self._question = question
+        self._subject = subject
         self.scorer = scorer_for(subject.scorer, self.rows)
         self.rule = DecisionRule.of(self.domain, threshold, positive)
         self.n_impossible = 0
@@ -75,9 +89,7 @@ class CaseQuery:
 
     def scope(self, variables: Any) -> list[int]:
         """The positions of the predictors named, or of all. Columns that an estimator left out are passed over."""
-        return predictor_scope(
-            self.domain.predictors, variables, list(getattr(self._subject.estimator, "dropped_", ()))
-        )
+        return predictor_scope(self.domain.predictors, variables, self._left_out)
 
     def one_row(self) -> Codes:
         """The codes of the data's only row, shaped (variables, 1)."""
@@ -117,6 +129,15 @@ class CaseQuery:
     def decisions(self, picks: Ints) -> pd.Series[Any]:
         """Class positions as labels, with None for -1."""
         return label_series(picks, self.domain, self.rows.frame.index, self.rule)
+
+
+def _shared_by_all_rows(evidence: Floats, question: str, target: Hashable) -> Floats:
+    if (evidence != evidence[:, :1]).any():
+        raise InputError(
+            f"The rows have different uncertain findings about the class {target!r}, and {question} takes one for all "
+            "its rows. Ask about each such row by itself."
+        )
+    return evidence[:, :1]
 
 
 def predictor_scope(predictors: StateSpace, variables: Any, left_out: list[Hashable]) -> list[int]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,6 +68,8 @@ class ExactPlan:
         Each test's cost, and what is added to it so that, of equally cheap plans, one with fewer tests wins.
     is_whole
         Whether no other test could help, so that no plan at all is cheaper.
+    mandatory
+        The tests that come before all others, in order.
     """
 
     row: Codes
@@ -77,6 +79,7 @@ class ExactPlan:
     mass: Floats
     risks: Floats
     is_whole: bool
+    mandatory: tuple[int, ...] = ()
 
     @classmethod
     def of(
@@ -103,7 +106,7 @@ class ExactPlan:
                     np.minimum(least, decision, out=least)
             risks += least
         prices = np.array([problem.roles.costs[i] for i in results])
-        plan = cls(row, dict(results), prices, problem.tie, mass, risks, is_whole)
+        plan = cls(row, dict(results), prices, problem.tie, mass, risks, is_whole, problem.roles.mandatory)
         vars(plan)["_solution"] = plan._solved(deadline)
         return plan
 
@@ -122,11 +125,21 @@ class ExactPlan:
     def _solved(self, deadline: float) -> tuple[Floats, NDArray[np.int8]]:
         values, choices, mass = self.risks.flatten(), np.full(self.mass.size, -1, dtype=np.int8), self.mass.ravel()
         costs, margin = self.costs + self.tie, _ROUNDING * self.tie
+        tests = list(self.results)
+        mandatory = [tests.index(i) for i in self.mandatory if i in tests]
+        for t in mandatory:
+            self._before_test(values, t)[...] = np.inf  # There is no deciding without it.
         for start in range(0, len(values) * bool(self.results), _CELLS_AT_ONCE):
             clock.check_deadline(deadline)
             stop = min(start + _CELLS_AT_ONCE, len(values))
             induct(self._sizes, self._strides, costs, margin, mass, values, choices, start, stop)
+        for t in reversed(mandatory):  # A test that must be paid for anyway is never dearer for coming first.
+            self._before_test(choices, t)[...] = t
         return values, choices
+
+    def _before_test(self, cells: NDArray[Any], t: int) -> NDArray[Any]:
+        """A view of the cells in which the test on axis ``t`` is not done yet."""
+        return np.moveaxis(cells.reshape(self.mass.shape), t, 0)[-1:]
 
     @cached_property
     def expected_cost(self) -> float:

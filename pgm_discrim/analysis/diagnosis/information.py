@@ -28,7 +28,8 @@ def ranked_tests(problem: Problem, row: Codes, seed: int) -> pd.DataFrame:
     table = pd.DataFrame(
         {"cost": costs, "information": nats, "saving": saving}, name_index(problem.domain.names(tests))
     )
-    table = table.rename_axis("test").iloc[np.lexsort((-nats, costs - saving))]
+    is_optional = [i not in problem.roles.mandatory for i in tests]
+    table = table.rename_axis("test").iloc[np.lexsort((-nats, costs - saving, is_optional))]
     table.attrs["standard_error"] = error
     return table
 

@@ -76,6 +76,10 @@ class Problem:
         """The tests whose results the row does not have for certain."""
         return [i for i in self.roles.costs if row[i] < 0 and i not in barred]
 
+    def mandatory_tests(self, row: Codes, barred: Collection[int] = ()) -> list[int]:
+        """The open tests that come before all others, in order."""
+        return [i for i in self.roles.mandatory if row[i] < 0 and i not in barred]
+
     def expanded(self, codes: Codes, variables: Sequence[int]) -> tuple[Codes, Ints, Ints, Floats]:
         """Each row with each variable in turn at each state that the row allows.
 

@@ -20,8 +20,9 @@ from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learners import structures
 from pgm_discrim.learners.training_set import TrainingSet
 from pgm_discrim.raw_table.encoding import EncodedTable, TableOptions, encode_table
+from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.domain import name_index
-from pgm_discrim.rows.encoding import match_columns, require_frame
+from pgm_discrim.rows.encoding import require_frame
 from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.arrays import Seed

@@ -26,6 +26,7 @@ from pgm_discrim.support.signals import interruptible
 _AT_ONCE = 25  # Networks that are drawn together.
 _HELD = 2**23  # Posteriors that are held at once, over rows and draws.
 _LEAST_COUNT = 1e-9  # A smaller count would draw logarithms too large to add with any digits left.
+_CERTAIN_COUNT = 1e18  # For a column that never learns: its draws then differ by about 1e-9.
 _CELL_NANOSECONDS = 80.0  # Drawing one cell.
 
 
@@ -59,7 +60,8 @@ def credible_interval(
     level
         The probability that the interval holds. The rest is split evenly between its two sides.
     positive
-        The class whose probability is given. By default, the second. It heads the printed table.
+        The class whose probability is given. By default the positive one of two, or else the second. It heads the
+        printed table.
     seed, n_draws
         For the networks, and how many are drawn. A row's interval does not depend on the other rows.
     on_unknown, show_progress
@@ -92,7 +94,7 @@ def credible_interval(
     subject = Subject(network, target)
     query, cpds = CaseQuery("credible_interval", subject, data, on_unknown), subject.converted(NetworkCpds.of)
     domain = query.domain
-    followed = 1 if positive is None else domain.code(domain.target, positive)
+    followed = domain.class_in_view(positive)
     drawn = DrawnNetworks(cpds, annotations_of(network), sample_size, n_draws, row_seed(seed))
 
     def task(codes: Codes) -> Floats:
@@ -105,7 +107,7 @@ def credible_interval(
             for start in range(0, rows.shape[1], step):
                 part, own = slice(start, start + step), []
                 for scores in drawn.scores(block := np.ascontiguousarray(rows[:, part]), query.likelihoods(codes)):
-                    own.append(softmax(scores)[followed])
+                    own.append(softmax(scores + query.class_evidence)[followed])
                     advance(len(copies) / rows.shape[1] * block.shape[1] / n_draws)
                 bounds[:, part] = bounds_of(np.array(own), level)
         out[1:, possible] = bounds[:, copies]
@@ -129,6 +131,7 @@ class DrawnNetworks:
     def __init__(self, cpds: NetworkCpds, annotations: Annotations, sample_size: Any, n_draws: int, seed: int) -> None:
         self._cpds, self._n_draws, self._seed = cpds, n_draws, seed
         sizes = column_sizes(cpds.cpds, log(cpds.values), annotations, sample_size, ())
+        sizes = np.minimum(sizes, _CERTAIN_COUNT)
         counts = np.maximum(np.where(sizes > 0, sizes, 1.0) * cpds.values, _LEAST_COUNT)  # As in ``update``.
         self._counts = cpds.cpds.views(np.where(cpds.values > 0, counts, 0.0))
 

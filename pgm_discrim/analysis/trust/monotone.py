@@ -48,8 +48,8 @@ def check_monotone(
         ``{variable: its states, from least to most in favour of positive}``. States may be left out. Where they are
         numbers or intervals, ``"increasing"`` or ``"decreasing"`` will do.
     positive, negative
-        The classes to contrast; by default the second of two against the first. Among more, ``positive`` alone is
-        checked against each other class, which proves its probability monotone if it holds.
+        The classes to contrast; by default the positive one of two, or else the second. Among more, ``positive``
+        alone is checked against each other class, which proves its probability monotone if it holds.
     seed
         For ``share``, if the model has over 65,536 rows.
 
@@ -101,7 +101,10 @@ def check_monotone(
         )
     table = pd.DataFrame(lines, name_index(domain.names(found)).rename("variable"), _COLUMNS, dtype=object)
     table = table.astype({"holds": bool, "drop": float, "share": float})
-    table.attrs.update(positive=domain.classes[class_sides(domain, positive, negative)[0]], standard_error=error)
+    followed = domain.classes[class_sides(domain, positive, negative)[0]]
+    table.attrs.update(positive=followed, standard_error=error)
+    if positive is None and domain.positive is None:
+        table.columns.name = f"{domain.target_name} = {followed}"
     return table
 
 

@@ -80,12 +80,6 @@ class NetworkCpds:
         return CellCounts(self.domain, self.cpds.layout, log(self.positive_values))
 
     @cached_property
-    def peaks(self) -> Mask:
-        """Which cell is the first of the largest in its column."""
-        order = np.lexsort((-self.values, self.cpds.column))
-        return np.isin(np.arange(len(order)), order[self.cpds.starts])
-
-    @cached_property
     def names(self) -> tuple[Any, Any, list[dict[Hashable, Hashable]]]:
         """Each cell's node and state, as arrays of objects, and each column's states of the parents."""
         nodes, states, given = list[Hashable](), list[Hashable](), []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.analysis.structure.population import log_posteriors
-from pgm_discrim.core.decisions import scorer_for
-from pgm_discrim.errors import InputError, InputTypeError, warn
+from pgm_discrim.analysis.trust.chosen_findings import ChosenFindings, choose_findings, named_columns
+from pgm_discrim.core.decisions import require_log_odds, scorer_for
+from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.inference import Evidence
+from pgm_discrim.rows.columns import match_columns, under_names
 from pgm_discrim.rows.domain import Domain
-from pgm_discrim.rows.encoding import Encoder, OnUnknown, match_columns, require_frame
+from pgm_discrim.rows.encoding import Encoder, OnUnknown, require_frame
+from pgm_discrim.rows.weights import refuse_frequencies
 from pgm_discrim.subjects import Subject, is_diagnosis, is_estimator, is_marginalizing
 from pgm_discrim.support.arguments import require_count
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, log, softmax
@@ -49,6 +52,7 @@ class Predictions:
     n_unlabelled: int
     prior: Floats | None
     contradicts: Mask
+    findings: ChosenFindings
 
     def where(self, rows: Any) -> Predictions:
         parts = {"labels": self.labels[rows], "n_missing": self.n_missing[rows], "index": self.index[rows]}
@@ -61,6 +65,7 @@ def predictions_of(
     model: Any,
     data: Any,
     target: Hashable | None,
+    variables: Any,
     folds: Any,
     seed: int,
     on_unknown: OnUnknown,
@@ -75,38 +80,45 @@ def predictions_of(
             f"{option('folds')} refits a model, so it needs one of the package's estimators, and not a network or a "
             "model made from one. Leave it out."
         )
-    if is_diagnosis(model):
-        others = match_columns(
-            [name for name in model.faults if name != target and target is not None], frame.columns.tolist()
-        )
-        model, frame = model.classifier_of(target), frame.drop(columns=frame.columns[list(others.values())])
+    diagnosis = model if is_diagnosis(model) else None
+    if diagnosis is not None:
+        frame = under_names(frame, diagnosis.labels, diagnosis.coded.domain.variables)
+        model = diagnosis.classifier_of(target)
     elif not learns:
         model = Subject(model, target)
-    elif not hasattr(model, "classes_"):
-        if folds is None or target is None:
-            raise InputError(
-                "The estimator is not fitted. Fit it, or cross-validate it with folds=5 and target=, the labels' "
-                "column."
-            )
-        place = _label_place(frame, target)
-        model = _fitted(model, frame.drop(columns=frame.columns[place]), frame.iloc[:, place])
+    is_fitted = not learns or hasattr(model, "classes_")
+    if not is_fitted and (folds is None or target is None):
+        raise InputError(
+            "The estimator is not fitted. Fit it, or cross-validate it with folds=5 and target=, the labels' column."
+        )
+    place = _label_place(frame, _domain_of(model).target_name if target is None or not learns else target)
+    column = frame.iloc[:, place]
+    table = frame.drop(columns=frame.columns[place])
+    if variables is not None:
+        table = named_columns(table, variables)
+    if not is_fitted:
+        model = _fitted(model, table, column)
     domain = _domain_of(model)
-    place = _label_place(frame, domain.target_name if target is None or not learns else target)
-    column, table = frame.iloc[:, place], frame.drop(columns=frame.columns[place])
+    if variables is None:
+        known = match_columns([*domain.variables, *domain.reading.columns], frame.columns.tolist()).values()
+        refuse_frequencies(frame, [j for j in range(frame.shape[1]) if j not in (place, *known)], takes_weights=False)
+    table, findings = choose_findings(table, domain, diagnosis, are_named=variables is not None)
     named = column.to_frame().set_axis([domain.target_name], axis=1)
     labels = domain.labels(Encoder(domain).rows(named, variables=(), labels=True).codes()).astype(np.intp)
     if not (kept := labels >= 0).any():
         raise InputError(f"No row of the data has a label in {column.name!r}. Pass cases whose class is known.")
     table, labels = table if kept.all() else table[kept], labels[kept]
     if folds is None:
-        answers, n_missing, contradicts = _answers(model, table, on_unknown, show_progress, audit=True)
+        answers, n_missing, contradicts = _answers(
+            model, table, on_unknown, show_progress, findings.assumed, audit=True
+        )
     else:
         contradicts = np.zeros(len(labels), dtype=bool)
         answers, n_missing = _cross_validated(model, table, labels, column.name, folds, seed)
     distributions = [] if folds is not None or is_marginalizing(model) else _subject(model).distributions
     prior = np.exp(distributions[0].log_prior) if len(distributions) == 1 else None
     return Predictions(
-        domain, answers[0], answers[1], labels, n_missing, table.index, int((~kept).sum()), prior, contradicts
+        domain, answers[0], answers[1], labels, n_missing, table.index, int((~kept).sum()), prior, contradicts, findings
     )
 
 
@@ -136,7 +148,12 @@ def _fitted(estimator: Any, table: pd.DataFrame, labels: pd.Series[Any]) -> Any:
 
 
 def _answers(
-    model: Any, table: pd.DataFrame, on_unknown: OnUnknown, show_progress: bool | None, audit: bool = False
+    model: Any,
+    table: pd.DataFrame,
+    on_unknown: OnUnknown,
+    show_progress: bool | None,
+    assumed: Mapping[Hashable, Hashable],
+    audit: bool = False,
 ) -> tuple[Floats, Ints, Mask]:
     """The ``logs`` and the ``chances`` as one array, each row's number of missing values, and ``contradicts``.
 
@@ -149,6 +166,8 @@ def _answers(
         logs, chances, contradicts = log(found[:-1]), found[:-1], np.zeros(len(table), dtype=bool)
     else:
         rows = _subject(model).scorer.rows(table, on_unknown)
+        require_log_odds(rows.domain, "evaluate")
+        rows.assumed = rows.domain.assignment(assumed)
         scorer = scorer_for(_subject(model).scorer, rows)
         asked = list(rows.places) if rows.must_be_complete else list(range(rows.domain.n_predictors))
         missing = np.array(rows.domain.missing_codes)[asked, None]
@@ -179,8 +198,9 @@ def _cross_validated(
 
     domain = _domain_of(model)
     if isinstance(getattr(model, "estimator", None), FrozenEstimator):
-        warn(
-            "The frozen estimator is not refitted in each fold. If it was trained on these rows, the scores flatter it."
+        raise InputError(
+            "A frozen estimator is not refitted in each fold, so its scores would be no cross-validation. Pass it "
+            f"without FrozenEstimator, or leave out {option('folds')} and use rows that it was not trained on."
         )
     if not hasattr(folds, "split") and not hasattr(folds, "__iter__"):
         if require_count("folds", folds, 2) > (most := int(np.bincount(labels).max())):
@@ -202,5 +222,7 @@ def _cross_validated(
     for train, test in splits:
         fitted = _fitted(model, table.iloc[train], named.iloc[train])
         places = [domain.code(domain.target, label) for label in _domain_of(fitted).classes]
-        answers[np.ix_([0, 1], places, test)], n_missing[test], _ = _answers(fitted, table.iloc[test], "missing", False)
+        answers[np.ix_([0, 1], places, test)], n_missing[test], _ = _answers(
+            fitted, table.iloc[test], "missing", False, {}
+        )
     return answers, n_missing

@@ -3,57 +3,111 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pgm_discrim.analysis.trust import confidence
+from pgm_discrim.analysis.trust.confidence import UNDEFINED, Score, proportion
 from pgm_discrim.support.arrays import Floats, Ints, Mask
 
-_Z = 1.959963984540054  # The normal quantile of a 95% interval.
 _BINS = 10  # Of equal width, for calibration.
-_RESAMPLES, _RESAMPLED_ROWS = 999, 20_000  # With more rows than this, the bootstrap takes a fifth as many resamples.
-_NOTHING = (math.nan,) * 3
-
-Score = tuple[float, float, float]
+_DIGITS = 12  # Probabilities that agree in so many digits differ by rounding alone. Inference keeps about 14.
 
 
-def proportion(hits: float, n: float) -> Score:
-    """A share with Wilson's interval, or NaN out of no rows."""
-    if not n:
-        return _NOTHING
-    share, centre = hits / n, (hits + _Z**2 / 2) / (n + _Z**2)
-    half = _Z * math.sqrt(n * share * (1 - share) + _Z**2 / 4) / (n + _Z**2)
-    return share, min(share, max(0.0, centre - half)), max(share, min(1.0, centre + half))
+def score_table(logs: Floats, chances: Floats, labels: Ints, picks: Ints, positive: int | None) -> pd.DataFrame:
+    """The ``scores`` of an ``Evaluation``. ``logs`` and ``chances`` are shaped (classes, rows)."""
+    n_rows = len(labels)
+    confusion = confusion_of(labels, picks, len(logs))
+    recalls = [proportion(line[k], line.sum()) for k, line in enumerate(confusion) if line.any()]
+    scores = {
+        "accuracy": proportion(np.trace(confusion), n_rows),
+        "balanced_accuracy": confidence.mean_of(recalls),
+        "log_loss": _mean_loss(-logs, chances, labels),
+        "brier": _mean_loss(_brier_losses(chances), chances, labels),
+        "auc": _auc(chances, labels, positive),
+        "calibration_error": _calibration_error(*calibrated_events(chances, labels, positive)),
+    }
+    if positive is not None:
+        hits = confusion[positive, positive]
+        n_positive = confusion[positive].sum()
+        n_called = confusion[:, positive].sum()
+        scores["sensitivity"] = proportion(hits, n_positive)
+        scores["specificity"] = proportion(n_rows - n_positive - n_called + hits, n_rows - n_positive)
+        scores["precision"] = proportion(hits, n_called)
+    return pd.DataFrame(list(scores.values()), index=list(scores), dtype=float)
 
 
-def _balanced_accuracy(confusion: Ints) -> Score:
-    """The mean recall of the classes that occur. Their Wilson intervals are combined by Zou and Donner's MOVER."""
-    share, low, high = np.array([proportion(line[k], line.sum()) for k, line in enumerate(confusion) if line.any()]).T
-    mean, n = float(share.mean()), len(share)
-    return mean, mean - math.hypot(*(share - low)) / n, mean + math.hypot(*(high - share)) / n
+def _brier_losses(chances: Floats) -> Floats:
+    """Each row's Brier score under each true class. It is halved for two classes, as in scikit-learn."""
+    squares = ((chances**2).sum(axis=0) - 2 * chances + 1).clip(0)
+    return np.asarray(squares / 2 if len(chances) == 2 else squares)
+
+
+def _mean_loss(losses_by_class: Floats, chances: Floats, labels: Ints) -> Score:
+    """The mean of each row's loss under its true class."""
+    losses = losses_by_class[labels, np.arange(len(labels))] + 0.0
+    if np.isinf(losses).any():
+        return Score(math.inf, math.inf, math.inf)
+    # The size of the losses that make up most of what the model itself expects: their size-biased mean.
+    possible = np.where(chances > 0, losses_by_class, 0.0)
+    expected = float((chances * possible).sum())
+    large_loss = float((chances * possible**2).sum()) / expected if expected else 0.0
+    return confidence.mean_loss(losses, large_loss)
 
 
 def _auc(chances: Floats, labels: Ints, positive: int | None) -> Score:
-    """The mean, over the classes that occur, of each one's area against the rest, with DeLong's variance."""
+    """The mean, over the classes that occur, of each one's area against the rest.
+
+    Newcombe's interval holds with few rows, and DeLong's variance with scores of any shape. The wider end is taken.
+    """
     from scipy.stats import rankdata
 
-    present = np.flatnonzero(counts := np.bincount(labels))
+    present = np.flatnonzero(np.bincount(labels))
     if len(present) < 2:
-        return _NOTHING
-    areas, influence = [], np.zeros(len(labels))
+        return UNDEFINED
+    areas = []
+    influence = np.zeros(len(labels))
     for k in [positive] if len(chances) == 2 else present:
-        own, ranks = labels == k, rankdata(chances[k])
-        beaten = (ranks[own] - rankdata(chances[k, own])) / (~own).sum()
-        beating = 1 - (ranks[~own] - rankdata(chances[k, ~own])) / own.sum()
-        areas.append(area := float(beaten.mean()))
-        influence[own] += (beaten - area) / own.sum()
-        influence[~own] += (beating - area) / (~own).sum()
-    area, variance = float(np.mean(areas)), float(influence @ influence) / len(areas) ** 2
-    # Wilson's interval, for as many rows as would give that variance. At an area of 0 or 1, those of the rarest class.
-    n = area * (1 - area) / variance if variance > 0 else counts[present].min()
-    return (area, *proportion(area * n, n)[1:])
+        is_class = labels == k
+        n_class = int(is_class.sum())
+        n_rest = len(labels) - n_class
+        levels = tied_levels(chances[k])
+        ranks = rankdata(levels)
+        share_beaten = (ranks[is_class] - rankdata(levels[is_class])) / n_rest
+        share_beating = 1 - (ranks[~is_class] - rankdata(levels[~is_class])) / n_class
+        area = float(share_beaten.mean())
+        influence[is_class] += (share_beaten - area) / n_class
+        influence[~is_class] += (share_beating - area) / n_rest
+        areas.append(confidence.area_under_curve(area, n_class, n_rest))
+
+    newcombe = confidence.mean_of(areas)
+    area = newcombe.value
+    variance = float(influence @ influence) / len(areas) ** 2
+    if not variance:
+        return newcombe
+    n_equivalent = area * (1 - area) / variance  # The rows in which a share would have that variance.
+    delong = proportion(area * n_equivalent, n_equivalent)
+    return Score(area, min(newcombe.low, delong.low), max(newcombe.high, delong.high))
+
+
+def tied_levels(probabilities: Floats) -> Ints:
+    """Whole numbers in the order of some probabilities, equal where those differ by rounding alone."""
+    values, places = np.unique(probabilities, return_inverse=True)
+    # Near 1, a probability is only as exact as its last bit.
+    noise = 10.0**-_DIGITS * np.minimum(values, 1 - values) + 4 * np.spacing(values)
+    return np.asarray(np.cumsum(np.diff(values, prepend=-1.0) > noise)[places])
+
+
+def _calibration_error(forecasts: Floats, events: Mask) -> Score:
+    """The mean distance of predicted from observed, over the bins."""
+    bins = _bins(forecasts)
+    errors = forecasts - events
+    gaps = np.bincount(bins, errors).astype(np.float64)
+    # A bin with no event shows no variance of its own, so it gets at least that of its forecasts.
+    seen = np.bincount(bins, errors**2) - gaps**2 / len(errors)
+    foreseen = np.bincount(bins, forecasts * (1 - forecasts))
+    return confidence.sum_of_distances(gaps, np.maximum(seen, foreseen), len(errors))
 
 
 def calibrated_events(chances: Floats, labels: Ints, positive: int | None) -> tuple[Floats, Mask]:
@@ -63,8 +117,8 @@ def calibrated_events(chances: Floats, labels: Ints, positive: int | None) -> tu
 
 
 def _bins(forecasts: Floats) -> Ints:
-    """As in scikit-learn's ``calibration_curve``."""
-    return np.searchsorted(np.linspace(0, 1, _BINS + 1)[1:-1], forecasts)
+    """As in scikit-learn's ``calibration_curve``: a forecast at an edge is in the lower bin, whatever its last bit."""
+    return np.searchsorted(np.arange(1, _BINS) / _BINS, forecasts.round(_DIGITS))
 
 
 def calibration_table(forecasts: Floats, events: Mask) -> pd.DataFrame:
@@ -77,58 +131,6 @@ def calibration_table(forecasts: Floats, events: Mask) -> pd.DataFrame:
     ]
     index = pd.IntervalIndex.from_arrays(used / _BINS, (used + 1) / _BINS, name="bin")
     return pd.DataFrame(lines, index, ["rows", "predicted", "observed", "low", "high"])
-
-
-def _resampled(statistic: Callable[[Ints], Floats], n: int, seed: int) -> tuple[Floats, Floats, Floats]:
-    """Some statistics of the rows, and the ends of their percentile bootstrap intervals."""
-    from scipy.stats import bootstrap
-
-    value = statistic(rows := np.arange(n))
-    if n < 2:
-        return value, np.full_like(value, np.nan), np.full_like(value, np.nan)
-    n_resamples = _RESAMPLES if n <= _RESAMPLED_ROWS else _RESAMPLES // 5
-    options: dict[str, Any] = {
-        "vectorized": False,
-        "batch": 1,
-        "method": "percentile",
-        "random_state": np.random.default_rng(seed),
-    }
-    low, high = bootstrap((rows,), statistic, n_resamples=n_resamples, **options).confidence_interval
-    return value, np.asarray(low), np.asarray(high)
-
-
-def score_table(
-    logs: Floats, chances: Floats, labels: Ints, picks: Ints, positive: int | None, seed: int | None
-) -> pd.DataFrame:
-    """The ``scores`` of an ``Evaluation``. Without a ``seed``, those that need a bootstrap have no interval."""
-    rows, n_classes = np.arange(len(labels)), len(logs)
-    confusion, losses = confusion_of(labels, picks, n_classes), -logs[labels, rows]
-    squares = ((chances**2).sum(axis=0) - 2 * chances[labels, rows] + 1).clip(0) / (2 if n_classes == 2 else 1)
-    forecasts, events = calibrated_events(chances, labels, positive)
-    finite, bins, errors = np.where(np.isinf(losses), 0.0, losses), _bins(forecasts), forecasts - events
-
-    def means(at: Ints) -> Floats:
-        return np.array(
-            [finite[at].mean(), squares[at].mean(), np.abs(np.bincount(bins[at], errors[at])).sum() / len(at)]
-        )
-
-    value, low, high = [means(rows) for _ in range(3)] if seed is None else _resampled(means, len(rows), seed)
-    # The calibration error is biased upward, and more so in a resample, so its interval is the reversed percentile one.
-    low[2], high[2] = np.clip(2 * value[2] - high[2], 0, value[2]), np.maximum(2 * value[2] - low[2], value[2])
-    found = {
-        "accuracy": proportion(np.trace(confusion), len(rows)),
-        "balanced_accuracy": _balanced_accuracy(confusion),
-        "log_loss": (math.inf,) * 3 if np.isinf(losses).any() else (value[0], low[0], high[0]),
-        "brier": (value[1], low[1], high[1]),
-        "auc": _auc(chances, labels, positive),
-        "calibration_error": (value[2], low[2], high[2]),
-    }
-    if positive is not None:
-        hits, actual, called = confusion[positive, positive], confusion[positive].sum(), confusion[:, positive].sum()
-        found["sensitivity"] = proportion(hits, actual)
-        found["specificity"] = proportion(len(rows) - actual - called + hits, len(rows) - actual)
-        found["precision"] = proportion(hits, called)
-    return pd.DataFrame.from_dict(found, orient="index", columns=["value", "low", "high"], dtype=float)
 
 
 def confusion_of(labels: Ints, picks: Ints, n_classes: int) -> Ints:

@@ -93,9 +93,7 @@ def sensitivity(
     followed = decision if threshold is None else query.rule.positive
     followed = followed if positive is None else domain.code(domain.target, positive)
     posterior = softmax(scores)[:, 0]
-    found = entries_of(
-        cpds, cpds.rows(domain, codes), query.likelihoods(codes), posterior, query.rule, decision, followed
-    )
+    found = entries_of(cpds, query, codes, posterior, decision, followed)
     table = described(cpds, found)
     table.attrs = query.rule.attrs | {
         "target": domain.target_name,
@@ -124,35 +122,36 @@ def described(cpds: NetworkCpds, found: Entries) -> pd.DataFrame:
 
 def entries_of(
     cpds: NetworkCpds,
+    query: CaseQuery,
     codes: Codes,
-    likelihoods: Floats,
     posterior: Floats,
-    rule: DecisionRule,
     decision: int,
     followed: int,
 ) -> Entries:
-    """For one possible row in the network's own codes, whose ``posterior`` and ``decision`` are known."""
-    cells, ends = _ends(cpds, codes, likelihoods, posterior)
+    """For one possible row of the query, whose ``posterior`` and ``decision`` are known."""
+    cells, ends = _ends(cpds, query, codes, posterior)
     own, rest = ends[:, followed], np.delete(ends, followed, axis=1).sum(axis=1)
     derivative = np.delete(posterior, followed).sum() * (own[1] - own[0]) - posterior[followed] * (rest[1] - rest[0])
     with np.errstate(invalid="ignore"):
         limits = own / (own + rest)  # Where the row becomes impossible it is NaN, and the posterior is constant.
     low, high = np.fmin(*limits), np.fmax(*limits)
-    flips = _nearest_flips(ends, cpds.values[cells], rule, decision)
+    flips = _nearest_flips(ends, cpds.values[cells], query.rule, decision)
     kept = np.flatnonzero((high - low > _ROUNDING) | ~np.isnan(flips))
     kept = kept[np.argsort(-np.abs(derivative[kept]), kind="stable")]
     return Entries(cells[kept], derivative[kept], low[kept], high[kept], flips[kept])
 
 
-def _ends(cpds: NetworkCpds, codes: Codes, likelihoods: Floats, posterior: Floats) -> tuple[Ints, Floats]:
+def _ends(cpds: NetworkCpds, query: CaseQuery, codes: Codes, posterior: Floats) -> tuple[Ints, Floats]:
     """The cells in use; and p(class, row) with each at 0 and at 1, over p(row) now, shaped (2, classes, cells)."""
+    likelihoods = query.likelihoods(codes)
+    codes = cpds.rows(query.domain, codes)
     layout, domain, row = cpds.cpds, cpds.domain, codes[:, 0].copy()
     require_memory(64 * domain.n_classes * len(cpds.values), "The derivatives of every class", "Use a smaller network")
     logs, counts = np.empty(domain.n_classes), np.empty((domain.n_classes, len(cpds.values)))
     for k in range(domain.n_classes):
         row[domain.target] = k
         logs[k], counts[k] = cpds.counts(row, likelihoods)
-    if np.abs((shares := softmax(logs)) - posterior).max() > 1e-5:
+    if np.abs((shares := softmax(logs + query.class_evidence[:, 0])) - posterior).max() > 1e-5:
         raise NonPositiveError(
             "But for a zero, the findings would favour another class by a factor over 1e140, so the derivatives "
             "are too "
@@ -167,16 +166,23 @@ def _ends(cpds: NetworkCpds, codes: Codes, likelihoods: Floats, posterior: Float
     )
     cells = np.flatnonzero(used[layout.column])
     columns, values = layout.column[cells], cpds.positive_values
-
-    def of_others(amounts: Floats) -> Floats:
-        """The sum over the rest of each cell's column. For the largest cell, a difference would lose digits."""
-        without_peak = np.add.reduceat(amounts * ~cpds.peaks, layout.starts, axis=-1)[..., columns]
-        difference = np.add.reduceat(amounts, layout.starts, axis=-1)[..., columns] - amounts[..., cells]
-        return np.where(cpds.peaks[cells], without_peak, difference)
-
-    elsewhere = (np.add.reduceat(in_column, firsts, axis=1)[:, tables] - in_column)[:, columns]
-    ends = elsewhere + np.array([of_others(counts) / of_others(values), counts[:, cells] / values[cells]])
+    elsewhere = _sums_of_others(in_column, firsts)[:, columns]
+    at_zero = _sums_of_others(counts, layout.starts)[:, cells] / _sums_of_others(values, layout.starts)[cells]
+    at_one = counts[:, cells] / values[cells]
+    ends = elsewhere + np.array([at_zero, at_one])
     return cells, np.where(ends > _NEGLIGIBLE, ends, 0.0)
+
+
+def _sums_of_others(amounts: Floats, starts: Ints) -> Floats:
+    """For each amount along the last axis, the sum of the others in its group. The groups begin at ``starts``.
+
+    Taking an amount off its group's total would lose the others' digits if it is most of that total.
+    """
+    lengths = np.diff(starts, append=amounts.shape[-1])
+    totals = np.add.reduceat(amounts, starts, axis=-1).repeat(lengths, axis=-1)
+    dominates = amounts > 0.75 * totals  # Well over half, so that rounding never lets two pass.
+    without_dominant = np.add.reduceat(amounts * ~dominates, starts, axis=-1).repeat(lengths, axis=-1)
+    return np.where(dominates, without_dominant, totals - amounts)
 
 
 def _nearest_flips(ends: Floats, values: Floats, rule: DecisionRule, decision: int) -> Floats:

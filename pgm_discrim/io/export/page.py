@@ -25,6 +25,8 @@ def page_text(model: DiagnosisModel, title: str | None, priced: bool) -> str:
 
     names = [model.roles.labels.get(name, str(name)) for name in model.domain.names(model.roles.variables)]
     title = title or (", ".join(names) if len(", ".join(names)) < 40 or len(names) == 1 else "Diagnosis")
+    if priced:
+        model.roles.require_all_costs(model.domain)
     costs, worst = model.roles.costs.values(), sum(fault.losses.max() for fault in model.roles.faults)
     if priced and any(costs) and all(cost >= worst for cost in costs if cost):
         warn(f"No price is under the cost of an error, {worst:g}, so no such test can pay. Set {option('errors')}.")
@@ -57,13 +59,16 @@ def _described(model: DiagnosisModel) -> dict[str, Any]:
 def _node(model: DiagnosisModel, i: int) -> dict[str, Any]:
     domain = model.domain
     name, matcher = domain.variables[i], domain.matchers[i]
+    cost = model.roles.costs.get(i)
     node = {
         "label": model.roles.labels.get(name, str(name)),
         "states": as_texts(domain.states[i], f"the states of {name!r}"),
         "words": [in_words(state) or "any number" for state in domain.states[i]],
         "spellings": list(spellings(domain, i).items()),
         "blank": matcher.missing,
-        "cost": model.roles.costs.get(i),
+        "cost": 0.0 if cost is not None and math.isnan(cost) else cost,
+        "mandatory": i in model.roles.mandatory,
+        "assumed": dict(model.roles.assumed).get(i),
         "bins": None,
     }
     if matcher.binned:

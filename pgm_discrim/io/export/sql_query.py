@@ -9,22 +9,26 @@ from __future__ import annotations
 import math
 import re
 import sys
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from pgm_discrim.core.coded_function import CodedFunction
+from pgm_discrim.core.decisions import require_log_odds
 from pgm_discrim.core.table import merged
 from pgm_discrim.errors import TooLargeError
 from pgm_discrim.io.export.parts import RULED_OUT, as_texts, spellings, takes_numbers
 from pgm_discrim.rows.domain import Domain
+from pgm_discrim.rows.matching import stored_forms
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Floats, Scope
 from pgm_discrim.support.extras import import_extra
 
 _MOST_VALUES = 500_000  # Numbers and comparisons in one query, which then has about 15 MB.
 _MOST_COLUMNS = 1600  # PostgreSQL's limit for a table.
+_LONGEST_NAME = 63  # In bytes. PostgreSQL cuts off the rest.
 _LEAST_EXPONENT = -700  # PostgreSQL's exp raises an error where it would underflow.
 _READ_AS_BOOLEANS = (("yes", "no"), ("y", "n"), ("t", "f"))  # A database may load such a column as true and false.
 _LONGEST_CHAIN = 30  # Longer sums are grouped in brackets, since SQLite limits the depth of an expression.
@@ -55,7 +59,8 @@ def sql_text(function: CodedFunction, table: str) -> str:
     """The query, on the table of that name. A name such as ``ward.cases`` has a schema."""
     domain, variables = function.domain, function.layout.variables
     labels = as_texts(domain.classes, "the classes")
-    outputs = [*(f"p_{label}" for label in labels), "decision"]
+    require_log_odds(domain, "A query of probabilities")
+    outputs = [*_probability_names(labels), "decision"]
     names = as_texts([*domain.names(variables), *outputs], "the predictors' names and the outputs'")
     _require_size(function)
     source = ".".join(map(_name, table.split(".") if re.fullmatch(r"\w+\.\w+", table) else as_texts([table], "table=")))
@@ -71,6 +76,23 @@ def sql_text(function: CodedFunction, table: str) -> str:
         f"SELECT t.*,\n  {selected}\nFROM {source} AS t\nLEFT JOIN (\n  {_scored(function, source, codes)}\n) AS s "
         f"ON {matching}\n"
     )
+
+
+def _probability_names(labels: Sequence[str]) -> list[str]:
+    """``p_<class>`` for each class. Names that a database would cut or take for the same get the class's number."""
+
+    def cut(name: str, n_bytes: int) -> str:
+        return name.encode()[:n_bytes].decode(errors="ignore")
+
+    names = [f"p_{label}" for label in labels]
+    while True:
+        copies = Counter(cut(name, _LONGEST_NAME).casefold() for name in names)
+        if len(copies) == len(names):
+            return names
+        for k, name in enumerate(names):
+            if copies[cut(name, _LONGEST_NAME).casefold()] > 1:
+                suffix = f"_{k + 1}"
+                names[k] = cut(name, _LONGEST_NAME - len(suffix)) + suffix
 
 
 def _scored(function: CodedFunction, source: str, codes: dict[str, str]) -> str:
@@ -125,6 +147,8 @@ def _code(domain: Domain, i: int, column: str) -> str:
         cases.append((f"+{column} <= {_number(sys.float_info.max)}", codes[-2]))  # NaN and text are above that.
     elif all(type(state) is int or (type(state) is float and math.isfinite(state)) for state in states):
         cases += [(f"{column} = {state!r}", k) for k, state in enumerate(states)]
+        fractions = [(k, state) for k, state in enumerate(states) if isinstance(state, float)]
+        cases += [(f"{column} = {_number(form)}", k) for k, state in fractions for form in stored_forms(state)[1:]]
         cases += [(f"{column} = {own!r}", matcher.missing) for own in matcher.missing_numbers if math.isfinite(own)]
     else:
         known, words = spellings(domain, i), [str(state).lower() for state in states]
@@ -134,8 +158,30 @@ def _code(domain: Domain, i: int, column: str) -> str:
                 if sorted(words) == sorted(pair)
                 else {}
             )
-        cases += [(f"CAST({column} AS TEXT) = {_text(text)}", k) for text, k in known.items() if k >= 0]
+        cases += _text_cases(f"CAST({column} AS TEXT)", known)
     return f"CASE {' '.join(f'WHEN {test} THEN {max(code, MISSING)}' for test, code in cases)} ELSE -1 END"
+
+
+def _text_cases(cell: str, codes: dict[str, int]) -> list[tuple[str, int]]:
+    """A test for each text that has a code. A column's collation may take two states, such as A and a, for equal.
+
+    REPLACE compares bytes whatever the collation, so it tells those apart.
+    """
+
+    def collated(text: str) -> str:
+        return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text.casefold())))
+
+    codes_alike = defaultdict(set)
+    for text, code in codes.items():
+        codes_alike[collated(text)].add(code)
+    cases = []
+    for text, code in codes.items():
+        test = f"{cell} = {_text(text)}"
+        if text and len(codes_alike[collated(text)]) > 1:
+            test += f" AND LENGTH(REPLACE({cell}, {_text(text)}, '')) = 0"
+        if code >= 0:
+            cases.append((test, code))
+    return cases
 
 
 def _scores(function: CodedFunction) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from pgm_discrim.adapters.pgmpy.annotations import annotations_of
 from pgm_discrim.adapters.pgmpy.network_tables import is_network
+from pgm_discrim.analysis.diagnosis.roles import default_tests
 from pgm_discrim.diagnosis.diagnosis import Diagnosis
 from pgm_discrim.errors import FileError, InputTypeError
 from pgm_discrim.io.export.onnx_graph import onnx_bytes
@@ -87,8 +88,6 @@ def _page(model: Any, target: Any, title: str | None) -> str:
     else:
         (subject := Subject(model, None if isinstance(target, list) else target)).require_distribution("A page")
         space, faults = subject.scorer.domain, target if isinstance(target, list) else None
-        others = [name for name, own in zip(space.variables, space.informative, strict=True) if not own]
-        diagnosis = Diagnosis(
-            model, faults, tests=[name for name in others if name not in (faults or [space.target_name])]
-        )
+        tests = default_tests(space, {}, faults or [space.target_name])
+        diagnosis = Diagnosis(model, faults, tests=[name for name in tests if name not in space.reading.informative])
     return page_text(diagnosis.coded, title, priced=diagnosis is model)

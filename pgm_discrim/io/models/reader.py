@@ -20,7 +20,8 @@ from pgm_discrim.estimator.fitted import FittedState
 from pgm_discrim.inference import Distribution, LatentDistribution
 from pgm_discrim.io.models.json_values import decode
 from pgm_discrim.model import MarkovClassifier
-from pgm_discrim.rows.domain import Domain, Reading, StateSpace, checked_states, class_array
+from pgm_discrim.rows.domain import Domain, StateSpace, checked_states, class_array
+from pgm_discrim.rows.reading import Reading
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Floats
 
@@ -102,13 +103,31 @@ class _SavedReading(Struct):
     upcast: bool = False
     unnamed: bool = False
     informative: list[_Name] = []
+    left_out: list[_Name] = []
+    latent: list[_Name] = []
+    deterministic: list[tuple[_Name, list[_Name]]] = []
+    named_positive: bool = False
+    is_margin: bool = False
 
     def build(self) -> Reading:
-        gaps, counts, columns, informative = (
-            tuple(n.value for n in own) for own in (self.missing_values, self.counts, self.columns, self.informative)
+        return Reading(
+            missing_values=_values(self.missing_values),
+            counts=_values(self.counts),
+            medians={name.value: tuple(map(float, medians)) for name, medians in self.medians},
+            columns=_values(self.columns),
+            upcast=self.upcast,
+            unnamed=self.unnamed,
+            informative=_values(self.informative),
+            left_out=_values(self.left_out),
+            latent=_values(self.latent),
+            deterministic=tuple((node.value, _values(parents)) for node, parents in self.deterministic),
+            named_positive=self.named_positive,
+            is_margin=self.is_margin,
         )
-        medians = {name.value: tuple(map(float, values)) for name, values in self.medians}
-        return Reading(gaps, counts, medians, columns, self.upcast, self.unnamed, informative)
+
+
+def _values(names: list[_Name]) -> tuple[Any, ...]:
+    return tuple(name.value for name in names)
 
 
 class _SavedFunction(Struct, dict=True):

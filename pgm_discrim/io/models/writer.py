@@ -16,12 +16,12 @@ from pgm_discrim.errors import InputError
 from pgm_discrim.inference import LatentDistribution
 from pgm_discrim.io.models.json_values import encode, encode_name, encode_numbers
 from pgm_discrim.model import MarkovClassifier
-from pgm_discrim.rows.domain import Reading, StateSpace
+from pgm_discrim.rows.domain import StateSpace
+from pgm_discrim.rows.reading import Reading
 from pgm_discrim.subjects import Subject, is_estimator
 from pgm_discrim.support.arrays import Floats
 
-FORMAT_VERSION = 3
-_PLAIN_VERSION = 2  # For a model that needs nothing of format 3, so that release 0.2.0 reads it.
+FORMAT_VERSION = 4
 _LARGE_TABLE = 256  # A table of fewer values is written as numbers that a person can read.
 
 
@@ -36,8 +36,7 @@ def file_fields(obj: Any, target: Hashable | None) -> dict[str, Any]:
         kind, node = "function", _function_node(subject.function)
     else:
         kind, node = "model", _model_node(subject.model)
-    is_new = subject.scorer.domain.reading.informative or "n_latent" in node
-    return {"format_version": FORMAT_VERSION if is_new else _PLAIN_VERSION, "kind": kind, kind: node}
+    return {"format_version": FORMAT_VERSION, "kind": kind, kind: node}
 
 
 def _table_node(table: Table) -> dict[str, Any]:
@@ -69,14 +68,16 @@ def _function_node(f: DiscriminationFunction) -> dict[str, Any]:
 
 
 def _reading_node(reading: Reading) -> dict[str, Any]:
-    fields = {
-        "missing_values": list(map(encode_name, reading.missing_values)),
-        "counts": list(map(encode_name, reading.counts)),
-        "medians": [[encode_name(name), list(medians)] for name, medians in reading.medians.items()],
-    }
-    added = {"columns": list(map(encode_name, reading.columns)), "upcast": reading.upcast, "unnamed": reading.unnamed}
-    added["informative"] = list(map(encode_name, reading.informative))
-    return {"reading": fields | {key: value for key, value in added.items() if value}} if reading else {}
+    """The fields of a ``Reading`` that are not empty."""
+    fields: dict[str, Any] = {}
+    for name, value in vars(reading).items():
+        if isinstance(value, Mapping):
+            fields[name] = [[encode_name(variable), list(entry)] for variable, entry in value.items()]
+        elif name == "deterministic":
+            fields[name] = [[encode_name(node), list(map(encode_name, parents))] for node, parents in value]
+        else:
+            fields[name] = value if isinstance(value, bool) else list(map(encode_name, value))
+    return {"reading": {name: value for name, value in fields.items() if value}} if reading else {}
 
 
 def _model_node(model: MarkovClassifier) -> dict[str, Any]:

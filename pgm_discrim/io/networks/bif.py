@@ -37,6 +37,7 @@ _SPLITTERS = [
 _PLAIN_LIST = re.compile(r"\s*\w+(?:\s*,\s*\w+){0,200}\s*")
 _BRACED = re.compile(r"\{[^{};\n]*\}")
 _BAR = re.compile(rf"({_QUOTED})|\|")
+_LATENT = re.compile(r'property\s+"?latent\s*=\s*true"?\s*;?')
 _FUNCTION = re.compile(r'(?:property[\s"]+)?function\b[\s=:"]*(\w*)')
 
 
@@ -129,6 +130,8 @@ def _variable(tokens: Tokens, builder: NetworkBuilder, line: int) -> None:
     while not tokens.accept("}"):
         if tokens.peek() != "type":
             passed = _statement(tokens, line)
+            if _LATENT.fullmatch(passed):
+                builder.latents.append(name)
         elif states is None:
             states = _states(tokens, name)
         else:
@@ -281,7 +284,10 @@ def bif_lines(network: PlainNetwork) -> Iterator[str]:
     space = network.space
     yield "network unknown {\n}"
     for name, states in zip(space.variables, space.states, strict=True):
-        yield f"variable {name} {{\n    type discrete [ {len(states)} ] {{ {', '.join(map(str, states))} }};\n}}"
+        yield f"variable {name} {{\n    type discrete [ {len(states)} ] {{ {', '.join(map(str, states))} }};"
+        if name in network.latents:
+            yield "    property latent = true;"
+        yield "}"
     for scope, values in network.tables:
         child, *parents = map(str, space.names(scope))
         yield f"probability ( {child} | {', '.join(parents)} ) {{" if parents else f"probability ( {child} ) {{"

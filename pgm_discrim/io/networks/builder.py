@@ -6,14 +6,14 @@ import contextlib
 import math
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from pgm_discrim.adapters.pgmpy.annotations import Annotations
+from pgm_discrim.adapters.pgmpy.annotations import Annotations, Counts
 from pgm_discrim.io.networks.record import PlainNetwork
 from pgm_discrim.io.networks.refusals import malformed, require_room, shown
 from pgm_discrim.rows.domain import MAX_STATES, StateSpace
@@ -72,6 +72,8 @@ class NetworkBuilder:
         The states of each variable declared so far.
     utilities
         The utility nodes, which are left out. They have no children among the chance nodes, so no probability changes.
+    latents
+        The nodes that the file marks as never observed.
     notes
         Warnings to give if the whole file can be read.
     ignored
@@ -82,6 +84,7 @@ class NetworkBuilder:
         self.name = ""
         self.states: dict[str, tuple[str, ...]] = {}
         self.utilities: list[str] = []
+        self.latents: list[Hashable] = []
         self.notes: list[str] = []
         self.ignored = ""
         self.annotations = Annotations()
@@ -131,20 +134,41 @@ class NetworkBuilder:
         """Give a family its checked probabilities, shaped (rows, states of the child)."""
         self._tables[family.names[0]] = (family, np.ascontiguousarray(rows.T).reshape(-1, *family.shape[:-1]))
 
-    def add_counts(self, family: NodeFamily, text: str, line: int) -> None:
-        """Give a family the count of each row of its table, or one for all. Faulty ones cost only a warning."""
-        try:
-            counts = np.array(re.split(r"[\s,]+", re.sub("[()]", " ", text).strip()), dtype=np.float64)
-        except ValueError:
-            counts = np.zeros(0)
-        if len(counts) not in (1, family.n_rows) or not np.isfinite(counts).all():
-            self.notes.append(
-                f"The counts on line {line} are not a number for each row of {family.title}, and were left out."
-            )
+    def add_counts(self, family: NodeFamily, text: str, line: int, zero_is_fixed: bool = False) -> None:
+        """Give a family the count of each row of its table. A negative one marks a row that never learns."""
+        if (sizes := self._by_row(family, text, line, "counts")) is None:
             return
         parents: dict[Hashable, list[Hashable]] = {name: list(self.states[name]) for name in family.names[1:]}
-        counts = np.resize(counts.clip(min=0), family.shape[:-1])
-        self.annotations.setdefault("counts", {})[family.names[0]] = (parents, counts)
+        fixed = np.asarray(sizes <= 0 if zero_is_fixed else sizes < 0)
+        self.annotations.setdefault("counts", {})[family.names[0]] = Counts(parents, sizes, None, fixed)
+
+    def add_fading(self, family: NodeFamily, text: str, line: int) -> None:
+        """Give the counts of a family their fading. A factor that is none from 0 to 1 marks a row that never learns."""
+        counts = self.annotations.get("counts", {}).get(family.names[0])
+        if counts is None or (fading := self._by_row(family, text, line, "fading factors")) is None:
+            return
+        fixed = np.asarray(np.asarray(counts.fixed) | (fading <= 0) | (fading > 1))
+        self.annotations["counts"][family.names[0]] = counts._replace(fading=fading, fixed=fixed)
+
+    def _by_row(self, family: NodeFamily, text: str, line: int, what: str) -> Floats | None:
+        """A number for each row of a table, or one for all. Faulty ones cost only a warning."""
+        try:
+            numbers = np.array(re.split(r"[\s,]+", re.sub("[()]", " ", text).strip()), dtype=np.float64)
+        except ValueError:
+            numbers = np.zeros(0)
+        if len(numbers) in (1, family.n_rows) and np.isfinite(numbers).all():
+            return np.resize(numbers, family.shape[:-1])
+        self.notes.append(
+            f"The {what} on line {line} are not a number for each row of {family.title}, and were left out."
+        )
+        return None
+
+    def add_properties(self, family: NodeFamily, properties: Mapping[str, tuple[str, int]]) -> None:
+        """Take the counts and the fading from a table's ``{property: (text, line)}``, as the XML formats hold them."""
+        if "experience" in properties:
+            self.add_counts(family, *properties["experience"])
+        if "fading" in properties:
+            self.add_fading(family, *properties["fading"])
 
     def add_display(self, name: str, label: str, position: Sequence[str]) -> None:
         """Note a node's label and its x and y, where the file gives them."""
@@ -175,7 +199,7 @@ class NetworkBuilder:
         tables: list[tuple[Scope, Floats]] = [
             (tuple(space.positions[name] for name in family.names), values) for family, values in self._tables.values()
         ]
-        return PlainNetwork(space, tables, self.name, format, self.annotations)
+        return PlainNetwork(space, tables, self.name, format, self.annotations, self.latents)
 
     def _reserve(self, size: int, line: int, what: str) -> None:
         self._bytes += size

@@ -20,7 +20,9 @@ from pgm_discrim.support.wording import listing
 _OTHER_NODES = ("continuous", "decision", "function", "instance", "temporal")
 _USED = ("states", "subtype", "state_values", "data", "model_data")
 _UNQUOTED_STATES = re.compile(r'^([ \t]*states = \()([^"\n]*) \);$', re.MULTILINE)  # As aGrUM writes them.
-_ANNOTATIONS = ("name", "label", "position", "experience")
+_ANNOTATIONS = ("name", "label", "position", "experience", "fading", "latent")
+# How the files of release 0.3.0 begin. In them a count of 0 means that a column has no cases yet, and may learn.
+_RELEASE_0_3 = ("net\n{\n}\nnode ", "net\r\n{\r\n}\r\nnode ")
 _INNERMOST_LIST = re.compile(r"\(([^()]*)\)")
 
 
@@ -56,6 +58,8 @@ def _parse(text: str, builder: NetworkBuilder) -> None:
             node, blank = _block(tokens, line), Attribute("", line)
             builder.add_variable(name, _states(name, node, builder), line)
             builder.add_display(name, node.get("label", blank).word, node.get("position", blank).items(2))
+            if node.get("latent", blank).word == "true":
+                builder.latents.append(name)
         elif tokens.accept("potential"):
             potentials.append((_family_names(tokens, line), line, _block(tokens, line)))
         elif tokens.accept("utility"):
@@ -71,7 +75,7 @@ def _parse(text: str, builder: NetworkBuilder) -> None:
             raise tokens.unexpected("'node' or 'potential'")
     if tokens.peek():
         raise malformed(tokens.line, "more follows the first class", "Export the model as one flat network")
-    _add_potentials(potentials, builder)
+    _add_potentials(potentials, builder, zero_is_fixed=not text.startswith(_RELEASE_0_3))
 
 
 def _block(tokens: Tokens, line: int) -> dict[str, Attribute]:
@@ -123,7 +127,9 @@ def _family_names(tokens: Tokens, line: int) -> list[str]:
     return children + parents
 
 
-def _add_potentials(potentials: list[tuple[list[str], int, dict[str, Attribute]]], builder: NetworkBuilder) -> None:
+def _add_potentials(
+    potentials: list[tuple[list[str], int, dict[str, Attribute]]], builder: NetworkBuilder, zero_is_fixed: bool
+) -> None:
     """Add the tables, with one note for each way in which some were not plain probabilities."""
     uniform, generated, scaled = [], [], []
     for names, line, potential in (own for own in potentials if own[0][0] not in builder.utilities):
@@ -140,7 +146,9 @@ def _add_potentials(potentials: list[tuple[list[str], int, dict[str, Attribute]]
             scaled += [names[0]] * was_scaled
         builder.add_table(family, rows)
         if counts := potential.get("experience"):
-            builder.add_counts(family, counts.text, counts.line)
+            builder.add_counts(family, counts.text, counts.line, zero_is_fixed)
+        if fading := potential.get("fading"):
+            builder.add_fading(family, fading.text, fading.line)
     for names, note in (
         (scaled, "have rows that do not sum to 1. They were taken for counts and normalised, as Hugin does"),
         (uniform, "have no data. They were made uniform, as in Hugin"),
@@ -171,7 +179,7 @@ def _table(family: NodeFamily, data: Attribute) -> tuple[Floats, bool]:
 def net_lines(network: PlainNetwork) -> Iterator[str]:
     """The lines of a NET file. The names must be ones that the format can hold."""
     space = network.space
-    yield "net\n{\n}"
+    yield 'net\n{\n    software = "pgm_discrim";\n}'
     for name, states in zip(space.variables, space.states, strict=True):
         labels = " ".join(f'"{state}"' for state in states)
         yield f"node {name}\n{{\n    states = ({labels});"
@@ -180,6 +188,8 @@ def net_lines(network: PlainNetwork) -> Iterator[str]:
             yield f'    label = "{text}";'
         if position := network.annotations.get("positions", {}).get(name):
             yield f"    position = ({position[0]:.0f} {position[1]:.0f});"
+        if name in network.latents:
+            yield '    latent = "true";'
         yield "}"
     for scope, values in network.tables:
         child, *parents = map(str, space.names(scope))
@@ -191,5 +201,6 @@ def net_lines(network: PlainNetwork) -> Iterator[str]:
             lists = ["(" + "\n        ".join(lists[i : i + size]) + ")" for i in range(0, len(lists), size)]
         yield f"    data = {lists[0]};"
         if (counts := network.counts(scope)) is not None:
-            yield f"    experience = ({written_counts(counts)});"
+            for attribute, numbers in written_counts(counts, zero_is_fixed=True).items():
+                yield f"    {attribute} = ({numbers});"
         yield "}"

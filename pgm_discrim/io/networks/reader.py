@@ -155,6 +155,8 @@ def pgmpy_network(plain: PlainNetwork) -> DiscreteBayesianNetwork:
     with _collector_paused():
         network = bayesian_network(plain.space, plain.tables)
     network.name = plain.name
+    if plain.latents:
+        network.latents = set(plain.latents)
     annotate(network, plain.annotations)
     if plain.format in ("BIF", "NET"):  # The order in which pgmpy's readers of these formats list the CPDs.
         network.cpds.sort(key=lambda cpd: cpd.variable)

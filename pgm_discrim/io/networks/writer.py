@@ -89,7 +89,8 @@ def _plain(model: Any, target: Hashable | None) -> PlainNetwork:
     if subject is not None and not (tables and tables[0].is_cpd):
         subject.require_distribution("Writing a network")
         assert subject.model is not None
-        return PlainNetwork(subject.model.coded.whole.domain, conditionals(subject.model.coded))
+        coded = subject.model.coded
+        return PlainNetwork(coded.whole.domain, conditionals(coded), latents=list(subject.model.hidden))
     if not tables:
         raise InputError("The network has no tables, so there is nothing to write. Add its nodes and their CPDs.")
     if not tables[0].is_cpd:
@@ -99,7 +100,7 @@ def _plain(model: Any, target: Hashable | None) -> PlainNetwork:
         )
     space = StateSpace(tuple(states), tuple(states.values()))
     cpds = [(tuple(space.positions[v] for v in t.variables), t.values) for t in tables]
-    return PlainNetwork(space, cpds, annotations=annotations_of(model))
+    return PlainNetwork(space, cpds, annotations=annotations_of(model), latents=getattr(model, "latents", ()))
 
 
 def _under_names(network: PlainNetwork, space: StateSpace) -> PlainNetwork:
@@ -108,9 +109,13 @@ def _under_names(network: PlainNetwork, space: StateSpace) -> PlainNetwork:
     counts = ((scope, network.counts(scope)) for scope, _ in network.tables)
     labels = {name: str(name) for name in names if str(name) != names[name]} | old.get("labels", {})
     new = Annotations(
-        counts={space.variables[s[0]]: (space.state_names(s[1:]), own) for s, own in counts if own is not None},
+        counts={
+            space.variables[scope[0]]: own._replace(parents=space.state_names(scope[1:]))
+            for scope, own in counts
+            if own is not None
+        },
         labels={names[name]: label for name, label in labels.items() if name in names},
         positions={names[name]: place for name, place in old.get("positions", {}).items() if name in names},
         xdsl=old.get("xdsl", ""),
     )
-    return PlainNetwork(space, network.tables, annotations=new)
+    return PlainNetwork(space, network.tables, annotations=new, latents={names[name] for name in network.latents})

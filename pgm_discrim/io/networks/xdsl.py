@@ -8,6 +8,7 @@ from pgm_discrim.io.networks.builder import MOST_PARENTS, NetworkBuilder, NodeFa
 from pgm_discrim.io.networks.noisy_max import noisy_max_rows
 from pgm_discrim.io.networks.probabilities import Numbers, deterministic_rows, require_distributions, whole_table
 from pgm_discrim.io.networks.refusals import malformed, not_a_chance_node, shown
+from pgm_discrim.io.networks.xdsl_roles import note_roles
 from pgm_discrim.io.networks.xml_tree import Element
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import listing
@@ -42,9 +43,11 @@ def parse_xdsl(root: Element, builder: NetworkBuilder) -> None:
             rows = np.moveaxis(rows.reshape(*family.shape[-2::-1], -1).T, 0, -1).reshape(rows.shape)
             reordered.append(family.names[0])
         builder.add_table(family, rows)
-        for counts in (own for own in node.all("property") if own.attributes.get("id") == "experience"):
-            builder.add_counts(family, counts.text, counts.line)
-    _note_roles(nodes, builder)
+        properties = {part.attributes.get("id", ""): (part.text.strip(), part.line) for part in node.all("property")}
+        builder.add_properties(family, properties)
+        if "latent" in properties and properties["latent"][0] == "true":
+            builder.latents.append(family.names[0])
+    note_roles(root, nodes, builder.annotations)
     pending = _genies(root)
     while pending:
         part = pending.pop()
@@ -58,16 +61,6 @@ def parse_xdsl(root: Element, builder: NetworkBuilder) -> None:
             f"pyAgrum wrote the tables of {listing(reordered)} with the first parent's state changing fastest, as its "
             "versions up to 3.3.1 do. They were read so. GeNIe and pgmpy read them in the format's order, wrongly."
         )
-
-
-def _note_roles(nodes: list[Element], builder: NetworkBuilder) -> None:
-    """Note the roles that GeNIe's diagnostic mode gives the nodes."""
-    roles = {node.attributes["id"]: node.attributes.get("diagtype") for node in nodes}
-    for node in (own for own in nodes if roles[own.attributes["id"]] == "target"):
-        marked = (state.attributes["id"] for state in node.all("state") if state.attributes.get("fault") == "true")
-        builder.annotations.setdefault("faults", {})[node.attributes["id"]] = list(marked)
-    if "observation" in roles.values():
-        builder.annotations["untestable"] = [name for name, role in roles.items() if role != "observation"]
 
 
 def _genies(root: Element) -> list[Element]:

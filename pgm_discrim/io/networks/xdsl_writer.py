@@ -20,6 +20,7 @@ from pgm_discrim.support.wording import listing
 _BLANK = '<smile version="1.0" id="unknown" numsamples="10000"><nodes/></smile>'
 _DEFINITION = ("parents", "probabilities", "resultingstates", "strengths", "parameters")
 _REFERENCES = {"node": ["id"], "arccomment": ["parent", "child"], "evidence": ["node"]}  # They go with their nodes.
+_OUR_PROPERTIES = ("experience", "fading", "latent")
 _WIDTH, _HEIGHT = 96, 40  # Of a node that the file has not drawn.
 
 
@@ -40,9 +41,7 @@ def xdsl_lines(network: PlainNetwork) -> Iterator[str]:
         old = before.get(name)
         if old is None or old[0] != list(space.state_names(scope).items()) or not np.array_equal(old[1], values):
             _define(element, network, scope, values)
-        element[:] = [part for part in element if (part.tag, part.get("id")) != ("property", "experience")]
-        if (counts := network.counts(scope)) is not None:
-            SubElement(element, "property", id="experience").text = written_counts(counts)
+        _set_properties(element, network, scope)
     changed = {name for name, (states, _) in before.items() if states[0] not in space.state_names().items()}
     nodes[:] = _in_order(elements, set(map(str, space.variables)), changed)
     names = {element.get("id", "") for element in nodes}
@@ -77,6 +76,17 @@ def _define(element: Element, network: PlainNetwork, scope: Scope, values: Float
         SubElement(element, "parents").text = " ".join(map(str, network.space.names(scope[1:])))
     SubElement(element, "probabilities").text = " ".join(written_rows(values))
     element.extend(others)
+
+
+def _set_properties(element: Element, network: PlainNetwork, scope: Scope) -> None:
+    """Replace the properties in which a node keeps its counts, and whether it is latent."""
+    counts = network.counts(scope)
+    properties = {} if counts is None else written_counts(counts)
+    if network.space.variables[scope[0]] in network.latents:
+        properties["latent"] = "true"
+    element[:] = [part for part in element if part.tag != "property" or part.get("id") not in _OUR_PROPERTIES]
+    for name, text in properties.items():
+        SubElement(element, "property", id=name).text = text
 
 
 def _in_order(elements: dict[str, Element], kept: set[str], changed: set[str]) -> list[Element]:

@@ -28,6 +28,8 @@ def parse_xmlbif(root: Element, builder: NetworkBuilder) -> None:
             if kind.lower() not in ("", "nature", "chance", "discrete"):
                 raise not_a_chance_node(variable.line, name, kind.lower())
         builder.add_variable(name, variable.texts("outcome", "value"), variable.line)
+        if _properties(variable).get("latent") == "true":
+            builder.latents.append(name)
     for definition in network.all("definition", "probability"):
         if (child := definition.one("for").text.strip()) in builder.utilities:
             continue
@@ -39,9 +41,13 @@ def parse_xmlbif(root: Element, builder: NetworkBuilder) -> None:
             old = definition.tag == "probability" and root.attributes.get("version") != "0.3"
             rows = whole_table(family, Numbers(table.text, table.line), child_slowest=old)
         builder.add_table(family, rows)
-        for key, _, value in (text.partition("=") for text in definition.texts("property")):
-            if key.strip() == "experience":
-                builder.add_counts(family, value, definition.line)
+        builder.add_properties(family, {key: (text, definition.line) for key, text in _properties(definition).items()})
+
+
+def _properties(element: Element) -> dict[str, str]:
+    """An element's properties, which are texts of the form ``name = value``."""
+    parts = (text.partition("=") for text in element.texts("property"))
+    return {name.strip(): value.strip() for name, _, value in parts}
 
 
 def _entries(definition: Element, family: NodeFamily, builder: NetworkBuilder) -> Floats:
@@ -75,6 +81,8 @@ def xmlbif_lines(network: PlainNetwork) -> Iterator[str]:
         yield '<VARIABLE TYPE="nature">'
         yield element("NAME", name)
         yield from (element("OUTCOME", state) for state in states)
+        if name in network.latents:
+            yield element("PROPERTY", "latent = true")
         yield "</VARIABLE>"
     for scope, values in network.tables:
         child, *parents = space.names(scope)
@@ -83,6 +91,7 @@ def xmlbif_lines(network: PlainNetwork) -> Iterator[str]:
         yield from (element("GIVEN", parent) for parent in parents)
         yield "    <TABLE>" + "\n        ".join(written_rows(values)) + "</TABLE>"
         if (counts := network.counts(scope)) is not None:
-            yield element("PROPERTY", f"experience = ({written_counts(counts)})")
+            for key, numbers in written_counts(counts).items():
+                yield element("PROPERTY", f"{key} = ({numbers})")
         yield "</DEFINITION>"
     yield "</NETWORK>\n</BIF>"

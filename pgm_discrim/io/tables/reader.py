@@ -19,7 +19,7 @@ from pgm_discrim.io.tables.delimited import TextTable
 from pgm_discrim.io.tables.numerals import Numerals
 from pgm_discrim.io.tables.parquet import is_parquet, parquet_blocks
 from pgm_discrim.io.tables.workbooks import is_workbook, sheet_cells
-from pgm_discrim.rows.encoding import match_columns
+from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.spelling import BLANKS, NUMBER
 from pgm_discrim.support.arguments import require_choice, require_count
 from pgm_discrim.support.signals import interruptible

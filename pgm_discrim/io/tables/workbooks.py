@@ -17,7 +17,7 @@ from pgm_discrim.io.files import seekable
 from pgm_discrim.io.tables.cells import column_names, without_empty_rows
 from pgm_discrim.io.tables.dialect import header_place
 from pgm_discrim.io.tables.ods_merges import Merged, merged_in_ods
-from pgm_discrim.rows.encoding import match_columns
+from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.support.extras import import_extra
 from pgm_discrim.support.wording import listing, option
 

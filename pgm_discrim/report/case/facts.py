@@ -54,12 +54,14 @@ class CaseFacts:
     interval: dict[str, Any] | None = None
     entries: list[dict[str, Any]] | None = None
     labels: Mapping[Hashable, str] | None = None
+    tests_are_known: bool = True
 
 
 class Case:
     """One row, encoded once, and the answers to each question about it."""
 
-    def __init__(self, query: CaseQuery, network: NetworkParts | None) -> None:
+    def __init__(self, query: CaseQuery, network: NetworkParts | None, mandatory: Sequence[Hashable]) -> None:
+        self._mandatory = mandatory
         self._codes, self._network = query.one_row(), network
         _ = query.evidence, query.model  # Each refuses a subject that lacks it.
         self._query, self._domain, self._names = query, query.domain, query.domain.predictors.variables
@@ -130,11 +132,15 @@ class Case:
     def _next_tests(self, testable: list[int], posterior: Floats) -> list[dict[str, Any]]:
         entropy = float(-posterior[posterior > 0] @ np.log(posterior[posterior > 0]))
         nats = mutual_information(self._query.evidence, self._codes, posterior[:, None])[:, 0].tolist()
-        return [
-            {"variable": self._names[i], "nats": nats[i], "share": min(1.0, nats[i] / entropy)}
-            for i in sorted(testable, key=lambda i: -nats[i])
-            if nats[i] > 0 and entropy > 0
-        ]
+        tests = []
+        for i in sorted(testable, key=lambda i: (self._names[i] not in self._mandatory, -nats[i])):
+            share = min(1.0, nats[i] / entropy) if entropy > 0 else 0.0
+            test = {"variable": self._names[i], "nats": nats[i], "share": share}
+            if self._names[i] in self._mandatory:
+                tests.append(test | {"mandatory": True})
+            elif share > 0:
+                tests.append(test)
+        return tests
 
     def _change(self, picks: Ints, fixed: list[int], seconds: float) -> dict[str, Any]:
         query, states = self._query, self._domain.states

@@ -184,10 +184,13 @@ def _settled(facts: CaseFacts) -> list[str]:
 
 
 def _useful_tests(facts: CaseFacts) -> list[dict[str, Any]]:
-    return [entry for entry in facts.next_tests or () if entry["share"] >= _LEAST_SHARE]
+    return [entry for entry in facts.next_tests or () if entry["share"] >= _LEAST_SHARE or "mandatory" in entry]
 
 
 def _tests(facts: CaseFacts) -> list[str]:
+    if facts.next_tests and "mandatory" in facts.next_tests[0]:
+        name = with_name(facts.next_tests[0]["variable"], facts.labels or {})
+        return [f"Test next: {name}, which the file makes mandatory."]
     if facts.next_tests is None or not _n_open(facts) or facts.settled:
         return []
     if not (useful := _useful_tests(facts)):
@@ -256,8 +259,8 @@ def _class_table(facts: CaseFacts) -> Section:
 def _test_table(facts: CaseFacts) -> Section:
     tests = _useful_tests(facts)
     sentences = ["The share of the class's entropy that each test alone is expected to remove."]
-    if facts.same_decision and facts.same_decision["variables"] == facts.gaps:
-        sentences.append(f"Every missing value counts as a test. Name the real tests with {option('variables')}.")
+    if not facts.tests_are_known or (facts.same_decision and facts.same_decision["variables"] == facts.gaps):
+        sentences.append(f"Other diagnoses may count as tests here. Name the real tests with {option('variables')}.")
     rows = [(_name(facts, entry["variable"]), f"{entry['nats']:.3g}", percent(entry["share"])) for entry in tests]
     return Section("What to test next", sentences, ("Variable", "Nats", "Share"), [*rows], [e["share"] for e in tests])
 

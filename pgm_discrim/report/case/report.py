@@ -7,17 +7,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from pgm_discrim.adapters.pgmpy.annotations import Annotations, annotations_of, testable
+from pgm_discrim.adapters.pgmpy.annotations import Annotations, annotations_of
 from pgm_discrim.adapters.pgmpy.network_graphs import is_dag
 from pgm_discrim.analysis.cases.query import CaseQuery, row_seed
-from pgm_discrim.analysis.diagnosis.roles import checked_labels, listed
+from pgm_discrim.analysis.diagnosis.roles import assumed_states, checked_labels, default_tests, listed
 from pgm_discrim.analysis.trust.network_cpds import NetworkCpds
 from pgm_discrim.report import render
 from pgm_discrim.report.case import prose
 from pgm_discrim.report.case.facts import Case, CaseFacts
 from pgm_discrim.report.case.trust import NetworkParts
 from pgm_discrim.report.sections import Section, json_ready
-from pgm_discrim.rows.encoding import OnUnknown, under_names
+from pgm_discrim.rows.columns import under_names
+from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.subjects import Subject, is_diagnosis
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Seed
@@ -52,6 +53,7 @@ class CaseReport(render.Rendered):
         findings = [{"variable": name, "value": value} for name, value in self.facts.findings.items()]
         plain: dict[str, Any] = json_ready({**vars(self.facts), "findings": findings})
         plain.pop("labels", None)
+        plain.pop("tests_are_known", None)
         return plain
 
     def _content(self) -> tuple[str, list[Section]]:
@@ -87,7 +89,8 @@ def case_report(
     row
         A dict, a Series or a DataFrame of one row, with any missing values.
     variables
-        The predictors that can be observed next. By default all, or the observations that the network's file marks.
+        The predictors that can be observed next. By default the observations that the network's file ranks, or else
+        all but the class's deterministic descendants.
     fixed
         Predictors that the smallest change must leave alone.
     threshold, positive
@@ -126,7 +129,9 @@ def case_report(
     held += [name for name in listed(() if fixed is None else fixed, domain.variables) if name not in held]
     rule = diagnosis.rule_of(domain.target_name) if threshold is None and positive is None else {}
     options = replace(options, variables=tests if variables is None else variables, fixed=held, **(rule or {}))
-    report = report_on(subject, row, Annotations(labels=diagnosis.labels), network, options)
+    marks = annotations.copy()
+    marks["labels"] = diagnosis.labels
+    report = report_on(subject, row, marks, network, options)
     if rule is None:
         report.facts.notes.append(
             "This is the most probable class. Diagnosis.report gives the decision of least expected cost."
@@ -158,6 +163,11 @@ def report_on(
     words = checked_labels(options.labels, annotations, domain, getattr(subject.estimator, "dropped_", ()))
     row = under_names(row, words, domain.variables)
     query = CaseQuery("case_report", subject, row, options.on_unknown, options.threshold, options.positive)
-    tests = testable(annotations, domain.predictors.variables) if options.variables is None else options.variables
-    facts = Case(query, network).facts(tests, options.fixed, seconds, row_seed(options.seed))
-    return CaseReport(replace(facts, labels=words))
+    query.rows.assumed = assumed_states(domain, annotations, [domain.target_name])
+    tests = default_tests(domain, annotations, [domain.target_name]) if options.variables is None else options.variables
+    case = Case(query, network, annotations.get("mandatory", []))
+    facts = case.facts(tests, options.fixed, seconds, row_seed(options.seed))
+    if query.class_evidence.any():
+        facts.notes.append(f"The uncertain finding about {domain.target_name} itself is counted in the prior.")
+    tests_are_known = options.variables is not None or "untestable" in annotations
+    return CaseReport(replace(facts, labels=words, tests_are_known=tests_are_known))

@@ -49,7 +49,7 @@ class NetworkParts:
         except InputError:  # Some node has none.
             return None
         scores = drawn.scores(cpds.rows(query.domain, codes), query.likelihoods(codes), 5e9 * _SHARE_OF_TIME * seconds)
-        if not (draws := [softmax(own)[decision, 0] for own in scores]):
+        if not (draws := [softmax(own + query.class_evidence)[decision, 0] for own in scores]):
             return None
         low, high = bounds_of(np.array(draws), _LEVEL).tolist()
         return {"low": low, "high": high, "level": _LEVEL}
@@ -63,7 +63,7 @@ class NetworkParts:
         if _CELL_NANOSECONDS * len(cpds.values) > ration or cpds.counts.nanoseconds(rows[:, 0], likelihoods) > ration:
             return None
         try:
-            found = entries_of(cpds, rows, likelihoods, posterior, query.rule, decision, decision)
+            found = entries_of(cpds, query, codes, posterior, decision, decision)
         except NonPositiveError:
             return None
         firsts = np.sort(np.unique(cpds.cpds.column[found.cells], return_index=True)[1])[:_ENTRIES]

@@ -71,8 +71,15 @@ class _Side:
 
     def scores(self, codes: Codes) -> Floats:
         """The scores of rows in the shared domain's codes, with the classes in its order."""
-        own = np.array([order[codes[place]] for place, order in zip(self._places, self._orders, strict=True)], np.int16)
-        return np.asarray(self.scorer.class_scores(own)[self._orders[-1][:-1]])
+        return np.asarray(self.scorer.class_scores(self._own_codes(codes))[self._orders[-1][:-1]])
+
+    def completed(self, codes: Codes, rng: np.random.Generator) -> Codes:
+        """Rows in the shared domain's codes, with this model's variables drawn wherever they lack them."""
+        return np.maximum(codes, self.shared(self.models[0].draw(self._own_codes(codes), rng)))
+
+    def _own_codes(self, codes: Codes) -> Codes:
+        places = zip(self._places, self._orders, strict=True)
+        return np.array([order[codes[place]] for place, order in places], dtype=np.int16)
 
 
 @interruptible
@@ -98,8 +105,9 @@ def compare(
         Each a ``MarkovClassifier``, a fitted estimator, a ``DiscriminationFunction``, or with ``target`` a network.
     data
         The rows to compare on, whose missing values each model sums out. Beside a function, rows with a missing value
-        in its variables are left out, with a warning. By default, ``a``'s own rows: all of them if there are at most
-        262,144, and otherwise a sample. If ``a`` is a function they are ``b``'s, and if both are, all rows count alike.
+        in its variables are left out, with a warning. By default, the rows of the first model that has all the
+        variables: all of them if there are at most 262,144, and otherwise a sample. If neither has, ``b`` completes
+        ``a``'s. If both are functions, all rows count alike.
     time_limit
         Seconds for the proof. After that, ``same_decisions`` is None.
     seed
@@ -139,7 +147,7 @@ def compare(
     if data is None:
         (rows, described), index = _own_rows(first, second, domain, np.random.default_rng(seed)), None
     else:
-        matched = [side.scorer.rows(data, on_unknown) for side in (first, second)]
+        matched = [side.scorer.rows(data, on_unknown, domain.variables) for side in (first, second)]
         codes = np.maximum(*(side.shared(own.codes()) for side, own in zip((first, second), matched, strict=True)))
         index, described = matched[0].frame.index, f"the {counted(codes.shape[1], 'row')} of the data"
         rows = Population(codes, np.ones(codes.shape[1]))
@@ -200,9 +208,14 @@ def _share_of_ties(ours: Floats, theirs: Floats, rows: Population, picks: Any) -
 def _own_rows(first: _Side, second: _Side, domain: Domain, rng: np.random.Generator) -> tuple[Population, str]:
     """The rows to compare on when there is no data, and their description."""
     n = int(np.clip(_WORK // len(domain), _FEWEST_DRAWS, _DRAWS))
-    side = next((side for side in (first, second) if side.models), None)
-    if side is None:
+    modelled = [side for side in (first, second) if side.models]
+    if not modelled:
         return own_rows(Distribution(CodedFunction(domain, ())), n, _MOST_LISTED, rng), "all rows, counted alike"
+    # A variable that no row has could never make the two disagree.
+    covering = [side for side in modelled if len(side.own) == len(domain)]
+    if not covering and len(modelled) == 2:
+        return _rows_of_both(first, second, n, rng), f"{n:,} draws from the first classifier, completed by the second"
+    side = (covering or modelled)[0]
     parts = [own_rows(model, -(-n // len(side.models)), _MOST_LISTED // len(side.models), rng) for model in side.models]
     codes, other = side.shared(np.hstack([part.codes for part in parts])), second if side is first else first
     if not other.models and (absent := [i for i in sorted(other.variables) if codes[i, 0] < 0]):
@@ -212,6 +225,15 @@ def _own_rows(first: _Side, second: _Side, domain: Domain, rng: np.random.Genera
     rows = Population(codes, np.concatenate([part.shares for part in parts]), sum(part.n_draws for part in parts))
     whose = "first" if side is first else "second"
     return rows, f"the {whose} classifier's own rows" + f", by {rows.n_draws:,} draws" * math.isfinite(rows.n_draws)
+
+
+def _rows_of_both(first: _Side, second: _Side, n: int, rng: np.random.Generator) -> Population:
+    """Rows of the first, with the variables that only the second has drawn from that, given the rest and the class."""
+    drawn = np.hstack([model.sample(-(-n // len(first.models)), rng) for model in first.models])[:, :n]
+    codes = second.completed(first.shared(drawn), rng)
+    codes[-1] = -1
+    rows, copies = distinct(codes)
+    return Population(rows, np.bincount(copies) / n, n)
 
 
 def _disagreements(domain: Domain, variables: list[int], rows: Population, picks: Any, index: Any) -> pd.DataFrame:

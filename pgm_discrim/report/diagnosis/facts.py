@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -16,14 +16,11 @@ from pgm_discrim.analysis.diagnosis.policy import Policy
 from pgm_discrim.analysis.diagnosis.problem import Problem
 from pgm_discrim.analysis.diagnosis.roles import is_normal
 from pgm_discrim.report.one_row import findings_of, substitutions
-from pgm_discrim.report.sections import names
 from pgm_discrim.rows.encoding import Rows
 from pgm_discrim.support.arrays import Codes
-from pgm_discrim.support.wording import option
 
 _MOST_BRANCHES = 16  # The plan is followed, likeliest row first, until it has about so many.
 _MOST_RESULTS = 6  # The likeliest results of one test that get a branch.
-_UNEVEN = 100  # Beside an error that costs so much, one left at the default was probably forgotten.
 
 
 @dataclass
@@ -39,6 +36,7 @@ class DiagnosisFacts:
     next_test: Hashable | None = None
     next_tests: list[dict[str, Any]] = field(default_factory=list)
     plan: dict[str, Any] | None = None
+    mandatory: Sequence[Hashable] = ()
 
 
 def gather(
@@ -64,17 +62,11 @@ def gather(
         ]
     facts.faults.sort(key=lambda entry: (entry["normal"], -entry["probability"]))
     facts.decisions = _decisions(problem, row)
-    for fault in problem.roles.faults:
-        costs, name = fault.losses.max(axis=1), domain.variables[fault.variable]
-        if (cheap := costs == 1).any() and costs.max() >= _UNEVEN:
-            listed = names(state for state, own in zip(domain.states[fault.variable], cheap, strict=True) if own)
-            facts.notes.append(
-                f"If {name} is truly {listed}, an error costs only 1, the default. Set it with {option('errors')}."
-            )
     tests = ranked_tests(problem, row, seed)
     facts.next_tests = [
         {"test": name, **{str(k): float(v) for k, v in line.items()}} for name, line in tests.iterrows()
     ]
+    facts.mandatory = list(domain.names(problem.mandatory_tests(row)))
     facts.plan = summary | {"tree": _tree(policy, first, row)}
     facts.next_test = facts.plan["tree"]["test"]
     return facts

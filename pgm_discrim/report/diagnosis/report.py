@@ -94,14 +94,10 @@ class DiagnosisReport(render.Rendered):
             if plan["optimal"]:
                 total += ". It is proved that no plan is cheaper"
             else:
-                spread = (
-                    f"a rough upper figure: raise {option('time_limit')}"
-                    if math.isnan(error)
-                    else f"simulated, with a standard error of {error:.2g}"
-                )
-                total += f" ({spread}). There are too many tests to prove that no plan is cheaper"
+                total += f"{_spread(error)}. There are too many tests to prove that no plan is cheaper"
+            reason = " The file makes it mandatory." if test in self.facts.mandatory else ""
             return [
-                f"Test next: {name}, {_price(plan['tree']['cost'])}.",
+                f"Test next: {name}, {_price(plan['tree']['cost'])}.{reason}",
                 f"Following the plan, the expected cost of tests and errors together is {total}.",
             ]
         if not tests:
@@ -149,6 +145,12 @@ class DiagnosisReport(render.Rendered):
         ]
         bars = [entry["saving"] for entry in tests]
         return Section("Tests", [sentence], ("Test", "Cost", "Nats", "Saving"), rows, bars * any(bars))
+
+
+def _spread(error: float) -> str:
+    if math.isnan(error):  # As in some stored reports.
+        return " at most"
+    return f", give or take {_cost(float(f'{error:.2g}'))}" if error else ""
 
 
 def _cost(amount: float) -> str:

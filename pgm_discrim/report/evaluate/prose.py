@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from pgm_discrim.report.one_row import percent
-from pgm_discrim.report.sections import Section, figure
+from pgm_discrim.report.sections import Section, figure, names
 from pgm_discrim.support.wording import counted, smoothing_advice
 
 _NAMES = {"log_loss": "Log-loss", "brier": "Brier score", "auc": "AUC"}
 _MOST_CLASSES = 8  # With more, the confusion matrix is shown as its commonest errors.
+_MOST_FINDINGS = 30  # Named in the summary. The report's ``variables`` has them all.
 _MOST_GROUPS = 6  # Of numbers of missing values.
 
 
@@ -44,6 +45,8 @@ def _facts(found: Any) -> list[str]:
             f"It finds {share('sensitivity')} of the cases of {found.target} = {found.positive}, and is right on "
             f"{share('specificity')} of the others."
         )
+    if found.variables:
+        lines.append(f"The findings used are {names(found.variables, _MOST_FINDINGS)}.")
     if found.threshold is not None:
         lines.append(f"The rule is to choose {found.positive} if its probability is above {100 * found.threshold:g}%.")
     if np.isinf(found.scores["value"]["log_loss"]):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.analysis.cases.query import row_seed
-from pgm_discrim.analysis.diagnosis.roles import NORMAL
 from pgm_discrim.analysis.trust.predictions import Predictions, predictions_of
 from pgm_discrim.analysis.trust.scores import calibrated_events, calibration_table, confusion_of, score_table
 from pgm_discrim.core.decisions import DecisionRule, labels, warn_of_impossible
@@ -25,7 +24,7 @@ from pgm_discrim.rows.spelling import plain
 from pgm_discrim.subjects import is_diagnosis
 from pgm_discrim.support.arrays import Ints, Seed, log
 from pgm_discrim.support.signals import interruptible
-from pgm_discrim.support.wording import option, smoothing_advice
+from pgm_discrim.support.wording import smoothing_advice
 
 _SURPRISES = 10
 
@@ -58,6 +57,8 @@ class Evaluation(render.Rendered):
         The rows left out: those without a label, and those that have no posterior.
     cautions
         Sentences on what the scores leave unsaid, such as findings that contradict the model.
+    variables
+        The columns that were used as findings.
     """
 
     verdict: list[str]
@@ -76,6 +77,7 @@ class Evaluation(render.Rendered):
     n_unlabelled: int
     n_impossible: int
     cautions: list[str]
+    variables: Sequence[Hashable] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain data.
@@ -119,6 +121,7 @@ def evaluate(
     positive: Hashable | None = None,
     threshold: float | None = None,
     folds: Any = None,
+    variables: Any = None,
     seed: Seed = 0,
     on_unknown: OnUnknown = "error",
     show_progress: bool | None = None,
@@ -133,14 +136,18 @@ def evaluate(
     data
         The cases, with their true classes and any missing values. Rows without a label are counted and left out.
     positive
-        The class of the sensitivity, specificity, precision and calibration. Of two, by default the second.
+        The class of the sensitivity, specificity, precision and calibration. Of two, by default the positive one, or
+        else the second.
     threshold
         The decision rule, as in ``MarkovClassifier.predict``. A ``Diagnosis`` gives it by its error costs.
     folds
         To cross-validate an estimator, which need not be fitted: a number of stratified folds, a splitter, or
         a list of its splits.
+    variables
+        The columns to use as findings. By default a ``Diagnosis``'s tests and fixed nodes, or else all that the model
+        knows, but for the class's deterministic descendants.
     seed
-        For the folds and the bootstrap.
+        For the folds.
     on_unknown, show_progress
         As in ``MarkovClassifier.predict_proba``. A label that is no class is always an error.
 
@@ -156,7 +163,7 @@ def evaluate(
     >>> pgd.evaluate(asia, cases[["smoke", "dysp", "bronc"]], target="bronc").verdict[-1]
     'It is well calibrated, as far as these rows can show.'
     """
-    found = predictions_of(model, data, target, folds, seed := row_seed(seed), on_unknown, show_progress)
+    found = predictions_of(model, data, target, variables, folds, row_seed(seed), on_unknown, show_progress)
     domain, possible = found.domain, found.logs.max(axis=0) > -np.inf
     notes = list(
         cautions(found.where(possible), folds is None and hasattr(model, "fit") and hasattr(model, "classes_"))
@@ -168,11 +175,8 @@ def evaluate(
             positive = own["positive"] if positive is None else positive
             same = domain.code(domain.target, positive) == domain.code(domain.target, own["positive"])
             threshold = own["threshold"] if same else 1 - own["threshold"]
-    if positive is None and domain.n_classes == 2 and str(domain.classes[1]).casefold() in NORMAL:
-        advice = option("positive", str(domain.classes[0]))
-        notes.append(f"The sensitivity is that of {domain.classes[1]}, the second class. You may want {advice}.")
     rule = DecisionRule.of(domain, threshold, None if threshold is None else positive)
-    followed = (1 if domain.n_classes == 2 else None) if positive is None else domain.code(domain.target, positive)
+    followed = None if positive is None and domain.n_classes > 2 else domain.class_in_view(positive)
     if not possible.any():
         raise InputError(
             f"The model gives every labelled row probability zero, so none can be scored. {smoothing_advice()}"
@@ -180,16 +184,14 @@ def evaluate(
     warn_of_impossible(int((~possible).sum()), "They are left out of the scores")
     found = found.where(possible)
     picks, chances = rule(found.logs), found.chances
-    scores = score_table(found.logs, chances, found.labels, picks, followed, seed)
+    scores = score_table(found.logs, chances, found.labels, picks, followed)
     shares = log(np.bincount(found.labels, minlength=domain.n_classes) / len(picks))[:, None].repeat(len(picks), axis=1)
     calibration = calibration_table(*calibrated_events(chances, found.labels, followed))
     index = domain.class_index
     return Evaluation(
         verdict(found, calibration, float(scores["value"]["calibration_error"])),
         scores,
-        score_table(shares, np.exp(shares), found.labels, shares.argmax(axis=0), followed, None)["value"].rename(
-            "baseline"
-        ),
+        score_table(shares, np.exp(shares), found.labels, shares.argmax(axis=0), followed)["value"].rename("baseline"),
         pd.DataFrame(confusion_of(found.labels, picks, len(index)), index.rename("true"), index.rename("decision")),
         calibration,
         *_by_row(found, picks),
@@ -202,6 +204,7 @@ def evaluate(
         found.n_unlabelled,
         int((~possible).sum()),
         notes,
+        list(found.findings.used),
     )
 
 

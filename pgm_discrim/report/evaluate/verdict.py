@@ -10,6 +10,7 @@ import pandas as pd
 
 from pgm_discrim.analysis.trust.predictions import Predictions
 from pgm_discrim.report.one_row import percent
+from pgm_discrim.report.sections import names
 from pgm_discrim.support.arrays import Floats, Ints, logsumexp
 from pgm_discrim.support.wording import counted, option
 
@@ -44,6 +45,11 @@ def cautions(found: Predictions, fitted: bool) -> Iterator[str]:
     """What the scores leave unsaid. ``fitted`` is whether the model is an estimator that may have seen the rows."""
     if fitted:
         yield f"If it was fitted on these rows, the scores flatter it. Use other rows, or {option('folds', 5)}."
+    if found.findings.passed_over:
+        yield (
+            f"Not used, as no tests for {found.domain.target_name}: {names(found.findings.passed_over)}. To use such "
+            f"a column, name it with {option('variables')}."
+        )
     if found.contradicts.any():
         yield (
             f"The model gives probability zero to the findings of {counted(int(found.contradicts.sum()), 'scored row')}"
@@ -84,7 +90,7 @@ def _shares(found: Predictions) -> list[str]:
     differ = (z > norm.isf(_LEVEL / 2 / len(z))) & (np.abs(np.log(odds)) > math.log(_SHARE_ODDS))
     if not differ.any():
         return []
-    k = int(np.where(differ, z, -1).argmax())
+    k = int(np.where(differ, z, -1).argmax()) if found.domain.positive is None else found.domain.positive
     facts = f"{found.domain.classes[k]} is {percent(seen[k])} of these rows"
     if found.prior is None:
         return [f"The class shares differ: {facts}, where the model expects {percent(expected[k])}."]

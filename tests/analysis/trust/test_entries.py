@@ -185,3 +185,16 @@ def test_a_case_report_says_what_there_is_to_say():
     apart = math.prod(joint.weights([], {name: state}) for name, state in odd.items())
     assert report.facts.conflict["nats"] == pytest.approx(math.log(apart / joint.weights([], odd)))
     assert "xray = no fits least: the others take its probability from 89.0% to 2.0%" in " ".join(str(report).split())
+
+
+def test_a_rare_column_is_not_lost_beside_a_likely_one():
+    states = {"y": ["a", "b"], "h": ["a", "b"], "t": ["a", "b"]}
+    tables = [
+        cpd(states, "y", [], [1, 1e-20]),
+        cpd(states, "h", ["y"], [[1, 0], [1e-17, 1]]),
+        cpd(states, "t", ["h"], np.full((2, 2), 0.5)),
+    ]
+    lines = pgd.sensitivity(bayesian(tables), {"t": "a"}, "y").query("node == 't' and state == 'a'")
+    (line,) = [line for line in lines.itertuples() if line.given == {"h": "a"}]
+    assert line.low == pytest.approx(1e-17 / (1e-17 + 1e-20))
+    assert np.isnan(line.flips_at)

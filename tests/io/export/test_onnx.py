@@ -72,3 +72,14 @@ def test_1500_findings_do_not_underflow(tmp_path):
     rows = pd.DataFrame("rare", range(2), list(states)[1:])
     rows.loc[1, "x0"] = None
     assert_allclose(run(tmp_path / "m.onnx", rows), [[1 / 2, 1 / 2], [2 / 3, 1 / 3]], atol=1e-9)
+
+
+def test_widened_single_precision_numbers_fall_in_their_own_bins(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"depression": rng.normal(1.5, 1, 1000).round(1)})
+    labels = rng.random(1000) < 1 / (1 + np.exp(1.5 - rows["depression"]))
+    widened = rows.astype(np.float32).astype(float)
+    for training in (rows, widened):
+        model = pgd.FixedDiscriminationClassifier(random_state=0, n_bins=10).fit(training, labels)
+        pgd.export(model, tmp_path / "m.onnx")
+        assert_allclose(run(tmp_path / "m.onnx", widened), model.predict_proba(training), atol=1e-9)

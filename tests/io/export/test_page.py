@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from playwright.sync_api import expect, sync_playwright
 
 import pgm_discrim as pgd
-from tests.cases import network
+from tests.cases import DATA, network
 from tests.io.export.models import HOSTILE, KINDS, blanked, classes_of, kind
 
 PRICES = {"asia": 1, "smoke": 1, "dysp": 1, "xray": 30}
@@ -106,7 +106,7 @@ def test_contributions_and_next_tests(show):
         without = model.predict_proba(row | {name: None})["yes"].item()
         (own,) = data(page, f"[data-finding={name}] [data-contribution]")
         assert float(own["contribution"]) == pytest.approx(lung(page) - without, abs=1e-9)
-    worth = pgd.value_of_information(model, row).iloc[0].dropna().sort_values(ascending=False)
+    worth = pgd.value_of_information(model, row).iloc[0].drop("either").dropna().sort_values(ascending=False)
     tests = data(page, "[data-test]")
     assert [own["test"] for own in tests] == list(worth.index[: len(tests)])
     shares = np.array([float(own["share"]) for own in tests])
@@ -188,3 +188,21 @@ def test_a_link_may_have_labels_and_pluses_and_one_fault_takes_its_costs_alone(s
     page.set_viewport_size({"width": 340, "height": 600})
     page.get_by_role("button", name="Add a finding").click()
     expect(page.get_by_label("asia", exact=True)).to_be_focused()
+
+
+def test_a_genie_file_s_default_states_and_mandatory_tests(show):
+    page = show(pgd.Diagnosis(pgd.read_network(DATA / "faults" / "genie_flags.xdsl"), errors=100))
+    worn = page.locator("[data-node='Pump'][data-state='worn']")
+    expect(worn).to_have_text("1.2%")
+    expect(page.locator("#entered")).to_contain_text("Alarm: off (assumed)")
+    expect(page.locator("#advice")).to_have_text("Test next: Model.")
+    expect(page.locator("[data-test='Alarm']")).to_have_count(0)
+    page.select_option("select[name='Alarm']", "on")
+    expect(worn).to_have_text("96.0%")
+    page.get_by_label("Clear Alarm").click()
+    expect(worn).to_have_text("1.2%")
+
+
+def test_a_deterministic_descendant_is_not_suggested(show):
+    page = show(pgd.MarkovClassifier.from_pgmpy(network("asia"), "lung"))
+    expect(page.locator("[data-test]").first).to_have_attribute("data-test", "xray")

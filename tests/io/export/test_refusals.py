@@ -62,4 +62,6 @@ def test_the_command_writes_what_the_function_does(tmp_path, monkeypatch):
 
 def test_prices_that_can_never_pay_get_a_warning(tmp_path):
     with pytest.warns(pgd.PgmDiscrimWarning, match="No price is under the cost of an error, 1"):
-        pgd.export(pgd.Diagnosis(network("asia"), "lung", tests={"xray": 30, "smoke": 0}), tmp_path / "m.html")
+        pgd.export(
+            pgd.Diagnosis(network("asia"), "lung", tests={"xray": 30, "smoke": 0}, errors=1), tmp_path / "m.html"
+        )

@@ -88,3 +88,31 @@ def test_yes_and_no_that_duckdb_reads_as_booleans(tmp_path):
         database.read_csv(str(tmp_path / "rows.csv")).create("cases")
         found = database.sql((tmp_path / "m.sql").read_text() + "ORDER BY smoke DESC").df()
     assert_allclose(found[["p_yes", "p_no"]], model.predict_proba(rows))
+
+
+def test_single_precision_numbers_on_a_cut(run):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"depression": rng.normal(1.5, 1, 400).round(1), "dose": rng.choice([0.1, 0.3], 400)})
+    labels = rng.random(400) < 1 / (1 + np.exp(1.5 - rows["depression"] - 5 * rows["dose"]))
+    model = pgd.FixedDiscriminationClassifier(structure="naive", bins={"depression": [0.7, 1.4, 2.1]}).fit(rows, labels)
+    widened = rows.astype(np.float32).astype(float)
+    assert_allclose(run(model, widened).iloc[:, :2].astype(float), model.predict_proba(rows), atol=1e-9)
+
+
+@pytest.mark.parametrize("engine", [sqlite3, duckdb])
+def test_a_collation_that_ignores_case_changes_nothing(engine, tmp_path):
+    f = pgd.DiscriminationFunction({"allele": ["a", "A", "b"]}, {("allele",): [-1.0, 1.0, 2.0]})
+    pgd.export(f, tmp_path / "m.sql")
+    with contextlib.closing(engine.connect(":memory:")) as database:
+        database.execute("CREATE TABLE cases (line INTEGER, allele TEXT COLLATE NOCASE)")
+        database.execute("INSERT INTO cases VALUES (1, 'a'), (2, 'A'), (3, 'B')")
+        found = database.execute((tmp_path / "m.sql").read_text() + "ORDER BY line").fetchall()
+    assert_allclose([line[3] for line in found], 1 / (1 + np.exp([1.0, -1.0, -2.0])))
+
+
+def test_classes_get_columns_of_different_names(run):
+    classes = ["é" * 40 + "left", "é" * 40 + "right", "A", "a", "other"]
+    f = pgd.DiscriminationFunction({"x": [0, 1]}, {("x",): np.arange(10.0).reshape(2, 5)}, classes=classes)
+    names = list(run(f, pd.DataFrame({"x": [0, 1]})))
+    assert len({name.encode()[:63].lower() for name in names}) == 6
+    assert names[2:] == ["p_A_3", "p_a_4", "p_other", "decision"]

@@ -139,6 +139,8 @@ export class Adviser {
 
   // The first test of the cheapest plan over the most promising tests, or null to stop; and whether no other could help.
   plan(tests, now) {
+    const mandatory = tests.find((test) => test.node.mandatory);
+    if (mandatory) return { test: mandatory, proved: false };
     const varying = tests.filter((test) => now.live[test.node.variable].length > 1);
     if (varying.every((test) => test.node.cost >= now.risk)) return { test: null, proved: true };
     const gain = (test) => Math.max(test.saving, test.share * now.risk);

@@ -84,7 +84,7 @@ function addControl(node) {
   const select = element(
     "select",
     { id, name: node.name },
-    element("option", { value: "" }, "not entered"),
+    element("option", { value: "" }, node.assumed === null ? "not entered" : `assumed: ${node.words[node.assumed]}`),
     ...options,
   );
   select.addEventListener("change", () => enter(node, select.value));
@@ -115,7 +115,7 @@ function filter() {
 
 function drawControls(texts, findings) {
   for (const [node, { row, select, number }] of controls) {
-    const states = findings.get(node.variable) ?? [];
+    const states = isAssumed(node, texts) ? [] : (findings.get(node.variable) ?? []);
     const text = texts.get(node) ?? "";
     select.value = states.length === 1 ? node.states[states[0]] : "";
     select.querySelector("[hidden]")?.remove();
@@ -126,8 +126,13 @@ function drawControls(texts, findings) {
   }
 }
 
+// A node with a default state has it until the case gives another.
+const isAssumed = (node, texts) =>
+  node.assumed !== null && !(texts.has(node) && statesOf(node, texts.get(node))?.length);
+
 function findingName(node, texts, findings) {
   const text = texts.get(node);
+  if (isAssumed(node, texts)) return `${pair(node, node.words[node.assumed])} (assumed)`;
   return pair(node, node.bins && isNumber(text) ? text : wordsOf(node, findings.get(node.variable)));
 }
 
@@ -156,7 +161,7 @@ function drawEntered(texts, findings, advice) {
       element("span", {}, findingName(node, texts, findings)),
       drawn,
       figure,
-      clearButton(node, "×"),
+      isAssumed(node, texts) ? element("span", {}) : clearButton(node, "×"),
     );
   });
   byId("entered").replaceChildren(...rows);
@@ -217,8 +222,9 @@ function drawTests(advice) {
   const { plan } = advice;
   const paying = (test) => Math.max(0, test.saving - test.node.cost);
   const perCost = (test) => test.share / (test.node.cost || 1e-9);
-  const useful = advice.tests.filter((test) => test.share >= 0.0005 || test === plan?.test);
-  useful.sort((a, b) => (b === plan?.test) - (a === plan?.test) || paying(b) - paying(a) || perCost(b) - perCost(a));
+  const comesFirst = (test) => test.node.mandatory || test === plan?.test;
+  const useful = advice.tests.filter((test) => test.share >= 0.0005 || comesFirst(test));
+  useful.sort((a, b) => comesFirst(b) - comesFirst(a) || paying(b) - paying(a) || perCost(b) - perCost(a));
   const rows = useful.slice(0, SHOWN_TESTS).map((test) => {
     const name = button(test.node.label, `Enter ${test.node.label}`, () => showControl(test.node), "link");
     const figures = [percent(test.share), ...(plan ? [amount(test.node.cost), amount(test.saving)] : [])];
@@ -252,6 +258,9 @@ function draw() {
     if (states === null)
       ignored.push(`“${text}” is no ${node.bins ? "clear and possible number for" : "state of"} ${node.label}`);
     else if (states.length) findings.set(node.variable, states);
+  }
+  for (const node of model.nodes) {
+    if (node.assumed !== null && !findings.has(node.variable)) findings.set(node.variable, [node.assumed]);
   }
   const advice = adviser.advise(findings);
   byId("notice").textContent = ignored.length ? `Left out: ${ignored.join("; ")}.` : "";

@@ -1,0 +1,87 @@
+"""A user's ``errors``, checked: what each decision on each fault costs under each true state."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgm_discrim.errors import InputError, InputTypeError, UnknownStateError
+from pgm_discrim.rows.domain import Domain
+from pgm_discrim.rows.spelling import plain
+from pgm_discrim.support.arguments import require_number
+from pgm_discrim.support.arrays import Floats
+from pgm_discrim.support.wording import listing, option
+
+
+def errors_by_fault(errors: Any, faults: list[int], domain: Domain) -> dict[int, Any]:
+    """Each fault's entry. Without any costs, every error counts 1, which gives the most probable states."""
+    if errors is None or isinstance(errors, Real):
+        return dict.fromkeys(faults, 1.0 if errors is None else errors)
+    if isinstance(errors, pd.DataFrame) and len(faults) == 1:
+        return {faults[0]: errors}
+    errors = errors.to_dict() if isinstance(errors, pd.Series) else errors
+    if not isinstance(errors, Mapping):
+        raise InputTypeError(f"errors must be a number, or {{fault: its costs}}; got {type(errors).__name__}.")
+    names = domain.names(faults)
+    if others := [name for name in errors if name not in names]:
+        if len(faults) == 1 and all(domain.matchers[faults[0]].code(key) >= 0 for key in errors):
+            return {faults[0]: errors}
+        raise InputError(
+            f"errors names {listing(others)}, which is none of the faults: {listing(names)}. Write "
+            f"it as {{{names[0]!r}: {{{domain.states[faults[0]][0]!r}: cost}}}}."
+        )
+    if lacking := [name for name in names if name not in errors]:
+        raise InputError(
+            f"{option('errors')} does not say what an error on {listing(lacking)} costs. Give every fault its cost."
+        )
+    return {i: errors[domain.variables[i]] for i in faults}
+
+
+def decisions_and_losses(entry: Any, fault: int, domain: Domain) -> tuple[tuple[Hashable, ...], Floats]:
+    """One fault's decisions, and the cost of each under each true state, shaped (states, decisions)."""
+    name = domain.variables[fault]
+    states = domain.states[fault]
+    is_wrong = 1 - np.eye(len(states))
+
+    def checked(cost: Any) -> float:
+        return require_number(f"The cost of an error on {name!r}", plain(cost))
+
+    if not isinstance(entry, Mapping | pd.Series | pd.DataFrame):
+        return states, checked(entry) * is_wrong
+    codes = _state_codes(entry, fault, domain)
+    if isinstance(entry, pd.DataFrame):
+        if len(codes) < len(states) or not entry.shape[1] or entry.columns.has_duplicates:
+            raise InputError(
+                f"The table of error costs for {name!r} needs a line for each of {listing(states)}, and a column for "
+                f"each decision; got the lines {listing(entry.index)} and the columns "
+                f"{listing(entry.columns) or 'none'}."
+            )
+        losses = np.array([[checked(cost) for cost in line] for line in entry.to_numpy(dtype=object)])
+        return tuple(entry.columns.tolist()), losses[np.argsort(codes)]
+    costs = np.array([checked(cost) for _, cost in entry.items()])
+    if lacking := [state for k, state in enumerate(states) if k not in codes]:
+        raise InputError(
+            f"{option('errors')} does not say what an error costs if {name!r} is truly {listing(lacking)}. A decision "
+            "weighs a miss against a false alarm, so give every state its cost."
+        )
+    return states, costs[np.argsort(codes), None] * is_wrong
+
+
+def _state_codes(entry: Any, fault: int, domain: Domain) -> list[int]:
+    """The true states that an entry names, in its order."""
+    name = domain.variables[fault]
+    keys = list(entry if isinstance(entry, Mapping) else entry.index)
+    codes = list(map(domain.matchers[fault].code, keys))
+    if unknown := [key for key, code in zip(keys, codes, strict=True) if code < 0]:
+        advice = " A table has a line per true state, so transpose it." if isinstance(entry, pd.DataFrame) else ""
+        raise UnknownStateError(
+            f"The error costs of {name!r} name {listing(unknown)}, but its states are "
+            f"{listing(domain.states[fault])}.{advice}"
+        )
+    if len(set(codes)) < len(codes):
+        raise InputError(f"The error costs of {name!r} name a state twice. Name each once.")
+    return codes

@@ -1,0 +1,49 @@
+"""Which of a variable's states means that something is absent, and so which of two classes is the positive one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Sequence
+from decimal import Decimal
+
+from pgm_discrim.rows.spelling import spelling
+
+_NORMAL_WORDS = {"no", "not", "non", "none", "absent", "false", "negative", "neg", "normal", "ok", "healthy", "benign"}
+_NEGATIVE_NUMBERS = {Decimal(0), Decimal(-1)}
+# A letter or a sign is negative only beside its partner: "f" beside "m" is a sex, and "n" beside "s" a direction.
+_NEGATIVE_OF_PAIR = {frozenset("ny"): "n", frozenset("ft"): "f", frozenset("-+"): "-"}
+
+
+def is_normal_word(state: Hashable) -> bool:
+    """Whether a state's name says that nothing is wrong, as "absent" and "normal" do."""
+    return spelling(state) in _NORMAL_WORDS
+
+
+def positive_state(states: Sequence[Hashable]) -> int | None:
+    """The position of the positive one of two states; or None if there are more, or their names do not tell.
+
+    A state is positive if the other is no, absent, false, negative, normal, 0 or the like. Words that both names
+    have are passed over, so "tested_negative" and "non-smoker" are negative beside "tested_positive" and "smoker".
+    """
+    if len(states) != 2:
+        return None
+    names = [spelling(state) for state in states]
+    for first, second in (names, _differing_words(*map(str, names))):
+        first_is_negative = _is_negative(first, beside=second)
+        second_is_negative = _is_negative(second, beside=first)
+        if first_is_negative != second_is_negative:
+            return 1 if first_is_negative else 0
+    return None
+
+
+def _is_negative(name: Decimal | str, beside: Decimal | str) -> bool:
+    if isinstance(name, Decimal):
+        return name in _NEGATIVE_NUMBERS
+    return name in _NORMAL_WORDS or _NEGATIVE_OF_PAIR.get(frozenset([name, str(beside)])) == name
+
+
+def _differing_words(first: str, second: str) -> list[str]:
+    """Each name without the words that the other has too."""
+    words = [re.findall(r"[^\W_]+", name) for name in (first, second)]
+    shared = set(words[0]) & set(words[1])
+    return [" ".join(word for word in name if word not in shared) for name in words]

@@ -1,0 +1,83 @@
+"""What a model remembers of its source, beside its states and its tables, so that it reads rows as that would."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a model remembers of the table, the network or the classifier that it came from.
+
+    It travels in the domain, so an estimator, its model and its f all read rows alike.
+
+    Attributes
+    ----------
+    missing_values
+        The values that mark a missing value in any column, labels included.
+    counts
+        The variables whose states are numbers on a scale. An unseen number is read as the nearest.
+    medians
+        For each binned variable, the median of the training values in each bin.
+    columns
+        All the training columns in order, if some are not predictors. An array of that width has them all.
+    upcast
+        Whether a float32 is compared with a bin's ends by its exact value, as other libraries do, and not as written.
+    unnamed
+        Whether the variables 0, 1, ... are positions, in a table whose own labels the estimator did not keep.
+    informative
+        The variables whose last state stands for a missing value.
+    left_out
+        The network's nodes that ``predictors=`` left out. Their columns are passed over.
+    latent
+        The network's latent nodes, which were summed out. A value for one is refused, since it could not count.
+    deterministic
+        The network's nodes whose state follows for certain from their parents', each with those parents.
+    named_positive
+        Whether the user named the second of two classes as the positive one.
+    is_margin
+        Whether f is a classifier's score on a scale of its own, which gives decisions but no probabilities.
+    """
+
+    missing_values: tuple[Any, ...] = ()
+    counts: tuple[Hashable, ...] = ()
+    medians: Mapping[Hashable, tuple[float, ...]] = field(default_factory=dict)
+    columns: tuple[Hashable, ...] = ()
+    upcast: bool = False
+    unnamed: bool = False
+    informative: tuple[Hashable, ...] = ()
+    left_out: tuple[Hashable, ...] = ()
+    latent: tuple[Hashable, ...] = ()
+    deterministic: tuple[tuple[Hashable, tuple[Hashable, ...]], ...] = ()
+    named_positive: bool = False
+    is_margin: bool = False
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+    def __or__(self, other: Reading) -> Reading:
+        """The reading of a sum of two functions. Where they differ, the first holds."""
+        both = {entry.name: _merged(getattr(self, entry.name), getattr(other, entry.name)) for entry in fields(self)}
+        both["columns"] = self.columns or other.columns
+        return Reading(**both)
+
+    def determined_by(self, names: Iterable[Hashable]) -> set[Hashable]:
+        """The deterministic descendants of some nodes: those that they reach through deterministic nodes alone.
+
+        Such a node, like asia's ``either``, is defined by them. It restates a diagnosis, and is no test for it.
+        """
+        sources = set(names)
+        reached = set(sources)
+        while added := {node for node, parents in self.deterministic if reached.intersection(parents)} - reached:
+            reached |= added
+        return reached - sources
+
+
+def _merged(first: Any, second: Any) -> Any:
+    if isinstance(first, Mapping):
+        return {**second, **first}
+    if isinstance(first, tuple):
+        return tuple(dict.fromkeys(first + second))
+    return first or second
