@@ -99,7 +99,8 @@ def diagnose(
         found = read_model_file(model, model_encoding)
     diagnosis = diagnosis_of(found, model, faults, costs, errors, normal, smoothing, form.decimal)
     with about(data), options_as_flags({"tests": "--costs"}):
-        report = diagnosis.report(read_row(diagnosis.coded.domain, data, form, ignore, row), **options)
+        case = read_row(diagnosis.coded.domain, data, form, ignore, row, diagnosis.faults)
+        report = diagnosis.report(case, **options)
     show(report, as_json, html)
 
 

@@ -71,7 +71,7 @@ def as_classifier(saved: Any, path: str, target: str | None, smoothing: float, s
     """``read_classifier``, from what ``read_model_file`` gave."""
     if isinstance(saved, PlainNetwork):
         variable = _checked_target(path, saved, target, smoothing)
-        coded = cpd_distribution(saved.space, saved.tables, variable, smoothing, saved.latents)
+        coded = cpd_distribution(saved.space, saved.tables, variable, smoothing, saved.latents, saved.annotations)
         return coded if scorer_only else MarkovClassifier.from_coded(coded)
     _checked_target(path, (saved if scorer_only else saved.coded).domain, target, smoothing)
     return saved

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import pgm_discrim as pgd
-from pgm_discrim.adapters.pgmpy.annotations import Annotations
+from pgm_discrim.adapters.pgmpy.annotations import marks_of
 from pgm_discrim.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.analysis.trust.network_cpds import NetworkCpds
 from pgm_discrim.cli.console import about, guard_reports, solver_silenced
@@ -167,7 +167,9 @@ def explain(
     with about(model):
         found = read_model_file(model, model_encoding)
         subject = as_classifier(found, model, target, smoothing)
-        domain, annotations, network = subject.coded.domain, Annotations(), None
+        domain = subject.coded.domain
+        annotations = marks_of(domain)
+        network = None
         if isinstance(found, PlainNetwork):  # The report needs no pgmpy network, which would take long to load.
             cpds = cache(partial(NetworkCpds, found.space, found.tables, domain.target_name, smoothing))
             annotations, network = found.annotations, NetworkParts(cpds, found.annotations)

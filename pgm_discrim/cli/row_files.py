@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import pandas as pd
 
 from pgm_discrim.cli.model_files import named
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.io.tables.reader import TableFormat, table_blocks
+from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.spelling import BLANKS, MISSING_WORDS
-from pgm_discrim.support.wording import counted, option
+from pgm_discrim.support.wording import counted, listing, option
 
 
 def _takes_numbers(domain: StateSpace, position: int) -> bool:
@@ -40,14 +41,22 @@ def without_ignored(table: pd.DataFrame, ignore: Sequence[str]) -> pd.DataFrame:
 
 
 def read_row(
-    domain: StateSpace, path: str, form: TableFormat, ignore: Sequence[str], number: int | None
+    domain: StateSpace,
+    path: str,
+    form: TableFormat,
+    ignore: Sequence[str],
+    number: int | None,
+    faults: Sequence[Hashable] = (),
 ) -> pd.DataFrame:
     """The table's row of that number, counted from 1 below the header. By default the first, with a warning of more.
 
+    Any of the ``faults`` that all of several rows have is a recorded diagnosis and no finding, so it is left out.
     The file is read to its end, because that is where skipped rows and a misjudged decimal mark are reported.
     """
     passed, wanted, found = 0, number or 1, None
+    recorded = list(faults)
     for _, rows in model_blocks(domain, path, form, ignore):
+        recorded = [name for name in recorded if _is_always_known(domain, name, rows)]
         if passed < wanted <= passed + len(rows):
             found = rows.iloc[[wanted - passed - 1]]
         passed += len(rows)
@@ -55,7 +64,16 @@ def read_row(
         raise InputError(f"There is no row {wanted:,}: the table has {counted(passed, 'row')} below its header.")
     if number is None and passed > 1:
         warn(f"This is the first of {passed:,} rows. Choose one with {option('row')}.")
+    if recorded and passed > 1:
+        warn(f"Every row has {listing(recorded)}, so that is taken for the recorded diagnosis, and not for a finding.")
+        return found.drop(columns=found.columns[list(match_columns(recorded, found.columns.tolist()).values())])
     return found
+
+
+def _is_always_known(domain: StateSpace, name: Hashable, rows: pd.DataFrame) -> bool:
+    place = match_columns([name], rows.columns.tolist()).get(name)
+    matcher = domain.matchers[domain.positions[name]]
+    return place is not None and all(matcher.code(cell) >= 0 for cell in rows.iloc[:, place].unique())
 
 
 def read_rows(

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pgm_discrim.adapters.pgmpy.annotations import annotations_of
+from pgm_discrim.adapters.pgmpy.annotations import annotations_of, marks_of
 from pgm_discrim.adapters.pgmpy.network_graphs import variables_of
 from pgm_discrim.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.analysis.diagnosis.problem import Problem
@@ -43,7 +43,7 @@ class DiagnosisModel:
         model, fitted = subject.model, None if subject.estimator is None else subject.scorer
         domain, left_out = model.coded.domain, getattr(given, "dropped_", ())
         faults = _some([model.target] if faults is None else listed(faults, domain.variables))
-        return cls(model, fitted, read_roles(model.coded, {}, left_out, faults, **roles))
+        return cls(model, fitted, read_roles(model.coded, marks_of(domain), left_out, faults, **roles))
 
     @property
     def domain(self) -> Domain:

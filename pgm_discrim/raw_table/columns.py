@@ -14,7 +14,13 @@ import pandas as pd
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.rows.bins import bin_medians, quantile_cuts
 from pgm_discrim.rows.domain import MAX_STATES, StateSpace, bin_states
-from pgm_discrim.rows.identifiers import are_row_numbers, identifies_rows, is_named_like_id
+from pgm_discrim.rows.identifiers import (
+    are_mostly_unique,
+    are_row_numbers,
+    identifies_rows,
+    is_named_like_id,
+    is_named_like_person,
+)
 from pgm_discrim.rows.likelihoods import Likelihood, no_meaning
 from pgm_discrim.rows.reading import Reading
 from pgm_discrim.rows.spelling import (
@@ -41,6 +47,7 @@ DEFAULT_MISSING = tuple(word for word in MISSING_WORDS if word != "None")
 Numbers: TypeAlias = tuple[Floats, Floats]
 """A column's different finite numbers in order, and the weight of each."""
 
+_FEW_PEOPLE = 4  # A column named "patient" or "member" with so few values holds kinds, such as yes and no.
 _FEW_VALUES = 20  # With more values than this, a column in which few repeat holds measurements or identifiers.
 
 
@@ -183,8 +190,7 @@ def _column(name: Hashable, tally: dict[Any, float], n_bins: int, categorical: b
     text = [value for value, key in keys.items() if not isinstance(key, Decimal)]
     n_rows = sum(tally.values())
     seldom_repeats = len(tally) > max(_FEW_VALUES, n_rows / 2)
-    # A categorical column is the user's word that its values are categories, unless no two rows share one.
-    is_identifier = len(tally) > max(_FEW_VALUES, n_rows - 1) if categorical else identifies_rows(len(tally), n_rows)
+    is_identifier = _is_identifier(name, tally, categorical)
     # Measurements typed as 1.5 and 2.50 look like versions too, but seldom repeat.
     categorical = categorical or has_codes(tally) or (has_versions(tally) and not seldom_repeats)
     if text and not categorical and len(keys) > MOST_CODES and 10 * len(text) <= len(keys):
@@ -200,6 +206,15 @@ def _column(name: Hashable, tally: dict[Any, float], n_bins: int, categorical: b
     if len(tally) > MAX_STATES or (is_identifier and (not numeric or is_named_like_id(name))):
         return "identifier-like"
     return _Column(sorted_states(tally), counts=numeric)
+
+
+def _is_identifier(name: Hashable, tally: Mapping[Any, float], categorical: bool) -> bool:
+    """Whether a column's values tell people apart, if they are no measurements."""
+    n_rows = sum(tally.values())
+    if categorical:  # That is the user's word that they are categories, unless no two rows share one.
+        return len(tally) > max(_FEW_VALUES, n_rows - 1)
+    names_people = is_named_like_person(name) and len(tally) > _FEW_PEOPLE
+    return names_people or identifies_rows(len(tally), n_rows) or are_mostly_unique(tally.values())
 
 
 def sorted_states(values: Iterable[Any]) -> list[Any]:

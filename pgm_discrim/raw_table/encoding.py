@@ -20,7 +20,13 @@ from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.raw_table.columns import Numbers, learn_states, usual_bins
 from pgm_discrim.raw_table.labels import label_column, read_labels
 from pgm_discrim.raw_table.missingness import informative_columns
-from pgm_discrim.raw_table.weights import WEIGHT_KINDS, are_counts, class_factors, with_mean_one
+from pgm_discrim.raw_table.weights import (
+    WEIGHT_KINDS,
+    are_counts,
+    class_factors,
+    refuse_frequencies_as_predictor,
+    with_mean_one,
+)
 from pgm_discrim.rows.bins import checked_cuts
 from pgm_discrim.rows.domain import Domain, StateSpace, checked_states
 from pgm_discrim.rows.encoding import Encoder
@@ -91,6 +97,8 @@ def encode_table(X: Any, y: Any, sample_weight: Any, options: TableOptions, by_n
     require_same_order(X, y=y, sample_weight=sample_weight)
     _refuse_labels_among_predictors(table, labels)
     classes, picks = read_labels(labels, weights, options.missing_values)
+    if sample_weight is None:
+        refuse_frequencies_as_predictor(table, picks)
     counts = are_counts(weights, table, picks, options.weight_kind)
     copies = weights if counts else (weights > 0).astype(np.float64)
     weights = weights if counts else with_mean_one(weights)

@@ -18,6 +18,7 @@ from pgm_discrim.errors import InputError, InputTypeError, warn
 from pgm_discrim.raw_table.columns import factorized
 from pgm_discrim.rows.matching import Matcher
 from pgm_discrim.rows.spelling import plain
+from pgm_discrim.rows.weights import count_columns, refuse_frequencies
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Codes, Floats
 from pgm_discrim.support.wording import listing, option
@@ -54,6 +55,16 @@ def are_counts(weights: Floats, table: pd.DataFrame, labels: Codes, kind: str) -
             f"{option('weight_kind', other)}."
         )
     return bool(counts)
+
+
+def refuse_frequencies_as_predictor(table: pd.DataFrame, labels: Codes) -> None:
+    """Refuse a training table that lists most combinations of its columns once, with a count that would be learnt."""
+    for j in count_columns(table):
+        others = [factorized(column)[0] for k, (_, column) in enumerate(table.items()) if k != j]
+        n_possible = len(np.unique(labels)) * math.prod(len(np.unique(column)) for column in others)
+        if others and len(table) >= _FULL_TABLE * n_possible:
+            labelled = pd.concat([table.reset_index(drop=True), pd.Series(labels, name=object())], axis=1)
+            refuse_frequencies(labelled, [j], "take that column out of X, and pass it as sample_weight")
 
 
 def with_mean_one(weights: Floats) -> Floats:

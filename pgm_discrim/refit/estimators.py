@@ -94,11 +94,12 @@ class _NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
 
 
 def _column_sizes(refit: Refit) -> Floats:
-    """For each cell, the rows and pseudo-counts behind its column; or NaN in a CPD that is as it was."""
+    """For each cell, the rows and pseudo-counts behind its column; or NaN in a CPD that keeps its old counts."""
     task = refit.task
     cpds = task.cpds
     sizes = informative_counts(cpds, refit.fitted.logs, task.used.merged())
-    kept = set(task.frozen)
+    unreached = {t for t, counts in enumerate(cpds.views(sizes)) if not counts.any()}
+    kept = set(task.frozen) | unreached.difference(task.absent)
     if math.isfinite(refit.equivalent_sample_size):
         sizes = sizes + refit.equivalent_sample_size * cell_probabilities(cpds, refit.before)
     else:  # Validation preferred the start to any training.

@@ -107,10 +107,20 @@ def refuse_lost_findings(
         if k in latent_at:
             raise InputError(
                 f"The data has values for {latent_at[k]!r}, which is latent in the network, so they could not count. "
-                f"To use them, take it out of the network's latents. Otherwise {dropping(names[k])}."
+                f"To use them, set network.latents -= {{{latent_at[k]!r}}}. Otherwise {dropping(names[k])}."
             )
         if not _is_bookkeeping(names[k], cells):
             _refuse_if_misnamed(domain, names[k], cells, absent)
+
+
+def refuse_findings_in_index(domain: Domain, table: pd.DataFrame, absent: Sequence[int]) -> None:
+    """Refuse a table whose index holds a variable that has no column. The readers of files number lines and rows."""
+    for name in table.index.names:
+        if name not in (None, "line", "row") and domain.positions.get(name) in absent:
+            raise InputError(
+                f"{name!r} is the table's index, where it would not count. To use it, call reset_index(). Otherwise "
+                "call reset_index(drop=True)."
+            )
 
 
 def _filled_cells(column: pd.Series[Any]) -> dict[Any, int]:
@@ -135,11 +145,13 @@ def _is_bookkeeping(name: Hashable, cells: Mapping[Any, int]) -> bool:
 
 def _refuse_if_misnamed(domain: Domain, name: Hashable, cells: Mapping[Any, int], absent: Sequence[int]) -> None:
     alike = closest(name, domain.names(absent), _SIMILAR_NAME)
+    words = re.split(r"[\W_]+", str(name).casefold())
+    named = {*alike, *(variable for variable in domain.names(absent) if str(variable).casefold() in words)}
     n_cells = sum(cells.values())
     takers = []
     for i in absent:
         # With a name like the variable's, one fitting value is enough.
-        most_misfits = n_cells - 1 if domain.variables[i] in alike else (1 - _FITTING_SHARE) * n_cells
+        most_misfits = n_cells - 1 if domain.variables[i] in named else (1 - _FITTING_SHARE) * n_cells
         if _takes(domain.matchers[i], cells, most_misfits):
             takers.append(domain.variables[i])
     if takers:

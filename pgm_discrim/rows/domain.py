@@ -245,9 +245,14 @@ class Domain(StateSpace):
 
     @cached_property
     def positive(self) -> int | None:
-        """The position of the positive one of two classes; or None if neither the user nor their names say which."""
-        if self.reading.named_positive and self.n_classes == 2:
+        """The position of the positive one of two classes; or None if no user, file or name says which."""
+        if self.n_classes != 2:
+            return None
+        if self.reading.named_positive:
             return 1
+        faults = self.reading.marks.get("faults", {}).get(self.target_name, ())
+        if len(faults) == 1 and faults[0] in self.classes:
+            return self.classes.index(faults[0])
         return positive_state(self.classes)
 
     def class_in_view(self, positive: Hashable | None) -> int:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from pgm_discrim.errors import InputError, InputTypeError, TooLargeError, warn
 from pgm_discrim.rows.class_evidence import class_evidence
-from pgm_discrim.rows.columns import match_columns, refuse_lost_findings, warn_of_respelled
+from pgm_discrim.rows.columns import match_columns, refuse_findings_in_index, refuse_lost_findings, warn_of_respelled
 from pgm_discrim.rows.domain import Domain, name_index
 from pgm_discrim.rows.likelihoods import Likelihood, Likelihoods, TooManyLikelihoodsError, no_meaning
 from pgm_discrim.rows.spelling import MISSING, UNKNOWN, plain
@@ -105,6 +105,7 @@ class Encoder:
                 f"got {listing(columns) or 'no columns'}. Rename the columns, or check the header row."
             )
         if not quiet:
+            refuse_findings_in_index(self.domain, data, absent)
             if len(found) < len(columns):
                 unused = sorted(set(range(len(columns))).difference(found.values()))
                 needed = [i for i in absent if needs_labels or i != self.domain.target]

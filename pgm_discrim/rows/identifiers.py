@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 import numpy as np
 
@@ -13,6 +13,22 @@ _ID_WORDS = {"id", "mrn", "uid", "uuid"}
 # Alone, or before "no" or "number", these name a row.
 _ROW_WORDS = {"patient", "subject", "case", "record", "row", "line", "index", "ticket", "serial", "unnamed"}
 _NUMBER_WORDS = {"no", "nr", "num", "number", "0"}  # The last is pandas's, in "Unnamed: 0".
+# A column whose name has no other words than these tells who someone is, however often each person recurs.
+_PERSON_WORDS = {"patient", "person", "subject", "customer", "client", "participant", "member", "passenger", "employee"}
+_NAME_WORDS = {
+    "name",
+    "names",
+    "surname",
+    "firstname",
+    "lastname",
+    "fullname",
+    "email",
+    "mrn",
+    "ssn",
+    "address",
+    "phone",
+}
+_QUALIFIERS = {"first", "last", "full", "given", "family", "id", "no", "nr", "number"}
 _DATE_WORDS = {"date", "timestamp", "datetime", "year", "month", "day"}
 
 _FEW_VALUES = 10  # A column of up to so many values is a category, however short the table.
@@ -37,6 +53,12 @@ def is_named_like_id(name: Hashable) -> bool:
     return set(words) <= _ROW_WORDS | _NUMBER_WORDS and not set(words).isdisjoint(_ROW_WORDS)
 
 
+def is_named_like_person(name: Hashable) -> bool:
+    """Whether a column's name is like "Name", "patient", "patient_id" or "last name"; unlike "drug name"."""
+    words = set(_words(name)) - _QUALIFIERS
+    return bool(words) and words <= _PERSON_WORDS | _NAME_WORDS
+
+
 def is_named_like_date(name: Hashable) -> bool:
     """Whether a column's name is like "date" or "visit_year"."""
     return not _DATE_WORDS.isdisjoint(_words(name))
@@ -45,6 +67,12 @@ def is_named_like_date(name: Hashable) -> bool:
 def identifies_rows(n_values: int, n_rows: float) -> bool:
     """Whether text with so many different values is names, record numbers or free text, and not a category."""
     return n_values > _FEW_VALUES and n_rows < _ROWS_PER_CATEGORY * n_values
+
+
+def are_mostly_unique(copies: Collection[float]) -> bool:
+    """Whether many values occur just once, as names do beside a filler such as "anonymous" that most rows have."""
+    n_unique = sum(count <= 1 for count in copies)
+    return n_unique > 2 * _FEW_VALUES and n_unique >= 0.9 * len(copies)
 
 
 def are_row_numbers(values: Floats, copies: Floats) -> bool:

@@ -9,7 +9,7 @@ from decimal import Decimal
 from pgm_discrim.rows.spelling import spelling
 
 _NORMAL_WORDS = {"no", "not", "non", "none", "absent", "false", "negative", "neg", "normal", "ok", "healthy", "benign"}
-_NEGATIVE_NUMBERS = {Decimal(0), Decimal(-1)}
+_NEGATIVE_NUMBERS = {Decimal(0), Decimal(-1), "from_0_to_0", "from_minus_1_to_minus_1"}  # The last two are XDSL's.
 # A letter or a sign is negative only beside its partner: "f" beside "m" is a sex, and "n" beside "s" a direction.
 _NEGATIVE_OF_PAIR = {frozenset("ny"): "n", frozenset("ft"): "f", frozenset("-+"): "-"}
 
@@ -37,7 +37,7 @@ def positive_state(states: Sequence[Hashable]) -> int | None:
 
 
 def _is_negative(name: Decimal | str, beside: Decimal | str) -> bool:
-    if isinstance(name, Decimal):
+    if isinstance(name, Decimal) or name in _NEGATIVE_NUMBERS:
         return name in _NEGATIVE_NUMBERS
     return name in _NORMAL_WORDS or _NEGATIVE_OF_PAIR.get(frozenset([name, str(beside)])) == name
 

@@ -35,6 +35,8 @@ class Reading:
         The network's latent nodes, which were summed out. A value for one is refused, since it could not count.
     deterministic
         The network's nodes whose state follows for certain from their parents', each with those parents.
+    marks
+        What a network's file says of its nodes for diagnosis, such as labels and prices: some of its ``Annotations``.
     named_positive
         Whether the user named the second of two classes as the positive one.
     is_margin
@@ -51,8 +53,13 @@ class Reading:
     left_out: tuple[Hashable, ...] = ()
     latent: tuple[Hashable, ...] = ()
     deterministic: tuple[tuple[Hashable, tuple[Hashable, ...]], ...] = ()
+    marks: Mapping[str, Any] = field(default_factory=dict)
     named_positive: bool = False
     is_margin: bool = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Open a pickle, which may be of a release that had fewer fields."""
+        vars(self).update(vars(Reading()) | state)
 
     def __bool__(self) -> bool:
         return any(vars(self).values())

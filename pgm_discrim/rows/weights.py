@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -10,12 +11,15 @@ import pandas as pd
 
 from pgm_discrim.errors import InputError
 from pgm_discrim.rows.encoding import Rows
-from pgm_discrim.rows.spelling import plain, spelling
+from pgm_discrim.rows.spelling import plain
 from pgm_discrim.support.arguments import as_floats
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import dropping, option
 
-_COUNT_NAMES = {"n", "count", "counts", "freq", "frequency", "cases", "n_cases", "num_cases", "_weight"}
+_COUNT_NAME = re.compile(
+    r"n|counts?|freq|frequency|total|number|_weight|count of .*"
+    r"|(?:(?:n|no|num|number of)[._ ]*)?(?:cases|patients|obs|rows)"
+)
 
 
 def checked_weights(weights: Any, n_rows: int, index: pd.Index[Any] | None = None) -> Floats:
@@ -68,17 +72,20 @@ def refuse_shares(weights: Floats | None) -> None:
         )
 
 
-def refuse_frequencies(table: pd.DataFrame, candidates: Iterable[int], takes_weights: bool = True) -> None:
+def count_columns(table: pd.DataFrame) -> list[int]:
+    """The places of the columns that are named like a count of cases."""
+    return [j for j, name in enumerate(table.columns) if _COUNT_NAME.fullmatch(str(name).strip().casefold())]
+
+
+def refuse_frequencies(table: pd.DataFrame, candidates: Iterable[int], way_out: str | None = None) -> None:
     """Refuse a table whose rows all differ, if the column at one of these places holds counts and is named so."""
-    for j in candidates:
+    for j in sorted(set(candidates).intersection(count_columns(table))):
         name = table.columns[j]
-        if spelling(name) not in _COUNT_NAMES:
-            continue
         counts = pd.to_numeric(table.iloc[:, j], errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
         are_counts = np.isfinite(counts).all() and (counts >= 0).all() and (counts % 1 == 0).all()
         others = table.drop(columns=[name]).astype(str)
         if are_counts and (counts != 1).any() and others.shape[1] and not others.duplicated().any():
-            way_out = f"pass {option('sample_weight', str(name))}" if takes_weights else "repeat each row so many times"
+            way_out = way_out or f"pass {option('sample_weight', str(name))}"
             raise InputError(
                 f"This looks like a table of frequencies: its rows all differ, and {name!r} holds counts. Each row "
                 f"would count as one case. To count all {int(counts.sum()):,}, {way_out}. "

@@ -156,3 +156,36 @@ def test_the_shell_takes_normal_states_and_the_file_s_prices(tmp_path, monkeypat
     assert "truly 'no'" in run(*command, "--error-cost", "tub=9", "--error-cost", "lung:yes=9", status=1).stderr
     conditional = str(DATA / "faults" / "genie_conditional_cost.xdsl")
     assert "with --costs" in run("diagnose", conditional, "rows.csv", "--error-cost", "100", status=1).stderr
+
+
+def test_a_file_s_marks_stay_with_the_classifier(tmp_path):
+    model = pgd.MarkovClassifier.from_pgmpy(genie("costs"), "Pump")
+    pgd.save(model, tmp_path / "m.json")
+    for later in (model.with_prevalence({"worn": 0.2, "good": 0.8}), pgd.load(tmp_path / "m.json")):
+        assert pgd.Diagnosis(later, errors=100).plan().expected_cost == pytest.approx(11)
+        assert pgd.evaluate(later, model.sample(50, seed=0)).positive == "worn"
+    flagged = pgd.MarkovClassifier.from_pgmpy(genie("flags"), "Pump")
+    assert "Alarm = off is assumed" in words(pgd.case_report(flagged, {}))
+    with pytest.warns(pgd.PgmDiscrimWarning, match="cannot hold GeNIe's prices"):
+        pgd.write_network(genie("costs"), tmp_path / "m.net")
+
+
+def test_evaluate_follows_the_normal_state_and_says_what_it_assumed():
+    network = genie("flags")
+    cases = pgd.MarkovClassifier.from_pgmpy(network, "Pump").sample(50, seed=0)
+    assert pgd.evaluate(pgd.Diagnosis(network, normal="worn"), cases).positive == "good"
+    assert "default states were assumed: Alarm = off" in words(pgd.evaluate(pgd.Diagnosis(network), cases))
+    named = pgd.evaluate(pgd.Diagnosis(network), cases, variables=["Listen"])
+    assert named.scores.equals(pgd.evaluate(network, cases[["Listen", "Pump"]], target="Pump").scores)
+    with pytest.raises(pgd.InputError, match="names 'weight', which the model lacks"):
+        pgd.evaluate(network, cases.assign(weight=70), target="Pump", variables=["Listen", "weight"])
+
+
+def test_the_shell_does_not_diagnose_a_recorded_case_from_its_diagnosis(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pgd.write_network(ASIA, "asia.bif")
+    command = ("diagnose", "asia.bif", "rows.csv", "--fault", "lung", "--row", "1")
+    Path("rows.csv").write_text("xray,lung\nyes,yes\nno,no\n")
+    assert "lung = yes (48.9%)" in run(*command).stdout
+    Path("rows.csv").write_text("xray,lung\nyes,yes\nno,?\n")
+    assert "lung = yes (100%)" in run(*command).stdout

@@ -132,3 +132,24 @@ def test_cross_validation_runs_on_heavy_tails():
     ill = rng.random(150) < 0.5
     table = pd.DataFrame({"ferritin": np.exp(rng.normal(3 * ill, 1.5)) ** 2, "noise": rng.standard_cauchy(150)})
     assert cross_val_score(naive(), table, ill, cv=5, error_score="raise").mean() > 0.7
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("patient_name", [f"person {k // 6}" for k in range(360)]),
+        ("Name", [f"person {k}" if k < 8 else None for k in range(360)]),
+        ("contact", [f"person {k}" if k < 50 else "anonymous" for k in range(360)]),
+    ],
+)
+def test_so_are_names_that_recur_or_that_few_rows_have(name, cells):
+    table = pd.DataFrame({name: cells, "drug name": [f"drug {k % 12}" for k in range(360)]})
+    with pytest.warns(pgd.PgmDiscrimWarning, match="identifier-like"):
+        assert list(naive().fit(table, np.arange(360) % 2).dropped_) == [name]
+
+
+def test_a_count_is_not_learnt_as_a_predictor():
+    table = VOTES[["V3", "V4", "Class"]].astype(str).value_counts().reset_index()
+    with pytest.raises(pgd.InputError, match=r"table of frequencies.*pass it as sample_weight"):
+        naive().fit(table.drop(columns="Class"), table["Class"])
+    assert naive().fit(X[["V3", "V4"]].assign(count=np.arange(len(X)) % 4), Y).dropped_ == {}

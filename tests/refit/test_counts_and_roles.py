@@ -165,3 +165,9 @@ def test_hugin_s_fixed_columns_stay_and_its_fading_is_the_default(suffix, tmp_pa
         assert_allclose(pgd.update(again, rows, keep=keep).get_cpds("B").values, [[0.9, 0.9], [0.1, 0.1]])
     assert_allclose(pgd.credible_interval(again, {"A": "a0"}, "B"), 0.1, atol=1e-6)
     assert pgd.update(again, rows, sample_size=2).get_cpds("B").values[0, 0] < 0.5
+
+
+def test_a_cpd_that_no_row_reaches_keeps_its_counts():
+    network = pgd.update(ASIA, CASES[:300], sample_size=1000)
+    network.fit(CASES[["smoke", "xray", "lung"]][:300], estimator=pgd.ConditionalLikelihoodEstimator("lung", 10))
+    assert counts_of(network)["dysp"].sum() == pytest.approx(1300)

@@ -193,3 +193,11 @@ def test_compare_draws_rows_that_have_every_variable():
     assert forth < 0.9
     both = pgd.compare(wider, with_marker("other"), target="bronc")
     assert both.agreement == pytest.approx(0.97**2 + 0.03**2, abs=0.01)
+
+
+def test_findings_in_the_index_or_under_a_longer_name_are_refused():
+    rows = pd.DataFrame({"xray": ["yes", "pending", "pending"], "smoke": "yes"})
+    with pytest.raises(pgd.InputError, match=r"'xray' is the table's index.*reset_index"):
+        MODEL.predict_proba(rows.set_index("xray"))
+    with pytest.raises(pgd.InputError, match=r"'XRAY result' is none of .* fit 'xray'"):
+        MODEL.predict_proba(rows.rename(columns={"xray": "XRAY result"}))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict, cast
 
 import numpy as np
 
@@ -100,6 +100,16 @@ def annotations_of(network: Any) -> Annotations:
     if counts:
         annotations["counts"] = counts
     return annotations
+
+
+def diagnostic_marks(annotations: Annotations) -> dict[str, Any]:
+    """The annotations that stay true of any model made from the network."""
+    return {key: value for key, value in annotations.items() if key not in ("counts", "positions", "xdsl")}
+
+
+def marks_of(space: StateSpace) -> Annotations:
+    """The ``diagnostic_marks`` that a model remembers of its network."""
+    return cast(Annotations, dict(space.reading.marks))
 
 
 def annotate(network: Any, annotations: Annotations) -> None:

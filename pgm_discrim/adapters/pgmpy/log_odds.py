@@ -11,6 +11,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from pgm_discrim.adapters.pgmpy.annotations import Annotations, annotations_of, diagnostic_marks
 from pgm_discrim.adapters.pgmpy.network_graphs import has_graph, is_dag, plain_graph, undirected_graph, variables_of
 from pgm_discrim.adapters.pgmpy.network_tables import NetworkTable, choose_predictors, read_tables
 from pgm_discrim.core.coded_function import DOUBLE_TOLERANCE, SINGLE_TOLERANCE
@@ -126,6 +127,7 @@ def _read(
     kept = choose_predictors(model, target, predictors)
     omitted = _omitted(states, kept, target)
     reading = Reading(latent=omitted) if predictors is None else Reading(left_out=omitted)
+    reading = replace(reading, marks=diagnostic_marks(annotations_of(model)))
     f, g = _split_tables(states, sources, target, [*kept, *hidden], share, whole, reading)
     return choose_contrast(f, positive, negative), g
 
@@ -141,18 +143,20 @@ def cpd_distribution(
     target: Hashable,
     smoothing: float,
     latents: Collection[Hashable] = (),
+    annotations: Annotations | None = None,
 ) -> Distribution:
     """``MarkovClassifier.from_pgmpy(...).coded`` for a network as a file holds it, without loading pgmpy."""
     sources = [NetworkTable(space.names(scope), values, "", True, False) for scope, values in cpds]
     states = dict(zip(space.variables, space.states, strict=True))
     kept = [name for name in states if name != target and name not in latents]
     hidden = _omitted(states, kept, target)
-    f, g = _split_tables(states, sources, target, [*kept, *hidden], smoothing, True, Reading())
+    reading = Reading(marks=diagnostic_marks(annotations or {}))
+    f, g = _split_tables(states, sources, target, [*kept, *hidden], smoothing, True, reading)
     whole = Distribution(f.coded, g)
     if not hidden:
         return whole
     try:
-        f, g = _split_tables(states, sources, target, kept, smoothing, True, Reading(latent=hidden))
+        f, g = _split_tables(states, sources, target, kept, smoothing, True, replace(reading, latent=hidden))
     except TooLargeError:
         return LatentDistribution(whole, len(hidden))
     return Distribution(f.coded, g)

@@ -180,6 +180,8 @@ def _fault_states(
 ) -> dict[int, tuple[Hashable, ...]]:
     """Each fault's states but the normal one. That is the user's, the file's, the one named so, or the likeliest."""
     domain = model.domain
+    if normal is not None and len(faults) == 1 and not isinstance(normal, Mapping):
+        normal = {domain.variables[faults[0]]: normal}
     if normal is not None and not isinstance(normal, Mapping):
         raise InputTypeError(f"normal must be {{fault: its normal state}}; got {type(normal).__name__}.")
     given = domain.assignment(normal)

@@ -50,6 +50,11 @@ def choose_findings(
         assumed = {space.variables[i]: space.states[i][state] for i, state in roles.assumed}
         allowed = {*space.names([*roles.costs, *roles.fixed, *roles.unranked]), *assumed}
     used = tuple(name for name in places if are_named or name in allowed)
+    if are_named:
+        assumed = {name: state for name, state in assumed.items() if name in used}
+        known = match_columns([*domain.variables, *domain.reading.columns], table.columns.tolist()).values()
+        if others := [name for j, name in enumerate(table.columns) if j not in known]:
+            raise InputError(f"{option('variables')} names {listing(others)}, which the model lacks. Leave it out.")
     passed_over = tuple(name for name in places if name not in used)
     if passed_over and not used:
         raise InputError(

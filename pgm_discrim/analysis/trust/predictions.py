@@ -101,7 +101,9 @@ def predictions_of(
     domain = _domain_of(model)
     if variables is None:
         known = match_columns([*domain.variables, *domain.reading.columns], frame.columns.tolist()).values()
-        refuse_frequencies(frame, [j for j in range(frame.shape[1]) if j not in (place, *known)], takes_weights=False)
+        refuse_frequencies(
+            frame, [j for j in range(frame.shape[1]) if j not in (place, *known)], "repeat each row so many times"
+        )
     table, findings = choose_findings(table, domain, diagnosis, are_named=variables is not None)
     named = column.to_frame().set_axis([domain.target_name], axis=1)
     labels = domain.labels(Encoder(domain).rows(named, variables=(), labels=True).codes()).astype(np.intp)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from pgm_discrim.adapters.pgmpy.annotations import annotations_of
+from pgm_discrim.adapters.pgmpy.annotations import annotations_of, marks_of
 from pgm_discrim.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.analysis.diagnosis.roles import default_tests
 from pgm_discrim.diagnosis.diagnosis import Diagnosis
@@ -88,6 +88,6 @@ def _page(model: Any, target: Any, title: str | None) -> str:
     else:
         (subject := Subject(model, None if isinstance(target, list) else target)).require_distribution("A page")
         space, faults = subject.scorer.domain, target if isinstance(target, list) else None
-        tests = default_tests(space, {}, faults or [space.target_name])
+        tests = default_tests(space, marks_of(space), faults or [space.target_name])
         diagnosis = Diagnosis(model, faults, tests=[name for name in tests if name not in space.reading.informative])
     return page_text(diagnosis.coded, title, priced=diagnosis is model)

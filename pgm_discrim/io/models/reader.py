@@ -55,6 +55,24 @@ class _Mapping(_Value):
             raise InputError(f"Expected a dict, got {type(self.value).__name__}")
 
 
+class _Marks(_Mapping):
+    """A network file's marks: for each kind, a dict by node or a list of nodes."""
+
+    def __init__(self, node: Any) -> None:
+        super().__init__(node)
+        convert(self.value, _MarkKinds)
+
+
+class _MarkKinds(Struct):
+    labels: dict[Any, str] = {}
+    faults: dict[Any, list[Any]] = {}
+    untestable: list[Any] = []
+    unranked: list[Any] = []
+    mandatory: list[Any] = []
+    defaults: dict[Any, Any] = {}
+    costs: dict[Any, float] = {}
+
+
 class _SavedVariable(Struct):
     name: _Name
     states: list[_Name]
@@ -106,6 +124,7 @@ class _SavedReading(Struct):
     left_out: list[_Name] = []
     latent: list[_Name] = []
     deterministic: list[tuple[_Name, list[_Name]]] = []
+    marks: _Marks | None = None
     named_positive: bool = False
     is_margin: bool = False
 
@@ -121,6 +140,7 @@ class _SavedReading(Struct):
             left_out=_values(self.left_out),
             latent=_values(self.latent),
             deterministic=tuple((node.value, _values(parents)) for node, parents in self.deterministic),
+            marks={} if self.marks is None else self.marks.value,
             named_positive=self.named_positive,
             is_margin=self.is_margin,
         )

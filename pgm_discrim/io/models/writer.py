@@ -71,7 +71,9 @@ def _reading_node(reading: Reading) -> dict[str, Any]:
     """The fields of a ``Reading`` that are not empty."""
     fields: dict[str, Any] = {}
     for name, value in vars(reading).items():
-        if isinstance(value, Mapping):
+        if name == "marks":
+            fields[name] = value and encode(dict(value))
+        elif isinstance(value, Mapping):
             fields[name] = [[encode_name(variable), list(entry)] for variable, entry in value.items()]
         elif name == "deterministic":
             fields[name] = [[encode_name(node), list(map(encode_name, parents))] for node, parents in value]

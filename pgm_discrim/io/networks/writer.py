@@ -61,6 +61,8 @@ def write_network(model: Any, path: FilePath, *, target: Hashable | None = None)
         stream.writelines(line + "\n" for line in lines(_under_names(network, space)))
     if network.annotations.get("counts") and lines is bif_lines:
         warn(f"{name} cannot hold the network's counts, so update will need a sample size. NET, XDSL and XMLBIF can.")
+    if lines is not xdsl_lines and network.annotations.keys() & {"costs", "defaults"}:
+        warn(f"{name} cannot hold GeNIe's prices and default states. XDSL can.")
     if gaps := network.space.reading.missing_values:
         warn(
             f"{name} cannot record that {listing(gaps)} means missing, and may read it as a value. Blank those cells "

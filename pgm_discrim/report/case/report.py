@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from pgm_discrim.adapters.pgmpy.annotations import Annotations, annotations_of
+from pgm_discrim.adapters.pgmpy.annotations import Annotations, annotations_of, marks_of
 from pgm_discrim.adapters.pgmpy.network_graphs import is_dag
 from pgm_discrim.analysis.cases.query import CaseQuery, row_seed
 from pgm_discrim.analysis.diagnosis.roles import assumed_states, checked_labels, default_tests, listed
@@ -119,7 +119,9 @@ def case_report(
     """
     diagnosis = model if is_diagnosis(model) else None
     subject = Subject(model, target) if diagnosis is None else diagnosis.classifier_of(target)
-    domain, annotations, network = subject.scorer.domain, annotations_of(subject.network), None
+    domain = subject.scorer.domain
+    annotations = marks_of(domain) if subject.network is None else annotations_of(subject.network)
+    network = None
     if subject.network is not None and is_dag(subject.network):
         network = NetworkParts(partial(subject.converted, NetworkCpds.of), annotations)
     options = CaseOptions(variables, fixed, threshold, positive, time_limit, seed, on_unknown, labels)

@@ -19,6 +19,7 @@ from pgm_discrim.report import render
 from pgm_discrim.report.evaluate import prose
 from pgm_discrim.report.evaluate.verdict import cautions, verdict
 from pgm_discrim.report.sections import Section, json_ready
+from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.rows.spelling import plain
 from pgm_discrim.subjects import is_diagnosis
@@ -168,6 +169,8 @@ def evaluate(
     notes = list(
         cautions(found.where(possible), folds is None and hasattr(model, "fit") and hasattr(model, "classes_"))
     )
+    if is_diagnosis(model) and positive is None:
+        positive = _faulty_class(model, domain)
     if is_diagnosis(model) and threshold is None:
         if (own := model.rule_of(domain.target_name)) is None:
             notes.append("The decisions scored are the most probable classes. Diagnosis.simulate weighs error costs.")
@@ -206,6 +209,14 @@ def evaluate(
         notes,
         list(found.findings.used),
     )
+
+
+def _faulty_class(diagnosis: Any, domain: Domain) -> Hashable | None:
+    """Of two classes, the one that a diagnosis takes for the fault, if it knows."""
+    if domain.n_classes > 2 or domain.target_name not in diagnosis.faults:
+        return None
+    marked = diagnosis.coded.roles.faults[diagnosis.faults.index(domain.target_name)].marked
+    return marked[0] if len(marked) == 1 else None
 
 
 def _by_row(found: Predictions, picks: Ints) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -50,6 +50,9 @@ def cautions(found: Predictions, fitted: bool) -> Iterator[str]:
             f"Not used, as no tests for {found.domain.target_name}: {names(found.findings.passed_over)}. To use such "
             f"a column, name it with {option('variables')}."
         )
+    if assumed := found.findings.assumed:
+        states = names(f"{name} = {state}" for name, state in assumed.items())
+        yield f"Where a case does not say, the file's default states were assumed: {states}."
     if found.contradicts.any():
         yield (
             f"The model gives probability zero to the findings of {counted(int(found.contradicts.sum()), 'scored row')}"
