@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import pgm_discrim as pgd
 from benchmarks.common import duration, print_table, timed
@@ -68,7 +69,29 @@ def _command():
     yield f"{ROWS:,}", duration(ours), duration(theirs), f"{ours / theirs:.2f}×"
 
 
+def _typed_cells():
+    """The same findings as plain numbers, and with units and limits in both columns of numbers."""
+    rng = np.random.default_rng(0)
+    ill = rng.random(ROWS) < 0.3
+    clean = pd.DataFrame({f"sign{k}": np.where(rng.random(ROWS) < 0.2 + 0.3 * ill, "yes", "no") for k in range(4)})
+    clean["crp"] = rng.lognormal(2 + 1.5 * ill, 1).round(1)
+    clean["glucose"] = rng.normal(100 + 40 * ill, 25).clip(30).round(1)
+    typed = clean.copy()
+    for name, unit, lowest, highest in (("crp", "mg/L", 5, 200), ("glucose", "mg/dL", 40, 200)):
+        cells = clean[name].astype(str).mask(clean[name] < lowest, f"<{lowest}")
+        typed[name] = cells.mask(clean[name] > highest, f">{highest}") + f" {unit}"
+    with tempfile.TemporaryDirectory() as folder:
+        pgd.save(pgd.FixedDiscriminationClassifier().fit(clean[:5000], ill[:5000]), Path(folder, "m.json"))
+        clean.to_csv(Path(folder, "clean.csv"), index=False)
+        typed.to_csv(Path(folder, "typed.csv"), index=False)
+        predict = partial(_seconds, COMMAND, "predict", "m.json", "--output", "out.csv", cwd=folder)
+        turns = [(predict("clean.csv"), predict("typed.csv")) for _ in range(TURNS)]
+    plain, with_units = np.median(turns, axis=0)
+    yield f"{ROWS:,}", duration(plain), duration(with_units), f"{with_units / plain:.2f}×"
+
+
 def run(_):
     header = ("Program", "First run", "Later runs", "Ratio", "Kernels compiled")
     print_table("After installing", header, _first_runs())
     print_table("pgm-discrim predict, on votes", ("Rows", "Ours", "pandas", "Ours over pandas"), _command())
+    print_table("The same, on typed cells", ("Rows", "Plain numbers", "Units and limits", "Ratio"), _typed_cells())

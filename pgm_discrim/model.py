@@ -94,7 +94,7 @@ class MarkovClassifier:
     def from_pgmpy(
         cls,
         model: Any,
-        target: Hashable,
+        target: Hashable | None = None,
         *,
         positive: Hashable | None = None,
         negative: Hashable | None = None,
@@ -415,6 +415,7 @@ class MarkovClassifier:
             return np.vstack([scores, domain.labels(codes)])
 
         rows = coded.encoder.rows(data, labels=True, on_unknown=on_unknown, ignored=weight_columns(sample_weight))
+        rows.takes_limits = True
         weights = case_weights(sample_weight, rows)
         found = rows.map(scored)
         weights = np.ones(len(rows)) if weights is None else weights

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pgm_discrim.adapters.pgmpy.log_odds import graph_to_draw
 from pgm_discrim.adapters.pgmpy.network_cache import NetworkClassifier
-from pgm_discrim.adapters.pgmpy.network_graphs import has_graph, variables_of
+from pgm_discrim.adapters.pgmpy.network_graphs import has_graph, target_or_outcome
 from pgm_discrim.adapters.pgmpy.network_tables import is_network, require_network
 from pgm_discrim.core.decisions import Scorer
 from pgm_discrim.core.function import DiscriminationFunction
@@ -18,18 +18,9 @@ from pgm_discrim.errors import InputError, InputTypeError, NoSingleModelError
 from pgm_discrim.inference import Distribution
 from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.support.frames import named_frame
-from pgm_discrim.support.wording import listing, option
+from pgm_discrim.support.wording import option
 
 T = TypeVar("T")
-
-
-class MissingTargetError(InputError, InputTypeError):
-    """A network came without ``target``. Released programs catch this as either of the two kinds."""
-
-    @classmethod
-    def of(cls, network: Any) -> MissingTargetError:
-        names = listing(variables_of(network))
-        return cls(f"A network does not say which variable is the class. Name it with target=, from {names}.")
 
 
 class Subject:
@@ -38,7 +29,8 @@ class Subject:
     Parameters
     ----------
     target, predictors, smoothing
-        As in ``from_pgmpy``. A network needs ``target``; with anything else it must be the class, if it is given.
+        As in ``from_pgmpy``. A network needs ``target``, unless it has one outcome. With anything else it must be the
+        class, if it is given.
 
     Attributes
     ----------
@@ -61,9 +53,7 @@ class Subject:
         self.network = given if is_network(given) else None
         self.estimator = given if is_estimator(given) else None
         if self.network is not None:
-            if target is None:
-                raise MissingTargetError.of(given)
-            self._source: Any = NetworkClassifier(given, target, predictors, smoothing)
+            self._source: Any = NetworkClassifier(given, target_or_outcome(given, target), predictors, smoothing)
             return
         if self.estimator is None and not isinstance(given, MarkovClassifier | DiscriminationFunction):
             raise _wrong_kind(given)

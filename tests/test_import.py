@@ -7,7 +7,7 @@ from pathlib import Path
 import pgm_discrim as pgd
 
 DEFERRED = {
-    "charset_normalizer",
+    "chardet",
     "click",
     "msgspec",
     "xopen",

@@ -8,9 +8,9 @@ from typing import Any
 import networkx as nx
 
 from pgm_discrim.adapters.pgmpy.log_odds import network_graph
-from pgm_discrim.adapters.pgmpy.network_graphs import has_graph
+from pgm_discrim.adapters.pgmpy.network_graphs import has_graph, target_or_outcome
 from pgm_discrim.core.graphs import Graph
-from pgm_discrim.subjects import MissingTargetError, Subject
+from pgm_discrim.subjects import Subject
 from pgm_discrim.support.signals import interruptible
 
 
@@ -46,9 +46,7 @@ def moral_graph(model: Any, target: Hashable | None = None, predictors: Iterable
     [('tub', 'lung'), ('bronc', 'either')]
     """
     if has_graph(model):
-        if target is None:
-            raise MissingTargetError.of(model)
-        return network_graph(model, target, predictors)
+        return network_graph(model, target_or_outcome(model, target), predictors)
     graph = Subject(model, target, predictors).graph()
     nx.set_edge_attributes(graph, {edge: {"moral": False, "summed_out": False} for edge in graph.edges})
     return graph

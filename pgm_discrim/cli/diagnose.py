@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 import click
 
 import pgm_discrim as pgd
+from pgm_discrim.analysis.diagnosis.prices import read_prices
 from pgm_discrim.cli.console import about, guard_reports
 from pgm_discrim.cli.model_files import named, read_model_file
 from pgm_discrim.cli.program import command, show
@@ -21,13 +21,15 @@ from pgm_discrim.cli.shared_options import (
     table_options,
     time_limit_option,
 )
-from pgm_discrim.errors import InputError
+from pgm_discrim.errors import InputError, warn
 from pgm_discrim.io.networks.reader import pgmpy_network
 from pgm_discrim.io.networks.record import PlainNetwork
+from pgm_discrim.io.tables.extra_rows import is_summary_label
 from pgm_discrim.io.tables.reader import TableFormat
+from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.domain import StateSpace
-from pgm_discrim.rows.spelling import NUMBER, is_missing, spelling
-from pgm_discrim.support.arguments import require_number
+from pgm_discrim.rows.quantities import name_and_unit, quantity_of, split_quantity
+from pgm_discrim.rows.spelling import is_missing, spelling
 from pgm_discrim.support.wording import listing, option, options_as_flags
 
 costs_option = click.option(
@@ -146,23 +148,23 @@ def read_costs(path: str, names: Mapping[Hashable, Hashable], decimal: str | Non
     what may be typed to the nodes.
     """
     table = pgd.read_table(path, decimal=decimal)
-    headers = {spelling(name): name for name in table}
+    headers = {spelling(name_and_unit(name)[0]): name for name in table}
     if {"test", "cost"} <= headers.keys():
         table = table[[headers["test"], headers["cost"]]]
-    elif table.shape[1] != 2 or NUMBER.fullmatch(str(table.columns[1]).strip().replace(",", ".")):
+    elif table.shape[1] != 2 or split_quantity(str(table.columns[1])):
         raise InputError(f"The first line must name the columns test and cost; it has {listing(table.columns)}.")
-    pairs = list(table.itertuples(index=False, name=None))
-    for typed, cost in sorted(pairs, key=lambda pair: bool(NUMBER.fullmatch(str(pair[1])))):
-        if not isinstance(cost, Real) or is_missing(cost):
-            got = "nothing" if is_missing(cost) else repr(cost)
-            raise InputError(f"The cost of {typed!r} must be a plain number, with no unit; got {got}.")
-    costs: dict[Hashable, float] = {}
-    for typed, cost in pairs:
+    prices: dict[Hashable, Any] = {}
+    for typed, price in table.itertuples(index=False, name=None):
+        if is_missing(typed):
+            raise InputError(f"The cost {price!r} has no test beside it. Name the test, or remove that line.")
+        if is_summary_label(typed) and not match_columns([typed], list(names)):
+            warn(f"Skipped the line {typed!r} among the prices, which is no test.")
+            continue
         name = names[named(str(typed), list(names), "a variable of the model", "The test")]
-        if name in costs:
+        if name in prices:
             raise InputError(f"The test {name!r} is listed twice. Give it one cost.")
-        costs[name] = require_number(f"The cost of {name!r}", cost)
-    return costs
+        prices[name] = price
+    return read_prices(prices)
 
 
 def _error_costs(
@@ -173,10 +175,11 @@ def _error_costs(
     costs: dict[Hashable, dict[Hashable, float]] = {fault: {} for fault in faults}
     for text in sorted(typed, key=lambda text: ("=" in text, ":" in text)):
         what, _, number = text.rpartition("=")
-        if not NUMBER.fullmatch(number.strip()):
+        cost = quantity_of(number)
+        if cost is None or cost.relation:
             raise click.UsageError(f"--error-cost takes COST, FAULT=COST or FAULT:STATE=COST; got {text!r}.")
         name, _, state = (what, "", "") if what in map(str, faults) else what.partition(":")
         for fault in [named(name, faults, "one of the faults", option("errors"))] if what else faults:
             own = [states[fault][space.code(space.positions[fault], state)]] if state else states[fault]
-            costs[fault].update(dict.fromkeys(own, float(number)))
+            costs[fault].update(dict.fromkeys(own, cost.number))
     return costs

@@ -36,6 +36,7 @@ from pgm_discrim.support.wording import options_as_flags
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in --costs. It is usually worked out.")
 @click.option("--title", metavar="TEXT", help="The page's heading.")
 @click.option("--table", metavar="NAME", default="cases", show_default=True, help="The table that the query reads.")
+@click.option("--lower-case", is_flag=True, help="Spell its names in lower case, as PostgreSQL stores unquoted ones.")
 @smoothing_option
 @model_encoding_option
 def export(
@@ -49,6 +50,7 @@ def export(
     decimal: str | None,
     title: str | None,
     table: str,
+    lower_case: bool,
     smoothing: float,
     model_encoding: str | None,
 ) -> None:
@@ -88,16 +90,16 @@ def export(
                 smoothing=bool(smoothing),
                 title=bool(title),
                 table=table != "cases",
+                lower_case=lower_case,
             )
             pgd.write_network(found, path)
         elif not is_page or not (isinstance(found, PlainNetwork) or costs or errors or len(target) > 1):
-            pgd.export(
-                as_classifier(found, model, target[0] if target else None, smoothing), path, table=table, title=title
-            )
+            classifier = as_classifier(found, model, target[0] if target else None, smoothing)
+            pgd.export(classifier, path, table=table, lower_case=lower_case, title=title)
         else:
             with options_as_flags({"faults": "--target"}):
                 diagnosis = diagnosis_of(found, model, target, costs, errors, normal, smoothing, decimal)
-            warn_unused("it is for .sql", table=table != "cases")
+            warn_unused("it is for .sql", table=table != "cases", lower_case=lower_case)
             with options_as_flags({"tests": "--costs"}):
                 text = page_text(diagnosis.coded, title, priced=bool(costs or errors))
             with replacing(path) as stream:

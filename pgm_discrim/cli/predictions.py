@@ -95,11 +95,13 @@ def write_predictions(
     blocks = model_blocks(domain, path, form, ignore, exact=bool(keep))
     writer = csv.writer(stream, lineterminator="\n")
     impossible = 0
+    measurements = None
     with progress_bar(None):
         for number, (original, rows) in enumerate(blocks):
             kept = original.take(_kept_places(keep, original.columns.tolist(), outputs), axis=1)
             compiled = number > 0 or len(rows) > _FEW_ROWS
             matched = scorer.rows(rows, on_unknown, ignored=kept.columns.tolist())
+            matched.measurements = measurements = measurements or matched.measurements
             class_evidence = matched.take_class_evidence()
             scores = matched.map(partial(decisions.scorer_for(scorer, matched).class_scores, compiled=compiled))
             if class_evidence is not None:

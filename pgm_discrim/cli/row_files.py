@@ -12,16 +12,18 @@ from pgm_discrim.errors import InputError, warn
 from pgm_discrim.io.tables.reader import TableFormat, table_blocks
 from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.domain import Domain, StateSpace
-from pgm_discrim.rows.spelling import BLANKS, MISSING_WORDS
+from pgm_discrim.rows.spelling import MISSING_TEXTS
 from pgm_discrim.support.wording import counted, listing, option
 
 
 def _takes_numbers(domain: StateSpace, position: int) -> bool:
     """Whether a variable's states are numbers or intervals, beside any words that usually mark a missing value."""
     values = domain.states[position][: domain.sizes[position] - domain.informative[position]]
-    states = [state for state in values if state not in BLANKS + MISSING_WORDS]
+    states = [state for state in values if state not in MISSING_TEXTS]
     all_numbers = all(isinstance(state, numbers.Real | pd.Interval) for state in states)
-    return domain.matchers[position].binned or (bool(states) and all_numbers)
+    matcher = domain.matchers[position]
+    # A cell such as "<10,000" is one of the bands as it stands, whatever the decimal mark.
+    return (matcher.binned and not matcher.has_bands) or (bool(states) and all_numbers)
 
 
 def model_blocks(

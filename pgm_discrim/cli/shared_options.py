@@ -23,7 +23,7 @@ on_unknown_option = click.option(
     type=click.Choice(["error", "missing"]),
     default="error",
     show_default=True,
-    help="For a value that is none of the states. A model from fit always counts it as missing.",
+    help="For a value that is none of the states. A model from fit always counts an unseen category as missing.",
 )
 threshold_option = click.option(
     "--threshold",

@@ -35,7 +35,7 @@ def aligned(tables: Iterable[Table], source: Domain, domain: Domain, names: tupl
 
 def state_order(source: Domain, i: int, domain: Domain, j: int, names: tuple[str, str]) -> list[int]:
     """For each state of variable j in ``domain``, its code as variable i of ``source``. Spellings may differ."""
-    codes = [source.matchers[i].code(state) for state in domain.states[j]]
+    codes = [source.matchers[i].named(state) for state in domain.states[j]]
     if sorted(codes) != list(range(source.sizes[i])):
         if source.matchers[i].binned and domain.matchers[j].binned:
             raise InputError(

@@ -53,7 +53,7 @@ def _vector(factor: Any, domain: Domain) -> tuple[int, Floats]:
     i, values = domain.position(name := factor.variables[0]), factor.values.tolist()
     states, size = list(factor.state_names.get(name, range(len(values)))), domain.sizes[i]
     Likelihood(dict(zip(states, values, strict=True)))  # It checks the numbers.
-    codes = [domain.matchers[i].code(state) for state in states]
+    codes = [domain.matchers[i].named(state) for state in states]
     if states == list(range(size)) and sorted(codes) != states:  # pgmpy's numbers for states that were given no names.
         codes = states
     if sorted(codes) != list(range(size)):

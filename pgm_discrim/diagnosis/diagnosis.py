@@ -42,7 +42,8 @@ class Diagnosis:
     model
         A pgmpy or pyAgrum network, a ``MarkovClassifier`` or a fitted estimator. Later changes to it play no part.
     faults
-        The nodes to decide on. By default a classifier's class, or the targets that the network's file marks.
+        The nodes to decide on. By default a classifier's class, the targets that the network's file marks, or its
+        ``outcomes``.
     tests
         ``{node: cost}``, or nodes at the file's prices or at no cost. By default the file's ranked observations, or
         else every node; but no fault, no deterministic descendant of one, no ``fixed`` node and no latent one.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pgm_discrim.adapters.pgmpy.annotations import annotations_of, marks_of
-from pgm_discrim.adapters.pgmpy.network_graphs import variables_of
+from pgm_discrim.adapters.pgmpy.network_graphs import outcomes_of, variables_of
 from pgm_discrim.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.analysis.diagnosis.problem import Problem
 from pgm_discrim.analysis.diagnosis.roles import Roles, listed, read_roles
@@ -58,6 +58,7 @@ class DiagnosisModel:
         else:
             rows = encoder.rows(self.fitted.table(data), labels=not is_empty, on_unknown="missing")
             rows.reports_unknown = True
+            rows.refuses_text_for_numbers = on_unknown == "error"
         rows.assumed = dict(self.roles.assumed)
         return rows, Problem(self.model.coded, self.roles, rows.accept_uncertain(earlier))
 
@@ -89,6 +90,8 @@ def _network_faults(network: Any, faults: Any) -> list[Hashable]:
         return _some(listed(faults, names))
     if marked := [name for name in annotations_of(network).get("faults", ()) if name in names]:
         return marked
+    if outcomes := outcomes_of(network):
+        return outcomes
     raise InputError(
         f"The network marks no targets. Name the nodes to diagnose with {option('faults')}, from {listing(names)}."
     )

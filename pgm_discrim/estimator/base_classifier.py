@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pgm_discrim.core.decisions import DecisionRule, labels, score_rows
 from pgm_discrim.errors import NoSingleModelError
+from pgm_discrim.estimator.accuracy import accuracy
 from pgm_discrim.estimator.column_importances import column_importances
 from pgm_discrim.estimator.fitted import FittedState
 from pgm_discrim.model import MarkovClassifier
@@ -166,6 +167,21 @@ class RawTableClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         picks = self._scored(X, DecisionRule.of(self.coded.domain, threshold, positive))
         return self.classes_[picks] if (picks >= 0).all() else labels(picks, self.classes_.tolist())
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the labelled rows that ``predict`` gets right.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in ``fit``. Rows without a label do not count.
+
+        Returns
+        -------
+        float
+            The accuracy, from 0 to 1.
+        """
+        return accuracy(self, self.coded.domain, X, y, sample_weight)
 
     def with_prevalence(
         self, prevalence: Mapping[Any, float] | None = None, *, data: Any = None, sample_weight: Any = None

@@ -104,10 +104,14 @@ class FittedState:
             table = table.set_axis(name_index(self.columns), axis=1)
         return table
 
-    def rows(self, data: Any, on_unknown: OnUnknown = "missing", ignored: Collection[Hashable] = ()) -> Rows:
-        """The raw table, matched to the training columns. A category unseen in training is always missing."""
+    def rows(self, data: Any, on_unknown: OnUnknown = "error", ignored: Collection[Hashable] = ()) -> Rows:
+        """The raw table, matched to the training columns. A category unseen in training is always missing.
+
+        ``on_unknown`` is about other text in a column of numbers.
+        """
         rows = self.models[0].coded.rows(self.table(data), "missing", [*ignored, *self.dropped])
         rows.reports_unknown = True
+        rows.refuses_text_for_numbers = on_unknown == "error"
         return rows
 
     def with_likelihoods(self, likelihoods: Likelihoods) -> FittedState:

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pgm_discrim.core.decisions import DecisionRule
 from pgm_discrim.errors import InputError
+from pgm_discrim.estimator.accuracy import accuracy
 from pgm_discrim.estimator.base_classifier import finished, record_columns
 from pgm_discrim.estimator.boosted_stages import FINE_BINS, fit_boosted
 from pgm_discrim.estimator.options import seed_of, table_options
@@ -187,6 +188,22 @@ class MarginalizingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         """
         return self.marginalizer.predict_proba(X, self.show_progress)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the labelled rows that ``predict`` gets right.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in ``fit``. Rows without a label do not count.
+
+        Returns
+        -------
+        float
+            The accuracy, from 0 to 1.
+        """
+        check_is_fitted(self)
+        return accuracy(self, self.model_.coded.domain, X, y, sample_weight)
+
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of ``predict_proba``.
 
@@ -229,6 +246,8 @@ def _training_set(filler: Filler, X: Any, table: pd.DataFrame, y: Any, seed: int
     named = labels.to_frame().set_axis([domain.target_name], axis=1)
     picks = domain.labels(Encoder(domain).rows(named, variables=(), labels=True, on_unknown="missing").codes())
     kept, (block,) = np.flatnonzero(picks >= 0), filler.blocks(filler.rows(table), len(table))
+    if labels.iloc[kept].nunique() > domain.n_classes:  # Some classes have several spellings.
+        labels = pd.Series(domain.class_index.take(picks), labels.index, name=labels.name)
     if len(kept) == len(table) and not block.missing.any() and isinstance(X, pd.DataFrame | np.ndarray):
         return X, labels if isinstance(y, pd.Series) else labels.to_numpy(), kept
     labels = labels.iloc[kept].reset_index(drop=True).infer_objects()

@@ -59,6 +59,7 @@ class _Reader:
         rows = read(needs_labels=False)
         if not quiet and rows.domain.target not in rows.places and _has_gaps(rows):  # Only then do labels count.
             rows = read()
+        rows.takes_limits = True
         require_predictor_column(rows)
         weights = case_weights(self.sample_weight, rows)
         return reduce(operator.add, (self._block(job, rows, block, codes, weights) for block, codes in rows.blocks()))
@@ -75,6 +76,7 @@ class _Reader:
 
 
 def _has_gaps(rows: Rows) -> bool:
+    rows.takes_limits = True
     return any(rows.domain.has_gaps(codes).any() for _, codes in rows.blocks())
 
 

@@ -12,19 +12,20 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, TypeAlias, cast
+from typing import IO, TypeAlias, cast
 
 import safer
 
 from pgm_discrim.errors import FileError, InputTypeError
 from pgm_discrim.io.decoding import text_lines
+from pgm_discrim.io.streams import read_some, replayed
 from pgm_discrim.support import limits
 from pgm_discrim.support.signals import removed_on_termination
 from pgm_discrim.support.wording import closest, option
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
-# How much of a file's start is looked at to tell its format and encoding.
+# How much of a file's start is looked at to tell its format.
 SAMPLE_BYTES = 2**18
 # How many layers of compression are undone, as when a server gzips an .xz file.
 _MOST_LAYERS = 3
@@ -37,35 +38,10 @@ def name_of(path: FilePath) -> str:
     return "standard input" if path == "-" else os.fspath(path)
 
 
-class _Replayed(io.RawIOBase):
-    """A stream that gives the bytes already taken from another, then the rest of it. A pipe cannot be rewound."""
-
-    def __init__(self, head: bytes, rest: IO[bytes], name: str) -> None:
-        self._head, self._rest, self._name = io.BytesIO(head), rest, name
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._head.read(len(buffer)) or _read(self._rest, len(buffer), self._name)
-        buffer[: len(data)] = data
-        return len(data)
-
-
-def _read(stream: IO[bytes], size: int, name: str) -> bytes:
-    """Up to ``size`` bytes of a stream that may be decompressing, with its complaints turned into ``FileError``."""
-    try:
-        return stream.read(size)
-    except Exception as error:  # xopen's decompressors vary by platform, and their errors share no other base.
-        if isinstance(error, FileError | MemoryError) or getattr(error, "errno", None):
-            raise
-        raise FileError(f"{name} is truncated or damaged: {error}. Copy or compress it again.") from error
-
-
 def _sampled(stream: IO[bytes], name: str) -> tuple[bytes, IO[bytes]]:
     """The first bytes of a stream, and a stream that still starts with them."""
-    head = _read(stream, SAMPLE_BYTES, name)
-    return head, io.BufferedReader(_Replayed(head, stream, name))
+    head = read_some(stream, SAMPLE_BYTES, name)
+    return head, replayed(head, stream, name)
 
 
 def _decompressed(file: IO[bytes], name: str, stack: ExitStack) -> tuple[bytes, IO[bytes]]:
@@ -150,7 +126,7 @@ def read_bytes(path: FilePath) -> bytes:
 def decoded(data: bytes, name: str, encoding: str | None = None) -> str:
     """The text of a whole file's bytes, with line feeds for its line endings. ``name`` is for messages."""
     try:
-        return "".join(text_lines(data[:SAMPLE_BYTES], io.BytesIO(data), name, encoding)).removeprefix("\ufeff")
+        return "".join(text_lines(io.BytesIO(data), name, encoding)).removeprefix("\ufeff")
     except UnicodeError as error:
         raise FileError(
             f"{name} is binary, truncated or not readable as text: {error}. Save it as UTF-8, or name its encoding "

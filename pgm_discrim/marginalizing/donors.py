@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgm_discrim.raw_table.columns import factorized
-from pgm_discrim.rows.spelling import spelling
+from pgm_discrim.raw_table.gaps import factorized
+from pgm_discrim.rows.quantities import quantity_of
 from pgm_discrim.support.arrays import Codes, Floats, Ints
 
 _MOST_QUANTILES = 256  # For one bin. More would not change a mean over some draws.
@@ -51,7 +51,8 @@ def _ranks(cells: pd.Series[Any]) -> Any:
     if cells.dtype.kind in "iufM":
         return cells.rank().to_numpy(dtype=np.float64, na_value=np.inf)
     picks, values = factorized(cells)
-    keys = [spelling(value) for value in values]
+    quantities = [quantity_of(value) for value in values]
+    keys = [str(value) if own is None else own.number for value, own in zip(values, quantities, strict=True)]
     order = sorted(range(len(keys)), key=lambda k: (isinstance(keys[k], str), keys[k]))
     return np.append(np.argsort(order), len(order))[picks]
 

@@ -13,11 +13,12 @@ from pgm_discrim.inference import Distribution
 from pgm_discrim.marginalizing.fillings import Fillings, drawn, n_fillings, row_keys, scrambled, weighted_fillings
 from pgm_discrim.marginalizing.raw_columns import RawColumn
 from pgm_discrim.model import MarkovClassifier
-from pgm_discrim.raw_table.columns import missing_cells, training_gaps
+from pgm_discrim.raw_table.gaps import missing_cells
 from pgm_discrim.rows.columns import match_columns, refuse_lost_findings
 from pgm_discrim.rows.domain import Domain, StateSpace, name_index
 from pgm_discrim.rows.encoding import Encoder, Rows
 from pgm_discrim.rows.likelihoods import Likelihood, no_meaning
+from pgm_discrim.rows.measurements import Measurements
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
 from pgm_discrim.support.frames import named_frame
@@ -71,11 +72,13 @@ class Filler:
         self.domain = Domain.join(StateSpace.of({name: [0] for name in table}), own.target_name, own.classes)
         self.places, self.order = list(self.domain.scope(list(own.predictors.variables))), list(range(table.shape[1]))
         self._is_array, self._schema = named_frame(X) is None, _schema_of(X)
-        codes, gaps = Encoder(own).rows(table, on_unknown="missing").codes(), training_gaps(missing_values)
+        rows = Encoder(own).rows(table, on_unknown="missing")
+        rows.takes_limits = True
+        codes = rows.codes()
         self.columns: list[RawColumn] = []
         for name, column in table.items():
             if (i := own.predictors.positions.get(name)) is None:
-                self.columns.append(RawColumn.left_out(column, missing_cells(column, gaps), weights))
+                self.columns.append(RawColumn.left_out(column, missing_cells(column, missing_values), weights))
             else:
                 self.columns.append(RawColumn.of(column, codes[i], weights, own.matchers[i].binned))
 
@@ -108,7 +111,12 @@ class Filler:
 
     def blocks(self, rows: Rows, step: int) -> Iterator[Block]:
         rows.refuse_class_evidence()
-        gaps, own = training_gaps(self._missing_values), self.model.domain
+        own = self.model.domain
+        states = own.state_names()
+        measurements = Measurements(own)
+        for i, j in enumerate(self.places):
+            if j in rows.places and own.matchers[i].takes_numbers:
+                measurements.check_header(i, rows.frame.columns[rows.places[j]])
         kept = [
             not len(raw.donors) or name in own.reading.informative
             for name, raw in zip(self.domain.variables, self.columns, strict=False)
@@ -119,10 +127,14 @@ class Filler:
             absent = pd.Series(np.full(len(part), np.nan))
             columns = [part.iloc[:, rows.places[j]] if j in rows.places else absent for j in range(len(self.columns))]
             missing = np.array(
-                [missing_cells(column, gaps) & (not keep) for column, keep in zip(columns, kept, strict=True)]
+                [
+                    missing_cells(column, self._missing_values, states.get(name, ())) & (not keep)
+                    for name, column, keep in zip(self.domain.variables, columns, kept, strict=False)
+                ]
             )
             found = {i: rows.places[j] for i, j in enumerate(self.places) if j in rows.places}
             matched = Rows(encoder, part, found, "missing")
+            matched.measurements = measurements
             likelihoods, codes = matched.accept_uncertain(), matched.codes()
             own.predictor_codes(codes)[missing[self.places]] = MISSING
             for i, cells in likelihoods.cells.items():
@@ -130,7 +142,10 @@ class Filler:
             for j in set(rows.places).difference(self.places):
                 if columns[j].dtype == object and any(isinstance(cell, Likelihood) for cell in columns[j]):
                     raise no_meaning(self.domain.variables[j], ", in a column that the model of the table leaves out")
+            for i, j in enumerate(self.places):
+                columns[j] = self.columns[j].as_in_training(columns[j], own.matchers[i])
             yield Block(columns, np.arange(len(part)), missing, codes, self.model.with_likelihoods(likelihoods))
+        measurements.warn_of_extremes()
 
     def hiding(self, block: Block, hidden: Mask) -> Block:
         """The block, with these cells missing too."""

@@ -12,8 +12,10 @@ import pandas as pd
 
 from pgm_discrim.errors import InputError
 from pgm_discrim.marginalizing.donors import donors_by_state, holds_dates, placeholder
-from pgm_discrim.raw_table.columns import factorized
-from pgm_discrim.rows.spelling import BLANKS, MISSING, MISSING_WORDS, is_missing, spelling, tidy
+from pgm_discrim.raw_table.gaps import factorized
+from pgm_discrim.rows.matching import Matcher
+from pgm_discrim.rows.quantities import quantity_of
+from pgm_discrim.rows.spelling import MISSING, MISSING_TEXTS, is_missing, spelling, tidy
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
 
 
@@ -22,17 +24,19 @@ class RawColumn:
     """A training column's values for each of its states, to fill missing cells with, as in hot-deck imputation.
 
     State s has ``donors[starts[s]:starts[s + 1]]``. A column that the model leaves out has one state. If it
-    ``is_withheld``, its one donor is a placeholder.
+    ``is_withheld``, its one donor is a placeholder. A column of categories has all its training ``spellings``.
     """
 
     donors: pd.Series[Any]
     starts: Ints
     is_withheld: bool = False
+    spellings: frozenset[Any] | None = None
 
     @classmethod
     def of(cls, column: pd.Series[Any], codes: Codes, weights: Floats, is_binned: bool) -> RawColumn:
         """A column that the model has, from its rows' codes and weights."""
-        return cls(*donors_by_state(column, codes, weights, is_binned))
+        spellings = None if is_binned else frozenset(factorized(column[codes >= 0])[1])
+        return cls(*donors_by_state(column, codes, weights, is_binned), spellings=spellings)
 
     @classmethod
     def left_out(cls, column: pd.Series[Any], missing: Mask, weights: Floats) -> RawColumn:
@@ -49,6 +53,21 @@ class RawColumn:
     def is_discrete(self) -> bool:
         """Whether a state settles the value."""
         return len(self.donors) == len(self.starts) - 1
+
+    def as_in_training(self, cells: pd.Series[Any], matcher: Matcher) -> pd.Series[Any]:
+        """The cells, with a new spelling of a state, such as Y for yes, replaced by one that the estimator knows."""
+        if self.spellings is None:
+            return cells
+        picks, values = factorized(cells)
+        codes = [MISSING if value in self.spellings else matcher.code(value) for value in values]
+        is_new = [code >= 0 and code != matcher.missing for code in codes]
+        if not any(is_new):
+            return cells
+        respelled = [
+            self.donors.iloc[self.starts[code]] if new else value
+            for value, code, new in zip(values, codes, is_new, strict=True)
+        ]
+        return pd.Series([*respelled, np.nan], dtype=object).take(picks).set_axis(cells.index)
 
     def filled(self, column: pd.Series[Any], sources: Ints, missing: Mask, codes: Any, keys: Any) -> pd.Series[Any]:
         """The cells at ``sources``, with a donor for the state in ``codes`` wherever they are ``missing``."""
@@ -76,8 +95,10 @@ class RawColumn:
                 return spelled.get(key, str(value))
             if isinstance(key, Decimal):
                 return int(key) if key.is_finite() and key == int(key) else float(key)
-            if tidy(value) in BLANKS + MISSING_WORDS:
+            if tidy(value) in MISSING_TEXTS:
                 return np.nan
+            if (quantity := quantity_of(value)) is not None:
+                return quantity.number
             if self.donors.dtype.kind in "iuf":
                 raise InputError(
                     f"{self.donors.name!r} holds numbers, but has the value {value!r}. Correct it, or fit with it "

@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.errors import InputError, warn
+from pgm_discrim.raw_table.gaps import factorized, training_gaps
+from pgm_discrim.raw_table.typed_cells import merged_tally, stray_text
 from pgm_discrim.rows.bins import bin_medians, quantile_cuts
 from pgm_discrim.rows.domain import MAX_STATES, StateSpace, bin_states
 from pgm_discrim.rows.identifiers import (
@@ -22,9 +24,12 @@ from pgm_discrim.rows.identifiers import (
     is_named_like_person,
 )
 from pgm_discrim.rows.likelihoods import Likelihood, no_meaning
+from pgm_discrim.rows.matching import MISSING_MARKERS
+from pgm_discrim.rows.measurements import TrainingRange
+from pgm_discrim.rows.polarity import is_normal_word
 from pgm_discrim.rows.reading import Reading
 from pgm_discrim.rows.spelling import (
-    BLANKS,
+    DASHES,
     MISSING_WORDS,
     MOST_CODES,
     GapSpellings,
@@ -37,26 +42,14 @@ from pgm_discrim.rows.spelling import (
     spelling,
     tidy,
 )
-from pgm_discrim.support.arrays import Floats, Ints, Mask
-from pgm_discrim.support.frames import distinct_values
+from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import listing, option
-
-DEFAULT_MISSING = tuple(word for word in MISSING_WORDS if word != "None")
-"""Text that is learnt as missing. "None" is left out because it is more often a category."""
 
 Numbers: TypeAlias = tuple[Floats, Floats]
 """A column's different finite numbers in order, and the weight of each."""
 
 _FEW_PEOPLE = 4  # A column named "patient" or "member" with so few values holds kinds, such as yes and no.
 _FEW_VALUES = 20  # With more values than this, a column in which few repeat holds measurements or identifiers.
-
-
-def factorized(column: pd.Series[Any]) -> tuple[Ints, Any]:
-    """``distinct_values`` of a column, in which values that cannot be hashed count as their text."""
-    try:
-        return distinct_values(column, column.name)
-    except TypeError:
-        return distinct_values(column.map(str, na_action="ignore"), column.name)
 
 
 def tally_values(column: pd.Series[Any], weights: Floats) -> dict[Any, float]:
@@ -76,30 +69,19 @@ def tally_values(column: pd.Series[Any], weights: Floats) -> dict[Any, float]:
     return tally
 
 
-def training_gaps(missing_values: Collection[Any] | None) -> GapSpellings:
-    """The values that count as missing in training, beside NaN and None."""
-    return GapSpellings([*BLANKS, *DEFAULT_MISSING] if missing_values is None else ["", *listed_gaps(missing_values)])
-
-
-def missing_cells(column: pd.Series[Any], gaps: GapSpellings) -> Mask:
-    """Which cells of a column are missing, in any spelling."""
-    if column.dtype.name == "float64":
-        return np.asarray(np.isnan(cells := column.to_numpy()) | np.isin(cells, gaps.numbers))
-    picks, values = factorized(column)
-    return np.array([*(is_missing(value) or value in gaps for value in values), True])[picks]
-
-
 @dataclass(frozen=True)
 class _Column:
     """A usable column's states; whether they are numbers on a scale; and if they are bins, each one's median.
 
     A column whose bins were learnt also has its different numbers and their weights, so that it can be binned again.
+    Every column of numbers has the ``extent`` of those.
     """
 
     states: list[Any]
     counts: bool = False
     medians: tuple[float, ...] = ()
     numbers: Numbers | None = None
+    extent: TrainingRange | None = None
 
 
 def learn_states(
@@ -126,16 +108,19 @@ def learn_states(
             found = _binned(name, _measurements(column.to_numpy(), weights, gaps), n_bins)
         if found is None:
             tally = tally_values(column, weights)
-            kept = {value: weight for value, weight in tally.items() if value not in gaps}
+            column_gaps = training_gaps(missing_values, tally)
+            kept = merged_tally({value: weight for value, weight in tally.items() if value not in column_gaps})
             categorical = isinstance(column.dtype, pd.CategoricalDtype)
             found = _cut_column(name, kept, bins[name]) if name in bins else _column(name, kept, n_bins, categorical)
             found = _Column(sorted_states(kept)) if found == "constant" and name in informative else found
         if isinstance(found, str):
             dropped[name] = found
             continue
+        if missing_values is None:
+            _refuse_doubtful_gaps(name, found)
         columns[name] = replace(found, states=_with_missing_state(found.states)) if name in informative else found
         for word in MISSING_WORDS if missing_values is None else ():
-            if word in tally:
+            if word in tally and not (word in DASHES and word in found.states):  # Beside +, a dash is plainly a state.
                 words.setdefault((word, word in found.states), []).append(name)
     if dropped and may_drop:
         reasons = ", ".join(f"{name!r} ({why})" for name, why in dropped.items())
@@ -156,9 +141,28 @@ def learn_states(
         {plain(name): found.medians for name, found in columns.items() if found.medians},
         tuple(map(plain, table.columns)) if dropped else (),
         informative=tuple(plain(name) for name in columns if name in informative),
+        ranges={plain(name): tuple(found.extent) for name, found in columns.items() if found.extent},
     )
     numbers = {plain(name): found.numbers for name, found in columns.items() if found.numbers is not None}
     return StateSpace.of({name: found.states for name, found in columns.items()}, reading), dropped, numbers
+
+
+def _refuse_doubtful_gaps(name: Hashable, column: _Column) -> None:
+    """Refuse a value that may be a missing one or a real one, where the user has not listed the missing ones."""
+    way_out = f"Say which, by listing every spelling of a missing value in {option('missing_values')}."
+    normal = [state for state in column.states if isinstance(state, str) and state != "None" and is_normal_word(state)]
+    if "None" in column.states and normal:
+        raise InputError(
+            f"The column {name!r} has both 'None' and {normal[0]!r}. The first may mean the second, or a missing "
+            f"value. Write it as {normal[0]!r}, or list it in {option('missing_values')}."
+        )
+    if column.numbers is not None:
+        lowest, next_lowest = column.numbers[0][:2]
+        if lowest in MISSING_MARKERS[2:] and next_lowest >= 0:
+            raise InputError(
+                f"The column {name!r} has {lowest:g}, and no other negative number. That may be a code for a missing "
+                f"value, or a real one. {way_out}"
+            )
 
 
 def _with_missing_state(states: list[Any]) -> list[Any]:
@@ -194,10 +198,7 @@ def _column(name: Hashable, tally: dict[Any, float], n_bins: int, categorical: b
     # Measurements typed as 1.5 and 2.50 look like versions too, but seldom repeat.
     categorical = categorical or has_codes(tally) or (has_versions(tally) and not seldom_repeats)
     if text and not categorical and len(keys) > MOST_CODES and 10 * len(text) <= len(keys):
-        raise InputError(
-            f"The column {name!r} holds numbers, but also {listing(text)}. Correct those cells, list them in "
-            f"{option('missing_values')}, or make the column categorical."
-        )
+        raise stray_text(name, text)
     numeric = bool(keys) and not categorical and not text
     if numeric and (binned := _binned(name, _numbers(keys, tally), n_bins)):
         return binned
@@ -205,7 +206,8 @@ def _column(name: Hashable, tally: dict[Any, float], n_bins: int, categorical: b
         return "constant" if tally else "empty"
     if len(tally) > MAX_STATES or (is_identifier and (not numeric or is_named_like_id(name))):
         return "identifier-like"
-    return _Column(sorted_states(tally), counts=numeric)
+    extent = TrainingRange.of(_numbers(keys, tally)[0]) if numeric else None
+    return _Column(sorted_states(tally), counts=numeric, extent=extent)
 
 
 def _is_identifier(name: Hashable, tally: Mapping[Any, float], categorical: bool) -> bool:
@@ -231,7 +233,8 @@ def _binned(name: Hashable, numbers: Numbers, n_bins: int) -> _Column | str | No
     if whole and _numbers_rows(name, values, totals):
         return "identifier-like"
     cuts = quantile_cuts(values, totals, n_bins)
-    return _Column(bin_states(cuts), medians=bin_medians(values, totals, cuts), numbers=numbers)
+    medians = bin_medians(values, totals, cuts)
+    return _Column(bin_states(cuts), medians=medians, numbers=numbers, extent=TrainingRange.of(values))
 
 
 def _cut_column(name: Hashable, tally: dict[Any, float], cuts: list[float]) -> _Column | str:
@@ -243,7 +246,9 @@ def _cut_column(name: Hashable, tally: dict[Any, float], cuts: list[float]) -> _
             f"{option('missing_values')}, or leave that column out of bins."
         )
     values, totals = _numbers(keys, tally)
-    return _Column(bin_states(cuts), medians=bin_medians(values, totals, cuts)) if len(values) else "empty"
+    if not len(values):
+        return "empty"
+    return _Column(bin_states(cuts), medians=bin_medians(values, totals, cuts), extent=TrainingRange.of(values))
 
 
 def _numbers(keys: Mapping[Any, Decimal | str], tally: Mapping[Any, float]) -> Numbers:

@@ -20,6 +20,7 @@ from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.raw_table.columns import Numbers, learn_states, usual_bins
 from pgm_discrim.raw_table.labels import label_column, read_labels
 from pgm_discrim.raw_table.missingness import informative_columns
+from pgm_discrim.raw_table.typed_cells import with_plain_numbers
 from pgm_discrim.raw_table.weights import (
     WEIGHT_KINDS,
     are_counts,
@@ -30,8 +31,10 @@ from pgm_discrim.raw_table.weights import (
 from pgm_discrim.rows.bins import checked_cuts
 from pgm_discrim.rows.domain import Domain, StateSpace, checked_states
 from pgm_discrim.rows.encoding import Encoder
+from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.rows.weights import checked_weights
 from pgm_discrim.support.arguments import require_choice
+from pgm_discrim.support.arrays import Codes, Mask
 from pgm_discrim.support.frames import array_frame, named_frame
 from pgm_discrim.support.wording import listing
 
@@ -106,6 +109,7 @@ def encode_table(X: Any, y: Any, sample_weight: Any, options: TableOptions, by_n
     weights = weights * np.append(class_factors(options.class_weight, classes, totals), 1.0)[picks]
     bins = {} if options.bins is None else checked_cuts(options.bins, table.columns.tolist())
     n_bins = options.n_bins or usual_bins(copies.sum())
+    table, units = with_plain_numbers(table, options.missing_values, bins)
     informative = set(informative_columns(options.informative_gaps, table, copies, options.missing_values))
     predictors, dropped, numbers = learn_states(
         table, copies, n_bins, options.missing_values, bins, options.warns_of_dropped, informative
@@ -119,10 +123,18 @@ def encode_table(X: Any, y: Any, sample_weight: Any, options: TableOptions, by_n
         predictors = StateSpace.of(dict(sorted(predictors.state_names().items(), key=_natural)), predictors.reading)
     name = None if labels.name in table.columns else labels.name
     domain = Domain.join(predictors, name, checked_states("classes", classes))
-    codes = Encoder(domain).rows(table, on_unknown="missing").codes()
+    domain = domain.knowing(units={name: unit for name, unit in units.items() if domain.has(name)})
+    codes = _encoded(table, domain, copies > 0)
     codes[domain.target] = picks
     rows = WeightedRows(domain, codes, weights).where(weights > 0)
     return EncodedTable(rows, classes, table.columns.tolist(), dropped, bool((weights == copies).all()), numbers)
+
+
+def _encoded(table: pd.DataFrame, domain: Domain, used: Mask) -> Codes:
+    """The table's codes. Rows that are not ``used`` have had no say in the states, so their cells are not read."""
+    codes = np.full((len(domain), len(table)), MISSING, dtype=np.int16)
+    codes[:, used] = Encoder(domain).rows(table if used.all() else table[used], on_unknown="missing").codes()
+    return codes
 
 
 def _natural(item: tuple[Hashable, Any]) -> tuple[list[Any], str]:

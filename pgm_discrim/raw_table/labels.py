@@ -12,7 +12,9 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from pgm_discrim.errors import InputError, InputTypeError, TooLargeError, warn
-from pgm_discrim.raw_table.columns import lookalikes, training_gaps
+from pgm_discrim.raw_table.columns import lookalikes
+from pgm_discrim.raw_table.gaps import training_gaps
+from pgm_discrim.raw_table.typed_cells import usual_spellings
 from pgm_discrim.rows.domain import MAX_STATES, class_array, name_index
 from pgm_discrim.rows.spelling import BLANKS, is_missing, plain, tidy
 from pgm_discrim.support.arrays import Floats
@@ -45,7 +47,8 @@ def read_labels(
         picks, values = distinct_values(y, "y")
     except TypeError as error:
         raise InputTypeError(f"y must hold one label per row, such as text or a whole number: {error}.") from error
-    values, gaps = list(map(plain, values)), training_gaps(missing_values)
+    values = list(map(plain, values))
+    gaps = training_gaps(missing_values, values)
     unlabelled = [value for value in values if is_missing(value) or value in gaps]
     if missing_values is None and (words := [v for v in unlabelled if isinstance(v, str) and tidy(v) not in BLANKS]):
         warn(
@@ -63,15 +66,16 @@ def read_labels(
 
 
 def _meant(totals: dict[Any, float]) -> dict[Any, Any]:
-    """The class of each label. Text that differs only in padding or Unicode form goes to its commonest spelling."""
+    """The class of each label. Those that differ only in spelling go to the commonest one."""
     groups: dict[Any, list[Any]] = {}
     for value in sorted(totals, key=lambda value: (-totals[value], len(str(value)), str(value))):
         groups.setdefault(tidy(value) if isinstance(value, str) else value, []).append(value)
     if merged := [f"{group[1:]!a} as {group[0]!a}" for group in groups.values() if len(group) > 1]:
         warn(f"Read the labels {'; '.join(merged[:8])}: they differ only in padding or in Unicode form.")
-    if doubts := lookalikes(group[0] for group in groups.values()):
+    usual = usual_spellings({group[0]: sum(map(totals.__getitem__, group)) for group in groups.values()})
+    if doubts := lookalikes(dict.fromkeys(usual.values())):
         warn(f"Check these labels, which were kept as different classes: {'; '.join(map(listing, doubts[:8]))}.")
-    return {value: group[0] for group in groups.values() for value in group}
+    return {value: usual[group[0]] for group in groups.values() for value in group}
 
 
 def _sorted_classes(labels: set[Any]) -> list[Any]:
@@ -82,6 +86,11 @@ def _sorted_classes(labels: set[Any]) -> list[Any]:
         classes = sorted(labels)
         check_classification_targets(np.repeat(class_array(classes), 3))
     except (TypeError, ValueError) as error:
+        if all(isinstance(label, int | float) for label in labels):
+            raise InputError(
+                f"y holds continuous measurements, such as {listing(sorted(labels), 3)}, and a classifier needs "
+                "classes. Bin them first, as with pd.cut(y, [low, cut, high], labels=[...]) or y > cut."
+            ) from error
         raise InputError(f"y must hold class labels of one type, such as text or whole numbers. {error}") from error
     if len(classes) > MAX_STATES:
         raise TooLargeError(

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.fitting.weighted_rows import WeightedRows
-from pgm_discrim.raw_table.columns import missing_cells, training_gaps
+from pgm_discrim.raw_table.gaps import missing_cells
 from pgm_discrim.support.arrays import Codes, Floats, Ints, logsumexp
 from pgm_discrim.support.wording import listing, option, suggestion
 
@@ -38,8 +38,7 @@ def informative_columns(
             raise InputError(
                 f"{option('informative_gaps')} names {name!r}, which is no column. {suggestion(name, columns)}"
             )
-    gaps = training_gaps(missing_values)
-    lacking: dict[Hashable, float] = {name: weights[missing_cells(table[name], gaps)].sum() for name in named}
+    lacking: dict[Hashable, float] = {name: weights[missing_cells(table[name], missing_values)].sum() for name in named}
     found: list[Hashable] = [name for name in lacking if lacking[name]]
     if rare := [name for name in found if lacking[name] < _FEWEST_MISSING]:
         warn(

@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgm_discrim.errors import InputError, InputTypeError, warn
-from pgm_discrim.raw_table.columns import factorized
+from pgm_discrim.raw_table.gaps import factorized
 from pgm_discrim.rows.matching import Matcher
 from pgm_discrim.rows.spelling import plain
 from pgm_discrim.rows.weights import count_columns, refuse_frequencies

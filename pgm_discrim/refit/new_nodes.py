@@ -13,7 +13,9 @@ import pandas as pd
 from pgm_discrim.adapters.pgmpy.network_graphs import variables_of
 from pgm_discrim.adapters.pgmpy.network_tables import read_tables, require_whole_network
 from pgm_discrim.errors import ConvergenceWarning, InputError, InputTypeError, warn
-from pgm_discrim.raw_table.columns import learn_states, training_gaps, usual_bins
+from pgm_discrim.raw_table.columns import learn_states, usual_bins
+from pgm_discrim.raw_table.gaps import missing_cells
+from pgm_discrim.raw_table.typed_cells import with_plain_numbers
 from pgm_discrim.refit.em import Effort, Fitted, NetworkRows, counting_step, informative_counts, run_em
 from pgm_discrim.refit.networks import fitted_network, with_tables
 from pgm_discrim.refit.parent_search import best_parents
@@ -200,6 +202,7 @@ def _new_columns(
     places, weights = match_columns(names, frame.columns.tolist()), np.ones(len(frame)) if weights is None else weights
     table = frame.iloc[:, [places[name] for name in names]].set_axis(name_index(names), axis=1)
     cuts, n_bins = {} if bins is None else checked_cuts(bins, names), usual_bins((weights @ table.notna()).min())
+    table, _ = with_plain_numbers(table, missing_values, cuts)
     space, dropped, _ = learn_states(table, weights, n_bins, missing_values, cuts, may_drop=False)
     if dropped:
         causes = ", ".join(f"{name!r} is {why}" for name, why in dropped.items())
@@ -207,9 +210,9 @@ def _new_columns(
             f"A node needs a column with a few states, or with numbers, but {causes}. Leave it out, give bins=, "
             "or make it categorical."
         )
-    frame, gaps = frame.copy(deep=False), training_gaps(missing_values)
-    for name, column in table.items() if missing_values is not None else ():
-        frame.isetitem(places[name], column.mask(np.array([cell in gaps for cell in column])).array)
+    frame = frame.copy(deep=False)
+    for name, column in table.items():
+        frame.isetitem(places[name], column.mask(missing_cells(column, missing_values)).array)
     return frame, space.state_names()
 
 

@@ -17,7 +17,9 @@ from pgm_discrim.fitting.cpd_layout import CpdLayout
 from pgm_discrim.fitting.screening import ROWS_NAMED, report_impossible, require_rows
 from pgm_discrim.fitting.sources import require_predictor_column
 from pgm_discrim.fitting.weighted_rows import WeightedRows
-from pgm_discrim.raw_table.columns import sorted_states, tally_values, training_gaps
+from pgm_discrim.raw_table.columns import sorted_states, tally_values
+from pgm_discrim.raw_table.gaps import training_gaps
+from pgm_discrim.raw_table.typed_cells import merged_tally
 from pgm_discrim.refit.em import log_probabilities
 from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.domain import Domain, StateSpace
@@ -177,6 +179,7 @@ def read_task(
         nodes = match_columns(domain.variables, frame.columns.tolist()).values()
         refuse_frequencies(frame, [j for j in range(frame.shape[1]) if j not in nodes])
     table = Encoder(domain).rows(frame, labels=True, on_unknown=on_unknown, ignored=weight_columns(sample_weight))
+    table.takes_limits = True
     if has_class:
         require_predictor_column(table)
     rows = WeightedRows(domain, table.codes(), np.ones(len(frame)) if weights is None else weights)
@@ -231,13 +234,17 @@ def _listed_states(state_names: Any, own: Mapping[Hashable, tuple[Hashable, ...]
 
 def _found_states(names: list[Hashable], latents: set[Hashable], frame: pd.DataFrame) -> dict[Hashable, list[Any]]:
     """A categorical column's categories, another column's sorted values, and 0 and 1 for a latent node."""
-    places, gaps, found = match_columns(names, frame.columns.tolist()), training_gaps(None), {}
+    places = match_columns(names, frame.columns.tolist())
+    found = {}
     for name in names:
         column = frame.iloc[:, places[name]] if name in places else pd.Series([], dtype=object)
         if isinstance(column.dtype, pd.CategoricalDtype):
+            gaps = training_gaps(None, column.cat.categories)
             states = [state for state in column.cat.categories.tolist() if state not in gaps]
         else:
-            states = sorted_states(value for value in tally_values(column, np.ones(len(column))) if value not in gaps)
+            tally = tally_values(column, np.ones(len(column)))
+            gaps = training_gaps(None, tally)
+            states = sorted_states(merged_tally({value: n for value, n in tally.items() if value not in gaps}))
             if len(states) > MOST_CODES and 2 * len(states) > len(column):
                 raise InputError(
                     f"The column {name!r} has {len(states):,} different values in {len(column):,} rows. Bin it, as "

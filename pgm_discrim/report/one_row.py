@@ -9,6 +9,8 @@ from typing import Any
 import pandas as pd
 
 from pgm_discrim.rows.encoding import Rows
+from pgm_discrim.rows.measurements import far_outside
+from pgm_discrim.rows.quantities import quantity_of
 from pgm_discrim.rows.spelling import MISSING, UNKNOWN, plain
 from pgm_discrim.support.arrays import Codes
 
@@ -25,12 +27,16 @@ def findings_of(rows: Rows, row: Codes) -> dict[Hashable, Any]:
 
 
 def substitutions(rows: Rows, row: Codes) -> Iterator[str]:
-    """A sentence for each state that was assumed, and for each cell that was read as another value or as missing."""
+    """A sentence for each assumed state, each extreme number, and each cell that was read as another value."""
     domain, uncertain = rows.domain, {} if rows.likelihoods is None else rows.likelihoods.cells
     for i in rows.were_assumed:
         yield f"{domain.variables[i]} = {domain.states[i][row[i]]} is assumed: it is the file's default state."
     for i, j in rows.places.items():
-        if domain.matchers[i].code(cell := rows.frame.iloc[0, j]) == UNKNOWN and not len(uncertain.get(i, ())):
+        cell = rows.frame.iloc[0, j]
+        quantity = quantity_of(cell) if row[i] != domain.matchers[i].missing else None
+        if quantity is not None and (remark := far_outside(domain, i, quantity.number)):
+            yield remark
+        if domain.matchers[i].code(cell) == UNKNOWN and not len(uncertain.get(i, ())):
             taken = domain.states[i][row[i]] if row[i] >= 0 else "missing"
             yield f"{domain.variables[i]} = {cell!s} is not among the model's values, and counts as {taken}."
 

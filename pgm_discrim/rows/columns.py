@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,9 @@ from pgm_discrim.rows.domain import Domain, name_index
 from pgm_discrim.rows.identifiers import are_row_numbers, is_named_like_date, is_named_like_id
 from pgm_discrim.rows.likelihoods import Likelihood
 from pgm_discrim.rows.matching import Matcher
-from pgm_discrim.rows.spelling import BLANKS, MISSING_WORDS, identifier, plain, spelling
+from pgm_discrim.rows.measurements import training_range
+from pgm_discrim.rows.quantities import name_and_unit, quantity_of
+from pgm_discrim.rows.spelling import MISSING_TEXTS, identifier, plain, spelling
 from pgm_discrim.support.frames import named_frame
 from pgm_discrim.support.wording import closest, dropping, listing
 
@@ -33,18 +35,28 @@ def match_columns(wanted: Sequence[Hashable], columns: Sequence[Hashable]) -> di
             raise InputError(f"The data has more than one column named {listing(repeated)}. Keep one of each.")
     if len(found) in (len(wanted), len(columns)):
         return found
+    found |= _matched_by(_loosely, wanted, columns, found)
+    # "CRP (mg/L)" is the column of crp. Whether its unit is the model's is checked with its cells.
+    return found | _matched_by(lambda name: _loosely(name_and_unit(name)[0]), wanted, columns, found)
+
+
+def _matched_by(
+    key_of: Callable[[Hashable], Hashable],
+    wanted: Sequence[Hashable],
+    columns: Sequence[Hashable],
+    found: Mapping[Hashable, int],
+) -> dict[Hashable, int]:
+    """More matches than those ``found``: where just one absent name and one unused column have the same key."""
+    taken = set(found.values())
     absent: dict[Hashable, list[Hashable]] = {}
     unused: dict[Hashable, list[int]] = {}
     for name in wanted:
         if name not in found:
-            absent.setdefault(_loosely(name), []).append(name)
+            absent.setdefault(key_of(name), []).append(name)
     for j, name in enumerate(columns):
-        if name not in found:
-            unused.setdefault(_loosely(name), []).append(j)
-    for key, names in absent.items():
-        if len(names) == len(unused.get(key, ())) == 1:
-            found[names[0]] = unused[key][0]
-    return found
+        if j not in taken:
+            unused.setdefault(key_of(name), []).append(j)
+    return {names[0]: unused[key][0] for key, names in absent.items() if len(names) == len(unused.get(key, ())) == 1}
 
 
 def under_names(data: Any, labels: Mapping[Hashable, str], names: Sequence[Hashable]) -> Any:
@@ -68,11 +80,11 @@ def _loosely(name: Hashable) -> Hashable:
 
 
 def warn_of_respelled(column_of: Mapping[Hashable, Hashable]) -> None:
-    """Say which variables were found in a column of another spelling, apart from spaces that a file could not keep."""
+    """Say which variables were found in a column of another spelling, apart from a unit or spaces for underscores."""
     respelled = {
         name: column
         for name, column in column_of.items()
-        if column != name and not (isinstance(column, str) and column.replace(" ", "_") == name)
+        if name not in (column, name_and_unit(column)[0], str(column).replace(" ", "_"))
     }
     if respelled:
         warn(f"Read the columns {listing(respelled.values())} as {listing(respelled)}: they differ in spelling only.")
@@ -129,7 +141,7 @@ def _filled_cells(column: pd.Series[Any]) -> dict[Any, int]:
         copies = column.dropna().iloc[:_CELLS_TRIED].value_counts(sort=False)
     except (TypeError, NotImplementedError):
         return {}
-    no_value = BLANKS + MISSING_WORDS
+    no_value = MISSING_TEXTS
     return {plain(value): n for value, n in copies.items() if n and str(value).strip() not in no_value}
 
 
@@ -152,7 +164,7 @@ def _refuse_if_misnamed(domain: Domain, name: Hashable, cells: Mapping[Any, int]
     for i in absent:
         # With a name like the variable's, one fitting value is enough.
         most_misfits = n_cells - 1 if domain.variables[i] in named else (1 - _FITTING_SHARE) * n_cells
-        if _takes(domain.matchers[i], cells, most_misfits):
+        if _takes(domain, i, cells, most_misfits, in_range=domain.variables[i] not in named):
             takers.append(domain.variables[i])
     if takers:
         takers = list(dict.fromkeys([*closest(name, takers, 0.0), *takers]))
@@ -165,11 +177,14 @@ def _refuse_if_misnamed(domain: Domain, name: Hashable, cells: Mapping[Any, int]
         warn(f"{alike[0]!r} has no column and counts as missing. {name!r} looks like it, but has other values.")
 
 
-def _takes(matcher: Matcher, cells: Mapping[Any, int], most_misfits: float) -> bool:
-    """Whether a variable could take a column's values, but for so many cells."""
+def _takes(domain: Domain, position: int, cells: Mapping[Any, int], most_misfits: float, in_range: bool) -> bool:
+    """Whether a variable could take a column's values, but for so many cells; with ``in_range``, inside its range."""
+    known = training_range(domain, position) if in_range else None
     n_misfits = 0
     for value, copies in cells.items():
-        if not _is_finding(matcher, value):
+        quantity = None if known is None else quantity_of(value)
+        is_outside = known is not None and quantity is not None and not known.low <= quantity.number <= known.high
+        if is_outside or not _is_finding(domain.matchers[position], value):
             n_misfits += copies
             if n_misfits > most_misfits:
                 return False
@@ -185,4 +200,4 @@ def _is_finding(matcher: Matcher, value: Any) -> bool:
         return code != matcher.missing
     if isinstance(value, str) and "|" in value:
         return all(_is_finding(matcher, state) for state in value.split("|"))
-    return False
+    return bool(matcher.spanned(value))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgm_discrim.errors import InputError, InputTypeError, UnknownStateError
+from pgm_discrim.rows.doubts import doubt_about
 from pgm_discrim.rows.likelihoods import Likelihood, no_meaning
 from pgm_discrim.rows.matching import Matcher
 from pgm_discrim.rows.polarity import positive_state
@@ -27,8 +27,6 @@ from pgm_discrim.support.wording import listing, suggestion
 StateNames: TypeAlias = Mapping[Any, Iterable[Any]]
 
 MAX_STATES = int(np.iinfo(np.int16).max)  # Codes are int16.
-
-_BAND = re.compile(r"^[\d.]+ ?[-–] ?[\d.]+$")  # A state such as 54-64.
 
 
 def checked_states(variable: Hashable, states: Iterable[Hashable]) -> tuple[Hashable, ...]:
@@ -98,7 +96,11 @@ class StateSpace:
     def matchers(self) -> tuple[Matcher, ...]:
         gaps, counts = GapSpellings(self.reading.missing_values), set(self.reading.counts)
         parts = zip(self.variables, self.states, self.informative, strict=True)
-        return tuple(Matcher(own, gaps, name in counts, self.reading.upcast, last) for name, own, last in parts)
+        never_negative = {name for name, (low, *_) in self.reading.ranges.items() if low >= 0}
+        return tuple(
+            Matcher(states, gaps, name in counts, self.reading.upcast, is_informative, name in never_negative)
+            for name, states, is_informative in parts
+        )
 
     @cached_property
     def informative(self) -> tuple[bool, ...]:
@@ -152,8 +154,9 @@ class StateSpace:
         return tuple(sorted(scope)) if isinstance(variables, Set) else scope
 
     def unknown_state(self, position: int, value: object, place: str = "", way_out: str = "") -> UnknownStateError:
-        if type(plain(value)) in (int, float) and any(_BAND.search(str(own)) for own in self.states[position]):
-            way_out = f" to one of those, as pd.cut can, since they do not say which ends they hold{way_out}"
+        """The error for a value that is none of the states, with its two readings if it has two."""
+        if doubt := doubt_about(value, self.matchers[position]):
+            return UnknownStateError(f"{self.variables[position]!r} has the value {plain(value)!r}{place}. {doubt}")
         return UnknownStateError(
             f"{self.variables[position]!r} has the value {plain(value)!r}{place}, which does not match exactly one "
             f"of its states: {listing(self.states[position], 12)}. Correct the value{way_out}."

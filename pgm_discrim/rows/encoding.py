@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from types import MappingProxyType
 from typing import Any, Literal, TypeAlias
@@ -17,7 +17,11 @@ from pgm_discrim.errors import InputError, InputTypeError, TooLargeError, warn
 from pgm_discrim.rows.class_evidence import class_evidence
 from pgm_discrim.rows.columns import match_columns, refuse_findings_in_index, refuse_lost_findings, warn_of_respelled
 from pgm_discrim.rows.domain import Domain, name_index
+from pgm_discrim.rows.doubts import doubt_about
 from pgm_discrim.rows.likelihoods import Likelihood, Likelihoods, TooManyLikelihoodsError, no_meaning
+from pgm_discrim.rows.matching import Matcher
+from pgm_discrim.rows.measurements import Measurements
+from pgm_discrim.rows.quantities import quantity_of
 from pgm_discrim.rows.spelling import MISSING, UNKNOWN, plain
 from pgm_discrim.support.arguments import require_choice
 from pgm_discrim.support.arrays import Codes, Floats, Ints
@@ -113,6 +117,9 @@ class Encoder:
             warn_of_respelled({names[i]: columns[j] for i, j in places.items()})
         rows = Rows(self, data, places, on_unknown)
         rows.must_be_complete = variables is not None
+        for i, j in places.items():
+            if columns[j] != names[i] and self.domain.matchers[i].takes_numbers:
+                rows.measurements.check_header(i, columns[j])
         if not labels and self.domain.target_name in found:
             rows.read_class_evidence(found[self.domain.target_name])
         return rows
@@ -197,6 +204,10 @@ class Rows:
 
     likelihoods: Likelihoods | None = None
     """What the codes of uncertain findings stand for. Until ``accept_uncertain`` is called, they are refused."""
+    takes_limits = False
+    """Whether a limit that spans several states counts as the one next to it, as in a fit, and is not refused."""
+    refuses_text_for_numbers = False
+    """Whether other text in a column of numbers is refused, although unknown categories count as missing."""
     assumed: Mapping[int, int] = MappingProxyType({})
     """The state that some variables have in a row that lacks them."""
     were_assumed: tuple[int, ...] = ()
@@ -216,6 +227,11 @@ class Rows:
         """Whether unknown values get a warning, as they should unless the user asked for them to be missing."""
         self._unknown: dict[int, Hashable] = {}
         self._rounded: dict[int, Hashable] = {}
+
+    @cached_property
+    def measurements(self) -> Measurements:
+        """The checks on the columns of numbers. A file that comes in several tables passes them on."""
+        return Measurements(self.domain)
 
     def __len__(self) -> int:
         return self._n_rows
@@ -264,6 +280,7 @@ class Rows:
             yield block, codes
             start += step
         self._warn_of_unseen()
+        self.measurements.warn_of_extremes()
 
     def map(self, task: Callable[[Codes], NDArray[Any]], show_progress: bool | None = None) -> NDArray[Any]:
         """Run ``task`` on each block of codes, and join its results along their last axis, which is the rows'."""
@@ -307,7 +324,7 @@ class Rows:
         whole, in_arrow = codes.shape[1] == len(self), []
         for i, j in self.places.items():
             array = self._arrays[j]
-            if isinstance(array, pd.Categorical):
+            if isinstance(array, pd.Categorical) and not self._has_raw_numbers(i, array):
                 translation = self._encoder.translation(i, array.dtype)
                 own = array.codes if whole else array.codes[block]
                 if translation is not None:
@@ -316,7 +333,7 @@ class Rows:
                     codes[i, 0] = own.item()
                 else:
                     codes[i] = own
-            elif isinstance(array, pd.arrays.ArrowExtensionArray):
+            elif isinstance(array, pd.arrays.ArrowExtensionArray) and not self.domain.matchers[i].takes_numbers:
                 in_arrow.append((i, array if whole else array[block]))
             else:
                 codes[i] = self._match(i, array if whole else array[block])
@@ -356,15 +373,39 @@ class Rows:
     def _match(self, position: int, values: Any) -> Any:
         matcher = self.domain.matchers[position]
         if matcher.binned and values.dtype.kind in "iuf":
-            return matcher.bin(pd.Series(values).to_numpy(dtype=float_type(values), na_value=np.nan))
-        if len(values) > _FEW_ROWS or isinstance(values.dtype, pd.ArrowDtype):
+            numbers = pd.Series(values).to_numpy(dtype=float_type(values), na_value=np.nan)
+            codes = matcher.bin(numbers)
+            self.measurements.check_numbers(position, numbers, codes)
+            return codes
+        if len(values) > _FEW_ROWS or isinstance(values.dtype, pd.ArrowDtype) or matcher.takes_numbers:
             try:
                 picks, distinct = distinct_values(values, self.domain.variables[position])
             except TypeError:  # An unhashable cell: matching one by one finds and reports it.
                 pass
             else:
+                if matcher.takes_numbers:
+                    return self._match_quantities(position, picks, list(distinct))
                 return np.array([*map(matcher.code, distinct), matcher.missing], dtype=np.int16)[picks]
         return [matcher.code(value) for value in values]
+
+    def _has_raw_numbers(self, position: int, column: pd.Categorical) -> bool:
+        """Whether a categorical holds other values than the states of a variable that takes numbers."""
+        if not self.domain.matchers[position].takes_numbers:
+            return False
+        is_long = len(column.categories) > self.domain.sizes[position]
+        return is_long or self._encoder.translation(position, column.dtype) is not None
+
+    def _match_quantities(self, position: int, picks: Ints, cells: list[Any]) -> Codes:
+        """The codes of a column that may have units and limits, from its different cells. Each is read once."""
+        matcher = self.domain.matchers[position]
+        quantities = list(map(quantity_of, cells))
+        codes = matcher.codes_of(cells, quantities)
+        read = zip(quantities, cells, codes.tolist(), strict=True)
+        units = {quantity.unit: cell for quantity, cell, code in read if quantity and code != matcher.missing}
+        self.measurements.check_units(position, units.items())
+        numbers = np.array([np.nan if quantity is None else quantity.number for quantity in quantities])
+        self.measurements.check_numbers(position, numbers, codes, np.bincount(picks + 1, minlength=len(cells) + 1)[1:])
+        return np.append(codes, np.int16(matcher.missing))[picks]
 
     def _settle_unknown(self, codes: Codes, start: int) -> None:
         """Code the uncertain findings, and give an unseen count its nearest state. The rest are errors, or missing."""
@@ -372,8 +413,12 @@ class Rows:
             column, matcher = self._arrays[self.places[i]], self.domain.matchers[i]
             if not len(rows := self._settle_uncertain(i, codes[i], start)):
                 continue
+            if self.takes_limits and matcher.takes_numbers:
+                codes[i, rows] = _by_cell(matcher.at_limit, column[start + rows])
+                if not len(rows := rows[codes[i, rows] == UNKNOWN]):
+                    continue
             if matcher.counts:
-                nearest = np.array([matcher.nearest(value) for value in column[start + rows]])
+                nearest = _by_cell(partial(_nearest_unless_spanning, matcher), column[start + rows])
                 codes[i, rows] = nearest
                 if (nearest >= 0).any():
                     self._rounded.setdefault(i, column[start + rows[(nearest >= 0).argmax()]])
@@ -388,11 +433,31 @@ class Rows:
                 raise InputError(
                     f"{self.domain.variables[i]!r} was given weights for its states. Put them in a Likelihood."
                 )
-            if self._strict:
-                way_out = f", or sum it out with {option('on_unknown', 'missing')}" * (not self.must_be_complete)
-                raise self.domain.unknown_state(i, column[row], f" at {self.place(row)}", way_out)
+            self._refuse_unknown(i, start + rows)
             self._unknown.setdefault(i, column[row])
             codes[i, rows] = MISSING
+
+    def _refuse_unknown(self, position: int, rows: Ints) -> None:
+        """Raise for one of these rows' cells, unless unknown values count as missing and none has two readings."""
+        matcher = self.domain.matchers[position]
+        cells = self._arrays[self.places[position]][rows]
+        if self._strict or (self.refuses_text_for_numbers and (matcher.binned or matcher.counts)):
+            first = 0
+        else:
+            is_doubtful = _by_cell(lambda cell: doubt_about(cell, matcher) is not None, cells)
+            if not is_doubtful.any():
+                return
+            first = int(is_doubtful.argmax())
+        place = f" at {self.place(int(rows[first]))}"
+        if len(matcher.spanned(cells[first])) > 1:
+            raise no_meaning(self.domain.variables[position], f", {cells[first]!r}{place}")
+        if self.must_be_complete:
+            way_out = ""
+        elif self._strict:
+            way_out = f", or sum it out with {option('on_unknown', 'missing')}"
+        else:
+            way_out = f", leave the cell empty, or fit with it listed in {option('missing_values')}"
+        raise self.domain.unknown_state(position, cells[first], place, way_out)
 
     def _settle_uncertain(self, i: int, codes: Codes, start: int) -> Ints:
         """Code one variable's uncertain findings, and give the rows whose values are still unknown."""
@@ -421,6 +486,19 @@ class Rows:
         if self.likelihoods is not None:
             self.likelihoods.cells[i] = rows[own != UNKNOWN]
         return np.asarray(rows[own == UNKNOWN])
+
+
+def _by_cell(function: Callable[[Any], int], cells: Any) -> Ints:
+    """A function of each cell, worked out once for each different value."""
+    try:
+        picks, values = distinct_values(cells, None)
+    except TypeError:  # A cell that cannot be hashed.
+        picks, values = np.arange(len(cells)), cells
+    return np.array([function(value) for value in values], dtype=np.intp)[picks]
+
+
+def _nearest_unless_spanning(matcher: Matcher, cell: Any) -> int:
+    return UNKNOWN if matcher.spanned(cell) else matcher.nearest(cell)
 
 
 class _PlainRow(Rows):

@@ -187,18 +187,16 @@ class Likelihoods:
             )
 
     def code(self, position: int, value: Any) -> int:
-        """The code of a ``Likelihood``, or of text such as ``"mild|severe"``. Anything else is ``UNKNOWN``."""
+        """The code of a ``Likelihood``, or of text such as ``"mild|severe"`` or ``"<50"``. All else is ``UNKNOWN``."""
         matcher = self._space.matchers[position]
         if isinstance(value, Likelihood):
             return self.code_of(self._vector(position, value))
-        if not isinstance(value, str) or "|" not in value:
+        if not isinstance(value, str):
             return UNKNOWN
-        states = set(map(matcher.code, value.split("|")))
-        return (
-            self.code_of([float(k in states) for k in range(self._space.sizes[position])])
-            if min(states) >= 0
-            else UNKNOWN
-        )
+        states = set(map(matcher.code, value.split("|")) if "|" in value else matcher.spanned(value))
+        if min(states, default=UNKNOWN) < 0:
+            return UNKNOWN
+        return self.code_of([float(k in states) for k in range(self._space.sizes[position])])
 
     def code_of(self, weights: Sequence[float]) -> int:
         """A state's own code if only that one has weight, ``MISSING`` if all have the same, and otherwise a new one."""

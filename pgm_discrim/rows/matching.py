@@ -1,4 +1,4 @@
-"""Matching a value to one state: exactly, by spelling, or by the interval that holds it."""
+"""Matching a cell to a state: exactly, by spelling, by meaning, or by the interval that holds its number."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pgm_discrim.rows.bands import band_of, bands_of
 from pgm_discrim.rows.intervals import intervals_of
 from pgm_discrim.rows.likelihoods import Likelihood
+from pgm_discrim.rows.polarity import is_normal_word, truth_of
+from pgm_discrim.rows.quantities import Quantity, quantity_of
 from pgm_discrim.rows.spelling import (
-    BLANKS,
     MISSING,
-    MISSING_WORDS,
+    MISSING_TEXTS,
     UNKNOWN,
     GapSpellings,
     has_versions,
@@ -26,6 +28,9 @@ from pgm_discrim.rows.spelling import (
     tidy,
 )
 from pgm_discrim.support.arrays import Codes, Floats
+
+MISSING_MARKERS = (-1.0, -9.0, -99.0, -999.0, -9999.0)
+"""Numbers that often stand for a missing value. From -99 on, they are seldom anything else."""
 
 
 class Matcher:
@@ -41,11 +46,15 @@ class Matcher:
         As in ``Reading``.
     informative
         Whether the last state stands for a missing value.
+    never_negative
+        Whether the variable is a number that was never negative in training.
 
     Attributes
     ----------
     intervals
         The interval of numbers that each state is or spells, by position.
+    has_bands, unit
+        Whether those are bands such as "18-29", and any unit that they spell.
     binned
         Whether every state is such an interval, but for one that stands for a missing value.
     missing
@@ -59,11 +68,20 @@ class Matcher:
         counts: bool = False,
         upcast: bool = False,
         informative: bool = False,
+        never_negative: bool = False,
     ) -> None:
         self._upcast = upcast
-        self._states, self._gaps, self.counts = states, gaps or GapSpellings(()), counts
+        self.states = states
+        self.counts = counts
+        self._gaps = gaps or GapSpellings(())
+        self._never_negative = never_negative
+        self._n_values = len(states) - informative
         self._exact = {state: i for i, state in enumerate(states)}
         self.intervals = intervals_of(states)
+        bands = {} if self.intervals else bands_of(states)
+        self.intervals |= {i: band.interval for i, band in bands.items()}
+        self.has_bands = bool(bands)
+        self.unit = next((band.unit for band in bands.values() if band.unit), "")
         self._edges: dict[Any, tuple[Floats, Codes, Codes]] = {}
         self.binned = len(self.intervals) == len(states) - informative
         self.missing = len(states) - 1 if informative else MISSING
@@ -71,7 +89,7 @@ class Matcher:
     @cached_property
     def _spelled(self) -> dict[Decimal | str, list[int]]:
         found: dict[Decimal | str, list[int]] = {}
-        for i, state in enumerate(self._states):
+        for i, state in enumerate(self.states):
             found.setdefault(spelling(state), []).append(i)
         # Booleans stand for 0 and 1 only where the variable has no other states.
         if set(found) <= {"false", "true", Decimal(0), Decimal(1)}:
@@ -82,10 +100,99 @@ class Matcher:
 
     @cached_property
     def _has_versions(self) -> bool:
-        return has_versions(self._states)
+        return has_versions(self.states)
+
+    @cached_property
+    def truths(self) -> dict[bool, int]:
+        """The positions of the states that mean yes and no, if the variable has just those two."""
+        if self._n_values != 2:
+            return {}
+        first, second = map(truth_of, self.states[:2])
+        return {} if first is None or second is None or first == second else {first: 0, second: 1}
+
+    @cached_property
+    def normal_state(self) -> int | None:
+        """The position of a state such as "absent", beside which the text "None" has two readings."""
+        return next(
+            (i for i, state in enumerate(self.states) if isinstance(state, str) and is_normal_word(state)), None
+        )
+
+    @cached_property
+    def spans(self) -> dict[int, Any]:
+        """The numbers that each state stands for: its interval, or itself if all the states are numbers."""
+        if self.intervals:
+            return self.intervals
+        keys = [spelling(state) for state in self.states[: self._n_values]]
+        if self._has_versions or not all(isinstance(key, Decimal) for key in keys):
+            return {}
+        return {i: Quantity(float(key)).interval for i, key in enumerate(keys)}
+
+    @cached_property
+    def takes_numbers(self) -> bool:
+        """Whether the states are numbers or intervals, so that a cell may have a unit or be a limit."""
+        return bool(self.spans)
+
+    @cached_property
+    def suspect_markers(self) -> tuple[float, ...]:
+        """The ``MISSING_MARKERS`` that are refused, since they cannot well be real values of this variable."""
+        markers: tuple[float, ...] = MISSING_MARKERS
+        if not self._never_negative:
+            # A network does not know its variables' ranges, but its cuts show whether a negative number is likely.
+            ends = [end for span in self.intervals.values() for end in (span.left, span.right) if math.isfinite(end)]
+            is_spelled = isinstance(self.states[0], str)
+            markers = MISSING_MARKERS[2:] if is_spelled and ends and min(ends) > 0 else ()
+        return tuple(marker for marker in markers if marker not in self._gaps)
 
     def code(self, value: Any) -> int:
-        """The position of the state that ``value`` means, ``missing`` for a missing value, or else ``UNKNOWN``."""
+        """The position of the state that a cell means, ``missing`` for a missing value, or else ``UNKNOWN``."""
+        code = self.named(value)
+        if code == UNKNOWN:
+            if self.truths and (truth := truth_of(value)) is not None:
+                return self.truths[truth]
+            spanned = self.spanned(value)
+            return spanned[0] if len(spanned) == 1 else UNKNOWN
+        may_be_a_state = code == self.missing and isinstance(value, str) and value.strip() == "None"
+        return UNKNOWN if may_be_a_state and self.normal_state is not None and value not in self._gaps else code
+
+    def spanned(self, value: Any) -> list[int]:
+        """The states that a cell such as "12 mg", "<5" or "18 - 29" may be in. Only a limit or a band has several."""
+        if not isinstance(value, str) or not self.takes_numbers:
+            return []
+        quantity = quantity_of(value)
+        if quantity is not None and not quantity.relation:
+            code = self.named(repr(quantity.number))
+            return [] if code == UNKNOWN else [code]
+        if quantity is not None:
+            allowed = quantity.interval
+        elif (band := band_of(value)) is not None:
+            allowed = band.interval
+        else:
+            return []
+        same = [i for i, span in self.spans.items() if span == allowed]
+        return same or [i for i, span in self.spans.items() if span.overlaps(allowed)]
+
+    def at_limit(self, value: Any) -> int:
+        """For a limit that spans several states, the one next to the limit itself; and otherwise ``UNKNOWN``."""
+        quantity = quantity_of(value)
+        spanned = self.spanned(value)
+        if quantity is None or not spanned:
+            return UNKNOWN
+        nearest = max if quantity.relation.startswith("<") else min
+        return nearest(spanned, key=lambda i: self.spans[i].left)
+
+    def codes_of(self, cells: Sequence[Any], quantities: Sequence[Quantity | None]) -> Codes:
+        """``code`` for many cells whose quantities are known. Their plain numbers are binned all at once."""
+        codes = np.full(len(cells), UNKNOWN, dtype=np.int16)
+        if self.binned and not self._gaps.has_text_with_digits:
+            numbers = [math.nan if own is None or own.relation else own.number for own in quantities]
+            codes = np.where(np.isnan(numbers), codes, self.bin(np.array(numbers, dtype=np.float64)))
+        for k, cell in enumerate(cells):
+            if codes[k] == UNKNOWN or isinstance(cell, np.floating):  # Single precision has rules of its own.
+                codes[k] = self.code(cell)
+        return codes
+
+    def named(self, value: Any) -> int:
+        """``code`` for a name that a program gives: only a state's own spellings match, and numbers in its interval."""
         if isinstance(value, Likelihood):
             return UNKNOWN
         if value in self._gaps:
@@ -94,7 +201,7 @@ class Matcher:
             exact = self._exact.get(value)
         except TypeError:
             return self.missing if value is pd.NA else UNKNOWN
-        if exact is not None and isinstance(value, bool | np.bool_) == isinstance(self._states[exact], bool):
+        if exact is not None and isinstance(value, bool | np.bool_) == isinstance(self.states[exact], bool):
             return exact
         if is_missing(value):
             return self.missing
@@ -110,14 +217,15 @@ class Matcher:
         if not fits and isinstance(key, Decimal):
             number = float(value if self._upcast and isinstance(value, np.floating) else key)
             fits = [i for i, interval in self.intervals.items() if _holds(interval, number)]
+            fits = [] if number in self.suspect_markers else fits
         elif not fits and self.intervals and (given := intervals_of([value])):
             fits = [i for i, interval in self.intervals.items() if interval == given[0]]
-        if not fits and isinstance(key, str) and text and text not in BLANKS + MISSING_WORDS:
+        if not fits and isinstance(key, str) and text and (text == "-" or text not in MISSING_TEXTS):
             word = identifier(text)  # A file may have renamed the state. With a second of that name, it is unclear.
             fits = [self._exact[word]] if word in self._exact and f"{word}_2" not in self._exact else []
         if len(fits) == 1:
             return fits[0]
-        return self.missing if not fits and text in BLANKS + MISSING_WORDS else UNKNOWN
+        return self.missing if not fits and text in MISSING_TEXTS else UNKNOWN
 
     def bin(self, values: Floats) -> Codes:
         """``code`` for an array of numbers, when every state is an interval."""
@@ -131,17 +239,17 @@ class Matcher:
     def bin_edges(self) -> tuple[list[float], list[int]]:
         """The intervals' ends from -inf to inf; and for each, the codes of the numbers just below and at it.
 
-        They are for an export, which cannot tell a float32 that was widened. There 1.4 comes as 1.39999998. So that
-        number is an end too, with the code of 1.4.
+        An export cannot tell a float32 that was widened, in which 1.4 comes as 1.39999998. So that number is an end
+        too, with the code of 1.4.
         """
         ends, at_end, between = self._bin_edges(np.float64)
         if not self._upcast:
-            widened = np.array([_as_typed(end, np.float32) for end in ends.tolist()])
-            is_new = ~np.isin(widened, ends)
-            places = np.searchsorted(ends, widened[is_new])
+            twins = np.array([_as_typed(end, np.float32) for end in ends.tolist()])
+            is_new = ~np.isin(twins, ends)
+            places = np.searchsorted(ends, twins[is_new])
             at_end = np.insert(at_end, places, at_end[is_new])
             between = np.insert(between, places, between[places])
-            ends = np.insert(ends, places, widened[is_new])
+            ends = np.insert(ends, places, twins[is_new])
         return ends.tolist(), np.column_stack([between, at_end]).ravel().tolist()
 
     @property
@@ -153,7 +261,8 @@ class Matcher:
         """The intervals' ends in order, the code of each, and the code of the numbers between it and the one before."""
         if kind not in self._edges:
             spans = {i: (_as_typed(own.left, kind), _as_typed(own.right, kind)) for i, own in self.intervals.items()}
-            ends = np.unique([-math.inf, *(end for span in spans.values() for end in span), math.inf])
+            markers = [_as_typed(marker, kind) for marker in self.suspect_markers]
+            ends = np.unique([-math.inf, *(end for span in spans.values() for end in span), *markers, math.inf])
             codes, hits = np.zeros((2, 2 * len(ends)), dtype=np.int16)  # Place 2e is below end e, and 2e + 1 is at it.
             for i, (left, right) in spans.items():
                 first, last = 2 * np.searchsorted(ends, [left, right]) + 1
@@ -162,17 +271,20 @@ class Matcher:
                 codes[first:last] = i
                 hits[first:last] += 1
             codes[hits != 1] = UNKNOWN
+            codes[2 * np.searchsorted(ends, markers) + 1] = UNKNOWN
             self._edges[kind] = (ends, codes[1::2], codes[::2])
         return self._edges[kind]
 
     @cached_property
     def _scale(self) -> list[tuple[Decimal, int]]:
-        return sorted((key, i) for i, key in enumerate(map(spelling, self._states)) if isinstance(key, Decimal))
+        return sorted((key, i) for i, key in enumerate(map(spelling, self.states)) if isinstance(key, Decimal))
 
     def nearest(self, value: Any) -> int:
         """The state whose number is closest to ``value``, the lower of two; ``UNKNOWN`` if it is not a number."""
         key = spelling(value)
-        if not isinstance(key, Decimal) or not self._scale:
+        if not isinstance(key, Decimal) and (quantity := quantity_of(value)) is not None:
+            key = Decimal(quantity.number)
+        if not isinstance(key, Decimal) or not self._scale or key in self.suspect_markers:
             return UNKNOWN
         key = min(max(key, self._scale[0][0]), self._scale[-1][0])
         return min(self._scale, key=lambda state: 0 if state[0] == key else abs(state[0] - key))[1]

@@ -1,4 +1,4 @@
-"""Which of a variable's states means that something is absent, and so which of two classes is the positive one."""
+"""Words for yes and for no; and so which state is normal, and which of two classes is the positive one."""
 
 from __future__ import annotations
 
@@ -12,6 +12,26 @@ _NORMAL_WORDS = {"no", "not", "non", "none", "absent", "false", "negative", "neg
 _NEGATIVE_NUMBERS = {Decimal(0), Decimal(-1), "from_0_to_0", "from_minus_1_to_minus_1"}  # The last two are XDSL's.
 # A letter or a sign is negative only beside its partner: "f" beside "m" is a sex, and "n" beside "s" a direction.
 _NEGATIVE_OF_PAIR = {frozenset("ny"): "n", frozenset("ft"): "f", frozenset("-+"): "-"}
+
+OPPOSITES = {
+    "yes": "no",
+    "y": "n",
+    "true": "false",
+    "1": "0",
+    "pos": "neg",
+    "positive": "negative",
+    "present": "absent",
+}
+"""Each spelling of yes with that of no, in lower case. T and F are not among them, since F may be a sex."""
+TRUTHS = dict.fromkeys(OPPOSITES, True) | dict.fromkeys(OPPOSITES.values(), False)
+
+
+def truth_of(value: object) -> bool | None:
+    """Whether a cell or a state says yes or no, in any spelling; or None if it says neither."""
+    key = spelling(value)
+    if isinstance(key, Decimal):
+        return bool(key) if key in (0, 1) else None
+    return TRUTHS.get(key)
 
 
 def is_normal_word(state: Hashable) -> bool:

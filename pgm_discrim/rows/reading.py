@@ -29,6 +29,8 @@ class Reading:
         Whether the variables 0, 1, ... are positions, in a table whose own labels the estimator did not keep.
     informative
         The variables whose last state stands for a missing value.
+    ranges, units
+        For each column of numbers, the fields of its ``TrainingRange``; and the unit that its training cells had.
     left_out
         The network's nodes that ``predictors=`` left out. Their columns are passed over.
     latent
@@ -50,6 +52,8 @@ class Reading:
     upcast: bool = False
     unnamed: bool = False
     informative: tuple[Hashable, ...] = ()
+    ranges: Mapping[Hashable, tuple[float, ...]] = field(default_factory=dict)
+    units: Mapping[Hashable, str] = field(default_factory=dict)
     left_out: tuple[Hashable, ...] = ()
     latent: tuple[Hashable, ...] = ()
     deterministic: tuple[tuple[Hashable, tuple[Hashable, ...]], ...] = ()

@@ -19,8 +19,14 @@ MISSING = -1  # The code of a missing value.
 UNKNOWN = -2  # The code of a value that fits no state, or several. It never leaves the encoder.
 
 BLANKS = ("", "?")
-MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None")
+DASHES = ("-", "--", "–", "—")
+MISSING_WORDS = (
+    *("NA", "N/A", "n/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NULL", "null", "None"),
+    *("unknown", "Unknown", "UNKNOWN", "n.d.", "N.D.", "not done", "Not done", *DASHES),
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),  # A spreadsheet's errors.
+)
 """Text that means a missing cell, unless the variable has a state spelled that way."""
+MISSING_TEXTS = frozenset(BLANKS + MISSING_WORDS)
 
 MOST_CODES = 16
 """Whole numbers with up to this many values are categories, and with more they are measurements."""
@@ -88,6 +94,7 @@ class GapSpellings:
         listed = [value for value in values if not is_missing(value)]
         self._keys = set(map(self._key, listed))
         self.numbers = [float(key) for key in self._keys if isinstance(key, Decimal)]
+        self.has_text_with_digits = any(isinstance(key, str) and any(map(str.isdigit, key)) for key in self._keys)
 
     def __contains__(self, value: object) -> bool:
         return bool(self._keys) and self._key(value) in self._keys

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pgm_discrim.errors import InputError
 from pgm_discrim.rows.encoding import Rows
-from pgm_discrim.rows.spelling import plain
+from pgm_discrim.rows.spelling import MOST_CODES, plain
 from pgm_discrim.support.arguments import as_floats
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import dropping, option
@@ -77,14 +77,22 @@ def count_columns(table: pd.DataFrame) -> list[int]:
     return [j for j, name in enumerate(table.columns) if _COUNT_NAME.fullmatch(str(name).strip().casefold())]
 
 
+def _lists_combinations(table: pd.DataFrame) -> bool:
+    """Whether no row repeats, and not merely because some column holds measurements."""
+    for _, column in table.items():
+        if column.dtype.kind == "f" and column[column % 1 > 0].nunique() > MOST_CODES:
+            return False
+    return table.shape[1] > 0 and not table.astype(str).duplicated().any()
+
+
 def refuse_frequencies(table: pd.DataFrame, candidates: Iterable[int], way_out: str | None = None) -> None:
     """Refuse a table whose rows all differ, if the column at one of these places holds counts and is named so."""
     for j in sorted(set(candidates).intersection(count_columns(table))):
         name = table.columns[j]
         counts = pd.to_numeric(table.iloc[:, j], errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
         are_counts = np.isfinite(counts).all() and (counts >= 0).all() and (counts % 1 == 0).all()
-        others = table.drop(columns=[name]).astype(str)
-        if are_counts and (counts != 1).any() and others.shape[1] and not others.duplicated().any():
+        others = table.drop(columns=[name])
+        if are_counts and (counts != 1).any() and _lists_combinations(others):
             way_out = way_out or f"pass {option('sample_weight', str(name))}"
             raise InputError(
                 f"This looks like a table of frequencies: its rows all differ, and {name!r} holds counts. Each row "

@@ -53,8 +53,10 @@ def test_a_saved_estimator_with_numbers_as_states():
     ("text", "message"),
     [
         ("Gauge,1\nFloor,2\n", "must name the columns test and cost"),
-        ("test,cost\nGauge,1\nFloor,$2\n", "'Floor' must be a plain number, with no unit; got '$2'"),
-        ("test,cost\nGauge,1\nFloor,\n", "'Floor' must be a plain number, with no unit; got nothing"),
+        ("test,cost\nGauge,1 €\nFloor,$2\n", "different units, as in '1 €', '$2'"),
+        ("test,cost\nGauge,1\nFloor,\n", "'Floor' has no cost"),
+        ("test,cost\nGauge,1\n,2\n", "has no test beside it"),
+        ("test,cost\nGauge,1\nFloor,<2\n", "'<2'"),
         ("test,cost\nGauge,-1\n", "at least 0"),
         ("test,cost\nGauge,1\ngauge,2\n", "listed twice"),
         ("test,cost\nGage,1\n", "Did you mean 'Gauge'"),
@@ -62,8 +64,23 @@ def test_a_saved_estimator_with_numbers_as_states():
     ],
 )
 def test_bad_costs(text, message):
-    Path("costs.csv").write_text(text)
+    Path("costs.csv").write_text(text, encoding="utf-8")
     assert message in run("diagnose", "pump.xdsl", "pump.csv", "--costs", "costs.csv", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "test,cost\nGauge,$1\nFloor,$12.50\n",
+        "Test;Cost (€)\nGauge;1 €\nFloor;12,50 €\n",
+        "test,cost\nGauge,1\nFloor,12.5\nTotal,13.5\n",
+        "test,cost\nTotal,$13.50\nGauge,$1\nFloor,$12.50\n",
+    ],
+)
+def test_prices_as_they_are_typed(text):
+    Path("costs.csv").write_text(text, encoding="utf-8")
+    found = run("diagnose", "pump.xdsl", "pump.csv", "--costs", "costs.csv", "--error-cost", "$500", "--json").stdout
+    assert [(test["test"], test["cost"]) for test in json.loads(found)["next_tests"]] == [("Floor", 12.5)]
 
 
 def test_labels_and_the_decimal_mark_in_the_costs():

@@ -159,7 +159,7 @@ def test_every_format_fits_and_predicts_as_the_table_itself(path):
 def test_both_commands_take_a_sheet():
     table = pd.DataFrame({"a": list("xy") * 20, "y": list("pq") * 20})
     with pd.ExcelWriter("t.xlsx", engine="xlsxwriter") as book:
-        table[:1].to_excel(book, sheet_name="Notes", index=False)
+        table[:1].to_excel(book, sheet_name="Pilot", index=False)
         table.to_excel(book, sheet_name="Data", index=False)
     assert "with --sheet" in run("fit", "t.xlsx", "--target", "y", "-o", "m.json", status=1).stderr
     run("fit", "t.xlsx", "--target", "y", "-o", "m.json", "--sheet", "Data")
@@ -180,7 +180,7 @@ def test_streamed_numbers_are_those_of_the_whole_file(content, gaps, expected):
     Path("t.csv").write_text(content)
     streamed = pd.concat(rows for _, rows in table_blocks("t.csv", TableFormat(), ["x"], gaps))
     assert (
-        streamed["x"].tolist()
+        streamed["x"].astype(object).fillna("").tolist()
         == pgd.read_table("t.csv", missing_values=gaps)["x"].astype(object).fillna("").tolist()
         == expected
     )

@@ -38,7 +38,7 @@ def test_a_threshold_is_a_probability_of_a_named_class():
         with pytest.raises(pgd.InputError, match="threshold must be a finite number from 0 to 1"):
             rule(bad)
     with pytest.raises(pgd.InputError, match="Name the one that threshold= is about with positive="):
-        rule(0.5, classes="abc")
+        rule(0.5, positive=None, classes="abc")
     with pytest.raises(pgd.UnknownStateError, match="'z'"):
         rule(0.5, "z")
     with pytest.warns(pgd.PgmDiscrimWarning, match="positive="):

@@ -170,8 +170,8 @@ def test_a_raw_table_goes_in_as_it_is():
         assert shares[name][present].min() > 0 > shares[name][~present].mean(), name
     assert (shares[causes["spent"]].idxmax(axis=1) == "spent").all()  # Spending alone settles the label.
     assert model.to_bayesian_network().check_model()
-    with pytest.warns(pgd.PgmDiscrimWarning, match="unseen.*size=xl.*children=9") as caught:
-        unseen = clf.predict_proba(table.assign(size="xl", children=9, age=1e9))
+    with pytest.warns(pgd.PgmDiscrimWarning, match="unseen.*size=xl.*children=4") as caught:
+        unseen = clf.predict_proba(table.assign(size="xl", children=4, age=85.0))
     assert len(caught) == 1
     assert_allclose(unseen, clf.predict_proba(table.assign(size=None, children=2, age=79.9)))
 
@@ -195,10 +195,10 @@ def test_words_for_a_gap_are_reported_and_can_be_chosen():
 
 def test_doubtful_values_are_pointed_out():
     labels = [0, 1] * 20
-    with pytest.warns(pgd.PgmDiscrimWarning, match="'Yes', 'yes' in 'a'"):
-        Classifier().fit(pd.DataFrame({"a": ["yes", "no", "Yes", "no"] * 10}), labels)
-    with pytest.raises(pgd.InputError, match="holds numbers, but also '#DIV/0!'"):
-        Classifier().fit(pd.DataFrame({"a": [*np.linspace(0, 1, 39), "#DIV/0!"]}), labels)
+    with pytest.warns(pgd.PgmDiscrimWarning, match="'Aa', 'aa' in 'a'"):
+        Classifier().fit(pd.DataFrame({"a": ["aa", "bb", "Aa", "bb"] * 10}), labels)
+    with pytest.raises(pgd.InputError, match="holds numbers, but also 'clotted'"):
+        Classifier().fit(pd.DataFrame({"a": [*np.linspace(0, 1, 39), "clotted"]}), labels)
 
 
 def test_with_every_column_left_out_it_predicts_the_prior():

@@ -154,7 +154,8 @@ def test_the_estimator_sees_the_user_s_columns_types_and_values():
         assert asked.dtypes.equals(X.dtypes)
         assert all(asked[name].isin(X[name]).all() for name in X.columns.drop("note"))
         assert asked["note"].isin([*X["note"], ""]).all()
-    clf.predict_proba({"count": 2.5, "size": 1e6, "ward": "new", "note": "other words"})
+    with pytest.warns(pgd.PgmDiscrimWarning, match="far outside the range"):
+        clf.predict_proba({"count": 2.5, "size": 1e6, "ward": "new", "note": "other words"})
     assert clf.estimator_.asked_[["count", "size", "ward", "note"]].drop_duplicates().to_numpy().tolist() == [
         [2.5, 1e6, "new", "other words"]
     ]

@@ -120,8 +120,10 @@ def test_labels_in_two_spellings_are_merged_or_pointed_out():
         labels = np.where(LABELS, np.where(TABLE.index < 200, *spellings), "no")
         with pytest.warns(pgd.PgmDiscrimWarning, match="differ only in padding or in Unicode form"):
             assert set(fit(TABLE, labels).classes_) == {"no", spellings[0]}
-    with pytest.warns(pgd.PgmDiscrimWarning, match="'democrat', 'DEMOCRAT'"):
-        fit(TABLE, np.where(LABELS, np.where(TABLE.index < 200, "democrat", "DEMOCRAT"), "republican"))
+    parties = np.where(LABELS, np.where(TABLE.index < 200, "democrat", "DEMOCRAT"), "republican")
+    assert list(fit(TABLE, parties).classes_) == ["democrat", "republican"]
+    with pytest.warns(pgd.PgmDiscrimWarning, match="'aa', 'Aa'"):
+        fit(TABLE, np.where(LABELS, np.where(TABLE.index < 200, "aa", "Aa"), "bb"))
     padded = np.where(LABELS, " >50K", " <=50K")
     assert fit(TABLE, padded).score(TABLE, padded) == 1
 
@@ -175,7 +177,7 @@ def test_infinities_fall_in_the_end_bins_and_arrow_s_nan_is_a_gap():
     clf, plain = fit(arrow, TABLE["x"] > 0), fit(pd.DataFrame({"x": x}), TABLE["x"] > 0)
     assert_array_equal(clf.predict_proba(arrow), plain.predict_proba({"x": x}))
     for ends in ([np.inf, -np.inf], ["Infinity", "-inf"]):
-        assert_array_equal(clf.predict_proba({"x": ends}), clf.predict_proba({"x": [99, -99]}))
+        assert_array_equal(clf.predict_proba({"x": ends}), clf.predict_proba({"x": [5, -5]}))
 
 
 @pytest.mark.parametrize("zone", [None, "UTC"])

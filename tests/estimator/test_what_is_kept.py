@@ -127,6 +127,7 @@ def test_the_estimator_scales_a_margin_itself():
     assert confidence == pytest.approx(classifier.score(X[150:], Y[150:]), abs=0.05)
 
 
+@pytest.mark.filterwarnings("ignore:.*far outside the range")
 def test_cross_validation_runs_on_heavy_tails():
     rng = np.random.default_rng(0)
     ill = rng.random(150) < 0.5

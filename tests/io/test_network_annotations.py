@@ -46,7 +46,7 @@ ROWS = pd.DataFrame({"Wear": ["worn", "new"] * 10, "Dust": "some", "Noise": ["lo
 @pytest.fixture
 def genie(tmp_path):
     (tmp_path / "pump.xdsl").write_bytes(GENIE.encode("latin-1"))
-    with pytest.warns(UserWarning, match="Loss|Windows-1252"):
+    with pytest.warns(UserWarning, match="Loss|cp1252"):
         return pgd.read_network(tmp_path / "pump.xdsl")
 
 
@@ -165,7 +165,8 @@ def test_a_removed_node_leaves_the_drawing(genie, tmp_path):
 
 
 def test_labels_and_positions_pass_through_net(genie, tmp_path):
-    pgd.write_network(genie, tmp_path / "pump.net")
+    with pytest.warns(UserWarning, match="cannot hold GeNIe's prices and default states"):
+        pgd.write_network(genie, tmp_path / "pump.net")
     root = written(pgd.read_network(tmp_path / "pump.net"), tmp_path / "back.xdsl")
     wear = root.find("extensions/genie/node[@id='Wear']")
     assert (wear.findtext("name"), wear.findtext("position").split()[:2]) == ("Verschlei\xdf 'alt'", ["10", "20"])

@@ -102,6 +102,16 @@ def test_netica_s_discretised_nodes(edited):
         pgd.read_network(edited(name, "State { kind = NATURE", "State { kind = DISCONNECTED"))
 
 
+def test_a_noisy_max_node_needs_no_strengths():
+    table = pgd.read_network(DATA / "genie_no_strengths.xdsl").get_cpds("B").get_values()
+    assert_allclose(table[0], [1 - 0.2 * 0.9, 0.1])
+
+
+def test_a_noisy_adder_is_refused_for_what_it_is():
+    with pytest.raises(pgd.FileError, match="'B' is a noisy-adder node"):
+        pgd.read_network(DATA / "genie_noisyadder.xdsl")
+
+
 def test_utility_nodes_are_left_out(edited, tmp_path):
     (net := tmp_path / "pump.net").write_text(
         'node state { states = ("ok" "worn"); } utility cost { } potential (state) { data = (0.7 0.3); } '

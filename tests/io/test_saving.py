@@ -135,7 +135,7 @@ def places(node, path=()):
             yield from places(node[key], (*path, key))
 
 
-@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
+@pytest.mark.filterwarnings("ignore:.*is not Unicode")
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=150)
 @given(rngs)

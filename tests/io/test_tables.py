@@ -75,18 +75,18 @@ FORMS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
+@pytest.mark.filterwarnings("ignore:.*is not Unicode")
 @pytest.mark.parametrize("form", FORMS)
 def test_saved_forms_equal_the_clean_table(read, form):
     table = read(FORMS[form])
     pd.testing.assert_frame_equal(table.where(table.notna(), np.nan), CLEAN)
 
 
-@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
+@pytest.mark.filterwarnings("ignore:.*is not Unicode")
 def test_blocks_join_up_and_late_windows_text_is_read(read, monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK_CELLS", 2**14)
-    table = read(("a,b\n" + "1,x\n" * 70_000 + "2.5,é\n").encode("cp1252"))
-    assert (len(table), table.iloc[-1].tolist(), table["a"].dtype) == (70_001, [2.5, "é"], float)
+    table = read(("a,b\n" + "1,none\n" * 70_000 + "2.5,fièvre élevée\n").encode("cp1252"))
+    assert (len(table), table.iloc[-1].tolist(), table["a"].dtype) == (70_001, [2.5, "fièvre élevée"], float)
 
 
 def test_words_and_codes_stay_text_but_measurements_do_not(read):

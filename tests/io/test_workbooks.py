@@ -142,15 +142,16 @@ def test_one_of_several_sheets_must_be_named(read):
     assert read(content, sheet="2024").to_dict("list") == {"a": [1]}
 
 
-def test_a_header_on_two_rows_must_be_named(read):
+def test_a_header_on_two_rows(read):
     def merge(_, sheet):
         sheet.merge_range("A1:A2", "id")
         sheet.merge_range("B1:C1", "Pressure")
 
     content = workbook([], [None, "low", "high"], ["p", 1, 2], ["q", 3, 4], then=merge)
+    for options in ({}, {"header_line": 2}):
+        assert read(content, **options).to_dict("list") == {"id": ["p", "q"], "low": [1, 3], "high": [2, 4]}
     with pytest.raises(pgd.FileError, match=r"row 1: the header has merged cells.*header_line="):
-        read(content)
-    assert read(content, header_line=2).to_dict("list") == {"id": ["p", "q"], "low": [1, 3], "high": [2, 4]}
+        read(workbook([], [None, 1, 2], ["q", 3, 4], then=merge))
 
 
 BAD = {

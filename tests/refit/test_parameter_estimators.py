@@ -393,7 +393,9 @@ def test_what_would_quietly_spoil_a_refit_is_said():
         Fixed("lung").fit(net, rows, np.full(50, 0.02))
     assert "of total weight 25" in str(Fixed("lung").fit(net, rows, np.full(50, 0.5)).report_)
     with pytest.warns(pgd.PgmDiscrimWarning, match="No value of 'lung' is one of the network's states"):
-        Fixed("lung", on_unknown="missing").fit(net, rows.assign(lung=rows["lung"].cat.codes))
+        Fixed("lung", on_unknown="missing").fit(
+            net, rows.assign(lung=rows["lung"].cat.rename_categories(["ill", "well"]))
+        )
     assert "became zero" in str(Fixed("lung", net, 0).fit(net, rows).report_)
     assert Conditional("lung", np.inf).fit(net, rows).report_.log_likelihood_gain == 0
 

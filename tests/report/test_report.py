@@ -3,6 +3,7 @@ from html.parser import HTMLParser
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from pgmpy.base import DAG
@@ -163,6 +164,22 @@ def test_a_dag_without_cpds_gets_the_structural_part():
         pgd.analyze(net, "y", cardinality=5)
     with pytest.raises(pgd.InputError, match="lacks 'a'"):
         pgd.analyze(dag, "y", cardinality=dict.fromkeys("bcdey", 2))
+
+
+def test_a_dag_takes_its_states_from_data_and_its_class_from_its_role():
+    dag = DAG([("y", "a"), ("y", "b"), ("a", "b")]).with_role("outcomes", "y")
+    rows = pd.DataFrame({"y": ["no", "yes"] * 6, "a": list("pqr") * 4, "b": [1, 2, 3, 4] * 3})
+    assert pgd.analyze(dag, data=rows).to_dict()["family_dimension"] == 12
+    with pytest.raises(pgd.InputError, match="no column for 'b'"):
+        pgd.analyze(dag, data=rows[["y", "a"]])
+
+
+def test_a_network_s_one_outcome_is_its_class():
+    net = ban().with_role("outcomes", "y")
+    assert pgd.analyze(net).to_dict()["terms"] == pgd.analyze(net, "y").to_dict()["terms"]
+    assert pgd.from_pgmpy(net).target == pgd.MarkovClassifier.from_pgmpy(net).target == "y"
+    with pytest.raises(pgd.InputError, match="target="):
+        pgd.analyze(net.with_role("outcomes", ["y", "a"]))
 
 
 def test_a_fitted_model_s_extra_edges_cannot_affect_the_class():

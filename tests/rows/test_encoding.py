@@ -64,7 +64,7 @@ def test_single_precision_values_match_their_spelling():
     ],
 )
 def test_a_value_that_fits_no_one_state_is_an_error(states, value, repeats):
-    with pytest.raises(pgd.UnknownStateError, match=r"'a' has the value .* at row 0.*states: "):
+    with pytest.raises(pgd.UnknownStateError, match=r"'a' has the value .* at row 0.*(states: |lies in each of)"):
         positions(states, [value] * repeats)
 
 

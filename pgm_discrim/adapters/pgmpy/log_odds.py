@@ -12,8 +12,15 @@ import networkx as nx
 import numpy as np
 
 from pgm_discrim.adapters.pgmpy.annotations import Annotations, annotations_of, diagnostic_marks
-from pgm_discrim.adapters.pgmpy.network_graphs import has_graph, is_dag, plain_graph, undirected_graph, variables_of
-from pgm_discrim.adapters.pgmpy.network_tables import NetworkTable, choose_predictors, read_tables
+from pgm_discrim.adapters.pgmpy.network_graphs import (
+    has_graph,
+    is_dag,
+    plain_graph,
+    target_or_outcome,
+    undirected_graph,
+    variables_of,
+)
+from pgm_discrim.adapters.pgmpy.network_tables import NetworkTable, choose_predictors, read_tables, require_network
 from pgm_discrim.core.coded_function import DOUBLE_TOLERANCE, SINGLE_TOLERANCE
 from pgm_discrim.core.function import DiscriminationFunction, choose_contrast, function_over
 from pgm_discrim.core.graphs import Graph
@@ -38,7 +45,7 @@ _WAY_OUT = (
 @interruptible
 def from_pgmpy(
     model: Any,
-    target: Hashable,
+    target: Hashable | None = None,
     *,
     positive: Hashable | None = None,
     negative: Hashable | None = None,
@@ -55,7 +62,7 @@ def from_pgmpy(
         A Bayesian network, Markov network, factor graph or junction tree, with discrete tables; or a pyAgrum
         ``BayesNet``.
     target
-        The class variable.
+        The class variable. By default the one node that has pgmpy's role ``outcomes``.
     positive, negative
         The two classes to contrast. By default, all classes in the model's order.
     predictors
@@ -77,7 +84,8 @@ def from_pgmpy(
     >>> pgd.from_pgmpy(pgd.example_network("asia"), "bronc", positive="yes")
     DiscriminationFunction(target='bronc', positive='yes', negative='no'; 7 predictors, 2 terms)
     """
-    return _read(model, target, positive, negative, predictors, smoothing, whole=False)[0]
+    require_network(model)
+    return _read(model, target_or_outcome(model, target), positive, negative, predictors, smoothing, whole=False)[0]
 
 
 def read_distribution(
@@ -89,6 +97,8 @@ def read_distribution(
     smoothing: float,
 ) -> Distribution:
     """A pgmpy model's joint distribution. Hidden nodes are summed out if the tables that this gives fit in memory."""
+    require_network(model)
+    target = target_or_outcome(model, target)
     predictors = _listed(predictors)
     try:
         f, g = _read(model, target, positive, negative, predictors, smoothing)

@@ -39,6 +39,30 @@ def is_dag(model: Any) -> bool:
     return is_bayes_net(model) or (arrows and nx.is_directed_acyclic_graph(model))
 
 
+class MissingTargetError(InputError, InputTypeError):
+    """A network came without ``target``. Released programs catch this as either of the two kinds."""
+
+    @classmethod
+    def of(cls, network: Any) -> MissingTargetError:
+        names = listing(variables_of(network))
+        return cls(f"A network does not say which variable is the class. Name it with target=, from {names}.")
+
+
+def outcomes_of(network: Any) -> list[Hashable]:
+    """The nodes that have pgmpy's role of an outcome, in the network's order."""
+    outcomes = getattr(network, "outcomes", None) or ()
+    return [name for name in variables_of(network) if name in outcomes]
+
+
+def target_or_outcome(network: Any, target: Hashable | None) -> Hashable:
+    """The user's ``target``, or else the network's one outcome."""
+    if target is not None:
+        return target
+    if len(outcomes := outcomes_of(network)) != 1:
+        raise MissingTargetError.of(network)
+    return outcomes[0]
+
+
 def variables_of(model: Any) -> list[Hashable]:
     """The model's variables, in an order that does not depend on the hash seed."""
     if is_bayes_net(model):

@@ -81,7 +81,7 @@ class BoostedModel:
         for j in {j for scope in self.booster.scopes() for j in scope}:
             i, values = position[self.inputs[j]], features[j]
             if categories := self.booster.categories.get(j):
-                values = np.array([*map(Matcher(categories).code, values)])
+                values = np.array([*map(Matcher(categories).named, values)])
                 values = np.where(values < 0, np.nan, values)
             found[j] = FeatureValues(i, values[: sizes[i]].astype(np.float64))
         return found

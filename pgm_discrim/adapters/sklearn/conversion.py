@@ -301,6 +301,6 @@ def _input_values(name: Hashable, states: Sequence[Any], j: int, found: Trace) -
     if found.is_binned(j):
         return [inside(state) if isinstance(state, pd.Interval) else state for state in states]
     if learnt and j not in found.coded:
-        codes = map(Matcher(learnt).code, states)
+        codes = map(Matcher(learnt).named, states)
         return [learnt[code] if code >= 0 else state for code, state in zip(codes, states, strict=True)]
     return list(states)

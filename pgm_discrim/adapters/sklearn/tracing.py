@@ -129,7 +129,7 @@ class Trace:
         if not self.is_binned(j):
             known = self.categories[j]
             marks = dict.fromkeys(self.gap_marks.get(j, ()) if known and j not in self.coded else ())
-            return known + [mark for mark in marks if Matcher(known).code(mark) == UNKNOWN]
+            return known + [mark for mark in marks if Matcher(known).named(mark) == UNKNOWN]
         bins = bin_states(sorted(self.cuts[j]))
         if j in self.closed_right:
             ends = [-math.inf, *(math.nextafter(cut, -math.inf) for cut in sorted(self.cuts[j])), math.inf]

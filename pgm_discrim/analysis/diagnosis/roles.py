@@ -12,12 +12,12 @@ import pandas as pd
 
 from pgm_discrim.adapters.pgmpy.annotations import Annotations
 from pgm_discrim.analysis.diagnosis.error_costs import decisions_and_losses, errors_by_fault
+from pgm_discrim.analysis.diagnosis.prices import has_prices, read_prices
 from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.inference import Distribution
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.polarity import is_normal_word, positive_state
-from pgm_discrim.rows.spelling import MISSING, plain
-from pgm_discrim.support.arguments import require_number
+from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import listing, option
 
@@ -136,7 +136,9 @@ def read_roles(
         raise InputTypeError('tests must be {node: cost}. For a table, pass table.set_index("test")["cost"].')
     if tests is None:
         tests = [name for name in default_tests(domain, annotations, faults) if domain.positions[name] not in fixed]
-    costs = {i: _price(domain.variables[i], tests, annotations) for i in scope(tests)}
+    tested = domain.names(scope(list(tests.keys()) if has_prices(tests) else tests))
+    prices = read_prices({name: tests[name] for name in tested}) if has_prices(tests) else annotations.get("costs", {})
+    costs = {domain.positions[name]: prices.get(name, 0.0) for name in tested}
     _require_testable(costs, variables, domain)
 
     errors = errors_by_fault(given["errors"], variables, domain)
@@ -153,13 +155,6 @@ def read_roles(
         unranked=tuple(unranked),
         assumed=tuple(assumed_states(domain, annotations, faults).items()),
     )
-
-
-def _price(name: Any, tests: Any, annotations: Annotations) -> float:
-    """A test's price: the user's, or else the file's, or else nothing."""
-    if isinstance(tests, Mapping) or (isinstance(tests, pd.Series) and tests.dtype.kind in "iuf"):
-        return require_number(f"The cost of {name!r}", plain(tests[name]))
-    return annotations.get("costs", {}).get(name, 0.0)
 
 
 def _require_testable(tests: Collection[int], faults: list[int], domain: Domain) -> None:

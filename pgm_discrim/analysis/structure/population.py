@@ -70,7 +70,9 @@ def table_rows(
     f: CodedFunction, model: Distribution | None, data: Any, rng: np.random.Generator, on_unknown: OnUnknown = "error"
 ) -> Population:
     """A user's rows. A model fills their missing values with draws; a function needs every cell that its terms do."""
-    codes = f.encoder.rows(data, on_unknown=on_unknown).codes()
+    rows = f.encoder.rows(data, on_unknown=on_unknown)
+    rows.takes_limits = True
+    codes = rows.codes()
     copies = np.ones(codes.shape[1], dtype=np.intp)
     if model is None and not f.layout.complete(codes).all():
         lacking = f.domain.names(i for i in f.layout.variables if codes[i].min() < 0)

@@ -34,7 +34,7 @@ _CELL_NANOSECONDS = 80.0  # Drawing one cell.
 def credible_interval(
     network: Any,
     data: Any,
-    target: Hashable,
+    target: Hashable | None = None,
     *,
     sample_size: float | Mapping[Any, float] | None = None,
     level: float = 0.95,

@@ -40,7 +40,7 @@ class Entries(NamedTuple):
 def sensitivity(
     network: Any,
     row: Any,
-    target: Hashable,
+    target: Hashable | None = None,
     *,
     positive: Hashable | None = None,
     threshold: float | None = None,

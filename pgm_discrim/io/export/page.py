@@ -10,13 +10,14 @@ from typing import Any
 from pgm_discrim.analysis.diagnosis.roles import Fault, is_normal
 from pgm_discrim.diagnosis.model import DiagnosisModel
 from pgm_discrim.errors import warn
-from pgm_discrim.io.export.parts import as_texts, buckets_of, plain_tables, spellings, takes_numbers
+from pgm_discrim.io.export.cell_rules import cell_rules, node_rules
+from pgm_discrim.io.export.parts import as_texts, buckets_of, plain_tables
 from pgm_discrim.io.models.writer import packed
 from pgm_discrim.report.one_row import in_words
 from pgm_discrim.support.wording import option
 
 _MOST_CELLS = 2**23  # A click then takes a second or two.
-_SCRIPTS = ("inference.js", "advice.js", "address.js", "page.js")  # Each after those that it imports.
+_SCRIPTS = ("inference.js", "advice.js", "cells.js", "address.js", "page.js")  # Each after those that it imports.
 
 
 def page_text(model: DiagnosisModel, title: str | None, priced: bool) -> str:
@@ -48,6 +49,7 @@ def _described(model: DiagnosisModel) -> dict[str, Any]:
     places = [whole.positions[name] for name in own.variables]
     names = as_texts(own.variables, "the variables' names")
     return {
+        "rules": cell_rules(),
         "sizes": whole.sizes,
         "tables": [{"scope": list(map(int, scope)), **packed(values)} for scope, values in tables],
         "buckets": [bucket._asdict() for bucket in buckets],
@@ -58,24 +60,17 @@ def _described(model: DiagnosisModel) -> dict[str, Any]:
 
 def _node(model: DiagnosisModel, i: int) -> dict[str, Any]:
     domain = model.domain
-    name, matcher = domain.variables[i], domain.matchers[i]
+    name = domain.variables[i]
     cost = model.roles.costs.get(i)
-    node = {
+    return {
         "label": model.roles.labels.get(name, str(name)),
         "states": as_texts(domain.states[i], f"the states of {name!r}"),
         "words": [in_words(state) or "any number" for state in domain.states[i]],
-        "spellings": list(spellings(domain, i).items()),
-        "blank": matcher.missing,
         "cost": 0.0 if cost is not None and math.isnan(cost) else cost,
         "mandatory": i in model.roles.mandatory,
         "assumed": dict(model.roles.assumed).get(i),
-        "bins": None,
+        **node_rules(domain, i),
     }
-    if matcher.binned:
-        ends, codes = matcher.bin_edges()
-        missing = list(filter(math.isfinite, matcher.missing_numbers))
-        node["bins"] = {"ends": ends[1:-1], "codes": codes[2:-1], "missing": missing, "typed": takes_numbers(domain, i)}
-    return node
 
 
 def _fault(model: DiagnosisModel, fault: Fault) -> dict[str, Any]:

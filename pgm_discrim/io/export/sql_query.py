@@ -11,7 +11,7 @@ import re
 import sys
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -21,8 +21,9 @@ from pgm_discrim.core.table import merged
 from pgm_discrim.errors import TooLargeError
 from pgm_discrim.io.export.parts import RULED_OUT, as_texts, spellings, takes_numbers
 from pgm_discrim.rows.domain import Domain
-from pgm_discrim.rows.matching import stored_forms
-from pgm_discrim.rows.spelling import MISSING
+from pgm_discrim.rows.matching import Matcher, stored_forms
+from pgm_discrim.rows.polarity import TRUTHS
+from pgm_discrim.rows.spelling import MISSING, MISSING_TEXTS
 from pgm_discrim.support.arrays import Floats, Scope
 from pgm_discrim.support.extras import import_extra
 
@@ -30,7 +31,6 @@ _MOST_VALUES = 500_000  # Numbers and comparisons in one query, which then has a
 _MOST_COLUMNS = 1600  # PostgreSQL's limit for a table.
 _LONGEST_NAME = 63  # In bytes. PostgreSQL cuts off the rest.
 _LEAST_EXPONENT = -700  # PostgreSQL's exp raises an error where it would underflow.
-_READ_AS_BOOLEANS = (("yes", "no"), ("y", "n"), ("t", "f"))  # A database may load such a column as true and false.
 _LONGEST_CHAIN = 30  # Longer sums are grouped in brackets, since SQLite limits the depth of an expression.
 
 
@@ -40,6 +40,11 @@ def _text(text: str) -> str:
 
 def _name(name: str) -> str:
     return str(import_extra("sqlglot", "sql").exp.to_identifier(name, quoted=True).sql())
+
+
+def _folded(name: str) -> str:
+    """The name that PostgreSQL stores for one without quotes. Only its ASCII letters go into lower case."""
+    return name.encode().lower().decode()
 
 
 def _number(value: float) -> str:
@@ -55,15 +60,19 @@ def _joined(parts: Sequence[str], operator: str) -> str:
     return operator.join(parts)
 
 
-def sql_text(function: CodedFunction, table: str) -> str:
-    """The query, on the table of that name. A name such as ``ward.cases`` has a schema."""
+def sql_text(function: CodedFunction, table: str, lower_case: bool = False) -> str:
+    """The query, on the table of that name. ``ward.cases`` has a schema, and ``db.ward.cases`` a database too."""
     domain, variables = function.domain, function.layout.variables
     labels = as_texts(domain.classes, "the classes")
     require_log_odds(domain, "A query of probabilities")
     outputs = [*_probability_names(labels), "decision"]
     names = as_texts([*domain.names(variables), *outputs], "the predictors' names and the outputs'")
     _require_size(function)
-    source = ".".join(map(_name, table.split(".") if re.fullmatch(r"\w+\.\w+", table) else as_texts([table], "table=")))
+    if lower_case:
+        table = _folded(table)
+        names = as_texts(map(_folded, names[: len(variables)]), "the predictors' names in lower case")
+    is_qualified = re.fullmatch(r"\w+(\.\w+){1,2}", table)
+    source = ".".join(map(_name, table.split(".") if is_qualified else as_texts([table], "table=")))
     codes = {f"x{i}": _code(domain, i, f"t.{_name(name)}") for i, name in zip(variables, names, strict=False)}
     codes = codes or {"x": "0"}
     labels = labels if all(type(label) is int for label in domain.classes) else list(map(_text, labels))
@@ -136,6 +145,7 @@ def _code(domain: Domain, i: int, column: str) -> str:
     """A predictor's code, or -1. The unary plus stops SQLite from comparing a column of text as text."""
     matcher, states = domain.matchers[i], domain.states[i][: domain.sizes[i] - domain.informative[i]]
     cases = [(f"{column} IS NULL", matcher.missing)] * domain.informative[i]
+    are_numbers = all(type(state) is int or (type(state) is float and math.isfinite(state)) for state in states)
     if takes_numbers(domain, i):
         cases += [
             (f"+{column} = {_number(own)}", matcher.missing) for own in matcher.missing_numbers if math.isfinite(own)
@@ -145,20 +155,16 @@ def _code(domain: Domain, i: int, column: str) -> str:
             cases += [(f"+{column} < {_number(end)}", codes[2 * e])] * (codes[2 * e] != codes[2 * e + 1])
             cases += [(f"+{column} <= {_number(end)}", codes[2 * e + 1])] * (codes[2 * e + 1] != codes[2 * e + 2])
         cases.append((f"+{column} <= {_number(sys.float_info.max)}", codes[-2]))  # NaN and text are above that.
-    elif all(type(state) is int or (type(state) is float and math.isfinite(state)) for state in states):
+    elif are_numbers and not matcher.truths:  # The states 0 and 1 may be booleans, which are compared as text.
         cases += [(f"{column} = {state!r}", k) for k, state in enumerate(states)]
         fractions = [(k, state) for k, state in enumerate(states) if isinstance(state, float)]
         cases += [(f"{column} = {_number(form)}", k) for k, state in fractions for form in stored_forms(state)[1:]]
         cases += [(f"{column} = {own!r}", matcher.missing) for own in matcher.missing_numbers if math.isfinite(own)]
     else:
-        known, words = spellings(domain, i), [str(state).lower() for state in states]
-        for pair in _READ_AS_BOOLEANS:
-            known |= (
-                dict(zip(("true", "false"), map(words.index, pair), strict=True))
-                if sorted(words) == sorted(pair)
-                else {}
-            )
-        cases += _text_cases(f"CAST({column} AS TEXT)", known)
+        cell = f"CAST({column} AS TEXT)"
+        known = spellings(domain, i)
+        cases += _text_cases(cell, known)
+        cases += _other_spellings(cell, known, matcher)
     return f"CASE {' '.join(f'WHEN {test} THEN {max(code, MISSING)}' for test, code in cases)} ELSE -1 END"
 
 
@@ -182,6 +188,30 @@ def _text_cases(cell: str, codes: dict[str, int]) -> list[tuple[str, int]]:
         if code >= 0:
             cases.append((test, code))
     return cases
+
+
+def _other_spellings(cell: str, known: dict[str, int], matcher: Matcher) -> list[tuple[str, int]]:
+    """Tests for booleans and other words for yes and no, for decimals padded with zeros, and for missing values."""
+
+    def is_among(expression: str, texts: Iterable[str]) -> str:
+        return f"{expression} IN ({', '.join(map(_text, texts))})"
+
+    cases = []
+    for truth, code in matcher.truths.items():
+        words = [word for word, meaning in TRUTHS.items() if meaning is truth]
+        cases.append((is_among(f"LOWER({cell})", words), code))
+    letters = [str(state).lower() for state in matcher.states]
+    if sorted(letters) == ["f", "t"]:  # A database may load such a column as booleans.
+        cases += [(f"{cell} = {_text(word)}", letters.index(word[0])) for word in ("true", "false")]
+
+    digits = {f"{int(truth)}.0": code for truth, code in matcher.truths.items()}
+    for text, code in (digits | known).items():
+        if code >= 0 and re.fullmatch(r"-?[0-9]+\.[0-9]+", text) and matcher.code(f"{text}0") == code:
+            cases.append((f"RTRIM({cell}, '0') = {_text(text.rstrip('0'))}", code))
+    if matcher.missing >= 0:
+        words = sorted(text for text in MISSING_TEXTS if matcher.code(text) == matcher.missing)
+        cases.append((is_among(cell, words), matcher.missing))
+    return list(dict.fromkeys(cases))
 
 
 def _scores(function: CodedFunction) -> list[str]:

@@ -22,7 +22,15 @@ SUFFIXES = (".html", ".htm", ".onnx", ".sql")
 
 
 @interruptible
-def export(model: Any, path: FilePath, *, target: Any = None, table: str = "cases", title: str | None = None) -> None:
+def export(
+    model: Any,
+    path: FilePath,
+    *,
+    target: Any = None,
+    table: str = "cases",
+    lower_case: bool = False,
+    title: str | None = None,
+) -> None:
     """Write a model as a page to click on, an ONNX graph or an SQL query, by the file's suffix.
 
     ``.html`` is one page that needs no server, and computes exact posteriors itself. ``.onnx`` gives the probabilities
@@ -37,7 +45,9 @@ def export(model: Any, path: FilePath, *, target: Any = None, table: str = "case
     path
         The file.
     table
-        The table that the query reads.
+        The table that the query reads, such as ``cases``, ``ward.cases`` or ``db.ward.cases``.
+    lower_case
+        Whether the query spells that table and its columns in lower case, as PostgreSQL stores unquoted names.
     title
         The page's heading. By default the targets' names, or "Diagnosis" if those are long.
 
@@ -63,14 +73,16 @@ def export(model: Any, path: FilePath, *, target: Any = None, table: str = "case
             "A MarginalizingClassifier calls your own estimator, which cannot be written into the file. Export its "
             "model_, an exact model of the same table whose answers differ, or fit a BoostedDiscriminationClassifier."
         )
-    warn_unused("it is for .sql", table=table != "cases" and suffix != ".sql")
+    warn_unused(
+        "it is for .sql", table=table != "cases" and suffix != ".sql", lower_case=lower_case and suffix != ".sql"
+    )
     warn_unused("it is for .html", title=title is not None and not suffix.startswith(".htm"))
     if suffix.startswith(".htm"):
         content = _page(model, target, title).encode(errors="backslashreplace")
     elif isinstance(model, Diagnosis):
         raise InputTypeError(f"A Diagnosis exports as .html only. For {suffix}, pass its model, with one target.")
     elif suffix == ".sql":
-        content = sql_text(Subject(model, target).function.coded, table).encode()
+        content = sql_text(Subject(model, target).function.coded, table, lower_case).encode()
     else:
         (subject := Subject(model, target)).require_distribution("An ONNX graph")
         assert subject.model is not None

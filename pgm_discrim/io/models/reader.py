@@ -121,6 +121,8 @@ class _SavedReading(Struct):
     upcast: bool = False
     unnamed: bool = False
     informative: list[_Name] = []
+    ranges: list[tuple[_Name, tuple[int | float, int | float, int | float]]] = []
+    units: list[tuple[_Name, str]] = []
     left_out: list[_Name] = []
     latent: list[_Name] = []
     deterministic: list[tuple[_Name, list[_Name]]] = []
@@ -137,6 +139,8 @@ class _SavedReading(Struct):
             upcast=self.upcast,
             unnamed=self.unnamed,
             informative=_values(self.informative),
+            ranges={name.value: tuple(map(float, ends)) for name, ends in self.ranges},
+            units={name.value: unit for name, unit in self.units},
             left_out=_values(self.left_out),
             latent=_values(self.latent),
             deterministic=tuple((node.value, _values(parents)) for node, parents in self.deterministic),

@@ -74,7 +74,7 @@ def _reading_node(reading: Reading) -> dict[str, Any]:
         if name == "marks":
             fields[name] = value and encode(dict(value))
         elif isinstance(value, Mapping):
-            fields[name] = [[encode_name(variable), list(entry)] for variable, entry in value.items()]
+            fields[name] = [[encode_name(variable), entry] for variable, entry in value.items()]
         elif name == "deterministic":
             fields[name] = [[encode_name(node), list(map(encode_name, parents))] for node, parents in value]
         else:

@@ -140,5 +140,7 @@ def _level_states(name: str, node: dict[str, Attribute]) -> list[str]:
 
 def _code(by_state: Matcher, by_level: Matcher, n_states: int, result: str) -> int | None:
     """The position of an entry of a ``functable``: a state, # and its position, or a number among the levels."""
-    codes = [int(result[1:])] if re.fullmatch("#[0-9]{1,5}", result) else [by_state.code(result), by_level.code(result)]
+    codes = (
+        [int(result[1:])] if re.fullmatch("#[0-9]{1,5}", result) else [by_state.named(result), by_level.named(result)]
+    )
     return next((code for code in codes if 0 <= code < n_states), None)

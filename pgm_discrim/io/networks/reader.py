@@ -57,8 +57,8 @@ def read_network(path: FilePath, *, encoding: str | None = None) -> DiscreteBaye
     path
         The file.
     encoding
-        The text's encoding, such as ``"gbk"``. Unicode needs none, nor does XML that declares its own. Other text is
-        read as Windows-1252, with a warning.
+        The text's encoding, such as ``"gbk"``. Unicode needs none, nor does XML that declares its own. Other code
+        pages are worked out, with a warning.
 
     Returns
     -------

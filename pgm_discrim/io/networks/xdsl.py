@@ -29,6 +29,9 @@ def parse_xdsl(root: Element, builder: NetworkBuilder) -> None:
     reordered, is_agrum = [], by_agrum(root)
     for node in nodes:
         name = node.attributes.get("id", "")
+        if node.tag == "noisyadder":
+            cause = f"{shown(name)} is a noisy-adder node, whose table is not worked out from its weights"
+            raise malformed(node.line, cause, "In GeNIe, change its type to a general chance node, and save again")
         if node.tag not in readers:
             raise not_a_chance_node(node.line, name, _KINDS.get(node.tag, node.tag))
         states = [state.attributes.get("id", "") for state in node.all("state")]
@@ -91,15 +94,16 @@ def _deterministic(node: Element, family: NodeFamily) -> Floats:
 def _noisy_max(node: Element, family: NodeFamily) -> Floats:
     """The table of a noisy-MAX node.
 
-    ``strengths`` lists each parent's states, by number, from the strongest to the one with no effect. ``parameters``
-    has a distribution of the child for each of those in turn, without the leak, and last the leak's. The child's
-    states also run from the strongest to "absent".
+    ``strengths`` lists each parent's states, by number, from the strongest to the one with no effect. Without it
+    they are in order. ``parameters`` has a distribution of the child for each of those in turn, without the leak, and
+    last the leak's. The child's states also run from the strongest to "absent".
     """
     *sizes, width = family.shape
     child, numbers = shown(family.names[0]), _numbers(node, "parameters")
     given = numbers.require((sum(sizes) + 1) * width, f"the list of parameters of {child}").reshape(-1, width)
     require_distributions(given, lambda _: f"a distribution of {child}", lambda row: numbers.line_of(row * width))
-    strengths = _numbers(node, "strengths") if sizes else Numbers("", node.line)
+    in_order = Numbers(" ".join(str(state) for size in sizes for state in range(size)), node.line)
+    strengths = _numbers(node, "strengths") if sizes and node.all("strengths") else in_order
     orders, effects, start = strengths.require(sum(sizes), f"the list of strengths of {child}"), [], 0
     for parent, size in zip(family.names[1:], sizes, strict=True):
         order, effect = orders[start : start + size], given[start : start + size]

@@ -34,11 +34,11 @@ def is_arff(head: bytes) -> bool:
 
 
 class ArffTable:
-    """An ARFF file, whose rows come from ``blocks``. ``head`` and ``stream`` are as ``opened`` gives them."""
+    """An ARFF file, whose rows come from ``blocks``. ``stream`` is as ``opened`` gives it."""
 
-    def __init__(self, head: bytes, stream: IO[bytes], name: str, encoding: str | None) -> None:
+    def __init__(self, stream: IO[bytes], name: str, encoding: str | None) -> None:
         self._name = name
-        self._lines = checked_lines(head, stream, name, encoding)
+        self._lines = checked_lines(stream, name, encoding)
         self._number, self._line = 0, ""  # The line that the library is reading.
         self._numeric: dict[str, bool] = {}  # For each attribute, in order, whether it is numeric.
         self._in_data = False

@@ -70,7 +70,11 @@ def typed_table(blocks: Iterable[pd.DataFrame], numerals: Numerals, words_may_be
     too many to be codes.
     """
     cells = pd.concat(map(numerals.observed, blocks))
-    columns = {name: _typed(column, numerals.values(column), words_may_be_gaps) for name, column in cells.items()}
+    columns = {}
+    for name, column in cells.items():
+        if respelled := numerals.respelled(column):
+            column = column.map(lambda cell, known=respelled: known.get(cell, cell))
+        columns[name] = _typed(column, numerals.values(column), words_may_be_gaps)
     return pd.DataFrame(columns).reset_index(drop=True)
 
 

@@ -31,9 +31,9 @@ _CODED_ROWS = 2**14  # In a shorter block, categories cost more per column than 
 _BATCH_LINES = 256  # Lines that are checked at once for bytes that are not text.
 
 
-def checked_lines(head: bytes, stream: IO[bytes], name: str, encoding: str | None) -> Iterator[str]:
+def checked_lines(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[str]:
     """The lines of a file from ``opened``. Bytes that are not text raise an error with the line's number."""
-    return chain.from_iterable(_checked_batches(text_lines(head, stream, name, encoding), name))
+    return chain.from_iterable(_checked_batches(text_lines(stream, name, encoding), name))
 
 
 def _checked_batches(lines: Iterator[str], name: str) -> Iterator[list[str]]:
@@ -58,7 +58,7 @@ def _checked_batches(lines: Iterator[str], name: str) -> Iterator[list[str]]:
 class TextTable:
     """A text table whose header has been read, and whose rows come from ``blocks``.
 
-    ``head`` and ``stream`` are as ``opened`` gives them, and the options are those of ``read_table``.
+    ``stream`` is as ``opened`` gives it, and the options are those of ``read_table``.
 
     Attributes
     ----------
@@ -67,10 +67,10 @@ class TextTable:
     """
 
     def __init__(
-        self, head: bytes, stream: IO[bytes], name: str, sep: str | None, encoding: str | None, header_line: int | None
+        self, stream: IO[bytes], name: str, sep: str | None, encoding: str | None, header_line: int | None
     ) -> None:
         self._name = name
-        lines = checked_lines(head, stream, name, encoding)
+        lines = checked_lines(stream, name, encoding)
         sample = list(islice(lines, _SAMPLE_LINES + (header_line or 0)))
         if not any(line.strip() for line in sample[(header_line or 1) - 1 :]):
             raise FileError(

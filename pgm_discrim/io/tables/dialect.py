@@ -9,12 +9,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pgm_discrim.errors import FileError
-from pgm_discrim.rows.spelling import NUMBER
+from pgm_discrim.io.tables.extra_rows import is_units_row
+from pgm_discrim.rows.polarity import truth_of
+from pgm_discrim.rows.quantities import split_quantity
+from pgm_discrim.rows.spelling import MISSING_TEXTS, NUMBER
 from pgm_discrim.support.wording import listing, option
 
 SEPARATORS = (",", ";", "\t", "|")
 # How far down the header is looked for.
 _MOST_TITLE_LINES = 30
+_FEWEST_REPEATS = 4  # Where each value recurs so often on average, a word that never does is hardly one of them.
 
 
 @dataclass(frozen=True)
@@ -97,8 +101,34 @@ def _reading(sample: list[str], sep: str, header_line: int | None) -> tuple[floa
 def header_place(rows: list[tuple[int, list[str]]], blank: set[int]) -> int:
     """The header's position in ``rows``, which are line numbers with cells. ``blank`` numbers the blank lines.
 
-    Titles come before it: comments, lines that fill few of the table's cells, and short lines above a blank one.
+    Titles come before it: comments, lines that fill few of the table's cells, and short lines above a blank one. So may
+    a row that names groups of columns.
     """
+    place = _first_full_row(rows, blank)
+    below = [cells for _, cells in rows[place + 1 :]]
+    return place + 1 if below and _names_columns(below[0], below[1:]) else place
+
+
+def _names_columns(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether a row is a header, by being all different words that stand over numbers or over recurring categories."""
+    names = [cell.strip() for cell in cells[: filled_width(cells)]]
+    if len(set(names)) < max(2, len(names)) or not below or filled_width(below[0]) > len(names):
+        return False
+    if any(name in MISSING_TEXTS or name[0] in "<>≤≥" or name[0].isdigit() or split_quantity(name) for name in names):
+        return False
+    columns = [[row[j].strip() for row in below if row[j:] and row[j].strip()] for j in range(len(names))]
+    if any(name.casefold() in map(str.casefold, column) for name, column in zip(names, columns, strict=True)):
+        return False
+    if any(truth_of(name) is not None and len(name) > 1 for name in names) or is_units_row(names, below):
+        return False
+    over_numbers = [len(column) > 1 and all(map(split_quantity, column)) for column in columns]
+    over_categories = [len(column) >= _FEWEST_REPEATS * len(set(column)) > 0 for column in columns]
+    # One word over numbers may be a remark such as "pending", in a row whose other cells are an ID and a name.
+    n_signs = sum(map(any, zip(over_numbers, over_categories, strict=True)))
+    return n_signs >= 2 and (any(over_numbers) or all(over_categories))
+
+
+def _first_full_row(rows: list[tuple[int, list[str]]], blank: set[int]) -> int:
     width = Counter(filled_width(cells) for _, cells in rows if len(cells) > 1).most_common(1)[0][0]
     for place, (number, cells) in enumerate(rows[:_MOST_TITLE_LINES]):
         used = sum(bool(cell.strip()) for cell in cells)

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from pgm_discrim.errors import FileError
+from pgm_discrim.rows.quantities import split_quantity
 from pgm_discrim.rows.spelling import BLANKS, MISSING_WORDS, MOST_CODES
 from pgm_discrim.support.wording import option
 
@@ -23,6 +24,7 @@ def _grammar(mark: str, group: str) -> re.Pattern[str]:
 # Leading zeros and very long runs of digits make codes, not numbers.
 _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 _NOT_NUMBERS = {*BLANKS, *MISSING_WORDS}
+_EITHER_MARK = re.compile(r"(?<![0-9.,])[1-9][0-9]{0,2}[.,][0-9]{3}(?![0-9.,])")  # Such as 1,250.
 _VERSION = re.compile(r"[0-9]+(?:\.(?!00)[0-9]+)?")
 # Releases are counted up, so in a long list of them no minor number is further than this from the one before.
 _LONGEST_STEP = 10
@@ -112,6 +114,26 @@ class Numerals:
         texts = [cell for cell in cells if isinstance(cell, str) and (not known or _GRAMMARS[marks[0]].fullmatch(cell))]
         mark = marks if len(marks) == 1 else self._settle(column, texts)
         return {cell: cell for cell in cells if not isinstance(cell, str)} | {t: _value(t, mark) for t in texts}
+
+    def respelled(self, column: pd.Series[Any]) -> dict[str, str]:
+        """Among measurements with units or limits, new text for each cell such as "1,250 mg" that the file's decimal
+        mark settles. The other cells read the same by themselves.
+        """
+        cells = [cell for cell in _distinct(column) if isinstance(cell, str)]
+        joined = "\n".join(cells)
+        has_commas = "," in joined or self._sep == ";" or "," in (self._decimal, *self._marks.values())
+        if not has_commas or not _EITHER_MARK.search(joined):
+            return {}
+        parts = {cell: found for cell in cells if (found := split_quantity(cell))}
+        if all(not relation and not unit for relation, _, _, unit in parts.values()):
+            return {}
+        if column.name not in self._known and (len(parts) < len(cells) or len(cells) <= MOST_CODES):
+            return {}  # Categories, such as "<10,000".
+        numerals = {cell: numeral for cell, (_, _, numeral, _) in parts.items()}
+        doubtful = [cell for cell, numeral in numerals.items() if _EITHER_MARK.fullmatch(numeral)]
+        marks = [mark for mark in self._decimal or ".," if all(map(_GRAMMARS[mark].fullmatch, numerals.values()))]
+        mark = marks[0] if len(marks) == 1 else self._settle(column, doubtful)
+        return {cell: cell.replace(numerals[cell], str(_value(numerals[cell], mark))) for cell in doubtful}
 
     def _mark(self, name: Hashable) -> str | None:
         """The one decimal mark that a column allows, or else the one that the file's other numbers use, if any."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pgm_discrim.errors import FileError, InputError
@@ -16,6 +17,7 @@ from pgm_discrim.io.files import FilePath, name_of, opened
 from pgm_discrim.io.tables.arff import ArffTable, is_arff
 from pgm_discrim.io.tables.cells import blanked, typed_table
 from pgm_discrim.io.tables.delimited import TextTable
+from pgm_discrim.io.tables.extra_rows import without_totals, without_units_row
 from pgm_discrim.io.tables.numerals import Numerals
 from pgm_discrim.io.tables.parquet import is_parquet, parquet_blocks
 from pgm_discrim.io.tables.workbooks import is_workbook, sheet_cells
@@ -69,16 +71,21 @@ def _source(
         return
     with opened(path, workbooks=True) as (head, stream):
         if is_workbook(head):
-            yield _twice(sheet_cells(stream, name, form.sheet, form.header_line)), Numerals(name, ",", form.decimal)
+            cells = sheet_cells(stream, name, form.sheet, form.header_line)
+            yield _twice(_cases(cells, name)), Numerals(name, ",", form.decimal)
         elif form.sheet is not None:
             raise no_sheets
         elif is_parquet(head):
             yield _twice(parquet_blocks(stream, name, whole=whole, exact=exact)), None
         elif is_arff(head):
-            yield ArffTable(head, stream, name, form.encoding).blocks(), None
+            yield ArffTable(stream, name, form.encoding).blocks(), None
         else:
-            table = TextTable(head, stream, name, form.sep, form.encoding, form.header_line)
-            yield _twice(table.blocks(coded)), Numerals(name, table.sep, form.decimal)
+            table = TextTable(stream, name, form.sep, form.encoding, form.header_line)
+            yield _twice(_cases(table.blocks(coded), name)), Numerals(name, table.sep, form.decimal)
+
+
+def _cases(blocks: Iterator[pd.DataFrame], name: str) -> Iterator[pd.DataFrame]:
+    return without_totals(without_units_row(blocks, name), name)
 
 
 def _twice(blocks: Iterator[pd.DataFrame]) -> _Blocks:
@@ -119,7 +126,7 @@ def read_table(
     decimal
         The decimal mark, ``"."`` or ``","``. By default it is worked out from the numbers.
     encoding
-        The name of a Python codec. By default it is worked out among UTF-8, UTF-16, UTF-32 and Windows-1252.
+        The name of a Python codec. By default it is worked out, among Unicode and the usual code pages.
     header_line
         The header's line number, or its row in a workbook, counted from 1. By default, the first that is not a title,
         a comment or blank.
@@ -184,8 +191,16 @@ def table_blocks(
             numerals.expect(columns)
             rows = numerals.observed(blanked(block, gaps)).copy(deep=False)
             for name in columns:
-                numbers = numerals.values(rows[name])
-                rows[name] = rows[name].astype(object).map(lambda cell, known=numbers: known.get(cell, cell))
+                rows[name] = _replaced(rows[name], numerals.values(rows[name]) | numerals.respelled(rows[name]))
             if rows.index.name == "row":  # A workbook's number in a column of text, which read_table makes text too.
                 rows = rows.apply(lambda column, keep=columns: column if column.name in keep else column.map(str))
             yield original, rows
+
+
+def _replaced(column: pd.Series[Any], values: Mapping[Any, Any]) -> pd.Series[Any]:
+    """The column with some cells replaced. It holds floats if it then has only numbers and empty cells."""
+    picks, cells = pd.factorize(column)
+    replaced = pd.Series([values.get(cell, cell) if cell != "" else None for cell in cells.tolist()], dtype=object)
+    if pd.api.types.infer_dtype(replaced) in ("floating", "mixed-integer-float"):
+        return pd.Series(replaced.to_numpy(dtype=np.float64, na_value=np.nan)[picks], column.index)
+    return pd.Series(replaced.to_numpy()[picks], column.index, dtype=object)

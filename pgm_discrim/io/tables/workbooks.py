@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import IO, Any
@@ -23,6 +24,7 @@ from pgm_discrim.support.wording import listing, option
 
 # How many rows are looked at to find the header.
 _SAMPLE_ROWS = 200
+_NOTES_SHEET = re.compile(r"read[ _-]?me.*|notes?|info|about|instructions|legend|code ?book|(data )?dictionary", re.I)
 
 
 def is_workbook(head: bytes) -> bool:
@@ -71,7 +73,7 @@ def sheet_cells(stream: IO[bytes], name: str, sheet: str | None, header_line: in
 
 
 def _read_sheet(stream: IO[bytes], name: str, sheet: str | None) -> tuple[str, list[list[Any]], list[Merged]]:
-    """The name, the rows and the merged cells of the sheet asked for, or of the only visible one with any cells."""
+    """The name, the rows and the merged cells of the sheet asked for, or of the only visible one with a table."""
     calamine = import_extra("python_calamine", "excel")
     try:
         book = calamine.load_workbook(stream := seekable(stream))
@@ -80,6 +82,8 @@ def _read_sheet(stream: IO[bytes], name: str, sheet: str | None) -> tuple[str, l
         if sheet is None:
             shown = [found.name for found in listed if found.visible == calamine.SheetVisibleEnum.Visible]
             chosen = {found: loaded for found in shown if (loaded := _load(calamine, book, found))[0].height}
+            tables = {found: loaded for found, loaded in chosen.items() if not _NOTES_SHEET.fullmatch(found.strip())}
+            chosen = tables or chosen
             problem = "has several sheets" if chosen else "has no visible sheet with anything on it"
         else:
             chosen = {names[j]: _load(calamine, book, names[j]) for j in match_columns([sheet], names).values()}

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from pgm_discrim.adapters.pgmpy.log_odds import blank_function, graph_to_draw
-from pgm_discrim.adapters.pgmpy.network_graphs import has_graph, has_tables, variables_of
+from pgm_discrim.adapters.pgmpy.network_graphs import has_graph, has_tables, target_or_outcome, variables_of
 from pgm_discrim.analysis.capacity import Cardinality, dimension_of, exact_bound, log10_bound
 from pgm_discrim.analysis.effects import effect_of, probability_by_state, strongest_effects
 from pgm_discrim.core.function import DiscriminationFunction, choose_contrast
 from pgm_discrim.core.graphs import Graph, cliques, graph_of
 from pgm_discrim.errors import InputError, InputTypeError, NonPositiveError, TooLargeError
+from pgm_discrim.raw_table.columns import learn_states, usual_bins
+from pgm_discrim.raw_table.typed_cells import with_plain_numbers
 from pgm_discrim.report import drawing, render
 from pgm_discrim.report.analyze import prose
 from pgm_discrim.report.analyze.row_statistics import (
@@ -29,14 +31,16 @@ from pgm_discrim.report.analyze.trends import trends_of
 from pgm_discrim.report.analyze.xor_survey import XorSurvey
 from pgm_discrim.report.findings import AnnotatedGraph, Edge, Findings
 from pgm_discrim.report.sections import Section
-from pgm_discrim.rows.encoding import OnUnknown
+from pgm_discrim.rows.columns import match_columns
+from pgm_discrim.rows.domain import name_index
+from pgm_discrim.rows.encoding import OnUnknown, require_frame
 from pgm_discrim.subjects import Subject
 from pgm_discrim.support import clock, limits
 from pgm_discrim.support.arguments import require_number, warn_unused
 from pgm_discrim.support.arrays import Scope, Seed
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.threads import meanwhile, one_blas_thread
-from pgm_discrim.support.wording import counted, option
+from pgm_discrim.support.wording import counted, listing, option
 
 MOST_EFFECTS = 12
 """How many effects a report keeps for ``plot.effects``."""
@@ -108,7 +112,7 @@ def analyze(
     ----------
     model_or_function
         A network, a ``MarkovClassifier`` or a fitted estimator; a ``DiscriminationFunction``, whose likely rows are
-        those of ``data``; or with ``cardinality`` a DAG.
+        those of ``data``; or a DAG, with ``data`` or ``cardinality``.
     target, predictors, smoothing
         For a network, as in ``from_pgmpy``.
     data
@@ -119,8 +123,8 @@ def analyze(
         Seconds for all the searches together; any one XOR question gets at most a tenth. The notes say what was left
         out or undecided.
     cardinality
-        For a DAG without CPDs, one number of states for all nodes, or ``{node: number}``. The report then has only what
-        the structure allows.
+        For a DAG without CPDs, one number of states for all nodes, or ``{node: number}``. By default they are those
+        of ``data``. The report then has only what the structure allows.
     seed
         For the model's rows, if it has too many to list, and for simulated p-values.
     on_unknown
@@ -212,17 +216,33 @@ def findings_of(subject: Any, target: Hashable | None, **options: Any) -> Findin
     return subject.findings
 
 
+def _numbers_of_states(dag: Any, data: Any) -> dict[Hashable, int]:
+    """Each node's number of states, as the estimators would learn them. A latent node with no column has two."""
+    table = require_frame(data)
+    nodes = variables_of(dag)
+    places = match_columns(nodes, table.columns.tolist())
+    if absent := [name for name in nodes if name not in places and name not in getattr(dag, "latents", ())]:
+        raise InputError(f"The data has no column for {listing(absent)}. Add it, or give cardinality=.")
+    table = table.iloc[:, list(places.values())].set_axis(name_index(list(places)), axis=1)
+    table, _ = with_plain_numbers(table, None, ())
+    space, dropped, _ = learn_states(table, np.ones(len(table)), usual_bins(len(table)), None, {}, may_drop=False)
+    sizes = dict(zip(space.variables, space.sizes, strict=True))
+    sizes |= {name: max(1, table[name].nunique()) for name in dropped}
+    return {name: sizes.get(name, 2) for name in nodes}
+
+
 def _of_dag(dag: Any, target: Hashable, data: Any, cardinality: Any, predictors: Any) -> Findings:
     """What a structure allows, when there are no parameters to ask about."""
-    if cardinality is None:
+    if cardinality is None and data is None:
         raise InputTypeError(
-            "A graph has no tables: fit a network on it first, or give its numbers of states as cardinality= for the "
-            "structural part of the report."
+            "A graph has no tables: fit a network on it first. For the structural part of the report, pass data=, or "
+            "give its numbers of states as cardinality=."
         )
     if has_tables(dag):
         raise InputError("cardinality= is for a DAG without CPDs, and this network has its own states. Leave it out.")
-    if target is None or data is not None:
-        raise InputError("A DAG needs its target, and takes no data. To test its edges, use interaction_tests.")
+    warn_unused("cardinality= gives a DAG's numbers of states", data=data is not None and cardinality is not None)
+    target = target_or_outcome(dag, target)
+    cardinality = _numbers_of_states(dag, data) if cardinality is None else cardinality
     f = blank_function(dag, target, cardinality, predictors)
     structure = annotated(f, graph_to_draw(dag, target, f.variables), None)
     return replace(

@@ -148,6 +148,8 @@ def compare(
         (rows, described), index = _own_rows(first, second, domain, np.random.default_rng(seed)), None
     else:
         matched = [side.scorer.rows(data, on_unknown, domain.variables) for side in (first, second)]
+        for table_rows in matched:
+            table_rows.takes_limits = True
         codes = np.maximum(*(side.shared(own.codes()) for side, own in zip((first, second), matched, strict=True)))
         index, described = matched[0].frame.index, f"the {counted(codes.shape[1], 'row')} of the data"
         rows = Population(codes, np.ones(codes.shape[1]))

@@ -43,6 +43,7 @@ def test_the_graph_gives_our_probabilities(name, tmp_path):
     assert list(json.loads(described["states"])) == [own.name for own in graph.graph.input]
 
 
+@pytest.mark.filterwarnings("ignore:.*far outside the range")
 def test_numbers_on_the_edges_of_bins(tmp_path):
     model, rows = kind("bins")
     ends = [state.right for state in model.model_.discrimination.state_names["age"] if isinstance(state, pd.Interval)][

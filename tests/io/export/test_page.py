@@ -1,5 +1,6 @@
 """Exported pages, driven in Chromium."""
 
+import re
 import shutil
 import warnings
 from urllib.parse import quote
@@ -12,7 +13,9 @@ from playwright.sync_api import expect, sync_playwright
 
 import pgm_discrim as pgd
 from tests.cases import DATA, network
+from tests.estimator.test_typed_tables import clean_table, fitted
 from tests.io.export.models import HOSTILE, KINDS, blanked, classes_of, kind
+from tests.rows import test_typed_cells as typed_cells
 
 PRICES = {"asia": 1, "smoke": 1, "dysp": 1, "xray": 30}
 
@@ -141,8 +144,8 @@ def test_typing_a_number_by_keyboard(show):
     page.keyboard.type("61,5")
     row = kind("bins")[1][:1].mask(lambda own: own.notna()).assign(age=61.5)
     assert shown(page)["bought", "True"] == pytest.approx(model.predict_proba(row)[0, 1], abs=1e-9)
-    page.keyboard.type("x")
-    expect(page.locator("#notice")).to_contain_text("“61,5x” is no clear")
+    page.keyboard.type("?")
+    expect(page.locator("#notice")).to_contain_text("“61,5?” is no possible value")
     page.go_back()
     expect(page.get_by_label("age, as a number")).to_have_value("")
 
@@ -206,3 +209,30 @@ def test_a_genie_file_s_default_states_and_mandatory_tests(show):
 def test_a_deterministic_descendant_is_not_suggested(show):
     page = show(pgd.MarkovClassifier.from_pgmpy(network("asia"), "lung"))
     expect(page.locator("[data-test]").first).to_have_attribute("data-test", "xray")
+
+
+def test_the_page_reads_cells_as_python_does(show):
+    page = show(typed_cells.MODEL)
+    for name, cell, states in typed_cells.READINGS:
+        visit(page, {name: cell})
+        assert page.inner_text("#notice") == "", cell
+        expected = typed_cells.exact(name, states)
+        assert_allclose([shown(page)["ill", label] for label in typed_cells.MODEL.classes], expected, err_msg=cell)
+    for name, cell, message in typed_cells.REFUSALS:
+        visit(page, {name: cell})
+        assert re.search(f"Left out: .*{message}", page.inner_text("#notice")), cell
+
+
+def test_a_typed_limit_another_unit_and_an_extreme_number(show):
+    table = clean_table()
+    model = fitted(table.assign(glucose=table["glucose"].astype(str) + " mg/dL"))
+    page = show(model)
+    box = page.get_by_label("glucose, as a number")
+    box.press_sequentially("<120 mg/dL")
+    expect(page.locator("[data-finding=glucose]")).to_contain_text("<120 mg/dL")
+    assert shown(page)["ill", "yes"] == pytest.approx(model.predict_proba({"glucose": "<120"})[0, 1])
+    box.fill("7 mmol/L")
+    expect(page.locator("#notice")).to_contain_text("is in mmol/l, and the model in mg/dl")
+    box.fill("900")
+    expect(page.locator("#notice")).to_contain_text(re.compile(r"^glucose: 900 is far outside .* to 200"))
+    assert shown(page)["ill", "yes"] == pytest.approx(model.predict_proba({"glucose": 199})[0, 1])

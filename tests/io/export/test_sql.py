@@ -18,14 +18,21 @@ TYPES = {"integer": "BIGINT", "floating": "DOUBLE PRECISION", "boolean": "BOOLEA
 
 
 @pytest.fixture(params=["sqlite", "duckdb", *["postgres"] * ("TEST_POSTGRES" in os.environ)])
-def run(request, tmp_path):
-    """Exports a model, and runs the query on a table of these rows."""
+def database(request):
     if request.param == "postgres":
         import psycopg
 
         database = psycopg.connect(os.environ["TEST_POSTGRES"], cursor_factory=psycopg.RawCursor)
     else:
         database = {"sqlite": sqlite3, "duckdb": duckdb}[request.param].connect(":memory:")
+    with contextlib.closing(database):
+        yield database
+
+
+@pytest.fixture
+def run(database, tmp_path):
+    """Exports a model, and runs the query on a table of these rows."""
+    is_postgres = type(database).__module__.startswith("psycopg")
 
     def quoted(name):
         return '"' + name.replace('"', '""') + '"'
@@ -33,7 +40,7 @@ def run(request, tmp_path):
     def run(model, rows, table="cases", **options):
         rows = rows.copy().assign(line=range(len(rows))).astype(object)
         columns = [f"{quoted(name)} {TYPES.get(pd.api.types.infer_dtype(rows[name]), 'TEXT')}" for name in rows]
-        marks = [f"${k + 1}" if request.param == "postgres" else "?" for k in range(rows.shape[1])]
+        marks = [f"${k + 1}" if is_postgres else "?" for k in range(rows.shape[1])]
         cursor = database.cursor()
         cursor.execute(f"CREATE TEMPORARY TABLE {quoted(table)} ({', '.join(columns)})")
         cells = rows.where(rows.notna(), None).to_numpy().tolist()
@@ -44,8 +51,7 @@ def run(request, tmp_path):
         assert list(found)[: rows.shape[1]] == list(rows)
         return found.iloc[:, rows.shape[1] :]
 
-    with contextlib.closing(database):
-        yield run
+    return run
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -63,6 +69,7 @@ def test_the_query_gives_our_probabilities_and_decisions(name, run):
     assert list(map(str, decisions)) == list(map(str, model.predict(rows[complete])))
 
 
+@pytest.mark.filterwarnings("ignore:.*far outside the range")
 def test_numbers_on_the_edges_of_bins(run):
     model, rows = kind("bins")
     ends = [state.right for state in model.model_.discrimination.state_names["age"] if isinstance(state, pd.Interval)][
@@ -116,3 +123,43 @@ def test_classes_get_columns_of_different_names(run):
     names = list(run(f, pd.DataFrame({"x": [0, 1]})))
     assert len({name.encode()[:63].lower() for name in names}) == 6
     assert names[2:] == ["p_A_3", "p_a_4", "p_other", "decision"]
+
+
+def one_column(states):
+    """A function of one column with these states, and the probability of the second class in each."""
+    odds = np.arange(1.0, len(states) + 1)
+    return pgd.DiscriminationFunction({"Grade": states}, {("Grade",): odds}), 1 / (1 + np.exp(-odds))
+
+
+@pytest.mark.parametrize("states", [["no", "yes"], ["absent", "present"], [0, 1], ["0", "1"], [False, True]])
+@pytest.mark.parametrize("cells", [[False, True], [0, 1], [0.0, 1.0], ["N", "Y"]])
+def test_yes_and_no_in_any_type_of_column(states, cells, run):
+    f, expected = one_column(states)
+    assert_allclose(run(f, pd.DataFrame({"Grade": cells})).iloc[:, 1].astype(float), expected)
+
+
+@pytest.mark.parametrize("states", [["1", "2.5", "10"], [1.0, 2.5, 10.0]])
+def test_decimals_that_are_padded_with_zeros(states, database, tmp_path):
+    f, expected = one_column(states)
+    pgd.export(f, path := tmp_path / "m.sql")
+    database.execute('CREATE TEMPORARY TABLE cases ("Grade" NUMERIC(6, 2))')
+    database.execute("INSERT INTO cases VALUES (1), (2.5), (10), (100)")
+    *answers, unknown = (line[2] for line in database.execute(path.read_text() + "ORDER BY 1").fetchall())
+    assert_allclose(answers, expected)
+    assert unknown is None
+
+
+def test_names_that_were_made_without_quotes(database, tmp_path):
+    f, expected = one_column(["low", "high"])
+    pgd.export(f, path := tmp_path / "m.sql", table="Cases", lower_case=True)
+    database.execute("CREATE TEMPORARY TABLE Cases (Grade TEXT)")
+    database.execute("INSERT INTO Cases VALUES ('low')")
+    assert database.execute(path.read_text()).fetchone()[2] == pytest.approx(expected[0])
+
+
+def test_a_table_in_a_schema_of_a_database(tmp_path):
+    f, expected = one_column(["low", "high"])
+    pgd.export(f, path := tmp_path / "m.sql", table="memory.ward.cases")
+    with duckdb.connect() as database:
+        database.execute("CREATE SCHEMA ward; CREATE TABLE ward.cases AS SELECT 'high' AS Grade")
+        assert database.execute(path.read_text()).fetchone()[2] == pytest.approx(expected[1])

@@ -1,8 +1,9 @@
 // The controls, and drawing the advice. The address is the only state, so links, Reload and Back all work.
 // Names reach the document only as text nodes and attributes.
 
-import { fragmentOf, isNumber, readFragment, statesOf } from "./address.js";
+import { fragmentOf, readFragment } from "./address.js";
 import { Adviser } from "./advice.js";
+import { readCell } from "./cells.js";
 
 const SHOWN_FAULTS = 6;
 const SHOWN_TESTS = 5;
@@ -16,6 +17,8 @@ const faultNodes = model.faults.map((fault) => nodeAt.get(fault.variable));
 const controls = new Map();
 let typedIn = null; // The node whose number is being typed, so that all its keys make one step in the history.
 let drawnFor = null;
+
+const read = (node, text) => readCell(node, text, model.rules);
 
 function element(tag, attributes, ...children) {
   const made = document.createElement(tag);
@@ -61,7 +64,7 @@ function go(texts, replace = false) {
 }
 
 function enter(node, text, typing = false) {
-  const { texts } = readFragment(location.hash, model.nodes);
+  const { texts } = readFragment(location.hash, model);
   if (text === "") texts.delete(node);
   else texts.set(node, text);
   const again = typing && typedIn === node;
@@ -89,12 +92,12 @@ function addControl(node) {
   );
   select.addEventListener("change", () => enter(node, select.value));
   let number = null;
-  if (node.bins) {
-    const attributes = { type: "text", inputmode: "decimal", placeholder: "number", autocomplete: "off" };
+  if (node.numbers?.hasIntervals) {
+    const attributes = { type: "text", placeholder: "number", autocomplete: "off" };
     number = element("input", { ...attributes, "aria-label": `${node.label}, as a number` });
-    // A number that is only begun, such as "-", is not yet a mistake.
+    // A number that is only begun, such as "-" or "<", is not yet a mistake.
     number.addEventListener("input", () =>
-      /^[+-]?[.,]?$/.test(number.value) && number.value ? null : enter(node, number.value.trim(), true),
+      /^[<>≤≥]?=? ?[+-]?[.,]?$/.test(number.value) && number.value ? null : enter(node, number.value.trim(), true),
     );
   }
   const price = model.priced && node.cost ? [element("small", {}, ` costs ${amount(node.cost)}`)] : [];
@@ -121,19 +124,19 @@ function drawControls(texts, findings) {
     select.querySelector("[hidden]")?.remove();
     if (states.length > 1) select.append(element("option", { hidden: "", selected: "" }, wordsOf(node, states)));
     row.classList.toggle("entered", states.length > 0);
-    if (number && number.value.trim() !== text) number.value = isNumber(text) ? text : "";
-    number?.setAttribute("aria-invalid", number.value !== "" && statesOf(node, number.value) === null);
+    if (number && number.value.trim() !== text) number.value = node.states.includes(text) ? "" : text;
+    number?.setAttribute("aria-invalid", !read(node, number.value).states);
   }
 }
 
 // A node with a default state has it until the case gives another.
 const isAssumed = (node, texts) =>
-  node.assumed !== null && !(texts.has(node) && statesOf(node, texts.get(node))?.length);
+  node.assumed !== null && !(texts.has(node) && read(node, texts.get(node)).states?.length);
 
 function findingName(node, texts, findings) {
   const text = texts.get(node);
   if (isAssumed(node, texts)) return `${pair(node, node.words[node.assumed])} (assumed)`;
-  return pair(node, node.bins && isNumber(text) ? text : wordsOf(node, findings.get(node.variable)));
+  return pair(node, read(node, text).isMeasured ? text : wordsOf(node, findings.get(node.variable)));
 }
 
 function clearButton(node, text) {
@@ -250,20 +253,24 @@ function drawTests(advice) {
 
 function draw() {
   drawnFor = location.hash;
-  const { texts, strays } = readFragment(location.hash, model.nodes);
+  const { texts, strays } = readFragment(location.hash, model);
   const findings = new Map();
   const ignored = strays.map((part) => `“${part}” is no finding of this model`);
+  const remarks = [];
   for (const [node, text] of texts) {
-    const states = statesOf(node, text);
-    if (states === null)
-      ignored.push(`“${text}” is no ${node.bins ? "clear and possible number for" : "state of"} ${node.label}`);
-    else if (states.length) findings.set(node.variable, states);
+    const { states, doubt, isFar } = read(node, text);
+    if (states?.length) findings.set(node.variable, states);
+    if (doubt) ignored.push(`“${text}” for ${node.label} ${doubt}`);
+    else if (!states) ignored.push(`“${text}” is no ${node.numbers ? "possible value" : "state"} of ${node.label}`);
+    if (isFar)
+      remarks.push(`${pair(node, text)} is far outside the range of the training data, ${node.numbers.range.words}.`);
   }
+  if (ignored.length) remarks.unshift(`Left out: ${ignored.join("; ")}.`);
   for (const node of model.nodes) {
     if (node.assumed !== null && !findings.has(node.variable)) findings.set(node.variable, [node.assumed]);
   }
   const advice = adviser.advise(findings);
-  byId("notice").textContent = ignored.length ? `Left out: ${ignored.join("; ")}.` : "";
+  byId("notice").textContent = remarks.join(" ");
   drawDecision(advice, texts, findings);
   drawFaults(advice);
   drawTests(advice);

@@ -1,0 +1,129 @@
+// What a typed text means for a node. These are the rules of pgm_discrim.rows, whose patterns and words `rules` holds.
+
+const whole = (pattern) => new RegExp(`^(?:${pattern})$`);
+const loosely = (text) => text.normalize("NFKC").trim().toLowerCase();
+const quoted = (node, states) => states.map((state) => `“${node.words[state]}”`);
+
+// The value of the one entry whose text is this, exactly or else but for letter case and padding.
+export function lookUp(entries, text) {
+  const exact = entries.find(([key]) => key === text);
+  if (exact) return exact[1];
+  const near = new Set(entries.filter(([key]) => loosely(key) === loosely(text)).map(([, value]) => value));
+  return near.size === 1 ? [...near][0] : undefined;
+}
+
+function normalForm(text) {
+  const withPowers = text.replace(/[⁰¹²³⁴⁵⁶⁷⁸⁹]+/g, "^$&");
+  return loosely(withPowers).replaceAll("−", "-").replaceAll("’", "'").replace(/\s+/g, " ");
+}
+
+function unitKey(unit) {
+  const bare = unit.replace(/[ .]|^[x×*](?= ?10)/g, "");
+  const key = bare.replaceAll("μ", "u").replaceAll("mcg", "ug");
+  return /^[a-z]{3,}$/.test(key) ? key.replace(/s$/, "") : key;
+}
+
+// A lone point is the decimal mark, and so is the later of a point and a comma. Other marks group thousands.
+function numberOf(numeral) {
+  const digits = numeral.replace(/[ ']/g, "");
+  const last = Math.max(digits.lastIndexOf("."), digits.lastIndexOf(","));
+  if (last < 0 || digits.indexOf(digits[last]) < last) return Number(digits.replace(/[.,]/g, ""));
+  return Number(`${digits.slice(0, last).replace(/[.,]/g, "")}.${digits.slice(last + 1)}`);
+}
+
+const bandEnd = (text) => Number(text.replaceAll(",", /^-?[1-9]\d{0,2}(,\d{3})+$/.test(text) ? "" : "."));
+
+// A span is an interval of numbers: { low, high, holdsLow, holdsHigh }. An open end is null, since JSON has no infinity.
+const point = (number) => ({ low: number, high: number, holdsLow: true, holdsHigh: true });
+const above = (low, holdsLow) => ({ low, high: null, holdsLow, holdsHigh: false });
+const below = (high, holdsHigh) => ({ low: null, high, holdsLow: false, holdsHigh });
+
+const endsBefore = (first, second) =>
+  first.high !== null &&
+  second.low !== null &&
+  (first.high < second.low || (first.high === second.low && !(first.holdsHigh && second.holdsLow)));
+const overlap = (first, second) => !endsBefore(first, second) && !endsBefore(second, first);
+const areSame = (first, second) => ["low", "high", "holdsLow", "holdsHigh"].every((key) => first[key] === second[key]);
+
+// A number or a limit as { span, number, unit, isLimit }; as { doubt } if it has two readings; or null.
+function quantityOf(text, rules) {
+  const match = whole(rules.quantity).exec(text);
+  if (!match) return null;
+  const [, relation = "", sign, currency, numeral, space, unit = ""] = match;
+  const isCode = /^[a-zμ]$/.test(unit) && !space && /^\d+$/.test(numeral) && !rules.attachedLetters.includes(unit);
+  if (unit && (currency || isCode || rules.noUnits.includes(unit))) return null;
+  if (whole(rules.ambiguousNumeral).test(numeral)) {
+    return { doubt: `may be ${numberOf(numeral)} or ${numeral.replace(",", "")}` };
+  }
+  const number = (sign === "-" ? -1 : 1) * numberOf(numeral);
+  const holdsEnd = /[=≤≥]/.test(relation);
+  let span = point(number);
+  if (/[<≤]/.test(relation)) span = below(number, holdsEnd);
+  if (/[>≥]/.test(relation)) span = above(number, holdsEnd);
+  return { span, number, unit: unitKey(unit || currency), isLimit: relation !== "" };
+}
+
+// A band such as "18 - 29" or "65 and over" as { span, unit, isLimit }, or null.
+function bandOf(text, rules) {
+  const withUnit = (span, unit = "") =>
+    rules.noUnits.includes(unit) ? null : { span, unit: unitKey(unit), isLimit: true };
+  const between = whole(rules.between).exec(text)?.groups;
+  if (between) {
+    const span = { ...point(bandEnd(between.low)), high: bandEnd(between.high) };
+    return span.low < span.high ? withUnit(span, between.unit) : null;
+  }
+  for (const [pattern, isLow, isHeld] of rules.oneEnd) {
+    const groups = whole(pattern).exec(text)?.groups;
+    if (groups) return withUnit((isLow ? above : below)(bandEnd(groups.end), isHeld), groups.unit);
+  }
+  return null;
+}
+
+// The states whose numbers meet a span. One that is exactly that span stands alone.
+function statesWithin(node, span) {
+  const same = node.numbers.spans.filter((candidate) => areSame(candidate, span));
+  const matches = same.length ? same : node.numbers.spans.filter((candidate) => overlap(candidate, span));
+  return matches.map(({ state }) => state);
+}
+
+function doubtBetweenBands(node, number) {
+  const { spans } = node.numbers;
+  const lower = spans.filter((span) => endsBefore(span, point(number))).sort((a, b) => b.high - a.high)[0];
+  const upper = spans.filter((span) => endsBefore(point(number), span)).sort((a, b) => a.low - b.low)[0];
+  return lower && upper ? `lies between ${quoted(node, [lower.state, upper.state]).join(" and ")}` : undefined;
+}
+
+function readNumbers(node, text, rules) {
+  const measured = quantityOf(text, rules) ?? bandOf(text, rules);
+  if (!measured || measured.doubt) return { doubt: measured?.doubt };
+  const { span, number, unit, isLimit } = measured;
+  const known = node.numbers;
+  if (!isLimit && known.missing.includes(number)) return { states: [] };
+  if (!isLimit && known.suspectMarkers.includes(number)) return { doubt: "may be a number or mark a missing value" };
+  if (unit && known.unit && unit !== known.unit) return { doubt: `is in ${unit}, and the model in ${known.unit}` };
+  const states = statesWithin(node, span);
+  if (!states.length) return { doubt: isLimit ? undefined : doubtBetweenBands(node, number) };
+  if (states.length > 1 && !isLimit) return { doubt: `lies in each of ${quoted(node, states).join(" and ")}` };
+  const isFar = known.range !== null && (number < known.range.farBelow || number > known.range.farAbove);
+  return { states, isMeasured: true, isFar };
+}
+
+function readOne(node, text, rules) {
+  const state = lookUp(node.spellings, text);
+  if (state !== undefined) return { states: state < 0 || state === node.blank ? [] : [state] };
+  if (text.trim() === "None" && node.normal !== null) {
+    return { doubt: `may be ${quoted(node, [node.normal])} or a missing value` };
+  }
+  if (rules.missingTexts.includes(text.trim())) return { states: [] };
+  return node.numbers ? readNumbers(node, normalForm(text), rules) : {};
+}
+
+// `states` has those that the text allows: none for a missing value, and several for "mild|severe" or a wide limit.
+// A refused text has no `states`, and a `doubt` if it has two readings. A number, a limit or a band `isMeasured`, and
+// `isFar` if it lies far outside the training range.
+export function readCell(node, text, rules) {
+  const cell = readOne(node, text, rules);
+  if (cell.states || !text.includes("|")) return cell;
+  const parts = text.split("|").map((part) => readOne(node, part, rules).states);
+  return parts.every((states) => states?.length) ? { states: [...new Set(parts.flat())] } : {};
+}

@@ -1,0 +1,144 @@
+"""Lines of a sheet that are no cases: the units under the header, and the totals at the end."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgm_discrim.errors import warn
+from pgm_discrim.rows.quantities import is_unit, quantity_of, two_readings
+from pgm_discrim.rows.spelling import MISSING_TEXTS
+
+_SUMMARY = re.compile(
+    r"(?:(?:grand|sub)[ -]?)?(?:totals?|sum|mean|average|median|summe|gesamt|totaal|totale|итого|合计|合計)"
+    r"(?: \(?n ?= ?\d+\)?)?:?",
+    re.IGNORECASE,
+)
+_MOST_SUMMARY_LINES = 3  # Such as a total, a mean and a median.
+_FEWEST_ADDENDS = 3  # With fewer, the last number of one column is too often the others' sum by chance, as in 1, 2, 3.
+_ROUNDING = 0.005  # A total that is shown rounded differs by at most this share from the sum.
+_SAMPLE_ROWS = 200
+
+
+def is_summary_label(cell: Any) -> bool:
+    """Whether a cell is a word such as "Total" or "Mean"."""
+    return isinstance(cell, str) and bool(_SUMMARY.fullmatch(cell.strip()))
+
+
+def is_units_row(cells: Sequence[Any], below: Sequence[Sequence[Any]]) -> bool:
+    """Whether a row says what its columns hold, as "mg/L" and "(yes/no)" do, given some of the rows ``below`` it."""
+    filled = {j: str(cell).strip() for j, cell in enumerate(cells) if str(cell).strip() not in MISSING_TEXTS}
+    if not below or any(cell in row[j : j + 1] for j, cell in filled.items() for row in below):
+        return False
+    words = [cell for cell in filled.values() if not re.fullmatch(r"units?:?", cell, re.IGNORECASE)]
+    units = [word for word in words if is_unit(word.strip("()[] "))]
+    bracketed = [word for word in words if re.fullmatch(r"\([^\d].*\)|\[[^\d].*\]", word)]
+    return bool(units) and set(words) <= {*units, *bracketed}
+
+
+def without_units_row(blocks: Iterable[pd.DataFrame], name: str) -> Iterator[pd.DataFrame]:
+    """The blocks of cells without a first row of units, which a warning names."""
+    for number, block in enumerate(blocks):
+        if not number and len(block):
+            first, *below = block.iloc[:_SAMPLE_ROWS].to_numpy().tolist()
+            if is_units_row(first, below):
+                warn(f"{name}: skipped {block.index.name} {block.index[0]}, which holds the columns' units.")
+                block = block.iloc[1:]
+        yield block
+
+
+def without_totals(blocks: Iterable[pd.DataFrame], name: str) -> Iterator[pd.DataFrame]:
+    """The blocks of cells without any last lines that sum the table up, which a warning names."""
+    sums = _ColumnSums()
+    last = None
+    for block in blocks:
+        if last is not None:
+            sums.add(last)
+            yield last
+        last = block
+    if last is None:
+        return
+
+    n_cases = len(last)
+    while n_cases > max(0, len(last) - _MOST_SUMMARY_LINES) and _is_labelled(last.iloc[:n_cases]):
+        n_cases -= 1
+    if n_cases == len(last) and n_cases and sums.are_held_by(last):
+        n_cases -= 1
+    if skipped := last.index[n_cases:].tolist():
+        lines = ", ".join(map(str, skipped))
+        warn(f"{name}: skipped {last.index.name} {lines}, which holds the table's totals and is no case.")
+    yield last.iloc[:n_cases] if skipped else last
+
+
+def _is_labelled(block: pd.DataFrame) -> bool:
+    """Whether the last row has only numbers after a word such as "Total", which is none of its column's values."""
+    filled = {j: cell for j, cell in enumerate(block.iloc[-1].tolist()) if cell not in MISSING_TEXTS}
+    if block.shape[1] < 2 or not filled:
+        return False
+    place, label = next(iter(filled.items()))
+    others = [cell for j, cell in filled.items() if j != place]
+    if not is_summary_label(label) or not all(quantity_of(cell) or two_readings(cell) for cell in others):
+        return False
+    return not (block.iloc[:-1, place] == label).any()
+
+
+class _ColumnSums:
+    """Each column's sum and number of addends. As in a spreadsheet, text adds nothing."""
+
+    def __init__(self) -> None:
+        self._sums: dict[int, float] = {}
+        self._n_addends: dict[int, int] = {}
+        self._text: set[int] = set()
+
+    def add(self, block: pd.DataFrame) -> None:
+        for j, (_, column) in enumerate(block.items()):
+            if j in self._text or not len(column):
+                continue
+            sample = column.iloc[:_SAMPLE_ROWS]
+            sample = sample[~sample.isin(MISSING_TEXTS)]
+            if j not in self._sums and len(sample) and np.isnan(_numbers(sample.to_numpy())).mean() > 0.5:
+                self._text.add(j)
+                continue
+            picks, cells = pd.factorize(column)
+            numbers = np.nan_to_num(_numbers(np.asarray(cells, dtype=object)), posinf=0.0, neginf=0.0)
+            copies = np.bincount(picks, minlength=len(cells))
+            self._sums[j] = self._sums.get(j, 0.0) + float(numbers @ copies)
+            self._n_addends[j] = self._n_addends.get(j, 0) + int(copies[numbers != 0].sum())
+
+    def are_held_by(self, block: pd.DataFrame) -> bool:
+        """Whether the last row of the last block has only numbers, and under each column of numbers its sum."""
+        filled = {j: cell for j, cell in enumerate(block.iloc[-1].tolist()) if cell not in MISSING_TEXTS}
+        totals = {j: _totals(cell) for j, cell in filled.items()}
+        if not all(totals.values()):
+            return False
+        self.add(block.iloc[:-1])
+        summed = [j for j in totals if self._n_addends.get(j, 0) > 1]
+        if not summed or not all(any(_is_sum(total, self._sums[j]) for total in totals[j]) for j in summed):
+            return False
+        has_other_signs = len(summed) > 1 or len(filled) < block.shape[1] or not self._text.isdisjoint(filled)
+        return has_other_signs or self._n_addends[summed[0]] >= _FEWEST_ADDENDS
+
+
+def _numbers(cells: Any) -> Any:
+    """The plain numbers among some cells, with either decimal mark, and NaN for the others."""
+    numbers = np.array(pd.to_numeric(cells, errors="coerce"), dtype=np.float64)
+    others = np.flatnonzero(np.isnan(numbers))
+    numbers[others] = pd.to_numeric([str(cell).replace(",", ".") for cell in cells[others]], errors="coerce")
+    return numbers
+
+
+def _totals(cell: Any) -> list[float]:
+    """The numbers that a cell may mean, if it has no unit. 2,964 and 2.964 mean either of two."""
+    text = str(cell)
+    if re.fullmatch(r"[0-9]{1,3}[.,][0-9]{3}", text):
+        return [float(text.replace(",", ".")), float(re.sub("[.,]", "", text))]
+    quantity = quantity_of(cell)
+    return [] if quantity is None or quantity.relation else [quantity.number]
+
+
+def _is_sum(total: float, exact: float) -> bool:
+    return abs(total - exact) <= min(_ROUNDING * abs(exact), 0.5)

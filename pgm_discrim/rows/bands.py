@@ -1,0 +1,70 @@
+"""States and cells that are bands of numbers, such as <18, 18-29 and 65+."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from pgm_discrim.rows.quantities import NO_UNITS, UNIT, normal_form, quantity_of, unit_key
+
+# In a band, a comma before three digits groups thousands, as in 10,000-19,999.
+_END = r"-?(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+(?:[.,][0-9]+)?)"
+_UNIT = rf"(?: ?(?P<unit>{UNIT}))?"
+BETWEEN = re.compile(rf"(?P<low>{_END}) ?(?:[-–—]|to) ?(?P<high>{_END}){_UNIT}")
+_RENAMED_BETWEEN = re.compile(r"x(?P<low>[0-9]+)_(?P<high>[0-9]+)")  # As XDSL has 18-29.
+# Each way to write a band with one end, and whether that is the low end and belongs to it. Some are network files'.
+ONE_END = [
+    (re.compile(rf"(?:<|lt_|under |below )\s?(?P<end>{_END}){_UNIT}"), False, False),
+    (re.compile(rf"(?:<=|≤|le_|up to )\s?(?P<end>{_END}){_UNIT}"), False, True),
+    (re.compile(rf"(?P<end>{_END}){_UNIT} (?:or less|or fewer|and under|and below)"), False, True),
+    (re.compile(rf"(?:>|gt_|over |above )\s?(?P<end>{_END}){_UNIT}"), True, False),
+    (re.compile(rf"(?:>=|≥|ge_|at least )\s?(?P<end>{_END}){_UNIT}"), True, True),
+    (re.compile(rf"x?(?P<end>{_END})(?: ?\+|_plus){_UNIT}"), True, True),
+    (re.compile(rf"(?P<end>{_END}){_UNIT} (?:or more|or older|and over|and above)"), True, True),
+]
+
+
+class Band(NamedTuple):
+    """The numbers that a text stands for, and their unit or ""."""
+
+    interval: Any
+    unit: str
+
+
+def band_of(text: str) -> Band | None:
+    """The band that a text spells, or None. One between two numbers holds both."""
+    text = normal_form(text)
+    if match := BETWEEN.fullmatch(text) or _RENAMED_BETWEEN.fullmatch(text):
+        low = _end(match["low"])
+        high = _end(match["high"])
+        return _with_unit(pd.Interval(low, high, "both"), match) if low < high else None
+    for pattern, is_low, is_held in ONE_END:
+        if match := pattern.fullmatch(text):
+            end = _end(match["end"])
+            if is_low:
+                return _with_unit(pd.Interval(end, math.inf, "left" if is_held else "neither"), match)
+            return _with_unit(pd.Interval(-math.inf, end, "right" if is_held else "neither"), match)
+    return None
+
+
+def _end(text: str) -> float:
+    has_thousands = re.fullmatch(r"-?[1-9][0-9]{0,2}(?:,[0-9]{3})+", text)
+    return float(text.replace(",", "" if has_thousands else "."))
+
+
+def _with_unit(interval: Any, match: re.Match[str]) -> Band | None:
+    unit = match.groupdict().get("unit") or ""
+    return None if unit in NO_UNITS else Band(interval, unit_key(unit))
+
+
+def bands_of(states: Sequence[Hashable]) -> dict[int, Band]:
+    """The band that each state spells, by position. Beside bands, a number is one of its own, as in 0, 1, 2+."""
+    bands = {i: band for i, state in enumerate(states) if isinstance(state, str) and (band := band_of(state))}
+    for i, state in enumerate(states if bands else ()):
+        if i not in bands and (quantity := quantity_of(state)) is not None:
+            bands[i] = Band(quantity.interval, quantity.unit)
+    return bands

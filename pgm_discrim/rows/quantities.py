@@ -1,0 +1,135 @@
+"""Numbers as people type them in a cell: 12.5 mg/dL, 12,5 %, $30, <5 and ≥ 1000."""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+# The exported page uses these patterns too, so they keep to the syntax that Python and JavaScript share.
+NUMERAL = r"(?:[0-9]{1,3}(?:[., '][0-9]{3})+(?:[.,][0-9]+)?|[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[+-]?[0-9]{1,3})?"
+UNIT = r"(?:[x×*] ?)?10[\^*][0-9]+/[a-zμ]+|[%‰$€£¥]|[/°]?[a-zμ][a-zμ0-9%/^*.·]*(?: hg)?"
+QUANTITY = rf"(<=|>=|[<>≤≥])? ?([+-]?)([$€£¥]?) ?({NUMERAL})( ?)({UNIT})?"
+"""Its groups are the relation, the sign, a currency in front, the numeral, a space, and the unit."""
+AMBIGUOUS_NUMERAL = r"[1-9][0-9]{0,2},[0-9]{3}"
+"""Such as 1,250, which is either 1.25 or 1250."""
+NO_UNITS = ("st", "nd", "rd", "th", "am", "pm", "k", "thousand", "million", "mio", "billion", "bn")
+"""Endings of ordinals and times, and words that multiply the number."""
+ATTACHED_LETTERS = "gmlhs"
+"""The only letters that are a unit straight after a whole number. Others make a code, such as stage 2b."""
+
+_QUANTITY = re.compile(QUANTITY)
+_AMBIGUOUS_NUMERAL = re.compile(AMBIGUOUS_NUMERAL)
+_RELATIONS = {None: "", "≤": "<=", "≥": ">="}
+_SUPERSCRIPTS = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+_COMMON_UNITS = {
+    *("year", "yr", "y", "month", "week", "day", "hour", "h", "min", "s", "sec", "ms"),
+    *("kg", "g", "mg", "ug", "lb", "m", "cm", "mm", "in", "l", "dl", "ml", "fl", "pg", "mmol"),
+    *("mmhg", "kpa", "bpm", "iu", "u", "kcal", "usd", "eur", "gbp", "chf"),
+}
+
+
+class Quantity(NamedTuple):
+    """A number, and its unit or "". With a ``relation`` such as "<" it is a limit, beyond which the true value lies."""
+
+    number: float
+    relation: str = ""
+    unit: str = ""
+
+    @property
+    def interval(self) -> pd.Interval[float]:
+        """The values that it allows."""
+        if self.relation.startswith("<"):
+            return pd.Interval(-math.inf, self.number, "right" if self.relation == "<=" else "neither")
+        if self.relation.startswith(">"):
+            return pd.Interval(self.number, math.inf, "left" if self.relation == ">=" else "neither")
+        return pd.Interval(self.number, self.number, "both")
+
+
+def normal_form(text: str) -> str:
+    """The text in lower case, with one form for each digit, sign and space. A superscript becomes a power."""
+    if not text.isascii():
+        text = _SUPERSCRIPTS.sub(r"^\g<0>", text)
+        text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'")  # noqa: RUF001
+    return " ".join(text.lower().split())
+
+
+def quantity_of(cell: Any) -> Quantity | None:
+    """The quantity that a cell is or spells; or None if it is none, or has two readings."""
+    if not isinstance(cell, str):
+        if isinstance(cell, bool) or not isinstance(cell, int | float | np.integer | np.floating):
+            return None
+        return Quantity(float(str(cell)) if isinstance(cell, np.floating) else float(cell))
+    parts = split_quantity(cell)
+    if parts is None:
+        return None
+    relation, sign, numeral, unit = parts
+    number = _number_of(numeral)
+    if number is None:
+        return None
+    return Quantity(-number if sign == "-" else number, relation, unit)
+
+
+def split_quantity(text: str) -> tuple[str, str, str, str] | None:
+    """The relation, the sign, the numeral and the unit of some text, or None if it is no quantity."""
+    match = _QUANTITY.fullmatch(normal_form(text))
+    if match is None:
+        return None
+    relation, sign, currency, numeral, space, unit = match.groups()
+    if unit is not None:
+        is_code = len(unit) == 1 and unit.isalpha() and not space and numeral.isdigit() and unit not in ATTACHED_LETTERS
+        if currency or is_code or unit in NO_UNITS:
+            return None
+    return _RELATIONS.get(relation, relation), sign, numeral, unit_key(unit or currency)
+
+
+def _number_of(numeral: str) -> float | None:
+    """A lone point is the decimal mark, and so is the later of a point and a comma. Other marks group thousands."""
+    try:
+        return float(numeral)
+    except ValueError:
+        if _AMBIGUOUS_NUMERAL.fullmatch(numeral):
+            return None
+    digits = numeral.replace(" ", "").replace("'", "")
+    last = max(digits.rfind("."), digits.rfind(","))
+    if last < 0 or digits.count(digits[last]) > 1:
+        return float(re.sub("[.,]", "", digits))
+    return float(re.sub("[.,]", "", digits[:last]) + "." + digits[last + 1 :])
+
+
+def two_readings(cell: Any) -> str | None:
+    """For a quantity such as "1,250 mg", its two readings in words; and otherwise None."""
+    parts = split_quantity(cell) if isinstance(cell, str) else None
+    if parts is None or not _AMBIGUOUS_NUMERAL.fullmatch(numeral := parts[2]):
+        return None
+    return f"{float(numeral.replace(',', '.')):g} or {numeral.replace(',', '')}"
+
+
+@lru_cache(256)
+def unit_key(unit: str) -> str:
+    """One spelling for a unit in ``normal_form``, so that "μg/l" is "ug/l" and "years" is "year"."""
+    key = re.sub(r"[ .]|^[x×*](?= ?10)", "", unit).replace("μ", "u").replace("mcg", "ug")
+    return key.removesuffix("s") if key.isalpha() and len(key) > 2 else key
+
+
+def is_unit(text: str) -> bool:
+    """Whether some text that stands alone, as in a header, is plainly a unit. That goes for "yes/no" too."""
+    text = normal_form(text)
+    if text == "0/1":
+        return True
+    if not re.fullmatch(UNIT, text):
+        return False
+    return not text.isalnum() or unit_key(text) in _COMMON_UNITS
+
+
+def name_and_unit(name: Any) -> tuple[Any, str]:
+    """A column's name such as "CRP (mg/L)" without its unit, and that unit; or the name itself, and ""."""
+    match = re.fullmatch(r"(.*\S)\s*[(\[]([^()\[\]]+)[)\]]\s*", name) if isinstance(name, str) else None
+    if match is None or not is_unit(match[2]):
+        return name, ""
+    return match[1], unit_key(normal_form(match[2]))
