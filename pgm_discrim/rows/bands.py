@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -15,7 +16,7 @@ from pgm_discrim.rows.quantities import NO_UNITS, UNIT, normal_form, quantity_of
 _END = r"-?(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+(?:[.,][0-9]+)?)"
 _UNIT = rf"(?: ?(?P<unit>{UNIT}))?"
 BETWEEN = re.compile(rf"(?P<low>{_END}) ?(?:[-–—]|to) ?(?P<high>{_END}){_UNIT}")
-_RENAMED_BETWEEN = re.compile(r"x(?P<low>[0-9]+)_(?P<high>[0-9]+)")  # As XDSL has 18-29.
+_RENAMED_BETWEEN = re.compile(r"x?(?P<low>[0-9]+)_(?P<high>[0-9]+)")  # As BIF and XDSL have 18-29.
 # Each way to write a band with one end, and whether that is the low end and belongs to it. Some are network files'.
 ONE_END = [
     (re.compile(rf"(?:<|lt_|under |below )\s?(?P<end>{_END}){_UNIT}"), False, False),
@@ -61,9 +62,18 @@ def _with_unit(interval: Any, match: re.Match[str]) -> Band | None:
     return None if unit in NO_UNITS else Band(interval, unit_key(unit))
 
 
+def _follow_on(bands: Iterable[Band]) -> bool:
+    """Whether there are several bands, and each starts where the one before ends or at the next whole number."""
+    intervals = sorted((band.interval for band in bands), key=lambda interval: interval.left)
+    steps = [upper.left - lower.right for lower, upper in itertools.pairwise(intervals)]
+    return bool(steps) and all(step in (0, 1) for step in steps)
+
+
 def bands_of(states: Sequence[Hashable]) -> dict[int, Band]:
     """The band that each state spells, by position. Beside bands, a number is one of its own, as in 0, 1, 2+."""
     bands = {i: band for i, state in enumerate(states) if isinstance(state, str) and (band := band_of(state))}
+    if any(_RENAMED_BETWEEN.fullmatch(str(state)) for state in states) and not _follow_on(bands.values()):
+        return {}  # A file has 1.5 and 2.5 as 1_5 and 2_5 too.
     for i, state in enumerate(states if bands else ()):
         if i not in bands and (quantity := quantity_of(state)) is not None:
             bands[i] = Band(quantity.interval, quantity.unit)

@@ -1,5 +1,7 @@
 """Cells as a clinic types them, given to a network: units, limits, bands, yes and no, and words for a gap."""
 
+import warnings
+
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -100,6 +102,21 @@ def test_an_end_that_two_bands_share_is_refused_with_both():
     assert_allclose(model.predict_proba({"x": [9, 11]})["yes"], [0.1, 0.2])
     with pytest.raises(pgd.UnknownStateError, match="each of '0-10', '10-20'"):
         model.predict_proba({"x": 10})
+
+
+@pytest.mark.parametrize("suffix", [".bif", ".xdsl", ".net"])
+def test_bands_that_a_file_renamed_still_take_cells(suffix, tmp_path):
+    rows = {"age": [12, 25, 70, "18-29"]}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        pgd.write_network(WARD, path := tmp_path / f"ward{suffix}")
+    renamed = pgd.MarkovClassifier.from_pgmpy(pgd.read_network(path), "ill")
+    assert_allclose(renamed.predict_proba(rows), MODEL.predict_proba(rows))
+
+
+def test_decimals_that_a_file_renamed_are_no_bands():
+    with pytest.raises(pgd.UnknownStateError):
+        one_finding(["x1_5", "x2_5"]).predict_proba({"x": 1.2})
 
 
 def test_a_state_that_is_spelled_like_a_gap_stays_that_state():

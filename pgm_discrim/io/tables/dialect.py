@@ -116,7 +116,8 @@ def _names_columns(cells: list[str], below: list[list[str]]) -> bool:
         return False
     if any(name in MISSING_TEXTS or name[0] in "<>≤≥" or name[0].isdigit() or split_quantity(name) for name in names):
         return False
-    columns = [[row[j].strip() for row in below if row[j:] and row[j].strip()] for j in range(len(names))]
+    columns = [[row[j].strip() for row in below if row[j:]] for j in range(len(names))]
+    columns = [[cell for cell in column if cell not in MISSING_TEXTS] for column in columns]
     if any(name.casefold() in map(str.casefold, column) for name, column in zip(names, columns, strict=True)):
         return False
     if any(truth_of(name) is not None and len(name) > 1 for name in names) or is_units_row(names, below):
