@@ -155,6 +155,8 @@ def read_costs(path: str, names: Mapping[Hashable, Hashable], decimal: str | Non
         raise InputError(f"The first line must name the columns test and cost; it has {listing(table.columns)}.")
     prices: dict[Hashable, Any] = {}
     for typed, price in table.itertuples(index=False, name=None):
+        if (spelling(typed), spelling(price)) == ("test", "cost"):  # The second row of a header.
+            continue
         if is_missing(typed):
             raise InputError(f"The cost {price!r} has no test beside it. Name the test, or remove that line.")
         if is_summary_label(typed) and not match_columns([typed], list(names)):

@@ -74,6 +74,7 @@ def test_bad_costs(text, message):
         "test,cost\nGauge,$1\nFloor,$12.50\n",
         "Test;Cost (€)\nGauge;1 €\nFloor;12,50 €\n",
         "test,cost\nGauge,1\nFloor,12.5\nTotal,13.5\n",
+        "Details,Values\ntest,cost\nGauge,1\nFloor,12.5\n",
         "test,cost\nTotal,$13.50\nGauge,$1\nFloor,$12.50\n",
     ],
 )

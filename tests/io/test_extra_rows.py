@@ -35,11 +35,17 @@ def test_the_line_is_skipped_and_named(name, place, block_cells, tmp_path, monke
         ["kind,size", "Total,4", "Partial,3", "Total,9"],
         ["operation,ill", "Partial,no", "Total,yes"],
         ["unit,ill", "mg,no", "kg,yes", "mg,no"],
+        ["crp,age", "-,-", "3,-", "4,50"],
         ["a,b", "0,0", "0,0", "0,0", "0,0"],
     ],
 )
 def test_a_case_that_only_resembles_such_a_line_is_kept(lines, tmp_path):
     assert len(read(tmp_path, lines)) == len(lines) - 1
+
+
+def test_dashes_for_columns_without_a_unit(tmp_path):
+    with pytest.warns(pgd.PgmDiscrimWarning, match="skipped line 2"):
+        assert read(tmp_path, ["id,crp,age", ",-,-", "1,3,40", "2,4,50"])["age"].tolist() == [40, 50]
 
 
 @pytest.mark.filterwarnings("ignore::pgm_discrim.PgmDiscrimWarning")

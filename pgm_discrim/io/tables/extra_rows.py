@@ -11,7 +11,7 @@ import pandas as pd
 
 from pgm_discrim.errors import warn
 from pgm_discrim.rows.quantities import is_unit, quantity_of, two_readings
-from pgm_discrim.rows.spelling import MISSING_TEXTS
+from pgm_discrim.rows.spelling import DASHES, MISSING_TEXTS
 
 _SUMMARY = re.compile(
     r"(?:(?:grand|sub)[ -]?)?(?:totals?|sum|mean|average|median|summe|gesamt|totaal|totale|итого|合计|合計)"
@@ -34,10 +34,16 @@ def is_units_row(cells: Sequence[Any], below: Sequence[Sequence[Any]]) -> bool:
     filled = {j: str(cell).strip() for j, cell in enumerate(cells) if str(cell).strip() not in MISSING_TEXTS}
     if not below or any(cell in row[j : j + 1] for j, cell in filled.items() for row in below):
         return False
+    if not filled:  # A dash says that a column has no unit, unless other rows have it for a missing value.
+        return _has_dash(cells) and not any(map(_has_dash, below))
     words = [cell for cell in filled.values() if not re.fullmatch(r"units?:?", cell, re.IGNORECASE)]
     units = [word for word in words if is_unit(word.strip("()[] "))]
     bracketed = [word for word in words if re.fullmatch(r"\([^\d].*\)|\[[^\d].*\]", word)]
     return bool(units) and set(words) <= {*units, *bracketed}
+
+
+def _has_dash(cells: Sequence[Any]) -> bool:
+    return any(str(cell).strip() in DASHES for cell in cells)
 
 
 def without_units_row(blocks: Iterable[pd.DataFrame], name: str) -> Iterator[pd.DataFrame]:
