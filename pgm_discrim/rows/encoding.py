@@ -20,7 +20,7 @@ from pgm_discrim.rows.domain import Domain, name_index
 from pgm_discrim.rows.doubts import doubt_about
 from pgm_discrim.rows.likelihoods import Likelihood, Likelihoods, TooManyLikelihoodsError, no_meaning
 from pgm_discrim.rows.matching import Matcher
-from pgm_discrim.rows.measurements import Measurements
+from pgm_discrim.rows.measurements import Measurements, is_ordinary
 from pgm_discrim.rows.quantities import quantity_of
 from pgm_discrim.rows.spelling import MISSING, UNKNOWN, plain
 from pgm_discrim.support.arguments import require_choice
@@ -377,6 +377,8 @@ class Rows:
             codes = matcher.bin(numbers)
             self.measurements.check_numbers(position, numbers, codes)
             return codes
+        if len(values) == 1 and type(values[0]) in (int, float) and is_ordinary(self.domain, position, values[0]):
+            return [matcher.code(values[0])]
         if len(values) > _FEW_ROWS or isinstance(values.dtype, pd.ArrowDtype) or matcher.takes_numbers:
             try:
                 picks, distinct = distinct_values(values, self.domain.variables[position])

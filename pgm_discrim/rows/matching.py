@@ -146,7 +146,7 @@ class Matcher:
     def code(self, value: Any) -> int:
         """The position of the state that a cell means, ``missing`` for a missing value, or else ``UNKNOWN``."""
         code = self.named(value)
-        if code == UNKNOWN:
+        if code == UNKNOWN and not isinstance(value, Likelihood):
             if self.truths and (truth := truth_of(value)) is not None:
                 return self.truths[truth]
             spanned = self.spanned(value)

@@ -81,11 +81,17 @@ def unit_of(space: StateSpace, position: int) -> str:
     return space.reading.units.get(name) or name_and_unit(name)[1] or space.matchers[position].unit
 
 
+def is_ordinary(space: StateSpace, position: int, number: float) -> bool:
+    """Whether a number is not far outside its variable's training range."""
+    known = training_range(space, position)
+    return known is None or not (number < known.far_below or number > known.far_above)
+
+
 def far_outside(space: StateSpace, position: int, number: float) -> str | None:
     """A sentence that says so, if a number lies far outside its variable's training range."""
-    known = training_range(space, position)
-    if known is None or not (number < known.far_below or number > known.far_above):
+    if is_ordinary(space, position, number):
         return None
+    known = training_range(space, position)
     return f"{space.variables[position]} = {number:g} is far outside the range of the training data, {known}."
 
 
@@ -130,7 +136,7 @@ class Measurements:
         known = training_range(self._space, position)
         if known is None:
             return
-        if len(numbers) == 1 and copies is None and known.far_below <= numbers.item() <= known.far_above:
+        if len(numbers) == 1 and copies is None and is_ordinary(self._space, position, numbers.item()):
             return  # One ordinary number is worth no work on arrays.
         matcher = self._space.matchers[position]
         is_marker = (codes == matcher.missing) | np.isin(numbers, matcher.suspect_markers)

@@ -32,7 +32,8 @@ _LONGEST_STEP = 10
 
 def _value(text: str, mark: str) -> int | float:
     """The number that the text spells with this decimal mark."""
-    digits = re.sub(r"[\s,]" if mark == "." else r"[\s.]", "", text).replace(",", ".")
+    group = "," if mark == "." else "."
+    digits = "".join(text.split()).replace(group, "").replace(",", ".")
     return int(digits) if digits.lstrip("+-").isdigit() else float(digits)
 
 
