@@ -15,14 +15,14 @@ from pgm_discrim.rows.quantities import NO_UNITS, UNIT, normal_form, quantity_of
 # In a band, a comma before three digits groups thousands, as in 10,000-19,999.
 _END = r"-?(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+(?:[.,][0-9]+)?)"
 _UNIT = rf"(?: ?(?P<unit>{UNIT}))?"
-BETWEEN = re.compile(rf"(?P<low>{_END}) ?(?:[-–—]|to) ?(?P<high>{_END}){_UNIT}")
+BETWEEN = re.compile(rf"(?:between |from )?(?P<low>{_END}) ?(?:[-–—]|to|and) ?(?P<high>{_END}){_UNIT}")
 _RENAMED_BETWEEN = re.compile(r"x?(?P<low>[0-9]+)_(?P<high>[0-9]+)")  # As BIF and XDSL have 18-29.
 # Each way to write a band with one end, and whether that is the low end and belongs to it. Some are network files'.
 ONE_END = [
-    (re.compile(rf"(?:<|lt_|under |below )\s?(?P<end>{_END}){_UNIT}"), False, False),
+    (re.compile(rf"(?:<|lt_|under |below |less than )\s?(?P<end>{_END}){_UNIT}"), False, False),
     (re.compile(rf"(?:<=|≤|le_|up to )\s?(?P<end>{_END}){_UNIT}"), False, True),
     (re.compile(rf"(?P<end>{_END}){_UNIT} (?:or less|or fewer|and under|and below)"), False, True),
-    (re.compile(rf"(?:>|gt_|over |above )\s?(?P<end>{_END}){_UNIT}"), True, False),
+    (re.compile(rf"(?:>|gt_|over |above |more than |greater than )\s?(?P<end>{_END}){_UNIT}"), True, False),
     (re.compile(rf"(?:>=|≥|ge_|at least )\s?(?P<end>{_END}){_UNIT}"), True, True),
     (re.compile(rf"x?(?P<end>{_END})(?: ?\+|_plus){_UNIT}"), True, True),
     (re.compile(rf"(?P<end>{_END}){_UNIT} (?:or more|or older|and over|and above)"), True, True),

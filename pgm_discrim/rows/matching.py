@@ -6,6 +6,7 @@ import math
 from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -128,6 +129,12 @@ class Matcher:
         return {i: Quantity(float(key)).interval for i, key in enumerate(keys)}
 
     @cached_property
+    def is_partition(self) -> bool:
+        """Whether every state has numbers of its own. Otherwise a limit cannot tell which several states it allows."""
+        spans = sorted(self.spans.values(), key=lambda span: (span.left, span.right))
+        return len(spans) == self._n_values and all(low.right <= high.left for low, high in pairwise(spans))
+
+    @cached_property
     def takes_numbers(self) -> bool:
         """Whether the states are numbers or intervals, so that a cell may have a unit or be a limit."""
         return bool(self.spans)
@@ -169,7 +176,12 @@ class Matcher:
         else:
             return []
         same = [i for i, span in self.spans.items() if span == allowed]
-        return same or [i for i, span in self.spans.items() if span.overlaps(allowed)]
+        if same:
+            return same
+        met = [i for i, span in self.spans.items() if span.overlaps(allowed)]
+        if self.is_partition or (len(met) == 1 and allowed in self.spans[met[0]]):
+            return met
+        return []
 
     def at_limit(self, value: Any) -> int:
         """For a limit that spans several states, the one next to the limit itself; and otherwise ``UNKNOWN``."""

@@ -119,6 +119,22 @@ def test_decimals_that_a_file_renamed_are_no_bands():
         one_finding(["x1_5", "x2_5"]).predict_proba({"x": 1.2})
 
 
+def test_bands_in_words():
+    model = one_finding(["less than 25m", "between 25 and 60m", "more than 60m"])
+    assert_allclose(model.predict_proba({"x": [10, "30 m", ">70", ">40"]})["yes"], [0.1, 0.2, 0.3, 0.25])
+
+
+NO_PARTITIONS = [["shallow", "middling", ">60"], ["<=50", "<=60", ">60"]]
+
+
+@pytest.mark.parametrize("states", NO_PARTITIONS)
+def test_a_limit_must_lie_in_one_band_where_others_are_words_or_overlap(states):
+    model = one_finding(states)
+    assert_allclose(model.predict_proba({"x": ">70"})["yes"], 0.3)
+    with pytest.raises(pgd.UnknownStateError):
+        model.predict_proba({"x": ">40"})
+
+
 def test_a_state_that_is_spelled_like_a_gap_stays_that_state():
     model = one_finding(["unknown", "-", "None"])
     assert_allclose(model.predict_proba({"x": ["unknown", "-", "None", "n.d."]})["yes"], [0.1, 0.2, 0.3, 0.2])

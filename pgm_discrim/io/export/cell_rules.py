@@ -49,6 +49,7 @@ def _numbers(domain: Domain, position: int) -> dict[str, Any]:
     known = training_range(domain, position)
     return {
         "spans": [{"state": state, **_span(interval)} for state, interval in matcher.spans.items()],
+        "isPartition": matcher.is_partition,
         "hasIntervals": bool(matcher.intervals),
         "missing": list(filter(math.isfinite, matcher.missing_numbers)),
         "suspectMarkers": matcher.suspect_markers,

@@ -223,6 +223,14 @@ def test_the_page_reads_cells_as_python_does(show):
         assert re.search(f"Left out: .*{message}", page.inner_text("#notice")), cell
 
 
+@pytest.mark.parametrize("states", typed_cells.NO_PARTITIONS)
+def test_a_limit_beside_states_that_are_no_partition(states, show):
+    visit(page := show(typed_cells.one_finding(states)), {"x": ">70"})
+    assert shown(page)["ill", "yes"] == pytest.approx(0.3)
+    visit(page, {"x": ">40"})
+    assert "Left out" in page.inner_text("#notice")
+
+
 def test_a_typed_limit_another_unit_and_an_extreme_number(show):
     table = clean_table()
     model = fitted(table.assign(glucose=table["glucose"].astype(str) + " mg/dL"))

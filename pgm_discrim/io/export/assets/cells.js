@@ -79,11 +79,19 @@ function bandOf(text, rules) {
   return null;
 }
 
-// The states whose numbers meet a span. One that is exactly that span stands alone.
-function statesWithin(node, span) {
-  const same = node.numbers.spans.filter((candidate) => areSame(candidate, span));
-  const matches = same.length ? same : node.numbers.spans.filter((candidate) => overlap(candidate, span));
-  return matches.map(({ state }) => state);
+const holds = (outer, inner) =>
+  (outer.low === null || !overlap(below(outer.low, !outer.holdsLow), inner)) &&
+  (outer.high === null || !overlap(above(outer.high, !outer.holdsHigh), inner));
+
+// The states whose numbers meet a span. One that is exactly that span stands alone. Where some states have no numbers,
+// or share them, a limit must lie within one.
+function statesWithin(node, span, isLimit) {
+  const { spans, isPartition } = node.numbers;
+  const same = spans.filter((candidate) => areSame(candidate, span));
+  if (same.length) return same.map(({ state }) => state);
+  const met = spans.filter((candidate) => overlap(candidate, span));
+  const isClear = !isLimit || isPartition || (met.length === 1 && holds(met[0], span));
+  return isClear ? met.map(({ state }) => state) : [];
 }
 
 function doubtBetweenBands(node, number) {
@@ -101,7 +109,7 @@ function readNumbers(node, text, rules) {
   if (!isLimit && known.missing.includes(number)) return { states: [] };
   if (!isLimit && known.suspectMarkers.includes(number)) return { doubt: "may be a number or mark a missing value" };
   if (unit && known.unit && unit !== known.unit) return { doubt: `is in ${unit}, and the model in ${known.unit}` };
-  const states = statesWithin(node, span);
+  const states = statesWithin(node, span, isLimit);
   if (!states.length) return { doubt: isLimit ? undefined : doubtBetweenBands(node, number) };
   if (states.length > 1 && !isLimit) return { doubt: `lies in each of ${quoted(node, states).join(" and ")}` };
   const isFar = known.range !== null && (number < known.range.farBelow || number > known.range.farAbove);
