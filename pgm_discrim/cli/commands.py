@@ -75,12 +75,6 @@ def demo() -> None:
 @click.option("--widen/--no-widen", default=None, help="Give g more edges than f. [default: with tan and kdb]")
 @click.option("--bins", "n_bins", type=click.IntRange(2), help="Bins for a numeric column. [default: 3 to 10]")
 @click.option(
-    "--missing-values",
-    metavar="TEXT",
-    multiple=True,
-    help="Text that marks a missing value; repeat for more. [default: ?, NA, null and the like]",
-)
-@click.option(
     "--informative-gaps",
     metavar="COLUMN",
     multiple=True,
@@ -107,7 +101,6 @@ def fit(
     output: str,
     form: TableFormat,
     ignore: tuple[str, ...],
-    missing_values: tuple[str, ...],
     informative_gaps: tuple[str, ...],
     boosted: bool,
     balanced: bool,
@@ -131,9 +124,9 @@ def fit(
             f"{' and '.join(misplaced)} can be used only {'without' if boosted else 'with'} --boosted."
         )
     guard_files([data], output)
-    gaps = list(missing_values) or None
+    gaps = form.missing_values and list(form.missing_values)
     with about(data), solver_silenced():
-        table = without_ignored(pgd.read_table(data, **vars(form), missing_values=gaps), ignore)
+        table = without_ignored(pgd.read_table(data, **vars(form)), ignore)
         column = named(target, table.columns.tolist(), "a column")
         if sys.stderr.isatty():
             click.echo(f"Fitting {counted(len(table), 'row')}...", err=True)

@@ -115,7 +115,6 @@ def refit(
 @click.option("--keep", metavar="NAME", help="A class whose log-odds must not change.")
 @click.option("--fading", type=click.FloatRange(0, 1, min_open=True), help="Multiply the old counts by this first.")
 @click.option("--add", metavar="COLUMN", multiple=True, help="Make this column a new node; repeat for more.")
-@click.option("--missing-values", metavar="TEXT", multiple=True, help="Text that marks a missing cell of a new column.")
 @click.option("--weights", "sample_weight", metavar="COLUMN", help="The column that counts each row's cases.")
 @click.option("--max-iter", type=click.IntRange(1), help="Rounds of EM. [default: 1000]")
 @model_encoding_option
@@ -127,7 +126,6 @@ def update(
     data: str,
     output: str,
     add: tuple[str, ...],
-    missing_values: tuple[str, ...],
     sample_weight: str | None,
     model_encoding: str | None,
     smoothing: float,
@@ -158,7 +156,6 @@ def update(
     options = {name: value for name, value in options.items() if value}
     updates = not add or bool(options.keys() - {"max_iter"})
     warn_unused("only --add is asked for", max_iter=not updates and bool(options))
-    warn_unused("there is no --add", missing_values=bool(missing_values) and not add)
     if "sample_size" in options and len(plain.annotations.get("counts", ())) == len(given):
         warn(f"--sample-size replaces the counts that {name_of(network)} remembers. Leave it out to go on from them.")
     with about(data):
@@ -173,7 +170,7 @@ def update(
         if updates:
             new = pgd.update(new, table.drop(columns=columns), **reading, **options)
         if add:
-            new = pgd.add_nodes(new, table, columns, missing_values=missing_values or None, **reading)
+            new = pgd.add_nodes(new, table, columns, missing_values=form.missing_values, **reading)
     pgd.write_network(new, output)
     moves = {name: float(abs(new.get_cpds(name).values - given.get_cpds(name).values).max()) for name in given}
     moved = sorted((name for name in moves if moves[name] > 1e-12), key=lambda name: -moves[name])

@@ -67,10 +67,12 @@ def table_options(function: Command) -> Command:
         encoding: str | None,
         header_line: int | None,
         sheet: str | None,
+        missing_values: tuple[str, ...],
         **options: Any,
     ) -> None:
         try:
-            form = TableFormat("\t" if sep in ("tab", "\\t") else sep, decimal, encoding, header_line, sheet)
+            sep = "\t" if sep in ("tab", "\\t") else sep
+            form = TableFormat(sep, decimal, encoding, header_line, sheet, missing_values or None)
         except InputError as error:
             raise click.UsageError(str(error)) from error
         if options["data"] is None:
@@ -86,6 +88,12 @@ def table_options(function: Command) -> Command:
     for add in (
         click.option(
             "--ignore", metavar="COLUMN", multiple=True, help="Leave out this column of DATA; repeat for more."
+        ),
+        click.option(
+            "--missing-values",
+            metavar="TEXT",
+            multiple=True,
+            help="Text that marks a missing cell, such as -999; repeat for more. A fit then takes only these.",
         ),
         click.option("--sheet", metavar="NAME", help="The sheet to read, if DATA is a workbook with several."),
         click.option("--header-line", type=click.IntRange(1), help="The header's line number in DATA."),

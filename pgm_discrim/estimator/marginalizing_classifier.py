@@ -31,6 +31,7 @@ from pgm_discrim.marginalizing.filler import Filler
 from pgm_discrim.marginalizing.marginalizer import Marginalizer
 from pgm_discrim.raw_table.encoding import as_table, encode_table
 from pgm_discrim.raw_table.labels import label_column
+from pgm_discrim.raw_table.typed_cells import with_plain_numbers
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import Encoder
 from pgm_discrim.support.arguments import require_count
@@ -137,6 +138,10 @@ class MarginalizingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         seed, table = seed_of(self.random_state), as_table(X)
         options = replace(table_options(self.get_params(deep=False), FINE_BINS), warns_of_dropped=False)
         encoded = encode_table(X, y, sample_weight, options)
+        with_numbers, _ = with_plain_numbers(table, self.missing_values, ())
+        if with_numbers is not table and not frozen:  # The estimator would not read "<5" or "87 mg/dL".
+            table = with_numbers
+            X = table.to_numpy() if isinstance(X, np.ndarray) else table
         order = column_order(estimator, encoded.columns) if frozen else None
         if frozen:
             class_order(estimator, encoded.rows.domain)

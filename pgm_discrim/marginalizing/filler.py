@@ -114,9 +114,8 @@ class Filler:
         own = self.model.domain
         states = own.state_names()
         measurements = Measurements(own)
-        for i, j in enumerate(self.places):
-            if j in rows.places and own.matchers[i].takes_numbers:
-                measurements.check_header(i, rows.frame.columns[rows.places[j]])
+        found = {i: rows.places[j] for i, j in enumerate(self.places) if j in rows.places}
+        measurements.check_headers(rows.frame, {i: rows.frame.columns[place] for i, place in found.items()})
         kept = [
             not len(raw.donors) or name in own.reading.informative
             for name, raw in zip(self.domain.variables, self.columns, strict=False)
@@ -132,7 +131,6 @@ class Filler:
                     for name, column, keep in zip(self.domain.variables, columns, kept, strict=False)
                 ]
             )
-            found = {i: rows.places[j] for i, j in enumerate(self.places) if j in rows.places}
             matched = Rows(encoder, part, found, "missing")
             matched.measurements = measurements
             likelihoods, codes = matched.accept_uncertain(), matched.codes()

@@ -13,7 +13,7 @@ import pandas as pd
 from pgm_discrim.errors import InputError
 from pgm_discrim.raw_table.gaps import factorized, training_gaps
 from pgm_discrim.rows.polarity import OPPOSITES, truth_of
-from pgm_discrim.rows.quantities import Quantity, name_and_unit, quantity_of, two_readings
+from pgm_discrim.rows.quantities import Quantity, name_and_unit, quantity_of, row_of_units, two_readings
 from pgm_discrim.rows.spelling import MOST_CODES, has_codes, is_missing, plain, spelling
 from pgm_discrim.support.wording import listing, option
 
@@ -29,7 +29,7 @@ def with_plain_numbers(
 
     The ``binned`` columns are known to hold numbers.
     """
-    units = {}
+    units = {plain(name): unit for name, unit in row_of_units(table).items() if name in table.columns}
     cleaned = table
     for place, (name, column) in enumerate(table.items()):
         if column.dtype.kind != "O" or (isinstance(column.dtype, pd.CategoricalDtype) and name not in binned):

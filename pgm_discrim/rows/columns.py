@@ -121,7 +121,7 @@ def refuse_lost_findings(
                 f"The data has values for {latent_at[k]!r}, which is latent in the network, so they could not count. "
                 f"To use them, set network.latents -= {{{latent_at[k]!r}}}. Otherwise {dropping(names[k])}."
             )
-        if not _is_bookkeeping(names[k], cells):
+        if _mentioned(names[k], domain.names(absent)) or not _is_bookkeeping(names[k], cells):
             _refuse_if_misnamed(domain, names[k], cells, absent)
 
 
@@ -145,6 +145,12 @@ def _filled_cells(column: pd.Series[Any]) -> dict[Any, int]:
     return {plain(value): n for value, n in copies.items() if n and str(value).strip() not in no_value}
 
 
+def _mentioned(column: Hashable, variables: Sequence[Hashable]) -> list[Hashable]:
+    """The variables whose names are among the words of a longer name, as crp is in "CRP (day 1)"."""
+    words = re.split(r"[\W_]+", str(column).casefold())
+    return [name for name in variables if str(name).casefold() in words and not is_named_like_id(column)]
+
+
 def _is_bookkeeping(name: Hashable, cells: Mapping[Any, int]) -> bool:
     """Whether a column holds numbers that only name or date the rows. Any binned variable could take those."""
     keys = [spelling(value) for value in cells]
@@ -157,8 +163,7 @@ def _is_bookkeeping(name: Hashable, cells: Mapping[Any, int]) -> bool:
 
 def _refuse_if_misnamed(domain: Domain, name: Hashable, cells: Mapping[Any, int], absent: Sequence[int]) -> None:
     alike = closest(name, domain.names(absent), _SIMILAR_NAME)
-    words = re.split(r"[\W_]+", str(name).casefold())
-    named = {*alike, *(variable for variable in domain.names(absent) if str(variable).casefold() in words)}
+    named = {*alike, *_mentioned(name, domain.names(absent))}
     n_cells = sum(cells.values())
     takers = []
     for i in absent:

@@ -117,9 +117,8 @@ class Encoder:
             warn_of_respelled({names[i]: columns[j] for i, j in places.items()})
         rows = Rows(self, data, places, on_unknown)
         rows.must_be_complete = variables is not None
-        for i, j in places.items():
-            if columns[j] != names[i] and self.domain.matchers[i].takes_numbers:
-                rows.measurements.check_header(i, columns[j])
+        if headers := {i: columns[j] for i, j in places.items() if data.attrs or columns[j] != names[i]}:
+            rows.measurements.check_headers(data, headers)
         if not labels and self.domain.target_name in found:
             rows.read_class_evidence(found[self.domain.target_name])
         return rows

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.rows.domain import StateSpace
-from pgm_discrim.rows.quantities import name_and_unit
+from pgm_discrim.rows.quantities import name_and_unit, row_of_units
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
 
 # A column is refused if this share of it, and so many numbers, lie far out on one side. An unshuffled fold of a sorted
@@ -81,6 +82,12 @@ def unit_of(space: StateSpace, position: int) -> str:
     return space.reading.units.get(name) or name_and_unit(name)[1] or space.matchers[position].unit
 
 
+def doubtful_units(space: StateSpace, position: int) -> tuple[str, ...]:
+    """The units that are refused although the model has none: an age with no unit most likely counts years."""
+    is_age = str(space.variables[position]).casefold() == "age"
+    return ("month", "week", "day") if is_age and not unit_of(space, position) else ()
+
+
 def is_ordinary(space: StateSpace, position: int, number: float) -> bool:
     """Whether a number is not far outside its variable's training range."""
     known = training_range(space, position)
@@ -106,10 +113,16 @@ class Measurements:
         self._n_large: Counter[int] = Counter()
         self._remarks: dict[int, str] = {}
 
-    def check_header(self, position: int, column: Hashable) -> None:
-        """Note the unit in a column's name, such as "CRP (mg/L)"."""
-        if unit := name_and_unit(column)[1]:
-            self._check_unit(position, unit, f"its column {column!r}")
+    def check_headers(self, table: pd.DataFrame, columns: Mapping[int, Hashable]) -> None:
+        """Note the units of some variables' columns: in a name such as "CRP (mg/L)", or in the row of units."""
+        listed_units = row_of_units(table)
+        for position, column in columns.items():
+            if not self._space.matchers[position].takes_numbers:
+                continue
+            if unit := name_and_unit(column)[1]:
+                self._check_unit(position, unit, f"its column {column!r}")
+            if unit := listed_units.get(column, ""):
+                self._check_unit(position, unit, "the table's row of units, which attrs['units'] holds")
 
     def check_units(self, position: int, cells: Iterable[tuple[str, str]]) -> None:
         """Refuse a second unit among some (unit, a cell that has it)."""
@@ -119,6 +132,11 @@ class Measurements:
 
     def _check_unit(self, position: int, unit: str, source: str) -> None:
         name = self._space.variables[position]
+        if unit in doubtful_units(self._space, position):
+            raise InputError(
+                f"{name!r} is in {unit}s in {source}, and the model does not say whether it counts {unit}s or years. "
+                "Write the numbers in the model's unit, without naming it."
+            )
         models_unit = unit_of(self._space, position)
         first = (models_unit, "the model") if models_unit else (unit, source)
         first_unit, first_source = self._units.setdefault(position, first)

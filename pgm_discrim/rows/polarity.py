@@ -21,6 +21,8 @@ OPPOSITES = {
     "pos": "neg",
     "positive": "negative",
     "present": "absent",
+    "+ve": "-ve",
+    "detected": "not detected",
 }
 """Each spelling of yes with that of no, in lower case. T and F are not among them, since F may be a sex."""
 TRUTHS = dict.fromkeys(OPPOSITES, True) | dict.fromkeys(OPPOSITES.values(), False)

@@ -20,15 +20,27 @@ AMBIGUOUS_NUMERAL = r"[1-9][0-9]{0,2},[0-9]{3}"
 """Such as 1,250, which is either 1.25 or 1250."""
 NO_UNITS = ("st", "nd", "rd", "th", "am", "pm", "k", "thousand", "million", "mio", "billion", "bn")
 """Endings of ordinals and times, and words that multiply the number."""
-ATTACHED_LETTERS = "gmlhs"
+ATTACHED_LETTERS = "gmlhsy"
 """The only letters that are a unit straight after a whole number. Others make a code, such as stage 2b."""
+UNIT_SYNONYMS = {
+    **dict.fromkeys(["y", "yr", "yo"], "year"),
+    **dict.fromkeys(["mo", "mth"], "month"),
+    **dict.fromkeys(["h", "hr"], "hour"),
+    **dict.fromkeys(["sec", "second"], "s"),
+    "wk": "week",
+    "d": "day",
+    "minute": "min",
+    "percent": "%",
+}
+UNITS_ATTRIBUTE = "units"
+"""The key in a DataFrame's ``attrs`` under which ``read_table`` keeps a row of units, by column."""
 
 _QUANTITY = re.compile(QUANTITY)
 _AMBIGUOUS_NUMERAL = re.compile(AMBIGUOUS_NUMERAL)
 _RELATIONS = {None: "", "≤": "<=", "≥": ">="}
 _SUPERSCRIPTS = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _COMMON_UNITS = {
-    *("year", "yr", "y", "month", "week", "day", "hour", "h", "min", "s", "sec", "ms"),
+    *("year", "month", "week", "day", "hour", "min", "s", "ms"),
     *("kg", "g", "mg", "ug", "lb", "m", "cm", "mm", "in", "l", "dl", "ml", "fl", "pg", "mmol"),
     *("mmhg", "kpa", "bpm", "iu", "u", "kcal", "usd", "eur", "gbp", "chf"),
 }
@@ -114,7 +126,8 @@ def two_readings(cell: Any) -> str | None:
 def unit_key(unit: str) -> str:
     """One spelling for a unit in ``normal_form``, so that "μg/l" is "ug/l" and "years" is "year"."""
     key = re.sub(r"[ .]|^[x×*](?= ?10)", "", unit).replace("μ", "u").replace("mcg", "ug")
-    return key.removesuffix("s") if key.isalpha() and len(key) > 2 else key
+    key = key.removesuffix("s") if key.isalpha() and len(key) > 2 else key
+    return UNIT_SYNONYMS.get(key, key)
 
 
 def is_unit(text: str) -> bool:
@@ -128,8 +141,16 @@ def is_unit(text: str) -> bool:
 
 
 def name_and_unit(name: Any) -> tuple[Any, str]:
-    """A column's name such as "CRP (mg/L)" without its unit, and that unit; or the name itself, and ""."""
-    match = re.fullmatch(r"(.*\S)\s*[(\[]([^()\[\]]+)[)\]]\s*", name) if isinstance(name, str) else None
+    """A name such as "CRP (mg/L)" or "CRP, mg/L" without its unit, and that unit; or the name itself, and ""."""
+    if not isinstance(name, str):
+        return name, ""
+    match = re.fullmatch(r"(.*\S)\s*[(\[]([^()\[\]]+)[)\]]\s*", name) or re.fullmatch(r"(.*\S), (\S+)", name)
     if match is None or not is_unit(match[2]):
         return name, ""
     return match[1], unit_key(normal_form(match[2]))
+
+
+def row_of_units(table: pd.DataFrame) -> dict[Any, str]:
+    """The unit that the table's file had under each column's name, if it had any."""
+    units = table.attrs.get(UNITS_ATTRIBUTE)
+    return {name: unit_key(normal_form(str(unit))) for name, unit in units.items()} if isinstance(units, dict) else {}

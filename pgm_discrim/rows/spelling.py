@@ -22,7 +22,7 @@ BLANKS = ("", "?")
 DASHES = ("-", "--", "–", "—")
 MISSING_WORDS = (
     *("NA", "N/A", "n/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NULL", "null", "None"),
-    *("unknown", "Unknown", "UNKNOWN", "n.d.", "N.D.", "not done", "Not done", *DASHES),
+    *("unknown", "Unknown", "UNKNOWN", "n.d.", "N.D.", "not done", "Not done", "not known", "Not known", *DASHES),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),  # A spreadsheet's errors.
 )
 """Text that means a missing cell, unless the variable has a state spelled that way."""

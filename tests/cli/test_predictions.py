@@ -20,6 +20,7 @@ from pgm_discrim.cli.predictions import _as_digits
 from pgm_discrim.io.tables import delimited
 from pgm_discrim.io.tables import parquet as parquet_tables
 from pgm_discrim.io.tables.reader import TableFormat, table_blocks
+from tests.cases import DATA
 from tests.cli.test_commands import probabilities, run
 
 CHANCE = {"x": 0.1, "y": 0.4, "z": 0.7}
@@ -231,3 +232,16 @@ def test_the_quick_ways_through_a_long_file_agree_with_the_careful_one(odd, plac
     monkeypatch.setattr(delimited.TextTable, "_plain_blocks", lambda *_: iter(()))
     assert quick == outcome()
     assert quick[0] or quick[2].count("\n") >= 101
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_the_advice_for_minus_999_works(name):
+    ward = str(DATA / "clinic" / "ward.xmlbif")
+    rows = pd.DataFrame({"crp": [-999, 60], "fever": ["Y", "N"], "ill": ["Y", "N"]})
+    rows.to_csv("rows.csv", index=False)
+    rows.to_parquet("rows.parquet")
+    assert "--missing-values" in run("predict", ward, name, "--target", "ill", status=1).stderr
+    found = probabilities(run("predict", ward, name, "--target", "ill", "--missing-values", "-999").stdout)
+    model = pgd.MarkovClassifier.from_pgmpy(pgd.read_network(ward), "ill")
+    assert_allclose(found, model.predict_proba(rows.assign(crp=[None, 60])))
+    run("update", ward, name, "--sample-size", "50", "--missing-values", "-999", "-o", "new.xmlbif")

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 import pgm_discrim as pgd
 from tests.cases import DATA
+from tests.cli.test_commands import run
 
 CLINIC = DATA / "clinic"
 DETECTED_FROM = 2.0
@@ -54,14 +55,16 @@ def typed_file(table, path, rng, unit, has_limits, has_commas, spellings, gap, e
     glucose = [number(value, "") for value in table["glucose"]]
     lines = list(map(";".join, zip(crp, glucose, map(word, table["fever"]), map(word, table["ill"]), strict=True)))
     if extra_line == "units":
-        lines.insert(0, "mg/L;mg/dL;(yes/no);(yes/no)")
+        lines.insert(0, f"{unit or 'mg/L'};mg/dL;(yes/no);(yes/no)")
     if extra_line == "totals":
         lines.append(f"Total;{table['glucose'].sum():g};;")
     groups = ["Labs;;Signs;Outcome"] * (extra_line == "groups")
     path.write_text("\n".join([*groups, ";".join(table), *lines]), encoding="utf-8")
 
 
-@pytest.mark.filterwarnings("ignore:.*(skipped|Skipped|as a missing cell).*:pgm_discrim.PgmDiscrimWarning")
+@pytest.mark.filterwarnings(
+    "ignore:.*(skipped|Skipped|as a missing cell|taken for the header).*:pgm_discrim.PgmDiscrimWarning"
+)
 @settings(max_examples=40, deadline=None, derandomize=True, phases=[Phase.generate])
 @given(
     seed=st.integers(0, 20),
@@ -186,3 +189,26 @@ def test_a_numeric_target_gets_the_advice_to_bin_it():
     table = clean_table()
     with pytest.raises(pgd.InputError, match="Bin them first"):
         ESTIMATORS["fixed"]().fit(table[["fever"]], table["crp"])
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_every_estimator_fits_on_limits_and_units(kind):
+    clean = clean_table()
+    typed = clean.assign(glucose=clean["glucose"].astype(str) + " mg/dL")
+    typed["crp"] = clean["crp"].astype(object).mask(clean["crp"] == DETECTED_FROM, "<2")
+    rows = clean[["crp", "glucose"]].mask(np.eye(150, 2, dtype=bool))
+    assert_allclose(fitted(typed, kind).predict_proba(rows), fitted(clean, kind).predict_proba(rows))
+
+
+@pytest.mark.filterwarnings("ignore:.*holds the columns' units")
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_a_row_of_units_is_remembered_and_checked(kind, tmp_path):
+    header, *lines = clean_table().to_csv(index=False).splitlines()
+    (tmp_path / "old.csv").write_text("\n".join([header, "mg/L,mg/dL,(yes/no),(yes/no)", *lines]))
+    (tmp_path / "new.csv").write_text("crp,glucose\nmg/L,mmol/L\n4,9.8\n")
+    model = fitted(pgd.read_table(tmp_path / "old.csv"), kind)
+    with pytest.raises(pgd.InputError, match="in mg/dl in the model, but in mmol/l in the table's row of units"):
+        model.predict_proba(pgd.read_table(tmp_path / "new.csv"))
+    if kind == "fixed":
+        pgd.save(model, saved := tmp_path / "m.json")
+        assert "mmol/l" in run("predict", str(saved), str(tmp_path / "new.csv"), status=1).stderr

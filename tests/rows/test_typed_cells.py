@@ -22,11 +22,11 @@ READINGS = [
     *(("crp", cell, [HIGH]) for cell in (">1000", ">=50", "≥ 50", "1,250.5", "1 250", "50+")),
     *(("crp", cell, [LOW, MIDDLE]) for cell in ("<10", "<=5", "<50")),
     ("crp", ">20", [MIDDLE, HIGH]),
-    *(("age", cell, ["18-29"]) for cell in ("25", "18", "29", "18–29", "18 - 29", "18 to 29", "25 years")),
+    *(("age", cell, ["18-29"]) for cell in ("25", "18", "29", "18–29", "18 - 29", "18 to 29", "25 years", "25y")),
     *(("age", cell, ["65+"]) for cell in ("70", "65", ">70", "65 and over", "≥65")),
     *(("age", cell, ["<18"]) for cell in ("12", "< 18", "17.5")),
     ("age", "25-35", ["18-29", "30-44"]),
-    *(("fever", cell, ["yes"]) for cell in ("Y", "y", "1", "1.0", "TRUE", "pos", "Positive", "present")),
+    *(("fever", cell, ["yes"]) for cell in ("Y", "y", "1", "1.0", "TRUE", "pos", "Positive", "+ve", "detected")),
     *(("fever", cell, ["no"]) for cell in ("N", "0", "FALSE", "neg", " No ")),
     *(("rash", cell, ["present"]) for cell in ("Y", "yes", "1", "TRUE", "pos")),
     *(("rash", cell, ["absent"]) for cell in ("N", "no", "0", "false", "NEG")),
@@ -151,6 +151,24 @@ def test_a_column_s_name_may_have_a_unit():
 def test_two_units_in_a_column_are_refused(rows):
     with pytest.raises(pgd.InputError, match=r"mg/l.*mg/dl"):
         MODEL.predict_proba(rows)
+
+
+def test_spellings_of_one_unit_agree():
+    assert_allclose(
+        MODEL.predict_proba({"age": ["45 years", "18 yrs", "3y"]}), MODEL.predict_proba({"age": [45, 18, 3]})
+    )
+
+
+@pytest.mark.parametrize("rows", [{"age": ["45", "18 months"]}, {"age (months)": [20, 70]}])
+def test_an_age_in_months_is_not_taken_for_years(rows):
+    with pytest.raises(pgd.InputError, match="months or years"):
+        MODEL.predict_proba(rows)
+
+
+@pytest.mark.parametrize("column", ["CRP (day 1)", "CRP on day of admission"])
+def test_a_finding_with_a_day_in_its_name_is_no_date(column):
+    with pytest.raises(pgd.InputError, match="its values fit 'crp'"):
+        MODEL.predict_proba({"fever": ["Y", "N"], column: [60, 3]})
 
 
 def test_labels_are_read_by_the_same_rules():

@@ -9,7 +9,7 @@ from typing import Any
 from pgm_discrim.io.export.parts import spellings
 from pgm_discrim.rows import bands, quantities
 from pgm_discrim.rows.domain import Domain
-from pgm_discrim.rows.measurements import training_range, unit_of
+from pgm_discrim.rows.measurements import doubtful_units, training_range, unit_of
 from pgm_discrim.rows.polarity import TRUTHS
 from pgm_discrim.rows.spelling import MISSING_TEXTS
 
@@ -21,6 +21,7 @@ def cell_rules() -> dict[str, Any]:
         "ambiguousNumeral": quantities.AMBIGUOUS_NUMERAL,
         "noUnits": quantities.NO_UNITS,
         "attachedLetters": quantities.ATTACHED_LETTERS,
+        "unitSynonyms": list(quantities.UNIT_SYNONYMS.items()),
         "between": _in_javascript(bands.BETWEEN),
         "oneEnd": [(_in_javascript(pattern), is_low, is_held) for pattern, is_low, is_held in bands.ONE_END],
         "missingTexts": sorted(MISSING_TEXTS),
@@ -54,6 +55,7 @@ def _numbers(domain: Domain, position: int) -> dict[str, Any]:
         "missing": list(filter(math.isfinite, matcher.missing_numbers)),
         "suspectMarkers": matcher.suspect_markers,
         "unit": unit_of(domain, position),
+        "doubtfulUnits": doubtful_units(domain, position),
         "range": known and {"farBelow": known.far_below, "farAbove": known.far_above, "words": str(known)},
     }
 

@@ -75,7 +75,9 @@ def typed_table(blocks: Iterable[pd.DataFrame], numerals: Numerals, words_may_be
         if respelled := numerals.respelled(column):
             column = column.map(lambda cell, known=respelled: known.get(cell, cell))
         columns[name] = _typed(column, numerals.values(column), words_may_be_gaps)
-    return pd.DataFrame(columns).reset_index(drop=True)
+    table = pd.DataFrame(columns).reset_index(drop=True)
+    table.attrs = cells.attrs
+    return table
 
 
 def _typed(column: pd.Series[Any], numbers: Mapping[Any, Any], words_may_be_gaps: bool) -> pd.Series[Any]:

@@ -19,7 +19,7 @@ import pandas as pd
 from pgm_discrim.errors import FileError, warn
 from pgm_discrim.io.decoding import text_lines
 from pgm_discrim.io.tables.cells import column_names, without_empty_rows
-from pgm_discrim.io.tables.dialect import filled_width, records, sniff
+from pgm_discrim.io.tables.dialect import filled_width, header_cells, records, sampled_rows, sniff
 from pgm_discrim.support.wording import counted, listing, option
 
 # How many lines are looked at to find the separator and the header.
@@ -82,7 +82,12 @@ class TextTable:
         _, header, text = next(self._parsed(self._lines, dialect.header_line))
         self._next_line = dialect.header_line + text.count("\n")
         self._header_line = dialect.header_line
-        self.columns = column_names(header, f"{name}, line {dialect.header_line}")
+        place = f"{name}, line {dialect.header_line}"
+        if dialect.header_line > 1:
+            rows = [cells for _, cells in sampled_rows(sample, self.sep, dialect.header_line - 1)]
+            if rows[1:2] == [header]:
+                header = header_cells(rows, place, is_guess=header_line is None)
+        self.columns = column_names(header, place)
         self._skipped: list[int] = []
 
     def _parsed(self, lines: Iterator[str], number: int) -> Iterator[tuple[int, list[str], str]]:

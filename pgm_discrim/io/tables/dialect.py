@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from pgm_discrim.errors import FileError
+from pgm_discrim.errors import FileError, warn
 from pgm_discrim.io.tables.extra_rows import is_units_row
 from pgm_discrim.rows.polarity import truth_of
 from pgm_discrim.rows.quantities import split_quantity
@@ -74,23 +75,29 @@ def sniff(sample: list[str], name: str, sep: str | None, header_line: int | None
     return Dialect("\t" if "\t" in winners else winners[0], -best[1])
 
 
+def sampled_rows(sample: list[str], sep: str, first_line: int) -> list[tuple[int, list[str]]]:
+    """The numbers and the cells of a sample's records, from one of its lines on."""
+    rows = []
+    with contextlib.suppress(csv.Error):  # The rows so far will do. Reading the table reports the fault.
+        for number, cells, _ in records(sample[first_line - 1 :], sep, first_line):
+            rows.append((number, cells))
+    return rows
+
+
 def _reading(sample: list[str], sep: str, header_line: int | None) -> tuple[float, int] | None:
     """Score one separator, higher being better, or give None if it does not split the lines into a table.
 
     The score is the share of rows that fit the header, then the header's line number, negated.
     """
-    skipped = (header_line or 1) - 1
-    rows = []
-    try:
-        for number, cells, _ in records(sample[skipped:], sep, skipped + 1):
-            rows.append((number, cells))
-    except csv.Error:
-        pass  # The rows so far will do. Reading the table reports the fault.
+    rows = sampled_rows(sample, sep, header_line or 1)
     filled = [(number, cells) for number, cells in rows if filled_width(cells)]
     widths = Counter(len(cells) for _, cells in filled if len(cells) > 1)
     if not widths:
         return None
-    start = 0 if header_line else header_place(filled, {number for number, cells in rows if not filled_width(cells)})
+    if header_line:
+        start = int(starts_with_split_header([cells for _, cells in filled]))
+    else:
+        start = header_place(filled, {number for number, cells in rows if not filled_width(cells)})
     (number, header), body = filled[start], filled[start + 1 :]
     if len(header) < 2 or len(body) < start:  # More titles than rows: likely one column, with a stray separator.
         return None
@@ -104,24 +111,72 @@ def header_place(rows: list[tuple[int, list[str]]], blank: set[int]) -> int:
     Titles come before it: comments, lines that fill few of the table's cells, and short lines above a blank one. So may
     a row that names groups of columns.
     """
+    for place, (_, cells) in enumerate(rows[:_MOST_TITLE_LINES]):
+        if starts_with_split_header([cells for _, cells in rows[place:]]):
+            return place + 1
+        if all(cell.strip() for cell in cells[1:]) and len(cells) > 1:
+            break
     place = _first_full_row(rows, blank)
     below = [cells for _, cells in rows[place + 1 :]]
     return place + 1 if below and _names_columns(below[0], below[1:]) else place
 
 
-def _names_columns(cells: list[str], below: list[list[str]]) -> bool:
-    """Whether a row is a header, by being all different words that stand over numbers or over recurring categories."""
+def starts_with_split_header(rows: list[list[str]]) -> bool:
+    """Whether the first two rows share the columns' names, as "ID,Signs,,CRP" does with ",Fever,Rash,".
+
+    That is what merged cells leave. In a workbook the second row repeats ID and CRP.
+    """
+    if len(rows) < 3 or len(rows[0]) != len(rows[1]):
+        return False
+    upper, lower = ([cell.strip() for cell in row] for row in rows[:2])
+    has_group = any(upper[j - 1] and lower[j - 1] and lower[j] and not upper[j] for j in range(1, len(upper)))
+    has_tall_name = any(name and under in ("", name) for name, under in zip(upper, lower, strict=True))
+    return has_group and has_tall_name and _may_be_names(_filled_from(upper, lower), rows[2:])
+
+
+def header_cells(rows: list[list[str]], place: str, is_guess: bool) -> list[str]:
+    """The names in the second of some rows, with any that only the first has. ``place`` is for a warning."""
+    if starts_with_split_header(rows):
+        return _filled_from(rows[0], rows[1])
+    above = [cell for cell in rows[0] if cell.strip()]
+    if is_guess and len(above) == filled_width(rows[1]) > 1 and _names_columns(rows[1], rows[2:]):
+        warn(
+            f"{place} was taken for the header, and the one above for names of groups. If it is a case, name the "
+            f"header with {option('header_line')}."
+        )
+    return rows[1]
+
+
+def _filled_from(upper: list[str], lower: list[str]) -> list[str]:
+    return [under.strip() or name.strip() for name, under in zip(upper, lower, strict=True)]
+
+
+def _may_be_names(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether a row has only different words, which are no units and resemble none of the cells below them."""
     names = [cell.strip() for cell in cells[: filled_width(cells)]]
     if len(set(names)) < max(2, len(names)) or not below or filled_width(below[0]) > len(names):
         return False
-    if any(name in MISSING_TEXTS or name[0] in "<>≤≥" or name[0].isdigit() or split_quantity(name) for name in names):
+    for j, name in enumerate(names):
+        if name in MISSING_TEXTS or name[0] in "<>≤≥" or name[0].isdigit() or split_quantity(name):
+            return False
+        if truth_of(name) is not None and len(name) > 1:
+            return False
+        if any(_shape(row[j]) == _shape(name) for row in below if row[j:]):
+            return False
+    return not is_units_row(names, below)
+
+
+def _shape(cell: str) -> str:
+    """A cell without its case and its digits' values, so that P0 is like P17."""
+    return re.sub(r"[0-9]+", "0", cell.strip().casefold())
+
+
+def _names_columns(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether a row is a header, by being all different words that stand over numbers or over recurring categories."""
+    if not _may_be_names(cells, below):
         return False
-    columns = [[row[j].strip() for row in below if row[j:]] for j in range(len(names))]
+    columns = [[row[j].strip() for row in below if row[j:]] for j in range(filled_width(cells))]
     columns = [[cell for cell in column if cell not in MISSING_TEXTS] for column in columns]
-    if any(name.casefold() in map(str.casefold, column) for name, column in zip(names, columns, strict=True)):
-        return False
-    if any(truth_of(name) is not None and len(name) > 1 for name in names) or is_units_row(names, below):
-        return False
     over_numbers = [len(column) > 1 and all(map(split_quantity, column)) for column in columns]
     over_categories = [len(column) >= _FEWEST_REPEATS * len(set(column)) > 0 for column in columns]
     # One word over numbers may be a remark such as "pending", in a row whose other cells are an ID and a name.

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pgm_discrim.errors import warn
-from pgm_discrim.rows.quantities import is_unit, quantity_of, two_readings
+from pgm_discrim.rows.quantities import UNITS_ATTRIBUTE, is_unit, quantity_of, two_readings
 from pgm_discrim.rows.spelling import DASHES, MISSING_TEXTS
 
 _SUMMARY = re.compile(
-    r"(?:(?:grand|sub)[ -]?)?(?:totals?|sum|mean|average|median|summe|gesamt|totaal|totale|итого|合计|合計)"
+    r"(?:(?:grand|sub)[ -]?)?(?:totals?|sum|mean|average|median|sd|std|st\.? ?dev\.?|minimum|maximum|"
+    r"summe|gesamt|totaal|totale|итого|合计|合計)"
     r"(?: \(?n ?= ?\d+\)?)?:?",
     re.IGNORECASE,
 )
-_MOST_SUMMARY_LINES = 3  # Such as a total, a mean and a median.
+_ALSO_NAMES = ("min", "max", "n", "count")  # These sum a table up only below another such line. Max may be a patient.
+_MOST_SUMMARY_LINES = 12  # Such as a total, a few statistics and some footnotes.
 _FEWEST_ADDENDS = 3  # With fewer, the last number of one column is too often the others' sum by chance, as in 1, 2, 3.
 _ROUNDING = 0.005  # A total that is shown rounded differs by at most this share from the sum.
 _SAMPLE_ROWS = 200
@@ -47,13 +49,18 @@ def _has_dash(cells: Sequence[Any]) -> bool:
 
 
 def without_units_row(blocks: Iterable[pd.DataFrame], name: str) -> Iterator[pd.DataFrame]:
-    """The blocks of cells without a first row of units, which a warning names."""
+    """The blocks of cells without a first row of units, which a warning names. The blocks' ``attrs`` keep those."""
+    units: dict[Hashable, str] = {}
     for number, block in enumerate(blocks):
         if not number and len(block):
             first, *below = block.iloc[:_SAMPLE_ROWS].to_numpy().tolist()
             if is_units_row(first, below):
                 warn(f"{name}: skipped {block.index.name} {block.index[0]}, which holds the columns' units.")
+                texts = {column: str(cell).strip("()[] ") for column, cell in zip(block.columns, first, strict=True)}
+                units = {column: text for column, text in texts.items() if is_unit(text)}
                 block = block.iloc[1:]
+        if units:
+            block.attrs[UNITS_ATTRIBUTE] = units
         yield block
 
 
@@ -69,9 +76,7 @@ def without_totals(blocks: Iterable[pd.DataFrame], name: str) -> Iterator[pd.Dat
     if last is None:
         return
 
-    n_cases = len(last)
-    while n_cases > max(0, len(last) - _MOST_SUMMARY_LINES) and _is_labelled(last.iloc[:n_cases]):
-        n_cases -= 1
+    n_cases = _rows_above_summary(last)
     if n_cases == len(last) and n_cases and sums.are_held_by(last):
         n_cases -= 1
     if skipped := last.index[n_cases:].tolist():
@@ -80,16 +85,27 @@ def without_totals(blocks: Iterable[pd.DataFrame], name: str) -> Iterator[pd.Dat
     yield last.iloc[:n_cases] if skipped else last
 
 
-def _is_labelled(block: pd.DataFrame) -> bool:
-    """Whether the last row has only numbers after a word such as "Total", which is none of its column's values."""
-    filled = {j: cell for j, cell in enumerate(block.iloc[-1].tolist()) if cell not in MISSING_TEXTS}
-    if block.shape[1] < 2 or not filled:
-        return False
-    place, label = next(iter(filled.items()))
-    others = [cell for j, cell in filled.items() if j != place]
-    if not is_summary_label(label) or not all(quantity_of(cell) or two_readings(cell) for cell in others):
-        return False
-    return not (block.iloc[:-1, place] == label).any()
+def _rows_above_summary(block: pd.DataFrame) -> int:
+    """How many rows come before a closing line such as "Total", after which there are only its like and footnotes."""
+    n_cases = len(block)
+    statistics = set()
+    for row in reversed(range(len(block))[-_MOST_SUMMARY_LINES:] if block.shape[1] > 1 else ()):
+        filled = {j: cell for j, cell in enumerate(block.iloc[row].tolist()) if cell not in MISSING_TEXTS}
+        if not filled:
+            continue
+        place = min(filled)
+        label = filled.pop(place)
+        has_only_numbers = all(quantity_of(cell) or two_readings(cell) for cell in filled.values())
+        if not isinstance(label, str) or not has_only_numbers or (block.iloc[:row, place] == label).any():
+            break
+        if label.casefold() in _ALSO_NAMES:
+            statistics.add(label.casefold())
+            n_cases = row if {"min", "max"} <= statistics else n_cases
+        elif is_summary_label(label):
+            n_cases = row
+        elif filled or " " not in label:  # A footnote is some words that stand alone.
+            break
+    return n_cases
 
 
 class _ColumnSums:

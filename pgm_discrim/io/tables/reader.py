@@ -37,6 +37,7 @@ class TableFormat:
     encoding: str | None = None
     header_line: int | None = None
     sheet: str | None = None
+    missing_values: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.sep is not None and (len(self.sep) != 1 or self.sep in '"\r\n' or not self.sep.isascii()):
@@ -156,6 +157,12 @@ def read_table(
             return typed_table(cells, numerals, missing_values is None)
         parts = [block for _, block in blocks]
     table = pd.concat(parts, ignore_index=True) if parts[0].index.name == "line" else parts[0]
+    return _without_gaps(table, gaps)
+
+
+def _without_gaps(table: pd.DataFrame, gaps: list[Any]) -> pd.DataFrame:
+    """A table whose columns have declared types, with these values made missing."""
+    table = table.copy(deep=False)
     for name, column in table.items() if gaps else ():
         if isinstance(column.dtype, pd.CategoricalDtype):
             table[name] = column.cat.remove_categories([state for state in column.cat.categories if state in gaps])
@@ -181,10 +188,10 @@ def table_blocks(
     model was fitted with. ``exact`` keeps a Parquet file's integers from becoming floats beside a missing value.
     ``coded`` lets text be categorical, which is quicker to score. The index is the line number, or the row number.
     """
-    gaps = _gaps(missing_values)
+    gaps = _gaps(missing_values) + _gaps(form.missing_values)
     with _source(path, form, whole=False, exact=exact, coded=coded) as (blocks, numerals):
         if numerals is None:
-            yield from blocks
+            yield from ((original, _without_gaps(rows, _gaps(form.missing_values))) for original, rows in blocks)
             return
         for original, block in blocks:
             columns = [block.columns[j] for j in match_columns(list(numeric), block.columns.tolist()).values()]

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pgm_discrim.errors import FileError, warn
 from pgm_discrim.io.files import seekable
 from pgm_discrim.io.tables.cells import column_names, without_empty_rows
-from pgm_discrim.io.tables.dialect import header_place
+from pgm_discrim.io.tables.dialect import header_cells, header_place, starts_with_split_header
 from pgm_discrim.io.tables.ods_merges import Merged, merged_in_ods
 from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.support.extras import import_extra
@@ -47,7 +47,14 @@ def sheet_cells(stream: IO[bytes], name: str, sheet: str | None, header_line: in
         raise FileError(
             f"{name} is empty from row {header_line or 1} on. Check {option('sheet')} and {option('header_line')}."
         )
-    header = header_line - 1 if header_line else _header_row(grid, merged, name)
+    if header_line:
+        header = header_line - 1 + starts_with_split_header(_as_text(grid[header_line - 1 :]))
+    else:
+        header = _header_row(grid, merged, name)
+    if header:
+        in_use = (grid[header - 1 : header + _SAMPLE_ROWS] != "").any(axis=0)
+        rows_of_text = _as_text(grid[header - 1 :, in_use])
+        grid[header, in_use] = header_cells(rows_of_text, f"{name}, row {header + 1}", is_guess=header_line is None)
     filled = grid[header:] != ""
     length = _table_length(filled)
     if notes := (np.flatnonzero(filled[length:].any(axis=1)) + header + length + 1).tolist():
@@ -134,6 +141,11 @@ def _cells(values: Sequence[Any]) -> list[Any]:
         return str(value).strip()
 
     return [cell(value) for value in values]
+
+
+def _as_text(grid: NDArray[Any]) -> list[list[str]]:
+    """The first rows, as a text file would have them."""
+    return [list(map(str, row)) for row in grid[:_SAMPLE_ROWS]]
 
 
 def _header_row(grid: NDArray[Any], merged: list[Merged], name: str) -> int:

@@ -221,6 +221,8 @@ def test_the_page_reads_cells_as_python_does(show):
     for name, cell, message in typed_cells.REFUSALS:
         visit(page, {name: cell})
         assert re.search(f"Left out: .*{message}", page.inner_text("#notice")), cell
+    visit(page, {"age": "18 months"})
+    assert "may count years" in page.inner_text("#notice")
 
 
 @pytest.mark.parametrize("states", typed_cells.NO_PARTITIONS)

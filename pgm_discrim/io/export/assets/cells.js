@@ -17,10 +17,11 @@ function normalForm(text) {
   return loosely(withPowers).replaceAll("−", "-").replaceAll("’", "'").replace(/\s+/g, " ");
 }
 
-function unitKey(unit) {
+function unitKey(unit, rules) {
   const bare = unit.replace(/[ .]|^[x×*](?= ?10)/g, "");
   const key = bare.replaceAll("μ", "u").replaceAll("mcg", "ug");
-  return /^[a-z]{3,}$/.test(key) ? key.replace(/s$/, "") : key;
+  const singular = /^[a-z]{3,}$/.test(key) ? key.replace(/s$/, "") : key;
+  return new Map(rules.unitSynonyms).get(singular) ?? singular;
 }
 
 // A lone point is the decimal mark, and so is the later of a point and a comma. Other marks group thousands.
@@ -60,13 +61,13 @@ function quantityOf(text, rules) {
   let span = point(number);
   if (/[<≤]/.test(relation)) span = below(number, holdsEnd);
   if (/[>≥]/.test(relation)) span = above(number, holdsEnd);
-  return { span, number, unit: unitKey(unit || currency), isLimit: relation !== "" };
+  return { span, number, unit: unitKey(unit || currency, rules), isLimit: relation !== "" };
 }
 
 // A band such as "18 - 29" or "65 and over" as { span, unit, isLimit }, or null.
 function bandOf(text, rules) {
   const withUnit = (span, unit = "") =>
-    rules.noUnits.includes(unit) ? null : { span, unit: unitKey(unit), isLimit: true };
+    rules.noUnits.includes(unit) ? null : { span, unit: unitKey(unit, rules), isLimit: true };
   const between = whole(rules.between).exec(text)?.groups;
   if (between) {
     const span = { ...point(bandEnd(between.low)), high: bandEnd(between.high) };
@@ -109,6 +110,7 @@ function readNumbers(node, text, rules) {
   if (!isLimit && known.missing.includes(number)) return { states: [] };
   if (!isLimit && known.suspectMarkers.includes(number)) return { doubt: "may be a number or mark a missing value" };
   if (unit && known.unit && unit !== known.unit) return { doubt: `is in ${unit}, and the model in ${known.unit}` };
+  if (known.doubtfulUnits.includes(unit)) return { doubt: `is in ${unit}s, and the model may count years` };
   const states = statesWithin(node, span, isLimit);
   if (!states.length) return { doubt: isLimit ? undefined : doubtBetweenBands(node, number) };
   if (states.length > 1 && !isLimit) return { doubt: `lies in each of ${quoted(node, states).join(" and ")}` };
