@@ -36,6 +36,8 @@ def test_the_line_is_skipped_and_named(name, place, block_cells, tmp_path, monke
         ["kind,size", "Total,4", "Partial,3", "Total,9"],
         ["operation,ill", "Partial,no", "Total,yes"],
         ["unit,ill", "mg,no", "kg,yes", "mg,no"],
+        ["smoke,dysp", "Y,unknown", "N,yes"],
+        ["sex,state", "M,FL", "F,TX"],
         ["crp,age", "-,-", "3,-", "4,50"],
         ["a,b", "0,0", "0,0", "0,0", "0,0"],
     ],

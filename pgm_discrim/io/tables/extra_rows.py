@@ -41,7 +41,8 @@ def is_units_row(cells: Sequence[Any], below: Sequence[Sequence[Any]]) -> bool:
     words = [cell for cell in filled.values() if not re.fullmatch(r"units?:?", cell, re.IGNORECASE)]
     units = [word for word in words if is_unit(word.strip("()[] "))]
     bracketed = [word for word in words if re.fullmatch(r"\([^\d].*\)|\[[^\d].*\]", word)]
-    return bool(units) and set(words) <= {*units, *bracketed}
+    are_codes = all(unit.isalpha() and (len(unit) == 1 or unit.isupper()) for unit in units)  # Such as Y, m or FL.
+    return not are_codes and set(words) <= {*units, *bracketed}
 
 
 def _has_dash(cells: Sequence[Any]) -> bool:
