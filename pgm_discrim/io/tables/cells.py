@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.errors import FileError, warn
-from pgm_discrim.io.tables.dialect import filled_width
+from pgm_discrim.io.tables.header import filled_width
 from pgm_discrim.io.tables.numerals import Numerals
 from pgm_discrim.rows.spelling import MISSING_WORDS, MOST_CODES
 from pgm_discrim.support.wording import listing, option

@@ -19,7 +19,8 @@ import pandas as pd
 from pgm_discrim.errors import FileError, warn
 from pgm_discrim.io.decoding import text_lines
 from pgm_discrim.io.tables.cells import column_names, without_empty_rows
-from pgm_discrim.io.tables.dialect import filled_width, header_cells, records, sampled_rows, sniff
+from pgm_discrim.io.tables.dialect import records, sampled_rows, sniff
+from pgm_discrim.io.tables.header import filled_width, header_cells
 from pgm_discrim.support.wording import counted, listing, option
 
 # How many lines are looked at to find the separator and the header.

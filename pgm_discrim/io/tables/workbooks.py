@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pgm_discrim.errors import FileError, warn
 from pgm_discrim.io.files import seekable
 from pgm_discrim.io.tables.cells import column_names, without_empty_rows
-from pgm_discrim.io.tables.dialect import header_cells, header_place, starts_with_split_header
+from pgm_discrim.io.tables.header import header_cells, header_place, starts_with_split_header
 from pgm_discrim.io.tables.ods_merges import Merged, merged_in_ods
 from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.support.extras import import_extra
