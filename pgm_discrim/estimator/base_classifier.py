@@ -7,17 +7,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from pgm_discrim.core.decisions import DecisionRule, labels, score_rows
 from pgm_discrim.errors import NoSingleModelError
-from pgm_discrim.estimator.accuracy import accuracy
+from pgm_discrim.estimator.accuracy import RawLabelScoring
 from pgm_discrim.estimator.column_importances import column_importances
 from pgm_discrim.estimator.fitted import FittedState
 from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.raw_table.encoding import EncodedTable
 from pgm_discrim.raw_table.missingness import warn_of_informative
+from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support.arrays import Floats, logsumexp, softmax
 from pgm_discrim.support.progress import fit_bar
 from pgm_discrim.support.signals import interruptible
@@ -42,7 +43,7 @@ def record_columns(estimator: Any, columns: list[Any]) -> None:
         del estimator.feature_names_in_
 
 
-class RawTableClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class RawTableClassifier(RawLabelScoring, BaseEstimator):  # type: ignore[misc]
     """A classifier of raw tables whose fit ends in one or more ``MarkovClassifier`` objects."""
 
     show_progress: bool | None
@@ -168,20 +169,8 @@ class RawTableClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         picks = self._scored(X, DecisionRule.of(self.coded.domain, threshold, positive))
         return self.classes_[picks] if (picks >= 0).all() else labels(picks, self.classes_.tolist())
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the labelled rows that ``predict`` gets right.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            As in ``fit``. Rows without a label do not count.
-
-        Returns
-        -------
-        float
-            The accuracy, from 0 to 1.
-        """
-        return accuracy(self, self.coded.domain, X, y, sample_weight)
+    def _fitted_domain(self) -> Domain:
+        return self.coded.domain
 
     def with_prevalence(
         self, prevalence: Mapping[Any, float] | None = None, *, data: Any = None, sample_weight: Any = None

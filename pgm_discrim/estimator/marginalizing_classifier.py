@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from pgm_discrim.core.decisions import DecisionRule
 from pgm_discrim.errors import InputError
-from pgm_discrim.estimator.accuracy import accuracy
+from pgm_discrim.estimator.accuracy import RawLabelScoring
 from pgm_discrim.estimator.base_classifier import finished, record_columns
 from pgm_discrim.estimator.boosted_stages import FINE_BINS, fit_boosted
 from pgm_discrim.estimator.options import seed_of, table_options
@@ -45,7 +45,7 @@ _MAX_CELLS = 2**20  # A quarter of the boosted estimator's, which makes draws qu
 _TRIED_ROWS = 20  # The training rows on which the estimator is tried, so that a mismatch shows in the fit.
 
 
-class MarginalizingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+class MarginalizingClassifier(RawLabelScoring, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """Any classifier, which then takes rows with missing values.
 
     On a complete row, ``predict_proba`` is the estimator's own. With missing values it is the estimator's mean over
@@ -193,21 +193,9 @@ class MarginalizingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator
         """
         return self.marginalizer.predict_proba(X, self.show_progress)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the labelled rows that ``predict`` gets right.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            As in ``fit``. Rows without a label do not count.
-
-        Returns
-        -------
-        float
-            The accuracy, from 0 to 1.
-        """
+    def _fitted_domain(self) -> Domain:
         check_is_fitted(self)
-        return accuracy(self, self.model_.coded.domain, X, y, sample_weight)
+        return self.model_.coded.domain
 
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of ``predict_proba``.

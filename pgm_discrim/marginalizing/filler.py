@@ -14,7 +14,7 @@ from pgm_discrim.marginalizing.fillings import Fillings, drawn, n_fillings, row_
 from pgm_discrim.marginalizing.raw_columns import RawColumn
 from pgm_discrim.model import MarkovClassifier
 from pgm_discrim.raw_table.gaps import missing_cells
-from pgm_discrim.rows.columns import match_columns, refuse_lost_findings
+from pgm_discrim.rows.columns import refuse_lost_findings, unmatched_columns
 from pgm_discrim.rows.domain import Domain, StateSpace, name_index
 from pgm_discrim.rows.encoding import Encoder, Rows
 from pgm_discrim.rows.likelihoods import Likelihood, no_meaning
@@ -95,8 +95,7 @@ class Filler:
         """The table, with its columns matched to the training columns."""
         rows = Encoder(self.domain).rows(table, ignored=table.columns.tolist())  # That domain has no real states.
         own = self.model.domain
-        named = match_columns(self.domain.variables, table.columns.tolist())
-        unused = [j for j in range(table.shape[1]) if j not in named.values()]
+        unused = unmatched_columns(self.domain.variables, table)
         absent = [i for i, j in enumerate(self.places) if j not in rows.places]
         refuse_lost_findings(own, table, unused, absent, ())
         return rows

@@ -108,8 +108,7 @@ def learn_states(
             found = _binned(name, _measurements(column.to_numpy(), weights, gaps), n_bins)
         if found is None:
             tally = tally_values(column, weights)
-            column_gaps = training_gaps(missing_values, tally)
-            kept = merged_tally({value: weight for value, weight in tally.items() if value not in column_gaps})
+            kept = merged_tally(tally, missing_values)
             categorical = isinstance(column.dtype, pd.CategoricalDtype)
             found = _cut_column(name, kept, bins[name]) if name in bins else _column(name, kept, n_bins, categorical)
             found = _Column(sorted_states(kept)) if found == "constant" and name in informative else found

@@ -30,12 +30,12 @@ def with_plain_numbers(
     The ``binned`` columns are known to hold numbers.
     """
     units = {plain(name): unit for name, unit in row_of_units(table).items() if name in table.columns}
+    gaps = training_gaps(missing_values)
     cleaned = table
     for place, (name, column) in enumerate(table.items()):
         if column.dtype.kind != "O" or (isinstance(column.dtype, pd.CategoricalDtype) and name not in binned):
             continue
         picks, values = factorized(column)
-        gaps = training_gaps(missing_values)
         cells = [value for value in values if not is_missing(value) and value not in gaps]
         quantities = _quantities(name, cells, name in binned)
         if quantities is None:
@@ -146,9 +146,11 @@ def _is_one_word(spellings: list[Any]) -> bool:
     return set(spellings) <= {word.lower(), word.capitalize(), word.title(), word.upper()}
 
 
-def merged_tally(tally: Mapping[Any, float]) -> dict[Any, float]:
-    """The weight of each value, under its ``usual_spellings``."""
+def merged_tally(tally: Mapping[Any, float], missing_values: Collection[Any] | None) -> dict[Any, float]:
+    """The weight of each value that is not a missing one, under its ``usual_spellings``."""
+    gaps = training_gaps(missing_values, tally)
+    observed = {value: weight for value, weight in tally.items() if value not in gaps}
     merged: dict[Any, float] = {}
-    for value, usual in usual_spellings(tally).items():
+    for value, usual in usual_spellings(observed).items():
         merged[usual] = merged.get(usual, 0.0) + tally[value]
     return merged

@@ -21,7 +21,7 @@ from pgm_discrim.raw_table.columns import sorted_states, tally_values
 from pgm_discrim.raw_table.gaps import training_gaps
 from pgm_discrim.raw_table.typed_cells import merged_tally
 from pgm_discrim.refit.em import log_probabilities
-from pgm_discrim.rows.columns import match_columns
+from pgm_discrim.rows.columns import match_columns, unmatched_columns
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.encoding import Encoder, OnUnknown, Rows, RowTooLargeError, require_frame
 from pgm_discrim.rows.spelling import MOST_CODES
@@ -176,8 +176,7 @@ def read_task(
     domain = Domain.join(StateSpace.of({name: states[name] for name in dag if name != target}), target, states[target])
     cpds, own, unsmoothed, absent = _layout(domain, dag, tables, share)
     if weights is None:
-        nodes = match_columns(domain.variables, frame.columns.tolist()).values()
-        refuse_frequencies(frame, [j for j in range(frame.shape[1]) if j not in nodes])
+        refuse_frequencies(frame, unmatched_columns(domain.variables, frame))
     table = Encoder(domain).rows(frame, labels=True, on_unknown=on_unknown, ignored=weight_columns(sample_weight))
     table.takes_limits = True
     if has_class:
@@ -243,8 +242,7 @@ def _found_states(names: list[Hashable], latents: set[Hashable], frame: pd.DataF
             states = [state for state in column.cat.categories.tolist() if state not in gaps]
         else:
             tally = tally_values(column, np.ones(len(column)))
-            gaps = training_gaps(None, tally)
-            states = sorted_states(merged_tally({value: n for value, n in tally.items() if value not in gaps}))
+            states = sorted_states(merged_tally(tally, None))
             if len(states) > MOST_CODES and 2 * len(states) > len(column):
                 raise InputError(
                     f"The column {name!r} has {len(states):,} different values in {len(column):,} rows. Bin it, as "

@@ -40,6 +40,12 @@ def match_columns(wanted: Sequence[Hashable], columns: Sequence[Hashable]) -> di
     return found | _matched_by(lambda name: _loosely(name_and_unit(name)[0]), wanted, columns, found)
 
 
+def unmatched_columns(wanted: Sequence[Hashable], table: pd.DataFrame) -> list[int]:
+    """The places of the table's columns that are none of the wanted names."""
+    matched = set(match_columns(wanted, table.columns.tolist()).values())
+    return [j for j in range(table.shape[1]) if j not in matched]
+
+
 def _matched_by(
     key_of: Callable[[Hashable], Hashable],
     wanted: Sequence[Hashable],
@@ -141,8 +147,7 @@ def _filled_cells(column: pd.Series[Any]) -> dict[Any, int]:
         copies = column.dropna().iloc[:_CELLS_TRIED].value_counts(sort=False)
     except (TypeError, NotImplementedError):
         return {}
-    no_value = MISSING_TEXTS
-    return {plain(value): n for value, n in copies.items() if n and str(value).strip() not in no_value}
+    return {plain(value): n for value, n in copies.items() if n and str(value).strip() not in MISSING_TEXTS}
 
 
 def _mentioned(column: Hashable, variables: Sequence[Hashable]) -> list[Hashable]:

@@ -465,10 +465,7 @@ class Rows:
         rows, column = np.flatnonzero(codes == UNKNOWN), self._arrays[self.places[i]]
         if column.dtype.kind in "iufb":
             return rows
-        try:
-            picks, values = distinct_values(column[start + rows], self.domain.variables[i])
-        except TypeError:  # A cell that cannot be hashed.
-            picks, values = np.arange(len(rows)), column[start + rows]
+        picks, values = _distinct_cells(column[start + rows], self.domain.variables[i])
 
         def at(k: int) -> str:
             return self.place(start + int(rows[(picks == k).argmax()]))
@@ -489,12 +486,17 @@ class Rows:
         return np.asarray(rows[own == UNKNOWN])
 
 
+def _distinct_cells(cells: Any, name: Hashable) -> tuple[Ints, Any]:
+    """``distinct_values``; or if some cell cannot be hashed, every cell as a value of its own."""
+    try:
+        return distinct_values(cells, name)
+    except TypeError:
+        return np.arange(len(cells)), cells
+
+
 def _by_cell(function: Callable[[Any], int], cells: Any) -> Ints:
     """A function of each cell, worked out once for each different value."""
-    try:
-        picks, values = distinct_values(cells, None)
-    except TypeError:  # A cell that cannot be hashed.
-        picks, values = np.arange(len(cells)), cells
+    picks, values = _distinct_cells(cells, None)
     return np.array([function(value) for value in values], dtype=np.intp)[picks]
 
 

@@ -171,6 +171,15 @@ def test_a_finding_with_a_day_in_its_name_is_no_date(column):
         MODEL.predict_proba({"fever": ["Y", "N"], column: [60, 3]})
 
 
+def test_an_update_takes_a_wide_limit_as_the_limit_itself():
+    typed = {"crp": ["<10", ">20", "60 mg/L"], "age": [25, 70, 12], "ill": ["N", "Y", "pos"]}
+    clean = {"crp": [MIDDLE, MIDDLE, HIGH], "age": ["18-29", "65+", "<18"], "ill": ["no", "yes", "yes"]}
+    of_typed = pgd.update(WARD, typed, sample_size=10)
+    of_clean = pgd.update(WARD, clean, sample_size=10)
+    for name in WARD:
+        assert_allclose(of_typed.get_cpds(name).values, of_clean.get_cpds(name).values)
+
+
 def test_labels_are_read_by_the_same_rules():
     rows = pd.DataFrame({"crp": [3, 60, 20, 70], "fever": ["no", "yes", "no", "no"]})
     clean = pgd.evaluate(MODEL, rows.assign(ill=["no", "yes", "no", "yes"]))

@@ -173,7 +173,7 @@ def _states(factor: Any, axis: int) -> tuple[Hashable, ...]:
 
 def _source(factor: Any, origin: str, states: dict[Hashable, tuple[Hashable, ...]], is_cpd: bool) -> NetworkTable:
     """A pgmpy factor's values, checked, and with each axis put in the order of ``states``."""
-    raw, from_torch = _array(factor.values), hasattr(factor.values, "detach")
+    raw, from_torch = values_of(factor), hasattr(factor.values, "detach")
     values = raw.astype(np.float64)
     for axis, name in enumerate(factor.variables):
         own = _states(factor, axis)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pgm_discrim.analysis.diagnosis.roles import listed
 from pgm_discrim.errors import InputError
-from pgm_discrim.rows.columns import match_columns
+from pgm_discrim.rows.columns import match_columns, unmatched_columns
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support.wording import listing, option, suggestion
 
@@ -52,8 +52,8 @@ def choose_findings(
     used = tuple(name for name in places if are_named or name in allowed)
     if are_named:
         assumed = {name: state for name, state in assumed.items() if name in used}
-        known = match_columns([*domain.variables, *domain.reading.columns], table.columns.tolist()).values()
-        if others := [name for j, name in enumerate(table.columns) if j not in known]:
+        unknown = unmatched_columns([*domain.variables, *domain.reading.columns], table)
+        if others := table.columns[unknown].tolist():
             raise InputError(f"{option('variables')} names {listing(others)}, which the model lacks. Leave it out.")
     passed_over = tuple(name for name in places if name not in used)
     if passed_over and not used:

@@ -14,7 +14,7 @@ from pgm_discrim.analysis.trust.chosen_findings import ChosenFindings, choose_fi
 from pgm_discrim.core.decisions import require_log_odds, scorer_for
 from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.inference import Evidence
-from pgm_discrim.rows.columns import match_columns, under_names
+from pgm_discrim.rows.columns import match_columns, under_names, unmatched_columns
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import Encoder, OnUnknown, require_frame
 from pgm_discrim.rows.weights import refuse_frequencies
@@ -100,10 +100,8 @@ def predictions_of(
         model = _fitted(model, table, column)
     domain = _domain_of(model)
     if variables is None:
-        known = match_columns([*domain.variables, *domain.reading.columns], frame.columns.tolist()).values()
-        refuse_frequencies(
-            frame, [j for j in range(frame.shape[1]) if j not in (place, *known)], "repeat each row so many times"
-        )
+        unknown = unmatched_columns([*domain.variables, *domain.reading.columns], frame)
+        refuse_frequencies(frame, set(unknown) - {place}, "repeat each row so many times")
     table, findings = choose_findings(table, domain, diagnosis, are_named=variables is not None)
     named = column.to_frame().set_axis([domain.target_name], axis=1)
     labels = domain.labels(Encoder(domain).rows(named, variables=(), labels=True).codes()).astype(np.intp)
