@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 import pgm_discrim as pgd
 from benchmarks.common import print_table
-from pgm_discrim.analysis.trust.scores import score_table
+from pgm_discrim.evaluation.scores import score_table
 
 N_PROBLEMS = 200
 N_SAMPLES = 2000

@@ -8,8 +8,8 @@ import numpy as np
 import pgm_discrim as pgd
 from benchmarks.common import blanked, duration, print_table, require_close, timed
 from benchmarks.networks import Agrum
-from pgm_discrim.analysis.diagnosis.problem import Lookahead
 from pgm_discrim.diagnosis.model import DiagnosisModel
+from pgm_discrim.diagnosis.planning.problem import Lookahead
 
 DISEASES = [
     "PBC",

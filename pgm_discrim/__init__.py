@@ -6,30 +6,26 @@ It implements *Markov Property in Generative Classifiers* (Varando, Bielza, Larr
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from pgm_discrim import plot, released_names
-from pgm_discrim.adapters.callables import from_callable
-from pgm_discrim.adapters.pgmpy.log_odds import from_pgmpy
-from pgm_discrim.adapters.sklearn.conversion import from_sklearn
-from pgm_discrim.analysis.capacity import count_decisions, decision_bound, dimension
-from pgm_discrim.analysis.cases.counterfactuals import Counterfactuals, counterfactual
-from pgm_discrim.analysis.cases.explanation import explain
-from pgm_discrim.analysis.cases.information import value_of_information
-from pgm_discrim.analysis.cases.reasons import Reasons, sufficient_reason
-from pgm_discrim.analysis.cases.same_decision import same_decision_probability
-from pgm_discrim.analysis.checks import Check, check_independence, check_markov
-from pgm_discrim.analysis.decomposition import factorize, mobius_terms
-from pgm_discrim.analysis.moral_graph import moral_graph
-from pgm_discrim.analysis.representation import Representation, represent
-from pgm_discrim.analysis.structure.simplification import simplify
-from pgm_discrim.analysis.trust.intervals import credible_interval
-from pgm_discrim.analysis.trust.monotone import check_monotone
-from pgm_discrim.analysis.trust.sensitivity import sensitivity
-from pgm_discrim.analysis.xor.finding import Xor, find_xor, xor_order
+from pgm_discrim import old_pickles, plot
+from pgm_discrim.audit.analyze.report import Report, analyze
+from pgm_discrim.audit.compare.disagreement import compare
+from pgm_discrim.audit.compare.report import Comparison
+from pgm_discrim.audit.structure.simplification import simplify
+from pgm_discrim.cases.counterfactuals import Counterfactuals, counterfactual
+from pgm_discrim.cases.explanation import explain
+from pgm_discrim.cases.information import value_of_information
+from pgm_discrim.cases.reasons import Reasons, sufficient_reason
+from pgm_discrim.cases.report.report import CaseReport, case_report
+from pgm_discrim.cases.same_decision import same_decision_probability
 from pgm_discrim.core.factorization import Violation
 from pgm_discrim.core.fit_report import FitReport
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.diagnosis.diagnosis import Diagnosis
 from pgm_discrim.diagnosis.plan import Plan
+from pgm_discrim.diagnosis.report import DiagnosisReport
+from pgm_discrim.editing.new_nodes import add_nodes
+from pgm_discrim.editing.report import RefitReport
+from pgm_discrim.editing.updating import update
 from pgm_discrim.errors import (
     ConvergenceWarning,
     FileError,
@@ -46,38 +42,42 @@ from pgm_discrim.errors import (
     UndecidedError,
     UnknownStateError,
 )
+from pgm_discrim.evaluation.report import Evaluation, evaluate
 from pgm_discrim.examples import example_network, load_votes
+from pgm_discrim.exports.writer import export
 from pgm_discrim.fitting.fixed_discrimination import fit_fixed_discrimination
-from pgm_discrim.io.export.writer import export
 from pgm_discrim.io.models.saving import load, save
 from pgm_discrim.io.networks.reader import read_network
 from pgm_discrim.io.networks.renaming import Renamed
 from pgm_discrim.io.networks.writer import write_network
 from pgm_discrim.io.tables.reader import read_table
-from pgm_discrim.model import MarkovClassifier
-from pgm_discrim.refit.new_nodes import add_nodes
-from pgm_discrim.refit.updating import update
-from pgm_discrim.report.analyze.report import Report, analyze
-from pgm_discrim.report.case.report import CaseReport, case_report
-from pgm_discrim.report.compare.disagreement import compare
-from pgm_discrim.report.compare.report import Comparison
-from pgm_discrim.report.diagnosis.report import DiagnosisReport
-from pgm_discrim.report.evaluate.report import Evaluation, evaluate
-from pgm_discrim.report.refit.report import RefitReport
+from pgm_discrim.model.adapters.callables import from_callable
+from pgm_discrim.model.adapters.pgmpy.log_odds import from_pgmpy
+from pgm_discrim.model.adapters.sklearn.conversion import from_sklearn
+from pgm_discrim.model.classifier import MarkovClassifier
 from pgm_discrim.rows.likelihoods import Likelihood
 from pgm_discrim.support.limits import set_limits
 from pgm_discrim.support.signals import interruptible
+from pgm_discrim.theory.capacity import count_decisions, decision_bound, dimension
+from pgm_discrim.theory.checks import Check, check_independence, check_markov
+from pgm_discrim.theory.decomposition import factorize, mobius_terms
+from pgm_discrim.theory.moral_graph import moral_graph
+from pgm_discrim.theory.representation import Representation, represent
+from pgm_discrim.theory.xor.finding import Xor, find_xor, xor_order
+from pgm_discrim.trust.intervals import credible_interval
+from pgm_discrim.trust.monotone import check_monotone
+from pgm_discrim.trust.sensitivity import sensitivity
 
 if TYPE_CHECKING:
-    from pgm_discrim.analysis.interactions.from_table import interaction_tests, learn_graph
-    from pgm_discrim.estimator.boosted_classifier import BoostedDiscriminationClassifier
-    from pgm_discrim.estimator.classifier import FixedDiscriminationClassifier
-    from pgm_discrim.estimator.marginalizing_classifier import MarginalizingClassifier
-    from pgm_discrim.refit.estimators import ConditionalLikelihoodEstimator, FixedDiscriminationEstimator
+    from pgm_discrim.editing.estimators import ConditionalLikelihoodEstimator, FixedDiscriminationEstimator
+    from pgm_discrim.learning.estimators.boosted_classifier import BoostedDiscriminationClassifier
+    from pgm_discrim.learning.estimators.classifier import FixedDiscriminationClassifier
+    from pgm_discrim.learning.estimators.marginalizing_classifier import MarginalizingClassifier
+    from pgm_discrim.learning.interactions.from_table import interaction_tests, learn_graph
 
 __version__ = "0.4.0.dev0"
 
-released_names.register()
+old_pickles.register()
 
 __all__ = [
     "BoostedDiscriminationClassifier",
@@ -165,13 +165,13 @@ __all__ = [
 
 # These load scikit-learn or pgmpy, so they wait until they are asked for.
 _DEFERRED = {
-    "BoostedDiscriminationClassifier": "estimator.boosted_classifier",
-    "MarginalizingClassifier": "estimator.marginalizing_classifier",
-    "ConditionalLikelihoodEstimator": "refit.estimators",
-    "FixedDiscriminationClassifier": "estimator.classifier",
-    "FixedDiscriminationEstimator": "refit.estimators",
-    "interaction_tests": "analysis.interactions.from_table",
-    "learn_graph": "analysis.interactions.from_table",
+    "BoostedDiscriminationClassifier": "learning.estimators.boosted_classifier",
+    "MarginalizingClassifier": "learning.estimators.marginalizing_classifier",
+    "ConditionalLikelihoodEstimator": "editing.estimators",
+    "FixedDiscriminationClassifier": "learning.estimators.classifier",
+    "FixedDiscriminationEstimator": "editing.estimators",
+    "interaction_tests": "learning.interactions.from_table",
+    "learn_graph": "learning.interactions.from_table",
 }
 
 

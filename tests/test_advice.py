@@ -18,7 +18,7 @@ from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder
 from sklearn.svm import SVC, LinearSVC
 
 import pgm_discrim as pgd
-from tests.cases import bayesian, cpd
+from tests.random_cases import bayesian, cpd
 
 pytestmark = pytest.mark.filterwarnings("ignore::pgm_discrim.PgmDiscrimWarning")
 

@@ -170,7 +170,7 @@ def test_links_and_the_paper_s_table_point_at_things_that_exist():
         page.name for page in PAGES if page.name != "README.md" and f"({page.name})" not in text("docs/README.md")
     ]
     named = re.findall(r"`(test_\w+)`", text("docs/paper.md"))
-    defined = re.findall(r"def (test_\w+)", text("tests/test_paper.py"))
+    defined = re.findall(r"def (test_\w+)", text("tests/theory/test_paper.py"))
     assert all(any(test.startswith(name) for name in named) for test in defined)
     assert all(any(test.startswith(name) for test in defined) for name in named)
 

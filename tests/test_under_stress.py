@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestClassifier
 
 import pgm_discrim as pgd
-from pgm_discrim.analysis.interactions import null_fit
-from tests.cases import bayesian, cpd, random_bayesian, rngs
+from pgm_discrim.learning.interactions import null_fit
 from tests.cli.test_commands import run
+from tests.random_cases import bayesian, cpd, random_bayesian, rngs
 
 
 def naive(tables):

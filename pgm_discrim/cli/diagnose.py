@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 import pgm_discrim as pgd
-from pgm_discrim.analysis.diagnosis.prices import read_prices
 from pgm_discrim.cli.console import about, guard_reports
 from pgm_discrim.cli.model_files import named, read_model_file
 from pgm_discrim.cli.program import command, show
@@ -21,6 +20,7 @@ from pgm_discrim.cli.shared_options import (
     table_options,
     time_limit_option,
 )
+from pgm_discrim.diagnosis.prices import read_prices
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.io.networks.reader import pgmpy_network
 from pgm_discrim.io.networks.record import PlainNetwork

@@ -14,8 +14,8 @@ from pgm_discrim.cli.model_files import as_classifier, read_model_file
 from pgm_discrim.cli.program import command
 from pgm_discrim.cli.shared_options import model_encoding_option, smoothing_option
 from pgm_discrim.errors import FileError
-from pgm_discrim.io.export.page import page_text
-from pgm_discrim.io.export.writer import SUFFIXES
+from pgm_discrim.exports.page import page_text
+from pgm_discrim.exports.writer import SUFFIXES
 from pgm_discrim.io.files import replacing
 from pgm_discrim.io.networks.record import PlainNetwork
 from pgm_discrim.io.networks.writer import FORMATS

@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
-from pgm_discrim.adapters.pgmpy.log_odds import cpd_distribution
 from pgm_discrim.errors import InputError
 from pgm_discrim.io.files import name_of, read_bytes
 from pgm_discrim.io.models.saving import parse_saved
 from pgm_discrim.io.networks.reader import network_text, parse_network, pgmpy_network
 from pgm_discrim.io.networks.record import PlainNetwork
-from pgm_discrim.model import MarkovClassifier
+from pgm_discrim.model.adapters.pgmpy.log_odds import cpd_distribution
+from pgm_discrim.model.classifier import as_model
 from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support.wording import options_as_flags, suggestion
@@ -72,6 +72,6 @@ def as_classifier(saved: Any, path: str, target: str | None, smoothing: float, s
     if isinstance(saved, PlainNetwork):
         variable = _checked_target(path, saved, target, smoothing)
         coded = cpd_distribution(saved.space, saved.tables, variable, smoothing, saved.latents, saved.annotations)
-        return coded if scorer_only else MarkovClassifier.from_coded(coded)
+        return coded if scorer_only else as_model(coded)
     _checked_target(path, (saved if scorer_only else saved.coded).domain, target, smoothing)
     return saved

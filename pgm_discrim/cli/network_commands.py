@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 import pgm_discrim as pgd
-from pgm_discrim.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.cli.console import about, guard_files, guard_reports
 from pgm_discrim.cli.model_files import named, read_model, read_model_file
 from pgm_discrim.cli.program import POSITIVE, command, show
@@ -25,7 +24,8 @@ from pgm_discrim.io.networks.reader import pgmpy_network
 from pgm_discrim.io.networks.record import PlainNetwork
 from pgm_discrim.io.networks.writer import network_format
 from pgm_discrim.io.tables.reader import TableFormat
-from pgm_discrim.report.sections import names
+from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
+from pgm_discrim.render.sections import names
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.arguments import warn_unused
 from pgm_discrim.support.wording import counted, option

@@ -8,9 +8,8 @@ from typing import Any
 import click
 
 import pgm_discrim as pgd
-from pgm_discrim.adapters.pgmpy.annotations import marks_of
-from pgm_discrim.adapters.pgmpy.network_tables import is_network
-from pgm_discrim.analysis.trust.network_cpds import NetworkCpds
+from pgm_discrim.cases.report.report import CaseOptions, report_on
+from pgm_discrim.cases.report.trust import NetworkParts
 from pgm_discrim.cli.console import about, guard_reports, solver_silenced
 from pgm_discrim.cli.model_files import as_classifier, named, read_classifier, read_model, read_model_file
 from pgm_discrim.cli.program import command, show
@@ -28,11 +27,12 @@ from pgm_discrim.cli.shared_options import (
 )
 from pgm_discrim.io.networks.record import PlainNetwork
 from pgm_discrim.io.tables.reader import TableFormat
-from pgm_discrim.report.case.report import CaseOptions, report_on
-from pgm_discrim.report.case.trust import NetworkParts
+from pgm_discrim.model.adapters.pgmpy.annotations import marks_of
+from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
+from pgm_discrim.model.subject import Subject, is_estimator
 from pgm_discrim.rows.domain import StateSpace
-from pgm_discrim.subjects import Subject, is_estimator
 from pgm_discrim.support.wording import option
+from pgm_discrim.trust.network_cpds import NetworkCpds
 
 
 @command

@@ -14,12 +14,14 @@ from pgm_discrim.core.table import Table, total
 from pgm_discrim.errors import NotMarkovError
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.arrays import Scope
+from pgm_discrim.support.public import public
 from pgm_discrim.support.wording import counted
 
 _SEARCH_CELLS = 2**14
 """Up to this many rows, all are searched for a violation's largest value. It affects the witness, not the verdict."""
 
 
+@public
 @dataclass(frozen=True)
 class Violation:
     """A witness: Δ_iΔ_j f, centred at ``center``, equals ``value`` at the row ``at``.

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from pgm_discrim.support.public import public
 
+
+@public
 @dataclass(frozen=True)
 class FitReport:
     """The outcome of ``fit_fixed_discrimination``.

@@ -6,7 +6,7 @@ import numpy as np
 
 from pgm_discrim.core.forests import Forest
 from pgm_discrim.support.arrays import Floats, Ints
-from pgm_discrim.support.jit import kernel
+from pgm_discrim.support.jit.kernel import kernel
 
 
 @kernel

@@ -20,10 +20,12 @@ from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.rows.domain import Domain, StateNames, StateSpace, checked_states
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Floats
+from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import counted, listing, option
 
 
+@public
 class DiscriminationFunction:
     """The log-odds f(x) = intercept + Σ terms, of ``classes[1]`` against ``classes[0]`` (Definition 2).
 
@@ -81,13 +83,6 @@ class DiscriminationFunction:
         self.coded = CodedFunction(Domain.join(domain, target, labels), tuple(tables))
 
     @classmethod
-    def from_coded(cls, coded: CodedFunction) -> DiscriminationFunction:
-        """Internal: the function whose ``coded`` attribute this is."""
-        function = cls.__new__(cls)
-        function.coded = coded
-        return function
-
-    @classmethod
     def _of(
         cls,
         predictors: StateSpace,
@@ -97,10 +92,10 @@ class DiscriminationFunction:
         precision: float,
     ) -> DiscriminationFunction:
         """Rebuild a pickled function. Stored pickles call this by name, with these arguments."""
-        return cls.from_coded(CodedFunction(Domain.join(predictors, target, classes), tuple(tables), precision))
+        return as_function(CodedFunction(Domain.join(predictors, target, classes), tuple(tables), precision))
 
     def _with(self, tables: Iterable[Table]) -> DiscriminationFunction:
-        return self.from_coded(replace(self.coded, tables=tuple(tables)))
+        return as_function(replace(self.coded, tables=tuple(tables)))
 
     @property
     def variables(self) -> tuple[Hashable, ...]:
@@ -258,7 +253,7 @@ class DiscriminationFunction:
         tables = [table.holding(table.values[..., picks]) for table in self.coded.tables]
         pair = Domain.join(domain.predictors, self.target, [self.classes[k] for k in picks])
         pair = pair.knowing(named_positive=True)
-        return self.from_coded(CodedFunction(pair, tuple(tables), self.coded.precision))
+        return as_function(CodedFunction(pair, tuple(tables), self.coded.precision))
 
     def __add__(self, other: DiscriminationFunction | float) -> DiscriminationFunction:
         if isinstance(other, DiscriminationFunction):
@@ -307,11 +302,18 @@ class DiscriminationFunction:
         return self._of, (self.coded.predictors, self.coded.tables, self.classes, self.target, self.coded.precision)
 
 
+def as_function(coded: CodedFunction) -> DiscriminationFunction:
+    """The public function whose ``coded`` attribute is this one."""
+    function = DiscriminationFunction.__new__(DiscriminationFunction)
+    function.coded = coded
+    return function
+
+
 def function_over(
     domain: Domain, tables: Iterable[Table], precision: float = DOUBLE_TOLERANCE
 ) -> DiscriminationFunction:
     """The function that is the sum of these tables, each of which has a class axis."""
-    return DiscriminationFunction.from_coded(CodedFunction(domain, tuple(tables), precision))
+    return as_function(CodedFunction(domain, tuple(tables), precision))
 
 
 def require_function(f: object) -> DiscriminationFunction:
@@ -394,4 +396,4 @@ def _sum(f: DiscriminationFunction, g: DiscriminationFunction) -> Discrimination
         for t in g.coded.tables
     ]
     both = tuple(merged([*f.coded.tables, *tables]))
-    return f.from_coded(CodedFunction(Domain.join(domain, f.target, f.classes), both, precision))
+    return as_function(CodedFunction(Domain.join(domain, f.target, f.classes), both, precision))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from pgm_discrim.support.arrays import Codes, Floats, Ints
-from pgm_discrim.support.jit import add_at, inlined, interpretable, lanes
+from pgm_discrim.support.jit.kernel import add_at, inlined, interpretable, lanes
 
 _LANES = 1024
 """How many rows are handled together, table by table. Their cell indices take 8 KiB, which fits a CPU's cache."""

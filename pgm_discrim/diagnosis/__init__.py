@@ -1,1 +1,1 @@
-"""The public side of diagnosis: ``Diagnosis``, and its ``Plan``."""
+"""``Diagnosis``: several faults, tests with prices and errors with costs, with its plans and its report."""

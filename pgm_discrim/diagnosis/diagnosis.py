@@ -8,29 +8,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgm_discrim.analysis.cases.query import row_seed
-from pgm_discrim.analysis.diagnosis.information import ranked_tests
-from pgm_discrim.analysis.diagnosis.policy import Policy
-from pgm_discrim.analysis.diagnosis.problem import Problem
-from pgm_discrim.analysis.diagnosis.roles import listed
-from pgm_discrim.analysis.diagnosis.simulation import follow
 from pgm_discrim.core import decisions
 from pgm_discrim.core.virtual_evidence import VirtualEvidence
 from pgm_discrim.diagnosis.model import DiagnosisModel
 from pgm_discrim.diagnosis.plan import Plan
+from pgm_discrim.diagnosis.planning.information import ranked_tests
+from pgm_discrim.diagnosis.planning.policy import Policy
+from pgm_discrim.diagnosis.planning.problem import Problem
+from pgm_discrim.diagnosis.planning.simulation import follow
+from pgm_discrim.diagnosis.report import DiagnosisReport
+from pgm_discrim.diagnosis.roles import listed
 from pgm_discrim.errors import InputError
-from pgm_discrim.report.diagnosis.report import DiagnosisReport
+from pgm_discrim.model.case_query import row_seed
+from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.domain import name_index
 from pgm_discrim.rows.encoding import OnUnknown, Rows
 from pgm_discrim.rows.spelling import MISSING
-from pgm_discrim.subjects import Subject
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Seed
 from pgm_discrim.support.progress import counting_rows, progress_bar
+from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import counted, dropping, listing
 
 
+@public
 class Diagnosis:
     """Finds faults at the least cost: what to decide, which test to order next, and when to stop.
 

@@ -6,19 +6,19 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pgm_discrim.adapters.pgmpy.annotations import annotations_of, marks_of
-from pgm_discrim.adapters.pgmpy.network_graphs import outcomes_of, variables_of
-from pgm_discrim.adapters.pgmpy.network_tables import is_network
-from pgm_discrim.analysis.diagnosis.problem import Problem
-from pgm_discrim.analysis.diagnosis.roles import Roles, listed, read_roles
+from pgm_discrim.diagnosis.planning.problem import Problem
+from pgm_discrim.diagnosis.roles import Roles, listed, read_roles
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.inference import LatentDistribution
-from pgm_discrim.model import MarkovClassifier
+from pgm_discrim.model.adapters.pgmpy.annotations import annotations_of, marks_of
+from pgm_discrim.model.adapters.pgmpy.network_graphs import outcomes_of, variables_of
+from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
+from pgm_discrim.model.classifier import MarkovClassifier, as_model
+from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.columns import match_columns, under_names
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import OnUnknown, Rows
 from pgm_discrim.rows.likelihoods import Likelihoods
-from pgm_discrim.subjects import Subject
 from pgm_discrim.support.arrays import Codes
 from pgm_discrim.support.wording import listing, option, suggestion
 
@@ -105,4 +105,4 @@ def _network_model(network: Any, faults: list[Hashable], tests: Any, smoothing: 
     predictors = [name for name in names if name != faults[0] and name not in hidden] + hidden
     whole = Subject(network, faults[0], predictors, smoothing).distributions[0]
     n_hidden = sum(map(whole.domain.has, hidden))
-    return MarkovClassifier.from_coded(LatentDistribution(whole, n_hidden) if n_hidden else whole)
+    return as_model(LatentDistribution(whole, n_hidden) if n_hidden else whole)

@@ -6,23 +6,25 @@ import math
 from collections.abc import Hashable
 from typing import Any
 
-from pgm_discrim.analysis.diagnosis.exact import ExactPlan
-from pgm_discrim.analysis.diagnosis.expected_cost import expected_cost
-from pgm_discrim.analysis.diagnosis.policy import Policy
-from pgm_discrim.analysis.diagnosis.problem import Problem
 from pgm_discrim.core.decisions import warn_of_impossible
+from pgm_discrim.diagnosis.facts import DiagnosisFacts, gather
 from pgm_discrim.diagnosis.model import DiagnosisModel
-from pgm_discrim.report.diagnosis.facts import DiagnosisFacts, gather
+from pgm_discrim.diagnosis.planning.exact import ExactPlan
+from pgm_discrim.diagnosis.planning.expected_cost import expected_cost
+from pgm_discrim.diagnosis.planning.policy import Policy
+from pgm_discrim.diagnosis.planning.problem import Problem
 from pgm_discrim.rows.encoding import OnUnknown, Rows
 from pgm_discrim.rows.likelihoods import Likelihoods
 from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Codes
 from pgm_discrim.support.progress import counting_rows
+from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
 
 _SOLVING_SHARE, _SAMPLING_SHARE = 0.8, 0.9  # Of the time limit, after which an exact plan and the drawn paths give up.
 
 
+@public
 class Plan:
     """The result of ``Diagnosis.plan``: which test to order after each result, and when to stop and decide.
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pgm_discrim.adapters.pgmpy.annotations import Annotations, column_counts
 from pgm_discrim.errors import InputError, TooLargeError
 from pgm_discrim.fitting.cpd_layout import CpdLayout
 from pgm_discrim.inference import TableCounter
+from pgm_discrim.model.adapters.pgmpy.annotations import Annotations, column_counts
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import listing, option

@@ -9,10 +9,10 @@ import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
-from pgm_discrim.adapters.pgmpy.log_odds import cpd_distribution
 from pgm_discrim.core.lookup import Layout
 from pgm_discrim.core.table import arranged
 from pgm_discrim.inference import Distribution
+from pgm_discrim.model.adapters.pgmpy.log_odds import cpd_distribution
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support.arrays import Floats, Ints, Mask, Scope, log
 from pgm_discrim.support.limits import require_memory

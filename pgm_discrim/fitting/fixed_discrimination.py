@@ -6,7 +6,6 @@ from collections.abc import Hashable
 from functools import partial
 from typing import Any, Literal
 
-from pgm_discrim.adapters.pgmpy.log_odds import moralised
 from pgm_discrim.core.decisions import require_log_odds
 from pgm_discrim.core.fit_report import FitReport
 from pgm_discrim.core.function import DiscriminationFunction
@@ -20,9 +19,10 @@ from pgm_discrim.fitting.sources import RowSource
 from pgm_discrim.fitting.starts import Start, from_function, from_model
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
-from pgm_discrim.model import MarkovClassifier
+from pgm_discrim.model.adapters.pgmpy.log_odds import moralised
+from pgm_discrim.model.classifier import MarkovClassifier, as_model
+from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.encoding import OnUnknown
-from pgm_discrim.subjects import Subject
 from pgm_discrim.support.arguments import require_choice, require_count, require_number
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.progress import fit_bar, report_step
@@ -201,4 +201,4 @@ def _fitted(
         n_impossible=n_impossible,
     )
     g = likelihood.family.layout.unpack(point.member.g[None])
-    return MarkovClassifier.from_coded(Distribution(start.f.coded, g, centered=start.family.centered), report)
+    return as_model(Distribution(start.f.coded, g, centered=start.family.centered), report)

@@ -14,7 +14,7 @@ from pgm_discrim.errors import NotMarkovError, warn
 from pgm_discrim.fitting.family import Family, clique_marginals
 from pgm_discrim.fitting.solvers import maximize
 from pgm_discrim.inference import Distribution
-from pgm_discrim.model import MarkovClassifier
+from pgm_discrim.model.classifier import MarkovClassifier
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import listing, smoothing_advice
 

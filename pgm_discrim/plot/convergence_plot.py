@@ -9,7 +9,7 @@ import numpy as np
 from pgm_discrim.core.fit_report import FitReport
 from pgm_discrim.errors import InputError
 from pgm_discrim.plot.figures import new_axes
-from pgm_discrim.report.drawing import BLUE, INK, ORANGE
+from pgm_discrim.render.drawing import BLUE, INK, ORANGE
 from pgm_discrim.support.signals import interruptible
 
 if TYPE_CHECKING:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pgm_discrim.analysis.effects import Effect, effect_of, strongest_effects
+from pgm_discrim.audit.analyze.report import Report, findings_of
+from pgm_discrim.audit.effects import Effect, effect_of, strongest_effects
 from pgm_discrim.core.function import choose_contrast
 from pgm_discrim.errors import InputError
+from pgm_discrim.model.subject import Subject
 from pgm_discrim.plot.figures import heat_map, new_axes
-from pgm_discrim.report.analyze.report import Report, findings_of
-from pgm_discrim.report.drawing import BLUE, INK, ORANGE
-from pgm_discrim.subjects import Subject
+from pgm_discrim.render.drawing import BLUE, INK, ORANGE
 from pgm_discrim.support.arguments import require_count, warn_unused
 from pgm_discrim.support.signals import interruptible
 

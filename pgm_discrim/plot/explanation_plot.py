@@ -9,7 +9,7 @@ import pandas as pd
 
 from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.plot.figures import new_axes
-from pgm_discrim.report.drawing import BLUE, INK, ORANGE
+from pgm_discrim.render.drawing import BLUE, INK, ORANGE
 from pgm_discrim.rows.encoding import require_frame
 from pgm_discrim.support.arguments import require_count, warn_unused
 from pgm_discrim.support.signals import interruptible

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pgm_discrim.report.drawing import INK
+from pgm_discrim.render.drawing import INK
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.extras import import_extra
 

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import numpy as np
 
-from pgm_discrim.adapters.pgmpy.network_tables import is_network
+from pgm_discrim.audit.analyze.findings import emphasis_of
+from pgm_discrim.audit.analyze.report import Report, findings_of, structure_of
+from pgm_discrim.audit.analyze.row_statistics import picture_weights
 from pgm_discrim.core.graphs import Graph, as_graph
 from pgm_discrim.errors import InputError, InputTypeError
-from pgm_discrim.report.analyze.report import Report, findings_of, structure_of
-from pgm_discrim.report.analyze.row_statistics import picture_weights
-from pgm_discrim.report.drawing import BLUE, GREY, INK, MEANINGS, PALE, STROKES, Drawing, arrange, label_lines
-from pgm_discrim.report.findings import AnnotatedGraph, Edge
-from pgm_discrim.subjects import Subject
+from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
+from pgm_discrim.model.subject import Subject
+from pgm_discrim.render.drawing import BLUE, GREY, INK, MEANINGS, PALE, STROKES, Drawing, arrange, label_lines
+from pgm_discrim.render.graphs import AnnotatedGraph, Edge
 from pgm_discrim.support.arguments import warn_unused
 from pgm_discrim.support.extras import import_extra
 from pgm_discrim.support.signals import interruptible
@@ -85,7 +86,7 @@ def graph(
     shared = None if layout is None else _shared(layout, target, None if nodes is None else chosen)
     if shared is not None and (absent := [node for node in chosen if node not in shared]):
         raise InputError(f"No graph in layout= has {listing(absent)}. List every graph that is to share it.")
-    drawing = arrange(structure, chosen, weighted if importance else None, shared)
+    drawing = arrange(structure, chosen, emphasis_of(weighted if importance else None), shared)
     if ax is None:
         across, down = drawing.width * _POINTS / 72, drawing.height * _POINTS / 72
         width, height = max(across, 5.5), down + 2 * _MARGIN

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
+from pgm_discrim.audit.analyze.report import findings_of
+from pgm_discrim.audit.analyze.row_prose import KEPT_SHARE
 from pgm_discrim.errors import InputError
 from pgm_discrim.plot.figures import new_axes
-from pgm_discrim.report.analyze.report import findings_of
-from pgm_discrim.report.analyze.row_prose import KEPT_SHARE
-from pgm_discrim.report.drawing import BLUE, GREY, INK, ORANGE
+from pgm_discrim.render.drawing import BLUE, GREY, INK, ORANGE
 from pgm_discrim.support.signals import interruptible
 
 if TYPE_CHECKING:

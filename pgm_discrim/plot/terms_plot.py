@@ -10,8 +10,8 @@ import numpy as np
 
 from pgm_discrim.core.function import require_binary
 from pgm_discrim.errors import InputError, TooLargeError
+from pgm_discrim.model.subject import Subject
 from pgm_discrim.plot.figures import heat_map, new_axes
-from pgm_discrim.subjects import Subject
 from pgm_discrim.support.arguments import require_count, warn_unused
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.signals import interruptible

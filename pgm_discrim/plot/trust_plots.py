@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pgm_discrim.analysis.trust.scores import tied_levels
 from pgm_discrim.errors import InputError, InputTypeError
+from pgm_discrim.evaluation.report import Evaluation
+from pgm_discrim.evaluation.scores import tied_levels
 from pgm_discrim.plot.figures import new_axes
-from pgm_discrim.report.drawing import BLUE, INK, ORANGE
-from pgm_discrim.report.evaluate.report import Evaluation
-from pgm_discrim.report.one_row import entry_in_words
+from pgm_discrim.render.drawing import BLUE, INK, ORANGE
+from pgm_discrim.render.one_row import entry_in_words
 from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import listing

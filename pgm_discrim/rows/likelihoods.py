@@ -14,6 +14,7 @@ from pgm_discrim.errors import InputError, InputTypeError, TooLargeError
 from pgm_discrim.rows.spelling import MISSING, UNKNOWN, plain
 from pgm_discrim.support.arrays import Codes, Floats, Ints
 from pgm_discrim.support.limits import require_memory
+from pgm_discrim.support.public import public
 
 FIRST_UNCERTAIN = -3
 """The k-th likelihood has the code ``FIRST_UNCERTAIN - k``. It is negative, since no state is fixed."""
@@ -21,6 +22,7 @@ NO_LIKELIHOODS: Floats = np.zeros((0, 0))
 _MOST = FIRST_UNCERTAIN - int(np.iinfo(np.int16).min)
 
 
+@public
 class Likelihood:
     """An uncertain finding, to put in a cell in place of a state: Pearl's virtual evidence.
 

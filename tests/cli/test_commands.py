@@ -19,7 +19,7 @@ from pgmpy.readwrite import BIFReader
 
 import pgm_discrim as pgd
 from pgm_discrim.io.tables import delimited
-from tests.cases import network, table_1
+from tests.random_cases import network, table_1
 
 COMMAND = str(Path(sys.executable).with_name("pgm-discrim"))
 VOTES = pgd.load_votes()[["Class", "V3", "V4", "V5", "V11"]]

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 import pgm_discrim as pgd
-from tests.analysis.test_diagnosis import GENIE, PRICES, liver
-from tests.cases import network
 from tests.cli.test_commands import bif, probabilities, run
+from tests.diagnosis.test_diagnosis import GENIE, PRICES, liver
+from tests.random_cases import network
 
 
 @pytest.fixture(autouse=True)

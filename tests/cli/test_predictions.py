@@ -20,8 +20,8 @@ from pgm_discrim.cli.predictions import _as_digits
 from pgm_discrim.io.tables import delimited
 from pgm_discrim.io.tables import parquet as parquet_tables
 from pgm_discrim.io.tables.reader import TableFormat, table_blocks
-from tests.cases import DATA
 from tests.cli.test_commands import probabilities, run
+from tests.random_cases import DATA
 
 CHANCE = {"x": 0.1, "y": 0.4, "z": 0.7}
 IDS = ["007", "1.50", "1e3", "NA", "?", "", "TRUE", "-2", "-1,5", 'a, "b"', "two\nlines", "Zoë"]

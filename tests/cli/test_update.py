@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pgm_discrim as pgd
-from tests.cases import network
 from tests.cli.test_commands import run
-from tests.refit.networks import rows_of, values_of
+from tests.editing.networks import rows_of, values_of
+from tests.random_cases import network
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import pgm_discrim as pgd
 from pgm_discrim import DiscriminationFunction as Function
 from tests import oracle
-from tests.cases import binary, random_function, random_states, random_terms, ring, rngs, table_1
+from tests.random_cases import binary, random_function, random_states, random_terms, ring, rngs, table_1
 
 
 @given(rngs)

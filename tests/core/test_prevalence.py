@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize_scalar
 
 import pgm_discrim as pgd
-from tests.cases import bayesian, cpd, network, random_bayesian, random_mixture, random_rows, rngs, votes
 from tests.oracle import Joint
+from tests.random_cases import bayesian, cpd, network, random_bayesian, random_mixture, random_rows, rngs, votes
 
 
 def with_shares(joint, shares):

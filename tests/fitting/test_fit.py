@@ -13,7 +13,7 @@ import pgm_discrim as pgd
 from pgm_discrim import fit_fixed_discrimination as fit
 from pgm_discrim.fitting import iterations
 from tests import oracle
-from tests.cases import binary, random_function, random_rows, ring, rngs, table_1
+from tests.random_cases import binary, random_function, random_rows, ring, rngs, table_1
 
 METHODS = ["auto", "ipf"]
 

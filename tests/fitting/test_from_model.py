@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose
 from pgmpy.base import DAG
 
 import pgm_discrim as pgd
-from tests.cases import bayesian, cpd, markov, network, random_bayesian, rngs
+from tests.editing.test_parameter_estimators import HIDDEN, agreeing, rows_of, shifted
 from tests.oracle import Joint
-from tests.refit.test_parameter_estimators import HIDDEN, agreeing, rows_of, shifted
+from tests.random_cases import bayesian, cpd, markov, network, random_bayesian, rngs
 
 
 def classifier(net, states):

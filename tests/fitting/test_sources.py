@@ -11,7 +11,7 @@ import pgm_discrim as pgd
 from pgm_discrim import fit_fixed_discrimination as fit
 from pgm_discrim.fitting import counts
 from tests import oracle
-from tests.cases import random_function, random_rows, random_states
+from tests.random_cases import random_function, random_rows, random_states
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pgm_discrim as pgd
-from tests.cases import random_rows, ring
+from tests.random_cases import random_rows, ring
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from pgm_discrim.inference.choice import MethodChoice
 from pgm_discrim.inference.circuit.cache import Circuits
 from pgm_discrim.inference.circuit.method import CircuitMethod
 from tests import oracle
-from tests.cases import bayesian, binary, cpd, network, rngs
 from tests.inference.test_row_elimination import blanked, tangled
+from tests.random_cases import bayesian, binary, cpd, network, rngs
 
 from_pgmpy = pgd.MarkovClassifier.from_pgmpy
 pytestmark = pytest.mark.filterwarnings("ignore::pgm_discrim.ImpossibleRowsWarning")

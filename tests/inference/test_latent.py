@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from pgmpy.inference import VariableElimination
 
 import pgm_discrim as pgd
-from tests.cases import bayesian, cpd
+from tests.random_cases import bayesian, cpd
 
 HIDDEN, SEEN = [f"h{k}" for k in range(8)], [f"x{k}" for k in range(40)]
 ROW = {"x0": "a", "x7": "b", "x21": "a", "x39": "b"}

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 from pgm_discrim.fitting.family import Family
 from tests import oracle
-from tests.cases import random_function, random_terms, rngs
+from tests.random_cases import random_function, random_terms, rngs
 
 STEP = 1e-5
 

@@ -14,8 +14,9 @@ from scipy.stats import chisquare
 import pgm_discrim as pgd
 from pgm_discrim.core.table import Table
 from pgm_discrim.inference import Distribution, hidden_variable
+from pgm_discrim.model.classifier import as_model
 from tests import oracle
-from tests.cases import binary, random_mixture, random_rows, rngs
+from tests.random_cases import binary, random_mixture, random_rows, rngs
 
 
 def possible_rows(model, rng, n, missing):
@@ -99,7 +100,7 @@ def test_a_long_chain_does_not_underflow(scale):
     odds, g = rng.normal(size=(n, 2)), scale * rng.normal(size=(n, 2, 3))
     f = pgd.DiscriminationFunction(binary(range(n)), {(i,): odds[i] for i in range(n)})
     tables = [Table((i, n), g[i, ..., None]) for i in range(n)]
-    model = pgd.MarkovClassifier.from_coded(Distribution(f.coded, tables, True, hidden_variable(3, [])))
+    model = as_model(Distribution(f.coded, tables, True, hidden_variable(3, [])))
     rows = pd.DataFrame(rng.integers(2, size=(4, n))).mask(rng.random((4, n)) < 0.5)
     logs = g[..., None] + odds[:, :, None, None] * np.array([-0.5, 0.5])
     allowed = rows.isna().to_numpy()[..., None] | (rows.to_numpy()[..., None] == np.arange(2))
@@ -139,7 +140,7 @@ def two_coins():
     """a and b agree only through H."""
     f = pgd.DiscriminationFunction(binary("ab"), {("a",): [-1, 1]})
     tables = [Table((i, 2), np.log([[0.9, 0.1], [0.1, 0.9]])[..., None]) for i in range(2)]
-    return pgd.MarkovClassifier.from_coded(Distribution(f.coded, tables, True, hidden_variable(2, [])))
+    return as_model(Distribution(f.coded, tables, True, hidden_variable(2, [])))
 
 
 def test_checks_and_the_report_say_what_is_given():

@@ -26,8 +26,8 @@ from pgm_discrim.inference.log_linear import family as families
 from pgm_discrim.inference.tree.propagation import Propagation
 from pgm_discrim.support import progress
 from tests import oracle
-from tests.cases import bayesian, binary, cpd, network, random_bayesian, random_function, random_rows, rngs
-from tests.inference.test_model import grid_model
+from tests.inference.test_distribution import grid_model
+from tests.random_cases import bayesian, binary, cpd, network, random_bayesian, random_function, random_rows, rngs
 
 from_pgmpy = pgd.MarkovClassifier.from_pgmpy
 pytestmark = pytest.mark.filterwarnings("ignore::pgm_discrim.ImpossibleRowsWarning")

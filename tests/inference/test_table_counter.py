@@ -7,7 +7,7 @@ from hypothesis import given
 from pgm_discrim.inference import TableCounter
 from pgm_discrim.inference.choice import MethodChoice
 from pgm_discrim.rows.domain import Domain, StateSpace
-from tests.cases import random_states, rngs
+from tests.random_cases import random_states, rngs
 
 
 @pytest.mark.parametrize("by_row", [False, True])

@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder
 import pgm_discrim as pgd
 from pgm_discrim import Likelihood
 from tests import oracle
-from tests.cases import cpd, factor, network, random_bayesian, random_mixture, rngs, uncertain_rows, votes
+from tests.random_cases import cpd, factor, network, random_bayesian, random_mixture, rngs, uncertain_rows, votes
 
 
 def case(rng, n=8):

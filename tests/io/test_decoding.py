@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import pgm_discrim as pgd
 from pgm_discrim.io.decoding import text_lines
 from pgm_discrim.io.files import SAMPLE_BYTES, decoded
-from tests.cases import DATA
+from tests.random_cases import DATA
 
 printable = st.text(st.characters(exclude_categories=["Cs", "Cc"], exclude_characters="\ufeff"))
 

@@ -18,7 +18,7 @@ from sklearn.linear_model import LogisticRegression
 
 import pgm_discrim as pgd
 from tests import oracle
-from tests.cases import random_bayesian, random_rows, rngs, table_1, votes
+from tests.random_cases import random_bayesian, random_rows, rngs, table_1, votes
 
 DATA = Path(__file__).parents[1] / "data"
 KINDS = ["function", "model", "estimator"]

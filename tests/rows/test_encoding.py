@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import pgm_discrim as pgd
 from pgm_discrim.rows.intervals import interval_identifier, intervals_of
-from tests.cases import binary
+from tests.random_cases import binary
 
 
 def positions(states, column):

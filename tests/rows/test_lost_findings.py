@@ -11,8 +11,8 @@ from pgmpy.factors.discrete import TabularCPD
 from sklearn.linear_model import LogisticRegression
 
 import pgm_discrim as pgd
-from tests.cases import DATA, asia_and_lung, bayesian, cpd
 from tests.cli.test_commands import probabilities, run
+from tests.random_cases import DATA, asia_and_lung, bayesian, cpd
 
 ASIA, MODEL = asia_and_lung()
 WARD = pgd.read_network(DATA / "clinic" / "ward.xmlbif")

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import pgm_discrim as pgd
 from pgm_discrim.rows.polarity import positive_state
-from tests.cases import asia_and_lung
+from tests.random_cases import asia_and_lung
 
 SMOKER = {"smoke": "yes", "xray": "yes"}
 

@@ -9,7 +9,7 @@ from pgmpy.inference import VariableElimination
 
 import pgm_discrim as pgd
 from pgm_discrim.rows.quantities import Quantity, quantity_of
-from tests.cases import DATA, bayesian, cpd
+from tests.random_cases import DATA, bayesian, cpd
 
 WARD = pgd.read_network(DATA / "clinic" / "ward.xmlbif")
 MODEL = pgd.MarkovClassifier.from_pgmpy(WARD, "ill")

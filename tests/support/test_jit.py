@@ -9,11 +9,11 @@ from numba.core.caching import IndexDataCacheFile
 from numpy.testing import assert_allclose
 
 import pgm_discrim as pgd
-from pgm_discrim.support import jit
-from tests.cases import random_bayesian
+from pgm_discrim.support.jit import kernel as jit
+from tests.random_cases import random_bayesian
 from tests.support.test_signals import python
 
-SOURCE = "from pgm_discrim.support.jit import kernel\n\n@kernel\ndef double(x):\n    return 2 * x\n"
+SOURCE = "from pgm_discrim.support.jit.kernel import kernel\n\n@kernel\ndef double(x):\n    return 2 * x\n"
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_a_damaged_cache_costs_one_compilation(fresh, tmp_path, suffix):
 
 @pytest.mark.parametrize(("changed", "expected"), [("nothing", "12 1"), ("helper", "7 0"), ("constants", "18 0")])
 def test_an_upgrade_of_any_file_that_a_kernel_includes_runs_the_new_code(tmp_path, changed, expected):
-    decorators = "from pgm_discrim.support.jit import lean_kernel, step\n"
+    decorators = "from pgm_discrim.support.jit.kernel import lean_kernel, step\n"
     sources = {
         "constants": "FACTOR = 2\n",
         "helper": decorators + "from constants import FACTOR\n@step\ndef scaled(x): return FACTOR * x\n",
@@ -96,7 +96,7 @@ def test_no_other_file_imports_a_private_module_of_numba():
 def module_of(tmp_path, monkeypatch, source):
     monkeypatch.setattr("numba.config.CACHE_DIR", "")
     monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / f"{tmp_path.name}.py").write_text("from pgm_discrim.support.jit import *\n" + source)
+    (tmp_path / f"{tmp_path.name}.py").write_text("from pgm_discrim.support.jit.kernel import *\n" + source)
     return importlib.import_module(tmp_path.name)
 
 

@@ -7,7 +7,7 @@ from scipy import special
 from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import softmax
 from pgm_discrim.support.threads import meanwhile
-from tests.cases import rngs
+from tests.random_cases import rngs
 
 
 def test_a_task_on_the_side_gives_its_result_or_its_error():

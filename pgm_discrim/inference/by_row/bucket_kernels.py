@@ -17,7 +17,7 @@ from pgm_discrim.inference.by_row.slicing_kernels import absorb, advance, rescal
 from pgm_discrim.inference.by_row.workspace import DONE, IMPOSSIBLE, INNER_CELLS, UNDERFLOW, Workspace
 from pgm_discrim.inference.protocol import BEST, MARGINALS
 from pgm_discrim.support.arrays import Codes
-from pgm_discrim.support.jit import step
+from pgm_discrim.support.jit.kernel import step
 
 _FLOOR = 1e-290  # A product that is known to stay above this has lost no digit to underflow.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pgm_discrim.inference.by_row.workspace import WIDEST, Workspace
-from pgm_discrim.support.jit import step, trailing_zeros, without_lowest
+from pgm_discrim.support.jit.kernel import step, trailing_zeros, without_lowest
 
 _CELLS_PER_NODE = 4000.0  # Another order is tried while the best costs more than this per node and try so far.
 _MOST_TRIES = 24

@@ -19,7 +19,7 @@ from pgm_discrim.inference.by_row.slicing_kernels import (
 from pgm_discrim.inference.by_row.workspace import DONE, NO_ROOM, UNDERFLOW, USUAL_ROOM, Answers, Workspace
 from pgm_discrim.inference.protocol import COUNTS, DRAW, ESTIMATE, MARGINALS, SCORE, Query
 from pgm_discrim.support.arrays import Codes, Floats, Ints
-from pgm_discrim.support.jit import as_pointers, interpretable, step
+from pgm_discrim.support.jit.kernel import as_pointers, interpretable, step
 
 _WORTH_NARROWING = 4.0  # Zeros are followed through the factors when the plan costs this many times their cells.
 _CELLS_PER_FACTOR = 60.0  # Slicing and planning for one factor takes about as long as eliminating this many cells.

@@ -10,7 +10,7 @@ import numpy as np
 from pgm_discrim.inference.by_row.workspace import DONE, IMPOSSIBLE, UNDERFLOW, Workspace
 from pgm_discrim.rows.likelihoods import FIRST_UNCERTAIN
 from pgm_discrim.support.arrays import Codes, Floats
-from pgm_discrim.support.jit import step
+from pgm_discrim.support.jit.kernel import step
 
 _SMALL = 1e-60  # Weights and scales are brought back near 1 once they pass this, or its inverse.
 _LEAST = 1e-140  # Two numbers above this multiply without underflow. A row with a smaller one is done in logs.

@@ -6,7 +6,7 @@ import math
 
 from pgm_discrim.inference.by_row.ordering_kernels import scrambled
 from pgm_discrim.support.arrays import Floats, Ints
-from pgm_discrim.support.jit import lean_kernel, step, trailing_zeros, without_lowest
+from pgm_discrim.support.jit.kernel import lean_kernel, step, trailing_zeros, without_lowest
 
 _TERMS_PER_NODE = 3.0  # Storing one cell of a result takes about as long as adding so many terms to it.
 _TOO_LARGE = 1e4  # The same for a result that would not fit.

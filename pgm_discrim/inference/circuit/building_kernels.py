@@ -10,7 +10,7 @@ from typing import Any
 
 from pgm_discrim.inference.circuit.arrays import LEAST, ONE, Sums
 from pgm_discrim.support.arrays import Floats
-from pgm_discrim.support.jit import lean_kernel, step
+from pgm_discrim.support.jit.kernel import lean_kernel, step
 
 
 @step

@@ -8,8 +8,8 @@ import numpy as np
 
 from pgm_discrim.inference.circuit.arrays import LANES, LEAST, ONE, Circuit, Sums
 from pgm_discrim.support.arrays import Codes, Floats
-from pgm_discrim.support.jit import lean_kernel, step
-from pgm_discrim.support.vectors import WIDTH, least_positive, load, repeated, store
+from pgm_discrim.support.jit.kernel import lean_kernel, step
+from pgm_discrim.support.jit.vectors import WIDTH, least_positive, load, repeated, store
 
 _FLOOR = 1e-250  # Every node is at most 1, so underflow costs at most 1e-308 a term: nothing, to a result above this.
 

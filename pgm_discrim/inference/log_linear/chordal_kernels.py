@@ -8,7 +8,7 @@ import numpy as np
 
 from pgm_discrim.inference.tree.junction_tree import Wiring
 from pgm_discrim.support.arrays import Floats
-from pgm_discrim.support.jit import kernel
+from pgm_discrim.support.jit.kernel import kernel
 
 _TINY = 1e-300  # Stands in for zero in a divisor.
 

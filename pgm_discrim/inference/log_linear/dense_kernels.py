@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from pgm_discrim.support.arrays import Codes, Floats, Ints
-from pgm_discrim.support.jit import inlined, interpretable
+from pgm_discrim.support.jit.kernel import inlined, interpretable
 
 
 @inlined

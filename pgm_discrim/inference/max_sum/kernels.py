@@ -9,7 +9,7 @@ import numpy as np
 
 from pgm_discrim.inference.tree.junction_tree import Shape, Wiring
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
-from pgm_discrim.support.jit import inlined, interpretable, step
+from pgm_discrim.support.jit.kernel import inlined, interpretable, step
 
 
 def _steps(tree: Wiring, margins: Floats) -> int:

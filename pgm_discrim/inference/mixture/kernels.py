@@ -9,8 +9,8 @@ import numpy as np
 from pgm_discrim.inference.by_row.ordering_kernels import scrambled
 from pgm_discrim.inference.mixture.cliques import Cliques, Work
 from pgm_discrim.support.arrays import Codes, Floats, Ints
-from pgm_discrim.support.jit import lean_kernel, step
-from pgm_discrim.support.vectors import WIDTH, load, repeated, store
+from pgm_discrim.support.jit.kernel import lean_kernel, step
+from pgm_discrim.support.jit.vectors import WIDTH, load, repeated, store
 
 _FLOOR = 1e-200
 """Every factor is at most 1, so underflow costs at most 1e-308 a term: nothing, to a sum above this."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from pgm_discrim.inference.tree.junction_tree import Wiring
 from pgm_discrim.support.arrays import Floats
-from pgm_discrim.support.jit import interpretable
+from pgm_discrim.support.jit.kernel import interpretable
 
 
 @interpretable(lambda tree, values, *_: 2 * len(values) + len(tree.links), 1.0)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pgm_discrim.inference.tree.junction_tree import Wiring
 from pgm_discrim.rows.likelihoods import FIRST_UNCERTAIN
 from pgm_discrim.support.arrays import Codes, Floats, Ints
-from pgm_discrim.support.jit import inlined, interpretable, lanes, where
+from pgm_discrim.support.jit.kernel import inlined, interpretable, lanes, where
 
 PASSED, SKIPPED = -1, -2  # In ``distribute``, a clique that only passes mass down, and one that is left out.
 

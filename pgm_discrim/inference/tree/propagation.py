@@ -18,7 +18,7 @@ from pgm_discrim.rows.likelihoods import NO_LIKELIHOODS
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support import limits
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, Scope, log, logsumexp, softmax
-from pgm_discrim.support.jit import is_compiled
+from pgm_discrim.support.jit.kernel import is_compiled
 from pgm_discrim.support.progress import current_bar
 from pgm_discrim.support.threads import split_rows
 

@@ -16,10 +16,10 @@ from pgm_discrim.core.fit_report import FitReport
 from pgm_discrim.core.function import function_over
 from pgm_discrim.core.table import Table
 from pgm_discrim.errors import FileError, InputError, TooLargeError
-from pgm_discrim.estimator.fitted import FittedState
 from pgm_discrim.inference import Distribution, LatentDistribution
 from pgm_discrim.io.models.json_values import decode
-from pgm_discrim.model import MarkovClassifier
+from pgm_discrim.learning.estimators.fitted import FittedState
+from pgm_discrim.model.classifier import as_model
 from pgm_discrim.rows.domain import Domain, StateSpace, checked_states, class_array
 from pgm_discrim.rows.reading import Reading
 from pgm_discrim.support.arguments import require_number
@@ -216,9 +216,7 @@ class _SavedModel(Struct, dict=True):
         coded = Distribution(self.function.built.coded, g, self.centered, hidden)
         if self.n_latent and (hidden is not None or self.n_latent > len(space)):
             raise InputError(f"expected at most {len(space)} latent variables, and no mixture{_AT}.n_latent`")
-        self.built = MarkovClassifier.from_coded(
-            LatentDistribution(coded, self.n_latent) if self.n_latent else coded, report
-        )
+        self.built = as_model(LatentDistribution(coded, self.n_latent) if self.n_latent else coded, report)
 
 
 class _SavedEstimator(Struct, dict=True):
@@ -248,8 +246,8 @@ class _SavedEstimator(Struct, dict=True):
 
     def estimator(self, name: str) -> Any:
         """The estimator itself, which loads scikit-learn."""
-        from pgm_discrim.estimator.boosted_classifier import BoostedDiscriminationClassifier
-        from pgm_discrim.estimator.classifier import FixedDiscriminationClassifier
+        from pgm_discrim.learning.estimators.boosted_classifier import BoostedDiscriminationClassifier
+        from pgm_discrim.learning.estimators.classifier import FixedDiscriminationClassifier
 
         try:
             estimator = (BoostedDiscriminationClassifier if self.boosted else FixedDiscriminationClassifier)(

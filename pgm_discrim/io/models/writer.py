@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from pgm_discrim.adapters.pgmpy.network_graphs import has_graph, plain_graph, variables_of
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.core.table import Table
 from pgm_discrim.errors import InputError
 from pgm_discrim.inference import LatentDistribution
 from pgm_discrim.io.models.json_values import encode, encode_name, encode_numbers
-from pgm_discrim.model import MarkovClassifier
+from pgm_discrim.model.adapters.pgmpy.network_graphs import has_graph, plain_graph, variables_of
+from pgm_discrim.model.classifier import MarkovClassifier, as_model
+from pgm_discrim.model.subject import Subject, is_estimator
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.rows.reading import Reading
-from pgm_discrim.subjects import Subject, is_estimator
 from pgm_discrim.support.arrays import Floats
 
 FORMAT_VERSION = 4
@@ -84,7 +84,7 @@ def _reading_node(reading: Reading) -> dict[str, Any]:
 
 def _model_node(model: MarkovClassifier) -> dict[str, Any]:
     if isinstance(model.coded, LatentDistribution):
-        return _model_node(model.from_coded(model.coded.whole)) | {"n_latent": len(model.hidden)}
+        return _model_node(as_model(model.coded.whole)) | {"n_latent": len(model.hidden)}
     report = model.report and asdict(model.report) | {
         key: encode_numbers(getattr(model.report, key)) for key in ("log_likelihood", "marginal_errors")
     }
@@ -101,7 +101,7 @@ def _model_node(model: MarkovClassifier) -> dict[str, Any]:
 
 
 def _estimator_node(estimator: Any) -> dict[str, Any]:
-    from pgm_discrim.estimator.boosted_classifier import BoostedDiscriminationClassifier
+    from pgm_discrim.learning.estimators.boosted_classifier import BoostedDiscriminationClassifier
 
     options = estimator.get_params(deep=False)
     if not isinstance(options.get("estimator", ""), str):

@@ -13,9 +13,9 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from pgm_discrim.adapters.pgmpy.annotations import Annotations, Counts
 from pgm_discrim.io.networks.record import PlainNetwork
 from pgm_discrim.io.networks.refusals import malformed, require_room, shown
+from pgm_discrim.model.adapters.pgmpy.annotations import Annotations, Counts
 from pgm_discrim.rows.domain import MAX_STATES, StateSpace
 from pgm_discrim.support.arrays import Floats, Scope
 from pgm_discrim.support.wording import amount, listing

@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from pgm_discrim.adapters.pgmpy.annotations import annotate
-from pgm_discrim.adapters.pgmpy.export import bayesian_network
 from pgm_discrim.errors import FileError, TooLargeError, warn
 from pgm_discrim.io.files import FilePath, decoded, name_of, read_bytes
 from pgm_discrim.io.networks.bif import parse_bif, parse_dsc
@@ -22,6 +20,8 @@ from pgm_discrim.io.networks.refusals import malformed
 from pgm_discrim.io.networks.xdsl import by_agrum, parse_xdsl
 from pgm_discrim.io.networks.xml_tree import read_xml
 from pgm_discrim.io.networks.xmlbif import parse_xmlbif
+from pgm_discrim.model.adapters.pgmpy.annotations import annotate
+from pgm_discrim.model.adapters.pgmpy.export import bayesian_network
 from pgm_discrim.support.signals import interruptible
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pgm_discrim.adapters.pgmpy.annotations import Annotations, Counts, column_counts
+from pgm_discrim.model.adapters.pgmpy.annotations import Annotations, Counts, column_counts
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.arrays import Floats, Scope
 

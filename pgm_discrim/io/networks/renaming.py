@@ -14,8 +14,10 @@ from pgm_discrim.io.networks.name_rules import NameRules
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.rows.intervals import interval_identifier, intervals_of
 from pgm_discrim.rows.spelling import NUMBER
+from pgm_discrim.support.public import public
 
 
+@public
 @dataclass(frozen=True)
 class Renamed:
     """The names that had to change in a network file. It is true if any did.

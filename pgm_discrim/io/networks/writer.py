@@ -6,9 +6,6 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
-from pgm_discrim.adapters.pgmpy.annotations import Annotations, annotations_of
-from pgm_discrim.adapters.pgmpy.export import conditionals
-from pgm_discrim.adapters.pgmpy.network_tables import is_network, read_tables
 from pgm_discrim.errors import FileError, InputError, InputTypeError, warn
 from pgm_discrim.io.files import FilePath, name_of, replacing
 from pgm_discrim.io.networks import name_rules
@@ -18,8 +15,11 @@ from pgm_discrim.io.networks.record import PlainNetwork
 from pgm_discrim.io.networks.renaming import Renamed, writable
 from pgm_discrim.io.networks.xdsl_writer import xdsl_lines
 from pgm_discrim.io.networks.xmlbif import xmlbif_lines
+from pgm_discrim.model.adapters.pgmpy.annotations import Annotations, annotations_of
+from pgm_discrim.model.adapters.pgmpy.export import conditionals
+from pgm_discrim.model.adapters.pgmpy.network_tables import is_network, read_tables
+from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.domain import StateSpace
-from pgm_discrim.subjects import Subject
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import listing
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from pgm_discrim.adapters.pgmpy.annotations import Annotations
 from pgm_discrim.io.networks.probabilities import Numbers
 from pgm_discrim.io.networks.xml_tree import Element
+from pgm_discrim.model.adapters.pgmpy.annotations import Annotations
 
 
 def note_roles(root: Element, nodes: list[Element], annotations: Annotations) -> None:

@@ -1,0 +1,1 @@
+"""``analyze``: the report on a whole classifier."""

@@ -1,0 +1,92 @@
+"""How strongly each variable, and each interaction, moves the log-odds."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from pgm_discrim.core import mobius
+from pgm_discrim.core.coded_function import CodedFunction
+from pgm_discrim.core.function import DiscriminationFunction
+from pgm_discrim.core.table import Table, arranged
+from pgm_discrim.fitting.population import Population
+from pgm_discrim.support.arrays import Floats, Scope, softmax
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """One panel of ``plot.effects``: ``values`` has an axis for each variable of ``states``.
+
+    They are a term of the log-odds for ``positive``; or, if there is a ``prior``, that class's probabilities.
+    """
+
+    states: dict[Hashable, list[Hashable]]
+    values: Floats
+    positive: Hashable
+    prior: float | None = None
+
+
+def effect_of(f: DiscriminationFunction, scope: Scope) -> Effect:
+    """One term of f's analysis of variance, for the class that it moves most."""
+    values = np.zeros((*f.coded.domain.shape(scope), len(f.classes)))
+    for table in f.coded.odds("Ranking the terms"):
+        if set(scope) <= set(table.scope):
+            others = tuple(axis for axis, i in enumerate(table.scope) if i not in scope)
+            values += arranged(table.values.mean(axis=others), [i for i in table.scope if i in scope], scope)
+    for axis in range(len(scope)):
+        values -= values.mean(axis=axis, keepdims=True)
+    k = 1 + int((values[..., 1:] ** 2).reshape(-1, len(f.classes) - 1).sum(axis=0).argmax())
+    return Effect(f.coded.domain.state_names(scope), values[..., k], f.classes[k])
+
+
+def probability_by_state(f: CodedFunction, rows: Population, i: int) -> Effect:
+    """The mean posterior of likely rows with one predictor set to each state, for the class that this moves most.
+
+    Zeros leave it defined. A row that the state makes impossible does not count.
+    """
+    codes, means = rows.codes.copy(), []
+    for state in range(f.domain.sizes[i]):
+        codes[i] = state
+        sums = np.nan_to_num(softmax(f.scores(codes))) @ rows.shares
+        means.append(sums / (sums.sum() or np.nan))
+    priors = softmax(f.scores(rows.codes)) @ rows.shares
+    k = len(priors) - 1 - int(np.nansum(np.abs(np.array(means) - priors), axis=0).round(12)[::-1].argmax())
+    return Effect(f.domain.state_names([i]), np.array(means)[:, k], f.domain.classes[k], float(priors[k]))
+
+
+def strongest_effects(f: DiscriminationFunction, most: int) -> list[tuple[Scope, float]]:
+    """The ``most`` strongest main effects and interactions of f, as (scope, strength), strongest first.
+
+    A strength is the root mean square, over all possible rows, of one term of f's analysis of variance. Those terms
+    average to zero along each of their variables. Unlike the stored tables or the Möbius terms, they depend neither
+    on how f was written nor on a centre. With more than two classes, the strength is the largest among the log-odds
+    against the first class.
+    """
+    center, tol = [0] * len(f.variables), f.coded.tolerance(None)
+    found = []
+    for table in mobius.gathered(f.coded.odds("Ranking the terms"), _contrasts, center)[1:]:
+        strengths = np.sqrt(mobius.by_subset(table, table.values**2, center, np.add).max(axis=-1))
+        for cell in np.argsort(-strengths, axis=None)[:most]:
+            subset = np.unravel_index(cell, strengths.shape) if table.scope else ()
+            if strengths[subset] > tol:
+                found.append((tuple(compress(table.scope, subset)), float(strengths[subset])))
+    return sorted(found, key=lambda item: (-round(item[1], 12), item[0]))[:most]
+
+
+def _contrasts(table: Table) -> Floats:
+    """The table's coefficients in Helmert's orthogonal basis, along each axis.
+
+    The first coefficient is the mean. Every basis vector has mean square 1, so an effect's mean square is the sum
+    of its squared coefficients.
+    """
+    values = table.values.copy()
+    for axis in range(len(table.scope)):
+        view = np.moveaxis(values, axis, -1)
+        n = view.shape[-1]
+        sums, k = view.cumsum(axis=-1), np.arange(1, n)
+        view[..., 1:] = (sums[..., :-1] - k * view[..., 1:]) / np.sqrt(n * k * (k + 1))
+        view[..., 0] = sums[..., -1] / n
+    return values

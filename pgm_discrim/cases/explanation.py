@@ -1,0 +1,157 @@
+"""Why a row got its posterior: each cell's share of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from pgm_discrim.cases.interventional import against_background
+from pgm_discrim.cases.shapley import CoalitionValue, Shapley
+from pgm_discrim.core.decisions import class_sides
+from pgm_discrim.core.lookup import distinct
+from pgm_discrim.errors import ConvergenceWarning, InputError, warn
+from pgm_discrim.model.case_query import CaseQuery, row_seed
+from pgm_discrim.model.subject import Subject, is_marginalizing, marginalizer_of
+from pgm_discrim.rows.domain import Domain, name_index
+from pgm_discrim.rows.encoding import OnUnknown, Rows
+from pgm_discrim.support.arguments import require_choice, require_number, warn_unused
+from pgm_discrim.support.arrays import Codes, Floats, Seed
+from pgm_discrim.support.progress import counting_rows
+from pgm_discrim.support.signals import interruptible
+
+
+@interruptible
+def explain(
+    f: Any,
+    data: Any,
+    background: Any = None,
+    *,
+    target: Hashable | None = None,
+    positive: Hashable | None = None,
+    negative: Hashable | None = None,
+    scale: Literal["auto", "log_odds", "probability"] = "auto",
+    tol: float = 0.01,
+    seed: Seed = 0,
+    on_unknown: OnUnknown = "error",
+    show_progress: bool | None = None,
+) -> pd.DataFrame:
+    """Each finding's contribution to a row's posterior, as Shapley values.
+
+    Without a background, the value of a coalition S is P(class | the findings in S). The Shapley values add up to the
+    move from the prior to the row's posterior, and a missing value gets 0. They are exact for up to 14 findings that
+    can affect the class, and are otherwise sampled.
+
+    With a background, it is the mean of f with the other cells taken from a background row. These interventional
+    values are exact, and add up to f(row) less the background's mean. That needs complete rows, and no zeros.
+
+    Parameters
+    ----------
+    f, target
+        A ``MarkovClassifier``, a fitted estimator, or a network and its class variable; or with a background, a
+        function. For a ``MarginalizingClassifier`` the values are always sampled.
+    data
+        The rows: a DataFrame, or a dict for one row.
+    background
+        Rows to compare with, such as the training rows. A missing value in them follows its column's observed values.
+    positive, negative
+        The classes to contrast; by default the positive one of two, or else the second, which then heads the printed
+        table. Without a background, ``positive`` alone means that class against the rest.
+    scale
+        ``"auto"`` is ``"log_odds"``, unless the model's zeros can rule a class out, as the estimator of a
+        ``MarginalizingClassifier`` may; then it is ``"probability"``.
+    tol
+        The largest standard error of a sampled Shapley value, on that scale. Exact values have none.
+    seed
+        For the sampling. A row's values do not depend on the other rows.
+    on_unknown, show_progress
+        As in ``MarkovClassifier.predict_proba``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A column per predictor, with the data's index; NaN, with one warning, for an impossible row. ``.attrs`` has
+        the ``base_value`` that the values move from, their ``scale``, the largest ``standard_error`` (0.0 if all are
+        exact), and the ``classes`` as (negative, positive).
+
+    References
+    ----------
+    Lundberg and Lee, *A unified approach to interpreting model predictions* (2017).
+
+    Examples
+    --------
+    >>> model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), "lung")
+    >>> shares = pgd.explain(model, {"smoke": "yes", "xray": "yes"}, positive="yes")
+    >>> shares[["smoke", "xray"]].round(3), round(shares.attrs["base_value"], 3)
+    (   smoke   xray
+     0  0.101  0.49, 0.055)
+    >>> f = pgd.DiscriminationFunction({"a": [0, 1], "b": [0, 1]}, {("a", "b"): [[0, 0], [1, 5]]})
+    >>> pgd.explain(f, {"a": 1, "b": 1}, background={"a": 0, "b": 0})
+         a    b
+    0  3.0  2.0
+    """
+    require_choice("scale", scale, ("auto", "log_odds", "probability"))
+    sampling = {"tol": tol != 0.01, "seed": not isinstance(seed, int) or seed != 0}
+    tol, seed = require_number("tol", tol, 1e-6), row_seed(seed)
+    if is_marginalizing(f) and background is None:
+        from pgm_discrim.cases.any_classifier import sampled_shapley  # It loads scikit-learn.
+
+        rows = (clf := marginalizer_of(f, target)).rows(data)
+        payoff = CoalitionValue(
+            *class_sides(clf.domain, positive, negative), "probability" if scale == "auto" else scale
+        )
+        found, base = sampled_shapley(clf, rows, payoff, tol, seed, show_progress)
+        return _headed(_result(found, rows, clf.domain, payoff, base, tol), clf.domain, positive)
+    subject = Subject(f, target)
+    if background is not None:
+        if scale == "probability":
+            raise InputError("With a background the values are log-odds. Leave out background= or scale=.")
+        warn_unused("values against a background are exact", **sampling)
+        result = against_background(subject, data, background, positive, negative, on_unknown, show_progress)
+        return _headed(result, subject.function.coded.domain, positive)
+    query = CaseQuery("explain without a background", subject, data, on_unknown)
+    domain = query.domain
+    if scale == "auto":
+        scale = "probability" if query.evidence.has_zeros else "log_odds"
+    payoff = CoalitionValue(*class_sides(domain, positive, negative), scale)
+    shapley = Shapley(query, payoff, tol, seed, math.inf)
+
+    def task(codes: Codes) -> Floats:
+        """The values, then each row's standard error."""
+        rows, copies = distinct(codes)
+        out = np.full((domain.n_predictors + 1, rows.shape[1]), np.nan)
+        with counting_rows() as advance:
+            for r, whole in enumerate(payoff(query.scorer.class_scores(rows))):
+                if not math.isnan(whole):
+                    values, error = shapley.of_row(rows[:, r], whole)
+                    out[:, r] = np.nan if np.isnan(values).any() else np.append(values, error)
+                advance(len(copies) / rows.shape[1])
+        query.n_impossible += int(np.isnan(out[-1, copies]).sum())
+        return out[:, copies]
+
+    found = query.map(task, "Their values are NaN", show_progress)
+    return _headed(_result(found, query.rows, domain, payoff, shapley.base, tol), domain, positive)
+
+
+def _headed(result: pd.DataFrame, domain: Domain, positive: Hashable | None) -> pd.DataFrame:
+    """The table under the name of the class that it speaks of, unless the user or the classes' names say which."""
+    if positive is None and domain.positive is None:
+        result.columns.name = f"{result.attrs['target']} = {result.attrs['classes'][1]}"
+    return result
+
+
+def _result(found: Floats, rows: Rows, domain: Domain, payoff: CoalitionValue, base: float, tol: float) -> pd.DataFrame:
+    """The table, from the values with each row's standard error below them."""
+    result = pd.DataFrame(found[:-1].T, index=rows.index, columns=name_index(domain.predictors.variables))
+    others = domain.classes[payoff.negatives[0]] if len(payoff.negatives) == 1 else "the rest"
+    result.attrs.update(
+        base="prior", base_value=base, scale=payoff.scale, classes=(others, domain.classes[payoff.positive])
+    )
+    result.attrs["target"] = domain.target_name
+    result.attrs["standard_error"] = error = float(np.nan_to_num(found[-1]).max(initial=0.0))
+    if error > tol:
+        warn(f"Sampling stopped at a standard error of {error:.2g}, over tol={tol:g}.", ConvergenceWarning)
+    return result

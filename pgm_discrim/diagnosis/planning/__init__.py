@@ -1,0 +1,1 @@
+"""What to decide, and what to test first."""

@@ -1,0 +1,346 @@
+"""Two estimators for pgmpy's ``network.fit``. Importing this module loads pgmpy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from pgmpy.parameter_estimator.base import DiscreteParameterEstimator
+
+from pgm_discrim.core.decisions import require_log_odds
+from pgm_discrim.core.function import DiscriminationFunction
+from pgm_discrim.editing.changes import Refit, refit_report
+from pgm_discrim.editing.conditional_likelihood import SHARPNESSES, ConditionalLoss, Prior, choose_prior_weight, train
+from pgm_discrim.editing.constrained.fit import fit_keeping_function
+from pgm_discrim.editing.constrained.initial_cpds import holding_function
+from pgm_discrim.editing.constrained.invariant_moves import KeptFunction
+from pgm_discrim.editing.em import Effort, NetworkRows, informative_counts, run_em
+from pgm_discrim.editing.networks import fitted_cpds
+from pgm_discrim.editing.task import NetworkTask, read_task
+from pgm_discrim.errors import ConvergenceWarning, InputError, warn
+from pgm_discrim.fitting.cpd_counts import cell_probabilities
+from pgm_discrim.fitting.fixed_discrimination import USUAL_SAMPLE_SIZE
+from pgm_discrim.fitting.screening import report_unobserved
+from pgm_discrim.fitting.weighted_rows import WeightedRows
+from pgm_discrim.learning.learners.folds import splits
+from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
+from pgm_discrim.model.subject import Subject
+from pgm_discrim.rows.encoding import OnUnknown
+from pgm_discrim.support.arguments import require_count, require_number
+from pgm_discrim.support.arrays import Floats, Seed
+from pgm_discrim.support.progress import fit_bar
+from pgm_discrim.support.public import public
+from pgm_discrim.support.signals import interruptible
+from pgm_discrim.support.threads import one_blas_thread
+from pgm_discrim.support.wording import counted, listing, option
+
+_CENTRE_TOL = 1e-6  # EM for the generative estimate stops here, since training moves on from it anyway.
+
+
+class _NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
+    """What the two share: reading the network and the rows, the progress bar, and the results."""
+
+    _tags: ClassVar[dict[str, Any]] = {"supports_latent_variables": True, "supports_weighted_data": True}
+    nodes: Any = None  # Pickles of 0.2.0 lack it.
+
+    @interruptible
+    def fit(self, model: Any, data: Any, sample_weight: Any = None) -> Any:
+        """Estimate the CPDs, and leave ``model`` as it is. ``model.fit(data, estimator=...)`` also installs them.
+
+        Parameters
+        ----------
+        model
+            A discrete Bayesian network or a DAG, with all, some or none of its CPDs.
+        data
+            The rows, with any missing values and any absent columns.
+        sample_weight
+            How many observations each row stands for, or the name of a column that says so.
+
+        Returns
+        -------
+        estimator
+            This estimator, with ``parameters_``, ``state_names_`` and ``report_`` set.
+        """
+        tol, max_iter = require_number("tol", self.tol), require_count("max_iter", self.max_iter, 1)
+        options = {name: getattr(self, name) for name in ("state_names", "smoothing", "on_unknown")}
+        if self.target is None:
+            raise InputError("The target is None. Name the class variable.")
+        task = read_task(model, data, sample_weight, self.target, more_states=self._more_states(), **options)
+        task = task.confined_to(self.nodes)
+        with task.naming_rows():
+            with fit_bar(self.show_progress), one_blas_thread():
+                refit = self._refit(task, Effort(tol, max_iter))
+            report = refit_report(refit)
+            sizes = _column_sizes(refit)
+        if not report.converged:
+            warn(
+                f"The fit stopped short of a maximum after {counted(report.n_iter, 'iteration')}. Its CPDs are valid, "
+                f"and no worse than those it started from. Raise {option('max_iter')} or "
+                f"{option('equivalent_sample_size')}.",
+                ConvergenceWarning,
+            )
+        self.parameters_ = fitted_cpds(model, task, refit.fitted.logs, sizes)
+        self.state_names_ = task.cpds.domain.state_names()
+        self.report_ = report
+        self._is_fitted = True
+        return self
+
+    def _more_states(self) -> Mapping[Any, Any]:
+        return {}
+
+    def _refit(self, task: NetworkTask, effort: Effort) -> Refit:
+        raise NotImplementedError
+
+
+def _column_sizes(refit: Refit) -> Floats:
+    """For each cell, the rows and pseudo-counts behind its column; or NaN in a CPD that keeps its old counts."""
+    task = refit.task
+    cpds = task.cpds
+    sizes = informative_counts(cpds, refit.fitted.logs, task.used.merged())
+    unreached = {t for t, counts in enumerate(cpds.views(sizes)) if not counts.any()}
+    kept = set(task.frozen) | unreached.difference(task.absent)
+    if math.isfinite(refit.equivalent_sample_size):
+        sizes = sizes + refit.equivalent_sample_size * cell_probabilities(cpds, refit.before)
+    else:  # Validation preferred the start to any training.
+        kept |= set(range(len(cpds.scopes))).difference(task.absent)
+    return np.where(cpds.cells(kept), np.nan, cpds.totals(sizes))
+
+
+@public
+class FixedDiscriminationEstimator(_NetworkEstimator):
+    """A pgmpy parameter estimator that refits a network to new rows, and keeps its DAG and its log-odds f.
+
+    Every posterior on a complete row stays as it was, while all that f leaves free follows the data. Where the class's
+    children form no V-structure, complete rows give the global maximum of Equation 9. Otherwise the maximum is local,
+    and never worse than refitting only the CPDs without the class.
+
+    Parameters
+    ----------
+    target
+        The class variable.
+    f
+        The function to give the network: a ``DiscriminationFunction``, as from ``from_sklearn``; or a model, another
+        network or a ``FixedDiscriminationClassifier`` that has it. By default, the network's own.
+    equivalent_sample_size
+        Pseudo-counts that follow the network as it is, or are spread evenly where it has no CPDs. Set it to about the
+        number of rows that the network is worth. With none, a cell that no row reaches becomes zero for good.
+    state_names
+        ``{variable: [states]}`` for nodes with no CPD. By default they come from f or the data, and a latent node
+        gets two.
+    smoothing
+        As in ``update``.
+    on_unknown
+        For a value that is none of the states: ``"error"``, or ``"missing"`` to treat it as missing.
+    tol
+        EM stops when no expected count moves by more than this share of the rows, or when five rounds gain almost
+        nothing: 100 · tol nats a row. With V-structures, also when one round adds 1e4 · tol times the gain so far.
+    max_iter
+        The most rounds of EM: for the CPDs without the class, and again for all.
+    seed
+        For the first values of absent CPDs that hold a latent node.
+    show_progress
+        Whether a call that lasts two seconds shows a bar. By default, only in a terminal or a notebook.
+    nodes
+        The only nodes whose CPDs may change. By default, all. The others stay bit for bit, also with ``smoothing``.
+
+    Attributes
+    ----------
+    parameters_
+        The fitted ``TabularCPD`` of each node.
+    state_names_
+        Each variable's states.
+    report_
+        A ``RefitReport`` of what moved.
+
+    References
+    ----------
+    *Markov Property in Generative Classifiers*, Section 4.1.
+
+    Examples
+    --------
+    >>> asia = pgd.example_network("asia")
+    >>> rows = pgd.MarkovClassifier.from_pgmpy(asia, "lung").sample(500, seed=0).query("smoke == 'yes'")
+    >>> estimator = pgd.FixedDiscriminationEstimator("lung")
+    >>> asia.fit(rows, estimator=estimator).get_cpds("smoke").values.round(2)
+    array([0.98, 0.02])
+    >>> estimator.report_.changed_decisions
+    0.0
+    """
+
+    def __init__(
+        self,
+        target: Hashable,
+        f: DiscriminationFunction | None = None,
+        equivalent_sample_size: float = USUAL_SAMPLE_SIZE,
+        *,
+        state_names: Mapping[Any, Any] | None = None,
+        smoothing: float = 0.0,
+        on_unknown: OnUnknown = "error",
+        tol: float = 1e-8,
+        max_iter: int = 1000,
+        seed: Seed = 0,
+        show_progress: bool | None = None,
+        nodes: Any = None,
+    ) -> None:
+        self.target, self.f, self.equivalent_sample_size = target, f, equivalent_sample_size
+        self.smoothing, self.on_unknown, self.tol, self.max_iter = smoothing, on_unknown, tol, max_iter
+        self.seed, self.show_progress, self.nodes = seed, show_progress, nodes
+        super().__init__(state_names=state_names)
+
+    def _given_function(self) -> DiscriminationFunction:
+        return Subject(self.f, self.target if is_network(self.f) else None).function
+
+    def _more_states(self) -> Mapping[Any, Any]:
+        f = None if self.f is None else self._given_function()
+        return {} if f is None else f.state_names | {self.target: f.classes}
+
+    def _refit(self, task: NetworkTask, effort: Effort) -> Refit:
+        size, cpds = require_number("equivalent_sample_size", self.equivalent_sample_size), task.cpds
+        domain, start = cpds.domain, task.unsymmetric(task.own, np.random.default_rng(self.seed))
+        summed_out = task.latents - {domain.target} if self.f is None else frozenset()
+        kept = KeptFunction(cpds, summed_out, task.frozen)
+        needed = {i for t in kept.holding for i in cpds.scopes[t]} - summed_out - {domain.target}
+        if self.f is not None:
+            if fixed := domain.names(cpds.scopes[t][-1] for t in kept.holding if t in task.frozen):
+                raise InputError(f"Giving the network f= changes the CPDs of {listing(fixed)}. Add them to nodes=.")
+            f = self._given_function()
+            require_log_odds(f.coded.domain, "Fitting")
+            start = holding_function(kept, start, f)
+            needed = set(domain.scope(list(f.coded.domain.names(f.coded.layout.variables))))
+        elif lacking := [domain.variables[cpds.scopes[t][-1]] for t in kept.tied if t in task.absent]:
+            raise InputError(
+                f"The network has no CPD for {listing(lacking)}, so it has no f to keep. To learn how those nodes "
+                "bear on the class, use ConditionalLikelihoodEstimator. Or add the CPDs, or pass f=."
+            )
+        task = task.screened(start)
+        unobserved = domain.names(sorted(needed - set(np.flatnonzero(task.observed).tolist())))
+        report_unobserved(unobserved)
+        rows, prior = task.used.merged(), size * cell_probabilities(cpds, task.own)
+        fitted, n_held = fit_keeping_function(kept, start, NetworkRows(cpds, rows), prior, effort)
+        return Refit(task, start if task.absent else task.own, fitted, size, unobserved, n_held)
+
+
+@public
+class ConditionalLikelihoodEstimator(_NetworkEstimator):
+    """A pgmpy parameter estimator that trains a network's CPDs for better decisions, and keeps its DAG.
+
+    It maximises the likelihood of the labels given the other cells, with any missing values and latent nodes summed
+    out. It starts from the network's own CPDs, and from the add-one estimate where there are none. Zeros stay zeros.
+    The CPDs then serve decisions, and may describe the predictors less well than before.
+
+    Parameters
+    ----------
+    target
+        The class variable. Rows without it help only the add-one estimate.
+    equivalent_sample_size
+        Pseudo-counts that follow the starting CPDs, and shrink toward them. By default, chosen by cross-validation;
+        then a CPD with the class that the network lacks gets a ridge penalty, as in logistic regression.
+    state_names
+        ``{variable: [states]}`` for nodes with no CPD. By default they come from the data, and a latent node gets two.
+    smoothing
+        As in ``update``.
+    on_unknown
+        For a value that is none of the states: ``"error"``, or ``"missing"`` to treat it as missing.
+    tol
+        Training stops when an iteration lowers the loss by less than this share.
+    max_iter
+        The most iterations of training.
+    seed
+        For the folds, and the first values of absent CPDs that hold a latent node.
+    show_progress
+        Whether a call that lasts two seconds shows a bar. By default, only in a terminal or a notebook.
+    nodes
+        The only nodes whose CPDs may change. By default, all. The others stay bit for bit, also with ``smoothing``.
+
+    Attributes
+    ----------
+    parameters_
+        The fitted ``TabularCPD`` of each node.
+    state_names_
+        Each variable's states.
+    report_
+        A ``RefitReport`` of what moved, with the ``equivalent_sample_size`` that was used.
+
+    References
+    ----------
+    Greiner and Zhou, *Structural Extension to Logistic Regression: Discriminative Parameter Learning of Belief Net
+    Classifiers*.
+
+    Examples
+    --------
+    >>> from pgmpy.models import DiscreteBayesianNetwork
+    >>> votes = pgd.load_votes()
+    >>> naive = DiscreteBayesianNetwork([("Class", vote) for vote in votes.columns.drop("Class")])
+    >>> estimator = pgd.ConditionalLikelihoodEstimator("Class")
+    >>> naive.fit(votes, estimator=estimator).check_model()
+    True
+    >>> estimator.report_.log_loss_after < estimator.report_.log_loss_before / 4
+    True
+    """
+
+    def __init__(
+        self,
+        target: Hashable,
+        equivalent_sample_size: float | None = None,
+        *,
+        state_names: Mapping[Any, Any] | None = None,
+        smoothing: float = 0.0,
+        on_unknown: OnUnknown = "error",
+        tol: float = 1e-8,
+        max_iter: int = 1000,
+        seed: Seed = 0,
+        show_progress: bool | None = None,
+        nodes: Any = None,
+    ) -> None:
+        self.target, self.equivalent_sample_size = target, equivalent_sample_size
+        self.smoothing, self.on_unknown, self.tol, self.max_iter = smoothing, on_unknown, tol, max_iter
+        self.seed, self.show_progress, self.nodes = seed, show_progress, nodes
+        super().__init__(state_names=state_names)
+
+    def _refit(self, task: NetworkTask, effort: Effort) -> Refit:
+        size, rng = self.equivalent_sample_size, np.random.default_rng(self.seed)
+        size = size if size in (None, np.inf) else require_number("equivalent_sample_size", size)
+        task = task.screened(task.own)
+        cpds, labelled = task.cpds, task.used.labelled()
+        if not len(labelled):
+            raise InputError(
+                f"No row has a label in a column {self.target!r}, and training needs them. Add that column. A refit "
+                "that keeps the decisions needs none."
+            )
+        absent, start = cpds.cells(task.absent), task.unsymmetric(task.own, rng)
+        unlabelled = task.used.where(task.used.labels < 0)
+
+        def add_one(rows: WeightedRows) -> Floats:
+            """The network with its absent CPDs estimated from these rows and the unlabelled ones."""
+            if not task.absent:
+                return start
+            return run_em(
+                NetworkRows(cpds, rows.joined(unlabelled).merged()),
+                np.where(absent, 1.0, 0.0),
+                start,
+                lambda logs, counts: np.where(absent, cpds.from_counts(counts, logs), logs),
+                Effort(max(effort.tol, _CENTRE_TOL), effort.max_iter),
+            ).logs
+
+        before, loss = add_one(labelled), ConditionalLoss(cpds, labelled.merged())
+        if size is None:
+            are_counts = bool((labelled.weights % 1 == 0).all())
+            folds, unit = splits(labelled, are_counts, rng), 1.0 if are_counts else loss.weight / len(labelled)
+            networks, tried = [add_one(training) for training, _ in folds], {}
+            for own in SHARPNESSES if task.absent else (1.0,):
+                tried[own] = choose_prior_weight(
+                    cpds,
+                    folds,
+                    [Prior.of(cpds, logs, task.frozen, task.absent, own) for logs in networks],
+                    unit,
+                    effort,
+                )
+            sharpness = min(tried, key=lambda own: tried[own][0])
+            size = loss.weight * tried[sharpness][1]
+            prior = Prior.of(cpds, before, task.frozen, task.absent, sharpness)
+        else:
+            prior = Prior.of(cpds, before, task.frozen)
+        fitted = train(cpds, loss, prior, size, prior.logs, effort)
+        return Refit(task, before, fitted, size)

@@ -1,0 +1,141 @@
+"""Bayesian updating of a network's CPDs by new cases."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pgm_discrim.editing.constrained.fit import fit_keeping_function
+from pgm_discrim.editing.constrained.invariant_moves import KeptFunction
+from pgm_discrim.editing.em import Effort, NetworkRows, counting_step, informative_counts, run_em
+from pgm_discrim.editing.networks import fitted_network
+from pgm_discrim.editing.task import NetworkTask, read_task
+from pgm_discrim.errors import ConvergenceWarning, InputError, warn
+from pgm_discrim.fitting.cpd_counts import column_sizes, remembered_fading
+from pgm_discrim.fitting.screening import report_unobserved
+from pgm_discrim.model.adapters.pgmpy.annotations import annotations_of
+from pgm_discrim.model.adapters.pgmpy.network_tables import require_whole_network
+from pgm_discrim.rows.encoding import OnUnknown
+from pgm_discrim.support.arguments import require_count, require_number
+from pgm_discrim.support.arrays import Mask
+from pgm_discrim.support.progress import fit_bar
+from pgm_discrim.support.signals import interruptible
+from pgm_discrim.support.threads import one_blas_thread
+from pgm_discrim.support.wording import counted, option
+
+if TYPE_CHECKING:
+    from pgmpy.models import DiscreteBayesianNetwork
+
+
+@interruptible
+def update(
+    network: Any,
+    data: Any,
+    *,
+    sample_size: float | Mapping[Any, float] | None = None,
+    nodes: Any = None,
+    keep: Hashable | None = None,
+    fading: float | None = None,
+    sample_weight: Any = None,
+    smoothing: float = 0.0,
+    on_unknown: OnUnknown = "error",
+    tol: float = 1e-8,
+    max_iter: int = 1000,
+    show_progress: bool | None = None,
+) -> DiscreteBayesianNetwork:
+    """Take in new cases: each column of each CPD becomes its Dirichlet posterior's mean.
+
+    The result remembers its counts, so the next call needs no ``sample_size``. On complete rows, any split into
+    batches gives the same network. Missing values count by their expectation, found by EM. A zero stays zero, and rows
+    that contradict one are left out with a warning.
+
+    Parameters
+    ----------
+    network
+        A Bayesian network of pgmpy or pyAgrum, with all its CPDs. It is left as it is.
+    data
+        The new rows, with any missing values and any absent columns.
+    sample_size
+        How many rows the network's numbers are worth: a number, or ``{node: number}``. It replaces any counts that the
+        network remembers for those nodes.
+    nodes
+        The only nodes whose CPDs may change. By default, all. The others stay bit for bit, also with ``smoothing``.
+    keep
+        A class variable whose log-odds on complete rows must not change, as in ``FixedDiscriminationEstimator``.
+    fading
+        What the old counts are multiplied by first: above 0, and at most 1. By default the file's, or else 1.
+    sample_weight
+        How many cases each row stands for, or the name of a column that says so.
+    smoothing
+        If the CPDs have zeros, first replaces each column by (1 − s) · column + s · its mean, so that no row is ruled
+        out. The result has none, so later calls do not smooth it again.
+    on_unknown, show_progress
+        As in ``MarkovClassifier.predict_proba``.
+    tol, max_iter
+        EM stops when no expected count moves by more than ``tol`` times the rows, or after ``max_iter`` rounds.
+
+    Returns
+    -------
+    pgmpy.models.DiscreteBayesianNetwork
+        A new network on the same DAG. Copies, pickles and ``write_network`` keep its counts.
+
+    References
+    ----------
+    Spiegelhalter and Lauritzen, *Sequential Updating of Conditional Probabilities on Directed Graphical Structures*.
+
+    Examples
+    --------
+    >>> asia = pgd.update(pgd.example_network("asia"), {"smoke": ["yes"] * 100}, sample_size=100)
+    >>> pgd.update(asia, {"smoke": ["no"] * 50}).get_cpds("smoke").values.round(2)
+    array([0.6, 0.4])
+    """
+    require_whole_network(network)
+    if fading is not None and not require_number(option("fading").rstrip("="), fading, 0.0, 1.0):
+        raise InputError(
+            f"{option('fading')} must be above 0, or a state that the new rows lack would become impossible."
+        )
+    effort = Effort(require_number("tol", tol), require_count("max_iter", max_iter, 1))
+    task = read_task(network, data, sample_weight, keep, smoothing=smoothing, on_unknown=on_unknown)
+    task = task.confined_to(nodes)
+    cpds = task.cpds
+    annotations = annotations_of(network)
+    old = column_sizes(cpds, task.own, annotations, sample_size, task.frozen)
+    never_learns = np.isinf(old)
+    if keep is not None:
+        task = _with_tied_tables_frozen(task, never_learns)
+    free = ~cpds.cells(task.frozen) & ~never_learns
+    old *= np.where(free, remembered_fading(cpds, annotations) if fading is None else fading, 1.0)
+    with fit_bar(show_progress), one_blas_thread(), task.naming_rows():
+        task = task.screened(task.own)
+        rows = task.used if task.used.complete.all() else task.used.merged()
+        weights = np.where(old > 0, old, 1.0)  # A column with no count is worth one row, so that it gains no zeros.
+        prior = np.where(free, weights, 0.0) * np.exp(cpds.normalized(task.own))
+        counter = NetworkRows(cpds, rows)
+        if keep is None:
+            fitted = run_em(counter, prior, task.own, counting_step(cpds, free, prior), effort)
+        else:
+            kept = KeptFunction(cpds, task.latents - {cpds.domain.target}, task.frozen)
+            report_unobserved(task.unobserved(kept.holding), "sample_size")
+            fitted, _ = fit_keeping_function(kept, task.own, counter, prior, effort)
+        new = informative_counts(cpds, fitted.logs, rows) if counter.has_gaps else counter.expect(fitted.logs)[1]
+    if not fitted.converged:
+        warn(
+            f"The update stopped short of a maximum after {counted(fitted.n_iter, 'round')}. Its CPDs are valid. Raise "
+            f"{option('max_iter')}.",
+            ConvergenceWarning,
+        )
+    added = np.where(free, cpds.totals(new), 0.0)
+    logs = np.where(added > 0, fitted.logs, task.own) if keep is None else np.where(never_learns, task.own, fitted.logs)
+    return fitted_network(network, task, logs, np.where(added > 0, weights + added, old))
+
+
+def _with_tied_tables_frozen(task: NetworkTask, never_learns: Mask) -> NetworkTask:
+    """Keeping f ties a table's columns together, so such a table stays whole if one of its columns never learns."""
+    if not never_learns.any():
+        return task
+    tied = KeptFunction(task.cpds, task.latents - {task.cpds.domain.target}, task.frozen).tied
+    views = task.cpds.views(never_learns.astype(np.float64))
+    return replace(task, frozen=task.frozen | {t for t in tied if views[t].any()})

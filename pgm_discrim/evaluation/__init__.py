@@ -1,0 +1,1 @@
+"""``evaluate``: how a model does on cases whose class is known."""

@@ -1,0 +1,71 @@
+"""The rules by which a cell is matched to a state, as the data that the page's ``cells.js`` applies."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+from pgm_discrim.exports.parts import spellings
+from pgm_discrim.rows import bands, quantities
+from pgm_discrim.rows.domain import Domain
+from pgm_discrim.rows.measurements import doubtful_units, training_range, unit_of
+from pgm_discrim.rows.polarity import TRUTHS
+from pgm_discrim.rows.spelling import MISSING_TEXTS
+
+
+def cell_rules() -> dict[str, Any]:
+    """The patterns and the words that hold for every variable."""
+    return {
+        "quantity": quantities.QUANTITY,
+        "ambiguousNumeral": quantities.AMBIGUOUS_NUMERAL,
+        "noUnits": quantities.NO_UNITS,
+        "attachedLetters": quantities.ATTACHED_LETTERS,
+        "unitSynonyms": list(quantities.UNIT_SYNONYMS.items()),
+        "between": _in_javascript(bands.BETWEEN),
+        "oneEnd": [(_in_javascript(pattern), is_low, is_held) for pattern, is_low, is_held in bands.ONE_END],
+        "missingTexts": sorted(MISSING_TEXTS),
+    }
+
+
+def _in_javascript(pattern: re.Pattern[str]) -> str:
+    return pattern.pattern.replace("(?P<", "(?<")
+
+
+def node_rules(domain: Domain, position: int) -> dict[str, Any]:
+    """One variable's spellings, the code of its missing value, its state such as "absent", and its numbers."""
+    matcher = domain.matchers[position]
+    truths = {word: matcher.truths[truth] for word, truth in TRUTHS.items() if matcher.truths}
+    truths |= {f"{int(truth)}.0": code for truth, code in matcher.truths.items()}
+    return {
+        "spellings": list((truths | spellings(domain, position)).items()),
+        "blank": matcher.missing,
+        "normal": matcher.normal_state,
+        "numbers": _numbers(domain, position) if matcher.takes_numbers else None,
+    }
+
+
+def _numbers(domain: Domain, position: int) -> dict[str, Any]:
+    matcher = domain.matchers[position]
+    known = training_range(domain, position)
+    return {
+        "spans": [{"state": state, **_span(interval)} for state, interval in matcher.spans.items()],
+        "isPartition": matcher.is_partition,
+        "hasIntervals": bool(matcher.intervals),
+        "missing": list(filter(math.isfinite, matcher.missing_numbers)),
+        "suspectMarkers": matcher.suspect_markers,
+        "unit": unit_of(domain, position),
+        "doubtfulUnits": doubtful_units(domain, position),
+        "range": known and {"farBelow": known.far_below, "farAbove": known.far_above, "words": str(known)},
+    }
+
+
+def _span(interval: Any) -> dict[str, Any]:
+    has_low = math.isfinite(interval.left)
+    has_high = math.isfinite(interval.right)
+    return {
+        "low": float(interval.left) if has_low else None,
+        "high": float(interval.right) if has_high else None,
+        "holdsLow": has_low and interval.closed_left,
+        "holdsHigh": has_high and interval.closed_right,
+    }

@@ -1,0 +1,1 @@
+"""Learning a classifier from a raw table."""

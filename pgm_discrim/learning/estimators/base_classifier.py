@@ -1,0 +1,196 @@
+"""What the two scikit-learn estimators share: everything but their options and the stages of their fits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from pgm_discrim.core.decisions import DecisionRule, labels, score_rows
+from pgm_discrim.errors import NoSingleModelError
+from pgm_discrim.learning.estimators.accuracy import RawLabelScoring
+from pgm_discrim.learning.estimators.column_importances import column_importances
+from pgm_discrim.learning.estimators.fitted import FittedState
+from pgm_discrim.learning.raw_table.encoding import EncodedTable
+from pgm_discrim.learning.raw_table.missingness import warn_of_informative
+from pgm_discrim.model.classifier import MarkovClassifier
+from pgm_discrim.rows.domain import Domain
+from pgm_discrim.support.arrays import Floats, logsumexp, softmax
+from pgm_discrim.support.progress import fit_bar
+from pgm_discrim.support.signals import interruptible
+from pgm_discrim.support.threads import one_blas_thread
+
+_Estimator = TypeVar("_Estimator", bound="RawTableClassifier")
+
+
+def finished(table: EncodedTable, state: FittedState, informative_gaps: Any) -> FittedState:
+    """A fit in the order of the user's columns, with a warning if ``informative_gaps`` is unset and would help."""
+    if informative_gaps is not False and not state.domain.reading.informative:
+        warn_of_informative(table.rows, table.divisible, state.class_scores)
+    return state.in_column_order()
+
+
+def record_columns(estimator: Any, columns: list[Any]) -> None:
+    """Set scikit-learn's ``n_features_in_``, and ``feature_names_in_`` only if every name is text."""
+    estimator.n_features_in_ = len(columns)
+    if all(isinstance(name, str) for name in columns):
+        estimator.feature_names_in_ = np.array(columns, dtype=object)
+    elif hasattr(estimator, "feature_names_in_"):
+        del estimator.feature_names_in_
+
+
+class RawTableClassifier(RawLabelScoring, BaseEstimator):  # type: ignore[misc]
+    """A classifier of raw tables whose fit ends in one or more ``MarkovClassifier`` objects."""
+
+    show_progress: bool | None
+    informative_gaps: Any = ()  # For the pickles of releases that had no such option.
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    @interruptible
+    def fit(self: _Estimator, X: Any, y: Any, sample_weight: Any = None) -> _Estimator:
+        """Learn f from the labelled rows, then a model that keeps it from all rows.
+
+        Parameters
+        ----------
+        X
+            The raw table: a pandas, polars or Dask DataFrame, a dict of columns, or a two-dimensional array.
+        y
+            One label per row. A missing value marks a row as unlabelled.
+        sample_weight
+            One weight per row, read as ``weight_kind`` says.
+
+        Returns
+        -------
+        estimator
+            This estimator. A fit that fails or is interrupted leaves it as it was.
+        """
+        with one_blas_thread(), fit_bar(self.show_progress):
+            self.adopt(finished(*self._fitted(X, y, sample_weight), self.informative_gaps))
+        return self
+
+    def _fitted(self, X: Any, y: Any, sample_weight: Any) -> tuple[EncodedTable, FittedState]:
+        """The stages of the fit, which each estimator gives."""
+        raise NotImplementedError
+
+    def adopt(self, state: FittedState) -> None:
+        """Internal: take on a finished fit, or a saved one, all at once."""
+        if hasattr(self, "gap_"):
+            delattr(self, "gap_")
+        self.models_, self.classes_ = state.models, state.classes
+        self.dropped_, self.selection_ = state.dropped, state.selection
+        self._columns, self._averaged = state.columns, state.averaged
+        record_columns(self, state.columns)
+        self.n_iter_ = max(model.report.n_iter if model.report else 0 for model in state.models)
+        if "gap" in state.selection:
+            self.gap_ = state.selection["gap"]
+
+    @property
+    def coded(self) -> FittedState:
+        """Internal: the fit, in positions and codes."""
+        check_is_fitted(self)
+        found = (self.models_, self.classes_, self._columns, self.dropped_, self.selection_, self._averaged)
+        return FittedState(*found, type(self).__name__)
+
+    @property
+    def model_(self) -> MarkovClassifier:
+        """The fitted ``MarkovClassifier``, for export, ``analyze`` and ``explain``."""
+        check_is_fitted(self)
+        if self._averaged:
+            raise NoSingleModelError(
+                "AODE is an average of models and has no single model_. Its members are in models_."
+            )
+        return self.models_[0]
+
+    @property
+    @interruptible
+    def feature_importances_(self) -> Floats:
+        """Each training column's share of what f relies on. They sum to 1, or are all zero if f is constant.
+
+        A column's part is how far the posterior moves, in nats, when its values are shuffled among the model's own
+        rows. Columns that were left out get zero.
+        """
+        return column_importances(self.coded)
+
+    def predict_proba(self, X: Any, *, virtual_evidence: Any = None) -> Floats:
+        """The probability of each class, given each row's observed cells.
+
+        Parameters
+        ----------
+        X
+            Raw rows, with any missing values. A DataFrame's columns are matched by name, and an array's by position.
+        virtual_evidence
+            As in ``MarkovClassifier.predict_proba``.
+
+        Returns
+        -------
+        numpy.ndarray
+            Shaped (rows, classes), in the order of ``classes_``.
+        """
+        return np.ascontiguousarray(self._scored(X, softmax, virtual_evidence).T)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of ``predict_proba``, without underflow.
+
+        Parameters
+        ----------
+        X
+            Raw rows, with any missing values. A DataFrame's columns are matched by name, and an array's by position.
+
+        Returns
+        -------
+        numpy.ndarray
+            Shaped (rows, classes), in the order of ``classes_``.
+        """
+        return np.ascontiguousarray(self._scored(X, lambda scores: scores - logsumexp(scores, axis=0)).T)
+
+    def predict(self, X: Any, *, threshold: float | None = None, positive: Hashable | None = None) -> NDArray[Any]:
+        """The decision for each row: by default the most probable class. A tie goes to the earlier class.
+
+        Parameters
+        ----------
+        X
+            Raw rows, with any missing values. A DataFrame's columns are matched by name, and an array's by position.
+        threshold, positive
+            The decision rule, as in ``MarkovClassifier.predict``.
+
+        Returns
+        -------
+        numpy.ndarray
+            One label per row.
+        """
+        picks = self._scored(X, DecisionRule.of(self.coded.domain, threshold, positive))
+        return self.classes_[picks] if (picks >= 0).all() else labels(picks, self.classes_.tolist())
+
+    def _fitted_domain(self) -> Domain:
+        return self.coded.domain
+
+    def with_prevalence(
+        self, prevalence: Mapping[Any, float] | None = None, *, data: Any = None, sample_weight: Any = None
+    ) -> MarkovClassifier:
+        """The fitted model, for a population with other shares of the classes.
+
+        Parameters
+        ----------
+        prevalence, data, sample_weight
+            As in ``MarkovClassifier.with_prevalence``. A value unseen in training counts as missing.
+
+        Returns
+        -------
+        MarkovClassifier
+            A new model, which takes the same raw rows.
+        """
+        on_unknown: Any = "error" if data is None else "missing"
+        return self.model_.with_prevalence(prevalence, data=data, sample_weight=sample_weight, on_unknown=on_unknown)
+
+    @interruptible
+    def _scored(self, X: Any, convert: Callable[[Floats], NDArray[Any]], virtual_evidence: Any = None) -> NDArray[Any]:
+        state = self.coded
+        return score_rows(state, state.rows(X), convert, self.show_progress, virtual_evidence)

@@ -1,0 +1,127 @@
+"""What a fit leaves in the estimator, and how that scores new rows."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pgm_discrim.core.table import Table, arranged
+from pgm_discrim.errors import InputError
+from pgm_discrim.inference import Distribution
+from pgm_discrim.model.classifier import MarkovClassifier, as_model
+from pgm_discrim.rows.domain import Domain, StateSpace, name_index
+from pgm_discrim.rows.encoding import OnUnknown, Rows
+from pgm_discrim.rows.likelihoods import Likelihoods
+from pgm_discrim.rows.reading import Reading
+from pgm_discrim.rows.spelling import listed_gaps
+from pgm_discrim.support.arrays import Codes, Floats
+from pgm_discrim.support.frames import named_frame
+
+
+@dataclass(frozen=True)
+class FittedState:
+    """The internal side of a fitted estimator, which gives it as ``estimator.coded``.
+
+    Attributes
+    ----------
+    models, classes, dropped, selection
+        As the estimator's attributes of those names.
+    columns
+        The training table's columns in order, which name those of an array.
+    averaged
+        Whether the models' joint distributions are averaged, as in AODE.
+    kind
+        The name of the estimator's class.
+    """
+
+    models: list[MarkovClassifier]
+    classes: NDArray[Any]
+    columns: list[Any]
+    dropped: dict[Any, str]
+    selection: dict[str, Any]
+    averaged: bool
+    kind: str = "FixedDiscriminationClassifier"
+
+    @property
+    def domain(self) -> Domain:
+        return self.models[0].coded.domain
+
+    def knowing_gaps(self, missing_values: Any) -> FittedState:
+        """The state with ``missing_values`` moved into its models, where release 0.1.0 did not keep them."""
+        old = self.domain
+        domain = Domain(old.variables, old.states, old.reading | Reading(listed_gaps(missing_values)))
+        models = [
+            as_model(
+                Distribution(
+                    replace(model.coded.function, domain=domain), model.coded.g, centered=model.coded.centered
+                ),
+                model.report,
+            )
+            for model in self.models
+        ]
+        return replace(self, models=models)
+
+    def in_column_order(self) -> FittedState:
+        """The same models, with their predictors in the order of the training columns."""
+        old = self.domain
+        order = [old.positions[name] for name in self.columns if old.predictors.has(name)]
+        if order == sorted(order):
+            return self
+        domain = Domain.join(StateSpace.of(old.state_names(order), old.reading), old.target_name, old.classes)
+        places = [*np.argsort(order).tolist(), len(order)]  # A hidden variable stays after the predictors.
+
+        def moved(table: Table) -> Table:
+            axes = tuple(places[i] for i in table.scope)
+            return Table(tuple(sorted(axes)), np.ascontiguousarray(arranged(table.values, axes, sorted(axes))))
+
+        def reordered(model: MarkovClassifier) -> MarkovClassifier:
+            coded = model.coded
+            f = replace(coded.function, domain=domain, tables=tuple(map(moved, coded.function.tables)))
+            return as_model(Distribution(f, map(moved, coded.g), coded.centered, coded.hidden), model.report)
+
+        return replace(self, models=list(map(reordered, self.models)))
+
+    def table(self, data: Any) -> pd.DataFrame:
+        """The raw table as a DataFrame. An array's columns get the names of the training columns."""
+        table = named_frame(data)
+        numbered = self.columns == list(range(len(self.columns)))
+        if table is None or (numbered and not table.columns.isin(self.columns).any()):
+            from pgm_discrim.learning.raw_table.encoding import as_table  # It loads scikit-learn.
+
+            table = as_table(data if table is None else table)
+            if table.shape[1] != len(self.columns):
+                raise InputError(
+                    f"X has {table.shape[1]} features, but {self.kind} is expecting "
+                    f"{len(self.columns)} features as input."
+                )
+            table = table.set_axis(name_index(self.columns), axis=1)
+        return table
+
+    def rows(self, data: Any, on_unknown: OnUnknown = "error", ignored: Collection[Hashable] = ()) -> Rows:
+        """The raw table, matched to the training columns. A category unseen in training is always missing.
+
+        ``on_unknown`` is about other text in a column of numbers.
+        """
+        rows = self.models[0].coded.rows(self.table(data), "missing", [*ignored, *self.dropped])
+        rows.reports_unknown = True
+        rows.refuses_text_for_numbers = on_unknown == "error"
+        return rows
+
+    def with_likelihoods(self, likelihoods: Likelihoods) -> FittedState:
+        """The same fit, for rows with these uncertain findings."""
+        views = (model.coded.with_likelihoods(likelihoods) for model in self.models)
+        return replace(self, models=list(map(as_model, views)))
+
+    def class_scores(self, codes: Codes, compiled: bool = True) -> Floats:
+        """Log-weights of the classes, shaped (classes, rows)."""
+        if len(self.models) == 1:
+            return self.models[0].coded.class_scores(codes, compiled)
+        scores = np.full((len(self.classes), codes.shape[1]), -np.inf)
+        for model in self.models:
+            np.logaddexp(scores, model.coded.log_joint(codes), out=scores)
+        return scores

@@ -1,0 +1,115 @@
+"""One set of labelled rows, prepared for the learners of f, and the settings that they take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from pgm_discrim.core.function import DiscriminationFunction
+from pgm_discrim.core.lookup import Layout
+from pgm_discrim.core.table import Table
+from pgm_discrim.fitting.weighted_rows import WeightedRows
+from pgm_discrim.inference import Distribution
+from pgm_discrim.learning.learners.generative import FamilyCounts
+from pgm_discrim.learning.learners.imputation import doubtful_columns, filled_copies
+from pgm_discrim.learning.learners.structures import Structure, dependence, smaller_terms
+from pgm_discrim.learning.learners.term_cells import TermCells
+from pgm_discrim.support.arrays import Floats, Scope
+
+PAIR_PENALTY = 4.0
+"""How much harder terms of several variables are penalised than terms of one."""
+USUAL_BACK_OFF = 10.0
+"""The ``back_off`` of the generative model that fills missing values, smooths g and is the yardstick of validation."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """How f is regularised.
+
+    Attributes
+    ----------
+    penalty
+        The weight of the ridge penalty on f's distance from its centre.
+    shrinkage
+        That centre, as a multiple of the generative log-odds.
+    back_off
+        Pseudo-counts that shrink each generative table toward naive Bayes. Infinity drops the edges,
+        from f as well.
+    """
+
+    penalty: float
+    shrinkage: float
+    back_off: float
+
+
+class TrainingSet:
+    """Labelled rows with their structure, generative estimate and imputations, each made when first needed."""
+
+    def __init__(self, rows: WeightedRows, choose: StructureChoice, seed: int) -> None:
+        self.rows, self.seed = rows, seed
+        self.structure = choose(self)
+        self.counts = FamilyCounts(rows, self.structure)
+        self._generative: dict[float, list[Table]] = {}
+        self._term_cells: dict[bool, TermCells] = {}
+
+    @cached_property
+    def strength(self) -> Floats:
+        """The mutual information of each pair of predictors, given the class."""
+        return dependence(self.rows)
+
+    def generative(self, back_off: float) -> list[Table]:
+        """The log tables of the generative estimate on the structure. See ``FamilyCounts.tables``."""
+        if back_off not in self._generative:
+            self._generative[back_off] = self.counts.tables(back_off)
+        return self._generative[back_off]
+
+    @cached_property
+    def generative_model(self) -> Distribution:
+        return Distribution(self.rows.function(self.generative(USUAL_BACK_OFF)).coded)
+
+    @cached_property
+    def complete(self) -> WeightedRows:
+        """The rows with their missing values filled, for the learners that need every cell."""
+        return self.completed(self.rows)
+
+    def completed(self, rows: WeightedRows) -> WeightedRows:
+        """The rows with their missing values drawn, a few times each, from the generative model given the label."""
+        if rows.codes.min(initial=0) >= 0:
+            return rows
+        return filled_copies(rows, self.generative_model, np.random.default_rng(self.seed), self._doubts)[0].merged()
+
+    @cached_property
+    def _doubts(self) -> dict[int, float]:
+        return doubtful_columns(self.rows)
+
+    def terms(self, edges: bool = True) -> Layout:
+        """The constant, a term per predictor, and with ``edges`` a term per larger scope."""
+        singles: list[Scope] = [(i,) for i in range(self.rows.n_predictors)]
+        larger = [scope for scope in self.structure.scopes if edges and len(scope) > 1]
+        self.rows.domain.require_tables(larger, 16 * self.rows.n_classes, smaller_terms())
+        return Layout([(), *singles, *larger], self.rows.domain.sizes)
+
+    def term_cells(self, edges: bool) -> TermCells:
+        """Those terms on the ``complete`` rows."""
+        if edges not in self._term_cells:
+            self._term_cells[edges] = TermCells(self.terms(edges), self.complete.codes)
+        return self._term_cells[edges]
+
+
+class Fold(NamedTuple):
+    """One of the ``splits``, with its training rows prepared."""
+
+    training: TrainingSet
+    held_out: WeightedRows
+
+
+Fit: TypeAlias = Callable[[TrainingSet, Setting], DiscriminationFunction]
+"""A function that learns f at one setting."""
+
+
+StructureChoice: TypeAlias = Callable[[TrainingSet], Structure]
+"""A function that gives the structure for a set of rows, so that each fold can learn its own."""

@@ -1,0 +1,70 @@
+"""Choosing the values that fill a column's missing cells, so that the model holds no one's record."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgm_discrim.learning.raw_table.gaps import factorized
+from pgm_discrim.rows.quantities import quantity_of
+from pgm_discrim.support.arrays import Codes, Floats, Ints
+
+_MOST_QUANTILES = 256  # For one bin. More would not change a mean over some draws.
+_ROWS_PER_QUANTILE = 5  # Each stands for at least so many rows, unless its bin has fewer.
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+def donors_by_state(
+    column: pd.Series[Any], codes: Codes, weights: Floats, is_binned: bool
+) -> tuple[pd.Series[Any], Ints]:
+    """Some quantiles of each bin, or one spelling of each other state; and where each state's values start."""
+    rows = np.flatnonzero((codes >= 0) & (weights > 0))
+    if not len(rows):
+        return column.iloc[:0].reset_index(drop=True), np.zeros(1, dtype=np.intp)
+    ranks = _ranks(column.iloc[rows]) if is_binned else np.zeros(len(rows))
+    rows = rows[np.lexsort((ranks, codes[rows]))]
+
+    picked = []
+    for in_state in np.split(rows, np.cumsum(np.bincount(codes[rows]))[:-1]):
+        n_quantiles = int(np.clip(len(in_state) // _ROWS_PER_QUANTILE, 1, _MOST_QUANTILES)) if is_binned else 1
+        picked.append(_quantile_rows(in_state, weights, n_quantiles))
+    donors = column.take(np.concatenate(picked)).reset_index(drop=True)
+    if is_binned and isinstance(donors.dtype, pd.CategoricalDtype):
+        donors = donors.cat.remove_unused_categories()
+    return donors, np.cumsum([0, *map(len, picked)])
+
+
+def _quantile_rows(rows: Ints, weights: Floats, n_quantiles: int) -> Ints:
+    """The rows at evenly spaced weighted quantiles, among rows that are in order."""
+    if not len(rows):
+        return rows
+    below = np.cumsum(weights[rows])
+    levels = (np.arange(n_quantiles) + 0.5) / n_quantiles * below[-1]
+    return np.asarray(rows[np.searchsorted(below[:-1], levels)])
+
+
+def _ranks(cells: pd.Series[Any]) -> Any:
+    """Numbers that put some numbers or dates in order, also if they are written as text."""
+    if cells.dtype.kind in "iufM":
+        return cells.rank().to_numpy(dtype=np.float64, na_value=np.inf)
+    picks, values = factorized(cells)
+    quantities = [quantity_of(value) for value in values]
+    keys = [str(value) if own is None else own.number for value, own in zip(values, quantities, strict=True)]
+    order = sorted(range(len(keys)), key=lambda k: (isinstance(keys[k], str), keys[k]))
+    return np.append(np.argsort(order), len(order))[picks]
+
+
+def holds_dates(cells: pd.Series[Any]) -> bool:
+    """Whether some filled cells are all dates, as timestamps or as ISO text."""
+    return cells.dtype.kind == "M" or all(_ISO_DATE.match(str(value)) for value in factorized(cells)[1])
+
+
+def placeholder(cells: pd.Series[Any]) -> pd.Series[Any]:
+    """One value of an identifier's type that identifies no one: the mean of numbers, and otherwise empty text."""
+    if cells.dtype.kind in "iuf":
+        return pd.Series([round(float(cells.mean()))], name=cells.name).astype(cells.dtype)
+    is_categorical = isinstance(cells.dtype, pd.CategoricalDtype)
+    return pd.Series([""], name=cells.name, dtype="category" if is_categorical else cells.dtype)

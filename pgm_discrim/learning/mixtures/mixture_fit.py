@@ -1,0 +1,93 @@
+"""From complete rows and f to a distribution with one component of g for each cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pgm_discrim.core.coded_function import CodedFunction
+from pgm_discrim.core.table import Table, added_into
+from pgm_discrim.fitting.weighted_rows import WeightedRows
+from pgm_discrim.inference import ChordalFamily, Distribution, hidden_variable
+from pgm_discrim.learning.mixtures.clusters import clusters
+from pgm_discrim.learning.mixtures.component_solver import Component, fit_component
+from pgm_discrim.learning.mixtures.synthetic_rows import CountSmoother, noisy_copies
+from pgm_discrim.support.arrays import Floats
+from pgm_discrim.support.progress import report_step
+
+_COPIES_PER_ROW, _FEWEST_COPIES, _MOST_COPIES = 150, 2000, 100_000  # Larger cliques need more copies to fill them.
+_MOST_COPIED_CELLS = 2**23  # Copies times columns. A wider table has smaller cliques, which fewer copies fill.
+_TOL, _ROUGH_TOL = 2e-3, 1e-2  # Far under the noise of the copies' own marginals.
+
+
+@dataclass(frozen=True)
+class MixtureSetting:
+    """The most components, and the strength of the noise that smooths each."""
+
+    n_components: int
+    noise: float
+
+
+class MixtureFitter:
+    """Fits g at any setting, for one f and one set of complete rows.
+
+    Parameters
+    ----------
+    f
+        One table on each clique of the family, with a mean of zero over the classes.
+    usefulness
+        How much each predictor should count in the clusters.
+    taken
+        Names that the hidden variable may not have.
+    """
+
+    def __init__(
+        self,
+        f: CodedFunction,
+        family: ChordalFamily,
+        rows: WeightedRows,
+        usefulness: Floats,
+        taken: Collection[Hashable],
+        seed: int,
+    ) -> None:
+        self._f, self._family, self._usefulness, self._seed = f, family.fixing(f.tables), usefulness, seed
+        self._taken = {*taken, *f.domain.variables}
+        if len(rows) > _MOST_COPIES:
+            picked = rows.spread(_MOST_COPIES, np.random.default_rng(seed).random())
+            rows = WeightedRows(rows.domain, rows.codes.take(picked, axis=1), np.ones(_MOST_COPIES))
+        self._rows, self._smoother = rows, CountSmoother(family.layout, rows)
+
+    def fit(self, setting: MixtureSetting, rough: bool = False) -> tuple[Distribution, list[Component]]:
+        """The distribution and its components. A ``rough`` fit, for validation, takes about half as long."""
+        rows, rng = self._rows, np.random.default_rng(self._seed)
+        most = min(_COPIES_PER_ROW * len(rows), _MOST_COPIES, _MOST_COPIED_CELLS // rows.n_predictors)
+        n_copies = max(most // 2 if rough else most, _FEWEST_COPIES)
+        cluster = clusters(rows, self._usefulness, setting.n_components, rng)
+        components, weights = [], []
+        for copies in noisy_copies(rows, cluster, self._f, n_copies, setting.noise, rng):
+            report_step("tuning g" if rough else "fitting g")
+            weights.append(copies.weights.sum())
+            classes = copies.by_class.sum(axis=1) / weights[-1]
+            components.append(
+                fit_component(self._family, self._smoother(copies), classes, _ROUGH_TOL if rough else _TOL)
+            )
+        return self._distribution(components, weights), components
+
+    def _distribution(self, components: Sequence[Component], weights: Sequence[float]) -> Distribution:
+        domain, layout, n = self._f.domain, self._family.layout, len(components)
+        flat = np.array([component.g for component in components])
+        flat[:, : layout.offsets[1]] += np.log(np.divide(weights, sum(weights)))[:, None]
+        # The components stand where the classes would, which is last, as the hidden variable does.
+        tables = added_into(layout.unpack(flat), self._f.layout.scopes, domain, n, "Lower max_cells")
+        tables = [table.holding(in_single_precision(table.values)) for table in tables]
+        if n == 1:
+            return Distribution(self._f, tables, True, None)
+        tables = [Table((*table.scope, domain.n_predictors), table.values[..., None]) for table in tables]
+        return Distribution(self._f, tables, True, hidden_variable(n, self._taken))
+
+
+def in_single_precision(values: Floats) -> Floats:
+    """Estimates rounded to seven digits, which is more than they have, and halves the size of a saved model."""
+    return values.astype(np.float32).astype(np.float64)

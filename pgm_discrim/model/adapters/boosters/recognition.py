@@ -1,0 +1,94 @@
+"""Recognising a boosted model by the name of its class, and giving a bare booster the face of a classifier."""
+
+from __future__ import annotations
+
+import copy
+import json
+from typing import Any
+
+import numpy as np
+
+from pgm_discrim.errors import InputTypeError
+from pgm_discrim.model.adapters.boosters.booster import Booster
+from pgm_discrim.model.adapters.boosters.explainable import ExplainableTerms
+from pgm_discrim.model.adapters.boosters.lightgbm_trees import LightGbmTrees
+from pgm_discrim.model.adapters.boosters.sklearn_trees import GradientTrees, HistogramTrees
+from pgm_discrim.model.adapters.boosters.xgboost_trees import XgBoostTrees
+from pgm_discrim.support.foreign_types import class_names
+
+_CLASSIFYING = ("binary", "multi", "cross_entropy")  # How the objectives of classifiers begin, in both libraries.
+
+
+def is_booster(model: Any) -> bool:
+    """Whether ``read_booster`` knows this kind of model."""
+    return (
+        is_sklearn_booster(model)
+        or isinstance(model, LightGbmBooster)
+        or "LGBMClassifier" in class_names(model, "lightgbm")
+        or ("XGBClassifier" in class_names(model, "xgboost") and model.booster != "gblinear")
+        or "ExplainableBoostingClassifier" in class_names(model, "interpret")
+    )
+
+
+def is_sklearn_booster(model: Any) -> bool:
+    """Whether the model is one of scikit-learn's own, and starts from a constant."""
+    names = class_names(model, "sklearn")
+    return "HistGradientBoostingClassifier" in names or (
+        "GradientBoostingClassifier" in names and model.init in (None, "zero")
+    )
+
+
+def read_booster(model: Any, sample: Any = None, sparse: bool = False) -> Booster:
+    """The steps of a boosted model. ``sample`` is some of its features, and ``sparse`` says how they reach it."""
+    if hasattr(model, "booster_"):
+        return LightGbmTrees(model.booster_, sample)
+    if hasattr(model, "get_booster"):
+        return XgBoostTrees(model, sample, sparse)
+    if hasattr(model, "term_scores_"):
+        return ExplainableTerms(model)
+    return GradientTrees(model) if hasattr(model, "estimators_") else HistogramTrees(model)
+
+
+class LightGbmBooster:
+    """What ``lightgbm.train`` returns, with the attributes of a fitted classifier."""
+
+    def __init__(self, booster: Any) -> None:
+        self.booster_, self.n_features_in_ = booster, booster.num_feature()
+        self.classes_ = np.arange(max(2, booster.num_model_per_iteration()))
+        self.feature_names_in_ = np.array(booster.feature_name(), dtype=object)
+
+    def predict_proba(self, rows: Any) -> Any:
+        answer = self.booster_.predict(rows)
+        return answer if answer.ndim > 1 else np.column_stack([1 - answer, answer])
+
+
+def is_bare_xgboost(model: Any) -> bool:
+    return "Booster" in class_names(model, "xgboost")
+
+
+def as_classifier(model: Any, missing: float | None) -> Any:
+    """A bare ``Booster`` of LightGBM or XGBoost as a classifier of the labels 0, 1, ...; anything else as it is."""
+    if "Booster" in class_names(model, "lightgbm"):
+        _require_classifying(model.dump_model(num_iteration=1).get("objective", "custom"))
+        return LightGbmBooster(model)
+    if is_bare_xgboost(model):
+        import xgboost
+
+        _require_classifying(json.loads(model.save_config())["learner"]["objective"]["name"])
+        classifier = xgboost.XGBClassifier(enable_categorical=True, missing=np.nan if missing is None else missing)
+        classifier.load_model(model.save_raw())
+        classifier.get_booster().load_config(model.save_config())
+        classifier.get_booster().set_attr(best_iteration=None)  # A bare booster predicts with all its trees.
+        return classifier
+    if "XGBClassifier" in class_names(model, "xgboost") and model.missing is None:  # Its predict needs a number.
+        model = copy.copy(model)
+        model.missing = np.nan
+    return model
+
+
+def _require_classifying(objective: str) -> None:
+    if not objective.startswith(_CLASSIFYING):
+        raise InputTypeError(
+            f"The booster's objective is {objective!r}, so its score is no log-odds. Train it with a binary or "
+            "multi-class objective."
+        )

@@ -1,0 +1,163 @@
+"""From a MarkovClassifier to pgmpy's factors and networks, in forms that its inference gets right."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+import networkx as nx
+import numpy as np
+
+from pgm_discrim.core.graphs import cliques, holders_of
+from pgm_discrim.core.table import Table, added_into
+from pgm_discrim.errors import InputError, warn
+from pgm_discrim.inference import Distribution
+from pgm_discrim.model.adapters.pgmpy.given_dag import cpds_on, read_families
+from pgm_discrim.rows.domain import StateSpace
+from pgm_discrim.support.arrays import Floats, Scope
+
+if TYPE_CHECKING:
+    from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
+    from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
+
+_LARGEST_EXPONENT = 700.0
+"""The largest size of a log-potential that is safe to exponentiate. float64 overflows just past exp(709)."""
+_BALANCING_SWEEPS = 3
+"""How many times ``_balance`` visits each shared variable. Any number gives the same distribution."""
+
+
+def factor(domain: StateSpace, scope: Scope, values: Floats) -> DiscreteFactor:
+    """A pgmpy factor with these values and the domain's state names."""
+    from pgmpy.factors.discrete import DiscreteFactor
+
+    return DiscreteFactor(list(domain.names(scope)), values.shape, values.ravel(), domain.state_names(scope))
+
+
+def to_factors(model: Distribution) -> list[DiscreteFactor]:
+    """One factor per clique, each with the class, so that no two are equal and the graph is connected."""
+    domain = model.whole.domain
+    target = domain.target
+    log_z = model.log_z
+    scopes = cliques(model.whole.graph()) or [()]
+    tables = added_into(model.whole.tables, scopes, domain, domain.n_classes, "Export a model with smaller cliques")
+    _balance(tables)
+    factors = []
+    for table in tables:
+        values = table.values - log_z / len(tables)
+        if values.max() > _LARGEST_EXPONENT:
+            raise InputError("The model's potentials are too large for pgmpy's factors. Use to_bayesian_network().")
+        factors.append(factor(domain, (*table.scope, target), np.exp(values)))
+    warn_of_underflow([table.values - log_z / len(tables) for table in tables])
+    return factors
+
+
+def _balance(tables: list[Table]) -> None:
+    """Even out the tables' sizes in place, keeping their sum, so that they can be exponentiated without overflow.
+
+    Amounts move between the tables that share a variable, toward equal maxima for each of its states and each
+    class.
+    """
+    holders = holders_of([table.scope for table in tables])
+    groups = [((i,), [tables[t] for t in sorted(held)]) for i, held in holders.items() if len(held) > 1]
+    for shared, group in groups * _BALANCING_SWEEPS + [((), tables)]:
+        peaks = np.array(
+            [t.values.max(axis=tuple(axis for axis, i in enumerate(t.scope) if i not in shared)) for t in group]
+        )
+        peaks[:, np.isinf(peaks).any(axis=0)] = 0.0
+        for table, shift in zip(group, peaks.mean(axis=0) - peaks, strict=True):
+            table.values[...] += Table(shared, shift).over(table.scope)
+
+
+def warn_of_underflow(logs: list[Floats]) -> None:
+    """Warn if any of these logarithms is too low for a table of probabilities."""
+    if any(((values < -_LARGEST_EXPONENT) & (values > -np.inf)).any() for values in logs):
+        warn(
+            "Some entries are below 1e-304, where pgmpy's tables lose them. "
+            "For rows that reach them, use the MarkovClassifier itself."
+        )
+
+
+def to_markov_network(model: Distribution) -> DiscreteMarkovNetwork:
+    """The network of ``to_factors``, in the class that the installed pgmpy has for it."""
+    import pgmpy.models
+
+    network = (getattr(pgmpy.models, "DiscreteMarkovNetwork", None) or pgmpy.models.MarkovNetwork)()
+    factors = to_factors(model)
+    for name in model.whole.domain.variables:
+        network.add_node(name)
+    network.add_edges_from([pair for phi in factors for pair in combinations(phi.variables, 2)])
+    network.add_factors(*factors)
+    network.latents = list(_hidden(model))
+    return network
+
+
+def conditionals(model: Distribution) -> list[tuple[Scope, Floats]]:
+    """The model as CPDs: (scope, probabilities) for each variable, with the child first in the scope and the axes.
+
+    A variable's CPD comes after those of its parents.
+    """
+    domain, tables = model.whole.domain, model.whole.log_conditionals()
+    target = domain.target
+    warn_of_underflow([logs for _, logs in tables])
+    result = []
+    for (*parents, child), logs in tables:
+        values = np.exp(np.moveaxis(logs, -1, 0))
+        values = np.where(values.any(axis=0), values, 1 / len(values))  # Any column serves impossible parents.
+        if not parents and child != target:  # pgmpy's belief propagation needs a connected graph.
+            parents, values = [target], np.repeat(values[:, None], domain.n_classes, axis=1)
+        result.append(((child, *parents), values))
+    return result
+
+
+def tabular_cpd(domain: StateSpace, scope: Scope, values: Floats) -> TabularCPD:
+    """pgmpy's CPD of a table whose child is first in the scope and the axes."""
+    from pgmpy.factors.discrete import TabularCPD
+
+    child, *parents = domain.names(scope)
+    evidence = (parents, values.shape[1:]) if parents else (None, None)
+    return TabularCPD(
+        child, len(values), values.reshape(len(values), -1), *evidence, state_names=domain.state_names(scope)
+    )
+
+
+def bayesian_network(
+    domain: StateSpace, tables: list[tuple[Scope, Floats]], order: Sequence[int] | None = None
+) -> DiscreteBayesianNetwork:
+    """The pgmpy network of tables like those of ``conditionals``, with its nodes in ``order`` or in the domain's.
+
+    There must be one table for each variable, and no cycle. pgmpy's own checks of that are bypassed, since it repeats
+    them for every edge and every CPD, in quadratic time.
+    """
+    from pgmpy.models import DiscreteBayesianNetwork
+
+    network = DiscreteBayesianNetwork()
+    for name in domain.variables if order is None else domain.names(order):
+        network.add_node(name)
+    is_digraph = isinstance(network, nx.DiGraph)  # pgmpy plans another base class for its DAG.
+    for scope, values in tables:
+        child, *parents = domain.names(scope)
+        for parent in parents:
+            if is_digraph:
+                nx.DiGraph.add_edge(network, parent, child, weight=None)
+            else:
+                network.add_edge(parent, child)
+        network.cpds.append(tabular_cpd(domain, scope, values))
+    return network
+
+
+def to_bayesian_network(model: Distribution, structure: Any = None) -> DiscreteBayesianNetwork:
+    """A network with the model's joint distribution, on the given DAG or on one that suits the model."""
+    domain = model.whole.domain
+    if structure is None:
+        network = bayesian_network(domain, conditionals(model))
+    else:
+        families = read_families(structure, domain)
+        network = bayesian_network(domain, cpds_on(model.whole, families), [family[0] for family in families])
+    if latents := {*_hidden(model), *(getattr(structure, "latents", None) or ())}:
+        network.latents = latents
+    return network
+
+
+def _hidden(model: Distribution) -> tuple[Hashable, ...]:
+    return () if model.hidden is None else model.hidden.variables

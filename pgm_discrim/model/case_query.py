@@ -1,0 +1,157 @@
+"""What every question about cases starts from: the model's parts, and the user's rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Set
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pgm_discrim.core.coded_function import CodedFunction
+from pgm_discrim.core.decisions import DecisionRule, label_series, scorer_for, warn_of_impossible
+from pgm_discrim.errors import InputError
+from pgm_discrim.inference import Evidence, MarginTree, evidence_of
+from pgm_discrim.model.classifier import MarkovClassifier, as_model
+from pgm_discrim.model.subject import Subject
+from pgm_discrim.rows.domain import StateSpace, name_index
+from pgm_discrim.rows.encoding import OnUnknown
+from pgm_discrim.rows.likelihoods import NO_LIKELIHOODS, has_uncertain
+from pgm_discrim.support.arrays import Codes, Floats, Ints, Seed
+from pgm_discrim.support.progress import counting_rows
+
+
+class CaseQuery:
+    """One call's classifier, rows and decision rule.
+
+    Parameters
+    ----------
+    question
+        The public function's name, for messages.
+
+    Attributes
+    ----------
+    class_evidence
+        What an uncertain finding about the class adds to its scores, shaped (classes, 1). It is the same in all rows,
+        and is part of the ``scorer`` and the ``model``, as another prior would be.
+    """
+
+    def __init__(
+        self,
+        question: str,
+        subject: Subject,
+        data: Any,
+        on_unknown: OnUnknown,
+        threshold: float | None = None,
+        positive: Hashable | None = None,
+    ) -> None:
+        self.domain = subject.scorer.domain
+        self.rows = subject.scorer.rows(data, on_unknown)
+        self.class_evidence = np.zeros((self.domain.n_classes, 1))
+        self._left_out = list(getattr(subject.estimator, "dropped_", ()))
+        if len(subject.distributions) == 1 and (evidence := self.rows.take_class_evidence()) is not None:
+            self.class_evidence = _shared_by_all_rows(evidence, question, self.domain.target_name)
+            shifted = subject.distributions[0].shifted(self.class_evidence[:, 0])
+            subject = Subject(as_model(shifted))
+        self._question = question
+        self._subject = subject
+        self.scorer = scorer_for(subject.scorer, self.rows)
+        self.rule = DecisionRule.of(self.domain, threshold, positive)
+        self.n_impossible = 0
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        self._subject.require_distribution(self._question)
+        models, likelihoods = self._subject.distributions, self.rows.likelihoods
+        return evidence_of(models if likelihoods is None else [model.with_likelihoods(likelihoods) for model in models])
+
+    @property
+    def has_one_function(self) -> bool:
+        """Whether ``function`` is at hand, as it is not for AODE, or while a network's nodes stay hidden."""
+        models = self._subject.distributions
+        return len(models) <= 1 and all(model.has_function for model in models)
+
+    @property
+    def model(self) -> MarkovClassifier | None:
+        return self._subject.model
+
+    @cached_property
+    def function(self) -> CodedFunction:
+        model = self._subject.model
+        return self._subject.function.coded if model is None else model.coded.function
+
+    @cached_property
+    def margin_tree(self) -> MarginTree:
+        model = self._subject.model
+        return MarginTree(self.function) if model is None else model.coded.margin_tree
+
+    def scope(self, variables: Any) -> list[int]:
+        """The positions of the predictors named, or of all. Columns that an estimator left out are passed over."""
+        return predictor_scope(self.domain.predictors, variables, self._left_out)
+
+    def one_row(self) -> Codes:
+        """The codes of the data's only row, shaped (variables, 1)."""
+        if len(self.rows) != 1:
+            raise InputError(
+                f"{self._question} takes one row, and got {len(self.rows):,}. Pick one, as with data.iloc[0]; or use "
+                "explain and the other questions, which take whole tables."
+            )
+        return self.rows.map(lambda codes: codes, show_progress=False)
+
+    def likelihoods(self, codes: Codes) -> Floats:
+        """``Likelihoods.values``, if these rows need them."""
+        return self.rows.likelihoods.values if self.rows.likelihoods and has_uncertain(codes) else NO_LIKELIHOODS
+
+    def scores(self, codes: Codes) -> Floats:
+        """The class scores of the user's own rows, noting those that rule every class out."""
+        with counting_rows():
+            scores = self.scorer.class_scores(codes)
+        self.n_impossible += int((scores.max(axis=0) == -np.inf).sum())
+        return scores
+
+    def map(self, task: Callable[[Codes], NDArray[Any]], outcome: str, show_progress: bool | None) -> NDArray[Any]:
+        """``Rows.map``, then one warning that says the ``outcome`` for impossible rows."""
+        result = self.rows.map(task, show_progress)
+        warn_of_impossible(self.n_impossible, outcome)
+        return result
+
+    def frame(self, values: NDArray[Any], scope: Iterable[int] | None = None) -> pd.DataFrame:
+        """Values shaped (predictors, rows) as a DataFrame with the data's index."""
+        names = self.domain.predictors.variables if scope is None else self.domain.names(scope)
+        return pd.DataFrame(values.T, index=self.rows.frame.index, columns=name_index(names))
+
+    def series(self, values: Any, name: Hashable, dtype: Any = None) -> pd.Series[Any]:
+        series: pd.Series[Any] = pd.Series(values, index=self.rows.frame.index, name=name, dtype=dtype)
+        return series
+
+    def decisions(self, picks: Ints) -> pd.Series[Any]:
+        """Class positions as labels, with None for -1."""
+        return label_series(picks, self.domain, self.rows.frame.index, self.rule)
+
+
+def _shared_by_all_rows(evidence: Floats, question: str, target: Hashable) -> Floats:
+    if (evidence != evidence[:, :1]).any():
+        raise InputError(
+            f"The rows have different uncertain findings about the class {target!r}, and {question} takes one for all "
+            "its rows. Ask about each such row by itself."
+        )
+    return evidence[:, :1]
+
+
+def predictor_scope(predictors: StateSpace, variables: Any, left_out: list[Hashable]) -> list[int]:
+    """The positions of the predictors named, or of all. Names that are ``left_out`` are passed over."""
+    if variables is None:
+        return list(range(len(predictors)))
+    one = predictors.has(variables) or isinstance(variables, str) or not isinstance(variables, Iterable)
+    names = [name for name in ([variables] if one else variables) if name not in left_out]
+    return list(predictors.scope(set(names) if isinstance(variables, Set) else names))
+
+
+def row_seed(seed: Seed) -> int:
+    """The one number from which every row starts its draws, so that its answer does not depend on the other rows."""
+    try:
+        return int(np.random.default_rng(seed).integers(2**62))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"seed must be a whole number of at least 0, or a NumPy generator; got {seed!r}.") from error

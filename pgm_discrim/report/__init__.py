@@ -1,1 +1,0 @@
-"""The reports of ``analyze`` and ``case_report``: their findings, and their text and HTML."""

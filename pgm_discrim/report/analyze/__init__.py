@@ -1,5 +1,0 @@
-"""``analyze``: the report on a whole classifier."""
-
-from pgm_discrim.released_names import old_names
-
-__getattr__ = old_names(__name__)

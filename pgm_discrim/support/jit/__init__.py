@@ -1,0 +1,1 @@
+"""Kernels: loops with one source, which run as plain Python until compiling them is the cheaper way."""

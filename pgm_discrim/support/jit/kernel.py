@@ -1,0 +1,190 @@
+"""The decorators for kernels: loops that numba compiles, and that run as plain Python while that is quicker.
+
+Compiling takes seconds, which is longer than a small network needs for all its answers. So a kernel that can estimate
+its steps is interpreted until that has cost about as much as compiling would, unless the disk has its machine
+code already. There is one source for both.
+
+Such a kernel must not rely on a float's division by zero or on ``math.log(0)``, which Python refuses, and must widen a
+code before it multiplies it, since NumPy's int16 overflows.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import time
+from collections.abc import Callable
+from functools import cache, update_wrapper
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from pgm_discrim.support import clock
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_COMPILER = "pgm_discrim.support.jit.compiler"
+_STEP_SECONDS = 1e-6  # One interpreted pass through an inner loop, on numbers or on short arrays.
+_LONGEST_CALL = 0.03  # As a share of the time to compile. A longer call shows heavy use, which will repay compiling.
+
+_kinds: dict[Any, str] = {}
+_twins: dict[Any, Callable[[], Any]] = {}
+
+
+class Kernel:
+    """A function that is compiled once it is worth it. It then releases the GIL.
+
+    Parameters
+    ----------
+    steps
+        From the function's arguments, about how many steps it takes when interpreted. Without it, it never is.
+    compile_seconds
+        About how long compiling takes.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], kind: str, steps: Callable[..., float] | None, compile_seconds: float
+    ) -> None:
+        update_wrapper(self, function)
+        _kinds[function] = kind
+        self.function, self._steps, self._seconds_left = function, steps, compile_seconds
+        self._compile_seconds, self._looked_on_disk = compile_seconds, False
+        self.compiled: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self.compiled is None:
+            if self._steps is not None and self._is_worth_interpreting(_STEP_SECONDS * self._steps(*arguments)):
+                return self._interpret(arguments)
+            self.compiled = _compiled(self.function)
+        return self.compiled(*arguments)
+
+    def _is_worth_interpreting(self, seconds: float) -> bool:
+        """Whether a call that would take so long is done sooner without machine code."""
+        if not self._looked_on_disk:
+            self._looked_on_disk = True
+            self._seconds_left *= not importlib.import_module(_COMPILER).is_cached(_compiled(self.function))
+        return seconds < min(self._seconds_left, _LONGEST_CALL * self._compile_seconds)
+
+    def _interpret(self, arguments: tuple[Any, ...]) -> Any:
+        start = time.monotonic()
+        try:
+            with np.errstate(all="ignore"):
+                return self.function(*arguments)
+        finally:
+            self._seconds_left -= (seconds := time.monotonic() - start)
+            clock.interpreting.duration += seconds
+
+
+@cache
+def _compiled(value: Any) -> Any:
+    """What stands for a marked function in compiled code: a copy that sees the compiled forms of those it calls."""
+    if value in _twins:
+        return _twins[value]()
+    names = dict(value.__globals__)
+    for name in value.__code__.co_names:
+        called = names.get(name)
+        called = called.function if isinstance(called, Kernel) else called
+        if isinstance(called, FunctionType) and (called in _kinds or called in _twins):
+            names[name] = _compiled(called)
+    return importlib.import_module(_COMPILER).dispatcher(FunctionType(value.__code__, names), _kinds[value], value)
+
+
+def kernel(function: F) -> F:
+    """Compile on the first call."""
+    return cast(F, Kernel(function, "kernel", None, 0.0))
+
+
+def lean_kernel(function: F) -> F:
+    """A ``kernel`` that allocates nothing, so that numba need not count references, which dominates small loops."""
+    return cast(F, Kernel(function, "lean_kernel", None, 0.0))
+
+
+def interpretable(steps: Callable[..., float], compile_seconds: float = 2.0, lean: bool = False) -> Callable[[F], F]:
+    """A ``kernel``, or a ``lean_kernel``, that is interpreted at first. ``Kernel`` describes the arguments."""
+
+    def decorate(function: F) -> F:
+        return cast(F, Kernel(function, "lean_kernel" if lean else "kernel", steps, compile_seconds))
+
+    return decorate
+
+
+def is_compiled(function: Any) -> bool:
+    """Whether a kernel has gone over to machine code."""
+    return function.compiled is not None
+
+
+def inlined(function: F) -> F:
+    """A helper that is compiled into the kernels that call it."""
+    _kinds[function] = "inlined"
+    return function
+
+
+def step(function: F) -> F:
+    """A part of a ``lean_kernel``. It gets no wrapper for Python, which spares compiling one."""
+    _kinds[function] = "step"
+    return function
+
+
+def _compiled_as(twin: Callable[[], Any]) -> Callable[[F], F]:
+    def mark(function: F) -> F:
+        _twins[function] = twin
+        return function
+
+    return mark
+
+
+@_compiled_as(lambda: range)
+def lanes(width: int) -> Any:
+    """``range(width)``, for a loop whose passes are independent. Interpreted, it is one slice, which NumPy runs."""
+    return (slice(width),)
+
+
+@step
+def _either(test: Any, then: Any, otherwise: Any) -> Any:
+    return then if test else otherwise
+
+
+@_compiled_as(lambda: _compiled(_either))
+def where(test: Any, then: Any, otherwise: Any) -> Any:
+    """A choice in a loop over ``lanes``."""
+    return np.where(test, then, otherwise)
+
+
+@step
+def _add_to_one(sums: Any, place: Any, value: Any) -> None:
+    sums[place] += value
+
+
+@_compiled_as(lambda: _compiled(_add_to_one))
+def add_at(sums: Any, place: Any, value: Any) -> None:
+    """``sums[place] += value`` in a loop over ``lanes``, some of which may have the same place."""
+    np.add.at(sums, place, value)
+
+
+@_compiled_as(lambda: importlib.import_module(_COMPILER).trailing_zeros)
+def trailing_zeros(bits: int) -> int:
+    """The place of the lowest bit that is set."""
+    return (bits & -bits).bit_length() - 1
+
+
+@step
+def _without_lowest(bits: int) -> int:
+    return bits & (bits - 1)
+
+
+@_compiled_as(lambda: _compiled(_without_lowest))
+def without_lowest(bits: int) -> int:
+    """A word of 64 bits, with the lowest that is set cleared."""
+    return bits & (bits - 1) & (2**64 - 1)
+
+
+@_compiled_as(lambda: importlib.import_module("pgm_discrim.support.jit.pointers").as_pointers)
+def as_pointers(arrays: Any) -> Any:
+    """A named tuple of contiguous arrays as one of pointers to their items. The arrays must outlive it."""
+    return type(arrays)(*((_c_type(array.dtype) * len(array)).from_buffer(array) for array in arrays))
+
+
+@cache
+def _c_type(dtype: np.dtype[Any]) -> type[ctypes.Structure]:
+    return cast("type[ctypes.Structure]", np.ctypeslib.as_ctypes_type(dtype))

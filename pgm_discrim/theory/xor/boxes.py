@@ -1,0 +1,75 @@
+"""Finding the contexts in which one box is an XOR, by integer programming.
+
+``search.py`` defines boxes, corners and contexts. It yields candidate rows, which the caller checks
+against f. The constraints are loosened by the rounding that they may suffer, so running out of candidates proves
+that there is no such context.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from pgm_discrim.core.lookup import grid
+from pgm_discrim.core.table import Table, merged
+from pgm_discrim.support.arrays import Codes, Scope
+from pgm_discrim.support.limits import require_memory
+from pgm_discrim.theory.state_choice import SOLVER_SLACK, StateChoice
+
+_BYTES_PER_BOUND = 64
+"""What the memory check allows for each bound on each cell: eight floats, for working copies."""
+
+
+class BoxProblem:
+    """The search for a context in which ``box``, over the variables of ``scope``, is an XOR.
+
+    ``tables`` sum to f. Each is turned into a term over the context variables alone, with a last axis over the
+    box's corners, and is negated at the odd corners. A context is then a solution if the terms' sum is large enough
+    at every corner. ``zeros`` mark where each class is ruled out, which the class that a corner needs must not be.
+
+    ``least_margin`` is the smallest positive value that f can take, where that is known, and otherwise 0. ``slack``
+    is how far rounding may have moved the tables' sum from f.
+    """
+
+    def __init__(
+        self,
+        tables: Sequence[Table],
+        zeros: Sequence[Table],
+        sizes: Sequence[int],
+        scope: Scope,
+        box: Sequence[tuple[int, int]],
+        least_margin: float,
+        slack: float,
+    ) -> None:
+        sides = grid([2] * len(scope)).T
+        cells = sum(table.values.size for table in (*tables, *zeros))
+        require_memory(_BYTES_PER_BOUND * cells * len(sides), "The search for this XOR", "Ask about fewer variables")
+        even = (1 - sides).sum(axis=1) % 2 == 0
+        corners = [{i: pair[s] for i, pair, s in zip(scope, box, side, strict=True)} for side in sides]
+        signed = [
+            table.at(corners[0]).holding(np.concatenate([table.at(c).values for c in corners], -1) * (2.0 * even - 1))
+            for table in tables
+        ]
+        forbidden = -2 * sum(float(np.abs(table.values).max()) for table in tables) - 1
+        for table in zeros:
+            needed = [table.at(corner).values[..., int(k)] for corner, k in zip(corners, even, strict=True)]
+            signed.append(table.at(corners[0]).holding(forbidden * np.stack(needed, axis=-1)))
+        self._terms = merged(signed)
+        self._needed = least_margin * even - slack
+        self._sizes, self._context = sizes, sorted({i for term in self._terms for i in term.scope})
+
+    def _row(self, states: Any) -> Codes:
+        """A whole row with the context variables at these states, and the others at code 0."""
+        row = np.zeros(len(self._sizes), dtype=np.int16)
+        row[self._context] = states
+        return row
+
+    def by_milp(self, deadline: float) -> Iterator[Codes]:
+        """Candidate rows by integer programming. They run out only on a proof; a failure raises SolverFailed."""
+        choice = StateChoice(self._terms, self._context, self._sizes, len(self._needed))
+        scale = max(float(np.abs(choice.values).max()), float(np.abs(self._needed).max()), 1e-300)
+        yield from map(
+            self._row, choice.solutions(choice.values / scale, self._needed / scale - SOLVER_SLACK, deadline)
+        )

@@ -1,0 +1,166 @@
+"""The XORs in a classifier's decisions (Definition 6, Corollary 1)."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any, Literal
+
+from pgm_discrim.core.function import require_binary
+from pgm_discrim.errors import InputError, UndecidedError
+from pgm_discrim.model.subject import Subject
+from pgm_discrim.rows.domain import StateSpace
+from pgm_discrim.support import clock
+from pgm_discrim.support.arguments import require_choice, require_number
+from pgm_discrim.support.arrays import Scope
+from pgm_discrim.support.public import public
+from pgm_discrim.support.signals import interruptible
+from pgm_discrim.support.wording import option
+from pgm_discrim.theory.xor.search import XorAnswer, XorSearch
+
+_METHODS = ("auto", "enumerate", "milp")
+
+
+@public
+@dataclass(frozen=True)
+class Xor:
+    """A witness: in ``context``, changing any one variable between its two ``states`` flips the decision.
+
+    Attributes
+    ----------
+    states
+        ``{variable: (s, s')}``. With every variable at its second state, the decision is the positive class.
+    context
+        ``{variable: state}`` for all other predictors.
+    """
+
+    states: dict[Hashable, tuple[Hashable, Hashable]]
+    context: dict[Hashable, Hashable] = field(repr=False)
+
+
+def witness(answer: XorAnswer, scope: Scope, domain: StateSpace) -> Xor | None:
+    """The search's answer under the variables' and states' names, or None if it found no XOR."""
+    if answer.box is None:
+        return None
+    pairs = zip(scope, answer.box, strict=True)
+    states = {domain.variables[i]: (domain.states[i][a], domain.states[i][b]) for i, (a, b) in pairs}
+    return Xor(states, {name: state for name, state in domain.row(answer.row).items() if name not in states})
+
+
+@interruptible
+def find_xor(
+    f: Any,
+    variables: Any,
+    *,
+    target: Hashable | None = None,
+    positive: Hashable | None = None,
+    negative: Hashable | None = None,
+    method: Literal["auto", "enumerate", "milp"] = "auto",
+    time_limit: float = 30.0,
+) -> Xor | None:
+    """Find an XOR among given variables in a classifier's decisions, or prove that there is none.
+
+    In an XOR, for some states of the other predictors, changing any one of the variables flips the decision.
+    Variables that share no Möbius term are ruled out at once. A tie counts as the negative class, as in
+    ``predict``. With zeros, only rows that leave one of the two classes possible count.
+
+    Parameters
+    ----------
+    f, target
+        A ``MarkovClassifier``, a fitted estimator, a network and its class variable, or a ``DiscriminationFunction``.
+    variables
+        The predictors of the XOR.
+    positive, negative
+        The two classes to contrast. With more than two classes, name both.
+    method
+        ``"enumerate"`` tries every row, and ``"milp"`` uses integer programming. ``"auto"`` enumerates spaces of up
+        to 2^20 rows; on larger ones it tries random rows, then branch and bound, then integer programming.
+    time_limit
+        Seconds, after which it raises ``UndecidedError``.
+
+    Returns
+    -------
+    Xor or None
+        A witness, or None if there is proof that no such XOR exists.
+
+    References
+    ----------
+    *Markov Property in Generative Classifiers*, Definition 6 and Corollary 1.
+
+    Examples
+    --------
+    >>> f = pgd.DiscriminationFunction({"a": [0, 1], "b": [1, 2, 3]}, {("a", "b"): [[-1, 5, 2], [3, -7, -4]]})
+    >>> pgd.find_xor(f, ["a", "b"])
+    Xor(states={'a': (0, 1), 'b': (2, 1)})
+    """
+    require_choice("method", method, _METHODS)
+    binary = require_binary(Subject(f, target).function, positive, negative)
+    scope = binary.coded.predictors.scope(variables)
+    if not scope:
+        raise InputError("An XOR needs at least one variable.")
+    answer = XorSearch(binary).decide(scope, method, require_number("time_limit", time_limit))
+    return witness(answer, scope, binary.coded.predictors)
+
+
+@interruptible
+def xor_order(
+    f: Any,
+    *,
+    target: Hashable | None = None,
+    positive: Hashable | None = None,
+    negative: Hashable | None = None,
+    method: Literal["auto", "enumerate", "milp"] = "auto",
+    time_limit: float = 60.0,
+) -> int:
+    """The largest number of variables in any XOR of a classifier's decisions.
+
+    Parameters
+    ----------
+    f, target, positive, negative, method
+        As in ``find_xor``.
+    time_limit
+        Seconds for the whole search. After that it raises ``UndecidedError``, whose ``known`` has the bounds
+        ``"at_least"`` and ``"at_most"``.
+
+    Returns
+    -------
+    int
+        The order: 0 if the decision is constant, and 1 if it varies but no pair forms an XOR.
+
+    References
+    ----------
+    *Markov Property in Generative Classifiers*, Definition 6 and Corollary 1.
+
+    Examples
+    --------
+    >>> pgd.xor_order(pgd.from_callable(lambda d: (d["a"] + d["b"] + d["c"]) % 2 - 0.5, {v: [0, 1] for v in "abc"}))
+    3
+    """
+    require_choice("method", method, _METHODS)
+    deadline = clock.now() + require_number("time_limit", time_limit)
+    search = XorSearch(require_binary(Subject(f, target).function, positive, negative))
+    most = max(map(len, search.supports), default=0)
+    for order in range(1, most + 1):
+        try:
+            left = (search.decide(s, method, max(0.0, deadline - clock.now())) for s in subsets(search, order))
+            if all(answer.box is None for answer in left):
+                return order - 1
+        except UndecidedError as error:
+            known, bounds = {"at_least": order - 1, "at_most": most}, f"known only to be from {order - 1} to {most}."
+            if "solver_failure" in error.known:
+                failure = {"solver_failure": error.known["solver_failure"]}
+                raise UndecidedError(f"The order is {bounds} {error}", known | failure) from None
+            advice = f"Allow more time with {option('time_limit')}."
+            raise UndecidedError(f"After {time_limit:g} seconds the order is {bounds} {advice}", known) from None
+    return most
+
+
+def subsets(search: XorSearch, order: int) -> Iterator[Scope]:
+    """Each set of ``order`` variables that share a term, once. Only these can form an XOR (Corollary 1)."""
+    seen: set[Scope] = set()
+    for support in search.supports:
+        for scope in combinations(support, order):
+            if scope not in seen:
+                seen.add(scope)
+                yield scope

@@ -1,0 +1,86 @@
+"""Exported graphs, run by onnxruntime."""
+
+import json
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import pgm_discrim as pgd
+from tests.exports.models import KINDS, blanked, classes_of, kind
+from tests.random_cases import bayesian, cpd, network
+
+
+def run(path, rows):
+    session = onnxruntime.InferenceSession(path)
+    feed = {
+        own.name: rows[own.name].to_numpy(float, na_value=np.nan)
+        if own.type == "tensor(double)"
+        else np.array(["" if pd.isna(cell) else str(cell) for cell in rows[own.name]], dtype=object)
+        for own in session.get_inputs()
+    }
+    return session.run(["probabilities"], feed)[0]
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_the_graph_gives_our_probabilities(name, tmp_path):
+    model, rows = kind(name)
+    rows = pd.concat([rows, blanked(rows), rows[:1].mask(rows[:1].notna())], ignore_index=True)
+    if not getattr(model, "model_", model).coded.class_methods.variables:
+        with pytest.raises(pgd.InputError, match="No predictor can affect the class"):
+            pgd.export(model, tmp_path / "m.onnx")
+        return
+    pgd.export(model, path := tmp_path / "m.onnx")
+    assert_allclose(run(path, rows), model.predict_proba(rows), atol=1e-9, rtol=0)
+    assert run(path, rows[:0]).shape == (0, len(classes_of(model)))
+    graph = onnx.load(path)
+    assert {node.domain for node in graph.graph.node} == {""}
+    described = {own.key: own.value for own in graph.metadata_props}
+    assert json.loads(described["classes"]) == list(map(str, classes_of(model)))
+    assert list(json.loads(described["states"])) == [own.name for own in graph.graph.input]
+
+
+@pytest.mark.filterwarnings("ignore:.*far outside the range")
+def test_numbers_on_the_edges_of_bins(tmp_path):
+    model, rows = kind("bins")
+    ends = [state.right for state in model.model_.discrimination.state_names["age"] if isinstance(state, pd.Interval)][
+        :-1
+    ]
+    ages = [*ends, *np.nextafter(ends, np.inf), *np.nextafter(ends, -np.inf), -1e300, 1e300]
+    rows = rows.iloc[[0] * len(ages)].assign(age=ages, member=True, spent=0.0)
+    pgd.export(model, tmp_path / "m.onnx")
+    assert_allclose(run(tmp_path / "m.onnx", rows), expected := model.predict_proba(rows), atol=1e-9)
+    assert np.ptp(expected[:, 0]) > 0.1
+
+
+def test_an_unknown_state_or_an_impossible_row_gives_nan(tmp_path):
+    pgd.export(network("asia"), tmp_path / "m.onnx", target="lung")
+    rows = pd.DataFrame("", range(4), list(network("asia")))
+    rows.loc[0, "xray"], rows.loc[1, "either"], rows.loc[2, ["tub", "either"]] = "maybe", "perhaps", ["yes", "no"]
+    found = run(tmp_path / "m.onnx", rows)
+    assert np.isnan(found[:3]).all()
+    assert_allclose(found[3], [0.055, 0.945])
+
+
+def test_1500_findings_do_not_underflow(tmp_path):
+    states = {"y": ["a", "b"]} | {f"x{i}": ["rare", "usual"] for i in range(1500)}
+    tables = [[[0.01, 0.02], [0.99, 0.98]], [[0.02, 0.01], [0.98, 0.99]]]
+    cpds = [cpd(states, f"x{i}", ["y"], tables[i % 2]) for i in range(1500)]
+    pgd.export(bayesian([cpd(states, "y", [], [0.5, 0.5]), *cpds]), tmp_path / "m.onnx", target="y")
+    rows = pd.DataFrame("rare", range(2), list(states)[1:])
+    rows.loc[1, "x0"] = None
+    assert_allclose(run(tmp_path / "m.onnx", rows), [[1 / 2, 1 / 2], [2 / 3, 1 / 3]], atol=1e-9)
+
+
+def test_widened_single_precision_numbers_fall_in_their_own_bins(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"depression": rng.normal(1.5, 1, 1000).round(1)})
+    labels = rng.random(1000) < 1 / (1 + np.exp(1.5 - rows["depression"]))
+    widened = rows.astype(np.float32).astype(float)
+    for training in (rows, widened):
+        model = pgd.FixedDiscriminationClassifier(random_state=0, n_bins=10).fit(training, labels)
+        pgd.export(model, tmp_path / "m.onnx")
+        assert_allclose(run(tmp_path / "m.onnx", widened), model.predict_proba(training), atol=1e-9)
