@@ -13,16 +13,17 @@ import warnings
 import atheris
 import numpy as np
 
+from pgm_discrim.io.networks.writer import with_names
+
 with atheris.instrument_imports(include=["pgm_discrim.io.networks"]):
     import pgm_discrim as pgd
     from pgm_discrim.io.networks.reader import network_text, parse_network
-    from pgm_discrim.io.networks.record import PlainNetwork
     from pgm_discrim.io.networks.renaming import writable
     from pgm_discrim.io.networks.writer import FORMATS
 
 
 def tables(network):
-    return {network.space.names(scope): values.tobytes() for scope, values in network.tables}
+    return {cpd.variables: cpd.values.tobytes() for cpd in network.cpds.values()}
 
 
 @atheris.instrument_func
@@ -33,12 +34,12 @@ def check(data):
         if not str(error).startswith("fuzz"):
             raise
         return
-    for scope, values in network.tables:
-        assert values.shape == network.space.shape(scope)
-        assert values.min() >= 0
-        assert np.allclose(values.sum(axis=0), 1, rtol=0, atol=0.011)
+    for cpd in network.cpds.values():
+        assert cpd.values.shape == tuple(len(network.states(name)) for name in cpd.variables)
+        assert cpd.values.min() >= 0
+        assert np.allclose(cpd.values.sum(axis=0), 1, rtol=0, atol=0.011)
     for lines, rules in dict.fromkeys(FORMATS.values()):
-        written = PlainNetwork(writable(network.space, rules)[0], network.tables)
+        written = with_names(network, writable(network.space, rules)[0])
         again = parse_network("\n".join(lines(written)), "written")
         assert again.space.state_names() == written.space.state_names()
         assert tables(again) == tables(written)

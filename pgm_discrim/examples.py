@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pgm_discrim.errors import FileError, InputError
-from pgm_discrim.io.networks.reader import network_text, parse_network, pgmpy_network, read_network
+from pgm_discrim.io.networks.reader import network_text, parse_network, read_network
+from pgm_discrim.model.adapters.pgmpy.export import pgmpy_network
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import suggestion
 

@@ -15,8 +15,8 @@ from pgm_discrim.cases.change_search import Goal, by_milp, climb, try_all
 from pgm_discrim.core.imputation import with_states
 from pgm_discrim.core.lookup import distinct
 from pgm_discrim.inference import DecisionMargins
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import CaseQuery
-from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.encoding import OnUnknown, Rows
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support import clock
@@ -104,7 +104,7 @@ def counterfactual(
     ({'smoke': 'yes', 'dysp': 'no'}, 'no', True)
     """
     deadline = clock.now() + require_number("time_limit", time_limit)
-    query = CaseQuery("counterfactual", Subject(model, target), data, on_unknown, threshold, positive)
+    query = CaseQuery("counterfactual", subject_of(model, target), data, on_unknown, threshold, positive)
     wanted = None if to is None else query.domain.code(query.domain.target, to)
     finder = ChangeFinder(query, query.scope(() if fixed is None else fixed), wanted, deadline)
     if query.rows.likelihoods is not None:

@@ -14,8 +14,9 @@ from pgm_discrim.cases.shapley import CoalitionValue, Shapley
 from pgm_discrim.core.decisions import class_sides
 from pgm_discrim.core.lookup import distinct
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
+from pgm_discrim.learning.marginalizing.marginalizer import MarginalizingSubject
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import CaseQuery, row_seed
-from pgm_discrim.model.subject import Subject, is_marginalizing, marginalizer_of
 from pgm_discrim.rows.domain import Domain, name_index
 from pgm_discrim.rows.encoding import OnUnknown, Rows
 from pgm_discrim.support.arguments import require_choice, require_number, warn_unused
@@ -96,16 +97,17 @@ def explain(
     require_choice("scale", scale, ("auto", "log_odds", "probability"))
     sampling = {"tol": tol != 0.01, "seed": not isinstance(seed, int) or seed != 0}
     tol, seed = require_number("tol", tol, 1e-6), row_seed(seed)
-    if is_marginalizing(f) and background is None:
+    subject = subject_of(f, target)
+    if isinstance(subject, MarginalizingSubject) and background is None:
         from pgm_discrim.cases.any_classifier import sampled_shapley  # It loads scikit-learn.
 
-        rows = (clf := marginalizer_of(f, target)).rows(data)
+        clf = subject.marginalizer
+        rows = clf.rows(data)
         payoff = CoalitionValue(
             *class_sides(clf.domain, positive, negative), "probability" if scale == "auto" else scale
         )
         found, base = sampled_shapley(clf, rows, payoff, tol, seed, show_progress)
         return _headed(_result(found, rows, clf.domain, payoff, base, tol), clf.domain, positive)
-    subject = Subject(f, target)
     if background is not None:
         if scale == "probability":
             raise InputError("With a background the values are log-odds. Leave out background= or scale=.")

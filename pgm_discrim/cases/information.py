@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.inference import Evidence
+from pgm_discrim.learning.marginalizing.marginalizer import Marginalizer, MarginalizingSubject
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import CaseQuery, predictor_scope
-from pgm_discrim.model.subject import Subject, is_marginalizing, marginalizer_of
 from pgm_discrim.rows.domain import name_index
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.support.arrays import Codes, Floats, softmax
@@ -60,9 +61,10 @@ def value_of_information(
        smoke   xray
     0  0.024  0.209
     """
-    if is_marginalizing(model):
-        return _sampled(marginalizer_of(model, target), data, variables, show_progress)
-    query = CaseQuery("value_of_information", Subject(model, target), data, on_unknown)
+    subject = subject_of(model, target)
+    if isinstance(subject, MarginalizingSubject):
+        return _sampled(subject.marginalizer, data, variables, show_progress)
+    query = CaseQuery("value_of_information", subject, data, on_unknown)
     scope, evidence = query.scope(variables), query.evidence
 
     def task(codes: Codes) -> Floats:
@@ -80,7 +82,7 @@ def value_of_information(
     return query.frame(query.map(task, "Their values are NaN", show_progress), scope)
 
 
-def _sampled(clf: Any, data: Any, variables: Any, show_progress: bool | None) -> pd.DataFrame:
+def _sampled(clf: Marginalizer, data: Any, variables: Any, show_progress: bool | None) -> pd.DataFrame:
     from pgm_discrim.cases.any_classifier import sampled_information  # It loads scikit-learn.
 
     rows, predictors = clf.rows(data), clf.filler.model.domain.predictors

@@ -14,6 +14,7 @@ from pgm_discrim.core.factorization import essential
 from pgm_discrim.core.function import require_binary
 from pgm_discrim.core.lookup import Layout, distinct
 from pgm_discrim.errors import InputError, TooLargeError
+from pgm_discrim.learning.estimators.fitted import EstimatorSubject
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.domain import name_index
 from pgm_discrim.rows.encoding import OnUnknown, Rows
@@ -54,7 +55,7 @@ def against_background(
                 f"Sharing the term over {listing(domain.names(scope))} takes {amount(work)} steps, over the limit of "
                 f"{amount(MAX_WORK)}. Explain a function with smaller terms."
             )
-    reader = binary.coded if subject.estimator is None else subject.scorer
+    reader = subject.scorer if isinstance(subject, EstimatorSubject) else binary.coded
     rows, usual_rows = reader.rows(data, on_unknown), reader.rows(background, on_unknown)
     if not len(usual_rows):
         raise InputError("The background has no rows. Pass the training rows, or one reference row.")

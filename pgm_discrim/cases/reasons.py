@@ -15,8 +15,8 @@ from pgm_discrim.core.lookup import select
 from pgm_discrim.core.table import Table
 from pgm_discrim.errors import warn
 from pgm_discrim.inference import MarginTree
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import CaseQuery
-from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.rows.likelihoods import Likelihoods, has_uncertain
@@ -101,7 +101,7 @@ def sufficient_reason(
     >>> reason.decision.item(), reason.cells.columns[reason.cells.iloc[0]].tolist()
     ('yes', ['tub', 'either'])
     """
-    query = CaseQuery("sufficient_reason", Subject(model, target), data, on_unknown, threshold, positive)
+    query = CaseQuery("sufficient_reason", subject_of(model, target), data, on_unknown, threshold, positive)
     finder, n = ReasonFinder(query), query.domain.n_predictors
 
     def task(codes: Codes) -> Codes:

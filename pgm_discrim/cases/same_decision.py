@@ -14,8 +14,8 @@ import pandas as pd
 from pgm_discrim.core.lookup import distinct, grid, select
 from pgm_discrim.errors import TooLargeError
 from pgm_discrim.inference import Evidence
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import CaseQuery, row_seed
-from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Codes, Floats, Mask, Seed, softmax
@@ -80,7 +80,7 @@ def same_decision_probability(
     >>> round(pgd.same_decision_probability(model, {"smoke": "yes", "dysp": "yes"}, ["xray"]).item(), 3)
     0.799
     """
-    query = CaseQuery("same_decision_probability", Subject(model, target), data, on_unknown, threshold, positive)
+    query = CaseQuery("same_decision_probability", subject_of(model, target), data, on_unknown, threshold, positive)
     stability = Stability(
         query, query.evidence, set(query.scope(variables)), require_number("tol", tol, 1e-4), row_seed(seed)
     )

@@ -10,7 +10,7 @@ import click
 import pgm_discrim as pgd
 from pgm_discrim.cli import diagnose, export, network_commands, report_commands
 from pgm_discrim.cli.console import about, guard_files, solver_silenced, writing
-from pgm_discrim.cli.model_files import named, read_classifier
+from pgm_discrim.cli.model_files import named, read_scorer
 from pgm_discrim.cli.predictions import write_predictions
 from pgm_discrim.cli.program import POSITIVE, command, main
 from pgm_discrim.cli.row_files import without_ignored
@@ -187,7 +187,7 @@ def predict(
     """
     guard_files([model, data], output)
     with about(model):
-        scorer = read_classifier(model, target, smoothing, model_encoding, scorer_only=True)
+        scorer = read_scorer(model, target, smoothing, model_encoding)
         rule = DecisionRule.of(scorer.domain, threshold, positive)
     with about(data), writing(output) as stream:
         write_predictions(scorer, data, form, on_unknown, stream, rule, keep, ignore)

@@ -9,7 +9,7 @@ import click
 
 import pgm_discrim as pgd
 from pgm_discrim.cli.console import about, guard_reports
-from pgm_discrim.cli.model_files import named, read_model_file
+from pgm_discrim.cli.model_files import domain_of, named, read_model_file
 from pgm_discrim.cli.program import command, show
 from pgm_discrim.cli.row_files import read_row
 from pgm_discrim.cli.shared_options import (
@@ -20,12 +20,13 @@ from pgm_discrim.cli.shared_options import (
     table_options,
     time_limit_option,
 )
+from pgm_discrim.diagnosis.diagnosis import coded_diagnosis
 from pgm_discrim.diagnosis.prices import read_prices
 from pgm_discrim.errors import InputError, warn
-from pgm_discrim.io.networks.reader import pgmpy_network
-from pgm_discrim.io.networks.record import PlainNetwork
 from pgm_discrim.io.tables.extra_rows import is_summary_label
 from pgm_discrim.io.tables.reader import TableFormat
+from pgm_discrim.model.arguments import subject_of
+from pgm_discrim.model.network import Network
 from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.rows.quantities import name_and_unit, quantity_of, split_quantity
@@ -101,7 +102,7 @@ def diagnose(
         found = read_model_file(model, model_encoding)
     diagnosis = diagnosis_of(found, model, faults, costs, errors, normal, smoothing, form.decimal)
     with about(data), options_as_flags({"tests": "--costs"}):
-        case = read_row(diagnosis.coded.domain, data, form, ignore, row, diagnosis.faults)
+        case = read_row(coded_diagnosis(diagnosis).domain, data, form, ignore, row, diagnosis.faults)
         report = diagnosis.report(case, **options)
     show(report, as_json, html)
 
@@ -117,10 +118,10 @@ def diagnosis_of(
     decimal: str | None,
 ) -> pgd.Diagnosis:
     """The diagnosis that the flags describe, for what ``read_model_file`` gave. Nodes may go by their labels."""
-    is_network = isinstance(found, PlainNetwork)
-    subject, space = (pgmpy_network(found), found.space) if is_network else (found, found.coded.domain)
+    is_network = isinstance(found, Network)
+    subject, space = (found, found.space if is_network else domain_of(found))
     names = {label: name for name, label in (found.annotations.get("labels", {}) if is_network else {}).items()}
-    names |= {name: name for name in (*space.variables, *getattr(subject, "dropped_", ()))}
+    names |= {name: name for name in (*space.variables, *(() if is_network else subject_of(found).dropped))}
     if several := [name for name in faults if "," in name and name not in names]:
         raise click.UsageError(f"{option('faults')} takes one name; got {several[0]!r}. Repeat the flag for each.")
     with about(path):

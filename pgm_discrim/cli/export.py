@@ -13,12 +13,13 @@ from pgm_discrim.cli.diagnose import costs_option, diagnosis_of, error_cost_opti
 from pgm_discrim.cli.model_files import as_classifier, read_model_file
 from pgm_discrim.cli.program import command
 from pgm_discrim.cli.shared_options import model_encoding_option, smoothing_option
+from pgm_discrim.diagnosis.diagnosis import coded_diagnosis
 from pgm_discrim.errors import FileError
 from pgm_discrim.exports.page import page_text
 from pgm_discrim.exports.writer import SUFFIXES
 from pgm_discrim.io.files import replacing
-from pgm_discrim.io.networks.record import PlainNetwork
 from pgm_discrim.io.networks.writer import FORMATS
+from pgm_discrim.model.network import Network
 from pgm_discrim.support.arguments import warn_unused
 from pgm_discrim.support.wording import options_as_flags
 
@@ -93,7 +94,7 @@ def export(
                 lower_case=lower_case,
             )
             pgd.write_network(found, path)
-        elif not is_page or not (isinstance(found, PlainNetwork) or costs or errors or len(target) > 1):
+        elif not is_page or not (isinstance(found, Network) or costs or errors or len(target) > 1):
             classifier = as_classifier(found, model, target[0] if target else None, smoothing)
             pgd.export(classifier, path, table=table, lower_case=lower_case, title=title)
         else:
@@ -101,6 +102,6 @@ def export(
                 diagnosis = diagnosis_of(found, model, target, costs, errors, normal, smoothing, decimal)
             warn_unused("it is for .sql", table=table != "cases", lower_case=lower_case)
             with options_as_flags({"tests": "--costs"}):
-                text = page_text(diagnosis.coded, title, priced=bool(costs or errors))
+                text = page_text(coded_diagnosis(diagnosis), title, priced=bool(costs or errors))
             with replacing(path) as stream:
                 stream.write(text)

@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
+from pgm_discrim.core.decisions import Scorer
 from pgm_discrim.errors import InputError
 from pgm_discrim.io.files import name_of, read_bytes
 from pgm_discrim.io.models.saving import parse_saved
-from pgm_discrim.io.networks.reader import network_text, parse_network, pgmpy_network
-from pgm_discrim.io.networks.record import PlainNetwork
-from pgm_discrim.model.adapters.pgmpy.log_odds import cpd_distribution
-from pgm_discrim.model.classifier import as_model
+from pgm_discrim.io.networks.reader import as_pgmpy_reads_it, network_text, parse_network
+from pgm_discrim.model.arguments import subject_of
+from pgm_discrim.model.network import Network
 from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support.wording import options_as_flags, suggestion
@@ -28,7 +28,7 @@ def named(typed: str, names: Sequence[Hashable], what: str, role: str = "The tar
 
 
 def read_model_file(path: str, encoding: str | None, scorer_only: bool = False) -> Any:
-    """Read MODEL: a ``PlainNetwork`` from a network file, or the saved object from JSON."""
+    """Read MODEL: a ``Network`` from a network file, or the saved object from JSON."""
     data, name = read_bytes(path), name_of(path)
     with options_as_flags({"encoding": "--model-encoding"}):
         text = network_text(data, name, encoding)
@@ -36,9 +36,9 @@ def read_model_file(path: str, encoding: str | None, scorer_only: bool = False) 
     return parse_saved(data, name, scorer_only) if is_saved else parse_network(text, name)
 
 
-def _checked_target(path: str, found: PlainNetwork | Domain, target: str | None, smoothing: float) -> Hashable:
+def _checked_target(path: str, found: Network | Domain, target: str | None, smoothing: float) -> Hashable:
     """The class variable of a network or of a saved model's domain, once --target and --smoothing fit it."""
-    if isinstance(found, PlainNetwork):
+    if isinstance(found, Network):
         if target is None:
             advice = suggestion("", found.space.variables)
             raise click.UsageError(f"{name_of(path)} is a network, so name its class with --target. {advice}")
@@ -48,30 +48,33 @@ def _checked_target(path: str, found: PlainNetwork | Domain, target: str | None,
     return found.target_name if target is None else named(target, [found.target_name], "the class of this saved model")
 
 
+def domain_of(saved: Any) -> Domain:
+    """The variables of a saved function, model or estimator."""
+    return subject_of(saved).domain
+
+
 def read_model(path: str, target: str | None, smoothing: float, encoding: str | None) -> tuple[Any, Hashable]:
     """Read MODEL: a pgmpy network or a saved object, and its class variable."""
-    saved = read_model_file(path, encoding)
-    if isinstance(saved, PlainNetwork):
-        variable = _checked_target(path, saved, target, smoothing)
-        return pgmpy_network(saved), variable
-    return saved, _checked_target(path, saved.coded.domain, target, smoothing)
+    found = read_model_file(path, encoding)
+    if isinstance(found, Network):
+        variable = _checked_target(path, found, target, smoothing)
+        return as_pgmpy_reads_it(found), variable
+    return found, _checked_target(path, domain_of(found), target, smoothing)
 
 
-def read_classifier(
-    path: str, target: str | None, smoothing: float, encoding: str | None, scorer_only: bool = False
-) -> Any:
-    """Read MODEL as a classifier: the saved object, or a network's ``MarkovClassifier``, without loading pgmpy.
+def read_scorer(path: str, target: str | None, smoothing: float, encoding: str | None) -> Scorer:
+    """Read MODEL as what scores rows, without loading pgmpy or scikit-learn."""
+    found = read_model_file(path, encoding, scorer_only=True)
+    if isinstance(found, Network):
+        return subject_of(as_classifier(found, path, target, smoothing)).scorer
+    scorer: Scorer = found
+    _checked_target(path, scorer.domain, target, smoothing)
+    return scorer
 
-    ``scorer_only`` gives its ``coded`` side, which spares loading scikit-learn too.
-    """
-    return as_classifier(read_model_file(path, encoding, scorer_only), path, target, smoothing, scorer_only)
 
-
-def as_classifier(saved: Any, path: str, target: str | None, smoothing: float, scorer_only: bool = False) -> Any:
-    """``read_classifier``, from what ``read_model_file`` gave."""
-    if isinstance(saved, PlainNetwork):
-        variable = _checked_target(path, saved, target, smoothing)
-        coded = cpd_distribution(saved.space, saved.tables, variable, smoothing, saved.latents, saved.annotations)
-        return coded if scorer_only else as_model(coded)
-    _checked_target(path, (saved if scorer_only else saved.coded).domain, target, smoothing)
-    return saved
+def as_classifier(found: Any, path: str, target: str | None, smoothing: float) -> Any:
+    """What ``read_model_file`` gave, as a model argument that needs no target. A network does not load pgmpy."""
+    if isinstance(found, Network):
+        return subject_of(found, _checked_target(path, found, target, smoothing), smoothing=smoothing)
+    _checked_target(path, domain_of(found), target, smoothing)
+    return found

@@ -20,11 +20,11 @@ from pgm_discrim.cli.shared_options import (
 )
 from pgm_discrim.errors import warn
 from pgm_discrim.io.files import name_of
-from pgm_discrim.io.networks.reader import pgmpy_network
-from pgm_discrim.io.networks.record import PlainNetwork
+from pgm_discrim.io.networks.reader import as_pgmpy_reads_it
 from pgm_discrim.io.networks.writer import network_format
 from pgm_discrim.io.tables.reader import TableFormat
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
+from pgm_discrim.model.network import Network
 from pgm_discrim.render.sections import names
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.arguments import warn_unused
@@ -148,15 +148,15 @@ def update(
     _guard([network, data], output)
     with about(network):
         plain = read_model_file(network, model_encoding)
-        if not isinstance(plain, PlainNetwork):
+        if not isinstance(plain, Network):
             raise click.UsageError(f"{name_of(network)} is a saved model. Write it as a network with export first.")
-        new = given = pgmpy_network(plain)
+        new = given = as_pgmpy_reads_it(plain)
         options["nodes"] = _nodes(given, options["nodes"])
         options["keep"] = options["keep"] and named(options["keep"], list(given), "a node of the network", "--keep")
     options = {name: value for name, value in options.items() if value}
     updates = not add or bool(options.keys() - {"max_iter"})
     warn_unused("only --add is asked for", max_iter=not updates and bool(options))
-    if "sample_size" in options and len(plain.annotations.get("counts", ())) == len(given):
+    if "sample_size" in options and all(cpd.counts is not None for cpd in plain.cpds.values()):
         warn(f"--sample-size replaces the counts that {name_of(network)} remembers. Leave it out to go on from them.")
     with about(data):
         table = (

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from functools import cache, partial
 from typing import Any
 
 import click
 
 import pgm_discrim as pgd
-from pgm_discrim.cases.report.report import CaseOptions, report_on
-from pgm_discrim.cases.report.trust import NetworkParts
 from pgm_discrim.cli.console import about, guard_reports, solver_silenced
-from pgm_discrim.cli.model_files import as_classifier, named, read_classifier, read_model, read_model_file
+from pgm_discrim.cli.model_files import as_classifier, domain_of, named, read_model, read_model_file
 from pgm_discrim.cli.program import command, show
 from pgm_discrim.cli.row_files import read_row, read_rows
 from pgm_discrim.cli.shared_options import (
@@ -25,14 +22,12 @@ from pgm_discrim.cli.shared_options import (
     threshold_option,
     time_limit_option,
 )
-from pgm_discrim.io.networks.record import PlainNetwork
 from pgm_discrim.io.tables.reader import TableFormat
-from pgm_discrim.model.adapters.pgmpy.annotations import marks_of
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
-from pgm_discrim.model.subject import Subject, is_estimator
+from pgm_discrim.model.arguments import subject_of
+from pgm_discrim.model.subject import Refittable
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.wording import option
-from pgm_discrim.trust.network_cpds import NetworkCpds
 
 
 @command
@@ -76,7 +71,7 @@ def analyze(
 
 def _space(subject: Any) -> StateSpace:
     """The variables of a network or of a saved model."""
-    return StateSpace.of(subject.states) if is_network(subject) else subject.coded.domain
+    return StateSpace.of(subject.states) if is_network(subject) else domain_of(subject)
 
 
 @command
@@ -112,11 +107,11 @@ def compare(
     subjects = []
     for path in (first, second):
         with about(path):
-            subjects.append(read_classifier(path, target, 0.0, model_encoding))
+            subjects.append(as_classifier(read_model_file(path, model_encoding), path, target, 0.0))
     rows = None
     if data is not None:
         with about(data):
-            rows = read_rows(subjects[0].coded.domain, data, form, ignore)
+            rows = read_rows(domain_of(subjects[0]), data, form, ignore)
     with solver_silenced():
         report = pgd.compare(subjects[0], subjects[1], rows, names=(first, second), **options)
     show(report, as_json, html)
@@ -167,19 +162,14 @@ def explain(
     with about(model):
         found = read_model_file(model, model_encoding)
         subject = as_classifier(found, model, target, smoothing)
-        domain = subject.coded.domain
-        annotations = marks_of(domain)
-        network = None
-        if isinstance(found, PlainNetwork):  # The report needs no pgmpy network, which would take long to load.
-            cpds = cache(partial(NetworkCpds, found.space, found.tables, domain.target_name, smoothing))
-            annotations, network = found.annotations, NetworkParts(cpds, found.annotations)
-        known = [*domain.predictors.variables, *getattr(subject, "dropped_", ())]
+        domain = domain_of(subject)
+        known = [*domain.predictors.variables, *subject_of(subject).dropped]
         for key in ("variables", "fixed"):
             options[key] = [named(name, known, "a predictor", option(key)) for name in options[key]] or None
     with about(data):
         case = read_row(domain, data, form, ignore, row)
     with solver_silenced():
-        report = report_on(Subject(subject), case, annotations, network, CaseOptions(**options))
+        report = pgd.case_report(subject, case, **options)
     show(report, as_json, html)
 
 
@@ -234,9 +224,9 @@ def evaluate(
     guard_reports([model, data], as_json, html)
     with about(model):
         found = read_model_file(model, model_encoding)
-        column = target if is_estimator(found) else None
+        column = target if isinstance(found, Refittable) else None
         subject = as_classifier(found, model, None if column else target, smoothing)
     with about(data):
         options["variables"] = options["variables"] or None
-        report = pgd.evaluate(subject, read_rows(subject.coded.domain, data, form, ignore), target=column, **options)
+        report = pgd.evaluate(subject, read_rows(domain_of(subject), data, form, ignore), target=column, **options)
     show(report, as_json, html)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pgm_discrim.core import decisions
 from pgm_discrim.core.virtual_evidence import VirtualEvidence
-from pgm_discrim.diagnosis.model import DiagnosisModel
+from pgm_discrim.diagnosis.model import DiagnosisModel, DiagnosisSubject
 from pgm_discrim.diagnosis.plan import Plan
 from pgm_discrim.diagnosis.planning.information import ranked_tests
 from pgm_discrim.diagnosis.planning.policy import Policy
@@ -20,7 +20,7 @@ from pgm_discrim.diagnosis.report import DiagnosisReport
 from pgm_discrim.diagnosis.roles import listed
 from pgm_discrim.errors import InputError
 from pgm_discrim.model.case_query import row_seed
-from pgm_discrim.model.subject import Subject
+from pgm_discrim.model.subject import ModelArgument, Subject
 from pgm_discrim.rows.domain import name_index
 from pgm_discrim.rows.encoding import OnUnknown, Rows
 from pgm_discrim.rows.spelling import MISSING
@@ -33,7 +33,7 @@ from pgm_discrim.support.wording import counted, dropping, listing
 
 
 @public
-class Diagnosis:
+class Diagnosis(ModelArgument):
     """Finds faults at the least cost: what to decide, which test to order next, and when to stop.
 
     Tests and errors are priced in one unit of your choice. Rows may have missing values, uncertain findings, and faults
@@ -101,51 +101,28 @@ class Diagnosis:
         )
         self._smoothing = smoothing
 
-    @property
-    def coded(self) -> DiagnosisModel:
-        """Internal: the model and its roles, in positions."""
-        return self._coded
+    def __subject__(self, target: Hashable | None) -> Subject:
+        return DiagnosisSubject(self._coded, self.model, target, self._smoothing)
 
     @property
     def faults(self) -> list[Hashable]:
         """The nodes to decide on."""
-        return list(self._coded.domain.names(self._coded.roles.variables))
+        return self._coded.faults
 
     @property
     def tests(self) -> dict[Hashable, float]:
         """``{node: cost}``."""
-        return {self._coded.domain.variables[i]: cost for i, cost in self._coded.roles.costs.items()}
+        return self._coded.tests
 
     @property
     def fixed(self) -> list[Hashable]:
         """The nodes that no one can change."""
-        return list(self._coded.domain.names(self._coded.roles.fixed))
+        return self._coded.fixed
 
     @property
     def labels(self) -> dict[Hashable, str]:
         """``{node: the words to show}``."""
         return dict(self._coded.roles.labels)
-
-    def classifier_of(self, target: Hashable | None) -> Subject:
-        """Internal: the model with one fault as its class."""
-        if target is None and len(self.faults) > 1:
-            raise InputError(
-                f"This is about one fault. Name it with target=, from {listing(self.faults)}; or call report."
-            )
-        return Subject(self.model, self.faults[0] if target is None else target, smoothing=self._smoothing)
-
-    def rule_of(self, target: Hashable) -> dict[str, Any] | None:
-        """Internal: the ``threshold`` and ``positive`` that give this one's decisions on a node, or None if none do."""
-        if target not in self.faults:
-            return {}
-        fault = self._coded.roles.faults[self.faults.index(target)]
-        states, losses = self._coded.domain.states[fault.variable], fault.losses
-        if fault.decisions != states or losses.diagonal().any():
-            return None
-        if len(set(losses[~np.eye(len(states), dtype=bool)])) == 1:
-            return {}
-        graver = states[int(losses.sum(axis=1).argmax())]
-        return {"threshold": losses.sum(axis=1).min() / losses.sum(), "positive": graver} if len(states) == 2 else None
 
     @interruptible
     def predict_proba(
@@ -349,6 +326,11 @@ class Diagnosis:
 
     def __repr__(self) -> str:
         return f"Diagnosis(faults=({listing(self.faults)}); {counted(len(self.tests), 'test')})"
+
+
+def coded_diagnosis(diagnosis: Diagnosis) -> DiagnosisModel:
+    """A diagnosis's model and roles, in positions."""
+    return diagnosis._coded  # noqa: SLF001
 
 
 def _refuse_recorded_cases(rows: Rows, problem: Problem) -> None:

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from pgm_discrim.diagnosis.planning.problem import Problem
 from pgm_discrim.diagnosis.roles import Roles, listed, read_roles
-from pgm_discrim.errors import InputError, warn
+from pgm_discrim.errors import InputError, InputTypeError, warn
 from pgm_discrim.inference import LatentDistribution
-from pgm_discrim.model.adapters.pgmpy.annotations import annotations_of, marks_of
+from pgm_discrim.learning.estimators.fitted import EstimatorSubject
+from pgm_discrim.model.adapters.pgmpy.annotations import annotations_of
 from pgm_discrim.model.adapters.pgmpy.network_graphs import outcomes_of, variables_of
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.classifier import MarkovClassifier, as_model
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.columns import match_columns, under_names
@@ -37,17 +42,42 @@ class DiagnosisModel:
             faults = _network_faults(given, faults)
             model = _network_model(given, faults, roles["tests"], smoothing)
             return cls(model, None, read_roles(model.coded, annotations_of(given), (), faults, **roles))
-        subject = Subject(given, smoothing=smoothing)
-        subject.require_distribution("A Diagnosis")
-        assert subject.model is not None
-        model, fitted = subject.model, None if subject.estimator is None else subject.scorer
-        domain, left_out = model.coded.domain, getattr(given, "dropped_", ())
+        subject = subject_of(given, smoothing=smoothing)
+        model = subject.require_model("A Diagnosis")
+        fitted = subject.state if isinstance(subject, EstimatorSubject) else None
+        domain = model.coded.domain
         faults = _some([model.target] if faults is None else listed(faults, domain.variables))
-        return cls(model, fitted, read_roles(model.coded, marks_of(domain), left_out, faults, **roles))
+        return cls(model, fitted, read_roles(model.coded, subject.annotations, subject.dropped, faults, **roles))
 
     @property
     def domain(self) -> Domain:
         return self.model.coded.domain
+
+    @property
+    def faults(self) -> list[Hashable]:
+        return list(self.domain.names(self.roles.variables))
+
+    @property
+    def tests(self) -> dict[Hashable, float]:
+        """Each test's price, by name."""
+        return {self.domain.variables[i]: cost for i, cost in self.roles.costs.items()}
+
+    @property
+    def fixed(self) -> list[Hashable]:
+        return list(self.domain.names(self.roles.fixed))
+
+    def rule_of(self, target: Hashable) -> dict[str, Any] | None:
+        """The ``threshold`` and ``positive`` that give this one's decisions on a node, or None if none do."""
+        if target not in self.faults:
+            return {}
+        fault = self.roles.faults[self.faults.index(target)]
+        states, losses = self.domain.states[fault.variable], fault.losses
+        if fault.decisions != states or losses.diagonal().any():
+            return None
+        if len(set(losses[~np.eye(len(states), dtype=bool)])) == 1:
+            return {}
+        graver = states[int(losses.sum(axis=1).argmax())]
+        return {"threshold": losses.sum(axis=1).min() / losses.sum(), "positive": graver} if len(states) == 2 else None
 
     def rows(self, data: Any, on_unknown: OnUnknown, earlier: Likelihoods | None = None) -> tuple[Rows, Problem]:
         """The table, in which the faults may have columns too, and the problem that knows its uncertain findings."""
@@ -78,6 +108,36 @@ class DiagnosisModel:
         return codes[:, 0], rows, problem
 
 
+class DiagnosisSubject(Subject):
+    """A ``Diagnosis``. Only the functions that heed its tests, its costs and its default states take it.
+
+    Those use ``coded`` for the roles, and ``classifier`` for the model with one fault as its class.
+    """
+
+    without_cpds = "For a Diagnosis, pass its model, with target=."
+
+    def __init__(self, coded: DiagnosisModel, given: Any, target: Hashable | None, smoothing: float) -> None:
+        self.coded = coded
+        self._given = given
+        self._target = target
+        self._smoothing = smoothing
+
+    @cached_property
+    def classifier(self) -> Subject:
+        faults = self.coded.faults
+        if self._target is None and len(faults) > 1:
+            raise InputError(f"This is about one fault. Name it with target=, from {listing(faults)}; or call report.")
+        target = faults[0] if self._target is None else self._target
+        return subject_of(self._given, target, smoothing=self._smoothing)
+
+    @property
+    def model(self) -> MarkovClassifier:
+        raise InputTypeError(
+            "This would ignore a Diagnosis's tests, error costs and default states. Pass its model, with target= for a "
+            "network. case_report, evaluate and export take the Diagnosis itself."
+        )
+
+
 def _some(faults: list[Hashable]) -> list[Hashable]:
     if not faults:
         raise InputError("faults is empty. Name one or more nodes.")
@@ -103,6 +163,6 @@ def _network_model(network: Any, faults: list[Hashable], tests: Any, smoothing: 
     named = [*faults, *(() if tests is None else listed(tests, names))]
     hidden = [name for name in names if name in (getattr(network, "latents", None) or ()) and name not in named]
     predictors = [name for name in names if name != faults[0] and name not in hidden] + hidden
-    whole = Subject(network, faults[0], predictors, smoothing).distributions[0]
+    whole = subject_of(network, faults[0], predictors, smoothing).distributions[0]
     n_hidden = sum(map(whole.domain.has, hidden))
     return as_model(LatentDistribution(whole, n_hidden) if n_hidden else whole)

@@ -14,7 +14,7 @@ from pgm_discrim.diagnosis.error_costs import decisions_and_losses, errors_by_fa
 from pgm_discrim.diagnosis.prices import has_prices, read_prices
 from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.inference import Distribution
-from pgm_discrim.model.adapters.pgmpy.annotations import Annotations
+from pgm_discrim.model.network import Annotations
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.polarity import is_normal_word, positive_state
 from pgm_discrim.rows.spelling import MISSING

@@ -17,7 +17,6 @@ from pgm_discrim.editing.constrained.fit import fit_keeping_function
 from pgm_discrim.editing.constrained.initial_cpds import holding_function
 from pgm_discrim.editing.constrained.invariant_moves import KeptFunction
 from pgm_discrim.editing.em import Effort, NetworkRows, informative_counts, run_em
-from pgm_discrim.editing.networks import fitted_cpds
 from pgm_discrim.editing.task import NetworkTask, read_task
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
 from pgm_discrim.fitting.cpd_counts import cell_probabilities
@@ -25,8 +24,9 @@ from pgm_discrim.fitting.fixed_discrimination import USUAL_SAMPLE_SIZE
 from pgm_discrim.fitting.screening import report_unobserved
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learning.learners.folds import splits
+from pgm_discrim.model.adapters.pgmpy.export import pgmpy_cpd
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
-from pgm_discrim.model.subject import Subject
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.arrays import Floats, Seed
@@ -81,7 +81,8 @@ class _NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
                 f"{option('equivalent_sample_size')}.",
                 ConvergenceWarning,
             )
-        self.parameters_ = fitted_cpds(model, task, refit.fitted.logs, sizes)
+        network = task.fitted_network(refit.fitted.logs, sizes)
+        self.parameters_ = [pgmpy_cpd(network.space, cpd) for cpd in network.cpds.values()]
         self.state_names_ = task.cpds.domain.state_names()
         self.report_ = report
         self._is_fitted = True
@@ -190,7 +191,7 @@ class FixedDiscriminationEstimator(_NetworkEstimator):
         super().__init__(state_names=state_names)
 
     def _given_function(self) -> DiscriminationFunction:
-        return Subject(self.f, self.target if is_network(self.f) else None).function
+        return subject_of(self.f, self.target if is_network(self.f) else None).function
 
     def _more_states(self) -> Mapping[Any, Any]:
         f = None if self.f is None else self._given_function()

@@ -11,18 +11,18 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.editing.em import Effort, Fitted, NetworkRows, counting_step, informative_counts, run_em
-from pgm_discrim.editing.networks import fitted_network, with_tables
 from pgm_discrim.editing.parent_search import best_parents
 from pgm_discrim.editing.task import NetworkTask, read_task
 from pgm_discrim.errors import ConvergenceWarning, InputError, InputTypeError, warn
 from pgm_discrim.learning.raw_table.columns import learn_states, usual_bins
 from pgm_discrim.learning.raw_table.gaps import missing_cells
 from pgm_discrim.learning.raw_table.typed_cells import with_plain_numbers
-from pgm_discrim.model.adapters.pgmpy.network_graphs import variables_of
-from pgm_discrim.model.adapters.pgmpy.network_tables import read_tables, require_whole_network
+from pgm_discrim.model.adapters.pgmpy.export import pgmpy_network
+from pgm_discrim.model.adapters.pgmpy.network_tables import network_of
+from pgm_discrim.model.network import Network, UnknownCpd
 from pgm_discrim.rows.bins import checked_cuts
 from pgm_discrim.rows.columns import match_columns
-from pgm_discrim.rows.domain import StateSpace, name_index
+from pgm_discrim.rows.domain import name_index
 from pgm_discrim.rows.encoding import OnUnknown, require_frame
 from pgm_discrim.rows.spelling import sort_key
 from pgm_discrim.rows.weights import row_weights
@@ -103,18 +103,17 @@ def add_nodes(
     >>> wider.get_parents("scan")
     ['lung']
     """
-    require_whole_network(network)
+    network = network_of(network)
     frame, most, rng = require_frame(data), require_count("max_parents", max_parents), np.random.default_rng(seed)
-    parents = _given_parents(nodes, variables_of(network), frame)
+    parents = _given_parents(nodes, list(network.nodes), frame)
     weights = row_weights(sample_weight, frame)
     frame, states = _new_columns(frame, list(parents), bins, missing_values, weights)
     to_choose = [name for name, own in parents.items() if own is None]
     families = {name: own or [] for name, own in parents.items()}
     with fit_bar(show_progress), one_blas_thread():
-        wider = _extended(network, families)
-        first = read_task(
-            wider, frame, sample_weight, None, state_names=states, smoothing=smoothing, on_unknown=on_unknown
-        )
+        network = network.with_states(states)
+        wider = _with_families(network, families)
+        first = read_task(wider, frame, sample_weight, None, smoothing=smoothing, on_unknown=on_unknown)
         first = first.confined_to(list(parents))
         with first.naming_rows():
             task = first = first.screened(first.own)
@@ -123,7 +122,7 @@ def add_nodes(
                 chosen = _chosen(task, fitted.logs, families, to_choose, most, rng)
                 if chosen == families:
                     break
-                families, wider = chosen, _extended(network, chosen)
+                families, wider = chosen, _with_families(network, chosen)
                 task = first.on_dag(wider, smoothing).confined_to(list(parents))
                 fitted, prior = _fit(task)
             counts = informative_counts(task.cpds, fitted.logs, task.used)
@@ -135,9 +134,8 @@ def add_nodes(
         )
     if not fitted.converged:
         warn("EM stopped short of a maximum: the rows say little of the new nodes' parents.", ConvergenceWarning)
-    return fitted_network(
-        wider, task, fitted.logs, np.where(task.cpds.cells(task.frozen), np.nan, task.cpds.totals(prior + counts))
-    )
+    sizes = np.where(task.cpds.cells(task.frozen), np.nan, task.cpds.totals(prior + counts))
+    return pgmpy_network(task.fitted_network(fitted.logs, sizes))
 
 
 def _warn_of_guesses(task: NetworkTask, counts: Floats) -> None:
@@ -216,14 +214,9 @@ def _new_columns(
     return frame, space.state_names()
 
 
-def _extended(network: Any, families: Mapping[Hashable, list[Hashable]]) -> DiscreteBayesianNetwork:
-    """A copy of the network with the new nodes and their arcs, but not their CPDs."""
-    states, tables = read_tables(network)
-    space = StateSpace(tuple(states), tuple(states.values()))
-    wider = with_tables(network, space, [(space.scope(list(table.variables)), table.values) for table in tables])
-    wider.add_nodes_from(list(families))
-    wider.add_edges_from([(parent, name) for name, own in families.items() for parent in own])
-    return wider
+def _with_families(network: Network, families: Mapping[Hashable, list[Hashable]]) -> Network:
+    """The network with these parents for the new nodes, whose CPDs are yet to be learnt."""
+    return network.with_cpds(UnknownCpd.on(network.space, (node, *parents)) for node, parents in families.items())
 
 
 def _fit(task: NetworkTask) -> tuple[Fitted, Floats]:

@@ -19,15 +19,17 @@ from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learning.raw_table.columns import sorted_states, tally_values
 from pgm_discrim.learning.raw_table.gaps import training_gaps
 from pgm_discrim.learning.raw_table.typed_cells import merged_tally
+from pgm_discrim.model.adapters.pgmpy.export import warn_of_underflow
 from pgm_discrim.model.adapters.pgmpy.network_graphs import is_dag, plain_graph, variables_of
-from pgm_discrim.model.adapters.pgmpy.network_tables import NetworkTable, is_network, read_tables
+from pgm_discrim.model.adapters.pgmpy.network_tables import is_network, network_like, read_cpds
+from pgm_discrim.model.network import Counts, Network, UnknownCpd, by_child
 from pgm_discrim.rows.columns import match_columns, unmatched_columns
-from pgm_discrim.rows.domain import Domain, StateSpace
+from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.rows.encoding import Encoder, OnUnknown, Rows, RowTooLargeError, require_frame
 from pgm_discrim.rows.spelling import MOST_CODES
 from pgm_discrim.rows.weights import refuse_frequencies, refuse_shares, row_weights, weight_columns
 from pgm_discrim.support.arguments import require_number
-from pgm_discrim.support.arrays import Floats, Mask, Scope
+from pgm_discrim.support.arrays import Floats, Mask, log
 from pgm_discrim.support.wording import listing, option, suggestion
 
 _ROUNDING = 1e-14  # The relative change in a probability that its logarithm and a normalisation can cause.
@@ -76,11 +78,9 @@ class NetworkTask:
         own = self.own if has_zeros else np.where(free_cells, self.unsmoothed, self.own)
         return replace(self, own=own, frozen=frozen)
 
-    def on_dag(self, model: Any, smoothing: float) -> NetworkTask:
+    def on_dag(self, network: Network, smoothing: float) -> NetworkTask:
         """The same rows, for a network of the same nodes and other arcs."""
-        tables = read_tables(model, whole=False)[1]
-        cpds, own, unsmoothed, absent = _layout(self.cpds.domain, plain_graph(model), tables, smoothing)
-        return replace(self, cpds=cpds, own=own, unsmoothed=unsmoothed, absent=absent, frozen=frozenset())
+        return _new_task(CpdLayout(network, self.cpds.domain.target_name), smoothing, self.table, self.rows)
 
     @contextmanager
     def naming_rows(self) -> Iterator[None]:
@@ -96,18 +96,21 @@ class NetworkTask:
         held = {i for t in tables for i in self.cpds.scopes[t]} - self.latents - {domain.target}
         return domain.names(i for i in sorted(held) if not observed[i])
 
-    def fitted_cpds(self, logs: Floats, model: Any) -> list[tuple[Scope, Floats]]:
-        """A fit's CPDs, in the order of the model's nodes. The frozen ones are the model's own, and not smoothed.
+    def fitted_network(self, logs: Floats, sizes: Floats) -> Network:
+        """The network with a fit's numbers. The frozen CPDs stay the user's own, and are not smoothed.
 
-        So are those that moved by rounding alone, which lets a file keep them in their own form, such as noisy-MAX.
+        So do those that moved by rounding alone, which lets them keep their own form, such as noisy-MAX. ``sizes`` has
+        the count of each cell's column: NaN where a CPD keeps its old counts, and infinite where a column never learns.
         """
-        domain, own = self.cpds.domain, {table.variables[0]: table.values for table in _own_tables(model)[1]}
-        found = {}
-        for t, (scope, values) in enumerate(self.cpds.unpack(logs)):
-            name = domain.variables[scope[0]]
-            same = t in self.frozen or (name in own and (np.abs(values - own[name]) <= _ROUNDING * values).all())
-            found[name] = (scope, own[name].copy() if same else values)
-        return [found[name] for name in variables_of(model)]
+        warn_of_underflow([np.where(self.cpds.cells(self.frozen), 0.0, logs)])
+        fitted = []
+        tables = zip(self.cpds.in_order, self.cpds.unpack(logs), self.cpds.views(sizes), strict=True)
+        for t, (old, new, cell_sizes) in enumerate(tables):
+            has_moved = (np.abs(new.values - old.values) > _ROUNDING * new.values).any()
+            is_kept = t in self.frozen or not (has_moved or isinstance(old, UnknownCpd))
+            counts = _new_counts(old.counts, cell_sizes[..., 0].copy())
+            fitted.append(replace(old if is_kept else new, counts=counts))
+        return self.cpds.network.with_cpds(fitted)
 
     @property
     def used(self) -> WeightedRows:
@@ -158,23 +161,23 @@ def read_task(
     """
     if not is_dag(model):
         raise InputTypeError(f"Expected a discrete Bayesian network or a DAG; got {type(model).__name__}.")
-    dag: Any = plain_graph(model)
-    if target is not None and (not isinstance(target, Hashable) or target not in dag):
-        raise InputError(f"The target {target!r} is not a node of the network. {suggestion(target, dag)}")
-    share, frame = require_number("smoothing", smoothing, 0.0, 1.0), require_frame(data)
+    nodes = variables_of(model)
+    if target is not None and (not isinstance(target, Hashable) or target not in nodes):
+        raise InputError(f"The target {target!r} is not a node of the network. {suggestion(target, nodes)}")
+    share = require_number("smoothing", smoothing, 0.0, 1.0)
+    frame = require_frame(data)
     weights = row_weights(sample_weight, frame)
     require_rows(len(frame), weights is None or bool(weights.any()))
     refuse_shares(weights)
-    latents = set(getattr(model, "latents", ()))
-    own_states, tables = _own_tables(model)
-    states = {**(more_states or {}), **_listed_states(state_names, own_states, dag), **own_states}
-    states |= _found_states([name for name in dag if name not in states], latents, frame)
+
+    network = model if isinstance(model, Network) else _network_to_fit(model, frame, state_names, more_states or {})
     has_class = target is not None
-    target = target if has_class else max(dag, key=lambda name: len(states[name]) > 1)
-    if len(states[target]) < 2:
+    if not has_class:
+        target = max(nodes, key=lambda name: len(network.states(name)) > 1)
+    if len(network.states(target)) < 2:
         raise InputError(f"The target {target!r} has one state only. List its classes in state_names.")
-    domain = Domain.join(StateSpace.of({name: states[name] for name in dag if name != target}), target, states[target])
-    cpds, own, unsmoothed, absent = _layout(domain, dag, tables, share)
+    cpds = CpdLayout(network, target)
+    domain = cpds.domain
     if weights is None:
         refuse_frequencies(frame, unmatched_columns(domain.variables, frame))
     table = Encoder(domain).rows(frame, labels=True, on_unknown=on_unknown, ignored=weight_columns(sample_weight))
@@ -192,29 +195,43 @@ def read_task(
             f"No value of {listing(domain.names(blank))} is one of the network's states, such as "
             f"{listing(domain.states[blank[0]])}, so the whole column counts as missing. Recode it."
         )
-    return NetworkTask(
-        cpds, own, unsmoothed, absent, frozenset(domain.positions[name] for name in latents if name in dag), table, rows
+    return _new_task(cpds, share, table, rows)
+
+
+def _new_task(cpds: CpdLayout, smoothing: float, table: Rows, rows: WeightedRows) -> NetworkTask:
+    """The task in which every CPD may change, and every row counts."""
+    unsmoothed = log(cpds.probabilities())
+    smoothed = log(cpds.probabilities(smoothing)) if smoothing else unsmoothed
+    absent = [t for t, cpd in enumerate(cpds.in_order) if isinstance(cpd, UnknownCpd)]
+    latents = frozenset(cpds.domain.positions[name] for name in cpds.network.latents if cpds.domain.has(name))
+    return NetworkTask(cpds, smoothed, unsmoothed, absent, latents, table, rows)
+
+
+def _new_counts(old: Counts | None, sizes: Floats) -> Counts | None:
+    """A CPD's counts after a fit, with its old fading. ``sizes`` is by column, and as in ``fitted_network``."""
+    if np.isnan(sizes).any():
+        return old
+    if old is None:
+        return Counts(sizes)
+    never_learns = np.isinf(sizes)
+    return Counts(np.where(never_learns, old.sizes, sizes), old.fading, never_learns)
+
+
+def _network_to_fit(model: Any, frame: pd.DataFrame, state_names: Any, more_states: Mapping[Any, Any]) -> Network:
+    """A user's network or DAG, with an ``UnknownCpd`` for each node that has no CPD."""
+    dag: Any = plain_graph(model)
+    nodes = variables_of(model)
+    has_cpds = is_network(model) or getattr(model, "cpds", None)
+    cpd_states, cpds = read_cpds(model, whole=False) if has_cpds else ({}, [])
+    states = {**more_states, **_listed_states(state_names, cpd_states, dag), **cpd_states}
+    stateless = [name for name in nodes if name not in states]
+    states |= _found_states(stateless, set(getattr(model, "latents", ())), frame)
+
+    space = StateSpace.of({name: states[name] for name in nodes})
+    known = by_child(cpds)
+    return network_like(
+        model, space, (known.get(name) or UnknownCpd.on(space, (name, *dag.pred[name])) for name in nodes)
     )
-
-
-def _own_tables(model: Any) -> tuple[dict[Hashable, tuple[Hashable, ...]], list[NetworkTable]]:
-    """The states and the CPDs that a network or a DAG has."""
-    return read_tables(model, whole=False) if is_network(model) or getattr(model, "cpds", None) else ({}, [])
-
-
-def _layout(
-    domain: Domain, dag: Any, tables: list[NetworkTable], share: float
-) -> tuple[CpdLayout, Floats, Floats, list[int]]:
-    """A task's ``cpds``, ``own``, ``unsmoothed`` and ``absent``, with this ``share`` of smoothing."""
-    given = {table.variables[0]: table for table in tables}
-    parents = {name: given[name].variables[1:] if name in given else list(dag.pred[name]) for name in dag}
-    cpds = CpdLayout(domain, parents)
-    scoped = [(domain.scope(list(table.variables)), table.values) for table in tables]
-    own = unsmoothed = cpds.pack(scoped)
-    if share:
-        own = cpds.pack((scope, (1 - share) * values + share * values.mean(axis=0)) for scope, values in scoped)
-    absent = [t for t, scope in enumerate(cpds.scopes) if domain.variables[scope[-1]] not in given]
-    return cpds, own, unsmoothed, absent
 
 
 def _listed_states(state_names: Any, own: Mapping[Hashable, tuple[Hashable, ...]], dag: Any) -> dict[Any, Any]:

@@ -11,13 +11,12 @@ import numpy as np
 from pgm_discrim.editing.constrained.fit import fit_keeping_function
 from pgm_discrim.editing.constrained.invariant_moves import KeptFunction
 from pgm_discrim.editing.em import Effort, NetworkRows, counting_step, informative_counts, run_em
-from pgm_discrim.editing.networks import fitted_network
 from pgm_discrim.editing.task import NetworkTask, read_task
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
 from pgm_discrim.fitting.cpd_counts import column_sizes, remembered_fading
 from pgm_discrim.fitting.screening import report_unobserved
-from pgm_discrim.model.adapters.pgmpy.annotations import annotations_of
-from pgm_discrim.model.adapters.pgmpy.network_tables import require_whole_network
+from pgm_discrim.model.adapters.pgmpy.export import pgmpy_network
+from pgm_discrim.model.adapters.pgmpy.network_tables import network_of
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.arrays import Mask
@@ -92,7 +91,7 @@ def update(
     >>> pgd.update(asia, {"smoke": ["no"] * 50}).get_cpds("smoke").values.round(2)
     array([0.6, 0.4])
     """
-    require_whole_network(network)
+    network = network_of(network)
     if fading is not None and not require_number(option("fading").rstrip("="), fading, 0.0, 1.0):
         raise InputError(
             f"{option('fading')} must be above 0, or a state that the new rows lack would become impossible."
@@ -101,13 +100,12 @@ def update(
     task = read_task(network, data, sample_weight, keep, smoothing=smoothing, on_unknown=on_unknown)
     task = task.confined_to(nodes)
     cpds = task.cpds
-    annotations = annotations_of(network)
-    old = column_sizes(cpds, task.own, annotations, sample_size, task.frozen)
+    old = column_sizes(cpds, task.own, sample_size, task.frozen)
     never_learns = np.isinf(old)
     if keep is not None:
         task = _with_tied_tables_frozen(task, never_learns)
     free = ~cpds.cells(task.frozen) & ~never_learns
-    old *= np.where(free, remembered_fading(cpds, annotations) if fading is None else fading, 1.0)
+    old *= np.where(free, remembered_fading(cpds) if fading is None else fading, 1.0)
     with fit_bar(show_progress), one_blas_thread(), task.naming_rows():
         task = task.screened(task.own)
         rows = task.used if task.used.complete.all() else task.used.merged()
@@ -129,7 +127,7 @@ def update(
         )
     added = np.where(free, cpds.totals(new), 0.0)
     logs = np.where(added > 0, fitted.logs, task.own) if keep is None else np.where(never_learns, task.own, fitted.logs)
-    return fitted_network(network, task, logs, np.where(added > 0, weights + added, old))
+    return pgmpy_network(task.fitted_network(logs, np.where(added > 0, weights + added, old)))
 
 
 def _with_tied_tables_frozen(task: NetworkTask, never_learns: Mask) -> NetworkTask:

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from pgm_discrim.diagnosis.model import DiagnosisModel
 from pgm_discrim.diagnosis.roles import listed
 from pgm_discrim.errors import InputError
 from pgm_discrim.rows.columns import match_columns, unmatched_columns
@@ -38,7 +39,7 @@ def named_columns(table: pd.DataFrame, variables: Any) -> pd.DataFrame:
 
 
 def choose_findings(
-    table: pd.DataFrame, domain: Domain, diagnosis: Any, are_named: bool
+    table: pd.DataFrame, domain: Domain, diagnosis: DiagnosisModel | None, are_named: bool
 ) -> tuple[pd.DataFrame, ChosenFindings]:
     """The table without the columns that are passed over, and which those are. None are if all ``are_named``."""
     places = match_columns(domain.predictors.variables, table.columns.tolist())
@@ -46,7 +47,7 @@ def choose_findings(
     if diagnosis is None:
         allowed = set(places) - domain.reading.determined_by([domain.target_name])
     else:
-        roles, space = diagnosis.coded.roles, diagnosis.coded.domain
+        roles, space = diagnosis.roles, diagnosis.domain
         assumed = {space.variables[i]: space.states[i][state] for i, state in roles.assumed}
         allowed = {*space.names([*roles.costs, *roles.fixed, *roles.unranked]), *assumed}
     used = tuple(name for name in places if are_named or name in allowed)

@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.core.decisions import require_log_odds, scorer_for
+from pgm_discrim.diagnosis.model import DiagnosisModel, DiagnosisSubject
 from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.evaluation.chosen_findings import ChosenFindings, choose_findings, named_columns
 from pgm_discrim.fitting.population import log_posteriors
 from pgm_discrim.inference import Evidence
-from pgm_discrim.model.subject import Subject, is_diagnosis, is_estimator, is_marginalizing
+from pgm_discrim.learning.marginalizing.marginalizer import MarginalizingSubject
+from pgm_discrim.model.arguments import subject_of
+from pgm_discrim.model.subject import Refittable, is_fitted
 from pgm_discrim.rows.columns import match_columns, under_names, unmatched_columns
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import Encoder, OnUnknown, require_frame
@@ -41,6 +44,8 @@ class Predictions:
         The model's own shares of the classes, if ``with_prevalence`` can change them.
     contradicts
         Whether each row is found to have probability zero, be it through tables that do not reach the class.
+    diagnosis
+        The roles of the model's nodes, if it is a ``Diagnosis``.
     """
 
     domain: Domain
@@ -53,6 +58,7 @@ class Predictions:
     prior: Floats | None
     contradicts: Mask
     findings: ChosenFindings
+    diagnosis: DiagnosisModel | None
 
     def where(self, rows: Any) -> Predictions:
         parts = {"labels": self.labels[rows], "n_missing": self.n_missing[rows], "index": self.index[rows]}
@@ -72,7 +78,7 @@ def predictions_of(
     show_progress: bool | None,
 ) -> Predictions:
     """The arguments are those of ``evaluate``."""
-    frame, learns = require_frame(data), is_estimator(model) or is_marginalizing(model)
+    frame, learns = require_frame(data), isinstance(model, Refittable)
     if not isinstance(target, Hashable):
         raise InputTypeError("target= is the name of the labels' column. Put the labels in the data: X.assign(y=y).")
     if folds is not None and not learns:
@@ -80,25 +86,26 @@ def predictions_of(
             f"{option('folds')} refits a model, so it needs one of the package's estimators, and not a network or a "
             "model made from one. Leave it out."
         )
-    diagnosis = model if is_diagnosis(model) else None
-    if diagnosis is not None:
-        frame = under_names(frame, diagnosis.labels, diagnosis.coded.domain.variables)
-        model = diagnosis.classifier_of(target)
-    elif not learns:
-        model = Subject(model, target)
-    is_fitted = not learns or hasattr(model, "classes_")
-    if not is_fitted and (folds is None or target is None):
+    diagnosis = None
+    if not learns:
+        model = subject_of(model, target)
+    if isinstance(model, DiagnosisSubject):
+        diagnosis = model.coded
+        frame = under_names(frame, diagnosis.roles.labels, diagnosis.domain.variables)
+        model = model.classifier
+    needs_fit = learns and not is_fitted(model)
+    if needs_fit and (folds is None or target is None):
         raise InputError(
             "The estimator is not fitted. Fit it, or cross-validate it with folds=5 and target=, the labels' column."
         )
-    place = _label_place(frame, _domain_of(model).target_name if target is None or not learns else target)
+    place = _label_place(frame, subject_of(model).domain.target_name if target is None or not learns else target)
     column = frame.iloc[:, place]
     table = frame.drop(columns=frame.columns[place])
     if variables is not None:
         table = named_columns(table, variables)
-    if not is_fitted:
+    if needs_fit:
         model = _fitted(model, table, column)
-    domain = _domain_of(model)
+    domain = subject_of(model).domain
     if variables is None:
         unknown = unmatched_columns([*domain.variables, *domain.reading.columns], frame)
         refuse_frequencies(frame, set(unknown) - {place}, "repeat each row so many times")
@@ -115,20 +122,22 @@ def predictions_of(
     else:
         contradicts = np.zeros(len(labels), dtype=bool)
         answers, n_missing = _cross_validated(model, table, labels, column.name, folds, seed)
-    distributions = [] if folds is not None or is_marginalizing(model) else _subject(model).distributions
+    subject = subject_of(model)
+    distributions = [] if folds is not None or isinstance(subject, MarginalizingSubject) else subject.distributions
     prior = np.exp(distributions[0].log_prior) if len(distributions) == 1 else None
     return Predictions(
-        domain, answers[0], answers[1], labels, n_missing, table.index, int((~kept).sum()), prior, contradicts, findings
+        domain,
+        answers[0],
+        answers[1],
+        labels,
+        n_missing,
+        table.index,
+        int((~kept).sum()),
+        prior,
+        contradicts,
+        findings,
+        diagnosis,
     )
-
-
-def _subject(model: Any) -> Subject:
-    return model if isinstance(model, Subject) else Subject(model)
-
-
-def _domain_of(model: Any) -> Domain:
-    domain: Domain = (model.marginalizer if is_marginalizing(model) else _subject(model).scorer).domain
-    return domain
 
 
 def _label_place(frame: pd.DataFrame, name: Hashable) -> int:
@@ -159,20 +168,21 @@ def _answers(
 
     Only an ``audit`` looks for contradictions, and warns of values that are no state.
     """
-    if is_marginalizing(model):
-        clf = model.marginalizer
+    subject = subject_of(model)
+    if isinstance(subject, MarginalizingSubject):
+        clf = subject.marginalizer
         blocks = clf.blocks(clf.rows(table), clf.filler.most_rows(clf.n_draws), show_progress)
         found = np.hstack([np.vstack([clf.probabilities(own), own.missing.sum(axis=0)]) for _, own in blocks])
         logs, chances, contradicts = log(found[:-1]), found[:-1], np.zeros(len(table), dtype=bool)
     else:
-        rows = _subject(model).scorer.rows(table, on_unknown)
+        rows = subject.scorer.rows(table, on_unknown)
         require_log_odds(rows.domain, "evaluate")
         rows.assumed = rows.domain.assignment(assumed)
-        scorer = scorer_for(_subject(model).scorer, rows)
+        scorer = scorer_for(subject.scorer, rows)
         asked = list(rows.places) if rows.must_be_complete else list(range(rows.domain.n_predictors))
         missing = np.array(rows.domain.missing_codes)[asked, None]
         rows.reports_unknown |= audit
-        models = _subject(model).distributions
+        models = subject.distributions
         checked = audit and len(models) == 1 and models[0].has_zeros_without_class
         if checked and rows.likelihoods is not None:
             models = [models[0].with_likelihoods(rows.likelihoods)]
@@ -196,7 +206,7 @@ def _cross_validated(
     from sklearn.frozen import FrozenEstimator
     from sklearn.model_selection import StratifiedKFold, check_cv
 
-    domain = _domain_of(model)
+    domain = subject_of(model).domain
     if isinstance(getattr(model, "estimator", None), FrozenEstimator):
         raise InputError(
             "A frozen estimator is not refitted in each fold, so its scores would be no cross-validation. Pass it "
@@ -221,7 +231,7 @@ def _cross_validated(
         )
     for train, test in splits:
         fitted = _fitted(model, table.iloc[train], named.iloc[train])
-        places = [domain.code(domain.target, label) for label in _domain_of(fitted).classes]
+        places = [domain.code(domain.target, label) for label in subject_of(fitted).domain.classes]
         answers[np.ix_([0, 1], places, test)], n_missing[test], _ = _answers(
             fitted, table.iloc[test], "missing", False, {}
         )

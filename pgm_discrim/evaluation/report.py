@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.core.decisions import DecisionRule, labels, warn_of_impossible
+from pgm_discrim.diagnosis.model import DiagnosisModel
 from pgm_discrim.errors import InputError
 from pgm_discrim.evaluation import prose
 from pgm_discrim.evaluation.predictions import Predictions, predictions_of
 from pgm_discrim.evaluation.scores import calibrated_events, calibration_table, confusion_of, score_table
 from pgm_discrim.evaluation.verdict import cautions, verdict
 from pgm_discrim.model.case_query import row_seed
-from pgm_discrim.model.subject import is_diagnosis
+from pgm_discrim.model.subject import Refittable
 from pgm_discrim.render import output as render
 from pgm_discrim.render.sections import Section, json_ready
 from pgm_discrim.rows.domain import Domain
@@ -168,13 +169,11 @@ def evaluate(
     """
     found = predictions_of(model, data, target, variables, folds, row_seed(seed), on_unknown, show_progress)
     domain, possible = found.domain, found.logs.max(axis=0) > -np.inf
-    notes = list(
-        cautions(found.where(possible), folds is None and hasattr(model, "fit") and hasattr(model, "classes_"))
-    )
-    if is_diagnosis(model) and positive is None:
-        positive = _faulty_class(model, domain)
-    if is_diagnosis(model) and threshold is None:
-        if (own := model.rule_of(domain.target_name)) is None:
+    notes = list(cautions(found.where(possible), folds is None and isinstance(model, Refittable)))
+    if found.diagnosis is not None and positive is None:
+        positive = _faulty_class(found.diagnosis, domain)
+    if found.diagnosis is not None and threshold is None:
+        if (own := found.diagnosis.rule_of(domain.target_name)) is None:
             notes.append("The decisions scored are the most probable classes. Diagnosis.simulate weighs error costs.")
         elif own:
             positive = own["positive"] if positive is None else positive
@@ -213,11 +212,11 @@ def evaluate(
     )
 
 
-def _faulty_class(diagnosis: Any, domain: Domain) -> Hashable | None:
+def _faulty_class(diagnosis: DiagnosisModel, domain: Domain) -> Hashable | None:
     """Of two classes, the one that a diagnosis takes for the fault, if it knows."""
     if domain.n_classes > 2 or domain.target_name not in diagnosis.faults:
         return None
-    marked = diagnosis.coded.roles.faults[diagnosis.faults.index(domain.target_name)].marked
+    marked = diagnosis.roles.faults[diagnosis.faults.index(domain.target_name)].marked
     return marked[0] if len(marked) == 1 else None
 
 

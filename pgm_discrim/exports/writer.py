@@ -5,16 +5,19 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from pgm_discrim.diagnosis.diagnosis import Diagnosis
+from pgm_discrim.diagnosis.diagnosis import Diagnosis, coded_diagnosis
 from pgm_discrim.diagnosis.roles import default_tests
 from pgm_discrim.errors import FileError, InputTypeError
 from pgm_discrim.exports.onnx_graph import onnx_bytes
 from pgm_discrim.exports.page import page_text
 from pgm_discrim.exports.sql_query import sql_text
 from pgm_discrim.io.files import FilePath, name_of, replacing
-from pgm_discrim.model.adapters.pgmpy.annotations import annotations_of, marks_of
+from pgm_discrim.learning.marginalizing.marginalizer import MarginalizingSubject
+from pgm_discrim.model.adapters.pgmpy.annotations import annotations_of
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
-from pgm_discrim.model.subject import Subject, is_marginalizing
+from pgm_discrim.model.arguments import subject_of
+from pgm_discrim.model.network import marks_of
+from pgm_discrim.model.subject import Refittable
 from pgm_discrim.support.arguments import warn_unused
 from pgm_discrim.support.signals import interruptible
 
@@ -68,7 +71,7 @@ def export(
             f"{name_of(path)} must end in .html, .onnx or .sql, which sets the format. For a network file, use "
             f"write_network."
         )
-    if is_marginalizing(model):
+    if isinstance(model, Refittable) and isinstance(subject_of(model), MarginalizingSubject):
         raise InputTypeError(
             "A MarginalizingClassifier calls your own estimator, which cannot be written into the file. Export its "
             "model_, an exact model of the same table whose answers differ, or fit a BoostedDiscriminationClassifier."
@@ -82,11 +85,9 @@ def export(
     elif isinstance(model, Diagnosis):
         raise InputTypeError(f"A Diagnosis exports as .html only. For {suffix}, pass its model, with one target.")
     elif suffix == ".sql":
-        content = sql_text(Subject(model, target).function.coded, table, lower_case).encode()
+        content = sql_text(subject_of(model, target).function.coded, table, lower_case).encode()
     else:
-        (subject := Subject(model, target)).require_distribution("An ONNX graph")
-        assert subject.model is not None
-        content = onnx_bytes(subject.model.coded)
+        content = onnx_bytes(subject_of(model, target).require_model("An ONNX graph").coded)
     with replacing(path) as stream:
         stream.buffer.write(content)  # type: ignore[attr-defined]
 
@@ -98,8 +99,8 @@ def _page(model: Any, target: Any, title: str | None) -> str:
     elif is_network(model) and (target is not None or annotations_of(model).get("faults")):
         diagnosis = Diagnosis(model, target)
     else:
-        (subject := Subject(model, None if isinstance(target, list) else target)).require_distribution("A page")
+        (subject := subject_of(model, None if isinstance(target, list) else target)).require_distribution("A page")
         space, faults = subject.scorer.domain, target if isinstance(target, list) else None
         tests = default_tests(space, marks_of(space), faults or [space.target_name])
         diagnosis = Diagnosis(model, faults, tests=[name for name in tests if name not in space.reading.informative])
-    return page_text(diagnosis.coded, title, priced=diagnosis is model)
+    return page_text(coded_diagnosis(diagnosis), title, priced=diagnosis is model)

@@ -10,7 +10,6 @@ import numpy as np
 from pgm_discrim.errors import InputError, TooLargeError
 from pgm_discrim.fitting.cpd_layout import CpdLayout
 from pgm_discrim.inference import TableCounter
-from pgm_discrim.model.adapters.pgmpy.annotations import Annotations, column_counts
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import listing, option
@@ -32,9 +31,7 @@ def cell_probabilities(cpds: CpdLayout, logs: Floats) -> Floats:
     return np.asarray((cpds.totals(cpds.layout.scatter(np.ones((1, _DRAWS)), drawn)[0]) + 0.5) / _DRAWS * np.exp(logs))
 
 
-def column_sizes(
-    cpds: CpdLayout, logs: Floats, annotations: Annotations, sample_size: Any, spared: Collection[int]
-) -> Floats:
+def column_sizes(cpds: CpdLayout, logs: Floats, sample_size: Any, spared: Collection[int]) -> Floats:
     """For each cell, the count of its column: from ``sample_size``, or else remembered, or else NaN if ``spared``.
 
     A column that never learns has an infinite count.
@@ -48,14 +45,14 @@ def column_sizes(
         raise InputError(f"{name} must be above 0. To forget the network's numbers, fit its DAG anew.")
     counts = cpds.totals(cell_probabilities(cpds, cpds.normalized(logs))) if sizes else np.empty(cpds.layout.size)
     lacking = []
-    for t, (scope, view) in enumerate(zip(cpds.scopes, cpds.views(counts), strict=True)):
-        child = scope[-1]
+    for t, (cpd, view) in enumerate(zip(cpds.in_order, cpds.views(counts), strict=True)):
+        child = domain.positions[cpd.child]
         if child in sizes:
             view *= sizes[child]
-        elif (remembered := column_counts(annotations, domain, child, scope[:-1])) is not None:
-            view[...] = remembered.sizes[..., None]
-            if remembered.fixed is not None:
-                view[remembered.fixed] = np.inf
+        elif cpd.counts is not None:
+            view[...] = cpd.counts.sizes[..., None]
+            if cpd.counts.fixed is not None:
+                view[cpd.counts.fixed] = np.inf
         else:
             view[...] = np.nan
             if t not in spared:
@@ -69,11 +66,10 @@ def column_sizes(
     return counts
 
 
-def remembered_fading(cpds: CpdLayout, annotations: Annotations) -> Floats:
+def remembered_fading(cpds: CpdLayout) -> Floats:
     """For each cell, the fading that the network's file gives its column, or 1."""
     factors = np.ones(cpds.layout.size)
-    for scope, view in zip(cpds.scopes, cpds.views(factors), strict=True):
-        remembered = column_counts(annotations, cpds.domain, scope[-1], scope[:-1])
-        if remembered is not None and remembered.fading is not None:
-            view[...] = remembered.fading[..., None]
+    for cpd, view in zip(cpds.in_order, cpds.views(factors), strict=True):
+        if cpd.counts is not None and cpd.counts.fading is not None:
+            view[...] = cpd.counts.fading[..., None]
     return factors

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable
 from typing import Any
 
 import networkx as nx
@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgm_discrim.core.lookup import Layout
-from pgm_discrim.core.table import arranged
 from pgm_discrim.inference import Distribution
-from pgm_discrim.model.adapters.pgmpy.log_odds import cpd_distribution
-from pgm_discrim.rows.domain import Domain
-from pgm_discrim.support.arrays import Floats, Ints, Mask, Scope, log
+from pgm_discrim.model.classifier import MarkovClassifier
+from pgm_discrim.model.network import FEWER_PARENTS, Cpd, Network, by_child
+from pgm_discrim.rows.domain import Domain, StateSpace
+from pgm_discrim.support.arrays import Floats, Ints, Mask, log
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.wording import amount
 
@@ -25,13 +25,12 @@ _UNDERFLOW, _LEAST_LOG = 1e-300, -699.0  # A count that may have lost digits, an
 class CpdLayout:
     """Where each CPD's cells stand in a vector. A *column* is one distribution: a child's, at one state of its parents.
 
-    Parameters
-    ----------
-    parents
-        Each variable's parents, by name.
-
     Attributes
     ----------
+    network
+        The network whose cells these are.
+    domain
+        Its nodes, with the ``target`` last.
     scopes
         Each CPD's parents and then its child, so that a column's cells are neighbours. Parents' CPDs come first.
     layout
@@ -40,21 +39,28 @@ class CpdLayout:
         Each column's first cell, and each cell's column.
     """
 
-    def __init__(self, domain: Domain, parents: Mapping[Hashable, Sequence[Hashable]]) -> None:
-        above = {domain.positions[name]: [domain.positions[p] for p in own] for name, own in parents.items()}
-        dag: nx.DiGraph[int] = nx.DiGraph()
-        dag.add_nodes_from(above)
-        dag.add_edges_from((parent, child) for child, own in above.items() for parent in own)
-        self.domain, self.scopes = domain, [(*above[i], i) for i in nx.topological_sort(dag)]
-        way_out, cells = "Use a DAG with fewer parents, or fewer states", sum(map(domain.cells, self.scopes))
-        domain.require_tables(self.scopes, 1, way_out)
-        require_memory(_BYTES_PER_CELL * cells, f"A fit of CPDs with {amount(cells)} cells", way_out)
+    def __init__(self, network: Network, target: Hashable) -> None:
+        self.network = network
+        predictors = {node: network.states(node) for node in network.nodes if node != target}
+        domain = Domain.join(StateSpace.of(predictors), target, network.states(target))
+        self.domain = domain
+        in_order = (network.cpds[node] for node in nx.topological_sort(network.dag))
+        self.scopes = [domain.scope([*cpd.parents, cpd.child]) for cpd in in_order]
+
+        n_cells = sum(map(domain.cells, self.scopes))
+        domain.require_tables(self.scopes, 1, FEWER_PARENTS)
+        require_memory(_BYTES_PER_CELL * n_cells, f"A fit of CPDs with {amount(n_cells)} cells", FEWER_PARENTS)
         self.layout = Layout(self.scopes, domain.sizes)
         lengths = np.repeat(
             [domain.sizes[scope[-1]] for scope in self.scopes], [domain.cells(scope[:-1]) for scope in self.scopes]
         )
         self.starts = np.cumsum(lengths) - lengths
         self.column: Ints = np.repeat(np.arange(len(lengths)), lengths)
+
+    @property
+    def in_order(self) -> list[Cpd]:
+        """The network's CPDs, in the order of ``scopes``."""
+        return [self.network.cpds[self.domain.variables[scope[-1]]] for scope in self.scopes]
 
     def views(self, cells: NDArray[Any]) -> list[NDArray[Any]]:
         """The vector as one array per CPD, with an axis for each variable of its scope. They share its memory."""
@@ -89,25 +95,23 @@ class CpdLayout:
         """Which cells of the vector belong to these CPDs."""
         return self.layout.per_cell(np.isin(np.arange(len(self.scopes)), list(tables))) > 0
 
-    def pack(self, cpds: Iterable[tuple[Scope, Floats]]) -> Floats:
-        """The vector of CPDs that are given as (scope, probabilities), with the child first. Others are uniform."""
-        logs = self.normalized(np.zeros(self.layout.size))
-        places = {scope[-1]: (scope, view) for scope, view in zip(self.scopes, self.views(logs), strict=True)}
-        for scope, values in cpds:
-            own, view = places[scope[0]]
-            view[...] = log(arranged(values, scope, own))
-        return logs
+    def probabilities(self, smoothing: float = 0.0) -> Floats:
+        """The network's own numbers as a vector, after any smoothing."""
+        cells = np.empty(self.layout.size)
+        for cpd, view in zip(self.in_order, self.views(cells), strict=True):
+            values = cpd.smoothed_values(smoothing) if smoothing else cpd.values
+            view[...] = np.moveaxis(values, 0, -1)
+        return cells
 
-    def unpack(self, logs: Floats) -> list[tuple[Scope, Floats]]:
-        """The inverse of ``pack``."""
-        tables = zip(self.scopes, self.views(np.exp(logs)), strict=True)
-        return [
-            ((scope[-1], *scope[:-1]), np.ascontiguousarray(np.moveaxis(values, -1, 0))) for scope, values in tables
-        ]
+    def unpack(self, logs: Floats) -> list[Cpd]:
+        """A vector of logarithms as CPDs without counts, in the order of ``scopes``."""
+        tables = zip(self.in_order, self.views(np.exp(logs)), strict=True)
+        return [Cpd(cpd.variables, np.ascontiguousarray(np.moveaxis(values, -1, 0))) for cpd, values in tables]
 
     def distribution(self, logs: Floats) -> Distribution:
-        """The network as a classifier, over the same positions."""
-        return cpd_distribution(self.domain, self.unpack(logs), self.domain.target_name, 0.0)
+        """The network with this vector's numbers as a classifier over ``domain``, in which no node is latent."""
+        network = Network(self.domain, by_child(self.unpack(logs)))
+        return MarkovClassifier.from_pgmpy(network, self.domain.target_name).coded
 
 
 def log_sums(logs: Floats, starts: Ints, column: Ints) -> Floats:

@@ -20,6 +20,7 @@ from pgm_discrim.fitting.starts import Start, from_function, from_model
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.model.adapters.pgmpy.log_odds import moralised
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.classifier import MarkovClassifier, as_model
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.encoding import OnUnknown
@@ -102,7 +103,7 @@ def fit_fixed_discrimination(
     >>> model.marginal(["a"]).values.round(6)
     array([0.25, 0.75])
     """
-    subject = Subject(f, target)
+    subject = subject_of(f, target)
     if subject.model is None:
         subject.function.coded.require_positive("Fitting")
         require_log_odds(subject.function.coded.domain, "Fitting")

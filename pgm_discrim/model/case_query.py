@@ -15,7 +15,7 @@ from pgm_discrim.core.decisions import DecisionRule, label_series, scorer_for, w
 from pgm_discrim.errors import InputError
 from pgm_discrim.inference import Evidence, MarginTree, evidence_of
 from pgm_discrim.model.classifier import MarkovClassifier, as_model
-from pgm_discrim.model.subject import Subject
+from pgm_discrim.model.subject import ModelSubject, Subject
 from pgm_discrim.rows.domain import StateSpace, name_index
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.rows.likelihoods import NO_LIKELIHOODS, has_uncertain
@@ -50,11 +50,11 @@ class CaseQuery:
         self.domain = subject.scorer.domain
         self.rows = subject.scorer.rows(data, on_unknown)
         self.class_evidence = np.zeros((self.domain.n_classes, 1))
-        self._left_out = list(getattr(subject.estimator, "dropped_", ()))
+        self._left_out = list(subject.dropped)
         if len(subject.distributions) == 1 and (evidence := self.rows.take_class_evidence()) is not None:
             self.class_evidence = _shared_by_all_rows(evidence, question, self.domain.target_name)
             shifted = subject.distributions[0].shifted(self.class_evidence[:, 0])
-            subject = Subject(as_model(shifted))
+            subject = ModelSubject(as_model(shifted))
         self._question = question
         self._subject = subject
         self.scorer = scorer_for(subject.scorer, self.rows)

@@ -477,9 +477,9 @@ class MarkovClassifier:
         >>> set(back.edges) == set(asia.edges)
         True
         """
-        from pgm_discrim.model.adapters.pgmpy.export import to_bayesian_network
+        from pgm_discrim.model.adapters.pgmpy.export import network_of_model, pgmpy_network
 
-        return to_bayesian_network(self.coded, structure)
+        return pgmpy_network(network_of_model(self.coded, structure))
 
     def __repr__(self) -> str:
         size = (

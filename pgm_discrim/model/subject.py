@@ -1,120 +1,121 @@
-"""The one reader of model arguments: a function, a model, a fitted estimator, or a network with its target."""
+"""The one protocol for model arguments.
+
+A public function calls ``subject_of`` on whatever the user gave, and then asks the ``Subject`` for what it needs. A
+class of a higher layer, such as an estimator, takes part by deriving from ``ModelArgument``.
+"""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Hashable, Iterable
-from functools import cached_property
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
 
 from pgm_discrim.core.decisions import Scorer
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.core.graphs import Graph, graph_of, named_graph
-from pgm_discrim.errors import InputError, InputTypeError, NoSingleModelError
+from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.inference import Distribution
-from pgm_discrim.model.adapters.pgmpy.log_odds import graph_to_draw
-from pgm_discrim.model.adapters.pgmpy.network_cache import NetworkClassifier
-from pgm_discrim.model.adapters.pgmpy.network_graphs import has_graph, target_or_outcome
-from pgm_discrim.model.adapters.pgmpy.network_tables import is_network, require_network
 from pgm_discrim.model.classifier import MarkovClassifier
-from pgm_discrim.support.frames import named_frame
+from pgm_discrim.model.network import Annotations, Network, marks_of
+from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support.wording import option
 
 T = TypeVar("T")
 
 
-class Subject:
-    """The classifier that a public function was given, checked, with each part made when it is first needed.
+class ModelArgument:
+    """An object that the public functions take as a model."""
 
-    Parameters
-    ----------
-    target, predictors, smoothing
-        As in ``from_pgmpy``. A network needs ``target``, unless it has one outcome. With anything else it must be the
-        class, if it is given.
+    def __subject__(self, target: Hashable | None) -> Subject:
+        """The object as a classifier of ``target``, or of its own class if that is None."""
+        raise NotImplementedError
 
-    Attributes
-    ----------
-    network, estimator
-        What was given, if it was of that kind, and otherwise None.
+
+class Refittable(ModelArgument):
+    """One of the package's scikit-learn classifiers, which can be fitted again on other rows."""
+
+
+def is_fitted(estimator: Refittable) -> bool:
+    """Whether ``fit`` has been called, by scikit-learn's own test."""
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return False
+    return True
+
+
+class Subject(ModelArgument):
+    """A model argument, read as a classifier. Each part is made when it is first asked for.
+
+    A kind of subject that lacks a part raises an error there, which says why, and what to pass in its place.
     """
 
-    def __init__(
-        self,
-        given: Any,
-        target: Hashable | None = None,
-        predictors: Iterable[Hashable] | None = None,
-        smoothing: float = 0.0,
-    ) -> None:
-        if not isinstance(target, Hashable):
-            advice = (
-                "Name one variable" if isinstance(target, list | set) else "Check the arguments' order, or name them"
-            )
-            raise InputTypeError(f"The target is the class's name; got a {type(target).__name__}. {advice}.")
-        self.network = given if is_network(given) else None
-        self.estimator = given if is_estimator(given) else None
-        if self.network is not None:
-            self._source: Any = NetworkClassifier(given, target_or_outcome(given, target), predictors, smoothing)
-            return
-        if self.estimator is None and not isinstance(given, MarkovClassifier | DiscriminationFunction):
-            raise _wrong_kind(given)
-        self._source = given
-        _require_target(self.scorer.domain.target_name, target)
-        if predictors is not None or smoothing:
+    without_cpds = ""
+    """Why ``network`` is None, and the way out."""
+
+    def __subject__(self, target: Hashable | None) -> Subject:
+        """The subject itself, once ``target`` is found to be its class."""
+        if target is not None and target != self.domain.target_name:
             raise InputError(
-                f"predictors= and {option('smoothing')} apply when a network is read. Pass the network itself."
+                f"The class of this model is {self.domain.target_name!r}, not {target!r}. Leave out {option('target')}."
             )
-
-    @cached_property
-    def scorer(self) -> Scorer:
-        """What matches rows to the variables and scores them."""
-        scorer: Scorer = (self._source if self.network is None else self._source.model).coded
-        return scorer
-
-    @property
-    def has_distribution(self) -> bool:
-        """Whether there is a distribution over the predictors, as there is for all but a function."""
-        return not isinstance(self._source, DiscriminationFunction)
-
-    @cached_property
-    def distributions(self) -> list[Distribution]:
-        """None for a function, several for AODE, and otherwise one."""
-        if self.estimator is not None:
-            return [model.coded for model in self.estimator.models_]
-        return [] if self.model is None else [self.model.coded]
+        return self
 
     @property
     def model(self) -> MarkovClassifier | None:
         """The joint distribution, or None for a function."""
-        if self.estimator is not None:
-            if self.estimator.coded.averaged:
-                raise NoSingleModelError(
-                    "This needs one f, and AODE is an average of models. Pass a member of its models_, or fit with "
-                    f"{option('structure', 'tan')}. AODE itself works with compare, explain without a background, "
-                    "value_of_information and same_decision_probability."
-                )
-            return self.estimator.model_  # type: ignore[no-any-return]
-        return (self._source if self.network is None else self._source.model) if self.has_distribution else None
+        raise NotImplementedError
 
     @property
     def function(self) -> DiscriminationFunction:
-        """The log-odds. A network's need only the tables that reach the class, and may fit where its model does not."""
-        if self.network is not None:
-            return self._source.function  # type: ignore[no-any-return]
-        return self._source if self.model is None else self.model.discrimination
+        """The log-odds."""
+        return self.require_model("The log-odds").discrimination
 
-    def converted(self, convert: Callable[..., T]) -> T:
-        """``NetworkClassifier.converted``, for a network."""
-        found: T = self._source.converted(convert)
-        return found
+    @property
+    def scorer(self) -> Scorer:
+        """What matches rows to the variables, and scores them."""
+        model = self.model
+        return self.function.coded if model is None else model.coded
+
+    @property
+    def domain(self) -> Domain:
+        return self.scorer.domain
+
+    @property
+    def distributions(self) -> list[Distribution]:
+        """The distributions whose average it is: none for a function, several for AODE, and otherwise one."""
+        model = self.model
+        return [] if model is None else [model.coded]
+
+    @property
+    def has_distribution(self) -> bool:
+        """Whether there is a distribution over the predictors, as there is for all but a function."""
+        return True
+
+    @property
+    def network(self) -> Network | None:
+        """The user's own Bayesian network, after any smoothing, if the subject is one."""
+        return None
+
+    @property
+    def annotations(self) -> Annotations:
+        """The labels and the diagnostic roles of the network that the subject is, or was made from."""
+        return marks_of(self.domain)
+
+    @property
+    def dropped(self) -> Sequence[Hashable]:
+        """The training columns that an estimator left out. A user may still name them, and they are passed over."""
+        return ()
 
     def graph(self) -> Graph:
-        """The named graph that the subject is Markov to. A network's edges say whether moralising added them."""
-        f = self.function
-        if self.network is not None:
-            return graph_to_draw(self.network, f.target, f.variables)
-        if self.model is not None:
-            return self.model.graph
-        return named_graph(graph_of(f.coded.layout.scopes, len(f.variables)), f.coded.domain)
+        """The graph over the predictors' names that the subject is Markov to."""
+        return self.require_model("A graph").graph
+
+    def remembered(self, make: Callable[[Subject], T]) -> T:
+        """``make(self)``. A network keeps the result between calls, so it must not refer to the user's object."""
+        return make(self)
 
     def require_distribution(self, task: str) -> None:
         """Refuse a function, with the ways to a model. ``task`` names what needs one."""
@@ -124,64 +125,57 @@ class Subject:
                 "model that fit_fixed_discrimination(f, data) gives, or the network that f came from, with target=."
             )
 
+    def require_model(self, task: str) -> MarkovClassifier:
+        """The one joint distribution. ``task`` names what needs it."""
+        self.require_distribution(task)
+        model = self.model
+        assert model is not None
+        return model
 
-def is_estimator(given: object) -> bool:
-    """Whether ``given`` is one of the package's scikit-learn classifiers, whose layer is above this one."""
-    return isinstance(getattr(type(given), "model_", None), property)
-
-
-def is_marginalizing(given: object) -> bool:
-    """Whether ``given`` is a ``MarginalizingClassifier``, which has no f to read."""
-    return isinstance(getattr(type(given), "marginalizer", None), property)
-
-
-def is_diagnosis(given: object) -> bool:
-    """Whether ``given`` is a ``Diagnosis``, whose layer is above this one."""
-    return hasattr(type(given), "classifier_of")
-
-
-def marginalizer_of(given: Any, target: Hashable | None) -> Any:
-    """The internal side of a ``MarginalizingClassifier``."""
-    _require_target(given.marginalizer.domain.target_name, target)
-    return given.marginalizer
+    def require_network(self, task: str) -> Network:
+        """The Bayesian network. ``task`` names what needs its CPDs."""
+        network = self.network
+        if network is None:
+            raise InputTypeError(f"{task} needs a Bayesian network with its CPDs. {self.without_cpds}")
+        return network
 
 
-def _require_target(own: Hashable, target: Hashable | None) -> None:
-    if target not in (own, None):
-        raise InputError(f"The class of this model is {own!r}, not {target!r}. Leave out {option('target')}.")
+class FunctionSubject(Subject):
+    """A ``DiscriminationFunction``, which decides complete rows and knows nothing of how likely they are."""
+
+    without_cpds = "A DiscriminationFunction has none. Pass the network that it came from, with target=."
+
+    def __init__(self, function: DiscriminationFunction) -> None:
+        self._function = function
+
+    @property
+    def model(self) -> None:
+        return None
+
+    @property
+    def function(self) -> DiscriminationFunction:
+        return self._function
+
+    @property
+    def has_distribution(self) -> bool:
+        return False
+
+    def graph(self) -> Graph:
+        coded = self._function.coded
+        return named_graph(graph_of(coded.layout.scopes, coded.domain.n_predictors), coded.domain)
 
 
-def _wrong_kind(given: Any) -> InputTypeError:
-    """The error for what is no classifier of ours, with the way from that kind of object to one."""
-    if is_marginalizing(given):
-        return InputTypeError(
-            "This needs the terms of f, and a MarginalizingClassifier only calls its estimator. Use explain without a "
-            "background or value_of_information, which take it, and pickle to store it. Or pass its model_, an exact "
-            "model of the same table, whose f is its own."
-        )
-    to_model = "gives its function f, and fit_fixed_discrimination(f, data) a model with that f."
-    advice = ""
-    if has_graph(given):
-        require_network(given)
-    elif isinstance(given, str | os.PathLike):
-        advice = "The model comes first. Read a network file with read_network, or a saved model with load."
-    elif is_diagnosis(given):
-        advice = "Pass its model, with target= for a network."
-    elif isinstance(given, type):
-        advice = "That is a class: pass an object of it."
-    elif is_estimator(best := getattr(given, "best_estimator_", None)) or is_marginalizing(best):
-        advice = "Pass its best_estimator_."
-    elif hasattr(given, "named_steps") and is_estimator(given[-1]):
-        advice = "Pass its last step, pipeline[-1], and rows that the other steps have transformed."
-    elif hasattr(given, "predict"):
-        advice = f"from_sklearn {to_model} For explain and value_of_information, MarginalizingClassifier will do too."
-    elif hasattr(given, "fit"):
-        advice = "Pass the network that you fitted with it, and target=."
-    elif callable(given):
-        advice = f"from_callable {to_model}"
-    elif named_frame(given) is not None:
-        advice = "The model comes before the rows. To learn one from a table, fit a FixedDiscriminationClassifier."
-    return InputTypeError(
-        "Expected a MarkovClassifier, one of this package's fitted classifiers, a pgmpy or pyAgrum network, or a "
-        f"DiscriminationFunction; got {type(given).__name__}. {advice}".rstrip()
+class ModelSubject(Subject):
+    """A ``MarkovClassifier``."""
+
+    without_cpds = (
+        "A MarkovClassifier keeps no CPDs and no counts. Pass the network that it came from, or its "
+        "to_bayesian_network(), with target=."
     )
+
+    def __init__(self, model: MarkovClassifier) -> None:
+        self._model = model
+
+    @property
+    def model(self) -> MarkovClassifier:
+        return self._model

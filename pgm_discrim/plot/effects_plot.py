@@ -12,7 +12,7 @@ from pgm_discrim.audit.analyze.report import Report, findings_of
 from pgm_discrim.audit.effects import Effect, effect_of, strongest_effects
 from pgm_discrim.core.function import choose_contrast
 from pgm_discrim.errors import InputError
-from pgm_discrim.model.subject import Subject
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.plot.figures import heat_map, new_axes
 from pgm_discrim.render.drawing import BLUE, INK, ORANGE
 from pgm_discrim.support.arguments import require_count, warn_unused
@@ -92,7 +92,7 @@ def effects(
 
 def _effects(subject: Any, target: Any, positive: Any, negative: Any, count: int) -> tuple[Hashable, Sequence[Effect]]:
     if not isinstance(subject, Report):
-        f = choose_contrast(Subject(subject, target).function, positive, negative)
+        f = choose_contrast(subject_of(subject, target).function, positive, negative)
         if all(table.values.min() > -np.inf for table in f.coded.tables):
             return f.target, [effect_of(f, scope) for scope, _ in strongest_effects(f, count)]
     elif positive is not None or negative is not None:

@@ -14,7 +14,7 @@ from pgm_discrim.audit.analyze.row_statistics import picture_weights
 from pgm_discrim.core.graphs import Graph, as_graph
 from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
-from pgm_discrim.model.subject import Subject
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.render.drawing import BLUE, GREY, INK, MEANINGS, PALE, STROKES, Drawing, arrange, label_lines
 from pgm_discrim.render.graphs import AnnotatedGraph, Edge
 from pgm_discrim.support.arguments import warn_unused
@@ -78,7 +78,7 @@ def graph(
     if isinstance(subject, Report):
         weighted = subject.findings.weighted
     elif importance and structure.blanket and structure.target is not None:
-        weighted = picture_weights(Subject(subject, target), _IMPORTANCE_SECONDS)
+        weighted = picture_weights(subject_of(subject, target), _IMPORTANCE_SECONDS)
     chosen = _chosen(structure, nodes)
     for node in chosen:
         if node not in structure.predictors:
@@ -149,7 +149,7 @@ def _structure(subject: Any, target: Hashable | None) -> AnnotatedGraph:
         added = nx.get_edge_attributes(subject, "moral") if isinstance(subject, nx.Graph) else {}
         edges = tuple(Edge((a, b), bool(added.get((a, b)) or added.get((b, a))), "allowed") for a, b in plain.edges)
         return AnnotatedGraph(None, tuple(plain), tuple(plain), edges)
-    read = Subject(subject, target)
+    read = subject_of(subject, target)
     return structure_of(read.function, read.graph())[0]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from pgm_discrim.core.function import require_binary
 from pgm_discrim.errors import InputError, TooLargeError
-from pgm_discrim.model.subject import Subject
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.plot.figures import heat_map, new_axes
 from pgm_discrim.support.arguments import require_count, warn_unused
 from pgm_discrim.support.arrays import Floats
@@ -57,7 +57,7 @@ def terms(
     matplotlib.axes.Axes or array of them
         ``ax`` if it was given. Otherwise the new axes, in an array if there are several terms.
     """
-    whole = Subject(f, target).function
+    whole = subject_of(f, target).function
     binary = require_binary(whole, positive, negative)
     against = f" against {binary.classes[0]}" * (len(whole.classes) > 2)
     available = binary.terms

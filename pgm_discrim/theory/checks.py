@@ -14,6 +14,7 @@ from pgm_discrim.core.factorization import Violation, violations
 from pgm_discrim.core.graphs import GraphLike, read_graph
 from pgm_discrim.core.table import require_positive
 from pgm_discrim.errors import InputError
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
@@ -104,7 +105,7 @@ def check_markov(
     Is some model with this f Markov to the graph? No: 1 offending pair.
       Δ_a Δ_b = -16 at a=1, b=2 (class 1; other variables at the centre)
     """
-    subject = Subject(f, target)
+    subject = subject_of(f, target)
     function = subject.function
     edges = read_graph(graph, function.coded.predictors, function.target)
     return _check(subject, "Is {} Markov to the graph?", lambda i, j: not edges.has_edge(i, j), center, tol)
@@ -149,7 +150,7 @@ def check_independence(
     >>> pgd.check_independence(f, "a", "b").holds
     True
     """
-    subject = Subject(f, target)
+    subject = subject_of(f, target)
     domain = subject.function.coded.predictors
     first, second = domain.scope(a), domain.scope(b)
     left, right = set(first), set(second)

@@ -13,7 +13,7 @@ from pgm_discrim.core.factorization import on_scopes, require_markov
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.core.graphs import GraphLike, cliques, graph_of, read_graph
 from pgm_discrim.core.table import Table
-from pgm_discrim.model.subject import Subject
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.signals import interruptible
 
@@ -53,7 +53,7 @@ def mobius_terms(
     >>> pgd.mobius_terms(f)
     {(): array(1.), ('b',): array([0., 2.])}
     """
-    f = Subject(f, target).function
+    f = subject_of(f, target).function
     codes = f.coded.predictors.center(center)
     constant, *tables = mobius.coefficients(
         [Table((), np.zeros(len(f.classes))), *f.coded.odds("The Möbius split")], codes
@@ -95,7 +95,7 @@ def factorize(
     >>> pgd.factorize(f).terms
     {('a',): array([0., 1.]), ('b',): array([0., 2.])}
     """
-    f = Subject(f, target).function
+    f = subject_of(f, target).function
     domain = f.coded.predictors
     f.coded.require_positive("Factorisation")
     if graph is None:

@@ -10,7 +10,7 @@ import networkx as nx
 from pgm_discrim.core.graphs import Graph
 from pgm_discrim.model.adapters.pgmpy.log_odds import network_graph
 from pgm_discrim.model.adapters.pgmpy.network_graphs import has_graph, target_or_outcome
-from pgm_discrim.model.subject import Subject
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.support.signals import interruptible
 
 
@@ -47,6 +47,6 @@ def moral_graph(model: Any, target: Hashable | None = None, predictors: Iterable
     """
     if has_graph(model):
         return network_graph(model, target_or_outcome(model, target), predictors)
-    graph = Subject(model, target, predictors).graph()
+    graph = subject_of(model, target, predictors).graph()
     nx.set_edge_attributes(graph, {edge: {"moral": False, "summed_out": False} for edge in graph.edges})
     return graph

@@ -12,16 +12,14 @@ from pgm_discrim.core.lookup import Layout, distinct
 from pgm_discrim.errors import InputError
 from pgm_discrim.fitting.cpd_counts import column_sizes
 from pgm_discrim.inference import RepeatedScores
-from pgm_discrim.model.adapters.pgmpy.annotations import Annotations, annotations_of
-from pgm_discrim.model.adapters.pgmpy.network_tables import require_whole_network
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import CaseQuery, row_seed
-from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.arrays import Codes, Floats, Seed, log, logsumexp, softmax
 from pgm_discrim.support.progress import counting_rows
 from pgm_discrim.support.signals import interruptible
-from pgm_discrim.trust.network_cpds import NetworkCpds
+from pgm_discrim.trust.entries import NetworkEntries
 
 _AT_ONCE = 25  # Networks that are drawn together.
 _HELD = 2**23  # Posteriors that are held at once, over rows and draws.
@@ -52,7 +50,8 @@ def credible_interval(
     Parameters
     ----------
     network, target
-        A Bayesian network of pgmpy or pyAgrum, and its class variable.
+        A Bayesian network of pgmpy or pyAgrum, and its class variable. A fitted estimator is refused, since its numbers
+        are not shares of counted cases.
     data
         The rows, with any missing values: a DataFrame, or a dict for one row.
     sample_size
@@ -84,18 +83,18 @@ def credible_interval(
     lung = yes  probability  low  high
     0                   0.6  0.5   0.7
     """
-    require_whole_network(network)
+    subject = subject_of(network, target)
+    subject.require_network("credible_interval")
     if not 0 < require_number("level", level, 0.0, 1.0) < 1:
         raise InputError(f"level must be above 0 and under 1, such as 0.95; got {level!r}.")
     if require_count("n_draws", n_draws, 1) + 1 < 2 / (1 - level):
         raise InputError(
             f"A level of {level:g} needs more draws than {n_draws:,}. Set n_draws={round(20 / (1 - level))}."
         )
-    subject = Subject(network, target)
-    query, cpds = CaseQuery("credible_interval", subject, data, on_unknown), subject.converted(NetworkCpds.of)
+    query, cpds = CaseQuery("credible_interval", subject, data, on_unknown), subject.remembered(NetworkEntries)
     domain = query.domain
     followed = domain.class_in_view(positive)
-    drawn = DrawnNetworks(cpds, annotations_of(network), sample_size, n_draws, row_seed(seed))
+    drawn = DrawnNetworks(cpds, sample_size, n_draws, row_seed(seed))
 
     def task(codes: Codes) -> Floats:
         out = np.full((3, codes.shape[1]), np.nan)
@@ -128,9 +127,9 @@ def bounds_of(draws: Floats, level: float) -> Floats:
 class DrawnNetworks:
     """Networks drawn around one. Each CPD has its own stream, so it is the same whichever others are needed."""
 
-    def __init__(self, cpds: NetworkCpds, annotations: Annotations, sample_size: Any, n_draws: int, seed: int) -> None:
+    def __init__(self, cpds: NetworkEntries, sample_size: Any, n_draws: int, seed: int) -> None:
         self._cpds, self._n_draws, self._seed = cpds, n_draws, seed
-        sizes = column_sizes(cpds.cpds, log(cpds.values), annotations, sample_size, ())
+        sizes = column_sizes(cpds.cpds, log(cpds.values), sample_size, ())
         sizes = np.minimum(sizes, _CERTAIN_COUNT)
         counts = np.maximum(np.where(sizes > 0, sizes, 1.0) * cpds.values, _LEAST_COUNT)  # As in ``update``.
         self._counts = cpds.cpds.views(np.where(cpds.values > 0, counts, 0.0))

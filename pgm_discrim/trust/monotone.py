@@ -13,8 +13,8 @@ from pgm_discrim.core.decisions import class_sides
 from pgm_discrim.errors import InputError, InputTypeError, TooLargeError
 from pgm_discrim.fitting.population import own_rows
 from pgm_discrim.inference import Distribution
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import row_seed
-from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.domain import Domain, name_index
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Seed
@@ -74,7 +74,7 @@ def check_monotone(
     a         False   1.0  {'a': 1, 'b': 1}
     b          True   0.0              None
     """
-    subject = Subject(model, target)
+    subject = subject_of(model, target)
     function, rng = subject.function.coded, np.random.default_rng(row_seed(seed))
     domain = function.domain
     orders, falls = _orders(order, domain), Falls(function, *class_sides(domain, positive, negative))

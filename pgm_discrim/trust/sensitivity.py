@@ -11,16 +11,16 @@ import pandas as pd
 
 from pgm_discrim.core.decisions import DecisionRule
 from pgm_discrim.errors import InputError, NonPositiveError
-from pgm_discrim.model.adapters.pgmpy.network_tables import require_whole_network
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import CaseQuery
-from pgm_discrim.model.subject import Subject
+from pgm_discrim.model.subject import Refittable
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.support.arrays import Codes, Floats, Ints, softmax
 from pgm_discrim.support.frames import frame_of_blocks
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import smoothing_advice
-from pgm_discrim.trust.network_cpds import NetworkCpds
+from pgm_discrim.trust.entries import NetworkEntries
 
 _NEGLIGIBLE = 1e-120  # A weight this far under the row's comes from the stand-in for zeros.
 _ROUNDING = 1e-14  # A posterior that moves by no more does not move.
@@ -54,7 +54,8 @@ def sensitivity(
     Parameters
     ----------
     network, target
-        A Bayesian network of pgmpy or pyAgrum, and its class variable.
+        A Bayesian network of pgmpy or pyAgrum, and its class variable. Or a fitted estimator, whose entries are those
+        of its ``model_.to_bayesian_network()``.
     row
         A dict, a Series or a DataFrame of one row, with any missing values.
     positive
@@ -83,10 +84,11 @@ def sensitivity(
     [{'node': 'lung', 'state': 'yes', 'given': {'smoke': 'yes'}, 'value': 0.1, 'derivative': 2.541, 'low': 0.0,
       'high': 1.0, 'flips_at': 0.057}]
     """
-    require_whole_network(network)
-    subject = Subject(network, target)
+    subject = subject_of(network, target)
+    if not isinstance(network, Refittable):
+        subject.require_network("sensitivity")
     query = CaseQuery("sensitivity", subject, row, on_unknown, threshold, None if threshold is None else positive)
-    codes, domain, cpds = query.one_row(), query.domain, subject.converted(NetworkCpds.of)
+    codes, domain, cpds = query.one_row(), query.domain, subject.remembered(NetworkEntries)
     scores = query.scorer.class_scores(codes)
     if (decision := int(query.rule(scores)[0])) < 0:
         raise InputError(f"The network gives this row probability zero, so it has no posterior. {smoothing_advice()}")
@@ -109,7 +111,7 @@ def _columns() -> pd.Index:
     return pd.Index(["node", "state", "given", "value", "derivative", "low", "high", "flips_at"])
 
 
-def described(cpds: NetworkCpds, found: Entries) -> pd.DataFrame:
+def described(cpds: NetworkEntries, found: Entries) -> pd.DataFrame:
     """The lines of ``sensitivity``'s result."""
     (nodes, states, given), cells = cpds.names, found.cells
     parents = np.fromiter([given[column].copy() for column in cpds.cpds.column[cells].tolist()], dtype=object)
@@ -121,7 +123,7 @@ def described(cpds: NetworkCpds, found: Entries) -> pd.DataFrame:
 
 
 def entries_of(
-    cpds: NetworkCpds,
+    cpds: NetworkEntries,
     query: CaseQuery,
     codes: Codes,
     posterior: Floats,
@@ -141,7 +143,7 @@ def entries_of(
     return Entries(cells[kept], derivative[kept], low[kept], high[kept], flips[kept])
 
 
-def _ends(cpds: NetworkCpds, query: CaseQuery, codes: Codes, posterior: Floats) -> tuple[Ints, Floats]:
+def _ends(cpds: NetworkEntries, query: CaseQuery, codes: Codes, posterior: Floats) -> tuple[Ints, Floats]:
     """The cells in use; and p(class, row) with each at 0 and at 1, over p(row) now, shaped (2, classes, cells)."""
     likelihoods = query.likelihoods(codes)
     codes = cpds.rows(query.domain, codes)

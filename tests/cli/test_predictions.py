@@ -15,8 +15,8 @@ from numpy.testing import assert_allclose
 from pyarrow import parquet
 
 import pgm_discrim as pgd
-from pgm_discrim.cli.commands import main
 from pgm_discrim.cli.predictions import _as_digits
+from pgm_discrim.cli.program import main
 from pgm_discrim.io.tables import delimited
 from pgm_discrim.io.tables import parquet as parquet_tables
 from pgm_discrim.io.tables.reader import TableFormat, table_blocks

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import pgm_discrim as pgd
-from pgm_discrim.model.adapters.pgmpy.annotations import annotations_of
+from pgm_discrim.model.adapters.pgmpy.network_tables import network_of
 from tests.oracle import Joint, records, space
 from tests.random_cases import bayesian, cpd
 
@@ -69,7 +69,7 @@ def values_of(net):
 
 
 def counts_of(net):
-    return {name: counts.sizes for name, counts in annotations_of(net).get("counts", {}).items()}
+    return {name: cpd.counts.sizes for name, cpd in network_of(net).cpds.items() if cpd.counts is not None}
 
 
 def family_sums(cells, states, table):

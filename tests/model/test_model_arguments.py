@@ -21,7 +21,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import pgm_discrim as pgd
-from pgm_discrim.model.subject import Subject
+from pgm_discrim.model.arguments import subject_of
 from tests.random_cases import bayesian, cpd
 
 STATES = {"y": ["ill", "well"], "a": ["0", "1"], "b": ["0", "1"], "c": ["0", "1"]}
@@ -200,7 +200,7 @@ def chance(net):
 
 def test_a_network_is_converted_once_and_never_stale():
     net = network()
-    assert Subject(net, "y").model is Subject(net, "y").model
+    assert subject_of(net, "y").model is subject_of(net, "y").model
     assert chance(net) == pytest.approx(0.24 / 0.31)
     net.get_cpds("y").values[:] = [0.5, 0.5]
     assert chance(net) == pytest.approx(0.4 / 0.45)
@@ -216,7 +216,7 @@ def test_a_network_is_converted_once_and_never_stale():
 
 def test_a_conversion_is_freed_with_its_network():
     net = network()
-    kept = weakref.ref(Subject(net, "y").model)
+    kept = weakref.ref(subject_of(net, "y").model)
     del net
     gc.collect()
     gc.collect()

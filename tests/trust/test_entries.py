@@ -134,7 +134,7 @@ def test_intervals_hold_the_posteriors_of_drawn_networks(tree, size, monkeypatch
 def test_bad_input():
     asia, impossible = network("asia"), {"tub": "yes", "either": "no"}
     for ask in (pgd.sensitivity, pgd.credible_interval):
-        with pytest.raises(pgd.InputTypeError, match=r"Expected a Bayesian network.*to_bayesian_network"):
+        with pytest.raises(pgd.InputTypeError, match=r"needs a Bayesian network.*to_bayesian_network"):
             ask(asia.to_markov_model(), {}, "lung")
         with pytest.raises(pgd.InputTypeError, match="Pass its to_bayesian_network"):
             ask(pgd.MarkovClassifier.from_pgmpy(asia, "lung"), {}, "lung")
@@ -198,3 +198,21 @@ def test_a_rare_column_is_not_lost_beside_a_likely_one():
     (line,) = [line for line in lines.itertuples() if line.given == {"h": "a"}]
     assert line.low == pytest.approx(1e-17 / (1e-17 + 1e-20))
     assert np.isnan(line.flips_at)
+
+
+@pytest.mark.parametrize("make", [pgd.FixedDiscriminationClassifier, pgd.BoostedDiscriminationClassifier])
+def test_the_sensitivity_of_an_estimator_is_that_of_its_network(make):
+    votes = pgd.load_votes()
+    X = votes[["V3", "V4", "V5"]].assign(score=np.arange(len(votes)) % 50 + 9.5 * (votes["Class"] == "democrat"))
+    clf = make(random_state=0).fit(X, votes["Class"])
+    row = {"V4": "y", "score": 31.0}
+    table = pgd.sensitivity(clf, row, positive="democrat")
+    expected = pgd.sensitivity(clf.model_.to_bayesian_network(), row, "Class", positive="democrat")
+    assert table.attrs["probability"] == pytest.approx(clf.predict_proba(row)[0, 0])
+    assert len(table) > 4
+    assert_allclose(np.sort(table["derivative"]), np.sort(expected["derivative"]), atol=1e-9)
+
+    with pytest.raises(pgd.InputTypeError, match=r"not shares of counted cases.*bootstrap"):
+        pgd.credible_interval(clf, row, sample_size=len(X))
+    with pytest.raises(pgd.InputTypeError, match="keeps no CPDs"):
+        pgd.sensitivity(clf.model_, row)

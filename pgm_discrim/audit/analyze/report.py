@@ -28,6 +28,8 @@ from pgm_discrim.learning.raw_table.columns import learn_states, usual_bins
 from pgm_discrim.learning.raw_table.typed_cells import with_plain_numbers
 from pgm_discrim.model.adapters.pgmpy.log_odds import blank_function, graph_to_draw
 from pgm_discrim.model.adapters.pgmpy.network_graphs import has_graph, has_tables, target_or_outcome, variables_of
+from pgm_discrim.model.arguments import subject_of
+from pgm_discrim.model.network_subject import NetworkSubject
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.render import drawing
 from pgm_discrim.render import output as render
@@ -154,7 +156,7 @@ def analyze(
         unused = {"positive": positive is not None, "negative": negative is not None, "smoothing": bool(smoothing)}
         warn_unused("a DAG has no states or tables", **unused)
         return Report(_of_dag(model_or_function, target, data, cardinality, predictors))
-    subject = Subject(model_or_function, target, predictors, smoothing)
+    subject = subject_of(model_or_function, target, predictors, smoothing)
     f, rng = choose_contrast(subject.function, positive, negative), np.random.default_rng(seed)
     rows, n_rows = (None, 0) if data is None else labelled_rows(subject, f, data, on_unknown)
     structure, notes = structure_of(f, subject.graph())
@@ -205,9 +207,7 @@ def analyze(
                     findings, effects=tuple(probability_by_state(f.coded, importances.rows, i) for i in ranked)
                 )
     return Report(
-        replace(
-            findings, xors=xors, notes=(*notes, *unasked, *_summed_out(subject.network, f), *_given_hidden(subject))
-        )
+        replace(findings, xors=xors, notes=(*notes, *unasked, *_summed_out(subject, f), *_given_hidden(subject)))
     )
 
 
@@ -255,16 +255,16 @@ def _of_dag(dag: Any, target: Hashable, data: Any, cardinality: Any, predictors:
     )
 
 
-def _summed_out(network: Any, f: DiscriminationFunction) -> list[str]:
+def _summed_out(subject: Subject, f: DiscriminationFunction) -> list[str]:
     """The caveat for a network with nodes that f sums out."""
-    if network is None or len(variables_of(network)) <= len(f.coded.domain):
+    if not isinstance(subject, NetworkSubject) or len(variables_of(subject.given)) <= len(f.coded.domain):
         return []
     return ["Some nodes are summed out, which may constrain f further: the dimensions and the reach are upper bounds."]
 
 
 def _given_hidden(subject: Subject) -> list[str]:
     """The caveat for a model whose g is a mixture."""
-    model = subject.model if subject.network is None else None
+    model = None if isinstance(subject, NetworkSubject) else subject.model
     return [
         f"The graph is what the model is Markov to given the class and its hidden variable {name!r}, of {len(states)} "
         "states. That variable is not in f, but through it any predictor can matter in a row with missing values."

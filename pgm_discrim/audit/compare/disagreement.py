@@ -20,7 +20,7 @@ from pgm_discrim.errors import InputError, TooLargeError, UndecidedError, warn
 from pgm_discrim.fitting.population import Loss, Population, own_rows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
-from pgm_discrim.model.subject import Subject
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.render.one_row import percent
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.encoding import OnUnknown
@@ -44,7 +44,7 @@ class _Side:
     """One classifier, seen over the variables of both."""
 
     def __init__(self, given: Any, target: Hashable | None) -> None:
-        subject = Subject(given, target if is_network(given) else None)
+        subject = subject_of(given, target if is_network(given) else None)
         self.scorer, self.models = subject.scorer, subject.distributions
         self.own: Domain = self.scorer.domain
         if target is not None and self.own.predictors.has(target):

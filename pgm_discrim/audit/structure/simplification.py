@@ -15,7 +15,7 @@ from pgm_discrim.core.graphs import read_graph
 from pgm_discrim.errors import InputError, InputTypeError, warn
 from pgm_discrim.fitting.population import own_rows, table_rows
 from pgm_discrim.model.adapters.pgmpy.log_odds import moralised
-from pgm_discrim.model.subject import Subject
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.arrays import Scope, Seed
@@ -75,7 +75,7 @@ def simplify(
     >>> naive.interaction_graph().number_of_edges(), round(pgd.compare(model, naive).divergence, 4)
     (0, 0.0037)
     """
-    subject = Subject(model, target)
+    subject = subject_of(model, target)
     f, coded = subject.function.coded, None if subject.model is None else subject.model.coded
     if coded is None and data is None:
         raise InputError("A DiscriminationFunction has no distribution over the predictors, so pass rows as data=.")

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from pgm_discrim.cases.report import prose
 from pgm_discrim.cases.report.facts import Case, CaseFacts
 from pgm_discrim.cases.report.trust import NetworkParts
+from pgm_discrim.diagnosis.model import DiagnosisSubject
 from pgm_discrim.diagnosis.roles import assumed_states, checked_labels, default_tests, listed
-from pgm_discrim.model.adapters.pgmpy.annotations import Annotations, annotations_of, marks_of
-from pgm_discrim.model.adapters.pgmpy.network_graphs import is_dag
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import CaseQuery, row_seed
-from pgm_discrim.model.subject import Subject, is_diagnosis
+from pgm_discrim.model.network import Annotations
+from pgm_discrim.model.subject import Subject
 from pgm_discrim.render import output as render
 from pgm_discrim.render.sections import Section, json_ready
 from pgm_discrim.rows.columns import under_names
@@ -23,7 +23,6 @@ from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Seed
 from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
-from pgm_discrim.trust.network_cpds import NetworkCpds
 
 
 @public
@@ -119,30 +118,11 @@ def case_report(
     >>> report["decision"], report["settled"], report["next_tests"][0]["variable"]
     ('no', False, 'xray')
     """
-    diagnosis = model if is_diagnosis(model) else None
-    subject = Subject(model, target) if diagnosis is None else diagnosis.classifier_of(target)
-    domain = subject.scorer.domain
-    annotations = marks_of(domain) if subject.network is None else annotations_of(subject.network)
-    network = None
-    if subject.network is not None and is_dag(subject.network):
-        network = NetworkParts(partial(subject.converted, NetworkCpds.of), annotations)
+    subject = subject_of(model, target)
     options = CaseOptions(variables, fixed, threshold, positive, time_limit, seed, on_unknown, labels)
-    if diagnosis is None:
-        return report_on(subject, row, annotations, network, options)
-    tests, held = (list(filter(domain.predictors.has, own)) for own in (diagnosis.tests, diagnosis.fixed))
-    held += [name for name in listed(() if fixed is None else fixed, domain.variables) if name not in held]
-    rule = diagnosis.rule_of(domain.target_name) if threshold is None and positive is None else {}
-    options = replace(options, variables=tests if variables is None else variables, fixed=held, **(rule or {}))
-    marks = annotations.copy()
-    marks["labels"] = diagnosis.labels
-    report = report_on(subject, row, marks, network, options)
-    if rule is None:
-        report.facts.notes.append(
-            "This is the most probable class. Diagnosis.report gives the decision of least expected cost."
-        )
-    if report.facts.next_tests and any(diagnosis.tests.values()):
-        report.facts.notes.append("These tests are ranked by information alone. Diagnosis.report weighs their prices.")
-    return report
+    if isinstance(subject, DiagnosisSubject):
+        return _report_in_diagnosis(subject, row, options)
+    return _report(subject, row, subject.annotations, options)
 
 
 @dataclass(frozen=True)
@@ -159,16 +139,40 @@ class CaseOptions:
     labels: Mapping[Any, str] | None = None
 
 
-def report_on(
-    subject: Subject, row: Any, annotations: Annotations, network: NetworkParts | None, options: CaseOptions
-) -> CaseReport:
-    """``case_report``, given the roles and the CPDs of any network that the subject came from."""
+def _report_in_diagnosis(subject: DiagnosisSubject, row: Any, options: CaseOptions) -> CaseReport:
+    """The report on one fault, with the diagnosis's tests, labels and decision rule where the user gives none."""
+    diagnosis = subject.coded
+    classifier = subject.classifier
+    domain = classifier.domain
+    tests = [name for name in diagnosis.tests if domain.predictors.has(name)]
+    fixed = [name for name in diagnosis.fixed if domain.predictors.has(name)]
+    also_fixed = listed(() if options.fixed is None else options.fixed, domain.variables)
+    fixed += [name for name in also_fixed if name not in fixed]
+    has_own_rule = options.threshold is not None or options.positive is not None
+    rule = {} if has_own_rule else diagnosis.rule_of(domain.target_name)
+    variables = tests if options.variables is None else options.variables
+    options = replace(options, variables=variables, fixed=fixed, **(rule or {}))
+    annotations = classifier.annotations.copy()
+    annotations["labels"] = dict(diagnosis.roles.labels)
+
+    report = _report(classifier, row, annotations, options)
+    notes = report.facts.notes
+    if rule is None:
+        notes.append("This is the most probable class. Diagnosis.report gives the decision of least expected cost.")
+    if report.facts.next_tests and any(diagnosis.tests.values()):
+        notes.append("These tests are ranked by information alone. Diagnosis.report weighs their prices.")
+    return report
+
+
+def _report(subject: Subject, row: Any, annotations: Annotations, options: CaseOptions) -> CaseReport:
+    """``case_report`` on one classifier, with the labels and the roles in ``annotations``."""
     seconds, domain = require_number("time_limit", options.time_limit), subject.scorer.domain
-    words = checked_labels(options.labels, annotations, domain, getattr(subject.estimator, "dropped_", ()))
+    words = checked_labels(options.labels, annotations, domain, subject.dropped)
     row = under_names(row, words, domain.variables)
     query = CaseQuery("case_report", subject, row, options.on_unknown, options.threshold, options.positive)
     query.rows.assumed = assumed_states(domain, annotations, [domain.target_name])
     tests = default_tests(domain, annotations, [domain.target_name]) if options.variables is None else options.variables
+    network = None if subject.network is None else NetworkParts(subject)
     case = Case(query, network, annotations.get("mandatory", []))
     facts = case.facts(tests, options.fixed, seconds, row_seed(options.seed))
     if query.class_evidence.any():

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pgm_discrim.errors import InputError, NonPositiveError
-from pgm_discrim.model.adapters.pgmpy.annotations import Annotations
 from pgm_discrim.model.case_query import CaseQuery
+from pgm_discrim.model.subject import Subject
 from pgm_discrim.support.arrays import Codes, Floats, softmax
 from pgm_discrim.trust.conflict import conflict_of
+from pgm_discrim.trust.entries import NetworkEntries
 from pgm_discrim.trust.intervals import DrawnNetworks, bounds_of
-from pgm_discrim.trust.network_cpds import NetworkCpds
 from pgm_discrim.trust.sensitivity import Entries, described, entries_of
 
 _SHARE_OF_TIME = 0.1  # Of the report's time limit, for each part. One that would take longer is left out.
@@ -33,19 +32,21 @@ def conflict(query: CaseQuery, codes: Codes, seconds: float) -> dict[str, Any] |
 
 @dataclass(frozen=True)
 class NetworkParts:
-    """The parts that need a Bayesian network's own CPDs. ``cpds`` makes those."""
+    """The parts that need a Bayesian network's own CPDs."""
 
-    cpds: Callable[[], NetworkCpds]
-    annotations: Annotations
+    subject: Subject
+
+    def cpds(self) -> NetworkEntries:
+        return self.subject.remembered(NetworkEntries)
 
     def interval(
         self, query: CaseQuery, codes: Codes, decision: int, seconds: float, seed: int
     ) -> dict[str, Any] | None:
         """For the decision's probability, if the network has counts."""
-        if not self.annotations.get("counts"):
+        if not self.subject.require_network("An interval").has_counts:
             return None
         try:
-            drawn = DrawnNetworks(cpds := self.cpds(), self.annotations, None, _DRAWS, seed)
+            drawn = DrawnNetworks(cpds := self.cpds(), None, _DRAWS, seed)
         except InputError:  # Some node has none.
             return None
         scores = drawn.scores(cpds.rows(query.domain, codes), query.likelihoods(codes), 5e9 * _SHARE_OF_TIME * seconds)

@@ -246,6 +246,7 @@ class _SavedEstimator(Struct, dict=True):
 
     def estimator(self, name: str) -> Any:
         """The estimator itself, which loads scikit-learn."""
+        from pgm_discrim.learning.estimators.base_classifier import restore_fit
         from pgm_discrim.learning.estimators.boosted_classifier import BoostedDiscriminationClassifier
         from pgm_discrim.learning.estimators.classifier import FixedDiscriminationClassifier
 
@@ -255,7 +256,7 @@ class _SavedEstimator(Struct, dict=True):
             )
         except TypeError as error:
             raise FileError(f"{name} is damaged at estimator.options: {error}. Save it again.") from error
-        estimator.adopt(self.coded)
+        restore_fit(estimator, self.coded)
         return estimator
 
 

@@ -14,9 +14,11 @@ from pgm_discrim.core.table import Table
 from pgm_discrim.errors import InputError
 from pgm_discrim.inference import LatentDistribution
 from pgm_discrim.io.models.json_values import encode, encode_name, encode_numbers
+from pgm_discrim.learning.estimators.fitted import EstimatorSubject, FittedState
 from pgm_discrim.model.adapters.pgmpy.network_graphs import has_graph, plain_graph, variables_of
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.classifier import MarkovClassifier, as_model
-from pgm_discrim.model.subject import Subject, is_estimator
+from pgm_discrim.model.subject import Refittable, is_fitted
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.rows.reading import Reading
 from pgm_discrim.support.arrays import Floats
@@ -27,11 +29,11 @@ _LARGE_TABLE = 256  # A table of fewer values is written as numbers that a perso
 
 def file_fields(obj: Any, target: Hashable | None) -> dict[str, Any]:
     """The ``format_version`` and ``kind`` of an object's file, and the object, ready for ``json.dumps``."""
-    if is_estimator(obj) and not hasattr(obj, "models_"):
+    if isinstance(obj, Refittable) and not is_fitted(obj):
         raise InputError("The estimator is not fitted. Call its fit method first.")
-    subject = Subject(obj, target)
-    if subject.estimator is not None:
-        kind, node = "estimator", _estimator_node(obj)
+    subject = subject_of(obj, target)
+    if isinstance(subject, EstimatorSubject):
+        kind, node = "estimator", _estimator_node(obj, subject.state)
     elif subject.model is None:
         kind, node = "function", _function_node(subject.function)
     else:
@@ -100,14 +102,14 @@ def _model_node(model: MarkovClassifier) -> dict[str, Any]:
     } | ({} if model.coded.hidden is None else {"hidden": _variable_nodes(model.coded.hidden)[0]})
 
 
-def _estimator_node(estimator: Any) -> dict[str, Any]:
+def _estimator_node(estimator: Any, state: FittedState) -> dict[str, Any]:
     from pgm_discrim.learning.estimators.boosted_classifier import BoostedDiscriminationClassifier
 
     options = estimator.get_params(deep=False)
     if not isinstance(options.get("estimator", ""), str):
         options["estimator"] = f"not saved: {options['estimator']!r}"
     if has_graph(graph := options.get("structure")):  # Plain edges would lose the meaning of a PDAG or a factor graph.
-        options["structure"] = plain_graph(graph, [v for v in variables_of(graph) if v not in estimator.coded.columns])
+        options["structure"] = plain_graph(graph, [v for v in variables_of(graph) if v not in state.columns])
     if not isinstance(options["random_state"], int | np.integer):
         options["random_state"] = None
     if options["bins"] is not None:
@@ -120,9 +122,9 @@ def _estimator_node(estimator: Any) -> dict[str, Any]:
     return {
         "boosted": isinstance(estimator, BoostedDiscriminationClassifier),
         "options": {key: encode(value) for key, value in options.items()},
-        "columns": [encode_name(name) for name in estimator.coded.columns],
+        "columns": [encode_name(name) for name in state.columns],
         "dropped": encode(estimator.dropped_),
         "selection": encode(estimator.selection_),
-        "averaged": estimator.coded.averaged,
+        "averaged": state.averaged,
         "models": [_model_node(model) for model in estimator.models_],
     }

@@ -1,1 +1,1 @@
-"""Network files. Each format's parser fills a ``NetworkBuilder``, which becomes a ``PlainNetwork``."""
+"""Network files. Each format's parser fills a ``NetworkBuilder``, which becomes a ``Network``."""

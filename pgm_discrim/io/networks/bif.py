@@ -16,9 +16,10 @@ import numpy as np
 from pgm_discrim.io.networks.builder import MOST_PARENTS, NetworkBuilder, NodeFamily
 from pgm_discrim.io.networks.noisy_max import noisy_max_rows
 from pgm_discrim.io.networks.probabilities import LabelledRows, Numbers, whole_table
-from pgm_discrim.io.networks.record import PlainNetwork, written_rows
 from pgm_discrim.io.networks.refusals import left_to_function, malformed, not_a_chance_node, shown
 from pgm_discrim.io.networks.tokens import Tokens
+from pgm_discrim.io.networks.written_numbers import written_rows
+from pgm_discrim.model.network import Network
 from pgm_discrim.rows.domain import MAX_STATES
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import counted, listing
@@ -279,7 +280,7 @@ def _fill_by_function(
     given.rows[missing] = noisy_max_rows(leak, [given.rows[rows] for rows in singles])[missing]
 
 
-def bif_lines(network: PlainNetwork) -> Iterator[str]:
+def bif_lines(network: Network) -> Iterator[str]:
     """The lines of a BIF file. The names must be ones that the format can hold."""
     space = network.space
     yield "network unknown {\n}"
@@ -288,10 +289,10 @@ def bif_lines(network: PlainNetwork) -> Iterator[str]:
         if name in network.latents:
             yield "    property latent = true;"
         yield "}"
-    for scope, values in network.tables:
-        child, *parents = map(str, space.names(scope))
+    for cpd in network.cpds.values():
+        child, *parents = map(str, cpd.variables)
         yield f"probability ( {child} | {', '.join(parents)} ) {{" if parents else f"probability ( {child} ) {{"
-        labels = product(*(map(str, space.states[i]) for i in scope[1:]))
-        for label, row in zip(labels, written_rows(values, ", "), strict=True):
+        labels = product(*(map(str, network.states(parent)) for parent in parents))
+        for label, row in zip(labels, written_rows(cpd.values, ", "), strict=True):
             yield f"    ( {', '.join(label)} ) {row};" if parents else f"    table {row};"
         yield "}"

@@ -13,11 +13,10 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from pgm_discrim.io.networks.record import PlainNetwork
 from pgm_discrim.io.networks.refusals import malformed, require_room, shown
-from pgm_discrim.model.adapters.pgmpy.annotations import Annotations, Counts
+from pgm_discrim.model.network import Annotations, Counts, Cpd, Network, by_child
 from pgm_discrim.rows.domain import MAX_STATES, StateSpace
-from pgm_discrim.support.arrays import Floats, Scope
+from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import amount, listing
 
 MOST_PARENTS = 61
@@ -90,6 +89,7 @@ class NetworkBuilder:
         self.annotations = Annotations()
         self._lines: dict[str, int] = {}
         self._tables: dict[str, tuple[NodeFamily, Floats]] = {}
+        self._counts: dict[str, Counts] = {}
         self._bytes = 0
 
     def add_variable(self, name: str, states: Sequence[str], line: int) -> None:
@@ -138,17 +138,16 @@ class NetworkBuilder:
         """Give a family the count of each row of its table. A negative one marks a row that never learns."""
         if (sizes := self._by_row(family, text, line, "counts")) is None:
             return
-        parents: dict[Hashable, list[Hashable]] = {name: list(self.states[name]) for name in family.names[1:]}
         fixed = np.asarray(sizes <= 0 if zero_is_fixed else sizes < 0)
-        self.annotations.setdefault("counts", {})[family.names[0]] = Counts(parents, sizes, None, fixed)
+        self._counts[family.names[0]] = Counts(sizes, fixed=fixed)
 
     def add_fading(self, family: NodeFamily, text: str, line: int) -> None:
         """Give the counts of a family their fading. A factor that is none from 0 to 1 marks a row that never learns."""
-        counts = self.annotations.get("counts", {}).get(family.names[0])
+        counts = self._counts.get(family.names[0])
         if counts is None or (fading := self._by_row(family, text, line, "fading factors")) is None:
             return
         fixed = np.asarray(np.asarray(counts.fixed) | (fading <= 0) | (fading > 1))
-        self.annotations["counts"][family.names[0]] = counts._replace(fading=fading, fixed=fixed)
+        self._counts[family.names[0]] = Counts(counts.sizes, fading, fixed)
 
     def _by_row(self, family: NodeFamily, text: str, line: int, what: str) -> Floats | None:
         """A number for each row of a table, or one for all. Faulty ones cost only a warning."""
@@ -179,7 +178,7 @@ class NetworkBuilder:
             if math.isfinite(x + y):
                 self.annotations.setdefault("positions", {})[name] = (x, y)
 
-    def finish(self, format: str) -> PlainNetwork:
+    def finish(self, format: str) -> Network:
         """The network, once every variable has a table and no variable is its own ancestor."""
         if not self.states:
             raise malformed(1, f"the network has no variables{self._hint()}")
@@ -196,10 +195,15 @@ class NetworkBuilder:
         if self.utilities:
             self.notes.append(f"The utility nodes {listing(self.utilities)} were left out. They change no probability.")
         space = StateSpace(tuple(self.states), tuple(self.states.values()))
-        tables: list[tuple[Scope, Floats]] = [
-            (tuple(space.positions[name] for name in family.names), values) for family, values in self._tables.values()
-        ]
-        return PlainNetwork(space, tables, self.name, format, self.annotations, self.latents)
+        cpds = (Cpd(family.names, values, self._counts.get(child)) for child, (family, values) in self._tables.items())
+        return Network(
+            space,
+            by_child(cpds),
+            latents=frozenset(self.latents),
+            annotations=self.annotations,
+            file_format=format,
+            graph_attributes={"name": self.name},
+        )
 
     def _reserve(self, size: int, line: int, what: str) -> None:
         self._bytes += size

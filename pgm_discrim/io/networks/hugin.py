@@ -11,9 +11,10 @@ from pgm_discrim.errors import FileError
 from pgm_discrim.io.networks.attributes import Attribute, interval_states, read_attribute
 from pgm_discrim.io.networks.builder import MOST_PARENTS, NetworkBuilder, NodeFamily
 from pgm_discrim.io.networks.probabilities import Numbers, require_weights, unnormalised
-from pgm_discrim.io.networks.record import PlainNetwork, written_counts, written_rows
 from pgm_discrim.io.networks.refusals import left_to_function, malformed, not_a_chance_node, shown
 from pgm_discrim.io.networks.tokens import Tokens, unquoted
+from pgm_discrim.io.networks.written_numbers import written_counts, written_rows
+from pgm_discrim.model.network import Network
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import listing
 
@@ -176,7 +177,7 @@ def _table(family: NodeFamily, data: Attribute) -> tuple[Floats, bool]:
     return rows / sums[:, None], True
 
 
-def net_lines(network: PlainNetwork) -> Iterator[str]:
+def net_lines(network: Network) -> Iterator[str]:
     """The lines of a NET file. The names must be ones that the format can hold."""
     space = network.space
     yield 'net\n{\n    software = "pgm_discrim";\n}'
@@ -191,16 +192,16 @@ def net_lines(network: PlainNetwork) -> Iterator[str]:
         if name in network.latents:
             yield '    latent = "true";'
         yield "}"
-    for scope, values in network.tables:
-        child, *parents = map(str, space.names(scope))
+    for cpd in network.cpds.values():
+        child, *parents = map(str, cpd.variables)
         header = " ".join([child, "|", *parents] if parents else [child])
         # pgmpy takes "node" and a space for a declaration, even at the end of a name such as lymph_node.
         yield "potential (" + header.replace("node ", "node\n    ") + ")\n{"
-        lists = [f"({row})" for row in written_rows(values)]
-        for size in reversed(values.shape[1:]):
+        lists = [f"({row})" for row in written_rows(cpd.values)]
+        for size in reversed(cpd.values.shape[1:]):
             lists = ["(" + "\n        ".join(lists[i : i + size]) + ")" for i in range(0, len(lists), size)]
         yield f"    data = {lists[0]};"
-        if (counts := network.counts(scope)) is not None:
-            for attribute, numbers in written_counts(counts, zero_is_fixed=True).items():
+        if cpd.counts is not None:
+            for attribute, numbers in written_counts(cpd.counts, zero_is_fixed=True).items():
                 yield f"    {attribute} = ({numbers});"
         yield "}"

@@ -15,13 +15,12 @@ from pgm_discrim.io.networks.bif import parse_bif, parse_dsc
 from pgm_discrim.io.networks.builder import NetworkBuilder
 from pgm_discrim.io.networks.hugin import parse_net
 from pgm_discrim.io.networks.netica import parse_netica
-from pgm_discrim.io.networks.record import PlainNetwork
 from pgm_discrim.io.networks.refusals import malformed
 from pgm_discrim.io.networks.xdsl import by_agrum, parse_xdsl
 from pgm_discrim.io.networks.xml_tree import read_xml
 from pgm_discrim.io.networks.xmlbif import parse_xmlbif
-from pgm_discrim.model.adapters.pgmpy.annotations import annotate
-from pgm_discrim.model.adapters.pgmpy.export import bayesian_network
+from pgm_discrim.model.adapters.pgmpy.export import pgmpy_network
+from pgm_discrim.model.network import Network
 from pgm_discrim.support.signals import interruptible
 
 if TYPE_CHECKING:
@@ -72,7 +71,7 @@ def read_network(path: FilePath, *, encoding: str | None = None) -> DiscreteBaye
     ['lung', 'tub']
     """
     name = name_of(path)
-    return pgmpy_network(parse_network(network_text(read_bytes(path), name, encoding), name))
+    return as_pgmpy_reads_it(parse_network(network_text(read_bytes(path), name, encoding), name))
 
 
 def network_text(data: bytes, name: str, encoding: str | None = None) -> str:
@@ -109,7 +108,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def parse_network(text: str, name: str) -> PlainNetwork:
+def parse_network(text: str, name: str) -> Network:
     """The network in a file's text, without pgmpy. ``name`` is what messages call the file."""
     builder = NetworkBuilder()
     try:
@@ -150,14 +149,10 @@ def _parse(text: str, builder: NetworkBuilder) -> str:
     return kind
 
 
-def pgmpy_network(plain: PlainNetwork) -> DiscreteBayesianNetwork:
-    """The pgmpy network of a parsed file."""
+def as_pgmpy_reads_it(network: Network) -> DiscreteBayesianNetwork:
+    """The pgmpy network of a parsed file, with its CPDs in the order in which pgmpy's own reader would list them."""
     with _collector_paused():
-        network = bayesian_network(plain.space, plain.tables)
-    network.name = plain.name
-    if plain.latents:
-        network.latents = set(plain.latents)
-    annotate(network, plain.annotations)
-    if plain.format in ("BIF", "NET"):  # The order in which pgmpy's readers of these formats list the CPDs.
-        network.cpds.sort(key=lambda cpd: cpd.variable)
-    return network
+        result = pgmpy_network(network)
+    if network.file_format in ("BIF", "NET"):
+        result.cpds.sort(key=lambda cpd: cpd.variable)
+    return result

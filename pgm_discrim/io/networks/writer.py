@@ -11,14 +11,14 @@ from pgm_discrim.io.files import FilePath, name_of, replacing
 from pgm_discrim.io.networks import name_rules
 from pgm_discrim.io.networks.bif import bif_lines
 from pgm_discrim.io.networks.hugin import net_lines
-from pgm_discrim.io.networks.record import PlainNetwork
 from pgm_discrim.io.networks.renaming import Renamed, writable
 from pgm_discrim.io.networks.xdsl_writer import xdsl_lines
 from pgm_discrim.io.networks.xmlbif import xmlbif_lines
-from pgm_discrim.model.adapters.pgmpy.annotations import Annotations, annotations_of
-from pgm_discrim.model.adapters.pgmpy.export import conditionals
-from pgm_discrim.model.adapters.pgmpy.network_tables import is_network, read_tables
-from pgm_discrim.model.subject import Subject
+from pgm_discrim.model.adapters.pgmpy.export import network_of_model
+from pgm_discrim.model.adapters.pgmpy.network_graphs import variables_of
+from pgm_discrim.model.adapters.pgmpy.network_tables import is_bayesian, is_network, network_of
+from pgm_discrim.model.arguments import subject_of
+from pgm_discrim.model.network import Annotations, Cpd, Network, by_child
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import listing
@@ -55,11 +55,11 @@ def write_network(model: Any, path: FilePath, *, target: Hashable | None = None)
     Renamed
         The names that had to change.
     """
-    name, (lines, rules), network = name_of(path), FORMATS[network_format(path)], _plain(model, target)
+    name, (lines, rules), network = name_of(path), FORMATS[network_format(path)], _network_to_write(model, target)
     space, renamed = writable(network.space, rules)
     with replacing(path) as stream:
-        stream.writelines(line + "\n" for line in lines(_under_names(network, space)))
-    if network.annotations.get("counts") and lines is bif_lines:
+        stream.writelines(line + "\n" for line in lines(with_names(network, space)))
+    if network.has_counts and lines is bif_lines:
         warn(f"{name} cannot hold the network's counts, so update will need a sample size. NET, XDSL and XMLBIF can.")
     if lines is not xdsl_lines and network.annotations.keys() & {"costs", "defaults"}:
         warn(f"{name} cannot hold GeNIe's prices and default states. XDSL can.")
@@ -82,42 +82,33 @@ def network_format(path: FilePath) -> str:
     return suffix
 
 
-def _plain(model: Any, target: Hashable | None) -> PlainNetwork:
-    """The variables and the conditional probabilities of whatever ``write_network`` was given."""
-    if isinstance(model, PlainNetwork):
-        return model
-    subject = None if target is None and is_network(model) else Subject(model, target)
-    states, tables = read_tables(model) if is_network(model) else ({}, [])
-    if subject is not None and not (tables and tables[0].is_cpd):
-        subject.require_distribution("Writing a network")
-        assert subject.model is not None
-        coded = subject.model.coded
-        return PlainNetwork(coded.whole.domain, conditionals(coded), latents=list(subject.model.hidden))
-    if not tables:
+def _network_to_write(model: Any, target: Hashable | None) -> Network:
+    """A Bayesian network as it is, or any other model with its class as the root."""
+    if is_network(model) and not variables_of(model):
         raise InputError("The network has no tables, so there is nothing to write. Add its nodes and their CPDs.")
-    if not tables[0].is_cpd:
+    if is_bayesian(model):
+        if target is not None:
+            subject_of(model, target)  # It refuses a name that is no node.
+        return network_of(model)
+    if is_network(model) and target is None:
         raise InputTypeError(
             f"A network file holds a Bayesian network, and a {type(model).__name__} is undirected. Name its class "
             "with target=, which becomes the root."
         )
-    space = StateSpace(tuple(states), tuple(states.values()))
-    cpds = [(tuple(space.positions[v] for v in t.variables), t.values) for t in tables]
-    return PlainNetwork(space, cpds, annotations=annotations_of(model), latents=getattr(model, "latents", ()))
+    return network_of_model(subject_of(model, target).require_model("Writing a network").coded)
 
 
-def _under_names(network: PlainNetwork, space: StateSpace) -> PlainNetwork:
-    """The network with the names and states of ``space``, in its annotations too."""
-    old, names = network.annotations, dict(zip(network.space.variables, space.variables, strict=True))
-    counts = ((scope, network.counts(scope)) for scope, _ in network.tables)
-    labels = {name: str(name) for name in names if str(name) != names[name]} | old.get("labels", {})
-    new = Annotations(
-        counts={
-            space.variables[scope[0]]: own._replace(parents=space.state_names(scope[1:]))
-            for scope, own in counts
-            if own is not None
-        },
-        labels={names[name]: label for name, label in labels.items() if name in names},
-        positions={names[name]: place for name, place in old.get("positions", {}).items() if name in names},
-        xdsl=old.get("xdsl", ""),
+def with_names(network: Network, space: StateSpace) -> Network:
+    """The network with the names and states of ``space``. A node whose name changes gets the old one as its label."""
+    new_names = dict(zip(network.nodes, space.variables, strict=True))
+    labels = {node: str(node) for node in network.nodes if str(node) != new_names[node]}
+    labels |= network.annotations.get("labels", {})
+    positions = network.annotations.get("positions", {})
+    annotations = Annotations(
+        labels={new_names[node]: label for node, label in labels.items() if node in new_names},
+        positions={new_names[node]: place for node, place in positions.items() if node in new_names},
+        xdsl=network.annotations.get("xdsl", ""),
     )
-    return PlainNetwork(space, network.tables, annotations=new, latents={names[name] for name in network.latents})
+    cpds = (Cpd(tuple(map(new_names.get, cpd.variables)), cpd.values, cpd.counts) for cpd in network.cpds.values())
+    latents = frozenset(new_names[node] for node in network.latents)
+    return Network(space, by_child(cpds), latents=latents, annotations=annotations)

@@ -6,7 +6,7 @@ import math
 
 from pgm_discrim.io.networks.probabilities import Numbers
 from pgm_discrim.io.networks.xml_tree import Element
-from pgm_discrim.model.adapters.pgmpy.annotations import Annotations
+from pgm_discrim.model.network import Annotations
 
 
 def note_roles(root: Element, nodes: list[Element], annotations: Annotations) -> None:

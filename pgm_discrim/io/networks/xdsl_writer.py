@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
@@ -11,10 +11,11 @@ import numpy as np
 
 from pgm_discrim.errors import warn
 from pgm_discrim.io.networks.builder import NetworkBuilder
-from pgm_discrim.io.networks.record import PlainNetwork, written_counts, written_rows
+from pgm_discrim.io.networks.written_numbers import written_counts, written_rows
 from pgm_discrim.io.networks.xdsl import parse_xdsl
 from pgm_discrim.io.networks.xml_tree import read_xml, strict_xml
-from pgm_discrim.support.arrays import Floats, Scope
+from pgm_discrim.model.network import Cpd, Network
+from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.wording import listing
 
 _BLANK = '<smile version="1.0" id="unknown" numsamples="10000"><nodes/></smile>'
@@ -24,10 +25,10 @@ _OUR_PROPERTIES = ("experience", "fading", "latent")
 _WIDTH, _HEIGHT = 96, 40  # Of a node that the file has not drawn.
 
 
-def xdsl_lines(network: PlainNetwork) -> Iterator[str]:
+def xdsl_lines(network: Network) -> Iterator[str]:
     """The lines of an XDSL file, in which parents must come before their children. The names must be identifiers."""
     source, space = network.annotations.get("xdsl", ""), network.space
-    before = _definitions(source)  # This refuses any XML entity.
+    before = _network_in(source)  # This refuses any XML entity.
     builder = ElementTree.TreeBuilder(insert_comments=True)
     root = ElementTree.fromstring(strict_xml(source or _BLANK).strip(), ElementTree.XMLParser(target=builder))
     for element in root.iter():
@@ -35,54 +36,59 @@ def xdsl_lines(network: PlainNetwork) -> Iterator[str]:
             element.tag = element.tag.rpartition("}")[2].lower()
     nodes = next(root.iter("nodes"))
     elements = {element.get("id", ""): element for element in nodes if isinstance(element.tag, str)}
-    for scope, values in sorted(network.tables, key=lambda table: table[0][0]):
-        name = str(space.variables[scope[0]])
-        element = elements.setdefault(name, Element("cpt", id=name))
-        old = before.get(name)
-        if old is None or old[0] != list(space.state_names(scope).items()) or not np.array_equal(old[1], values):
-            _define(element, network, scope, values)
-        _set_properties(element, network, scope)
-    changed = {name for name, (states, _) in before.items() if states[0] not in space.state_names().items()}
+    for node in network.nodes:
+        cpd = network.cpds[node]
+        element = elements.setdefault(str(node), Element("cpt", id=str(node)))
+        if not _is_unchanged(cpd, network, before):
+            _define(element, network, cpd)
+        _set_properties(element, network, cpd)
+    changed = {str(node) for node in before.nodes if not space.has(node) or network.states(node) != before.states(node)}
     nodes[:] = _in_order(elements, set(map(str, space.variables)), changed)
     names = {element.get("id", "") for element in nodes}
     for group in root.iter():
         group[:] = [part for part in group if all(part.get(key) in names for key in _REFERENCES.get(part.tag, ()))]
-    _draw(root, network, set(before))
+    _draw(root, network, set(before.nodes))
     ElementTree.indent(root, "\t")
     yield '<?xml version="1.0" encoding="UTF-8"?>'
     yield ElementTree.tostring(root, "unicode")
 
 
-def _definitions(source: str) -> dict[str, tuple[list[tuple[object, object]], Floats]]:
-    """Each chance node of the file: its family's states, the child's first, and its table."""
+def _network_in(source: str) -> Network:
+    """The network of the file that is being edited, which has no nodes if there is no such file."""
     if not source:
-        return {}
-    parse_xdsl(read_xml(source), builder := NetworkBuilder())
-    old = builder.finish("XDSL")
-    return {
-        str(old.space.variables[s[0]]): (list(old.space.state_names(s).items()), values) for s, values in old.tables
-    }
+        return Network(StateSpace((), ()), {})
+    builder = NetworkBuilder()
+    parse_xdsl(read_xml(source), builder)
+    return builder.finish("XDSL")
 
 
-def _define(element: Element, network: PlainNetwork, scope: Scope, values: Floats) -> None:
+def _is_unchanged(cpd: Cpd, network: Network, before: Network) -> bool:
+    """Whether the file defines a node as the network does. It then keeps its form there, such as noisy-MAX."""
+    old = before.cpds.get(cpd.child)
+    if old is None or old.variables != cpd.variables:
+        return False
+    has_same_states = all(network.states(name) == before.states(name) for name in cpd.variables)
+    return has_same_states and np.array_equal(old.values, cpd.values)
+
+
+def _define(element: Element, network: Network, cpd: Cpd) -> None:
     """Make a node a table of these values. It keeps its attributes, its states' attributes and its properties."""
     known = {state.get("id"): state for state in element.findall("state")}
     others = [part for part in element if part.tag not in ("state", *_DEFINITION)]
     element.tag, element[:] = (
         "cpt",
-        [known.get(s, Element("state", id=s)) for s in map(str, network.space.states[scope[0]])],
+        [known.get(s, Element("state", id=s)) for s in map(str, network.states(cpd.child))],
     )
-    if len(scope) > 1:
-        SubElement(element, "parents").text = " ".join(map(str, network.space.names(scope[1:])))
-    SubElement(element, "probabilities").text = " ".join(written_rows(values))
+    if cpd.parents:
+        SubElement(element, "parents").text = " ".join(map(str, cpd.parents))
+    SubElement(element, "probabilities").text = " ".join(written_rows(cpd.values))
     element.extend(others)
 
 
-def _set_properties(element: Element, network: PlainNetwork, scope: Scope) -> None:
+def _set_properties(element: Element, network: Network, cpd: Cpd) -> None:
     """Replace the properties in which a node keeps its counts, and whether it is latent."""
-    counts = network.counts(scope)
-    properties = {} if counts is None else written_counts(counts)
-    if network.space.variables[scope[0]] in network.latents:
+    properties = {} if cpd.counts is None else written_counts(cpd.counts)
+    if cpd.child in network.latents:
         properties["latent"] = "true"
     element[:] = [part for part in element if part.tag != "property" or part.get("id") not in _OUR_PROPERTIES]
     for name, text in properties.items():
@@ -105,7 +111,7 @@ def _in_order(elements: dict[str, Element], kept: set[str], changed: set[str]) -
     return [elements[name] for name in nx.lexicographical_topological_sort(dag, key=places.__getitem__)]
 
 
-def _draw(root: Element, network: PlainNetwork, old: set[str]) -> None:
+def _draw(root: Element, network: Network, old: set[Hashable]) -> None:
     """Put new nodes in GeNIe's drawing, in a row below the others."""
     labels, positions = network.annotations.get("labels", {}), network.annotations.get("positions", {})
     genie = root.find("extensions/genie")

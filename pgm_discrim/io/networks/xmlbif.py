@@ -7,9 +7,10 @@ from html import escape
 
 from pgm_discrim.io.networks.builder import NetworkBuilder, NodeFamily
 from pgm_discrim.io.networks.probabilities import LabelledRows, Numbers, whole_table
-from pgm_discrim.io.networks.record import PlainNetwork, written_counts, written_rows
 from pgm_discrim.io.networks.refusals import malformed, not_a_chance_node, shown
+from pgm_discrim.io.networks.written_numbers import written_counts, written_rows
 from pgm_discrim.io.networks.xml_tree import Element
+from pgm_discrim.model.network import Network
 from pgm_discrim.support.arrays import Floats
 
 
@@ -69,7 +70,7 @@ def _entries(definition: Element, family: NodeFamily, builder: NetworkBuilder) -
     return given.finish()
 
 
-def xmlbif_lines(network: PlainNetwork) -> Iterator[str]:
+def xmlbif_lines(network: Network) -> Iterator[str]:
     """The lines of an XMLBIF 0.3 file. The names must be ones that the format can hold."""
 
     def element(tag: str, name: object) -> str:
@@ -84,14 +85,13 @@ def xmlbif_lines(network: PlainNetwork) -> Iterator[str]:
         if name in network.latents:
             yield element("PROPERTY", "latent = true")
         yield "</VARIABLE>"
-    for scope, values in network.tables:
-        child, *parents = space.names(scope)
+    for cpd in network.cpds.values():
         yield "<DEFINITION>"
-        yield element("FOR", child)
-        yield from (element("GIVEN", parent) for parent in parents)
-        yield "    <TABLE>" + "\n        ".join(written_rows(values)) + "</TABLE>"
-        if (counts := network.counts(scope)) is not None:
-            for key, numbers in written_counts(counts).items():
+        yield element("FOR", cpd.child)
+        yield from (element("GIVEN", parent) for parent in cpd.parents)
+        yield "    <TABLE>" + "\n        ".join(written_rows(cpd.values)) + "</TABLE>"
+        if cpd.counts is not None:
+            for key, numbers in written_counts(cpd.counts).items():
                 yield element("PROPERTY", f"{key} = ({numbers})")
         yield "</DEFINITION>"
     yield "</NETWORK>\n</BIF>"

@@ -11,12 +11,13 @@ from pgm_discrim.errors import InputError
 from pgm_discrim.learning.raw_table.encoding import require_same_order
 from pgm_discrim.learning.raw_table.gaps import factorized
 from pgm_discrim.learning.raw_table.labels import label_column
+from pgm_discrim.model.subject import Refittable
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.rows.weights import checked_weights
 
 
-class RawLabelScoring(ClassifierMixin):  # type: ignore[misc]
+class RawLabelScoring(Refittable, ClassifierMixin):  # type: ignore[misc]
     """scikit-learn's ``ClassifierMixin``, for labels in any spelling and rows that have none."""
 
     def _fitted_domain(self) -> Domain:

@@ -14,10 +14,11 @@ from pgm_discrim.core.decisions import DecisionRule, labels, score_rows
 from pgm_discrim.errors import NoSingleModelError
 from pgm_discrim.learning.estimators.accuracy import RawLabelScoring
 from pgm_discrim.learning.estimators.column_importances import column_importances
-from pgm_discrim.learning.estimators.fitted import FittedState
+from pgm_discrim.learning.estimators.fitted import EstimatorSubject, FittedState
 from pgm_discrim.learning.raw_table.encoding import EncodedTable
 from pgm_discrim.learning.raw_table.missingness import warn_of_informative
 from pgm_discrim.model.classifier import MarkovClassifier
+from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support.arrays import Floats, logsumexp, softmax
 from pgm_discrim.support.progress import fit_bar
@@ -73,15 +74,15 @@ class RawTableClassifier(RawLabelScoring, BaseEstimator):  # type: ignore[misc]
             This estimator. A fit that fails or is interrupted leaves it as it was.
         """
         with one_blas_thread(), fit_bar(self.show_progress):
-            self.adopt(finished(*self._fitted(X, y, sample_weight), self.informative_gaps))
+            self._adopt(finished(*self._fitted(X, y, sample_weight), self.informative_gaps))
         return self
 
     def _fitted(self, X: Any, y: Any, sample_weight: Any) -> tuple[EncodedTable, FittedState]:
         """The stages of the fit, which each estimator gives."""
         raise NotImplementedError
 
-    def adopt(self, state: FittedState) -> None:
-        """Internal: take on a finished fit, or a saved one, all at once."""
+    def _adopt(self, state: FittedState) -> None:
+        """Take on a finished fit, or a saved one, all at once."""
         if hasattr(self, "gap_"):
             delattr(self, "gap_")
         self.models_, self.classes_ = state.models, state.classes
@@ -93,11 +94,14 @@ class RawTableClassifier(RawLabelScoring, BaseEstimator):  # type: ignore[misc]
             self.gap_ = state.selection["gap"]
 
     @property
-    def coded(self) -> FittedState:
-        """Internal: the fit, in positions and codes."""
+    def _state(self) -> FittedState:
+        """The fit, in positions and codes."""
         check_is_fitted(self)
         found = (self.models_, self.classes_, self._columns, self.dropped_, self.selection_, self._averaged)
         return FittedState(*found, type(self).__name__)
+
+    def __subject__(self, target: Hashable | None) -> Subject:
+        return EstimatorSubject(self._state).__subject__(target)
 
     @property
     def model_(self) -> MarkovClassifier:
@@ -117,7 +121,7 @@ class RawTableClassifier(RawLabelScoring, BaseEstimator):  # type: ignore[misc]
         A column's part is how far the posterior moves, in nats, when its values are shuffled among the model's own
         rows. Columns that were left out get zero.
         """
-        return column_importances(self.coded)
+        return column_importances(self._state)
 
     def predict_proba(self, X: Any, *, virtual_evidence: Any = None) -> Floats:
         """The probability of each class, given each row's observed cells.
@@ -166,11 +170,11 @@ class RawTableClassifier(RawLabelScoring, BaseEstimator):  # type: ignore[misc]
         numpy.ndarray
             One label per row.
         """
-        picks = self._scored(X, DecisionRule.of(self.coded.domain, threshold, positive))
+        picks = self._scored(X, DecisionRule.of(self._state.domain, threshold, positive))
         return self.classes_[picks] if (picks >= 0).all() else labels(picks, self.classes_.tolist())
 
     def _fitted_domain(self) -> Domain:
-        return self.coded.domain
+        return self._state.domain
 
     def with_prevalence(
         self, prevalence: Mapping[Any, float] | None = None, *, data: Any = None, sample_weight: Any = None
@@ -192,5 +196,10 @@ class RawTableClassifier(RawLabelScoring, BaseEstimator):  # type: ignore[misc]
 
     @interruptible
     def _scored(self, X: Any, convert: Callable[[Floats], NDArray[Any]], virtual_evidence: Any = None) -> NDArray[Any]:
-        state = self.coded
+        state = self._state
         return score_rows(state, state.rows(X), convert, self.show_progress, virtual_evidence)
+
+
+def restore_fit(estimator: RawTableClassifier, state: FittedState) -> None:
+    """Give a new estimator the fit that a file holds."""
+    estimator._adopt(state)  # noqa: SLF001

@@ -150,7 +150,7 @@ class FixedDiscriminationClassifier(RawTableClassifier):
         added = {"weight_kind": "auto", "bins": None, "class_weight": None, "show_progress": None}  # Since 0.1.0.
         super().__setstate__(added | state)
         if "weight_kind" not in state and "models_" in state:
-            self.adopt(self.coded.knowing_gaps(self.missing_values))
+            self._adopt(self._state.knowing_gaps(self.missing_values))
 
     def _fitted(self, X: Any, y: Any, sample_weight: Any) -> tuple[EncodedTable, FittedState]:
         options = Options.read(self.get_params(deep=False))

@@ -11,9 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgm_discrim.core.table import Table, arranged
-from pgm_discrim.errors import InputError
+from pgm_discrim.errors import InputError, NoSingleModelError
 from pgm_discrim.inference import Distribution
 from pgm_discrim.model.classifier import MarkovClassifier, as_model
+from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.domain import Domain, StateSpace, name_index
 from pgm_discrim.rows.encoding import OnUnknown, Rows
 from pgm_discrim.rows.likelihoods import Likelihoods
@@ -21,11 +22,12 @@ from pgm_discrim.rows.reading import Reading
 from pgm_discrim.rows.spelling import listed_gaps
 from pgm_discrim.support.arrays import Codes, Floats
 from pgm_discrim.support.frames import named_frame
+from pgm_discrim.support.wording import option
 
 
 @dataclass(frozen=True)
 class FittedState:
-    """The internal side of a fitted estimator, which gives it as ``estimator.coded``.
+    """The internal side of a fitted estimator, which its ``EstimatorSubject`` holds.
 
     Attributes
     ----------
@@ -125,3 +127,37 @@ class FittedState:
         for model in self.models:
             np.logaddexp(scores, model.coded.log_joint(codes), out=scores)
         return scores
+
+
+class EstimatorSubject(Subject):
+    """A fitted ``FixedDiscriminationClassifier`` or ``BoostedDiscriminationClassifier``, with its fit as ``state``."""
+
+    without_cpds = (
+        "An estimator's f is trained for its decisions, so its numbers are not shares of counted cases, and no count "
+        "says how sure they are. Fit it on bootstrap samples of the rows, and take the quantiles of predict_proba."
+    )
+
+    def __init__(self, state: FittedState) -> None:
+        self.state = state
+
+    @property
+    def model(self) -> MarkovClassifier:
+        if self.state.averaged:
+            raise NoSingleModelError(
+                "This needs one f, and AODE is an average of models. Pass a member of its models_, or fit with "
+                f"{option('structure', 'tan')}. AODE itself works with compare, explain without a background, "
+                "value_of_information and same_decision_probability."
+            )
+        return self.state.models[0]
+
+    @property
+    def scorer(self) -> FittedState:
+        return self.state
+
+    @property
+    def distributions(self) -> list[Distribution]:
+        return [model.coded for model in self.state.models]
+
+    @property
+    def dropped(self) -> list[Hashable]:
+        return list(self.state.dropped)

@@ -28,10 +28,11 @@ from pgm_discrim.learning.marginalizing.agreement import (
     weight_argument,
 )
 from pgm_discrim.learning.marginalizing.filler import Filler
-from pgm_discrim.learning.marginalizing.marginalizer import Marginalizer
+from pgm_discrim.learning.marginalizing.marginalizer import Marginalizer, MarginalizingSubject
 from pgm_discrim.learning.raw_table.encoding import as_table, encode_table
 from pgm_discrim.learning.raw_table.labels import label_column
 from pgm_discrim.learning.raw_table.typed_cells import with_plain_numbers
+from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import Encoder
 from pgm_discrim.support.arguments import require_count
@@ -172,8 +173,8 @@ class MarginalizingClassifier(RawLabelScoring, MetaEstimatorMixin, BaseEstimator
         return self
 
     @property
-    def marginalizer(self) -> Marginalizer:
-        """Internal: the fit, with the present ``n_draws``."""
+    def _marginalizer(self) -> Marginalizer:
+        """The fit, with the present ``n_draws``."""
         check_is_fitted(self)
         return replace(self._fitted, n_draws=require_count("n_draws", self.n_draws, 1))
 
@@ -193,7 +194,10 @@ class MarginalizingClassifier(RawLabelScoring, MetaEstimatorMixin, BaseEstimator
         numpy.ndarray
             Shaped (rows, classes), in the order of ``classes_``.
         """
-        return self.marginalizer.predict_proba(X, self.show_progress)
+        return self._marginalizer.predict_proba(X, self.show_progress)
+
+    def __subject__(self, target: Hashable | None) -> Subject:
+        return MarginalizingSubject(self._marginalizer).__subject__(target)
 
     def _fitted_domain(self) -> Domain:
         check_is_fitted(self)
@@ -229,7 +233,7 @@ class MarginalizingClassifier(RawLabelScoring, MetaEstimatorMixin, BaseEstimator
         numpy.ndarray
             One label per row.
         """
-        rule = DecisionRule.of(self.marginalizer.domain, threshold, positive)
+        rule = DecisionRule.of(self._marginalizer.domain, threshold, positive)
         if np.isnan(logs := self.predict_log_proba(X)).any():
             raise InputError("The estimator gave NaN as a probability, so there is no decision. See predict_proba.")
         return self.classes_[rule(logs.T)]

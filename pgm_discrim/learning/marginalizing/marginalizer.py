@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgm_discrim.errors import InputError
+from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.learning.marginalizing.filler import Block, Filler
 from pgm_discrim.learning.marginalizing.fillings import Fillings
+from pgm_discrim.model.classifier import MarkovClassifier
+from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import Rows
 from pgm_discrim.support.arrays import Floats, Ints, log, softmax
@@ -90,3 +92,24 @@ class Marginalizer:
             order = [self.filler.domain.classes.index(label) for label in self.domain.classes]
             out[uncertain] = softmax(log(out[uncertain].T) + class_evidence[order][:, uncertain]).T
         return out
+
+
+class MarginalizingSubject(Subject):
+    """A fitted ``MarginalizingClassifier``. It has no f to read, so only the questions that can sample take it."""
+
+    without_cpds = "A MarginalizingClassifier only calls its estimator, which has none."
+
+    def __init__(self, marginalizer: Marginalizer) -> None:
+        self.marginalizer = marginalizer
+
+    @property
+    def domain(self) -> Domain:
+        return self.marginalizer.domain
+
+    @property
+    def model(self) -> MarkovClassifier:
+        raise InputTypeError(
+            "This needs the terms of f, and a MarginalizingClassifier only calls its estimator. Use explain without a "
+            "background or value_of_information, which take it, and pickle to store it. Or pass its model_, an exact "
+            "model of the same table, whose f is its own."
+        )

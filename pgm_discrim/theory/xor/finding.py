@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pgm_discrim.core.function import require_binary
 from pgm_discrim.errors import InputError, UndecidedError
-from pgm_discrim.model.subject import Subject
+from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_choice, require_number
@@ -95,7 +95,7 @@ def find_xor(
     Xor(states={'a': (0, 1), 'b': (2, 1)})
     """
     require_choice("method", method, _METHODS)
-    binary = require_binary(Subject(f, target).function, positive, negative)
+    binary = require_binary(subject_of(f, target).function, positive, negative)
     scope = binary.coded.predictors.scope(variables)
     if not scope:
         raise InputError("An XOR needs at least one variable.")
@@ -139,7 +139,7 @@ def xor_order(
     """
     require_choice("method", method, _METHODS)
     deadline = clock.now() + require_number("time_limit", time_limit)
-    search = XorSearch(require_binary(Subject(f, target).function, positive, negative))
+    search = XorSearch(require_binary(subject_of(f, target).function, positive, negative))
     most = max(map(len, search.supports), default=0)
     for order in range(1, most + 1):
         try:

@@ -185,6 +185,6 @@ def test_a_damaged_file_is_refused_or_is_still_a_network(text, random):
     for _ in range(random.randint(1, 3)):
         pieces[random.randrange(len(pieces))] = random.choice(["", '"', "-1", "inf", "\0", random.choice(pieces)])
     with contextlib.suppress(pgd.FileError):
-        for _, values in parse_network("".join(pieces), "pump").tables:
+        for values in (cpd.values for cpd in parse_network("".join(pieces), "pump").cpds.values()):
             assert values.min() >= 0
             assert abs(values.sum(axis=0) - 1).max() < 0.011

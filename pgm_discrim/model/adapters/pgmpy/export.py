@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+import copy
+from collections.abc import Hashable
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,9 @@ from pgm_discrim.core.graphs import cliques, holders_of
 from pgm_discrim.core.table import Table, added_into
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.inference import Distribution
+from pgm_discrim.model.adapters.pgmpy.annotations import attach_annotations, attach_counts
 from pgm_discrim.model.adapters.pgmpy.given_dag import cpds_on, read_families
+from pgm_discrim.model.network import Cpd, NativeCpd, Network, by_child
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.arrays import Floats, Scope
 
@@ -92,7 +95,7 @@ def to_markov_network(model: Distribution) -> DiscreteMarkovNetwork:
     return network
 
 
-def conditionals(model: Distribution) -> list[tuple[Scope, Floats]]:
+def _conditionals(model: Distribution) -> list[tuple[Scope, Floats]]:
     """The model as CPDs: (scope, probabilities) for each variable, with the child first in the scope and the axes.
 
     A variable's CPD comes after those of its parents.
@@ -110,53 +113,63 @@ def conditionals(model: Distribution) -> list[tuple[Scope, Floats]]:
     return result
 
 
-def tabular_cpd(domain: StateSpace, scope: Scope, values: Floats) -> TabularCPD:
-    """pgmpy's CPD of a table whose child is first in the scope and the axes."""
+def network_of_model(model: Distribution, structure: Any = None) -> Network:
+    """A network with the model's joint distribution, on the given DAG or on one that suits the model."""
+    domain = model.whole.domain
+    space: StateSpace = domain
+    if structure is None:
+        tables = _conditionals(model)
+    else:
+        families = read_families(structure, domain)
+        tables = cpds_on(model.whole, families)
+        space = StateSpace.of(domain.state_names(family[0] for family in families), domain.reading)
+    cpds = (Cpd(domain.names(scope), values) for scope, values in tables)
+    latents = {*_hidden(model), *(getattr(structure, "latents", None) or ())}
+    return Network(space, by_child(cpds), latents=frozenset(latents))
+
+
+def pgmpy_cpd(space: StateSpace, cpd: Cpd) -> TabularCPD:
+    """A CPD in pgmpy's form, with its counts."""
     from pgmpy.factors.discrete import TabularCPD
 
-    child, *parents = domain.names(scope)
-    evidence = (parents, values.shape[1:]) if parents else (None, None)
-    return TabularCPD(
-        child, len(values), values.reshape(len(values), -1), *evidence, state_names=domain.state_names(scope)
-    )
+    state_names = space.state_names(space.scope(list(cpd.variables)))
+    if isinstance(cpd, NativeCpd) and cpd.native.state_names == state_names:
+        result = copy.deepcopy(cpd.native)
+    else:
+        columns = cpd.values.reshape(len(cpd.values), -1)
+        parents = list(cpd.parents) or None
+        parent_sizes = cpd.values.shape[1:] or None
+        result = TabularCPD(cpd.child, len(columns), columns, parents, parent_sizes, state_names=state_names)
+    attach_counts(result, cpd.counts)
+    return result
 
 
-def bayesian_network(
-    domain: StateSpace, tables: list[tuple[Scope, Floats]], order: Sequence[int] | None = None
-) -> DiscreteBayesianNetwork:
-    """The pgmpy network of tables like those of ``conditionals``, with its nodes in ``order`` or in the domain's.
+def pgmpy_network(network: Network) -> DiscreteBayesianNetwork:
+    """A new pgmpy network, with all that a ``Network`` carries.
 
-    There must be one table for each variable, and no cycle. pgmpy's own checks of that are bypassed, since it repeats
-    them for every edge and every CPD, in quadratic time.
+    pgmpy's checks for cycles and for matching CPDs are bypassed, since it repeats them for every edge and every CPD, in
+    quadratic time.
     """
     from pgmpy.models import DiscreteBayesianNetwork
 
-    network = DiscreteBayesianNetwork()
-    for name in domain.variables if order is None else domain.names(order):
-        network.add_node(name)
-    is_digraph = isinstance(network, nx.DiGraph)  # pgmpy plans another base class for its DAG.
-    for scope, values in tables:
-        child, *parents = domain.names(scope)
-        for parent in parents:
+    result = DiscreteBayesianNetwork()
+    for node in network.nodes:
+        result.add_node(node)
+        result.nodes[node].update(copy.deepcopy(network.node_attributes.get(node, {})))
+    is_digraph = isinstance(result, nx.DiGraph)  # pgmpy plans another base class for its DAG.
+    for cpd in network.cpds.values():
+        for parent in cpd.parents:
             if is_digraph:
-                nx.DiGraph.add_edge(network, parent, child, weight=None)
+                nx.DiGraph.add_edge(result, parent, cpd.child, weight=None)
             else:
-                network.add_edge(parent, child)
-        network.cpds.append(tabular_cpd(domain, scope, values))
-    return network
+                result.add_edge(parent, cpd.child)
+        result.cpds.append(pgmpy_cpd(network.space, cpd))
 
-
-def to_bayesian_network(model: Distribution, structure: Any = None) -> DiscreteBayesianNetwork:
-    """A network with the model's joint distribution, on the given DAG or on one that suits the model."""
-    domain = model.whole.domain
-    if structure is None:
-        network = bayesian_network(domain, conditionals(model))
-    else:
-        families = read_families(structure, domain)
-        network = bayesian_network(domain, cpds_on(model.whole, families), [family[0] for family in families])
-    if latents := {*_hidden(model), *(getattr(structure, "latents", None) or ())}:
-        network.latents = latents
-    return network
+    result.graph.update(network.graph_attributes)
+    if network.latents != set(result.latents):
+        result.latents = set(network.latents)
+    attach_annotations(result, network.annotations)
+    return result
 
 
 def _hidden(model: Distribution) -> tuple[Hashable, ...]:

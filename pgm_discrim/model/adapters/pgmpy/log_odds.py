@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -17,7 +17,7 @@ from pgm_discrim.core.graphs import Graph
 from pgm_discrim.core.table import Table, arranged
 from pgm_discrim.errors import InputError, InputTypeError, TooLargeError, warn
 from pgm_discrim.inference import Distribution, LatentDistribution, reaching_class, sum_out
-from pgm_discrim.model.adapters.pgmpy.annotations import Annotations, annotations_of, diagnostic_marks
+from pgm_discrim.model.adapters.pgmpy.annotations import annotations_of
 from pgm_discrim.model.adapters.pgmpy.network_graphs import (
     has_graph,
     is_dag,
@@ -26,16 +26,12 @@ from pgm_discrim.model.adapters.pgmpy.network_graphs import (
     undirected_graph,
     variables_of,
 )
-from pgm_discrim.model.adapters.pgmpy.network_tables import (
-    NetworkTable,
-    choose_predictors,
-    read_tables,
-    require_network,
-)
+from pgm_discrim.model.adapters.pgmpy.network_tables import choose_predictors, read_tables, require_network
+from pgm_discrim.model.network import Cpd, Factor, UnknownCpd, diagnostic_marks
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.reading import Reading
 from pgm_discrim.support.arguments import require_count, require_number
-from pgm_discrim.support.arrays import Floats, Scope, log
+from pgm_discrim.support.arrays import log
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import listing
 
@@ -152,31 +148,6 @@ def _omitted(nodes: Iterable[Hashable], predictors: Iterable[Hashable], target: 
     return tuple(name for name in nodes if name not in used)
 
 
-def cpd_distribution(
-    space: StateSpace,
-    cpds: Iterable[tuple[Scope, Floats]],
-    target: Hashable,
-    smoothing: float,
-    latents: Collection[Hashable] = (),
-    annotations: Annotations | None = None,
-) -> Distribution:
-    """``MarkovClassifier.from_pgmpy(...).coded`` for a network as a file holds it, without loading pgmpy."""
-    sources = [NetworkTable(space.names(scope), values, "", True, False) for scope, values in cpds]
-    states = dict(zip(space.variables, space.states, strict=True))
-    kept = [name for name in states if name != target and name not in latents]
-    hidden = _omitted(states, kept, target)
-    reading = Reading(marks=diagnostic_marks(annotations or {}))
-    f, g = _split_tables(states, sources, target, [*kept, *hidden], smoothing, True, reading)
-    whole = Distribution(f.coded, g)
-    if not hidden:
-        return whole
-    try:
-        f, g = _split_tables(states, sources, target, kept, smoothing, True, replace(reading, latent=hidden))
-    except TooLargeError:
-        return LatentDistribution(whole, len(hidden))
-    return Distribution(f.coded, g)
-
-
 def blank_function(
     dag: Any, target: Hashable, cardinality: Any, predictors: Iterable[Hashable] | None
 ) -> DiscriminationFunction:
@@ -189,18 +160,17 @@ def blank_function(
         raise InputError(f"cardinality lacks {listing(absent)}. Give every node its number of states.")
     given = {name: cardinality[name] if isinstance(cardinality, Mapping) else cardinality for name in arrows}
     space = StateSpace.of({v: range(require_count(f"The cardinality of {v!r}", n, 1)) for v, n in given.items()})
-    families = [space.scope([name, *arrows.pred[name]]) for name in arrows]
-    space.require_tables(families, 1, "Use a DAG with fewer parents, or ask dimension")
-    sources = [
-        NetworkTable(space.names(s), np.full(space.shape(s), 1 / space.sizes[s[0]]), "", True, False) for s in families
-    ]
+    families = [(name, *arrows.pred[name]) for name in arrows]
+    scopes = [space.scope(list(family)) for family in families]
+    space.require_tables(scopes, 1, "Use a DAG with fewer parents, or ask dimension")
+    sources = [UnknownCpd.on(space, family) for family in families]
     states = dict(zip(space.variables, space.states, strict=True))
     return _split_tables(states, sources, target, kept, 0.0, False, Reading())[0]
 
 
 def _split_tables(
     states: Mapping[Hashable, tuple[Hashable, ...]],
-    sources: list[NetworkTable],
+    sources: Sequence[Factor],
     target: Hashable,
     kept: list[Hashable],
     share: float,
@@ -217,7 +187,7 @@ def _split_tables(
     visible = {name: states[name] for name in kept if name in states}
     others = {name: states[name] for name in states if name not in visible and name != target}
     domain = StateSpace.of(visible | others)
-    formulas = tuple((source.variables[0], source.variables[1:]) for source in sources if _is_deterministic(source))
+    formulas = tuple((cpd.child, cpd.parents) for cpd in sources if isinstance(cpd, Cpd) and cpd.is_deterministic)
     reading = replace(reading, deterministic=formulas)
     sources = _without_barren(sources, set(others))
     tables = sorted((_table(source, domain, target, share) for source in sources), key=lambda table: table.scope)
@@ -231,19 +201,13 @@ def _split_tables(
     return f, [table for table in tables if not table.has_class]
 
 
-def _is_deterministic(source: NetworkTable) -> bool:
-    """Whether a table is the CPD of a node that has parents, and one possible state for each combination of theirs."""
-    has_parents = source.is_cpd and len(source.variables) > 1
-    return has_parents and np.count_nonzero(source.values) * len(source.values) == source.values.size
-
-
-def _without_barren(sources: list[NetworkTable], hidden: set[Hashable]) -> list[NetworkTable]:
+def _without_barren(sources: Sequence[Factor], hidden: set[Hashable]) -> list[Factor]:
     """Drop the CPDs of barren nodes: hidden ones whose descendants are all hidden. Summing them out gives 1."""
     uses = Counter(name for source in sources for name in source.variables)
     cpds = {
         source.variables[0]: source
         for source in sources
-        if source.is_cpd
+        if isinstance(source, Cpd)
         and source.variables[0] in hidden
         and np.abs(source.values.sum(axis=0) - 1).max() <= _ROUNDED_CPD
     }
@@ -257,11 +221,9 @@ def _without_barren(sources: list[NetworkTable], hidden: set[Hashable]) -> list[
     return [source for source in sources if source not in dropped]
 
 
-def _table(source: NetworkTable, domain: StateSpace, target: Hashable, smoothing: float) -> Table:
+def _table(source: Factor, domain: StateSpace, target: Hashable, smoothing: float) -> Table:
     """A network's table as smoothed log-potentials, with its axes in the domain's order and the class last."""
-    values = source.values
-    if smoothing:
-        values = (1 - smoothing) * values + smoothing * values.mean(axis=0 if source.is_cpd else None)
+    values = source.smoothed_values(smoothing) if smoothing else source.values
     axes = [len(domain) if name == target else domain.position(name) for name in source.variables]
     scope = tuple(sorted(i for i in axes if i < len(domain)))
     return Table(scope, np.ascontiguousarray(arranged(log(values), axes, (*scope, len(domain)))), source.origin)

@@ -15,6 +15,7 @@ import networkx as nx
 from pgm_discrim.core.graphs import Graph
 from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.model.adapters.pyagrum_networks import bayes_net_dag, is_bayes_net
+from pgm_discrim.model.network import Network
 from pgm_discrim.rows.spelling import sort_key
 from pgm_discrim.support.foreign_types import class_names, is_pgmpy
 from pgm_discrim.support.wording import listing
@@ -24,8 +25,8 @@ _MARKED = ("_CoreGraph", "AncestralBase", "ADMG")
 
 
 def has_graph(model: object) -> bool:
-    """Whether ``model`` is a networkx graph, as all of pgmpy's are, or a pyAgrum ``BayesNet``."""
-    return isinstance(model, nx.Graph) or is_bayes_net(model)
+    """Whether ``model`` is a networkx graph, as all of pgmpy's are, a ``Network``, or a pyAgrum ``BayesNet``."""
+    return isinstance(model, nx.Graph | Network) or is_bayes_net(model)
 
 
 def has_tables(model: object) -> bool:
@@ -36,7 +37,7 @@ def has_tables(model: object) -> bool:
 def is_dag(model: Any) -> bool:
     """Whether ``model`` is a Bayesian network or a graph of plain arrows with no cycle."""
     arrows = isinstance(model, nx.DiGraph) and not is_pgmpy(model, "PDAG", "DynamicBayesianNetwork", *_MARKED)
-    return is_bayes_net(model) or (arrows and nx.is_directed_acyclic_graph(model))
+    return isinstance(model, Network) or is_bayes_net(model) or (arrows and nx.is_directed_acyclic_graph(model))
 
 
 def outcomes_of(network: Any) -> list[Hashable]:
@@ -72,6 +73,8 @@ def plain_graph(model: Any, roots: Collection[Hashable] = ()) -> Graph:
     It is directed for a Bayesian network or DAG. For a PDAG it is one DAG of its class, in which ``roots`` get no
     parents that can be avoided. For other models it is undirected, and joins the variables of each factor or cluster.
     """
+    if isinstance(model, Network):
+        return model.dag
     if is_bayes_net(model):
         return bayes_net_dag(model)
     variables = variables_of(model)

@@ -3,22 +3,36 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.errors import InputError, InputTypeError
-from pgm_discrim.model.adapters.pgmpy.network_graphs import has_graph, is_dag, plain_graph, variables_of
+from pgm_discrim.model.adapters.pgmpy.annotations import (
+    GRAPH_KEY,
+    annotations_of,
+    counts_of,
+    stored_annotations,
+    values_of,
+)
+from pgm_discrim.model.adapters.pgmpy.network_graphs import has_graph, plain_graph, variables_of
 from pgm_discrim.model.adapters.pyagrum_networks import bayes_net_cpds, bayes_net_states, is_bayes_net
-from pgm_discrim.rows.domain import checked_states
+from pgm_discrim.model.classifier import MarkovClassifier
+from pgm_discrim.model.network import Counts, Cpd, Factor, NativeCpd, Network, by_child
+from pgm_discrim.model.subject import ModelArgument, Refittable
+from pgm_discrim.rows.domain import StateSpace, checked_states
 from pgm_discrim.support.arrays import Floats
-from pgm_discrim.support.foreign_types import is_pgmpy
+from pgm_discrim.support.foreign_types import class_names, is_pgmpy
 from pgm_discrim.support.wording import listing, suggestion
 
+States: TypeAlias = dict[Hashable, tuple[Hashable, ...]]
+"""Each variable's states, in order."""
+
+_PLAIN_CPDS = ("TabularCPD", "CountedCPD")
 _DIRECTED = ("DiscreteBayesianNetwork", "BayesianNetwork")
 _UNDIRECTED = ("DiscreteMarkovNetwork", "MarkovNetwork", "FactorGraph", "ClusterGraph")
 _REFUSED = ("LinearGaussianBayesianNetwork", "FunctionalBayesianNetwork", "DynamicBayesianNetwork")
@@ -26,24 +40,16 @@ _CPD_SLACK = 0.0101
 """How far from 1 a CPD's column may sum. It is just above what pgmpy's ``check_model`` accepts."""
 
 
-@dataclass(frozen=True, eq=False)
-class NetworkTable:
-    """One of a network's tables, as probabilities or potentials.
-
-    In a CPD the first variable is the child. ``origin`` names the table in messages. ``single_precision`` says that
-    its values may have been rounded to float32, which calls for a wider tolerance.
-    """
-
-    variables: tuple[Hashable, ...]
-    values: Floats
-    origin: str
-    is_cpd: bool
-    single_precision: bool
+def is_bayesian(model: object) -> bool:
+    """Whether ``model`` is a discrete Bayesian network: pgmpy's, pyAgrum's, or a ``Network``."""
+    if isinstance(model, Network) or is_bayes_net(model):
+        return True
+    return is_pgmpy(model, *_DIRECTED) and not is_pgmpy(model, *_REFUSED)
 
 
 def is_network(model: object) -> bool:
-    """Whether ``model`` is a discrete pgmpy model or a pyAgrum ``BayesNet``."""
-    return is_bayes_net(model) or (is_pgmpy(model, *_DIRECTED, *_UNDIRECTED) and not is_pgmpy(model, *_REFUSED))
+    """Whether ``model`` is a discrete Bayesian network, or one of pgmpy's undirected models."""
+    return is_bayesian(model) or is_pgmpy(model, *_UNDIRECTED)
 
 
 def require_network(model: object) -> None:
@@ -57,7 +63,7 @@ def require_network(model: object) -> None:
         advice = " Read a file with read_network first."
     elif has_graph(model):
         advice = " A graph has no tables: fit a network on it first."
-    elif hasattr(type(model), "from_coded") or hasattr(type(model), "coded"):
+    elif isinstance(model, DiscriminationFunction | MarkovClassifier | ModelArgument):
         advice = " It needs no conversion: every function that takes a model takes it as it is."
     raise InputTypeError(
         "Expected a discrete pgmpy model (a Bayesian network, Markov network, factor graph or junction tree) or a "
@@ -65,21 +71,20 @@ def require_network(model: object) -> None:
     )
 
 
-def require_whole_network(network: Any) -> None:
-    """Refuse anything but a Bayesian network with a CPD for each node."""
-    if not (is_network(network) and is_dag(network)):
-        advice = ""
-        if hasattr(network, "to_bayesian_network") or hasattr(type(network), "model_"):
-            advice = f" Pass its {'' if hasattr(network, 'to_bayesian_network') else 'model_.'}to_bayesian_network()."
-        elif isinstance(network, str):
-            advice = " Read a file with read_network first."
-        elif is_network(network):
-            advice = " Use MarkovClassifier.from_pgmpy(network, target).to_bayesian_network()."
-        raise InputTypeError(f"Expected a Bayesian network with its CPDs; got {type(network).__name__}.{advice}")
-    if not variables_of(network):
-        raise InputError("The network has no nodes. Add its nodes and their CPDs.")
-    if getattr(network, "cpds", None) is not None and len(network.cpds) < len(network):
-        read_tables(network)  # It names the node that has none.
+def _require_bayesian(model: Any) -> None:
+    """Raise unless ``is_bayesian``, with the way from what was given to a Bayesian network."""
+    if is_bayesian(model):
+        return
+    advice = ""
+    if isinstance(model, MarkovClassifier):
+        advice = " Pass its to_bayesian_network()."
+    elif isinstance(model, Refittable):
+        advice = " Pass its model_.to_bayesian_network()."
+    elif isinstance(model, str | os.PathLike):
+        advice = " Read a file with read_network first."
+    elif is_network(model):
+        advice = " Use MarkovClassifier.from_pgmpy(network, target).to_bayesian_network()."
+    raise InputTypeError(f"Expected a Bayesian network with its CPDs; got {type(model).__name__}.{advice}")
 
 
 def choose_predictors(model: Any, target: Hashable, predictors: Iterable[Hashable] | None) -> list[Hashable]:
@@ -103,59 +108,80 @@ def choose_predictors(model: Any, target: Hashable, predictors: Iterable[Hashabl
     )
 
 
-def read_tables(model: Any, *, whole: bool = True) -> tuple[dict[Hashable, tuple[Hashable, ...]], list[NetworkTable]]:
-    """Each variable's states, and the tables with their axes in that order. Unless ``whole``, CPDs may be absent."""
+def network_of(model: Any) -> Network:
+    """A user's Bayesian network, which must have a CPD for each node, with all that it carries."""
+    if isinstance(model, Network):
+        return model
+    _require_bayesian(model)
+    if not variables_of(model):
+        raise InputError("The network has no nodes. Add its nodes and their CPDs.")
+    states, cpds = read_cpds(model)
+    return network_like(model, StateSpace(tuple(states), tuple(states.values())), cpds)
+
+
+def network_like(model: Any, space: StateSpace, cpds: Iterable[Cpd]) -> Network:
+    """A ``Network`` of these CPDs, with the latent nodes, the annotations and the roles of a user's network or DAG."""
+    network = Network(space, by_child(cpds), latents=frozenset(getattr(model, "latents", ())))
+    if not is_pgmpy(model, "DAG"):
+        return network
+    return replace(
+        network,
+        annotations=annotations_of(model),
+        graph_attributes={key: value for key, value in model.graph.items() if key != GRAPH_KEY},
+        node_attributes=dict(model.nodes(data=True)),
+    )
+
+
+def read_tables(model: Any) -> tuple[States, Sequence[Factor]]:
+    """Any network's states, and its tables with their axes in that order."""
     require_network(model)
+    if is_bayesian(model):
+        return read_cpds(model)
+    states = _first_states(model.factors)
+    return states, [_factor(factor, states) for factor in model.factors]
+
+
+def read_cpds(model: Any, *, whole: bool = True) -> tuple[States, list[Cpd]]:
+    """A Bayesian network's states, and its CPDs with their axes in that order. Unless ``whole``, some may be absent."""
+    if isinstance(model, Network):
+        return dict(zip(model.nodes, model.space.states, strict=True)), list(model.cpds.values())
     if is_bayes_net(model):
-        return bayes_net_states(model), [_pyagrum_source(*cpd) for cpd in bayes_net_cpds(model)]
-    directed = is_pgmpy(model, *_DIRECTED)
-    factors = _cpds(model, whole) if directed else list(model.factors)
-    origins = [
-        f"the CPD of {factor.variables[0]!r}" if directed else f"the factor over {listing(factor.variables)}"
-        for factor in factors
-    ]
-    for factor, origin in zip(factors, origins, strict=True):
-        if not is_pgmpy(factor, "DiscreteFactor"):
-            raise InputTypeError(f"Only discrete tables can be read, but {origin} is a {type(factor).__name__}.")
-    # A node's own CPD sets its state order; in other models the first factor to hold it does.
-    states: dict[Hashable, tuple[Hashable, ...]] = {}
-    for stop in (1, None) if directed else (None,):
-        for factor in factors:
-            for axis, name in enumerate(factor.variables[:stop]):
-                if name not in states:
-                    states[name] = _states(factor, axis)
-    return states, [_source(f, origin, states, directed) for f, origin in zip(factors, origins, strict=True)]
+        return bayes_net_states(model), [_pyagrum_cpd(*table) for table in bayes_net_cpds(model)]
+    require_network(model)
+    cpds = _pgmpy_cpds(model, whole)
+    for cpd in cpds:
+        _require_discrete(cpd, f"the CPD of {cpd.variables[0]!r}")
+    states = {cpd.variable: _states(cpd, 0) for cpd in cpds}  # A node's own CPD sets the order of its states.
+    if not whole:
+        states |= {name: listed for name, listed in _first_states(cpds).items() if name not in states}
+    return states, [_cpd(cpd, counts_of(model, cpd), states) for cpd in cpds]
 
 
 def contents_of(model: Any) -> list[Any]:
-    """A quick, unchecked copy of all that ``read_tables`` reads. It compares equal while the network is unchanged."""
+    """A quick, unchecked copy of what is read from a network. It compares equal while the network is unchanged."""
     if is_bayes_net(model):
         return [repr(bayes_net_states(model)), *((names, values.tobytes()) for names, values in bayes_net_cpds(model))]
-    directed = is_pgmpy(model, *_DIRECTED)
-    tables, groups = [], []
-    for factor in model.cpds if directed else model.factors:
-        values, states = _array(getattr(factor, "values", None)), getattr(factor, "state_names", None) or {}
-        tables.append((values.dtype, values.shape, values.tobytes()))
+    is_directed = is_bayesian(model)
+    tables = []
+    groups = []
+    for factor in model.cpds if is_directed else model.factors:
+        values = values_of(factor)
+        tables.append((values.dtype, values.shape, values.tobytes(), getattr(factor, "experience", None)))
+        states = getattr(factor, "state_names", None) or {}
         groups += [factor.variables, states, *states.values()]
-    names = list(chain.from_iterable(groups))  # Their types are kept too, since 1 equals True.
-    return [list(model.edges) if directed else None, tables, list(map(len, groups)), list(map(type, names)), names]
+    names = list(chain.from_iterable(groups))
+    types = list(map(type, names))  # Since 1 equals True.
+    edges = list(model.edges) if is_directed else None
+    annotations = stored_annotations(model)  # They are replaced, and never changed, so their identity tells.
+    return [edges, tables, list(map(len, groups)), types, names, id(annotations), annotations]
 
 
-def values_of(factor: Any) -> NDArray[Any]:
-    """A pgmpy factor's values as an array, with an axis per variable."""
-    return _array(factor.values)
-
-
-def _array(values: Any) -> NDArray[Any]:
-    """A factor's values, from either of pgmpy's backends."""
-    return np.asarray(values.detach().cpu().numpy() if hasattr(values, "detach") else values)
-
-
-def _cpds(model: Any, whole: bool) -> list[Any]:
-    """The nodes' CPDs, checked against the node's parents."""
+def _pgmpy_cpds(model: Any, whole: bool) -> list[Any]:
+    """The nodes' CPDs as pgmpy holds them, checked against each node's parents."""
     cpds = {cpd.variable: cpd for cpd in model.cpds}
     dag: Any = plain_graph(model)
-    for node in dag:
+    nodes = variables_of(model)
+    for node in nodes:
         if node not in cpds and whole:
             raise InputError(f"The node {node!r} has no CPD. Fit the network, or add one with add_cpds.")
         if node in cpds and set(cpds[node].variables[1:]) != set(dag.pred[node]):
@@ -163,7 +189,23 @@ def _cpds(model: Any, whole: bool) -> list[Any]:
                 f"The CPD of {node!r} is given {list(cpds[node].variables[1:])!r}, but the node's parents are "
                 f"{list(dag.pred[node])!r}. Correct the CPD or the edges, or remove the CPD and fit it anew."
             )
-    return [cpds[node] for node in dag if node in cpds]
+    return [cpds[node] for node in nodes if node in cpds]
+
+
+def _require_discrete(factor: Any, origin: str) -> None:
+    if not is_pgmpy(factor, "DiscreteFactor"):
+        raise InputTypeError(f"Only discrete tables can be read, but {origin} is a {type(factor).__name__}.")
+
+
+def _first_states(factors: Sequence[Any]) -> States:
+    """Each variable's states, in the order of the first of pgmpy's factors that holds it."""
+    states: States = {}
+    for factor in factors:
+        _require_discrete(factor, f"the factor over {listing(factor.variables)}")
+        for axis, name in enumerate(factor.variables):
+            if name not in states:
+                states[name] = _states(factor, axis)
+    return states
 
 
 def _states(factor: Any, axis: int) -> tuple[Hashable, ...]:
@@ -171,37 +213,73 @@ def _states(factor: Any, axis: int) -> tuple[Hashable, ...]:
     return checked_states(name, factor.state_names.get(name, range(factor.values.shape[axis])))
 
 
-def _source(factor: Any, origin: str, states: dict[Hashable, tuple[Hashable, ...]], is_cpd: bool) -> NetworkTable:
-    """A pgmpy factor's values, checked, and with each axis put in the order of ``states``."""
-    raw, from_torch = values_of(factor), hasattr(factor.values, "detach")
-    values = raw.astype(np.float64)
-    for axis, name in enumerate(factor.variables):
-        own = _states(factor, axis)
-        if len(own) != values.shape[axis] or set(own) != set(states[name]):
-            raise InputError(
-                f"The states of {name!r} are {listing(states[name])}, but {origin} has {values.shape[axis]} "
-                f"entries for it, named {listing(own)}. Give every table the same state_names."
-            )
-        if own != states[name]:
-            values = values.take([own.index(state) for state in states[name]], axis)
-    single = from_torch or (raw.dtype.kind == "f" and raw.dtype.itemsize < 8)
-    return _checked(NetworkTable(tuple(factor.variables), values, origin, is_cpd, single))
-
-
-def _pyagrum_source(variables: tuple[Hashable, ...], values: Floats) -> NetworkTable:
-    """A pyAgrum CPD, checked. It is stored as float64, but pyAgrum rounds the numbers of some files to float32."""
-    # Numbers such as 0, 1 and 0.25 fit a float32 too, but they also fit a float16, and show no rounding.
-    with np.errstate(over="ignore"):
-        single = bool((values.astype(np.float32) == values).all() and (values.astype(np.float16) != values).any())
-    return _checked(NetworkTable(variables, values, f"the CPD of {variables[0]!r}", True, single))
-
-
-def _checked(table: NetworkTable) -> NetworkTable:
-    """The table itself, if its values are potentials, and a CPD's columns sum to 1."""
-    values, origin = table.values, table.origin
-    wrong = ~(np.isfinite(values) & (values >= 0))
-    if wrong.any():
-        raise InputError(f"Potentials must be finite and not negative, but {origin} holds {values[wrong][0]}.")
-    if table.is_cpd and (error := np.abs(values.sum(axis=0) - 1).max()) > _CPD_SLACK:
-        raise InputError(f"A column of {origin} is {error:.3g} away from summing to 1. Normalise it.")
+def _factor(factor: Any, states: States) -> Factor:
+    """One of pgmpy's factors, checked, with each axis in the order of ``states``."""
+    table = Factor(tuple(factor.variables), values_of(factor).astype(np.float64), single_precision=_is_single(factor))
+    for axis, order in _reorderings(factor, table.origin, states):
+        table = replace(table, values=table.values.take(order, axis))
+    _require_potentials(table)
     return table
+
+
+def _cpd(given: Any, counts: Counts | None, states: States) -> Cpd:
+    """One of pgmpy's CPDs with its counts, checked, with each axis in the order of ``states``."""
+    variables = tuple(given.variables)
+    values = values_of(given).astype(np.float64)
+    for axis, order in _reorderings(given, f"the CPD of {variables[0]!r}", states):
+        values = values.take(order, axis)
+        if counts is not None:
+            counts = counts.taken(order, axis - 1)  # The child's own axis is never reordered.
+    if type(given).__name__ in _PLAIN_CPDS:
+        cpd = Cpd(variables, values, counts, single_precision=_is_single(given))
+    else:
+        cpd = NativeCpd(variables, values, counts, given, single_precision=_is_single(given))
+    _require_probabilities(cpd)
+    return cpd
+
+
+def _reorderings(factor: Any, origin: str, states: States) -> Iterator[tuple[int, list[int]]]:
+    """Each axis on which a pgmpy factor has the ``states`` in another order, with their places on it."""
+    for axis, name in enumerate(factor.variables):
+        listed = _states(factor, axis)
+        n_entries = factor.values.shape[axis]
+        if len(listed) != n_entries or set(listed) != set(states[name]):
+            raise InputError(
+                f"The states of {name!r} are {listing(states[name])}, but {origin} has {n_entries} entries for it, "
+                f"named {listing(listed)}. Give every table the same state_names."
+            )
+        if listed != states[name]:
+            yield axis, [listed.index(state) for state in states[name]]
+
+
+def _is_single(factor: Any) -> bool:
+    """Whether a pgmpy factor's values may have been rounded to float32, as its torch backend does."""
+    if class_names(factor.values, "torch"):
+        return True
+    dtype = values_of(factor).dtype
+    return dtype.kind == "f" and dtype.itemsize < 8
+
+
+def _pyagrum_cpd(variables: tuple[Hashable, ...], values: Floats) -> Cpd:
+    """A pyAgrum CPD, checked. It is stored as float64, but pyAgrum rounds the numbers of some files to float32."""
+    with np.errstate(over="ignore"):
+        fits_single = (values.astype(np.float32) == values).all()
+        fits_half = (values.astype(np.float16) == values).all()  # As 0, 1 and 0.25 do, which show no rounding.
+    cpd = Cpd(variables, values, single_precision=bool(fits_single and not fits_half))
+    _require_probabilities(cpd)
+    return cpd
+
+
+def _require_potentials(table: Factor) -> None:
+    is_wrong = ~(np.isfinite(table.values) & (table.values >= 0))
+    if is_wrong.any():
+        raise InputError(
+            f"Potentials must be finite and not negative, but {table.origin} holds {table.values[is_wrong][0]}."
+        )
+
+
+def _require_probabilities(cpd: Cpd) -> None:
+    _require_potentials(cpd)
+    error = np.abs(cpd.values.sum(axis=0) - 1).max()
+    if error > _CPD_SLACK:
+        raise InputError(f"A column of {cpd.origin} is {error:.3g} away from summing to 1. Normalise it.")

@@ -1,8 +1,8 @@
-"""A Bayesian network's CPDs as one vector, kept for the questions about its entries."""
+"""The entries of a Bayesian network's CPDs, for sensitivity and credible intervals."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -12,39 +12,34 @@ import numpy as np
 from pgm_discrim.core.graphs import holders_of
 from pgm_discrim.fitting.cpd_layout import CpdLayout
 from pgm_discrim.inference import CellCounts
-from pgm_discrim.model.adapters.pgmpy.network_tables import read_tables
-from pgm_discrim.rows.domain import Domain, StateSpace
+from pgm_discrim.model.adapters.pgmpy.export import network_of_model
+from pgm_discrim.model.subject import Subject
+from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.spelling import MISSING
-from pgm_discrim.support.arrays import Codes, Floats, Mask, Scope, log
+from pgm_discrim.support.arrays import Codes, Floats, Mask, log
 
 NEAR_ZERO = 1e-150
 """What stands for a zero in derivatives. A row's probability is linear in each entry, so the error is as small."""
 
 
-class NetworkCpds:
-    """``cpds`` lays the entries out, and ``values`` has them. The domain has every node, latent or not."""
+class NetworkEntries:
+    """The entries of a network's CPDs, with what the questions about them prepare once.
 
-    def __init__(
-        self, space: StateSpace, tables: Iterable[tuple[Scope, Floats]], target: Hashable, smoothing: float
-    ) -> None:
-        others = StateSpace.of(space.state_names(i for i, name in enumerate(space.variables) if name != target))
-        self.domain = domain = Domain.join(others, target, space.states[space.positions[target]])
-        named = [(space.names(scope), values) for scope, values in tables]
-        self.cpds = CpdLayout(domain, {names[0]: names[1:] for names, _ in named})
-        self.values = np.empty(self.cpds.layout.size)
-        views = dict(zip((scope[-1] for scope in self.cpds.scopes), self.cpds.views(self.values), strict=True))
-        for names, values in named:
-            views[domain.positions[names[0]]][...] = np.moveaxis(
-                (1 - smoothing) * values + smoothing * values.mean(axis=0), 0, -1
-            )
+    Attributes
+    ----------
+    cpds, values
+        Where each entry stands in one vector, and that vector.
+    domain
+        Every node, latent or not.
+    """
+
+    def __init__(self, subject: Subject) -> None:
+        """A subject that is no Bayesian network has the entries of its model's ``to_bayesian_network()``."""
+        network = subject.network or network_of_model(subject.require_model("A network's entries").coded)
+        self.cpds = CpdLayout(network, subject.domain.target_name)
+        self.domain = self.cpds.domain
+        self.values = self.cpds.probabilities()
         self._holders = holders_of(self.cpds.scopes)
-
-    @classmethod
-    def of(cls, network: Any, target: Hashable, *, predictors: Any, smoothing: float) -> NetworkCpds:
-        """For ``Subject.converted``."""
-        states, tables = read_tables(network)
-        space = StateSpace.of(states)
-        return cls(space, ((space.scope(list(t.variables)), t.values) for t in tables), target, smoothing)
 
     def rows(self, domain: Domain, codes: Codes) -> Codes:
         """Rows of the network's classifier, with the latent nodes and the class missing."""
