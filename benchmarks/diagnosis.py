@@ -72,7 +72,9 @@ class TwoAhead:
 
     def __init__(self, network, faults, tests, errors):
         coded = DiagnosisModel.of(network, faults, 0.0, tests=tests, errors=errors, fixed=(), labels=None, normal=None)
-        self.coded, (self.start, _, self.problem) = coded, coded.row(None, "error")
+        self.coded = coded
+        self.problem = coded.problem
+        self.start = self.problem.row
         self.next_test = cache(self._next_test)
 
     def _next_test(self, cells):
@@ -90,7 +92,7 @@ class TwoAhead:
         return tests[np.argmax(totals)] if max(totals) > 1e-9 else None
 
     def tests_done(self, cases):
-        for recorded in self.coded.rows(cases, "error")[0].codes().T:
+        for recorded in self.coded.rows(cases, "error").codes().T:
             row, done = self.start.copy(), []
             while (test := self.next_test(tuple(row.tolist()))) is not None:
                 row[test] = recorded[test]

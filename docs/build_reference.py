@@ -50,11 +50,6 @@ def package():
     return griffe.load("pgm_discrim", search_paths=[Path(pgd.__file__).parents[1]])
 
 
-def is_internal(item):
-    """Whether a member that has a public name is for the package's own use."""
-    return item.has_docstring and item.docstring.value.startswith("Internal:")
-
-
 def members(name):
     """The dotted names of a class's public methods and properties. A function has none."""
     if not package()[name].is_class:
@@ -62,9 +57,7 @@ def members(name):
     return [
         f"{name}.{key}"
         for key, member in package()[name].all_members.items()
-        if (key == "__call__" or not key.startswith("_"))
-        and (member.is_function or "property" in member.labels)
-        and not is_internal(member)
+        if (key == "__call__" or not key.startswith("_")) and (member.is_function or "property" in member.labels)
     ]
 
 

@@ -68,6 +68,7 @@ _OLD_MODULES = {
     ],
     "report.refit.report": ["RefitReport"],
     "report.refit_report": ["RefitReport"],
+    "rows.likelihoods": ["Likelihoods"],
 }
 """The names that stored pickles take from each module that no longer defines them."""
 
@@ -86,6 +87,7 @@ _TODAY = {
     "Findings": "audit.analyze.findings.Findings",
     "FittedState": "learning.estimators.fitted.FittedState",
     "GapSpellings": "rows.spelling.GapSpellings",
+    "Likelihoods": "old_pickles.OldLikelihoods",
     "Loss": "fitting.population.Loss",
     "Marginalizer": "learning.marginalizing.marginalizer.Marginalizer",
     "Matcher": "rows.matching.Matcher",
@@ -101,6 +103,13 @@ _TODAY = {
     "_restore_latent": "model.classifier.restore_latent_model",
 }
 """Where each of those names is today. The ones that are not listed are public."""
+
+
+class OldLikelihoods:
+    """The uncertain findings in a ``Plan`` of release 0.3.0, each as its ``weights``, in the order of their codes."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.weights: list[tuple[float, ...]] = list(state["_codes"])
 
 
 def register() -> None:

@@ -13,7 +13,6 @@ import pgm_discrim as pgd
 from docs.build_reference import (
     GROUPS,
     docstring_of,
-    is_internal,
     markdown,
     members,
     package,
@@ -68,7 +67,7 @@ def faults(name):
     found = {section.kind.value: section.value for section in sections(docstring_of(name))}
     kind, expected = "parameters", list(call.parameters)
     if "dataclass" in item.labels:
-        kind, expected = "attributes", [field for field in expected if not is_internal(item[field])]
+        kind = "attributes"
     entries = found.get(kind, [])
     listed = [part.strip(" *") for entry in entries for part in entry.name.split(",")]
     if missing := Counter(expected) - Counter(listed):
@@ -150,12 +149,6 @@ def test_the_reference_renders_every_kind_of_section():
         "A sum:",
         "```pycon\n>>> 1 + 1\n2\n```",
     ]
-
-
-def test_the_reference_leaves_out_internal_members(monkeypatch):
-    assert "`Report.to_html" in reference()
-    monkeypatch.setattr(package()["Report.to_html"].docstring, "value", "Internal: for the package alone.")
-    assert "`Report.to_html" not in reference()
 
 
 def test_links_and_the_paper_s_table_point_at_things_that_exist():

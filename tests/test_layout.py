@@ -22,3 +22,7 @@ def test_an_underscore_name_stays_in_its_file():
     imported = [alias.name for node in NODES if isinstance(node, ast.ImportFrom) for alias in node.names]
     assert not [name for name in imported if name.startswith("_") and not name.endswith("__")]
     assert sum(path.read_text(encoding="utf-8").count("SLF001") for path in SOURCES) <= 15
+
+
+def test_no_public_class_has_a_method_for_the_package_s_own_use():
+    assert not [path.name for path in SOURCES if '"""Internal:' in path.read_text(encoding="utf-8")]

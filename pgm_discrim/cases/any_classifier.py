@@ -11,7 +11,6 @@ from pgm_discrim.cases.shapley import CoalitionValue, by_permutations
 from pgm_discrim.learning.marginalizing.filler import Block
 from pgm_discrim.learning.marginalizing.marginalizer import Marginalizer
 from pgm_discrim.rows.encoding import Rows
-from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Floats, Mask, log
 
 _MANY_DRAWS = 128  # Times ``n_draws``: the draws for a figure that is estimated only once, and not in each permutation.
@@ -41,7 +40,7 @@ def sampled_shapley(
             blank = filler.hiding(row, fillable[:, None])
             base = float(payoff(log(clf.probabilities(blank, n_draws=_MANY_DRAWS * clf.n_draws)))[0])
         findings, rng = fillable & ~row.missing[:, 0], np.random.default_rng(seed)
-        findings[filler.places] |= row.missing[filler.places, 0] & (row.codes[:-1, 0] != MISSING)
+        findings[filler.places] |= row.missing[filler.places, 0] & row.evidence.has_finding[:-1, 0]
         whole, n = float(payoff(log(clf.probabilities(row)))[0]), int(findings.sum())
         values, error = np.full(n, whole - base), 0.0
         if n > 1:

@@ -16,6 +16,7 @@ from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.decisions import DecisionRule, Scorer
 from pgm_discrim.core.table import merged
 from pgm_discrim.inference import ClassPairs
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
 from pgm_discrim.theory.state_choice import SOLVER_SLACK, SolverFailed, StateChoice
@@ -30,15 +31,19 @@ class Goal:
     """A row, the cells that may change, and the decisions that would do: ``to``, or any but ``decision``."""
 
     scorer: Scorer
-    row: Codes
+    findings: Evidence
     cells: list[int]
     decision: int
     to: int | None
     rule: DecisionRule
 
+    @cached_property
+    def row(self) -> Codes:
+        return self.findings.codes[:, 0]
+
     def judge(self, codes: Codes) -> tuple[Mask, Floats]:
         """Whether each row reaches the goal, and by what margin in log-odds."""
-        scores = self.scorer.class_scores(codes)
+        scores = self.scorer.class_scores(self.findings.with_codes(codes))
         picks, pivot = self.rule(scores), self.decision if self.to is None else self.to
         with np.errstate(invalid="ignore"):
             if not self.rule.is_pairwise:  # Put the positive class as far above the best other as above its threshold.

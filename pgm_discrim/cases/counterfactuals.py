@@ -13,15 +13,15 @@ import pandas as pd
 
 from pgm_discrim.cases.change_search import Goal, by_milp, climb, try_all
 from pgm_discrim.core.imputation import with_states
-from pgm_discrim.core.lookup import distinct
 from pgm_discrim.inference import DecisionMargins
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import CaseQuery
 from pgm_discrim.rows.encoding import OnUnknown, Rows
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_number
-from pgm_discrim.support.arrays import Codes, Ints, Mask
+from pgm_discrim.support.arrays import Codes, Ints, Mask, first_of_each
 from pgm_discrim.support.progress import counting_rows, progress_bar
 from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
@@ -107,18 +107,19 @@ def counterfactual(
     query = CaseQuery("counterfactual", subject_of(model, target), data, on_unknown, threshold, positive)
     wanted = None if to is None else query.domain.code(query.domain.target, to)
     finder = ChangeFinder(query, query.scope(() if fixed is None else fixed), wanted, deadline)
-    if query.rows.likelihoods is not None:
-        query.rows.likelihoods.kept = True
-    found = query.map(
-        lambda codes: np.vstack([codes, query.rule(query.scores(codes)).astype(np.int16)]),
-        "They have no decision to change",
-        show_progress=False,
-    )
-    unique, copies = distinct(found)
-    with progress_bar(unique.shape[1], show_progress) as bar, bar.block(unique.shape[1]):
-        changed, picks, proved = finder.changes(unique[:-1], unique[-1])
+    blocks = []
+
+    def decide(block: Evidence) -> Ints:
+        blocks.append(block)
+        return query.rule(query.scores(block))
+
+    decisions = query.map(decide, "They have no decision to change", show_progress=False)
+    evidence = Evidence.joined(blocks)
+    firsts, copies = first_of_each(evidence.fingerprints())
+    with progress_bar(len(firsts), show_progress) as bar, bar.block(len(firsts)):
+        changed, picks, proved = finder.changes(evidence.take(firsts), decisions[firsts])
     changed, picks, proved = changed[:, copies], picks[copies], proved[copies]
-    differs = changed != found[:-1]
+    differs = changed != evidence.codes
     return Counterfactuals(
         _with_changes(query.rows, changed, differs),
         query.decisions(picks),
@@ -162,18 +163,19 @@ class ChangeFinder:
         self.free = np.ones(len(query.domain), dtype=bool)
         self.free[[query.domain.target, *fixed]] = False
 
-    def changes(self, codes: Codes, picks: Codes | Ints) -> tuple[Codes, Ints, Mask]:
+    def changes(self, evidence: Evidence, picks: Ints) -> tuple[Codes, Ints, Mask]:
         """For rows with the decisions ``picks``: the changed rows, their decisions or -1, and which are proved."""
         with counting_rows() as advance:
-            searches = self._solve(codes, picks, advance)
+            searches = self._solve(evidence, picks, advance)
         changed = np.array([search.row if search.best is None else search.best for search in searches], dtype=np.int16)
-        changed = np.ascontiguousarray(changed.reshape(len(searches), len(codes)).T)
+        changed = np.ascontiguousarray(changed.reshape(len(searches), len(evidence.codes)).T)
         solved, proved = [search.best is not None for search in searches], [search.proved for search in searches]
-        decisions = np.where(solved, self.query.rule(self.query.scorer.class_scores(changed)), -1)
+        decisions = np.where(solved, self.query.rule(self.query.scorer.class_scores(evidence.with_codes(changed))), -1)
         return changed, decisions, np.array(proved, dtype=bool)
 
-    def _solve(self, codes: Codes, picks: Codes | Ints, advance: Callable[[float], None]) -> list[_Search]:
+    def _solve(self, evidence: Evidence, picks: Ints, advance: Callable[[float], None]) -> list[_Search]:
         """A quick answer for every row, and then proofs for those that lack one, with equal shares of the time."""
+        codes = evidence.codes
         searches = [_Search(row) for row in np.ascontiguousarray(codes.T)]
         for decision in np.unique(picks[picks >= 0]).tolist():
             rows = np.flatnonzero(picks == decision)
@@ -184,7 +186,7 @@ class ChangeFinder:
             margins_over = self.query.margin_tree.against(decision, self.query.rule, self.to)
             hopeless = margins_over.settled(np.where(self.free[:, None], np.int16(MISSING), codes[:, rows]))
             for r, none in zip(rows, hopeless, strict=True):
-                self._start(searches[r], decision, None if none else margins_over)
+                self._start(searches[r], evidence.row(r), decision, None if none else margins_over)
                 advance(searches[r].proved)
         for _ in range(2):  # The second round gets the time that quick proofs left over.
             waiting = [search for search in searches if search.goal is not None and not search.proved]
@@ -195,13 +197,13 @@ class ChangeFinder:
                     advance(1)
         return searches
 
-    def _start(self, search: _Search, decision: int, margins_over: DecisionMargins | None) -> None:
+    def _start(self, search: _Search, findings: Evidence, decision: int, margins_over: DecisionMargins | None) -> None:
         """Get a bound from f's tree, where missing values take their most helpful states, and a first answer."""
         row = search.row
         complete = bool(self.function.layout.complete(row[:, None])[0])
-        linked = self.function.layout.variables if complete else sorted(self.query.evidence.linked_in(row))
+        linked = self.function.layout.variables if complete else sorted(self.query.inference.linked_in(findings))
         cells = [i for i in linked if self.free[i] and row[i] >= 0]
-        search.goal = goal = Goal(self.query.scorer, row, cells, decision, self.to, self.query.rule)
+        search.goal = goal = Goal(self.query.scorer, findings, cells, decision, self.to, self.query.rule)
         if margins_over is None:
             search.least = math.inf
             return

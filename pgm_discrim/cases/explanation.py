@@ -12,15 +12,15 @@ import pandas as pd
 from pgm_discrim.cases.interventional import against_background
 from pgm_discrim.cases.shapley import CoalitionValue, Shapley
 from pgm_discrim.core.decisions import class_sides
-from pgm_discrim.core.lookup import distinct
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
 from pgm_discrim.learning.marginalizing.marginalizer import MarginalizingSubject
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import CaseQuery, row_seed
 from pgm_discrim.rows.domain import Domain, name_index
 from pgm_discrim.rows.encoding import OnUnknown, Rows
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arguments import require_choice, require_number, warn_unused
-from pgm_discrim.support.arrays import Codes, Floats, Seed
+from pgm_discrim.support.arrays import Floats, Seed
 from pgm_discrim.support.progress import counting_rows
 from pgm_discrim.support.signals import interruptible
 
@@ -117,20 +117,20 @@ def explain(
     query = CaseQuery("explain without a background", subject, data, on_unknown)
     domain = query.domain
     if scale == "auto":
-        scale = "probability" if query.evidence.has_zeros else "log_odds"
+        scale = "probability" if query.inference.has_zeros else "log_odds"
     payoff = CoalitionValue(*class_sides(domain, positive, negative), scale)
     shapley = Shapley(query, payoff, tol, seed, math.inf)
 
-    def task(codes: Codes) -> Floats:
+    def task(evidence: Evidence) -> Floats:
         """The values, then each row's standard error."""
-        rows, copies = distinct(codes)
-        out = np.full((domain.n_predictors + 1, rows.shape[1]), np.nan)
+        rows, copies = evidence.distinct()
+        out = np.full((domain.n_predictors + 1, len(rows)), np.nan)
         with counting_rows() as advance:
             for r, whole in enumerate(payoff(query.scorer.class_scores(rows))):
                 if not math.isnan(whole):
-                    values, error = shapley.of_row(rows[:, r], whole)
+                    values, error = shapley.of_row(rows.row(r), whole)
                     out[:, r] = np.nan if np.isnan(values).any() else np.append(values, error)
-                advance(len(copies) / rows.shape[1])
+                advance(len(copies) / len(rows))
         query.n_impossible += int(np.isnan(out[-1, copies]).sum())
         return out[:, copies]
 

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgm_discrim.inference import Evidence
+from pgm_discrim.inference import CaseInference
 from pgm_discrim.learning.marginalizing.marginalizer import Marginalizer, MarginalizingSubject
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import CaseQuery, predictor_scope
 from pgm_discrim.rows.domain import name_index
 from pgm_discrim.rows.encoding import OnUnknown
-from pgm_discrim.support.arrays import Codes, Floats, softmax
+from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.support.arrays import Floats, softmax
 from pgm_discrim.support.progress import counting_rows
 from pgm_discrim.support.signals import interruptible
 
@@ -65,17 +66,17 @@ def value_of_information(
     if isinstance(subject, MarginalizingSubject):
         return _sampled(subject.marginalizer, data, variables, show_progress)
     query = CaseQuery("value_of_information", subject, data, on_unknown)
-    scope, evidence = query.scope(variables), query.evidence
+    scope, inference = query.scope(variables), query.inference
 
-    def task(codes: Codes) -> Floats:
-        posteriors = softmax(query.scores(codes))
-        values = np.full((len(scope), codes.shape[1]), np.nan)
+    def task(evidence: Evidence) -> Floats:
+        posteriors = softmax(query.scores(evidence))
+        values = np.full((len(scope), len(evidence)), np.nan)
         possible = np.flatnonzero(~np.isnan(posteriors[0]))
         step = max(1, _BLOCK_CELLS // (sum(query.domain.sizes) * query.domain.n_classes))
         with counting_rows() as advance:
             for start in range(0, len(possible), step):
                 rows = possible[start : start + step]
-                values[:, rows] = mutual_information(evidence, codes[:, rows], posteriors[:, rows])[scope]
+                values[:, rows] = mutual_information(inference, evidence.take(rows), posteriors[:, rows])[scope]
                 advance(len(rows))
         return values
 
@@ -95,13 +96,13 @@ def _sampled(clf: Marginalizer, data: Any, variables: Any, show_progress: bool |
     return result
 
 
-def mutual_information(evidence: Evidence, codes: Codes, posteriors: Floats) -> Floats:
+def mutual_information(inference: CaseInference, evidence: Evidence, posteriors: Floats) -> Floats:
     """Σ_c p(c) KL(p(x | c) ‖ p(x)) for each variable and row, from one pass for each class that the row allows."""
-    domain = evidence.domain
+    domain = inference.domain
     row, label = np.nonzero(posteriors.T)
-    labelled, weights = codes.take(row, axis=1), posteriors[label, row]
-    labelled[domain.target] = label
-    given, starts = evidence.gap_marginals(labelled), np.searchsorted(row, np.arange(codes.shape[1]))
+    labelled, weights = evidence.take(row), posteriors[label, row]
+    labelled.codes[domain.target] = label
+    given, starts = inference.gap_marginals(labelled), np.searchsorted(row, np.arange(len(evidence)))
     joint = given * weights
     overall = np.add.reduceat(joint, starts, axis=1)[:, row]
     terms = joint * np.log(np.divide(given, overall, out=np.ones_like(given), where=joint > 0))

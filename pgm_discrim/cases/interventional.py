@@ -71,7 +71,7 @@ def against_background(
                 values[list(scope)] += _shapley(term, weights, cells)[:, copies]
         return values
 
-    values = rows.map(share_out, show_progress)
+    values = rows.map(lambda evidence: share_out(evidence.codes), show_progress, "refuse")
     result = pd.DataFrame(values.T, index=rows.frame.index, columns=name_index(domain.variables), copy=False)
     result.attrs["base_value"] = float(sum((term * weights).sum() for term, weights in zip(terms, usual, strict=True)))
     result.attrs.update(target=binary.target, classes=binary.classes, scale="log_odds", standard_error=0.0)
@@ -82,7 +82,8 @@ def _background_shares(rows: Rows, scopes: Sequence[Scope]) -> list[Floats]:
     """The background's share in each cell of each scope. A missing value follows its column's observed values."""
     variables = sorted({i for scope in scopes for i in scope})
     layout = Layout([*scopes, *((i,) for i in variables)], [size + 1 for size in rows.domain.sizes])
-    counts = sum(layout.scatter(np.ones((1, codes.shape[1])), codes + np.int16(1)) for _, codes in rows.blocks())
+    blocks = (evidence.codes for _, evidence in rows.blocks("refuse"))
+    counts = sum(layout.scatter(np.ones((1, codes.shape[1])), codes + np.int16(1)) for codes in blocks)
     tables = [table.values[..., 0] / len(rows) for table in layout.unpack(np.asarray(counts))]
     seen = {i: table[1:] for i, table in zip(variables, tables[len(scopes) :], strict=True)}
     if empty := [i for i in variables if not seen[i].any()]:

@@ -19,8 +19,7 @@ from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import CaseQuery
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.encoding import OnUnknown
-from pgm_discrim.rows.likelihoods import Likelihoods, has_uncertain
-from pgm_discrim.rows.spelling import MISSING
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes, Ints, Mask
 from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
@@ -104,10 +103,10 @@ def sufficient_reason(
     query = CaseQuery("sufficient_reason", subject_of(model, target), data, on_unknown, threshold, positive)
     finder, n = ReasonFinder(query), query.domain.n_predictors
 
-    def task(codes: Codes) -> Codes:
+    def task(evidence: Evidence) -> Codes:
         """The cells, then whether the row is settled, then its decision."""
-        picks = query.rule(query.scores(codes))
-        settled, cells = finder.reasons(codes, picks)
+        picks = query.rule(query.scores(evidence))
+        settled, cells = finder.reasons(evidence, picks)
         return np.vstack([cells, settled, picks]).astype(np.int16)
 
     found = query.map(task, "They have no decision and no reason", show_progress)
@@ -123,12 +122,14 @@ class ReasonFinder:
     def __init__(self, query: CaseQuery) -> None:
         self._query, self._tree, self.n_unproved = query, query.margin_tree, 0
 
-    def reasons(self, codes: Codes, picks: Ints) -> tuple[Mask, Mask]:
+    def reasons(self, evidence: Evidence, picks: Ints) -> tuple[Mask, Mask]:
         """Whether each row's decision in ``picks`` is settled, and its reason's cells, shaped (predictors, rows)."""
-        function, likelihoods, n = self._query.function, self._query.rows.likelihoods, self._query.domain.n_predictors
-        uncertain = [i for i in function.layout.variables if has_uncertain(codes[i])] if likelihoods else []
-        if likelihoods and uncertain:
-            function, codes = _with_supports(function, codes, uncertain, likelihoods)
+        function = self._query.function
+        codes = evidence.codes
+        n = self._query.domain.n_predictors
+        uncertain = [i for i in function.layout.variables if i in evidence.potentials]
+        if uncertain:
+            function, codes = _with_supports(function, evidence, uncertain)
         settled, cells = self._reasons(function, MarginTree(function) if uncertain else self._tree, codes, picks)
         cells[uncertain] |= cells[n:-1]
         return settled, cells[:n]
@@ -150,9 +151,7 @@ class ReasonFinder:
         return settled, cells
 
 
-def _with_supports(
-    function: CodedFunction, codes: Codes, uncertain: list[int], likelihoods: Likelihoods
-) -> tuple[CodedFunction, Codes]:
+def _with_supports(function: CodedFunction, evidence: Evidence, uncertain: list[int]) -> tuple[CodedFunction, Codes]:
     """f and the rows, with one more predictor for each uncertain one, which says what states its finding allows.
 
     Its table rules the other states out for every class, so that they are no counter-examples.
@@ -160,13 +159,13 @@ def _with_supports(
     domain, n = function.domain, function.domain.n_predictors
     tables, sizes, added = list(function.tables), list(domain.predictors.sizes), []
     for place, i in enumerate(uncertain, n):
-        supports, picks = np.unique(
-            likelihoods.weights(i, np.append(codes[i].clip(max=MISSING), MISSING)) > 0, axis=1, return_inverse=True
-        )
+        potential = evidence.potentials[i]
+        allowed = -np.inf < potential.by_state[np.append(potential.choices, 0)].T  # The last row allows every state.
+        supports, picks = np.unique(allowed, axis=1, return_inverse=True)
         tables.append(Table((i, place), np.where(supports, 0.0, -np.inf)[..., None].repeat(domain.n_classes, axis=2)))
         sizes.append(supports.shape[1])
         added.append(picks.ravel()[:-1])
     wide = Domain.join(StateSpace.of(dict(enumerate(map(range, sizes)))), None, domain.classes)
     return replace(function, domain=wide, tables=tuple(tables)), np.vstack(
-        [codes[:n].clip(min=MISSING), *added, codes[n:]]
+        [evidence.codes[:n], *added, evidence.codes[n:]]
     ).astype(np.int16)

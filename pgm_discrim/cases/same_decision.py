@@ -13,10 +13,11 @@ import pandas as pd
 
 from pgm_discrim.core.lookup import distinct, grid, select
 from pgm_discrim.errors import TooLargeError
-from pgm_discrim.inference import Evidence
+from pgm_discrim.inference import CaseInference
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import CaseQuery, row_seed
 from pgm_discrim.rows.encoding import OnUnknown
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Codes, Floats, Mask, Seed, softmax
 from pgm_discrim.support.progress import counting_rows
@@ -82,7 +83,7 @@ def same_decision_probability(
     """
     query = CaseQuery("same_decision_probability", subject_of(model, target), data, on_unknown, threshold, positive)
     stability = Stability(
-        query, query.evidence, set(query.scope(variables)), require_number("tol", tol, 1e-4), row_seed(seed)
+        query, query.inference, set(query.scope(variables)), require_number("tol", tol, 1e-4), row_seed(seed)
     )
     chances, errors = query.map(stability.of_block, "Their values are NaN", show_progress)
     result = query.series(chances, "same_decision_probability")
@@ -95,14 +96,15 @@ class Stability:
     """Same-decision probabilities of encoded rows, once the predictors in ``observed_next`` are seen."""
 
     query: CaseQuery
-    evidence: Evidence
+    inference: CaseInference
     observed_next: set[int]
     tol: float
     seed: int
 
-    def of_block(self, codes: Codes) -> Floats:
+    def of_block(self, evidence: Evidence) -> Floats:
         """Each row's probability and its standard error, shaped (2, rows)."""
-        picks = self.query.rule(self.query.scores(codes))
+        codes = evidence.codes
+        picks = self.query.rule(self.query.scores(evidence))
         out = np.array([np.where(picks < 0, np.nan, 1.0), np.zeros(len(picks))])
         open_ = picks >= 0
         if self.query.has_one_function:
@@ -114,35 +116,36 @@ class Stability:
                         select(codes, rows)
                     )
         known: dict[bytes, tuple[float, float]] = {}
+        fingerprints = evidence.fingerprints()
         with counting_rows() as advance:
             for r in np.flatnonzero(open_):
-                if (key := codes[:, r].tobytes()) not in known:
-                    known[key] = self._of_row(codes[:, r].copy(), int(picks[r]))
+                if (key := fingerprints[:, r].tobytes()) not in known:
+                    known[key] = self._of_row(evidence.row(r), int(picks[r]))
                 out[:, r] = known[key]
                 advance(1)
         return out
 
-    def _of_row(self, row: Codes, decision: int) -> tuple[float, float]:
+    def _of_row(self, row: Evidence, decision: int) -> tuple[float, float]:
         domain = self.query.domain
-        scope = tuple(sorted(i for i in self.evidence.linked_in(row) & self.observed_next if row[i] < 0))
+        scope = tuple(sorted(i for i in self.inference.linked_in(row) & self.observed_next if row.codes[i, 0] < 0))
         if self.query.has_one_function:
-            blanket = tuple(i for i in self.query.function.layout.variables if row[i] < 0)
+            blanket = tuple(i for i in self.query.function.layout.variables if row.codes[i, 0] < 0)
             scope = blanket if self.observed_next.issuperset(blanket) else scope  # These alone then decide.
         if not scope:
             return 1.0, 0.0
 
         def stands(fillings: Codes) -> Mask:
-            filled = row[:, None].repeat(fillings.shape[1], axis=1)
-            filled[list(scope)] = fillings
+            filled = row.repeated(fillings.shape[1])
+            filled.codes[list(scope)] = fillings
             return np.asarray(self.query.rule(self.query.scorer.class_scores(filled)) == decision)
 
-        if domain.cells(scope) <= _MOST_FILLINGS and (logs := self.evidence.gap_table(row, scope)) is not None:
+        if domain.cells(scope) <= _MOST_FILLINGS and (logs := self.inference.gap_table(row, scope)) is not None:
             same = stands(select(grid(domain.shape(scope)), logs > -np.inf))
             chance = min(float(softmax(logs[logs > -np.inf]) @ same), math.nextafter(1, 0))  # 1 means certain.
             return 1.0 if same.all() else chance, 0.0
         rng, n, n_same, wanted = np.random.default_rng(self.seed), 0, 0, _FEWEST_DRAWS
         while n < wanted:
-            draws = self.evidence.draw_linked(row, min(_DRAWS_AT_ONCE, max(wanted - n, 200)), rng)
+            draws = self.inference.draw_linked(row, min(_DRAWS_AT_ONCE, max(wanted - n, 200)), rng)
             fillings, copies = distinct(draws[list(scope)])
             n, n_same = n + len(copies), n_same + int(stands(fillings)[copies].sum())
             share = (n_same + 2) / (n + 4)  # Agresti and Coull's share, whose error is not 0 when all draws agree.

@@ -11,8 +11,8 @@ import numpy as np
 
 from pgm_discrim.errors import NonPositiveError
 from pgm_discrim.model.case_query import CaseQuery
-from pgm_discrim.rows.spelling import MISSING
-from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, logsumexp
+from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.support.arrays import Floats, Ints, Mask, logsumexp
 from pgm_discrim.support.wording import smoothing_advice
 
 MOST_EXACT = 14
@@ -53,19 +53,19 @@ class Shapley:
     Parameters
     ----------
     seconds
-        A ration of work for each sampled row, as guessed by ``Evidence.nanoseconds``. It outranks ``tol``.
+        A ration of work for each sampled row, as guessed by ``CaseInference.nanoseconds``. It outranks ``tol``.
     """
 
     def __init__(self, query: CaseQuery, payoff: CoalitionValue, tol: float, seed: int, seconds: float) -> None:
-        self._evidence, self._payoff = query.evidence, payoff
-        self.base = float(payoff(query.scorer.class_scores(np.full((len(query.domain), 1), MISSING, np.int16)))[0])
+        self._inference, self._payoff = query.inference, payoff
+        self.base = float(payoff(query.scorer.class_scores(Evidence.blank(len(query.domain))))[0])
         """The value of the empty coalition."""
         self._tol, self._seed, self._seconds = tol, seed, seconds
-        self._linked = np.array(sorted(query.evidence.linked), dtype=np.intp)
+        self._linked = np.array(sorted(query.inference.linked), dtype=np.intp)
 
-    def of_row(self, row: Codes, whole: float) -> tuple[Floats, float]:
+    def of_row(self, row: Evidence, whole: float) -> tuple[Floats, float]:
         """A value per predictor, and their largest standard error. ``whole`` is the value of all its cells."""
-        cells, values = self._linked[row[self._linked] != MISSING], np.zeros(self._evidence.domain.n_predictors)
+        cells, values = self._linked[row.has_finding[self._linked, 0]], np.zeros(self._inference.domain.n_predictors)
         if len(cells) < 2:
             values[cells] = whole - self.base
             return values, 0.0
@@ -73,7 +73,7 @@ class Shapley:
         if self._seconds < math.inf:
             rng = np.random.default_rng(self._seed)
             trial = rng.random((len(cells), 32)) < np.linspace(0, 1, 32)
-            n_subsets = 1e9 * self._seconds / self._evidence.nanoseconds(self._rows(row, cells, trial))
+            n_subsets = 1e9 * self._seconds / self._inference.nanoseconds(self._rows(row, cells, trial))
             most = int(np.clip(n_subsets / (2 * len(cells)), _FEWEST_PAIRS, most))
         if len(cells) <= MOST_EXACT and 2 ** len(cells) <= 2 * len(cells) * most:
             values[cells] = self._exact(row, cells, whole)
@@ -82,23 +82,23 @@ class Shapley:
         values[cells], error = by_permutations(payoffs, len(cells), (self.base, whole), rng, self._tol, most)
         return values, error
 
-    def _rows(self, row: Codes, cells: Ints, kept: Mask) -> Codes:
+    def _rows(self, row: Evidence, cells: Ints, kept: Mask) -> Evidence:
         """A row for each column of ``kept``, which says which of the cells it has."""
-        codes = np.full((len(row), kept.shape[1]), MISSING, dtype=np.int16)
-        codes[cells] = kept * (row[cells, None] + np.int16(1)) - np.int16(1)
-        return codes
+        findings = np.zeros((len(row.codes), kept.shape[1]), dtype=bool)
+        findings[cells] = kept
+        return row.keeping(findings)
 
-    def _payoffs(self, row: Codes, cells: Ints, kept: Mask) -> Floats:
+    def _payoffs(self, row: Evidence, cells: Ints, kept: Mask) -> Floats:
         """The value of each subset. The smallest go together, since another method may suit rows so sparse."""
         order, payoffs = np.argsort(kept.sum(axis=0), kind="stable"), np.empty(kept.shape[1])
-        sparse = np.count_nonzero(kept.sum(axis=0) < _SPARSE * len(row)) if len(cells) > _MANY else 0
+        sparse = np.count_nonzero(kept.sum(axis=0) < _SPARSE * len(row.codes)) if len(cells) > _MANY else 0
         for band in np.split(order, [sparse]):
-            for start in range(0, len(band), step := max(1, _BLOCK_CELLS // len(row))):
-                codes = self._rows(row, cells, kept[:, (block := band[start : start + step])])
-                payoffs[block] = self._payoff(self._evidence.subset_scores(codes, self._seconds < math.inf))
+            for start in range(0, len(band), step := max(1, _BLOCK_CELLS // len(row.codes))):
+                subsets = self._rows(row, cells, kept[:, (block := band[start : start + step])])
+                payoffs[block] = self._payoff(self._inference.subset_scores(subsets, self._seconds < math.inf))
         return payoffs
 
-    def _exact(self, row: Codes, cells: Ints, whole: float) -> Floats:
+    def _exact(self, row: Evidence, cells: Ints, whole: float) -> Floats:
         n = len(cells)
         kept = (np.arange(2**n) >> np.arange(n)[:, None]) & 1 > 0
         payoffs = np.concatenate([[self.base], self._payoffs(row, cells, kept[:, 1:-1]), [whole]])

@@ -102,10 +102,7 @@ def write_predictions(
             compiled = number > 0 or len(rows) > _FEW_ROWS
             matched = scorer.rows(rows, on_unknown, ignored=kept.columns.tolist())
             matched.measurements = measurements = measurements or matched.measurements
-            class_evidence = matched.take_class_evidence()
-            scores = matched.map(partial(decisions.scorer_for(scorer, matched).class_scores, compiled=compiled))
-            if class_evidence is not None:
-                scores += class_evidence
+            scores = matched.map(partial(scorer.class_scores, compiled=compiled))
             if not number:
                 writer.writerow([*map(as_text, kept.columns), *outputs])
             picks, probabilities = rule(scores), softmax(scores)

@@ -15,7 +15,7 @@ from pgm_discrim.core.table import Table, require_positive
 from pgm_discrim.errors import InputError
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.encoding import Encoder, OnUnknown, Rows
-from pgm_discrim.rows.likelihoods import Likelihoods
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Codes, Floats, Scope
 from pgm_discrim.support.wording import listing
@@ -76,17 +76,15 @@ class CodedFunction:
         """The summed log-potentials, shaped (classes, rows), of rows that are known to be complete."""
         return self.layout.gather(self.flat, codes)
 
-    def class_scores(self, codes: Codes, compiled: bool = True) -> Floats:
+    def class_scores(self, evidence: Evidence, compiled: bool = True) -> Floats:
         """``scores`` for a user's rows, which are checked first. Without ``compiled``, plain NumPy adds them up."""
-        self.require_complete(codes)
+        codes = self.require_complete(evidence.codes)
         if compiled:
-            return self.scores(codes)
-        cells = (table.values[tuple(codes[list(table.scope)])] for table in self.tables)
-        return np.asarray(sum(cells, np.zeros((codes.shape[1], self.domain.n_classes)))).T
-
-    def with_likelihoods(self, likelihoods: Likelihoods) -> CodedFunction:
-        """Itself: to f, an uncertain finding is a missing value."""
-        return self
+            scores = self.scores(codes)
+        else:
+            cells = (table.values[tuple(codes[list(table.scope)])] for table in self.tables)
+            scores = np.asarray(sum(cells, np.zeros((len(evidence), self.domain.n_classes)))).T
+        return scores + evidence.looked_up(len(scores)) if evidence.potentials else scores
 
     def require_complete(self, codes: Codes) -> Codes:
         """The rows, if they have every cell that a term needs."""

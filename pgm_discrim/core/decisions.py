@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,7 +14,7 @@ from pgm_discrim.core.virtual_evidence import VirtualEvidence
 from pgm_discrim.errors import ImpossibleRowsWarning, InputError, UnknownStateError, warn
 from pgm_discrim.rows.domain import Domain, name_index
 from pgm_discrim.rows.encoding import OnUnknown, Rows
-from pgm_discrim.rows.likelihoods import Likelihoods
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arguments import require_number, warn_unused
 from pgm_discrim.support.arrays import Codes, Floats, Ints, log, logsumexp
 from pgm_discrim.support.wording import counted, listing, option, smoothing_advice, suggestion
@@ -138,19 +137,11 @@ class Scorer(Protocol):
     def rows(self, data: Any, on_unknown: OnUnknown = "error", ignored: Collection[Hashable] = ()) -> Rows:
         """The user's table, with its columns matched to the variables. The ``ignored`` ones have another use."""
 
-    def class_scores(self, codes: Codes, compiled: bool = True) -> Floats:
+    def class_scores(self, evidence: Evidence, compiled: bool = True) -> Floats:
         """Shaped (classes, rows), and right up to one constant per row. All -inf where no class is possible.
 
         Without ``compiled`` it tries plain NumPy, which for a few rows is quicker than loading the kernels.
         """
-
-    def with_likelihoods(self, likelihoods: Likelihoods) -> Scorer:
-        """The same scorer, for rows with these uncertain findings."""
-
-
-def scorer_for(scorer: Scorer, rows: Rows) -> Scorer:
-    """The scorer for these rows, which from now on accept uncertain findings, unless they must be complete."""
-    return scorer.with_likelihoods(rows.accept_uncertain()) if rows.may_be_uncertain else scorer
 
 
 def score_rows(
@@ -162,20 +153,11 @@ def score_rows(
 ) -> NDArray[Any]:
     """``convert`` of the scores of every row, with one warning if any row rules every class out."""
     impossible = 0
-    n_scored = 0
-    class_evidence = rows.take_class_evidence()
-    class_scores: Callable[[Codes], Floats] = scorer_for(scorer, rows).class_scores
-    if virtual_evidence is not None:
-        likelihoods = rows.accept_uncertain()
-        own = scorer.with_likelihoods(likelihoods).class_scores
-        class_scores = partial(VirtualEvidence(virtual_evidence, scorer.domain, likelihoods).scores, own)
+    virtual = VirtualEvidence(virtual_evidence, scorer.domain)
 
-    def task(codes: Codes) -> NDArray[Any]:
-        nonlocal impossible, n_scored
-        scores = class_scores(codes)
-        if class_evidence is not None:
-            scores = scores + class_evidence[:, n_scored : n_scored + codes.shape[1]]
-            n_scored += codes.shape[1]
+    def task(evidence: Evidence) -> NDArray[Any]:
+        nonlocal impossible
+        scores = scorer.class_scores(virtual.applied(evidence))
         if scores.shape[1] != 1 or scores.item(0) == -np.inf:
             impossible += int(np.count_nonzero(np.maximum.reduce(scores) == -np.inf))
         return convert(scores)

@@ -9,7 +9,8 @@ import numpy as np
 
 from pgm_discrim.core import mobius
 from pgm_discrim.core.function import DiscriminationFunction, function_over
-from pgm_discrim.core.graphs import Graph, cliques, holders_of, is_complete
+from pgm_discrim.core.graphs import Graph, cliques, is_complete
+from pgm_discrim.core.pruning import holders_of
 from pgm_discrim.core.table import Table, total
 from pgm_discrim.errors import NotMarkovError
 from pgm_discrim.rows.domain import StateSpace

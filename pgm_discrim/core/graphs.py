@@ -87,15 +87,6 @@ def named_graph(graph: Graph, domain: StateSpace) -> Graph:
     return result
 
 
-def holders_of(scopes: Iterable[Scope]) -> dict[int, set[int]]:
-    """``{variable: indices of the scopes that hold it}``."""
-    holders: dict[int, set[int]] = {}
-    for t, scope in enumerate(scopes):
-        for i in scope:
-            holders.setdefault(i, set()).add(t)
-    return holders
-
-
 def is_complete(graph: Graph, scope: Scope) -> bool:
     """Whether the graph joins every two variables of the scope."""
     return all(graph.has_edge(a, b) for a, b in combinations(scope, 2))

@@ -11,14 +11,17 @@ import pandas as pd
 from pgm_discrim.core.decisions import warn_of_impossible
 from pgm_discrim.rows.domain import Domain, name_index
 from pgm_discrim.rows.encoding import Rows
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.intervals import number_inside
 from pgm_discrim.support.arrays import Codes, Floats, Mask
 
 
-def fill_gaps(rows: Rows, fill: Callable[[Codes], Codes], as_numbers: bool, show_progress: bool | None) -> pd.DataFrame:
+def fill_gaps(
+    rows: Rows, fill: Callable[[Evidence], Codes], as_numbers: bool, show_progress: bool | None
+) -> pd.DataFrame:
     """A copy of the table whose missing cells hold the states that ``fill`` gives for them."""
     data, domain = rows.frame, rows.domain
-    given, filled = rows.map(lambda codes: np.stack([codes, fill(codes)]), show_progress)
+    given, filled = rows.map(lambda evidence: np.stack([evidence.codes, fill(evidence)]), show_progress, "refuse")
     gaps = given < 0
     used = [i for i in range(len(domain)) if i in rows.places or i != domain.target]
     warn_of_impossible(int((filled < 0)[used].any(axis=0).sum()), "Their missing values stay empty")

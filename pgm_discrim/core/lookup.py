@@ -12,7 +12,7 @@ import numpy as np
 
 from pgm_discrim.core.lookup_kernels import gather, scatter
 from pgm_discrim.core.table import Table, arranged
-from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, Scope
+from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, Scope, first_of_each
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.threads import split_rows
 
@@ -196,10 +196,8 @@ def select(codes: Codes, rows: Mask) -> Codes:
 
 def distinct(codes: Codes) -> tuple[Codes, Ints]:
     """The distinct rows, and for each given row its index among them: ``unique[:, copies]`` restores ``codes``."""
-    rows = np.ascontiguousarray(np.vstack([codes, np.zeros((1, codes.shape[1]), dtype=codes.dtype)]).T)
-    keys = rows.view(np.dtype((np.void, rows.shape[1] * rows.itemsize))).ravel()
-    _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
-    return codes.take(first, axis=1), copies
+    firsts, copies = first_of_each(codes)
+    return codes.take(firsts, axis=1), copies
 
 
 def grid(shape: Sequence[int], start: int = 0, stop: int | None = None) -> Codes:

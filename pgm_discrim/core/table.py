@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pgm_discrim.core.graphs import holders_of
+from pgm_discrim.core.pruning import holders_of
 from pgm_discrim.errors import InputError, InputTypeError, NonPositiveError
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.support.arguments import as_floats

@@ -2,43 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.rows.domain import Domain
-from pgm_discrim.rows.likelihoods import Likelihood, Likelihoods
-from pgm_discrim.rows.spelling import MISSING
-from pgm_discrim.support.arrays import Codes, Floats, Mask, log
+from pgm_discrim.rows.evidence import CLASS, Evidence
+from pgm_discrim.rows.likelihoods import Likelihood
+from pgm_discrim.support.arrays import Floats, log
 from pgm_discrim.support.foreign_types import is_pgmpy
 from pgm_discrim.support.wording import listing
 
 
 class VirtualEvidence:
-    """The user's factors, checked. Their products with a row's own findings go into ``likelihoods``."""
+    """The user's factors, checked. None stands for no factors."""
 
-    def __init__(self, factors: Any, domain: Domain, likelihoods: Likelihoods) -> None:
-        listed = factors if isinstance(factors, list | tuple) else [factors]
-        self._vectors, self._domain, self._likelihoods = [_vector(own, domain) for own in listed], domain, likelihoods
+    def __init__(self, factors: Any, domain: Domain) -> None:
+        if factors is None:
+            factors = []
+        self._logs = []
+        for factor in factors if isinstance(factors, list | tuple) else [factors]:
+            position, weights = _vector(factor, domain)
+            self._logs.append((CLASS if position == domain.target else position, log(weights)))
 
-    def applied(self, codes: Codes) -> tuple[Codes, Mask]:
-        """The rows with the factors multiplied into their cells, and which of them are still possible."""
-        codes, possible = codes.copy(), np.ones(codes.shape[1], dtype=bool)
-        for i, vector in self._vectors:
-            cells, copies = np.unique(codes[i], return_inverse=True)
-            products = self._likelihoods.weights(i, cells).T * vector
-            codes[i] = np.array([self._likelihoods.code_of(own) for own in products.tolist()], dtype=np.int16)[copies]
-            possible &= products.max(axis=1)[copies] > 0
-        return codes, possible
-
-    def scores(self, class_scores: Callable[[Codes], Floats], codes: Codes) -> Floats:
-        """``class_scores`` with the factors, one of which may be about the class."""
-        codes, possible = self.applied(codes)
-        shift = log(self._likelihoods.weights(self._domain.target, self._domain.labels(codes)) * possible)
-        self._domain.labels(codes)[:] = MISSING
-        return class_scores(codes) + shift
+    def applied(self, evidence: Evidence) -> Evidence:
+        """The rows with the factors multiplied into their own findings."""
+        for variable, logs in self._logs:
+            evidence = evidence.times(variable, logs)
+        return evidence
 
 
 def _vector(factor: Any, domain: Domain) -> tuple[int, Floats]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ import pandas as pd
 
 from pgm_discrim.core import decisions
 from pgm_discrim.core.virtual_evidence import VirtualEvidence
+from pgm_discrim.diagnosis.facts import gather
 from pgm_discrim.diagnosis.model import DiagnosisModel, DiagnosisSubject
 from pgm_discrim.diagnosis.plan import Plan
 from pgm_discrim.diagnosis.planning.information import ranked_tests
-from pgm_discrim.diagnosis.planning.policy import Policy
 from pgm_discrim.diagnosis.planning.problem import Problem
 from pgm_discrim.diagnosis.planning.simulation import follow
+from pgm_discrim.diagnosis.planning.solution import solve
 from pgm_discrim.diagnosis.report import DiagnosisReport
 from pgm_discrim.diagnosis.roles import listed
 from pgm_discrim.errors import InputError
@@ -23,6 +25,7 @@ from pgm_discrim.model.case_query import row_seed
 from pgm_discrim.model.subject import ModelArgument, Subject
 from pgm_discrim.rows.domain import name_index
 from pgm_discrim.rows.encoding import OnUnknown, Rows
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Seed
@@ -148,15 +151,14 @@ class Diagnosis(ModelArgument):
         pandas.DataFrame
             The data's index, and a column for each (fault, state).
         """
-        (rows, problem), domain = self._coded.rows(data, on_unknown), self._coded.domain
+        rows = self._coded.rows(data, on_unknown)
+        problem = self._coded.problem
+        domain = problem.domain
         _refuse_recorded_cases(rows, problem)
-        virtual = VirtualEvidence(() if virtual_evidence is None else virtual_evidence, domain, problem.likelihoods)
+        virtual = VirtualEvidence(virtual_evidence, domain)
 
-        def task(codes: Codes) -> Floats:
-            codes, possible = virtual.applied(codes)
-            states = problem.posteriors(codes).states.clip(max=1.0)
-            states[:, ~possible] = np.nan
-            return states
+        def task(evidence: Evidence) -> Floats:
+            return problem.model.posteriors(problem.faults, virtual.applied(evidence)).states.clip(max=1.0)
 
         states = rows.map(task, show_progress)
         decisions.warn_of_impossible(int(np.isnan(states[0]).sum()), "Their probabilities are NaN")
@@ -180,9 +182,10 @@ class Diagnosis(ModelArgument):
         pandas.DataFrame
             The data's index, and a column per fault.
         """
-        rows, problem = self._coded.rows(data, on_unknown)
+        rows = self._coded.rows(data, on_unknown)
+        problem = self._coded.problem
         _refuse_recorded_cases(rows, problem)
-        return self._decided(rows.map(lambda codes: _picks(problem, codes), show_progress), rows)
+        return self._decided(rows.map(partial(_picks, problem), show_progress), rows)
 
     def _decided(self, picks: Ints, rows: Rows) -> pd.DataFrame:
         decisions.warn_of_impossible(int((picks[0] < 0).sum()), "They have no decision")
@@ -215,8 +218,8 @@ class Diagnosis(ModelArgument):
             information.
             ``.attrs["standard_error"]`` is the information's.
         """
-        codes, _, problem = self._coded.row(row, on_unknown)
-        table = ranked_tests(problem, codes, row_seed(seed))
+        problem, _ = self._coded.case(row, on_unknown)
+        table = ranked_tests(problem, problem.row, row_seed(seed))
         decisions.warn_of_impossible(int(table["saving"].isna().any()), "Its tests' values are NaN")
         return table
 
@@ -245,8 +248,9 @@ class Diagnosis(ModelArgument):
         Plan
             Its ``expected_cost``, whether it is ``optimal``, and its ``next_test`` in any row.
         """
-        seconds, (codes, _, problem) = require_number("time_limit", time_limit), self._coded.row(row, on_unknown)
-        return Plan.solved(self._coded, problem, codes, seconds, row_seed(seed))
+        seconds = require_number("time_limit", time_limit)
+        problem, _ = self._coded.case(row, on_unknown)
+        return Plan(self._coded, solve(problem, seconds, row_seed(seed)))
 
     @interruptible
     def simulate(
@@ -279,7 +283,9 @@ class Diagnosis(ModelArgument):
             The data's index; the ``tests`` done, as a list in order; their ``test_cost``; the decision on each fault;
             and the ``error_cost``, which is NaN where a true fault is not recorded.
         """
-        (rows, problem), domain = self._coded.rows(data, on_unknown), self._coded.domain
+        rows = self._coded.rows(data, on_unknown)
+        problem = self._coded.problem
+        domain = problem.domain
         problem.roles.require_all_costs(domain)
         left_out = list(getattr(self._coded.fitted, "dropped", ()))
         given = list(domain.scope([name for name in listed(known, domain.variables) if name not in left_out]))
@@ -287,13 +293,11 @@ class Diagnosis(ModelArgument):
             raise InputError(
                 f"known names {listing(absent)}, but the data has no such column. Add it, or leave it out."
             )
-        policy, problem.likelihoods.kept = Policy(problem, require_number("time_limit", time_limit)), True
-        recorded = rows.map(lambda codes: codes, show_progress=False)
-        starts = np.array(domain.missing_codes, dtype=np.int16)[:, None].repeat(len(rows), axis=1)
+        seconds = require_number("time_limit", time_limit)
+        recorded = rows.all_evidence()
         given += rows.assumed  # A case that departs from a default state says so at the start.
-        starts[given] = recorded[given]
         with progress_bar(len(rows), show_progress) as bar, bar.block(len(rows)), counting_rows() as advance:
-            ends, done = follow(policy, starts, recorded, advance)
+            ends, done = follow(problem, recorded, given, seconds, advance)
             picks = _picks(problem, ends)
         result = self._decided(picks, rows)
         costs = np.array([sum(problem.roles.costs[i] for i in own) for own in done], dtype=np.float64)
@@ -301,7 +305,9 @@ class Diagnosis(ModelArgument):
         result.insert(
             0, "tests", pd.Series([list(domain.names(own)) for own in done], dtype=object).array, allow_duplicates=True
         )
-        result.insert(result.shape[1], "error_cost", _error_costs(problem, recorded, picks), allow_duplicates=True)
+        result.insert(
+            result.shape[1], "error_cost", _error_costs(problem, recorded.codes, picks), allow_duplicates=True
+        )
         return result
 
     @interruptible
@@ -320,9 +326,10 @@ class Diagnosis(ModelArgument):
         DiagnosisReport
             Print it, show it in a notebook, or call its ``to_dict`` or ``to_html``.
         """
-        seconds, (codes, rows, problem) = require_number("time_limit", time_limit), self._coded.row(row, on_unknown)
-        plan = Plan.solved(self._coded, problem, codes, seconds, seed := row_seed(seed))
-        return DiagnosisReport(plan.facts(problem, rows, codes, seed))
+        seconds = require_number("time_limit", time_limit)
+        problem, rows = self._coded.case(row, on_unknown)
+        first_seed = row_seed(seed)
+        return DiagnosisReport(gather(problem, solve(problem, seconds, first_seed), rows, first_seed))
 
     def __repr__(self) -> str:
         return f"Diagnosis(faults=({listing(self.faults)}); {counted(len(self.tests), 'test')})"
@@ -344,8 +351,8 @@ def _refuse_recorded_cases(rows: Rows, problem: Problem) -> None:
         )
 
 
-def _picks(problem: Problem, codes: Codes) -> Ints:
-    return problem.decisions(problem.posteriors(codes).states)[0]
+def _picks(problem: Problem, evidence: Evidence) -> Ints:
+    return problem.decisions(problem.model.posteriors(problem.faults, evidence).states)[0]
 
 
 def _error_costs(problem: Problem, recorded: Codes, picks: Ints) -> Floats:

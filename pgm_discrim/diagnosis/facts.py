@@ -14,9 +14,11 @@ from pgm_discrim.diagnosis.planning.exact import ExactPlan
 from pgm_discrim.diagnosis.planning.information import ranked_tests
 from pgm_discrim.diagnosis.planning.policy import Policy
 from pgm_discrim.diagnosis.planning.problem import Problem
+from pgm_discrim.diagnosis.planning.solution import SolvedPlan
 from pgm_discrim.diagnosis.roles import is_normal
 from pgm_discrim.render.one_row import findings_of, substitutions
 from pgm_discrim.rows.encoding import Rows
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes
 
 _MOST_BRANCHES = 16  # The plan is followed, likeliest row first, until it has about so many.
@@ -39,16 +41,19 @@ class DiagnosisFacts:
     mandatory: Sequence[Hashable] = ()
 
 
-def gather(
-    policy: Policy, first: ExactPlan | None, summary: dict[str, Any], rows: Rows, row: Codes, seed: int
-) -> DiagnosisFacts:
-    """The facts of a row, given its ``first`` plan, which is None if it is impossible, and that plan's ``summary``."""
-    problem, domain = policy.problem, rows.domain
+def gather(problem: Problem, solution: SolvedPlan, rows: Rows, seed: int) -> DiagnosisFacts:
+    """The facts of a case, which the user gave as ``rows``."""
+    domain = problem.domain
+    first = solution.first
+    row = problem.row
     place = rows.place(0) if rows.index.name else None
-    facts = DiagnosisFacts(findings_of(rows, row), problem.roles.labels, place, list(substitutions(rows, row)))
+    facts = DiagnosisFacts(
+        findings_of(rows, problem.findings), problem.roles.labels, place, list(substitutions(rows, problem.findings))
+    )
     if first is None:
         return facts
-    states = problem.posteriors(np.column_stack([row, np.full_like(row, -1)]), rounded=True).states
+    now_and_before = Evidence.joined([problem.findings, Evidence.blank(len(domain))])
+    states = problem.model.posteriors(problem.faults, now_and_before, rounded=True).states
     for fault, own in problem.by_fault(states):
         facts.faults += [
             {
@@ -67,7 +72,12 @@ def gather(
         {"test": name, **{str(k): float(v) for k, v in line.items()}} for name, line in tests.iterrows()
     ]
     facts.mandatory = list(domain.names(problem.mandatory_tests(row)))
-    facts.plan = summary | {"tree": _tree(policy, first, row)}
+    facts.plan = {
+        "expected_cost": solution.expected_cost,
+        "standard_error": solution.standard_error,
+        "optimal": solution.is_optimal,
+        "tree": _tree(Policy(problem, solution.seconds), first, row),
+    }
     facts.next_test = facts.plan["tree"]["test"]
     return facts
 

@@ -23,8 +23,6 @@ from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.columns import match_columns, under_names
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import OnUnknown, Rows
-from pgm_discrim.rows.likelihoods import Likelihoods
-from pgm_discrim.support.arrays import Codes
 from pgm_discrim.support.wording import listing, option, suggestion
 
 
@@ -79,8 +77,13 @@ class DiagnosisModel:
         graver = states[int(losses.sum(axis=1).argmax())]
         return {"threshold": losses.sum(axis=1).min() / losses.sum(), "positive": graver} if len(states) == 2 else None
 
-    def rows(self, data: Any, on_unknown: OnUnknown, earlier: Likelihoods | None = None) -> tuple[Rows, Problem]:
-        """The table, in which the faults may have columns too, and the problem that knows its uncertain findings."""
+    @property
+    def problem(self) -> Problem:
+        """The diagnosis of a case without findings."""
+        return Problem(self.model.coded, self.roles)
+
+    def rows(self, data: Any, on_unknown: OnUnknown) -> Rows:
+        """The table, in which the faults may have columns too."""
         is_empty, encoder = isinstance(data, Mapping) and not data, self.model.coded.encoder
         data = under_names(data, self.roles.labels, self.domain.variables)
         if self.fitted is None:
@@ -90,12 +93,12 @@ class DiagnosisModel:
             rows.reports_unknown = True
             rows.refuses_text_for_numbers = on_unknown == "error"
         rows.assumed = dict(self.roles.assumed)
-        return rows, Problem(self.model.coded, self.roles, rows.accept_uncertain(earlier))
+        return rows
 
-    def row(self, row: Any, on_unknown: OnUnknown, earlier: Likelihoods | None = None) -> tuple[Codes, Rows, Problem]:
-        """The same for one row, after its codes. None has no findings."""
-        rows, problem = self.rows({} if row is None else row, on_unknown, earlier)
-        codes = rows.map(lambda codes: codes, show_progress=False)
+    def case(self, row: Any, on_unknown: OnUnknown) -> tuple[Problem, Rows]:
+        """The diagnosis of a user's one row, and that row as a table. None stands for a row without findings."""
+        rows = self.rows({} if row is None else row, on_unknown)
+        findings = rows.all_evidence()
         if len(rows) != 1:
             raise InputError(f"This takes one row, and got {len(rows):,}. Pick one, as with data.iloc[0].")
         if isinstance(row, Mapping):
@@ -105,7 +108,7 @@ class DiagnosisModel:
                 warn(
                     f"The model has no variable {listing(others)}, so it plays no part. {suggestion(others[0], known)}"
                 )
-        return codes[:, 0], rows, problem
+        return self.problem.given(findings), rows
 
 
 class DiagnosisSubject(Subject):

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from pgm_discrim.core.decisions import warn_of_impossible
-from pgm_discrim.diagnosis.facts import DiagnosisFacts, gather
 from pgm_discrim.diagnosis.model import DiagnosisModel
-from pgm_discrim.diagnosis.planning.exact import ExactPlan
-from pgm_discrim.diagnosis.planning.expected_cost import expected_cost
 from pgm_discrim.diagnosis.planning.policy import Policy
-from pgm_discrim.diagnosis.planning.problem import Problem
-from pgm_discrim.rows.encoding import OnUnknown, Rows
-from pgm_discrim.rows.likelihoods import Likelihoods
-from pgm_discrim.support import clock
-from pgm_discrim.support.arrays import Codes
+from pgm_discrim.diagnosis.planning.solution import SolvedPlan
+from pgm_discrim.rows.domain import Domain
+from pgm_discrim.rows.encoding import OnUnknown
+from pgm_discrim.rows.evidence import CLASS, Evidence
+from pgm_discrim.rows.spelling import MISSING
+from pgm_discrim.support.arrays import Codes, log
 from pgm_discrim.support.progress import counting_rows
 from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
 
-_SOLVING_SHARE, _SAMPLING_SHARE = 0.8, 0.9  # Of the time limit, after which an exact plan and the drawn paths give up.
+_FIRST_UNCERTAIN_CODE = -3  # Release 0.3.0 gave the k-th uncertain finding of a row this code less k.
 
 
 @public
@@ -39,35 +40,25 @@ class Plan:
         Whether it is proved that no plan is cheaper.
     """
 
-    expected_cost: float
-    standard_error: float
-    optimal: bool
-    _coded: DiagnosisModel
-    _likelihoods: Likelihoods
-    _first: ExactPlan | None
-    _seconds: float
+    def __init__(self, diagnosis: DiagnosisModel, solution: SolvedPlan) -> None:
+        self.expected_cost = solution.expected_cost
+        self.standard_error = solution.standard_error
+        self.optimal = solution.is_optimal
+        self._coded = diagnosis
+        self._findings = solution.findings
+        self._first = solution.first
+        self._seconds = solution.seconds
 
-    @classmethod
-    def solved(cls, coded: DiagnosisModel, problem: Problem, row: Codes, seconds: float, seed: int) -> Plan:
-        """Internal: the plan from an encoded row on."""
-        problem.roles.require_all_costs(problem.domain)
-        start, cost, error = clock.now(), math.nan, math.nan
-        first = Policy(problem, seconds).plan_at(row, (), start + _SOLVING_SHARE * seconds)
-        if first is None:
-            warn_of_impossible(1, "It has no plan")
-        elif first.is_whole:
-            cost, error = first.expected_cost, 0.0
-        else:
-            cost, error = expected_cost(Policy(problem, 0.0), first, seconds, start + _SAMPLING_SHARE * seconds, seed)
-        plan = cls()
-        plan.expected_cost, plan.standard_error, plan.optimal = cost, error, first is not None and first.is_whole
-        vars(plan).update(_coded=coded, _likelihoods=problem.likelihoods, _first=first, _seconds=seconds * plan.optimal)
-        return plan
-
-    def facts(self, problem: Problem, rows: Rows, row: Codes, seed: int) -> DiagnosisFacts:
-        """Internal: the report's facts, for the plan's first row."""
-        summary = {"expected_cost": self.expected_cost, "standard_error": self.standard_error, "optimal": self.optimal}
-        return gather(Policy(problem, self._seconds), self._first, summary, rows, row, seed)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Open a pickle. Those of release 0.3.0 have the first row's uncertain findings packed into its codes."""
+        likelihoods = state.pop("_likelihoods", None)
+        vars(self).update(state)
+        if likelihoods is None:
+            return
+        self._findings = Evidence.blank(len(self._coded.domain))
+        if self._first is not None:
+            self._findings = _unpacked(self._first.row, likelihoods.weights, self._coded.domain)
+            self._first = replace(self._first, row=self._findings.codes[:, 0])
 
     @interruptible
     def next_test(self, row: Any = None, *, on_unknown: OnUnknown = "error") -> Hashable | None:
@@ -86,12 +77,34 @@ class Plan:
         node or None
             None means that it is time to decide, or with a warning that the row is impossible.
         """
-        codes, _, problem = self._coded.row(row, on_unknown, self._likelihoods)
+        problem, _ = self._coded.case(row, on_unknown)
+        first = self._first if _keeps_potentials(self._findings, problem.findings) else None
         with counting_rows():
-            step = Policy(problem, self._seconds).step(codes, self._first)[0]
+            step = Policy(problem, self._seconds).step(problem.row, first)[0]
         warn_of_impossible(int(math.isnan(step.value)), "It has no next test")
         return None if step.test is None else problem.domain.variables[step.test]
 
     def __repr__(self) -> str:
         error = "" if self.optimal else f" ± {self.standard_error:.2g}"
         return f"Plan(expected_cost={self.expected_cost:.4g}{error}, optimal={self.optimal})"
+
+
+def _keeps_potentials(start: Evidence, later: Evidence) -> bool:
+    """Whether a later row has a plan's first uncertain findings and no others, where it still lacks the state."""
+    for variable in start.potentials.keys() | later.potentials.keys():
+        before = start.potentials.get(variable)
+        now = later.potentials.get(variable)
+        if now is None and later.codes[variable, 0] != MISSING:
+            continue
+        if before is None or now is None or not np.array_equal(before.logs[before.choices], now.logs[now.choices]):
+            return False
+    return True
+
+
+def _unpacked(row: Codes, weights: list[tuple[float, ...]], domain: Domain) -> Evidence:
+    """A row of release 0.3.0, whose lowest codes point into a list of uncertain findings' ``weights``."""
+    findings = Evidence(np.maximum(row, MISSING)[:, None])
+    for position in np.flatnonzero(row <= _FIRST_UNCERTAIN_CODE).tolist():
+        logs = log(np.array(weights[_FIRST_UNCERTAIN_CODE - row[position]]))
+        findings = findings.times(CLASS if position == domain.target else position, logs)
+    return findings

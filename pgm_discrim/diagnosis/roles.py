@@ -7,7 +7,6 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pgm_discrim.diagnosis.error_costs import decisions_and_losses, errors_by_fault
@@ -16,8 +15,8 @@ from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.inference import Distribution
 from pgm_discrim.model.network import Annotations
 from pgm_discrim.rows.domain import Domain
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.polarity import is_normal_word, positive_state
-from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import listing, option
 
@@ -203,7 +202,7 @@ def _normal_without_a_word(model: Distribution, fault: int) -> int:
     positive = positive_state(states)
     if positive is not None and not all(str(state).lstrip("-").isdigit() for state in states):
         return 1 - positive
-    no_findings = np.full((len(model.domain), 1), MISSING, dtype=np.int16)
+    no_findings = Evidence.blank(len(model.domain))
     return int(model.posteriors([fault], no_findings, rounded=True).states[:, 0].argmax())
 
 

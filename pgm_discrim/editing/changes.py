@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from pgm_discrim.core.decisions import given_labels, winners
-from pgm_discrim.core.graphs import holders_of
 from pgm_discrim.core.prevalence import estimated_shares
+from pgm_discrim.core.pruning import holders_of
 from pgm_discrim.editing.em import Fitted, NetworkRows
 from pgm_discrim.editing.report import RefitReport
 from pgm_discrim.editing.task import NetworkTask
@@ -20,6 +20,7 @@ from pgm_discrim.fitting.cpd_layout import CpdLayout
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.render.sections import names
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Floats, logsumexp, softmax
 from pgm_discrim.support.wording import counted
 
@@ -46,7 +47,7 @@ def refit_report(refit: Refit) -> RefitReport:
     cpds, rows, lost = task.cpds, used.merged(), task.table.frame.index[task.impossible]
     counted_rows = NetworkRows(cpds, rows)
     (old_value, _), (new_value, counts) = counted_rows.expect(refit.before), counted_rows.expect(after)
-    old, new = (cpds.distribution(logs).class_scores(rows.codes) for logs in (refit.before, after))
+    old, new = (cpds.distribution(logs).class_scores(Evidence(rows.codes)) for logs in (refit.before, after))
     changed = winners(old) != winners(new)
     tied = changed & (old[winners(new), np.arange(len(rows))] >= old.max(axis=0) - _TIE) & (winners(old) >= 0)
     notes = []
@@ -122,7 +123,7 @@ def _other_decisions(cpds: CpdLayout, before: Floats, after: Floats, rows: Weigh
 
     def scores(i: int, model: Distribution | None, tables: list[Floats]) -> Floats:
         if model is not None:
-            return model.scores_of(i, rows.codes)
+            return model.scores_of(i, Evidence(rows.codes))
         states = np.arange(domain.sizes[i])[:, None]
         parts = (tables[t][tuple(states if j == i else rows.codes[j] for j in cpds.scopes[t])] for t in holders[i])
         return np.asarray(sum(parts, np.zeros((len(states), len(rows)))))

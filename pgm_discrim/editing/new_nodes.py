@@ -24,6 +24,7 @@ from pgm_discrim.rows.bins import checked_cuts
 from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.domain import name_index
 from pgm_discrim.rows.encoding import OnUnknown, require_frame
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.spelling import sort_key
 from pgm_discrim.rows.weights import row_weights
 from pgm_discrim.support.arguments import require_count
@@ -244,7 +245,7 @@ def _chosen(
         1 if rows.complete.all() else np.clip(_IMPUTED_ROWS // len(rows), 1, _MOST_COPIES)
     )
     drawn = rows.codes.take(origins, axis=1)
-    drawn = drawn if rows.complete.all() else task.cpds.distribution(logs).draw(drawn, rng)
+    drawn = drawn if rows.complete.all() else task.cpds.distribution(logs).draw(Evidence(drawn), rng)
     filled = replace(rows, codes=drawn, weights=rows.weights[origins] * len(rows) / len(origins))
     for name in to_choose:
         child, new = domain.positions[name], list(families)

@@ -181,10 +181,9 @@ def read_task(
     if weights is None:
         refuse_frequencies(frame, unmatched_columns(domain.variables, frame))
     table = Encoder(domain).rows(frame, labels=True, on_unknown=on_unknown, ignored=weight_columns(sample_weight))
-    table.takes_limits = True
     if has_class:
         require_predictor_column(table)
-    rows = WeightedRows(domain, table.codes(), np.ones(len(frame)) if weights is None else weights)
+    rows = WeightedRows(domain, table.codes("nearest"), np.ones(len(frame)) if weights is None else weights)
     blank = [
         i
         for i, j in table.places.items()

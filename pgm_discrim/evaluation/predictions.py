@@ -9,21 +9,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgm_discrim.core.decisions import require_log_odds, scorer_for
+from pgm_discrim.core.decisions import require_log_odds
 from pgm_discrim.diagnosis.model import DiagnosisModel, DiagnosisSubject
 from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.evaluation.chosen_findings import ChosenFindings, choose_findings, named_columns
 from pgm_discrim.fitting.population import log_posteriors
-from pgm_discrim.inference import Evidence
+from pgm_discrim.inference import CaseInference
 from pgm_discrim.learning.marginalizing.marginalizer import MarginalizingSubject
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.subject import Refittable, is_fitted
 from pgm_discrim.rows.columns import match_columns, under_names, unmatched_columns
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import Encoder, OnUnknown, require_frame
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.weights import refuse_frequencies
 from pgm_discrim.support.arguments import require_count
-from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, log, softmax
+from pgm_discrim.support.arrays import Floats, Ints, Mask, log, softmax
 from pgm_discrim.support.wording import option, suggestion
 
 _CHECK_NANOSECONDS = 5e9  # The most that is spent on a block of rows, to find those of probability zero.
@@ -178,19 +179,18 @@ def _answers(
         rows = subject.scorer.rows(table, on_unknown)
         require_log_odds(rows.domain, "evaluate")
         rows.assumed = rows.domain.assignment(assumed)
-        scorer = scorer_for(subject.scorer, rows)
+        scorer = subject.scorer
         asked = list(rows.places) if rows.must_be_complete else list(range(rows.domain.n_predictors))
         missing = np.array(rows.domain.missing_codes)[asked, None]
         rows.reports_unknown |= audit
         models = subject.distributions
         checked = audit and len(models) == 1 and models[0].has_zeros_without_class
-        if checked and rows.likelihoods is not None:
-            models = [models[0].with_likelihoods(rows.likelihoods)]
 
-        def task(codes: Codes) -> Floats:
-            own = Evidence(models[0]).log_probabilities(codes, _CHECK_NANOSECONDS) if checked else None
-            zero = np.zeros(codes.shape[1]) if own is None else own == -np.inf
-            return np.vstack([zero, scorer.class_scores(codes), (codes[asked] == missing).sum(axis=0)])
+        def task(evidence: Evidence) -> Floats:
+            own = CaseInference(models[0]).log_probabilities(evidence, _CHECK_NANOSECONDS) if checked else None
+            zero = np.zeros(len(evidence)) if own is None else own == -np.inf
+            is_missing = (evidence.codes[asked] == missing) & ~evidence.has_potential[asked]
+            return np.vstack([zero, scorer.class_scores(evidence), is_missing.sum(axis=0)])
 
         zero, found = np.split(rows.map(task, show_progress), [1])
         contradicts = zero[0] > 0

@@ -16,6 +16,7 @@ from pgm_discrim.errors import InputError
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.rows.encoding import OnUnknown
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes, Floats, logsumexp
 from pgm_discrim.support.clock import check_deadline
 from pgm_discrim.support.wording import listing
@@ -57,7 +58,7 @@ def own_rows(
     if math.prod(domain.predictors.sizes) <= most_listed:
         codes = grid((*domain.predictors.sizes, 1))
         domain.labels(codes)[:] = -1
-        shares = np.exp(model.log_probability(codes))
+        shares = np.exp(model.log_probability(Evidence(codes)))
         return Population(select(codes, shares > 0), shares[shares > 0] / shares.sum())
     blocks = []
     for start in range(0, n, _BLOCK):
@@ -71,8 +72,7 @@ def table_rows(
 ) -> Population:
     """A user's rows. A model fills their missing values with draws; a function needs every cell that its terms do."""
     rows = f.encoder.rows(data, on_unknown=on_unknown)
-    rows.takes_limits = True
-    codes = rows.codes()
+    codes = rows.codes("nearest")
     copies = np.ones(codes.shape[1], dtype=np.intp)
     if model is None and not f.layout.complete(codes).all():
         lacking = f.domain.names(i for i in f.layout.variables if codes[i].min() < 0)
@@ -82,7 +82,7 @@ def table_rows(
         )
     if model is not None and (gaps := f.domain.has_gaps(codes)).any():
         copies[gaps] = np.clip(_FILLED_ROWS // gaps.sum(), 1, _MOST_COPIES)
-        codes = model.draw(np.repeat(codes, copies, axis=1), rng)
+        codes = model.draw(Evidence(np.repeat(codes, copies, axis=1)), rng)
     weights, possible = (
         np.repeat(1 / copies, copies),
         f.layout.complete(codes) if model is None else ~f.domain.has_gaps(codes),

@@ -16,6 +16,7 @@ from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.fitting.screening import ROWS_NAMED
 from pgm_discrim.inference import Distribution
 from pgm_discrim.rows.encoding import Encoder, OnUnknown, Rows
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.weights import case_weights, names_column, weight_columns
 from pgm_discrim.support.arrays import Codes, Floats, Mask
 from pgm_discrim.support.frames import empty_partition, is_dask, named_frame
@@ -59,16 +60,18 @@ class _Reader:
         rows = read(needs_labels=False)
         if not quiet and rows.domain.target not in rows.places and _has_gaps(rows):  # Only then do labels count.
             rows = read()
-        rows.takes_limits = True
         require_predictor_column(rows)
         weights = case_weights(self.sample_weight, rows)
-        return reduce(operator.add, (self._block(job, rows, block, codes, weights) for block, codes in rows.blocks()))
+        return reduce(
+            operator.add,
+            (self._block(job, rows, block, evidence.codes, weights) for block, evidence in rows.blocks("nearest")),
+        )
 
     def _block(self, job: Job[T], rows: Rows, block: slice, codes: Codes, weights: Floats | None) -> Pass[T]:
         weights = np.ones(codes.shape[1]) if weights is None else weights[block]
         if self.model is None:
             return Pass(job(codes, weights), np.ones(len(codes), dtype=bool))
-        possible = self.model.log_probability(codes) > -np.inf if self.model.has_zeros else weights >= 0
+        possible = self.model.log_probability(Evidence(codes)) > -np.inf if self.model.has_zeros else weights >= 0
         lost = np.flatnonzero(~possible & (weights > 0))
         places = tuple(rows.place(block.start + row) for row in lost[:ROWS_NAMED].tolist())
         observed = select(codes, possible & (weights > 0)).max(axis=1, initial=-1) >= 0
@@ -76,8 +79,7 @@ class _Reader:
 
 
 def _has_gaps(rows: Rows) -> bool:
-    rows.takes_limits = True
-    return any(rows.domain.has_gaps(codes).any() for _, codes in rows.blocks())
+    return any(rows.domain.has_gaps(evidence.codes).any() for _, evidence in rows.blocks("nearest"))
 
 
 def require_predictor_column(rows: Rows) -> None:

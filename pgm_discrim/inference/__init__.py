@@ -6,13 +6,13 @@
   expected counts.
 - ``TableCounter`` gives the expected counts of any tables, with or without a junction tree.
 - ``CellCounts`` and ``RepeatedScores`` serve the sensitivity to a network's entries, and ``JointTable`` testing plans.
-- ``evidence_of`` gives the ``Evidence`` that the questions about a case need, and ``MarginTree`` their proofs.
+- ``case_inference_of`` gives what the questions about a case need, and ``MarginTree`` their proofs.
 - ``sum_out`` and ``reaching_class`` turn tables into fewer tables, and ``tree_cells`` and ``eliminate`` give costs.
 """
 
+from pgm_discrim.inference.cases import CaseInference, case_inference_of, linked_to
 from pgm_discrim.inference.cpd_queries import CellCounts, RepeatedScores
 from pgm_discrim.inference.distribution import Distribution, hidden_variable
-from pgm_discrim.inference.evidence import Evidence, evidence_of, linked_to
 from pgm_discrim.inference.joint_table import JointTable
 from pgm_discrim.inference.latent import LatentDistribution
 from pgm_discrim.inference.log_linear.chordal import ChordalFamily
@@ -26,12 +26,12 @@ from pgm_discrim.inference.tree.junction_tree import tree_cells
 
 __all__ = [
     "Calibration",
+    "CaseInference",
     "CellCounts",
     "ChordalFamily",
     "ClassPairs",
     "DecisionMargins",
     "Distribution",
-    "Evidence",
     "JointTable",
     "LatentDistribution",
     "LogLinear",
@@ -39,8 +39,8 @@ __all__ = [
     "Posteriors",
     "RepeatedScores",
     "TableCounter",
+    "case_inference_of",
     "eliminate",
-    "evidence_of",
     "hidden_variable",
     "linked_to",
     "log_linear_family",

@@ -9,25 +9,28 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, cached_property
 
 import numpy as np
 
-from pgm_discrim.core.lookup import Layout, select
+from pgm_discrim.core.lookup import Layout, grid
 from pgm_discrim.core.table import Table, joint_scope
 from pgm_discrim.errors import TooLargeError
 from pgm_discrim.inference.by_row.elimination import RowElimination
 from pgm_discrim.inference.circuit.cache import Circuits
 from pgm_discrim.inference.circuit.method import CircuitMethod
+from pgm_discrim.inference.mixture.component_tree import ComponentTree
 from pgm_discrim.inference.ordering import Step, eliminate
-from pgm_discrim.inference.protocol import DRAW, MARGINALS, SCORE, Answer, Method, Query
+from pgm_discrim.inference.protocol import DRAW, DROP_EXACT, DROP_ROUNDED, MARGINALS, SCORE, Answer, Method, Query
+from pgm_discrim.inference.summation import summed_to
 from pgm_discrim.inference.tree.junction_tree import JunctionTree
 from pgm_discrim.inference.tree.method import CELL_NANOSECONDS, TreeMethod, tree_supports
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import RowTooLargeError
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support import limits
-from pgm_discrim.support.arrays import Codes, Floats
+from pgm_discrim.support.arrays import Codes, Floats, Ints, Scope
 
 _BUILDING_CELL = 100.0  # Building one cell of the tree.
 _PLANNING_VARIABLE = 150_000.0  # Finding the tree's shape, per variable.
@@ -37,12 +40,15 @@ _SMALL_TREE = 2**13  # A tree with this many cells takes a few microseconds a ro
 _SMALL_TREE_PER_TABLE = 64  # Nor does anything beat this many cells per table, the cost of slicing it.
 _UNCOUNTED = 2.0  # Where a circuit can win, elimination takes this many times its estimate, in planning and slicing.
 _LONG_RUN = 48  # So many draws of one row repay elimination's slower pass up, since its pass down is quicker.
+_FEW_MARGINAL_ROWS = 256  # A marginal of up to this many rows is worked out row by row, unless the model is small.
+_MARGINAL_BLOCK = 2**14  # Rows of a marginal that are scored at once, which bounds its working memory.
 _SAMPLED_ROWS = 6  # Rows of a block whose own cost is estimated.
 
 
-def sampled_rows(codes: Codes) -> Codes:
+def sampled_rows(evidence: Evidence) -> Evidence:
     """A few rows of a block, on which to estimate its cost."""
-    return codes[:, :: max(1, -(-codes.shape[1] // _SAMPLED_ROWS))]
+    step = max(1, math.ceil(len(evidence) / _SAMPLED_ROWS))
+    return evidence if step == 1 else evidence.take(np.arange(0, len(evidence), step))
 
 
 class MethodChoice:
@@ -71,7 +77,7 @@ class MethodChoice:
         domain: Domain,
         variables: Collection[int] | None = None,
         *,
-        specialised: Callable[[], Method | None] = lambda: None,
+        specialised: Callable[[], ComponentTree | None] = lambda: None,
         layout: Layout | None = None,
         plan: bool = True,
     ) -> None:
@@ -85,67 +91,96 @@ class MethodChoice:
     def answer(
         self,
         query: Query,
-        codes: Codes,
+        evidence: Evidence,
         rng: np.random.Generator | None = None,
         weights: Floats | None = None,
         passed: Sequence[Method] = (),
     ) -> Answer:
         """``Method.answer`` by the quickest method but those ``passed``. Rows that it cannot answer go to the next."""
-        method = self._quickest(query, codes, passed)
+        method = self._quickest(query, evidence, passed)
         try:
-            answer = method.answer(query, codes, rng, weights)
+            answer = method.answer(query, evidence, rng, weights)
         except RowTooLargeError as error:
-            if self.built in passed or not tree_supports(query, self._domain.target):
+            if self.built in passed or not tree_supports(query, evidence, self._domain.target):
                 raise
             try:
                 method = self.tree()  # Its order may be better than the row's own, as on a grid.
             except TooLargeError:
                 raise error from None
-            answer = method.answer(query, codes, rng, weights)
+            answer = method.answer(query, evidence, rng, weights)
         if np.count_nonzero(again := np.isnan(answer.scores[0])) and not isinstance(method, RowElimination):
-            others = self.answer(query, select(codes, again), rng, passed=(*passed, method))
+            others = self.answer(query, evidence.where(again), rng, passed=(*passed, method))
             for part in ("scores", "filled", "marginals"):
                 own, other = getattr(answer, part), getattr(others, part)
                 if own.size and other.size:
                     own[:, again] = other
         return answer
 
-    def nanoseconds(self, query: Query, codes: Codes) -> float:
-        """``Method.nanoseconds``, by the methods that do not depend on earlier calls."""
-        return (self._always(query, ()) or self._elimination(query)).nanoseconds(query, codes)
+    def draw_seeded(self, evidence: Evidence, seeds: Ints) -> Codes:
+        """Joint draws of the missing values, in which each row's follows from its own seed, whatever the others are."""
+        query = Query(DRAW, dropping=DROP_ROUNDED)
+        special = self._specialised()
+        if special is None:
+            return self.by_row.answer(query, evidence, seeds).filled
+        answer = special.answer(query, Evidence(evidence.codes), seeds)
+        again = np.isnan(answer.scores[0]) | evidence.needs_summing
+        if again.any():
+            answer.filled[:, again] = self.by_row.answer(query, evidence.where(again), seeds[again]).filled
+        return answer.filled
 
-    def _always(self, query: Query, passed: Sequence[Method]) -> Method | None:
+    def log_marginal(self, scope: Scope, observed: Mapping[int, int], way_out: str) -> Floats:
+        """ln p(scope, observed) up to a constant, with an axis for each variable of ``scope``."""
+        if self.small or self._domain.cells(scope[:-1]) > _FEW_MARGINAL_ROWS:
+            with contextlib.suppress(TooLargeError):
+                return summed_to(self.tables, scope, observed, self._domain, way_out)
+        return self._log_marginal_by_row(scope, observed)
+
+    def _log_marginal_by_row(self, scope: Scope, observed: Mapping[int, int]) -> Floats:
+        """``log_marginal`` from one row for each cell of all but the scope's last variable."""
+        *leading, last = scope
+        query = Query(SCORE, keep=last, dropping=DROP_EXACT)
+        n_rows = self._domain.cells(leading)
+        parts = []
+        for start in range(0, n_rows, _MARGINAL_BLOCK):
+            rows = Evidence.blank(len(self._domain), min(_MARGINAL_BLOCK, n_rows - start))
+            for i, code in observed.items():
+                rows.codes[i] = code
+            rows.codes[leading] = grid(self._domain.shape(leading), start, start + len(rows))
+            parts.append(self.by_row.answer(query, rows).scores.T)
+        return np.vstack(parts).reshape(self._domain.shape(scope))
+
+    def nanoseconds(self, query: Query, evidence: Evidence) -> float:
+        """``Method.nanoseconds``, by the methods that do not depend on earlier calls."""
+        return (self._always(query, evidence, ()) or self._elimination(evidence)).nanoseconds(query, evidence)
+
+    def _always(self, query: Query, evidence: Evidence, passed: Sequence[Method]) -> Method | None:
         """The method that is the quickest for this query on any rows, if there is one."""
-        on_tree = tree_supports(query, self._domain.target)
+        on_tree = tree_supports(query, evidence, self._domain.target)
         special = (query.task == SCORE and on_tree) or (query.task in (DRAW, MARGINALS) and query.keep < 0)
-        if (
-            special
-            and not len(query.likelihoods)
-            and (first := self._specialised()) is not None
-            and first not in passed
-        ):
+        if special and not evidence.potentials and (first := self._specialised()) is not None and first not in passed:
             return first
         if not on_tree:
-            return self._elimination(query)
+            return self._elimination(evidence)
         tried = passed and any(isinstance(own, TreeMethod | CircuitMethod) for own in passed)
-        return self._elimination(query) if tried else self.small
+        return self._elimination(evidence) if tried else self.small
 
-    def _quickest(self, query: Query, codes: Codes, passed: Sequence[Method]) -> Method:
-        n_rows = codes.shape[1]
+    def _quickest(self, query: Query, evidence: Evidence, passed: Sequence[Method]) -> Method:
+        codes = evidence.codes
+        n_rows = len(evidence)
         if query.task == DRAW and (special := self._specialised()) is not None:
             n_runs = 1 + np.count_nonzero((codes[:, 1:] != codes[:, :-1]).any(axis=0))
             passed = (*passed, special) if n_rows >= _LONG_RUN * n_runs else passed
-        if (method := self._always(query, passed)) is not None:
+        if (method := self._always(query, evidence, passed)) is not None:
             return method
         no_tree = self.built is None and (n_rows <= _SAMPLED_ROWS or self._least == math.inf)
         may_trace = query.task == SCORE and n_rows > _SAMPLED_ROWS and len(self.variables) > 0
-        may_trace, elimination = may_trace and not len(query.likelihoods), self._elimination(query)
+        may_trace, elimination = may_trace and not evidence.potentials, self._elimination(evidence)
         if query.task == DRAW or not n_rows or (no_tree and not may_trace):  # A draw's method must not vary.
             return elimination
-        by_row = n_rows * elimination.nanoseconds(query, sampled_rows(codes))
+        by_row = n_rows * elimination.nanoseconds(query, sampled_rows(evidence))
         if (
             may_trace
-            and (circuit := self._circuits.quicker_than(_UNCOUNTED * by_row / n_rows, query, codes)) is not None
+            and (circuit := self._circuits.quicker_than(_UNCOUNTED * by_row / n_rows, query, evidence)) is not None
         ):
             return circuit
         if no_tree or (query.one_off and self.built is None and by_row < _PLANNING_ONCE * len(self.variables)):
@@ -159,9 +194,9 @@ class MethodChoice:
             return self.built if self.built.tree.size * per_cell < nanoseconds else None
         return self.tree_within((nanoseconds - _PLANNING_VARIABLE * len(self.variables)) / (per_cell + _BUILDING_CELL))
 
-    def _elimination(self, query: Query) -> RowElimination:
-        """Folded leaves have no code for an uncertain finding."""
-        return self._unfolded if self._class_only and len(query.likelihoods) else self.by_row
+    def _elimination(self, evidence: Evidence) -> RowElimination:
+        """Folded leaves take no potentials."""
+        return self._unfolded if self._class_only and evidence.potentials else self.by_row
 
     @cached_property
     def _unfolded(self) -> RowElimination:

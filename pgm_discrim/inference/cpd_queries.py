@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from pgm_discrim.core.lookup import Layout, select
+from pgm_discrim.core.lookup import Layout
 from pgm_discrim.inference.choice import MethodChoice, sampled_rows
 from pgm_discrim.inference.protocol import COUNTS, DROP_ROUNDED, SCORE, Query
-from pgm_discrim.inference.tree.method import CELL_NANOSECONDS
+from pgm_discrim.inference.tree.method import CELL_NANOSECONDS, tree_supports
 from pgm_discrim.rows.domain import Domain
-from pgm_discrim.support.arrays import Codes, Floats
+from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.support.arrays import Floats
 
 _IN_LOGS = 4.0  # Elimination takes about so many times as long in logarithms.
 _LOADING_CELL = 40.0  # Nanoseconds to give one cell of the tree a new value.
@@ -22,14 +23,13 @@ class CellCounts:
         self._methods = MethodChoice(layout.unpack(logs[None]), domain, layout=layout)
         self._query = Query(COUNTS, domain.target, dropping=DROP_ROUNDED)
 
-    def __call__(self, row: Codes, likelihoods: Floats) -> tuple[float, Floats]:
+    def __call__(self, row: Evidence) -> tuple[float, Floats]:
         """ln p(row), up to a constant that does not depend on its class; and the cells' probabilities."""
-        query = self._query._replace(likelihoods=likelihoods)
-        answer = self._methods.answer(query, row[:, None].copy(), weights=np.ones(1))
+        answer = self._methods.answer(self._query, row, weights=np.ones(1))
         return float(answer.scores[0, 0]), answer.counts
 
-    def nanoseconds(self, row: Codes, likelihoods: Floats) -> float:
-        return _IN_LOGS * self._methods.nanoseconds(self._query._replace(likelihoods=likelihoods), row[:, None])
+    def nanoseconds(self, row: Evidence) -> float:
+        return _IN_LOGS * self._methods.nanoseconds(self._query, row)
 
 
 class RepeatedScores:
@@ -43,26 +43,28 @@ class RepeatedScores:
         A repeatable guess at the time of one call.
     """
 
-    def __init__(self, domain: Domain, layout: Layout, typical: Floats, codes: Codes, likelihoods: Floats) -> None:
-        self._methods, self._codes = MethodChoice(layout.unpack(typical[None]), domain, layout=layout), codes
-        self._query = Query(SCORE, domain.target, domain.target, DROP_ROUNDED, logs=True, likelihoods=likelihoods)
-        per_cell = CELL_NANOSECONDS * codes.shape[1] + _LOADING_CELL
+    def __init__(self, domain: Domain, layout: Layout, typical: Floats, evidence: Evidence) -> None:
+        self._methods, self._evidence = MethodChoice(layout.unpack(typical[None]), domain, layout=layout), evidence
+        self._query = Query(SCORE, domain.target, domain.target, DROP_ROUNDED, logs=True)
+        per_cell = CELL_NANOSECONDS * len(evidence) + _LOADING_CELL
         self._tree = self._methods.small
-        if self._tree is None:
-            by_row = _IN_LOGS * codes.shape[1] * self._methods.by_row.nanoseconds(self._query, sampled_rows(codes))
+        if self._tree is None or evidence.joint_potentials:
+            by_row = _IN_LOGS * len(evidence) * self._methods.by_row.nanoseconds(self._query, sampled_rows(evidence))
             self._tree = self._methods.tree_within(by_row / per_cell)
+        if not tree_supports(self._query, evidence, domain.target):
+            self._tree = None
         self.nanoseconds = by_row if self._tree is None else self._tree.tree.size * per_cell
 
     def __call__(self, logs: Floats) -> Floats:
         """The class scores, given the logarithms of all cells."""
         if self._tree is None:
-            return self._by_row(logs, self._codes)
+            return self._by_row(logs, self._evidence)
         self._tree.set_cells(logs)
-        scores = self._tree.answer(self._query, self._codes).scores
+        scores = self._tree.answer(self._query, self._evidence).scores
         if (again := np.isnan(scores[0])).any():
-            scores[:, again] = self._by_row(logs, select(self._codes, again))
+            scores[:, again] = self._by_row(logs, self._evidence.where(again))
         return scores
 
-    def _by_row(self, logs: Floats, codes: Codes) -> Floats:
+    def _by_row(self, logs: Floats, evidence: Evidence) -> Floats:
         self._methods.by_row.set_cells(logs)
-        return self._methods.by_row.answer(self._query, codes).scores
+        return self._methods.by_row.answer(self._query, evidence).scores

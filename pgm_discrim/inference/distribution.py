@@ -13,7 +13,8 @@ import numpy as np
 from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.decisions import given_labels
 from pgm_discrim.core.graphs import Graph, graph_of
-from pgm_discrim.core.lookup import Layout, grid, select
+from pgm_discrim.core.lookup import Layout, select
+from pgm_discrim.core.pruning import holders_of
 from pgm_discrim.core.table import Table, joint_scope
 from pgm_discrim.errors import InputError, TooLargeError
 from pgm_discrim.inference.choice import MethodChoice
@@ -21,14 +22,14 @@ from pgm_discrim.inference.max_sum.margin_tree import MarginTree
 from pgm_discrim.inference.mixture.component_tree import ComponentTree
 from pgm_discrim.inference.posteriors import PosteriorQuery, Posteriors
 from pgm_discrim.inference.protocol import BEST, DRAW, DROP_EXACT, DROP_ROUNDED, MODES, SCORE, Answer, Query
-from pgm_discrim.inference.summation import class_weights, reaching_class, summed_to
+from pgm_discrim.inference.summation import class_weights, reaching_class
 from pgm_discrim.inference.tree.method import no_distribution
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.encoding import Encoder, OnUnknown, Rows, RowTooLargeError
-from pgm_discrim.rows.likelihoods import FIRST_UNCERTAIN, Likelihoods, has_uncertain
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support import limits
-from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, Scope, log, logsumexp, softmax
+from pgm_discrim.support.arrays import Codes, Floats, Ints, Scope, log, logsumexp, softmax
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.wording import listing, smoothing_advice
 
@@ -36,7 +37,6 @@ T = TypeVar("T")
 
 _FEWER = "Ask for fewer variables at once, or give more evidence"
 _NUMPY_BYTES = 2**24  # A row whose tables are larger is worth loading the kernels for.
-_FEW_ROWS = 256  # A marginal of up to this many rows is worked out row by row, unless the model is small.
 _SLOW_CONSTANT = 1.5e9  # Nanoseconds past which the normalising constant ignores the rounding of CPDs.
 _SAMPLE_BLOCK = 2**14  # Rows drawn at once, which bounds the working memory of a large sample.
 
@@ -58,41 +58,18 @@ class Distribution:
         the log-odds are still f. It follows the predictors, so f's tables serve as they are.
     tables
         All the tables, as they enter the product. Their scopes, like g's, are positions in ``whole.domain``.
-    likelihoods
-        What the codes of uncertain findings stand for, in a view from ``with_likelihoods``; and otherwise None.
     """
-
-    __slots__ = ("__dict__", "likelihoods")
 
     def __init__(
         self, function: CodedFunction, g: Iterable[Table] = (), centered: bool = False, hidden: StateSpace | None = None
     ) -> None:
         self.function, self.g, self.centered, self.hidden = function, tuple(g), centered, hidden
         self.domain = self._full = function.domain
-        self.likelihoods: Likelihoods | None = None
         self.tables = (*(function.centered("Equation 5") if centered else function.tables), *self.g)
         if hidden is not None:
             seen = function.predictors
             space = StateSpace(seen.variables + hidden.variables, seen.states + hidden.states, seen.reading)
             self._full = Domain.join(space, self.domain.target_name, self.domain.classes)
-
-    def with_likelihoods(self, likelihoods: Likelihoods) -> Distribution:
-        """A view that takes rows with these uncertain findings. It shares all else, and whatever either prepares."""
-        view = object.__new__(type(self))
-        view.__dict__, view.likelihoods = self.__dict__, likelihoods
-        return view
-
-    def weighted(self, query: Query, codes: Codes) -> Query:
-        """The query with the likelihoods, if these rows need them."""
-        if not self.likelihoods or not has_uncertain(codes):
-            return query
-        return query._replace(likelihoods=self.likelihoods.values)
-
-    def likelihood_tables(self, row: Codes) -> list[Table]:
-        """A row's uncertain findings about predictors, as tables."""
-        values = self.weighted(Query(SCORE), row).likelihoods
-        uncertain = np.flatnonzero(self.domain.predictor_codes(row) < MISSING).tolist()
-        return [Table((i,), log(values[FIRST_UNCERTAIN - row[i], : self.domain.sizes[i], None])) for i in uncertain]
 
     @property
     def is_mixture(self) -> bool:
@@ -117,11 +94,12 @@ class Distribution:
         """The distribution with any hidden variable among its predictors. Ask it for marginals and conditionals."""
         return self if self.hidden is None else self._whole
 
-    def widened(self, codes: Codes) -> Codes:
-        """Rows, or one row, as ``whole`` and the methods take them: with any hidden variable missing."""
+    def widened(self, evidence: Evidence) -> Evidence:
+        """Rows as ``whole`` and the methods take them: with any hidden variable missing."""
         if self.hidden is None:
-            return codes
-        return np.insert(codes, [self.domain.n_predictors] * len(self.hidden), MISSING, axis=0)
+            return evidence
+        places = [self.domain.n_predictors] * len(self.hidden)
+        return Evidence(np.insert(evidence.codes, places, MISSING, axis=0), evidence.potentials)
 
     def _narrowed(self, codes: Codes) -> Codes:
         return (
@@ -149,32 +127,42 @@ class Distribution:
             partial(_component_tree, self.domain, self.tables[: len(self.function.tables)], self.g, self.hidden)
         )
 
-    def answer(self, query: Query, codes: Codes, rng: np.random.Generator | None = None) -> Answer:
+    def answer(self, query: Query, evidence: Evidence, rng: np.random.Generator | None = None) -> Answer:
         """``Method.answer`` for rows without the hidden variable. The query's positions are those of ``whole``."""
-        of_class = query.task == SCORE and query.seed == query.keep == self._full.target
-        methods, query = self.class_methods if of_class else self.methods, self.weighted(query, codes)
-        answer = self._on_widened(partial(methods.answer, query, rng=rng), codes)
+        scores_classes = query.task == SCORE and query.keep == self._full.target
+        if evidence.potentials and scores_classes and not evidence.needs_summing.all():
+            return Answer(self._scores_by_parts(query, evidence))
+        methods = self.class_methods if scores_classes and query.seed == query.keep else self.methods
+        answer = self._on_widened(partial(methods.answer, query, rng=rng), evidence)
         return answer if self.hidden is None else answer._replace(filled=self._narrowed(answer.filled))
 
-    def _on_widened(self, task: Callable[[Codes], T], codes: Codes) -> T:
+    def _scores_by_parts(self, query: Query, evidence: Evidence) -> Floats:
+        """The class scores, by the quicker methods for the rows whose potentials can simply be looked up."""
+        needs_summing = evidence.needs_summing
+        scores = evidence.looked_up(self.domain.n_classes)
+        scores[:, ~needs_summing] += self.answer(query, Evidence(select(evidence.codes, ~needs_summing))).scores
+        if needs_summing.any():
+            scores[:, needs_summing] = self.answer(query, evidence.where(needs_summing)).scores
+        return scores
+
+    def _on_widened(self, task: Callable[[Evidence], T], evidence: Evidence) -> T:
         try:
-            return task(self.widened(codes))
+            return task(self.widened(evidence))
         except RowTooLargeError as error:
             error.codes = self._narrowed(error.codes)
             raise
 
-    def _posterior_query(self, variables: Sequence[int], codes: Codes, dropping: int) -> PosteriorQuery:
+    def _posterior_query(self, variables: Sequence[int], dropping: int) -> PosteriorQuery:
         scope = tuple(self._full.target if i == self.domain.target else i for i in variables)
-        query = self.weighted(Query(SCORE, dropping=dropping), codes)
-        return PosteriorQuery(self.methods, self._full, scope, query)
+        return PosteriorQuery(self.methods, self._full, scope, Query(SCORE, dropping=dropping))
 
-    def posteriors(self, variables: Sequence[int], codes: Codes, rounded: bool = False) -> Posteriors:
+    def posteriors(self, variables: Sequence[int], evidence: Evidence, rounded: bool = False) -> Posteriors:
         """The posteriors of one or more variables, the class or others. ``rounded`` is quicker, to six digits."""
-        return self._on_widened(self._posterior_query(variables, codes, DROP_ROUNDED if rounded else DROP_EXACT), codes)
+        return self._on_widened(self._posterior_query(variables, DROP_ROUNDED if rounded else DROP_EXACT), evidence)
 
-    def posterior_nanoseconds(self, variables: Sequence[int], codes: Codes) -> float:
+    def posterior_nanoseconds(self, variables: Sequence[int], evidence: Evidence) -> float:
         """A repeatable guess at the time that rounded ``posteriors`` take on each of these rows."""
-        return self._on_widened(self._posterior_query(variables, codes, DROP_ROUNDED).nanoseconds, codes)
+        return self._on_widened(self._posterior_query(variables, DROP_ROUNDED).nanoseconds, evidence)
 
     def graph(self) -> Graph:
         """The predictors' positions, joined where they share a table."""
@@ -182,52 +170,69 @@ class Distribution:
         return graph_of((tuple(i for i in table.scope if i < n) for table in self.tables), n)
 
     @cached_property
-    def neighbours(self) -> Graph:
-        """The positions in ``whole``, the class's too, joined where they share a table."""
-        return graph_of((joint_scope(table, self._full) for table in self.tables), len(self._full))
+    def joint_scopes(self) -> list[Scope]:
+        """Each table's variables as positions in ``whole``, with the class where the table holds it."""
+        return [joint_scope(table, self._full) for table in self.tables]
+
+    @cached_property
+    def holders(self) -> dict[int, set[int]]:
+        """For each position in ``whole``, the numbers of the tables that hold it."""
+        return holders_of(self.joint_scopes)
 
     def rows(self, data: Any, on_unknown: OnUnknown = "error", ignored: Collection[Hashable] = ()) -> Rows:
         """The user's table, with its columns matched to the predictors."""
         return self.encoder.rows(data, on_unknown=on_unknown, ignored=ignored)
 
-    def class_scores(self, codes: Codes, compiled: bool = True) -> Floats:
+    def class_scores(self, evidence: Evidence, compiled: bool = True) -> Floats:
         """Log-weights of the classes, shaped (classes, rows), right up to one constant per row.
 
         A row that has all of f's variables is looked up in f. The others have their missing values summed out.
         """
-        if self.likelihoods and has_uncertain(codes):
-            if (plain := codes.min(axis=0) >= MISSING).any():  # They have quicker methods.
-                return _by_parts(codes, plain, self.class_scores, self.class_scores, self.domain.n_classes)
-        elif not compiled and codes.size:
+        codes = evidence.codes
+        if not compiled and codes.size and not evidence.potentials:
             with contextlib.suppress(TooLargeError), limits.set_limits(memory=min(_NUMPY_BYTES, limits.current.memory)):
-                return np.column_stack([class_weights(self.tables, row, self._full) for row in self.widened(codes).T])
+                rows = self.widened(evidence).codes.T
+                return np.column_stack([class_weights(self.tables, row, self._full) for row in rows])
         if not self.has_function:
-            return self.posterior_scores(codes)
+            return self.posterior_scores(evidence)
         if codes.shape[1] == 1:
-            return (self.function.scores if self.function.layout.is_complete(codes) else self.posterior_scores)(codes)
+            is_complete = self.function.layout.is_complete(codes)
+            return self._looked_up(evidence) if is_complete else self.posterior_scores(evidence)
+
         complete = self.function.layout.complete(codes)
-        if (n_complete := np.count_nonzero(complete)) == len(complete):
-            return self.function.scores(codes)
-        if not n_complete:
-            return self.posterior_scores(codes)
-        return _by_parts(codes, complete, self.function.scores, self.posterior_scores, self.domain.n_classes)
+        n_complete = np.count_nonzero(complete)
+        if n_complete == len(complete):
+            return self._looked_up(evidence)
+        if n_complete == 0:
+            return self.posterior_scores(evidence)
+        scores = np.empty((self.domain.n_classes, len(complete)))
+        scores[:, complete] = self._looked_up(evidence.where(complete))
+        scores[:, ~complete] = self.posterior_scores(evidence.where(~complete))
+        return scores
 
-    def posterior_scores(self, codes: Codes) -> Floats:
+    def _looked_up(self, evidence: Evidence) -> Floats:
+        """``class_scores`` for rows that have all of f's variables."""
+        scores = self.function.scores(evidence.codes)
+        return scores + evidence.looked_up(len(scores)) if evidence.potentials else scores
+
+    def posterior_scores(self, evidence: Evidence) -> Floats:
         """``class_scores`` by inference. A table that a row separates from the class plays no part in it."""
-        return self.answer(Query(SCORE, self._full.target, self._full.target, DROP_EXACT), codes).scores
+        return self.answer(Query(SCORE, self._full.target, self._full.target, DROP_EXACT), evidence).scores
 
-    def log_joint(self, codes: Codes, dropping: int = DROP_EXACT) -> Floats:
-        """ln p(the row's observed predictors, class), shaped (classes, rows)."""
-        return self.answer(Query(SCORE, keep=self._full.target, dropping=dropping), codes).scores - self.log_z
+    def log_joint(self, evidence: Evidence, dropping: int = DROP_EXACT) -> Floats:
+        """ln p(the row's findings, class), shaped (classes, rows)."""
+        return self.answer(Query(SCORE, keep=self._full.target, dropping=dropping), evidence).scores - self.log_z
 
-    def log_probability(self, codes: Codes, rounded: bool = False) -> Floats:
-        """ln p(the row's observed cells), with its class where it has one. ``rounded`` is quicker, to six digits."""
+    def log_probability(self, evidence: Evidence, rounded: bool = False) -> Floats:
+        """ln p(the row's findings), with its class where it has one. ``rounded`` is quicker, to six digits."""
+        codes = evidence.codes
         complete = ~self.domain.has_gaps(codes) & (self.hidden is None)
-        scores = np.empty((self.domain.n_classes, codes.shape[1]))
+        scores = np.empty((self.domain.n_classes, len(evidence)))
         if complete.any():
             layout, flat = self._lookup
-            scores[:, complete] = layout.gather(flat, select(codes, complete)) - self.log_z
-        scores[:, ~complete] = self.log_joint(select(codes, ~complete), DROP_ROUNDED if rounded else DROP_EXACT)
+            rows = evidence.where(complete)
+            scores[:, complete] = layout.gather(flat, rows.codes) - self.log_z + rows.looked_up(len(scores))
+        scores[:, ~complete] = self.log_joint(evidence.where(~complete), DROP_ROUNDED if rounded else DROP_EXACT)
         return logsumexp(given_labels(scores, self.domain.labels(codes)), axis=0)
 
     @cached_property
@@ -235,7 +240,7 @@ class Distribution:
         """The logarithm of the sum, over all rows and classes, of the tables' product."""
         if self.hidden is None and self.methods.small is not None:
             return self.methods.small.normalized().log_z
-        query, row = Query(SCORE, dropping=DROP_EXACT), self._empty_rows(1)
+        query, row = Query(SCORE, dropping=DROP_EXACT), Evidence.blank(len(self.domain))
         if self.methods.nanoseconds(query, self.widened(row)) > _SLOW_CONSTANT:
             query = query._replace(dropping=DROP_ROUNDED)
         try:
@@ -249,7 +254,7 @@ class Distribution:
     @cached_property
     def log_prior(self) -> Floats:
         """ln p(class)."""
-        scores = self.posterior_scores(self._empty_rows(1))[:, 0]
+        scores = self.posterior_scores(Evidence.blank(len(self.domain)))[:, 0]
         if scores.max() == -np.inf:
             raise no_distribution()
         return np.asarray(scores - logsumexp(scores))
@@ -270,9 +275,9 @@ class Distribution:
         function = replace(self.function, tables=(*tables, Table((), shift, "the prevalence")))
         return Distribution(function, self.g, centered, self.hidden)
 
-    def scores_of(self, variable: int, codes: Codes) -> Floats:
+    def scores_of(self, variable: int, evidence: Evidence) -> Floats:
         """``posterior_scores`` with another variable in the class's place, given all other observed cells."""
-        return self.answer(Query(SCORE, variable, variable, DROP_ROUNDED), codes).scores
+        return self.answer(Query(SCORE, variable, variable, DROP_ROUNDED), evidence).scores
 
     def log_conditionals(self) -> list[tuple[Scope, Floats]]:
         """The distribution as a Bayesian network: ln p(variable | parents), with parents listed before children.
@@ -290,67 +295,46 @@ class Distribution:
             problem = f"{domain.variables[both[0]]!r} is in the evidence too" if both else "got none"
             raise InputError(f"A marginal needs one or more variables that are not observed: {problem}.")
         domain.require_table(tuple(i for i in scope if i != domain.target), domain.n_classes, _FEWER)
-        values = None
-        if self.methods.small or domain.cells(scope[:-1]) > _FEW_ROWS:
-            with contextlib.suppress(TooLargeError):
-                values = summed_to(self.tables, scope, evidence, domain, _FEWER)
-        if values is None:
-            values = self._marginal_by_row(scope, evidence)
+        values = self.methods.log_marginal(scope, evidence, _FEWER)
         if values.max() == -np.inf:
             raise InputError(
                 f"The evidence has probability zero, so nothing can be conditioned on it. {smoothing_advice()}"
             )
         return softmax(values.ravel()).reshape(values.shape)
 
-    def _marginal_by_row(self, scope: Scope, evidence: Mapping[int, int]) -> Floats:
-        """The logarithms of ``marginal`` before normalising, from a row for each cell of all but its last variable."""
-        *leading, last = scope
-        n_rows, step, parts = self.domain.cells(leading), _SAMPLE_BLOCK, []
-        for start in range(0, n_rows, step):
-            codes = self._empty_rows(min(step, n_rows - start))
-            codes[list(evidence)] = np.array(list(evidence.values()), dtype=np.int16)[:, None]
-            codes[leading] = grid(self.domain.shape(leading), start, start + codes.shape[1])
-            parts.append(self.methods.by_row.answer(Query(SCORE, keep=last, dropping=DROP_EXACT), codes).scores.T)
-        return np.vstack(parts).reshape(self.domain.shape(scope))
-
     def sample(self, n: int, rng: np.random.Generator) -> Codes:
         """``n`` independent rows, classes included."""
         require_memory(4 * n * len(self.domain), f"A sample of {n:,} rows", "Draw it in several calls")
-        codes = self._empty_rows(n)
+        codes = Evidence.blank(len(self.domain), n).codes
         for start in range(0, n, _SAMPLE_BLOCK):
             block = slice(start, start + _SAMPLE_BLOCK)
-            codes[:, block] = self.draw(codes[:, block], rng)
+            codes[:, block] = self.draw(Evidence(codes[:, block]), rng)
         if n and codes.min() < 0:
             raise no_distribution()
         return codes
 
-    def draw(self, codes: Codes, rng: np.random.Generator) -> Codes:
-        """The rows with their missing values drawn jointly. Here and in the next two, an impossible row keeps them."""
-        return self._filled(Query(DRAW, dropping=DROP_ROUNDED), codes, rng)
+    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Codes:
+        """The rows with their missing values drawn jointly. In every filling, an impossible row keeps them."""
+        return self._filled(Query(DRAW, dropping=DROP_ROUNDED), evidence, rng)
 
-    def draw_seeded(self, codes: Codes, seeds: Ints) -> Codes:
+    def draw_seeded(self, evidence: Evidence, seeds: Ints) -> Codes:
         """``draw``, in which each row's result follows from its own seed, whatever the other rows are."""
-        query, wide = self.weighted(Query(DRAW, dropping=DROP_ROUNDED), codes), self.widened(codes)
-        if (tree := self._component_tree()) is None:
-            return self._narrowed(self.methods.by_row.answer(query, wide, seeds).filled)
-        scores, filled, *_ = tree.answer(query, np.maximum(wide, MISSING), seeds)
-        if (again := np.isnan(scores[0]) | (wide.min(axis=0) < MISSING)).any():
-            filled[:, again] = self.methods.by_row.answer(query, select(wide, again), seeds[again]).filled
-        return self._narrowed(filled)
+        return self._narrowed(self.methods.draw_seeded(self.widened(evidence), seeds))
 
-    def modes(self, codes: Codes) -> Codes:
+    def modes(self, evidence: Evidence) -> Codes:
         """The rows with each missing value at its own most probable state."""
-        return self._filled(Query(MODES), codes)
+        return self._filled(Query(MODES), evidence)
 
-    def best(self, codes: Codes) -> Codes:
+    def best(self, evidence: Evidence) -> Codes:
         """The most probable explanation: the missing values, the class and any hidden variable, maximised together."""
-        return self._filled(Query(BEST), codes)
+        return self._filled(Query(BEST), evidence)
 
-    def _filled(self, query: Query, codes: Codes, rng: np.random.Generator | None = None) -> Codes:
+    def _filled(self, query: Query, evidence: Evidence, rng: np.random.Generator | None = None) -> Codes:
         if self.hidden is None:
-            return self.answer(query, codes, rng).filled
-        filled, incomplete = codes.copy(), codes.min(axis=0, initial=0) < 0
-        filled[:, incomplete] = self.answer(query, codes.compress(incomplete, axis=1), rng).filled
+            return self.answer(query, evidence, rng).filled
+        filled = evidence.codes.copy()
+        incomplete = filled.min(axis=0, initial=0) < 0
+        filled[:, incomplete] = self.answer(query, evidence.where(incomplete), rng).filled
         return filled
 
     @cached_property
@@ -373,18 +357,6 @@ class Distribution:
     @cached_property
     def has_zeros(self) -> bool:
         return self.has_zeros_with_class or self.has_zeros_without_class
-
-    def _empty_rows(self, n: int) -> Codes:
-        return np.full((len(self.domain), n), MISSING, dtype=np.int16)
-
-
-def _by_parts(
-    codes: Codes, rows: Mask, first: Callable[[Codes], Floats], second: Callable[[Codes], Floats], depth: int
-) -> Floats:
-    """The results of ``first`` on some rows, and of ``second`` on the others."""
-    scores = np.empty((depth, codes.shape[1]))
-    scores[:, rows], scores[:, ~rows] = first(select(codes, rows)), second(select(codes, ~rows))
-    return scores
 
 
 def _component_tree(

@@ -38,7 +38,6 @@ class LatentDistribution(Distribution):
         visible = StateSpace.of(states(range(n)), reading)
         self.domain = Domain.join(visible, whole.domain.target_name, whole.domain.classes)
         self.centered = False
-        self.likelihoods = None
 
     @property
     def is_mixture(self) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import networkx as nx
@@ -106,3 +106,8 @@ def _banded(neighbours: _Neighbours, variables: Collection[int]) -> list[Step]:
         if later:
             inherited[order[min(later)]] |= rest
     return steps
+
+
+def first_bucket(scope: Iterable[int], turns: Mapping[int, int]) -> int:
+    """Where bucket elimination files a table: at the earliest turn of its variables, or at -1 if none is eliminated."""
+    return min((turns[i] for i in scope if i in turns), default=-1)

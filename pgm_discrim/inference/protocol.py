@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from pgm_discrim.core.decisions import given_labels
-from pgm_discrim.rows.likelihoods import NO_LIKELIHOODS
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes, Floats, Ints, logsumexp
 
 # The tasks. The kernels rely on the last three being last.
@@ -46,8 +46,6 @@ class Query(NamedTuple):
         Whether elimination works in logarithms from the start, and not only for rows that near underflow.
     one_off
         Whether no such rows will follow. A method is then prepared only if these rows alone repay it.
-    likelihoods
-        ``Likelihoods.values``, if some row has an uncertain finding. Elimination and the tree take those.
     """
 
     task: int
@@ -56,7 +54,6 @@ class Query(NamedTuple):
     dropping: int = KEEP_ALL
     logs: bool = False
     one_off: bool = False
-    likelihoods: Floats = NO_LIKELIHOODS
 
 
 class Answer(NamedTuple):
@@ -83,13 +80,13 @@ class Answer(NamedTuple):
 class Method(Protocol):
     """One exact way to answer queries about a product of tables. ``MethodChoice`` picks among them."""
 
-    def nanoseconds(self, query: Query, codes: Codes) -> float:
+    def nanoseconds(self, query: Query, evidence: Evidence) -> float:
         """An estimate of the time for one of these rows, which is the same on every machine and in every call."""
 
     def answer(
-        self, query: Query, codes: Codes, rng: np.random.Generator | None = None, weights: Floats | None = None
+        self, query: Query, evidence: Evidence, rng: np.random.Generator | None = None, weights: Floats | None = None
     ) -> Answer:
-        """Answer for rows shaped (variables, rows). ``DRAW`` needs ``rng``, and ``COUNTS`` a weight per row."""
+        """Answer for each row. ``DRAW`` needs ``rng``, and ``COUNTS`` a weight per row."""
 
 
 def row_seeds(rng: np.random.Generator | Ints, n_rows: int) -> Ints:

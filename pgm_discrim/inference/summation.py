@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from pgm_discrim.core.pruning import holders_of, linked
 from pgm_discrim.core.table import Table, total
-from pgm_discrim.inference.ordering import eliminate
+from pgm_discrim.inference.ordering import eliminate, first_bucket
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.support.arrays import Codes, Floats, Scope, logsumexp
 from pgm_discrim.support.wording import listing
@@ -26,7 +27,7 @@ def sum_out(
     buckets: list[list[Table]] = [[] for _ in range(len(steps) + 1)]
 
     def place(table: Table) -> None:
-        buckets[min((turn[i] for i in table.scope if i in turn), default=-1)].append(table)
+        buckets[first_bucket(table.scope, turn)].append(table)
 
     for table in tables:
         place(table)
@@ -46,20 +47,10 @@ def reaching_class(tables: Sequence[Table], free: Iterable[int]) -> tuple[list[T
 
     They hold the class, or are linked to a table that does through free variables. The others cancel.
     """
-    holders: dict[int, list[int]] = {i: [] for i in free}
-    for t, table in enumerate(tables):
-        for i in table.scope:
-            if i in holders:
-                holders[i].append(t)
-    pending = [t for t, table in enumerate(tables) if table.has_class]
-    kept, reached = set(pending), set()
-    while pending:
-        for i in tables[pending.pop()].scope:
-            if i in holders and i not in reached:
-                reached.add(i)
-                pending += [t for t in holders[i] if t not in kept]
-                kept.update(holders[i])
-    return [tables[t] for t in sorted(kept)], reached
+    scopes = [table.scope for table in tables]
+    with_class = [t for t, table in enumerate(tables) if table.has_class]
+    found = linked(scopes, holders_of(scopes), with_class, set(free))
+    return [tables[t] for t in sorted(found.tables)], found.variables
 
 
 def summed_to(

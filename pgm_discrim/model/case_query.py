@@ -11,15 +11,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgm_discrim.core.coded_function import CodedFunction
-from pgm_discrim.core.decisions import DecisionRule, label_series, scorer_for, warn_of_impossible
+from pgm_discrim.core.decisions import DecisionRule, label_series, warn_of_impossible
 from pgm_discrim.errors import InputError
-from pgm_discrim.inference import Evidence, MarginTree, evidence_of
+from pgm_discrim.inference import CaseInference, MarginTree, case_inference_of
 from pgm_discrim.model.classifier import MarkovClassifier, as_model
 from pgm_discrim.model.subject import ModelSubject, Subject
 from pgm_discrim.rows.domain import StateSpace, name_index
 from pgm_discrim.rows.encoding import OnUnknown
-from pgm_discrim.rows.likelihoods import NO_LIKELIHOODS, has_uncertain
-from pgm_discrim.support.arrays import Codes, Floats, Ints, Seed
+from pgm_discrim.rows.evidence import Evidence, Potential
+from pgm_discrim.rows.likelihoods import no_meaning
+from pgm_discrim.support.arrays import Floats, Ints, Seed
 from pgm_discrim.support.progress import counting_rows
 
 
@@ -51,21 +52,23 @@ class CaseQuery:
         self.rows = subject.scorer.rows(data, on_unknown)
         self.class_evidence = np.zeros((self.domain.n_classes, 1))
         self._left_out = list(subject.dropped)
-        if len(subject.distributions) == 1 and (evidence := self.rows.take_class_evidence()) is not None:
-            self.class_evidence = _shared_by_all_rows(evidence, question, self.domain.target_name)
-            shifted = subject.distributions[0].shifted(self.class_evidence[:, 0])
-            subject = ModelSubject(as_model(shifted))
+        about_class = self.rows.class_potential()
+        if about_class is not None:
+            if len(subject.distributions) != 1:
+                raise no_meaning(self.domain.target_name)
+            self.class_evidence = _shared_by_all_rows(about_class, question, self.domain.target_name)
+            self.rows.class_place = None
+            subject = ModelSubject(as_model(subject.distributions[0].shifted(self.class_evidence[:, 0])))
         self._question = question
         self._subject = subject
-        self.scorer = scorer_for(subject.scorer, self.rows)
+        self.scorer = subject.scorer
         self.rule = DecisionRule.of(self.domain, threshold, positive)
         self.n_impossible = 0
 
     @cached_property
-    def evidence(self) -> Evidence:
+    def inference(self) -> CaseInference:
         self._subject.require_distribution(self._question)
-        models, likelihoods = self._subject.distributions, self.rows.likelihoods
-        return evidence_of(models if likelihoods is None else [model.with_likelihoods(likelihoods) for model in models])
+        return case_inference_of(self._subject.distributions)
 
     @property
     def has_one_function(self) -> bool:
@@ -91,27 +94,23 @@ class CaseQuery:
         """The positions of the predictors named, or of all. Columns that an estimator left out are passed over."""
         return predictor_scope(self.domain.predictors, variables, self._left_out)
 
-    def one_row(self) -> Codes:
-        """The codes of the data's only row, shaped (variables, 1)."""
+    def one_row(self) -> Evidence:
+        """The data's only row."""
         if len(self.rows) != 1:
             raise InputError(
                 f"{self._question} takes one row, and got {len(self.rows):,}. Pick one, as with data.iloc[0]; or use "
                 "explain and the other questions, which take whole tables."
             )
-        return self.rows.map(lambda codes: codes, show_progress=False)
+        return self.rows.all_evidence()
 
-    def likelihoods(self, codes: Codes) -> Floats:
-        """``Likelihoods.values``, if these rows need them."""
-        return self.rows.likelihoods.values if self.rows.likelihoods and has_uncertain(codes) else NO_LIKELIHOODS
-
-    def scores(self, codes: Codes) -> Floats:
+    def scores(self, evidence: Evidence) -> Floats:
         """The class scores of the user's own rows, noting those that rule every class out."""
         with counting_rows():
-            scores = self.scorer.class_scores(codes)
+            scores = self.scorer.class_scores(evidence)
         self.n_impossible += int((scores.max(axis=0) == -np.inf).sum())
         return scores
 
-    def map(self, task: Callable[[Codes], NDArray[Any]], outcome: str, show_progress: bool | None) -> NDArray[Any]:
+    def map(self, task: Callable[[Evidence], NDArray[Any]], outcome: str, show_progress: bool | None) -> NDArray[Any]:
         """``Rows.map``, then one warning that says the ``outcome`` for impossible rows."""
         result = self.rows.map(task, show_progress)
         warn_of_impossible(self.n_impossible, outcome)
@@ -131,7 +130,9 @@ class CaseQuery:
         return label_series(picks, self.domain, self.rows.frame.index, self.rule)
 
 
-def _shared_by_all_rows(evidence: Floats, question: str, target: Hashable) -> Floats:
+def _shared_by_all_rows(potential: Potential, question: str, target: Hashable) -> Floats:
+    """The logarithms of a potential on the class, shaped (classes, 1), if all rows have the same."""
+    evidence = potential.logs[potential.choices].T
     if (evidence != evidence[:, :1]).any():
         raise InputError(
             f"The rows have different uncertain findings about the class {target!r}, and {question} takes one for all "

@@ -21,6 +21,7 @@ from pgm_discrim.errors import InputError
 from pgm_discrim.inference import Distribution, LatentDistribution
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.rows.encoding import OnUnknown
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.weights import case_weights, weight_columns
 from pgm_discrim.support.arguments import require_choice, require_count, warn_unused
 from pgm_discrim.support.arrays import Codes, Floats, Seed, softmax
@@ -266,7 +267,7 @@ class MarkovClassifier:
         if is_dask(data):
             return map_partitions(data, partial(self.log_probability, on_unknown=on_unknown, show_progress=False))  # type: ignore[no-any-return]
         rows = self.coded.encoder.rows(data, labels=True, on_unknown=on_unknown)
-        out = rows.map(self.coded.log_probability, show_progress)
+        out = rows.map(self.coded.log_probability, show_progress, "refuse")
         return pd.Series(out, index=rows.index, name="log_probability", copy=False)
 
     @interruptible
@@ -278,7 +279,7 @@ class MarkovClassifier:
         variables
             One variable or a list of them. The class and the hidden variable may be among them.
         evidence
-            ``{variable: state}``, which may hold those two. Evidence of probability zero is an error.
+            ``{variable: state}``, which may hold those two. CaseInference of probability zero is an error.
 
         Returns
         -------
@@ -351,7 +352,7 @@ class MarkovClassifier:
         rows = self.coded.encoder.rows(data, labels=True, on_unknown=on_unknown)
         # A stream of its own: the rows may come from ``sample`` with this seed, and its numbers would bias the draws.
         draw = partial(self.coded.draw, rng=np.random.default_rng(np.random.default_rng(seed).integers(2**63)))
-        fill: Callable[[Codes], Codes] = {"mode": self.coded.modes, "joint": self.coded.best}.get(method, draw)
+        fill: Callable[[Evidence], Codes] = {"mode": self.coded.modes, "joint": self.coded.best}.get(method, draw)
         return fill_gaps(rows, fill, as_numbers, show_progress)
 
     @interruptible
@@ -403,16 +404,16 @@ class MarkovClassifier:
             warn_unused("there is no data=", sample_weight=sample_weight is not None, on_unknown=on_unknown != "error")
             return as_model(coded.with_shares(given_shares(prevalence, domain)))
 
-        def scored(codes: Codes) -> Floats:
+        def scored(evidence: Evidence) -> Floats:
             """The scores, which a row with a label does not need, and then the label."""
+            codes = evidence.codes
             scores, unlabelled = np.zeros((domain.n_classes, codes.shape[1])), domain.labels(codes) < 0
-            scores[:, unlabelled] = coded.class_scores(codes.compress(unlabelled, axis=1))
+            scores[:, unlabelled] = coded.class_scores(evidence.where(unlabelled))
             return np.vstack([scores, domain.labels(codes)])
 
         rows = coded.encoder.rows(data, labels=True, on_unknown=on_unknown, ignored=weight_columns(sample_weight))
-        rows.takes_limits = True
         weights = case_weights(sample_weight, rows)
-        found = rows.map(scored)
+        found = rows.map(scored, on_uncertain="nearest")
         weights = np.ones(len(rows)) if weights is None else weights
         found, weights = found[:, weights > 0], weights[weights > 0]
         possible = found[:-1].max(axis=0) > -np.inf

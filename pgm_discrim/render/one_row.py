@@ -9,34 +9,37 @@ from typing import Any
 import pandas as pd
 
 from pgm_discrim.rows.encoding import Rows
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.measurements import far_outside
 from pgm_discrim.rows.quantities import quantity_of
-from pgm_discrim.rows.spelling import MISSING, UNKNOWN, plain
-from pgm_discrim.support.arrays import Codes
+from pgm_discrim.rows.spelling import UNKNOWN, plain
 
 
-def findings_of(rows: Rows, row: Codes) -> dict[Hashable, Any]:
+def findings_of(rows: Rows, row: Evidence) -> dict[Hashable, Any]:
     """The cells that are not missing: each one's state, or the user's own value where that is binned or uncertain."""
     domain, found = rows.domain, {}
-    for i, (code, matcher) in enumerate(zip(row.tolist(), domain.matchers, strict=True)):
-        if code < MISSING or (matcher.binned and code != matcher.missing and i not in rows.were_assumed):
+    is_uncertain = row.has_potential[:, 0]
+    for i, (code, matcher) in enumerate(zip(row.codes[:, 0].tolist(), domain.matchers, strict=True)):
+        if is_uncertain[i] or (matcher.binned and code != matcher.missing and i not in rows.were_assumed):
             found[domain.variables[i]] = plain(rows.frame.iloc[0, rows.places[i]])
         elif code >= 0:
             found[domain.variables[i]] = domain.states[i][code]
     return found
 
 
-def substitutions(rows: Rows, row: Codes) -> Iterator[str]:
+def substitutions(rows: Rows, evidence: Evidence) -> Iterator[str]:
     """A sentence for each assumed state, each extreme number, and each cell that was read as another value."""
-    domain, uncertain = rows.domain, {} if rows.likelihoods is None else rows.likelihoods.cells
+    domain = rows.domain
+    row = evidence.codes[:, 0]
+    is_uncertain = evidence.has_potential[:, 0]
     for i in rows.were_assumed:
         yield f"{domain.variables[i]} = {domain.states[i][row[i]]} is assumed: it is the file's default state."
     for i, j in rows.places.items():
         cell = rows.frame.iloc[0, j]
-        quantity = quantity_of(cell) if row[i] != domain.matchers[i].missing else None
+        quantity = quantity_of(cell) if is_uncertain[i] or row[i] != domain.matchers[i].missing else None
         if quantity is not None and (remark := far_outside(domain, i, quantity.number)):
             yield remark
-        if domain.matchers[i].code(cell) == UNKNOWN and not len(uncertain.get(i, ())):
+        if domain.matchers[i].code(cell) == UNKNOWN and not len(rows.uncertain_cells.get(i, ())):
             taken = domain.states[i][row[i]] if row[i] >= 0 else "missing"
             yield f"{domain.variables[i]} = {cell!s} is not among the model's values, and counts as {taken}."
 

@@ -14,17 +14,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgm_discrim.errors import InputError, InputTypeError, TooLargeError, warn
-from pgm_discrim.rows.class_evidence import class_evidence
 from pgm_discrim.rows.columns import match_columns, refuse_findings_in_index, refuse_lost_findings, warn_of_respelled
 from pgm_discrim.rows.domain import Domain, name_index
 from pgm_discrim.rows.doubts import doubt_about
-from pgm_discrim.rows.likelihoods import Likelihood, Likelihoods, TooManyLikelihoodsError, no_meaning
+from pgm_discrim.rows.evidence import CLASS, Evidence, Potential
+from pgm_discrim.rows.likelihoods import Likelihood, no_meaning
 from pgm_discrim.rows.matching import Matcher
 from pgm_discrim.rows.measurements import Measurements, is_ordinary
 from pgm_discrim.rows.quantities import quantity_of
 from pgm_discrim.rows.spelling import MISSING, UNKNOWN, plain
+from pgm_discrim.rows.uncertain_cells import UncertainCells, class_potential
 from pgm_discrim.support.arguments import require_choice
-from pgm_discrim.support.arrays import Codes, Floats, Ints
+from pgm_discrim.support.arrays import Codes, Ints
 from pgm_discrim.support.frames import (
     array_frame,
     as_scalars,
@@ -39,6 +40,12 @@ from pgm_discrim.support.threads import split_rows
 from pgm_discrim.support.wording import listing, option
 
 OnUnknown: TypeAlias = Literal["error", "missing"]
+
+OnUncertain: TypeAlias = Literal["weigh", "refuse", "nearest"]
+"""What becomes of an uncertain finding: a potential, or an error.
+
+``"nearest"`` is for fits. It refuses them too, but a limit that spans several states counts as the one next to it.
+"""
 
 _BLOCK_CELLS = 2**23  # Codes in one block, which take 16 MB.
 _BLOCK_ROWS = 2**16  # Rows in one block: enough that Python's cost per block vanishes.
@@ -120,7 +127,7 @@ class Encoder:
         if headers := {i: columns[j] for i, j in places.items() if data.attrs or columns[j] != names[i]}:
             rows.measurements.check_headers(data, headers)
         if not labels and self.domain.target_name in found:
-            rows.read_class_evidence(found[self.domain.target_name])
+            rows.class_place = found[self.domain.target_name]
         return rows
 
     def _plain_row(self, row: dict[Any, Any], labels: bool) -> Rows | None:
@@ -201,17 +208,18 @@ def _require_positions(labels: list[Hashable], width: int) -> None:
 class Rows:
     """One table, bound to a domain. ``places`` maps each variable that was found to its column in ``frame``."""
 
-    likelihoods: Likelihoods | None = None
-    """What the codes of uncertain findings stand for. Until ``accept_uncertain`` is called, they are refused."""
-    takes_limits = False
-    """Whether a limit that spans several states counts as the one next to it, as in a fit, and is not refused."""
+    class_place: int | None = None
+    """The class's column, where it is not read as labels. It may still hold uncertain findings."""
+
+    uncertain_cells: Mapping[int, Ints] = MappingProxyType({})
+    """By variable, the rows of the latest block whose cells were given as uncertain findings."""
+
     refuses_text_for_numbers = False
     """Whether other text in a column of numbers is refused, although unknown categories count as missing."""
     assumed: Mapping[int, int] = MappingProxyType({})
     """The state that some variables have in a row that lacks them."""
     were_assumed: tuple[int, ...] = ()
     """The variables that got that state in the latest block."""
-    _class_evidence: Floats | None = None
 
     def __init__(self, encoder: Encoder, data: pd.DataFrame, places: dict[int, int], on_unknown: str) -> None:
         self._encoder = encoder
@@ -239,59 +247,35 @@ class Rows:
     def index(self) -> pd.Index[Any]:
         return self.frame.index
 
-    def accept_uncertain(self, earlier: Likelihoods | None = None) -> Likelihoods:
-        self.likelihoods = Likelihoods(self.domain) if earlier is None else earlier.continued()
-        return self.likelihoods
-
-    def read_class_evidence(self, place: int) -> None:
-        """Note any uncertain findings in the class's column. A plain state there is a label, and plays no part."""
-        self._class_evidence = class_evidence(self.domain, self._arrays[place])
-
-    def take_class_evidence(self) -> Floats | None:
-        """What those findings add to the class scores, shaped (classes, rows); or None if there are none.
-
-        Rows whose evidence no one has taken are refused, so that it is never lost.
-        """
-        evidence, self._class_evidence = self._class_evidence, None
-        return evidence
-
-    def refuse_class_evidence(self) -> None:
-        if self._class_evidence is not None:
-            raise no_meaning(self.domain.target_name)
-
-    @property
-    def may_be_uncertain(self) -> bool:
-        return not self.must_be_complete
-
-    def blocks(self) -> Iterator[tuple[slice, Codes]]:
+    def blocks(self, on_uncertain: OnUncertain = "weigh") -> Iterator[tuple[slice, Evidence]]:
         """The rows in blocks of bounded size, each with its place in the data. No rows make one empty block."""
         step = max(256, min(_BLOCK_ROWS, _BLOCK_CELLS // len(self.domain)))
-        start = 0
-        while start < max(1, len(self)):
+        for start in range(0, max(1, len(self)), step):
             block = slice(start, min(start + step, len(self)))
-            try:
-                codes = self.codes(block)
-            except TooManyLikelihoodsError:
-                if step == 1 or (self.likelihoods is not None and self.likelihoods.kept):
-                    raise
-                step = max(1, 2 * (block.stop - start) // 5)
-                continue
-            yield block, codes
-            start += step
+            yield block, self.evidence(block, on_uncertain)
         self._warn_of_unseen()
         self.measurements.warn_of_extremes()
 
-    def map(self, task: Callable[[Codes], NDArray[Any]], show_progress: bool | None = None) -> NDArray[Any]:
-        """Run ``task`` on each block of codes, and join its results along their last axis, which is the rows'."""
+    def all_evidence(self) -> Evidence:
+        """All the rows at once, with the warnings that ``blocks`` gives."""
+        return Evidence.joined([evidence for _, evidence in self.blocks()])
+
+    def map(
+        self,
+        task: Callable[[Evidence], NDArray[Any]],
+        show_progress: bool | None = None,
+        on_uncertain: OnUncertain = "weigh",
+    ) -> NDArray[Any]:
+        """Run ``task`` on each block, and join its results along their last axis, which is the rows'."""
         out = None
         with progress_bar(len(self), show_progress) as bar:
-            for block, codes in self.blocks():
+            for block, evidence in self.blocks(on_uncertain):
                 try:
-                    with bar.block(codes.shape[1]):
-                        part = task(codes)
+                    with bar.block(len(evidence)):
+                        part = task(evidence)
                 except RowTooLargeError as error:
-                    raise self.naming(error, codes, block.start) from None
-                if codes.shape[1] == len(self):
+                    raise self.naming(error, evidence.codes, block.start) from None
+                if len(evidence) == len(self):
                     out = part
                     continue
                 if out is None:
@@ -310,12 +294,34 @@ class Rows:
         """What messages call a row: its label in the index, which for a text file is its line."""
         return f"{self.frame.index.name or 'row'} {plain(self.frame.index[row])!r}"
 
-    def codes(self, block: slice | None = None) -> Codes:
+    def codes(self, on_uncertain: Literal["refuse", "nearest"] = "refuse") -> Codes:
+        """All the rows, where an uncertain finding has no meaning."""
+        return self.evidence(None, on_uncertain).codes
+
+    def evidence(self, block: slice | None = None, on_uncertain: OnUncertain = "weigh") -> Evidence:
         """One block of rows, or all of them."""
-        self.refuse_class_evidence()
         block = block or slice(0, len(self))
-        if self.likelihoods is not None:
-            self.likelihoods.start_block()
+        potentials: dict[int, Potential] = {}
+        about_class = self.class_potential(block)
+        if about_class is not None:
+            if on_uncertain != "weigh":
+                raise no_meaning(self.domain.target_name)
+            potentials[CLASS] = about_class
+
+        codes = self._matched(block)
+        self.uncertain_cells = {}
+        if self.places and codes.size and codes.min() == UNKNOWN:
+            potentials |= self._settle_unknown(codes, block.start, on_uncertain)
+        return self._with_assumed(Evidence(codes, potentials))
+
+    def class_potential(self, block: slice = slice(None)) -> Potential | None:
+        """The uncertain findings in the class's column, where that is not read as labels."""
+        if self.class_place is None:
+            return None
+        return class_potential(self.domain, self._arrays[self.class_place][block])
+
+    def _matched(self, block: slice) -> Codes:
+        """The codes of a block, with ``UNKNOWN`` for each cell that is neither a state nor missing."""
         codes = np.empty((len(self.domain), block.stop - block.start), dtype=np.int16)
         if len(self.places) < len(codes):
             absent = [i for i in range(len(codes)) if i not in self.places]
@@ -343,19 +349,20 @@ class Rows:
 
         if in_arrow:  # Arrow releases the interpreter's lock, so threads can share the columns.
             split_rows(match_in_arrow, len(in_arrow), _WORK_PER_CELL * codes.shape[1])
-        if self.places and codes.size and codes.min() == UNKNOWN:
-            self._settle_unknown(codes, block.start)
-        return self._with_assumed(codes) if self.assumed else codes
+        return codes
 
     def is_always_known(self, position: int) -> bool:
         """Whether every row has a plain state of a variable."""
         return position in self.places and np.min(self._match(position, self._arrays[self.places[position]])) >= 0
 
-    def _with_assumed(self, codes: Codes) -> Codes:
-        self.were_assumed = tuple(i for i in self.assumed if (codes[i] == MISSING).any())
-        for i in self.were_assumed:
-            codes[i, codes[i] == MISSING] = self.assumed[i]
-        return codes
+    def _with_assumed(self, evidence: Evidence) -> Evidence:
+        """Put the assumed states in the cells that have no finding."""
+        if self.assumed:
+            is_blank = ~evidence.has_finding
+            self.were_assumed = tuple(i for i in self.assumed if is_blank[i].any())
+            for i in self.were_assumed:
+                evidence.codes[i, is_blank[i]] = self.assumed[i]
+        return evidence
 
     def _warn_of_unseen(self) -> None:
         """One warning, which names some of the values that are none of the states and says what became of them."""
@@ -408,13 +415,18 @@ class Rows:
         self.measurements.check_numbers(position, numbers, codes, np.bincount(picks + 1, minlength=len(cells) + 1)[1:])
         return np.append(codes, np.int16(matcher.missing))[picks]
 
-    def _settle_unknown(self, codes: Codes, start: int) -> None:
-        """Code the uncertain findings, and give an unseen count its nearest state. The rest are errors, or missing."""
+    def _settle_unknown(self, codes: Codes, start: int, on_uncertain: OnUncertain) -> dict[int, Potential]:
+        """Read the cells that are no state: as an uncertain finding, the nearest count, an error, or missing."""
+        potentials: dict[int, Potential] = {}
+        weighs = on_uncertain == "weigh" and not self.must_be_complete
         for i in np.flatnonzero(codes.min(axis=1) == UNKNOWN).tolist():
             column, matcher = self._arrays[self.places[i]], self.domain.matchers[i]
-            if not len(rows := self._settle_uncertain(i, codes[i], start)):
+            potential = self._settle_uncertain(i, codes[i], start, weighs)
+            if potential is not None:
+                potentials[CLASS if i == self.domain.target else i] = potential
+            if not len(rows := np.flatnonzero(codes[i] == UNKNOWN)):
                 continue
-            if self.takes_limits and matcher.takes_numbers:
+            if on_uncertain == "nearest" and matcher.takes_numbers:
                 codes[i, rows] = _by_cell(matcher.at_limit, column[start + rows])
                 if not len(rows := rows[codes[i, rows] == UNKNOWN]):
                     continue
@@ -437,6 +449,7 @@ class Rows:
             self._refuse_unknown(i, start + rows)
             self._unknown.setdefault(i, column[row])
             codes[i, rows] = MISSING
+        return potentials
 
     def _refuse_unknown(self, position: int, rows: Ints) -> None:
         """Raise for one of these rows' cells, unless unknown values count as missing and none has two readings."""
@@ -460,30 +473,41 @@ class Rows:
             way_out = f", leave the cell empty, or fit with it listed in {option('missing_values')}"
         raise self.domain.unknown_state(position, cells[first], place, way_out)
 
-    def _settle_uncertain(self, i: int, codes: Codes, start: int) -> Ints:
-        """Code one variable's uncertain findings, and give the rows whose values are still unknown."""
-        rows, column = np.flatnonzero(codes == UNKNOWN), self._arrays[self.places[i]]
-        if column.dtype.kind in "iufb":
-            return rows
-        picks, values = _distinct_cells(column[start + rows], self.domain.variables[i])
+    def _settle_uncertain(self, position: int, codes: Codes, start: int, weighs: bool) -> Potential | None:
+        """Give one variable's uncertain findings their codes, and return their potential if they need one.
 
-        def at(k: int) -> str:
+        Unless it ``weighs`` them, a ``Likelihood`` is refused, and text stays ``UNKNOWN``.
+        """
+        name = self.domain.variables[position]
+        column = self._arrays[self.places[position]]
+        if column.dtype.kind in "iufb":
+            return None
+        rows = np.flatnonzero(codes == UNKNOWN)
+        picks, cells = _distinct_cells(column[start + rows], name)
+
+        def place_of(k: int) -> str:
             return self.place(start + int(rows[(picks == k).argmax()]))
 
-        found = []
-        if self.likelihoods is not None and not self.likelihoods.kept:
-            self.likelihoods.require_room(len(values))
-        for k, value in enumerate(values):
-            if self.likelihoods is None and isinstance(value, Likelihood):
-                raise no_meaning(self.domain.variables[i], f" at {at(k)}")
+        if not weighs:
+            for k, cell in enumerate(cells):
+                if isinstance(cell, Likelihood):
+                    raise no_meaning(name, f" at {place_of(k)}")
+            return None
+
+        reader = UncertainCells(self.domain, position, len(cells))
+        numbers = np.zeros(len(cells) + 1, dtype=np.intp)  # The last is for the pick -1.
+        for k, cell in enumerate(cells):
             try:
-                found.append(UNKNOWN if self.likelihoods is None else self.likelihoods.code(i, value))
+                numbers[k] = reader.read(cell)
             except InputError as error:
-                raise type(error)(f"At {at(k)}: {error}") from None
-        codes[rows] = own = np.array([*found, UNKNOWN], dtype=np.int16)[picks]
-        if self.likelihoods is not None:
-            self.likelihoods.cells[i] = rows[own != UNKNOWN]
-        return np.asarray(rows[own == UNKNOWN])
+                raise type(error)(f"At {place_of(k)}: {error}") from None
+        findings = np.zeros(len(codes), dtype=np.intp)
+        findings[rows] = numbers[picks]
+        uncertain = np.flatnonzero(findings)
+        self.uncertain_cells = {**self.uncertain_cells, position: uncertain}
+        new_codes, potential = reader.encoded(findings)
+        codes[uncertain] = new_codes[uncertain]
+        return potential if potential.choices.any() else None
 
 
 def _distinct_cells(cells: Any, name: Hashable) -> tuple[Ints, Any]:
@@ -525,15 +549,19 @@ class _PlainRow(Rows):
     def index(self) -> pd.Index[Any]:
         return pd.RangeIndex.from_range(range(1))
 
-    @property
-    def may_be_uncertain(self) -> bool:
-        return False
+    def evidence(self, block: slice | None = None, on_uncertain: OnUncertain = "weigh") -> Evidence:
+        return self._with_assumed(Evidence(self._codes.copy()))
 
-    def codes(self, block: slice | None = None) -> Codes:
-        return self._with_assumed(self._codes.copy()) if self.assumed else self._codes.copy()
+    def all_evidence(self) -> Evidence:
+        return self.evidence()
 
-    def map(self, task: Callable[[Codes], NDArray[Any]], show_progress: bool | None = None) -> NDArray[Any]:
+    def map(
+        self,
+        task: Callable[[Evidence], NDArray[Any]],
+        show_progress: bool | None = None,
+        on_uncertain: OnUncertain = "weigh",
+    ) -> NDArray[Any]:
         try:
-            return task(self.codes())
+            return task(self.evidence())
         except RowTooLargeError as error:
             raise self.naming(error, self._codes) from None

@@ -1,4 +1,4 @@
-"""Uncertain findings: what a user puts in a cell, and the codes that stand for them."""
+"""``Likelihood``: an uncertain finding, as a user puts it in a cell."""
 
 from __future__ import annotations
 
@@ -7,19 +7,11 @@ from collections.abc import Hashable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from pgm_discrim.errors import InputError, InputTypeError, TooLargeError
-from pgm_discrim.rows.spelling import MISSING, UNKNOWN, plain
-from pgm_discrim.support.arrays import Codes, Floats, Ints
-from pgm_discrim.support.limits import require_memory
+from pgm_discrim.errors import InputError, InputTypeError
+from pgm_discrim.rows.spelling import plain
 from pgm_discrim.support.public import public
-
-FIRST_UNCERTAIN = -3
-"""The k-th likelihood has the code ``FIRST_UNCERTAIN - k``. It is negative, since no state is fixed."""
-NO_LIKELIHOODS: Floats = np.zeros((0, 0))
-_MOST = FIRST_UNCERTAIN - int(np.iinfo(np.int16).min)
 
 
 @public
@@ -130,116 +122,6 @@ def _listed(states: Sequence[Any]) -> Sequence[Any]:
     if not states or not all(isinstance(state, Hashable) for state in states):
         raise InputError(f"Give one or more states, each as an argument of its own; got {list(states)!r}.")
     return states
-
-
-class TooManyLikelihoodsError(TooLargeError):
-    """The codes have run out. ``Rows.blocks`` then takes fewer rows at once."""
-
-
-class Likelihoods:
-    """The uncertain findings of some rows, each as a vector over its variable's states, with a peak of 1.
-
-    Attributes
-    ----------
-    kept
-        Whether codes must stay valid from one block of rows to the next.
-    cells
-        By variable, the rows of the latest block whose cells were given as uncertain.
-    """
-
-    def __init__(self, space: Any) -> None:
-        """``space`` is the ``StateSpace``, which is defined above this module."""
-        self._space, self.kept = space, False
-        self._codes: dict[tuple[float, ...], int] = {}
-        self._values = NO_LIKELIHOODS
-        self._states: dict[Hashable, int] = {}
-        self.cells: dict[int, Ints] = {}
-
-    def start_block(self) -> None:
-        self.cells = {}
-        if not self.kept:
-            self._codes, self._values = {}, NO_LIKELIHOODS
-
-    def continued(self) -> Likelihoods:
-        """A copy for more rows, in which these findings keep their codes."""
-        other = Likelihoods(self._space)
-        other._codes, other._values, other.kept = dict(self._codes), self.values, True
-        return other
-
-    def __len__(self) -> int:
-        return len(self._codes)
-
-    @property
-    def values(self) -> Floats:
-        """Shaped (likelihoods, states of the largest variable among them)."""
-        if len(self._values) < len(self._codes):
-            width = max(map(len, self._codes))
-            require_memory(48 * width * len(self._codes), "The uncertain findings", "Pass fewer rows at a time")
-            self._values = np.array([own + (0.0,) * (width - len(own)) for own in self._codes])
-        return self._values
-
-    def weights(self, position: int, codes: Codes) -> Floats:
-        """``cell_weights`` for one variable."""
-        return cell_weights(codes[None], [self._space.sizes[position]], self.values)
-
-    def require_room(self, n_more: int) -> None:
-        if len(self._codes) + n_more > _MOST:
-            raise TooManyLikelihoodsError(
-                f"This takes at most {_MOST:,} different uncertain findings at once. Pass fewer rows at a time."
-            )
-
-    def code(self, position: int, value: Any) -> int:
-        """The code of a ``Likelihood``, or of text such as ``"mild|severe"`` or ``"<50"``. All else is ``UNKNOWN``."""
-        matcher = self._space.matchers[position]
-        if isinstance(value, Likelihood):
-            return self.code_of(self._vector(position, value))
-        if not isinstance(value, str):
-            return UNKNOWN
-        states = set(map(matcher.code, value.split("|")) if "|" in value else matcher.spanned(value))
-        if min(states, default=UNKNOWN) < 0:
-            return UNKNOWN
-        return self.code_of([float(k in states) for k in range(self._space.sizes[position])])
-
-    def code_of(self, weights: Sequence[float]) -> int:
-        """A state's own code if only that one has weight, ``MISSING`` if all have the same, and otherwise a new one."""
-        peak = max(weights)
-        if weights.count(0.0) == len(weights) - 1:
-            return weights.index(peak)
-        if min(weights) == peak:
-            return MISSING
-        self.require_room(1)
-        return self._codes.setdefault(tuple([own / peak for own in weights]), FIRST_UNCERTAIN - len(self._codes))
-
-    def _vector(self, position: int, finding: Likelihood) -> list[float]:
-        space, name, known = self._space, self._space.variables[position], self._states
-        weights, given = [finding.others] * space.sizes[position], dict[int, float]()
-        if space.informative[position]:
-            weights[-1] = 0.0
-        for state, weight in finding.weights.items():
-            if (code := known.get(key := (position, state, type(state)))) is None:
-                code = known[key] = space.code(position, state)
-            if given.setdefault(code, weight) != weight:
-                raise InputError(
-                    f"{finding!r} gives two weights to {space.states[position][code]!r} of {name!r}. Keep one."
-                )
-            weights[code] = weight
-        if not any(weights):
-            raise InputError(f"{finding!r} rules out every state of {name!r}. Leave some state possible.")
-        return weights
-
-
-def cell_weights(codes: Codes, sizes: Sequence[int], likelihoods: Floats) -> Floats:
-    """What some variables' cells, of any kind, multiply their states by; shaped (all their states, rows)."""
-    cells, states = codes.repeat(sizes, axis=0), np.arange(sum(sizes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    weights = ((cells < 0) | (cells == states[:, None])).astype(np.float64)
-    if len(likelihoods):
-        lines, rows = np.nonzero(cells < MISSING)
-        weights[lines, rows] = likelihoods[FIRST_UNCERTAIN - cells[lines, rows], states[lines]]
-    return np.asarray(weights)
-
-
-def has_uncertain(codes: Codes) -> bool:
-    return bool(codes.size and codes.min() < MISSING)
 
 
 def no_meaning(name: Hashable, place: str = "") -> InputError:

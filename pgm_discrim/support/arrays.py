@@ -76,3 +76,12 @@ def add_into(out: Floats, parts: Sequence[Floats]) -> None:
             subtotal = np.zeros(np.maximum.reduce([part.shape for part in slices]))
             add_into(subtotal, slices)
             out[place] += subtotal
+
+
+def first_of_each(columns: NDArray[Any]) -> tuple[Ints, Ints]:
+    """The place of the first of each different column of whole numbers, and each column's number among those."""
+    padding = np.zeros((1, columns.shape[1]), dtype=columns.dtype)  # So that even columns of no length have bytes.
+    rows = np.ascontiguousarray(np.vstack([columns, padding]).T)
+    keys = rows.view(np.dtype((np.void, rows.shape[1] * rows.itemsize))).ravel()
+    _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts, copies

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_discrim.inference import Evidence
-from pgm_discrim.rows.spelling import MISSING
-from pgm_discrim.support.arrays import Codes
+from pgm_discrim.inference import CaseInference
+from pgm_discrim.rows.evidence import Evidence
 
 NOTABLE = math.log(2)
 """The conflict from which a report speaks of it: the findings are then half as likely together as apart."""
@@ -24,22 +23,22 @@ class Conflict(NamedTuple):
     given_others: float | None = None
 
 
-def conflict_of(evidence: Evidence, row: Codes, nanoseconds: float) -> Conflict | None:
+def conflict_of(inference: CaseInference, row: Evidence, nanoseconds: float) -> Conflict | None:
     """Jensen's conflict measure. None for under two findings, an impossible row, or one that would take too long.
 
     The finding that fits least is the one whose probability the others lower most, and of equals the least probable.
     """
-    cells = np.flatnonzero(row != MISSING)
+    cells = np.flatnonzero(row.has_finding)
     if len(cells) < 2:
         return None
-    own, without = np.arange(len(row))[:, None] == cells, np.int16(MISSING)
-    ends = evidence.log_probabilities(np.column_stack([row, np.full_like(row, MISSING)]), nanoseconds / 4)
-    singles = evidence.log_probabilities(np.where(own, row[:, None], without), nanoseconds / 2)
+    each_alone = np.arange(len(row.codes))[:, None] == cells
+    ends = inference.log_probabilities(Evidence.joined([row, Evidence.blank(len(row.codes))]), nanoseconds / 4)
+    singles = inference.log_probabilities(row.keeping(each_alone), nanoseconds / 2)
     if ends is None or singles is None or ends[0] == -np.inf:
         return None
     alone = singles - ends[1]
     nats = float(alone.sum() - (ends[0] - ends[1]))
-    rests = evidence.log_probabilities(np.where(own, without, row[:, None]), nanoseconds) if nats >= NOTABLE else None
+    rests = inference.log_probabilities(row.keeping(~each_alone), nanoseconds) if nats >= NOTABLE else None
     if rests is None:
         return Conflict(nats)
     given = ends[0] - rests

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from pgm_discrim.core.graphs import holders_of
+from pgm_discrim.core.pruning import barren_tables, holders_of, linked
 from pgm_discrim.fitting.cpd_layout import CpdLayout
 from pgm_discrim.inference import CellCounts
 from pgm_discrim.model.adapters.pgmpy.export import network_of_model
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.domain import Domain
-from pgm_discrim.rows.spelling import MISSING
-from pgm_discrim.support.arrays import Codes, Floats, Mask, log
+from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.support.arrays import Floats, Mask, log
 
 NEAR_ZERO = 1e-150
 """What stands for a zero in derivatives. A row's probability is linear in each entry, so the error is as small."""
@@ -41,29 +41,28 @@ class NetworkEntries:
         self.values = self.cpds.probabilities()
         self._holders = holders_of(self.cpds.scopes)
 
-    def rows(self, domain: Domain, codes: Codes) -> Codes:
-        """Rows of the network's classifier, with the latent nodes and the class missing."""
-        own = np.full((len(self.domain), codes.shape[1]), MISSING, dtype=np.int16)
-        own[[self.domain.positions[name] for name in domain.predictors.variables]] = domain.predictor_codes(codes)
-        return own
+    def rows(self, domain: Domain, evidence: Evidence) -> Evidence:
+        """Rows of the network's classifier, whose ``domain`` is given, with the latent nodes and the class missing."""
+        places = [self.domain.positions[name] for name in domain.predictors.variables]
+        codes = Evidence.blank(len(self.domain), len(evidence)).codes
+        codes[places] = domain.predictor_codes(evidence.codes)
+        potentials = {
+            places[variable]: potential._replace(scope=tuple(places[i] for i in potential.scope))
+            for variable, potential in evidence.potentials.items()
+        }
+        return Evidence(codes, potentials)
 
-    def requisite(self, codes: Codes) -> Mask:
+    def requisite(self, evidence: Evidence) -> Mask:
         """Which CPDs can affect the class in some of these rows: those neither barren nor separated from it."""
-        scopes, target = self.cpds.scopes, self.domain.target
-        needed, free = (
-            {target, *np.flatnonzero((codes != MISSING).any(axis=1)).tolist()},
-            codes.min(axis=1) < 0,
-        )
-        for scope in reversed(scopes):
-            needed.update(scope if scope[-1] in needed else ())
-        found, waiting, reached = np.zeros(len(scopes), dtype=bool), [target], {target}
-        while waiting:
-            for t in self._holders[waiting.pop()]:
-                if scopes[t][-1] in needed:
-                    found[t] = True
-                    waiting += (new := [i for i in scopes[t] if free[i] and i not in reached])
-                    reached.update(new)
-        return found
+        scopes = self.cpds.scopes
+        target = self.domain.target
+        asked = {target, *np.flatnonzero(evidence.has_finding.any(axis=1)).tolist()}
+        unobserved = set(np.flatnonzero(evidence.codes.min(axis=1) < 0).tolist())
+        barren = barren_tables(scopes, lambda t, variable: variable == scopes[t][-1] and variable not in asked)
+        found = linked(scopes, self._holders, self._holders[target] - barren, unobserved, barren)
+        is_requisite = np.zeros(len(scopes), dtype=bool)
+        is_requisite[list(found.tables)] = True
+        return is_requisite
 
     @cached_property
     def positive_values(self) -> Floats:

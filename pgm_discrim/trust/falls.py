@@ -14,6 +14,7 @@ from pgm_discrim.core.coded_function import ROUNDING, CodedFunction
 from pgm_discrim.core.table import Table
 from pgm_discrim.inference import Distribution
 from pgm_discrim.rows.domain import Domain, StateSpace
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.spelling import MISSING, spelling
 from pgm_discrim.support.arrays import Codes, Floats, Mask
 
@@ -86,7 +87,9 @@ class Falls:
         sizes = [*(len(steps) if j == i else domain.sizes[j] for j in places), len(self._rivals)]
         space = Domain.join(StateSpace.of(dict(enumerate(map(range, sizes)))), None, (0, 1))
         moved = [Table((*map(places.__getitem__, term.scope), len(places)), term.values[..., None]) for term in terms]
-        row = Distribution(CodedFunction(space, ()), moved).best(np.full((len(space), 1), MISSING, np.int16))[:, 0]
+        row = Distribution(CodedFunction(space, ()), moved).best(Evidence(np.full((len(space), 1), MISSING, np.int16)))[
+            :, 0
+        ]
         drop = sum(float(term.values[(*row[list(term.scope)], 0)]) for term in moved) if row.min() >= 0 else 0.0
         if drop <= self._tolerance:
             return None

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgm_discrim.core.lookup import Layout, distinct
+from pgm_discrim.core.lookup import Layout
 from pgm_discrim.errors import InputError
 from pgm_discrim.fitting.cpd_counts import column_sizes
 from pgm_discrim.inference import RepeatedScores
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import CaseQuery, row_seed
 from pgm_discrim.rows.encoding import OnUnknown
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arguments import require_count, require_number
-from pgm_discrim.support.arrays import Codes, Floats, Seed, log, logsumexp, softmax
+from pgm_discrim.support.arrays import Floats, Seed, log, logsumexp, softmax
 from pgm_discrim.support.progress import counting_rows
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.trust.entries import NetworkEntries
@@ -96,18 +97,18 @@ def credible_interval(
     followed = domain.class_in_view(positive)
     drawn = DrawnNetworks(cpds, sample_size, n_draws, row_seed(seed))
 
-    def task(codes: Codes) -> Floats:
-        out = np.full((3, codes.shape[1]), np.nan)
-        out[0] = softmax(query.scores(codes))[followed]
+    def task(evidence: Evidence) -> Floats:
+        out = np.full((3, len(evidence)), np.nan)
+        out[0] = softmax(query.scores(evidence))[followed]
         possible = ~np.isnan(out[0])
-        rows, copies = distinct(cpds.rows(domain, codes.compress(possible, axis=1)))
-        bounds, step = np.empty((2, rows.shape[1])), max(1, _HELD // n_draws)
+        rows, copies = cpds.rows(domain, evidence.where(possible)).distinct()
+        bounds, step = np.empty((2, len(rows))), max(1, _HELD // n_draws)
         with counting_rows() as advance:
-            for start in range(0, rows.shape[1], step):
-                part, own = slice(start, start + step), []
-                for scores in drawn.scores(block := np.ascontiguousarray(rows[:, part]), query.likelihoods(codes)):
+            for start in range(0, len(rows), step):
+                part, own = np.arange(start, min(start + step, len(rows))), []
+                for scores in drawn.scores(rows.take(part)):
                     own.append(softmax(scores + query.class_evidence)[followed])
-                    advance(len(copies) / rows.shape[1] * block.shape[1] / n_draws)
+                    advance(len(copies) / len(rows) * len(part) / n_draws)
                 bounds[:, part] = bounds_of(np.array(own), level)
         out[1:, possible] = bounds[:, copies]
         return out
@@ -134,12 +135,12 @@ class DrawnNetworks:
         counts = np.maximum(np.where(sizes > 0, sizes, 1.0) * cpds.values, _LEAST_COUNT)  # As in ``update``.
         self._counts = cpds.cpds.views(np.where(cpds.values > 0, counts, 0.0))
 
-    def scores(self, codes: Codes, likelihoods: Floats, nanoseconds: float = np.inf) -> Iterator[Floats]:
+    def scores(self, evidence: Evidence, nanoseconds: float = np.inf) -> Iterator[Floats]:
         """The class scores of possible rows under each network; or under none, if that would take too long."""
-        cpds, tables = self._cpds, np.flatnonzero(self._cpds.requisite(codes)).tolist()
+        cpds, tables = self._cpds, np.flatnonzero(self._cpds.requisite(evidence)).tolist()
         layout = Layout([cpds.cpds.scopes[t] for t in tables], cpds.domain.sizes)
         typical = np.hstack([_drawn(np.sign(self._counts[t]), np.random.default_rng(t), 1)[0] for t in tables])
-        score = RepeatedScores(cpds.domain, layout, typical, codes, likelihoods)
+        score = RepeatedScores(cpds.domain, layout, typical, evidence)
         if self._n_draws * (score.nanoseconds + _CELL_NANOSECONDS * layout.size) > nanoseconds:
             return
         streams = [np.random.default_rng([self._seed, t]) for t in tables]

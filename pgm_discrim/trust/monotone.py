@@ -16,6 +16,7 @@ from pgm_discrim.inference import Distribution
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import row_seed
 from pgm_discrim.rows.domain import Domain, name_index
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Seed
 from pgm_discrim.support.signals import interruptible
@@ -145,5 +146,5 @@ def _witness(
     row = np.full((len(domain), 1), MISSING, dtype=np.int16)
     row[[*fall.context, i], 0] = [*fall.context.values(), fall.start]
     with contextlib.suppress(TooLargeError):
-        row = row if joint is None else joint.draw(row, rng)
+        row = row if joint is None else joint.draw(Evidence(row), rng)
     return domain.predictors.row(domain.predictor_codes(row)[:, 0].clip(0).tolist())

@@ -15,7 +15,8 @@ from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.case_query import CaseQuery
 from pgm_discrim.model.subject import Refittable
 from pgm_discrim.rows.encoding import OnUnknown
-from pgm_discrim.support.arrays import Codes, Floats, Ints, softmax
+from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.support.arrays import Floats, Ints, softmax
 from pgm_discrim.support.frames import frame_of_blocks
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.signals import interruptible
@@ -88,14 +89,14 @@ def sensitivity(
     if not isinstance(network, Refittable):
         subject.require_network("sensitivity")
     query = CaseQuery("sensitivity", subject, row, on_unknown, threshold, None if threshold is None else positive)
-    codes, domain, cpds = query.one_row(), query.domain, subject.remembered(NetworkEntries)
-    scores = query.scorer.class_scores(codes)
+    evidence, domain, cpds = query.one_row(), query.domain, subject.remembered(NetworkEntries)
+    scores = query.scorer.class_scores(evidence)
     if (decision := int(query.rule(scores)[0])) < 0:
         raise InputError(f"The network gives this row probability zero, so it has no posterior. {smoothing_advice()}")
     followed = decision if threshold is None else query.rule.positive
     followed = followed if positive is None else domain.code(domain.target, positive)
     posterior = softmax(scores)[:, 0]
-    found = entries_of(cpds, query, codes, posterior, decision, followed)
+    found = entries_of(cpds, query, evidence, posterior, decision, followed)
     table = described(cpds, found)
     table.attrs = query.rule.attrs | {
         "target": domain.target_name,
@@ -125,13 +126,13 @@ def described(cpds: NetworkEntries, found: Entries) -> pd.DataFrame:
 def entries_of(
     cpds: NetworkEntries,
     query: CaseQuery,
-    codes: Codes,
+    evidence: Evidence,
     posterior: Floats,
     decision: int,
     followed: int,
 ) -> Entries:
     """For one possible row of the query, whose ``posterior`` and ``decision`` are known."""
-    cells, ends = _ends(cpds, query, codes, posterior)
+    cells, ends = _ends(cpds, query, evidence, posterior)
     own, rest = ends[:, followed], np.delete(ends, followed, axis=1).sum(axis=1)
     derivative = np.delete(posterior, followed).sum() * (own[1] - own[0]) - posterior[followed] * (rest[1] - rest[0])
     with np.errstate(invalid="ignore"):
@@ -143,16 +144,16 @@ def entries_of(
     return Entries(cells[kept], derivative[kept], low[kept], high[kept], flips[kept])
 
 
-def _ends(cpds: NetworkEntries, query: CaseQuery, codes: Codes, posterior: Floats) -> tuple[Ints, Floats]:
+def _ends(cpds: NetworkEntries, query: CaseQuery, evidence: Evidence, posterior: Floats) -> tuple[Ints, Floats]:
     """The cells in use; and p(class, row) with each at 0 and at 1, over p(row) now, shaped (2, classes, cells)."""
-    likelihoods = query.likelihoods(codes)
-    codes = cpds.rows(query.domain, codes)
-    layout, domain, row = cpds.cpds, cpds.domain, codes[:, 0].copy()
+    evidence = cpds.rows(query.domain, evidence)
+    layout, domain = cpds.cpds, cpds.domain
     require_memory(64 * domain.n_classes * len(cpds.values), "The derivatives of every class", "Use a smaller network")
     logs, counts = np.empty(domain.n_classes), np.empty((domain.n_classes, len(cpds.values)))
     for k in range(domain.n_classes):
-        row[domain.target] = k
-        logs[k], counts[k] = cpds.counts(row, likelihoods)
+        labelled = evidence.take([0])
+        labelled.codes[domain.target] = k
+        logs[k], counts[k] = cpds.counts(labelled)
     if np.abs((shares := softmax(logs + query.class_evidence[:, 0])) - posterior).max() > 1e-5:
         raise NonPositiveError(
             "But for a zero, the findings would favour another class by a factor over 1e140, so the derivatives "
@@ -164,7 +165,9 @@ def _ends(cpds: NetworkEntries, query: CaseQuery, codes: Codes, posterior: Float
     firsts = layout.column[layout.layout.offsets[:-1]]
     tables = np.repeat(np.arange(len(firsts)), np.diff([*firsts, len(layout.starts)]))
     used = (
-        cpds.requisite(codes)[tables] & (in_column.sum(axis=0) > 0) & (np.diff([*layout.starts, len(cpds.values)]) > 1)
+        cpds.requisite(evidence)[tables]
+        & (in_column.sum(axis=0) > 0)
+        & (np.diff([*layout.starts, len(cpds.values)]) > 1)
     )
     cells = np.flatnonzero(used[layout.column])
     columns, values = layout.column[cells], cpds.positive_values

@@ -14,7 +14,7 @@ from scipy.stats import entropy
 import pgm_discrim as pgd
 from pgm_discrim.cases import counterfactuals, shapley
 from pgm_discrim.cases import same_decision as stability
-from pgm_discrim.inference import evidence
+from pgm_discrim.inference import cases as case_inference
 from pgm_discrim.inference.choice import MethodChoice
 from tests import oracle
 from tests.random_cases import (
@@ -140,7 +140,7 @@ def test_the_value_of_information_is_the_fall_in_entropy(gap_by_gap, rng):
     with pytest.MonkeyPatch.context() as patch:
         if gap_by_gap:
             patch.setattr(MethodChoice, "tree_within", lambda *_: None)
-            patch.setattr(evidence, "SLOW_MARGINALS", -1)
+            patch.setattr(case_inference, "SLOW_MARGINALS", -1)
             patch.setattr(
                 type(case.model.coded.methods.by_row), "cost", lambda _, q, codes: np.full(codes.shape[1], q.task)
             )

@@ -8,6 +8,7 @@ from scipy.special import logit
 from scipy.stats import entropy
 
 import pgm_discrim as pgd
+from pgm_discrim.rows.evidence import Evidence
 from tests import oracle
 from tests.learning.estimators.test_classifier import raw_table
 from tests.random_cases import network, table_1, votes
@@ -100,8 +101,8 @@ def test_aode_answers_the_questions_that_need_no_single_f():
     assert pgd.value_of_information(clf, row)["V4"].item() == pytest.approx(information)
     same = p.sum(1) @ (p.argmax(1) == p.sum(0).argmax())
     assert pgd.same_decision_probability(clf, row, "V4").item() == pytest.approx(same)
-    draws = pgd.inference.evidence_of([m.coded for m in clf.models_]).draw_linked(
-        np.array([-1, -1, 1, 1, -1], dtype=np.int16), 20_000, np.random.default_rng(0)
+    draws = pgd.inference.case_inference_of([m.coded for m in clf.models_]).draw_linked(
+        Evidence(np.array([[-1, -1, 1, 1, -1]], dtype=np.int16).T), 20_000, np.random.default_rng(0)
     )
     assert draws[1].mean() == pytest.approx(p.sum(1)[1], abs=0.015)
     assert pgd.explain(clf, row).sum(axis=1).item() == pytest.approx(

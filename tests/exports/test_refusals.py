@@ -27,7 +27,11 @@ def twins():
         (lambda: kind("extreme")[0].discrimination, "m.onnx", "fit_fixed_discrimination"),
         (lambda: network("asia"), "m.html", "target"),
         (lambda: pgd.Diagnosis(network("asia"), "lung"), "m.sql", "as .html only"),
-        (lambda: pgd.MarginalizingClassifier(DummyClassifier()), "m.onnx", "calls your own estimator"),
+        (
+            lambda: pgd.MarginalizingClassifier(DummyClassifier()).fit([[0], [1]] * 9, [0, 1] * 9),
+            "m.onnx",
+            "calls your own estimator",
+        ),
         (lambda: DummyClassifier().fit(*votes()), "m.html", "from_sklearn"),
         (lambda: pgd.FixedDiscriminationClassifier(), "m.html", "not fitted"),
         *((twins, f"m.{suffix}", "must be different") for suffix in ("html", "onnx", "sql")),

@@ -193,15 +193,15 @@ def test_text_with_a_bar_means_either_unless_it_is_a_state(dtype):
         model.predict_proba({"a": "x|w"})
 
 
-def test_more_different_findings_than_one_block_has_codes_for():
+def test_more_different_findings_than_an_int16_can_count():
     model = pgd.MarkovClassifier.from_pgmpy(network("asia"), "lung")
     odds = np.linspace(0.01, 0.99, 40_000)
     rows = pd.DataFrame({"xray": [Likelihood({"yes": own, "no": 1.0}) for own in odds.tolist()]})
     joint = model.marginal(["xray", "lung"]).values
     expected = (odds * joint[0, 0] + joint[1, 0]) / (odds * joint[0].sum() + joint[1].sum())
     assert_allclose(model.predict_proba(rows)["yes"], expected, atol=1e-12)
-    with pytest.raises(pgd.TooLargeError, match="fewer rows"):
-        pgd.counterfactual(model, rows)
+    with pgd.set_limits(memory=10**6), pytest.raises(pgd.TooLargeError, match="fewer rows"):
+        model.predict_proba(rows)
 
 
 def test_weights_that_would_underflow_together(engine):

@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pgm_discrim as pgd
+from pgm_discrim.diagnosis.planning.policy import Policy
 from tests.releases.test_0_1_and_0_2 import DATA, assert_classes_are_found, assert_contains, holds_frames
 
 FOLDER = DATA / "release_0_3"
@@ -91,6 +92,16 @@ def test_a_diagnosis_and_its_plan_answer_as_they_did(name):
     assert plan.optimal == expected["optimal"]
     assert plan.next_test(expected["start"]) == expected["next_test"]
     assert repr(plan).startswith("Plan(")
+
+
+def test_a_plan_from_uncertain_findings_goes_on_without_solving_again(monkeypatch):
+    plan = unpickled("uncertain_plan")
+    start = {"asia": pgd.Likelihood({"yes": 40, "no": 1}), "dysp": pgd.Likelihood({"yes": 3, "no": 1})}
+    assert plan.next_test({}) == "smoke"
+    monkeypatch.setattr(Policy, "plan_at", None)
+    for stored in (plan, pickle.loads(pickle.dumps(plan))):
+        rows = (start, start | {"smoke": "yes"}, start | {"smoke": "no"}, start | {"xray": "no"})
+        assert [stored.next_test(row) for row in rows] == ["smoke", "dysp", None, None]
 
 
 @holds_frames

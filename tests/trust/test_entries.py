@@ -136,7 +136,7 @@ def test_bad_input():
     for ask in (pgd.sensitivity, pgd.credible_interval):
         with pytest.raises(pgd.InputTypeError, match=r"needs a Bayesian network.*to_bayesian_network"):
             ask(asia.to_markov_model(), {}, "lung")
-        with pytest.raises(pgd.InputTypeError, match="Pass its to_bayesian_network"):
+        with pytest.raises(pgd.InputTypeError, match="its to_bayesian_network"):
             ask(pgd.MarkovClassifier.from_pgmpy(asia, "lung"), {}, "lung")
     with pytest.raises(pgd.InputError, match="probability zero"):
         pgd.sensitivity(asia, impossible, "lung")

@@ -50,12 +50,11 @@ def labelled_rows(
     """The data's rows that have one of f's classes and all its variables, and how many rows there were."""
     whole, blanket = subject.function.coded, f.coded.layout.variables
     table = whole.encoder.rows(data, variables=blanket, labels=True, on_unknown=on_unknown)
-    table.takes_limits = True
     if whole.domain.target not in table.places:
         raise InputError(
             f"The data has no column {f.target!r}, and the tests need labels. Add it, or leave the data out."
         )
-    codes = table.codes()
+    codes = table.codes("nearest")
     if len(table) and whole.domain.labels(codes).max() < 0:
         raise InputError(
             f"No row's {f.target!r} is one of the classes, {listing(whole.domain.classes)}. Recode that column."

@@ -15,6 +15,7 @@ from pgm_discrim.core.lookup import distinct
 from pgm_discrim.errors import TooLargeError, UndecidedError
 from pgm_discrim.fitting.population import Population
 from pgm_discrim.inference import Distribution
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Codes, Floats, Scope
 from pgm_discrim.support.wording import counted, option
@@ -168,7 +169,7 @@ class XorSurvey:
             codes = np.full((len(self._model.domain), rows.shape[1]), -1, dtype=np.int16)
             codes[context] = rows[context]
             with contextlib.suppress(TooLargeError):
-                return np.exp(self._model.log_probability(codes, rounded=True))
+                return np.exp(self._model.log_probability(Evidence(codes), rounded=True))
         elif self._rows is not None:
             return np.array(
                 [self._rows.shares[(row == self._rows.codes[context].T).all(axis=1)].sum() for row in rows[context].T]

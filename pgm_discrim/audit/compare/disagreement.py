@@ -24,6 +24,7 @@ from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.render.one_row import percent
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.encoding import OnUnknown
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_number, warn_unused
 from pgm_discrim.support.arrays import Codes, Floats, Mask, Seed
@@ -71,11 +72,11 @@ class _Side:
 
     def scores(self, codes: Codes) -> Floats:
         """The scores of rows in the shared domain's codes, with the classes in its order."""
-        return np.asarray(self.scorer.class_scores(self._own_codes(codes))[self._orders[-1][:-1]])
+        return np.asarray(self.scorer.class_scores(Evidence(self._own_codes(codes)))[self._orders[-1][:-1]])
 
     def completed(self, codes: Codes, rng: np.random.Generator) -> Codes:
         """Rows in the shared domain's codes, with this model's variables drawn wherever they lack them."""
-        return np.maximum(codes, self.shared(self.models[0].draw(self._own_codes(codes), rng)))
+        return np.maximum(codes, self.shared(self.models[0].draw(Evidence(self._own_codes(codes)), rng)))
 
     def _own_codes(self, codes: Codes) -> Codes:
         places = zip(self._places, self._orders, strict=True)
@@ -148,9 +149,9 @@ def compare(
         (rows, described), index = _own_rows(first, second, domain, np.random.default_rng(seed)), None
     else:
         matched = [side.scorer.rows(data, on_unknown, domain.variables) for side in (first, second)]
-        for table_rows in matched:
-            table_rows.takes_limits = True
-        codes = np.maximum(*(side.shared(own.codes()) for side, own in zip((first, second), matched, strict=True)))
+        codes = np.maximum(
+            *(side.shared(own.codes("nearest")) for side, own in zip((first, second), matched, strict=True))
+        )
         index, described = matched[0].frame.index, f"the {counted(codes.shape[1], 'row')} of the data"
         rows = Population(codes, np.ones(codes.shape[1]))
     notes: list[str] = []

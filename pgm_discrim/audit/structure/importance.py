@@ -15,6 +15,7 @@ from pgm_discrim.core.lookup import Layout, distinct
 from pgm_discrim.core.table import Table
 from pgm_discrim.fitting.population import Loss, Population, own_rows
 from pgm_discrim.inference import Distribution
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes, Floats, Scope
 from pgm_discrim.support.clock import check_deadline
 
@@ -71,7 +72,7 @@ class ImportanceEstimator:
                 codes[i] = -1
                 for first in range(0, len(self.rows), _BLOCK):
                     check_deadline(deadline)
-                    parts.append(self._model.class_scores(codes[:, first : first + _BLOCK]))
+                    parts.append(self._model.class_scores(Evidence(codes[:, first : first + _BLOCK])))
                 yield i, self._between(np.hstack(parts))
 
     @cached_property

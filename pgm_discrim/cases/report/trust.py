@@ -11,7 +11,8 @@ import numpy as np
 from pgm_discrim.errors import InputError, NonPositiveError
 from pgm_discrim.model.case_query import CaseQuery
 from pgm_discrim.model.subject import Subject
-from pgm_discrim.support.arrays import Codes, Floats, softmax
+from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.support.arrays import Floats, softmax
 from pgm_discrim.trust.conflict import conflict_of
 from pgm_discrim.trust.entries import NetworkEntries
 from pgm_discrim.trust.intervals import DrawnNetworks, bounds_of
@@ -23,8 +24,8 @@ _LEVEL, _DRAWS = 0.95, 500  # Those of ``credible_interval``.
 _CELL_NANOSECONDS = 30.0  # The derivatives' own work on one cell for one class.
 
 
-def conflict(query: CaseQuery, codes: Codes, seconds: float) -> dict[str, Any] | None:
-    found = conflict_of(query.evidence, codes[:, 0], 1e9 * _SHARE_OF_TIME * seconds)
+def conflict(query: CaseQuery, row: Evidence, seconds: float) -> dict[str, Any] | None:
+    found = conflict_of(query.inference, row, 1e9 * _SHARE_OF_TIME * seconds)
     return found and found._asdict() | {
         "variable": None if found.variable is None else query.domain.variables[found.variable]
     }
@@ -40,7 +41,7 @@ class NetworkParts:
         return self.subject.remembered(NetworkEntries)
 
     def interval(
-        self, query: CaseQuery, codes: Codes, decision: int, seconds: float, seed: int
+        self, query: CaseQuery, row: Evidence, decision: int, seconds: float, seed: int
     ) -> dict[str, Any] | None:
         """For the decision's probability, if the network has counts."""
         if not self.subject.require_network("An interval").has_counts:
@@ -49,22 +50,24 @@ class NetworkParts:
             drawn = DrawnNetworks(cpds := self.cpds(), None, _DRAWS, seed)
         except InputError:  # Some node has none.
             return None
-        scores = drawn.scores(cpds.rows(query.domain, codes), query.likelihoods(codes), 5e9 * _SHARE_OF_TIME * seconds)
+        scores = drawn.scores(cpds.rows(query.domain, row), 5e9 * _SHARE_OF_TIME * seconds)
         if not (draws := [softmax(own + query.class_evidence)[decision, 0] for own in scores]):
             return None
         low, high = bounds_of(np.array(draws), _LEVEL).tolist()
         return {"low": low, "high": high, "level": _LEVEL}
 
     def entries(
-        self, query: CaseQuery, codes: Codes, posterior: Floats, decision: int, seconds: float
+        self, query: CaseQuery, row: Evidence, posterior: Floats, decision: int, seconds: float
     ) -> list[dict[str, Any]] | None:
         """The first lines of ``sensitivity``, one for each column of a CPD."""
         cpds, ration = self.cpds(), 1e9 * _SHARE_OF_TIME * seconds / query.domain.n_classes
-        rows, likelihoods = cpds.rows(query.domain, codes), query.likelihoods(codes)
-        if _CELL_NANOSECONDS * len(cpds.values) > ration or cpds.counts.nanoseconds(rows[:, 0], likelihoods) > ration:
+        if (
+            _CELL_NANOSECONDS * len(cpds.values) > ration
+            or cpds.counts.nanoseconds(cpds.rows(query.domain, row)) > ration
+        ):
             return None
         try:
-            found = entries_of(cpds, query, codes, posterior, decision, decision)
+            found = entries_of(cpds, query, row, posterior, decision, decision)
         except NonPositiveError:
             return None
         firsts = np.sort(np.unique(cpds.cpds.column[found.cells], return_index=True)[1])[:_ENTRIES]

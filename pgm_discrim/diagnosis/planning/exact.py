@@ -16,7 +16,7 @@ from pgm_discrim.diagnosis.planning.kernels import induct
 from pgm_discrim.diagnosis.planning.problem import Problem
 from pgm_discrim.inference import JointTable
 from pgm_discrim.support import clock, limits
-from pgm_discrim.support.arrays import Codes, Floats, Ints, log, softmax
+from pgm_discrim.support.arrays import Codes, Floats, Ints, softmax
 
 _BYTES_PER_CELL = 56  # The mass, the cost of deciding, the value and the choice, and working copies.
 _CELL_NANOSECONDS, _DECISION_NANOSECONDS = 25.0, 6.0  # For one partial row, and for each decision there.
@@ -203,7 +203,10 @@ def _with_sums(values: Floats) -> Floats:
 
 def joint_tables(problem: Problem, row: Codes, results: Mapping[int, Ints]) -> list[JointTable]:
     """For each fault, its table with all the tests. On a large network they can be far quicker than row by row."""
-    return [JointTable(problem.model, row, {i: np.arange(problem.domain.sizes[i]), **results}) for i in problem.faults]
+    return [
+        JointTable(problem.model, problem.evidence(row[:, None]), {i: np.arange(problem.domain.sizes[i]), **results})
+        for i in problem.faults
+    ]
 
 
 def _by_tables(tables: Sequence[JointTable], deadline: float) -> Floats:
@@ -225,9 +228,7 @@ def _by_rows(problem: Problem, row: Codes, results: Mapping[int, Ints], deadline
         codes = row[:, None].repeat(part.stop - start, axis=1)
         for (i, states), picks in zip(results.items(), grid(shape, start, part.stop), strict=True):
             codes[i] = states[picks]
-            logs[part] += log(problem.likelihoods.weights(i, row[[i]])[codes[i], 0])
-        joint[:, part], log_rows = problem.posteriors(codes, rounded=True)
-        logs[part] += log_rows
+        joint[:, part], logs[part] = problem.posteriors(codes, rounded=True)
         start, size = part.stop, min(_MOST_ROWS, size * (4 if clock.now() - began < _QUICK_SECONDS else 1))
     weights = np.exp(logs - logs.max())
     return np.asarray(np.nan_to_num(joint, copy=False) * (weights / weights.sum()))

@@ -11,7 +11,7 @@ import pandas as pd
 from pgm_discrim.core.lookup import distinct, grid
 from pgm_discrim.diagnosis.planning.problem import Lookahead, Problem
 from pgm_discrim.rows.domain import name_index
-from pgm_discrim.support.arrays import Codes, Floats, log, softmax
+from pgm_discrim.support.arrays import Codes, Floats, softmax
 
 _MOST_COMBINATIONS = 2**12  # Up to so many joint states of the faults are summed over. Beyond that, so many are drawn.
 _NOISE = 1e-14  # Nats that rounding alone can leave.
@@ -37,7 +37,7 @@ def ranked_tests(problem: Problem, row: Codes, seed: int) -> pd.DataFrame:
 def _joint_information(problem: Problem, row: Codes, tests: Sequence[int], seed: int) -> tuple[Floats, float]:
     """I(the faults; a test | row) for each test, and the largest standard error. The row must be possible."""
     model, faults = problem.model, problem.faults
-    weights = [problem.likelihoods.weights(i, row[[i]])[:, 0] for i in faults]
+    case = problem.evidence(row[:, None])
     allowed = [
         np.flatnonzero(own > 0) for _, own in problem.by_fault(problem.posteriors(row[:, None], True).states[:, 0])
     ]
@@ -45,17 +45,17 @@ def _joint_information(problem: Problem, row: Codes, tests: Sequence[int], seed:
         picks = grid(list(map(len, allowed)))
         states = np.array([own[at] for own, at in zip(allowed, picks, strict=True)], dtype=np.int16)
     else:
-        draws = model.draw(row[:, None].repeat(_MOST_COMBINATIONS, axis=1), np.random.default_rng(seed))
+        draws = model.draw(case.repeated(_MOST_COMBINATIONS), np.random.default_rng(seed))
         states, copies = distinct(draws[faults])
     codes = row[:, None].repeat(states.shape[1], axis=1)
     codes[faults] = states
-    given, log_rows = model.posteriors(tests, codes, rounded=True)
+    given, log_rows = model.posteriors(tests, problem.evidence(codes), rounded=True)
     given = np.nan_to_num(given, copy=False)
     if is_exact:
-        shares = softmax(log_rows + sum(log(own[at]) for own, at in zip(weights, states, strict=True)))
+        shares = softmax(log_rows)
         overall = given @ shares
     else:
-        shares, overall = np.bincount(copies) / len(copies), model.posteriors(tests, row[:, None], True).states[:, 0]
+        shares, overall = np.bincount(copies) / len(copies), model.posteriors(tests, case, True).states[:, 0]
     starts, used = np.cumsum([0, *problem.domain.shape(tests)])[:-1], shares > 0
     ratios = np.where(given[:, used] > 0, given[:, used] / np.maximum(overall, 1e-300)[:, None], 1.0)
     divergences = np.add.reduceat(given[:, used] * np.log(ratios), starts)

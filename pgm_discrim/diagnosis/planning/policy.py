@@ -53,7 +53,9 @@ class Policy:
         lookahead = Lookahead(problem, row, tests)
         now = lookahead(row[:, None])
         results = [np.flatnonzero(chances[0]) for chances in now.chances]
-        workload = Workload(problem, states[:, 0], problem.model.posterior_nanoseconds(problem.faults, row[:, None]))
+        workload = Workload(
+            problem, states[:, 0], problem.model.posterior_nanoseconds(problem.faults, problem.evidence(row[:, None]))
+        )
 
         varying = {tests[t]: own for t, own in enumerate(results) if len(own) > 1 or tests[t] in mandatory}
         self.spent += _STEP_NANOSECONDS + lookahead.nanoseconds

@@ -11,8 +11,8 @@ import numpy as np
 
 from pgm_discrim.diagnosis.roles import Fault, Roles
 from pgm_discrim.inference import Distribution, Posteriors
-from pgm_discrim.rows.likelihoods import Likelihoods, cell_weights
-from pgm_discrim.support.arrays import Codes, Floats, Ints, log
+from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.support.arrays import Codes, Floats, Ints
 
 TIE = 1e-13
 """Costs that differ by this share of the largest error cost are equal but for rounding."""
@@ -45,18 +45,37 @@ class Outlook(NamedTuple):
 
 
 class Problem:
-    """One call's view of a diagnosis. Its rows' uncertain findings are in ``likelihoods``."""
+    """A diagnosis's model and roles, in one case.
 
-    def __init__(self, model: Distribution, roles: Roles, likelihoods: Likelihoods) -> None:
-        self.model, self.roles, self.likelihoods = model.with_likelihoods(likelihoods), roles, likelihoods
-        self.domain, self.faults = model.domain, roles.variables
+    ``findings`` is that case's row. Planning fills in codes, and every row that it makes keeps the case's potentials.
+    """
+
+    def __init__(self, model: Distribution, roles: Roles, findings: Evidence | None = None) -> None:
+        self.model = model
+        self.roles = roles
+        self.domain = model.domain
+        self.faults = roles.variables
+        self.findings = Evidence.blank(len(self.domain)) if findings is None else findings
+
+    def given(self, findings: Evidence) -> Problem:
+        """The same diagnosis, in another case."""
+        return Problem(self.model, self.roles, findings)
+
+    @property
+    def row(self) -> Codes:
+        """The case's own codes."""
+        return self.findings.codes[:, 0]
+
+    def evidence(self, codes: Codes) -> Evidence:
+        """Rows that follow from the case by more results."""
+        return self.findings.with_codes(codes)
 
     @cached_property
     def tie(self) -> float:
         return TIE * sum(float(fault.losses.max()) for fault in self.roles.faults)
 
     def posteriors(self, codes: Codes, rounded: bool = False) -> Posteriors:
-        return self.model.posteriors(self.faults, codes, rounded)
+        return self.model.posteriors(self.faults, self.evidence(codes), rounded)
 
     def by_fault(self, states: Floats) -> Iterator[tuple[Fault, Floats]]:
         """Each fault with its part of an array whose first axis is over all the faults' states."""
@@ -80,17 +99,16 @@ class Problem:
         """The open tests that come before all others, in order."""
         return [i for i in self.roles.mandatory if row[i] < 0 and i not in barred]
 
-    def expanded(self, codes: Codes, variables: Sequence[int]) -> tuple[Codes, Ints, Ints, Floats]:
+    def expanded(self, codes: Codes, variables: Sequence[int]) -> tuple[Evidence, Ints, Ints]:
         """Each row with each variable in turn at each state that the row allows.
 
-        With those rows come the one that each is from, its state's place among all the variables' states, and the
-        logarithm of that state's likelihood.
+        With those rows come the one that each is from, and its state's place among all the variables' states.
         """
-        weights = cell_weights(codes[list(variables)], self.domain.shape(variables), self.likelihoods.values)
+        weights = self.evidence(codes).state_weights(variables, self.domain.shape(variables))
         (places, sources), sizes = np.nonzero(weights), np.array(self.domain.shape(variables))
         owners, rows = np.repeat(np.arange(len(sizes)), sizes)[places], codes.take(sources, axis=1)
         rows[np.array(variables)[owners], np.arange(len(places))] = places - (np.cumsum(sizes) - sizes)[owners]
-        return rows, sources, places, log(weights[places, sources])
+        return self.evidence(rows), sources, places
 
 
 class Lookahead:
@@ -109,7 +127,7 @@ class Lookahead:
         self._problem, self.tests, costs = problem, list(tests), []
         for fixed, asked in ((problem.faults, self.tests), (self.tests, problem.faults)):
             rows = problem.expanded(row[:, None], fixed)[0]
-            costs.append(rows.shape[1] * problem.model.posterior_nanoseconds(asked, rows))
+            costs.append(len(rows) * problem.model.posterior_nanoseconds(asked, rows))
         self._fixes_faults = costs[0] < costs[1]
         self._starts = np.cumsum([0, *problem.domain.shape(tests)])
         n_cells = int(self._starts[-1]) * sum(problem.domain.shape(problem.faults))
@@ -135,10 +153,10 @@ class Lookahead:
         """Shaped (faults' states, rows, tests' states), and right up to a constant for each row."""
         problem = self._problem
         fixed, asked = (problem.faults, self.tests) if self._fixes_faults else (self.tests, problem.faults)
-        rows, sources, places, logs = problem.expanded(codes, fixed)
+        rows, sources, places = problem.expanded(codes, fixed)
         found = problem.model.posteriors(asked, rows, rounded=True)
         weights = np.full((sum(problem.domain.shape(fixed)), codes.shape[1]), -np.inf)
-        weights[places, sources] = found.log_rows + logs
+        weights[places, sources] = found.log_rows
         joint = np.zeros((*weights.shape, len(found.states)))
         joint[places, sources] = np.nan_to_num(found.states.T, copy=False)
         joint *= np.exp(weights - weights.max(axis=0))[..., None]

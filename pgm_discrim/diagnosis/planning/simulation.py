@@ -2,51 +2,101 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from pgm_discrim.core.lookup import distinct
 from pgm_discrim.diagnosis.planning.exact import ExactPlan
 from pgm_discrim.diagnosis.planning.policy import Policy
+from pgm_discrim.diagnosis.planning.problem import Problem
+from pgm_discrim.rows.domain import Domain
+from pgm_discrim.rows.evidence import CLASS, Evidence
 from pgm_discrim.rows.spelling import MISSING
-from pgm_discrim.support.arrays import Codes, Ints
+from pgm_discrim.support.arrays import Ints, Mask, first_of_each
+
+
+class _Branch(NamedTuple):
+    """Cases that have had the same findings so far, and so share the next step.
+
+    Attributes
+    ----------
+    shown
+        For each variable, whether the plan has seen the cases' records of it.
+    barred
+        The tests that may not be ordered: those asked for already, and those that no case has.
+    plan
+        The plan in force, if it still holds.
+    is_exact
+        Whether every plan so far was over all the tests.
+    """
+
+    cases: Ints
+    shown: Mask
+    barred: frozenset[int]
+    tests_done: tuple[int, ...] = ()
+    plan: ExactPlan | None = None
+    is_exact: bool = True
 
 
 def follow(
-    policy: Policy, starts: Codes, recorded: Codes, advance: Callable[[float], None]
-) -> tuple[Codes, list[tuple[int, ...]]]:
-    """The rows as they stand when the plan stops, and the tests that each got, in order.
+    problem: Problem, recorded: Evidence, known: list[int], seconds: float, advance: Callable[[float], None]
+) -> tuple[Evidence, list[tuple[int, ...]]]:
+    """The findings that each case has when the plan stops, and the tests that it got, in order.
 
-    Cases that have had the same results share each step. A test whose result a case lacks costs nothing, and the best
-    plan without it takes over.
+    The plan starts from the ``known`` variables. A test whose result a case lacks costs nothing, and the best plan
+    without it takes over. ``seconds`` is the budget for a plan over all tests.
     """
-    ends = starts.copy()
-    done: list[tuple[int, ...]] = [()] * starts.shape[1]
-    rows, copies = distinct(starts)
-    waiting: list[tuple[Codes, Ints, tuple[int, ...], frozenset[int], ExactPlan | None]]
-    never = frozenset(i for i in policy.problem.roles.costs if (recorded[i] == MISSING).all())
-    waiting = [(rows[:, k].copy(), cases, (), never, None) for k, cases in _groups(copies, np.arange(len(copies)))]
-    stepwise = Policy(policy.problem, 0.0)
+    n_variables = len(problem.domain)
+    has_finding = recorded.has_finding
+    shown_at_end = np.zeros(recorded.codes.shape, dtype=bool)
+    tests_done: list[tuple[int, ...]] = [()] * len(recorded)
+
+    shown = np.isin(np.arange(n_variables), known)
+    unrecorded = frozenset(i for i in problem.roles.costs if not has_finding[i].any())
+    _, starts = _showing(problem.domain, recorded, shown[:, None]).distinct()
+    waiting = [_Branch(cases, shown, unrecorded) for cases in _groups(starts, np.arange(len(recorded)))]
     while waiting:
-        row, cases, tests, barred, plan = waiting.pop()
-        is_exact = plan is None or plan.is_whole
-        plan = plan.covering(row, barred) if plan is not None and plan.is_whole else None
-        plan = plan or (policy if is_exact else stepwise).plan_at(row, barred)
-        if plan is None or (test := plan.step(row).test) is None:
-            ends[:, cases] = row[:, None]
-            for case in cases.tolist():
-                done[case] = tests
-            advance(len(cases))
-            continue
-        for result, own in _groups(recorded[test, cases].astype(np.intp), cases):
-            (later := row.copy())[test] = result
-            waiting.append((later, own, tests + (test,) * (result != MISSING), barred | {test}, plan))
-    return ends, done
+        branch = waiting.pop()
+        case = problem.given(_showing(problem.domain, recorded.take(branch.cases[:1]), branch.shown[:, None]))
+        plan = None if branch.plan is None else branch.plan.covering(case.row, branch.barred)
+        if plan is None:
+            plan = Policy(case, seconds if branch.is_exact else 0.0).plan_at(case.row, branch.barred)
+        test = None if plan is None else plan.step(case.row).test
+        if plan is None or test is None:
+            shown_at_end[:, branch.cases] = branch.shown[:, None]
+            for row in branch.cases.tolist():
+                tests_done[row] = branch.tests_done
+            advance(len(branch.cases))
+        else:
+            waiting += _after_test(branch, test, plan, recorded)
+    return _showing(problem.domain, recorded, shown_at_end), tests_done
 
 
-def _groups(keys: Ints, cases: Ints) -> list[tuple[int, Ints]]:
-    """Each key that occurs, with its cases."""
+def _after_test(branch: _Branch, test: int, plan: ExactPlan, recorded: Evidence) -> Iterator[_Branch]:
+    """A branch for each result that the cases have for a test."""
+    shown = branch.shown.copy()
+    shown[test] = True
+    potential = recorded.potentials.get(CLASS if test == len(shown) - 1 else test)
+    codes = recorded.codes[test]
+    choices = np.zeros_like(codes) if potential is None else potential.choices
+    _, results = first_of_each(np.array([codes[branch.cases], choices[branch.cases]]))
+    for cases in _groups(results, branch.cases):
+        is_uncertain = choices[cases[0]] > 0  # The plan foresaw only certain results.
+        has_result = is_uncertain or codes[cases[0]] != MISSING
+        tests_done = (*branch.tests_done, test) if has_result else branch.tests_done
+        still_holds = plan.is_whole and not is_uncertain
+        yield _Branch(cases, shown, branch.barred | {test}, tests_done, plan if still_holds else None, plan.is_whole)
+
+
+def _showing(domain: Domain, recorded: Evidence, shown: Mask) -> Evidence:
+    """The cases with only the ``shown`` findings. A column whose gaps are informative gets its state for a gap."""
+    blank = np.array(domain.missing_codes, dtype=np.int16)[:, None]
+    return recorded.keeping(shown).with_codes(np.where(shown, recorded.codes, blank))
+
+
+def _groups(keys: Ints, cases: Ints) -> list[Ints]:
+    """The cases of each key that occurs."""
     order = np.argsort(keys, kind="stable")
-    values, starts = np.unique(keys[order], return_index=True)
-    return list(zip(values.tolist(), np.split(cases[order], starts[1:]), strict=False))
+    _, starts = np.unique(keys[order], return_index=True)
+    return np.split(cases[order], starts[1:]) if len(cases) else []

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from pgm_discrim.core.graphs import holders_of
 from pgm_discrim.core.lookup import cell_positions
+from pgm_discrim.core.pruning import holders_of
 from pgm_discrim.core.table import arranged
 from pgm_discrim.fitting.cpd_layout import CpdLayout
 from pgm_discrim.support.arrays import Floats, Mask, Scope

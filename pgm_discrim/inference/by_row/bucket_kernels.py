@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from pgm_discrim.inference.by_row.ordering_kernels import scrambled
 from pgm_discrim.inference.by_row.slicing_kernels import absorb, advance, rescale
 from pgm_discrim.inference.by_row.workspace import DONE, IMPOSSIBLE, INNER_CELLS, UNDERFLOW, Workspace
 from pgm_discrim.inference.protocol import BEST, MARGINALS
 from pgm_discrim.support.arrays import Codes
 from pgm_discrim.support.jit.kernel import step
+from pgm_discrim.support.splitmix import uniform_of
 
 _FLOOR = 1e-290  # A product that is known to stay above this has lost no digit to underflow.
 
@@ -261,7 +261,7 @@ def fill_gaps_back(w: Workspace, seed: int, task: int, logs: bool, filled: Codes
                 value = w.values[_cell(w, w.factors[f], k)]
                 weight, f = weight + value if logs else weight * value, w.factors[f].next
             w.term[k] = weight
-        variable.digit = _pick(w, variable.n_live, -1.0 if task == BEST else scrambled(seed + w.order[t]), logs)
+        variable.digit = _pick(w, variable.n_live, -1.0 if task == BEST else uniform_of(seed + w.order[t]), logs)
     for g in range(progress.n_gaps):
         variable = w.variables[w.gaps[g]]
         filled[w.gaps[g], row] = w.live[variable.first + variable.digit] if variable.n_live else 0
@@ -274,7 +274,7 @@ def fill_gaps_back(w: Workspace, seed: int, task: int, logs: bool, filled: Codes
             stride = w.axes[a].stride if w.axes[a].variable == i else stride
         for k in range(w.variables[i].size):
             w.term[k] = w.values[at + stride * k]
-        filled[i, row] = _pick(w, w.variables[i].size, scrambled(seed + i), logs)
+        filled[i, row] = _pick(w, w.variables[i].size, uniform_of(seed + i), logs)
 
 
 @step

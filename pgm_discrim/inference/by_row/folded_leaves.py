@@ -15,7 +15,7 @@ from itertools import count
 
 import numpy as np
 
-from pgm_discrim.core.graphs import holders_of
+from pgm_discrim.core.pruning import holders_of
 from pgm_discrim.core.table import Table
 from pgm_discrim.rows.domain import MAX_STATES, Domain
 from pgm_discrim.support.arrays import Codes, Floats, Scope, logsumexp

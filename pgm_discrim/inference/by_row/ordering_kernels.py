@@ -6,19 +6,11 @@ import numpy as np
 
 from pgm_discrim.inference.by_row.workspace import WIDEST, Workspace
 from pgm_discrim.support.jit.kernel import step, trailing_zeros, without_lowest
+from pgm_discrim.support.splitmix import uniform_of
 
 _CELLS_PER_NODE = 4000.0  # Another order is tried while the best costs more than this per node and try so far.
 _MOST_TRIES = 24
 _HOPELESS = 1e18  # The cost of an order with a message wider than ``WIDEST``, and the rank of a node that has one.
-
-
-@step
-def scrambled(key: int) -> float:
-    """A number in [0, 1) that looks random and depends only on ``key``: the output function of SplitMix64."""
-    bits = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
 @step
@@ -84,7 +76,7 @@ def _rank(w: Workspace, u: int, words: int, attempt: int) -> float:
                     if x < v:
                         fill += n_live * w.variables[w.nodes[x]].n_live if attempt % 2 else 1
     if attempt > 2:
-        fill *= 1.0 + scrambled(attempt * 1_000_003 + u)
+        fill *= 1.0 + uniform_of(attempt * 1_000_003 + u)
     return 1000.0 * fill + size
 
 

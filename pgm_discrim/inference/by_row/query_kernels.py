@@ -17,6 +17,7 @@ from pgm_discrim.inference.by_row.slicing_kernels import (
     weigh_uncertain,
 )
 from pgm_discrim.inference.by_row.workspace import DONE, NO_ROOM, UNDERFLOW, USUAL_ROOM, Answers, Workspace
+from pgm_discrim.inference.potentials import StateWeights
 from pgm_discrim.inference.protocol import COUNTS, DRAW, ESTIMATE, MARGINALS, SCORE, Query
 from pgm_discrim.support.arrays import Codes, Floats, Ints
 from pgm_discrim.support.jit.kernel import as_pointers, interpretable, step
@@ -39,12 +40,12 @@ def _active_cells(w: Workspace) -> float:
 
 
 @step
-def _forward(w: Workspace, query: Query, codes: Codes, row: int) -> int:
+def _forward(w: Workspace, query: Query, codes: Codes, weights: StateWeights, row: int) -> int:
     """Slice, plan and eliminate. Gives how the row ended."""
     progress = w.progress[0]
     progress.cost, progress.room = 0.0, 0.0
     slice_tables(w, codes, row, query.seed, query.keep, query.logs)
-    if len(query.likelihoods) and weigh_uncertain(w, codes, row, query.likelihoods, query.logs) != DONE:
+    if len(weights.lines) and weigh_uncertain(w, weights.lines, row, weights.logs, query.logs) != DONE:
         return UNDERFLOW
     if query.dropping:
         drop_barren(w, query.keep, query.dropping)
@@ -64,9 +65,12 @@ def _forward(w: Workspace, query: Query, codes: Codes, row: int) -> int:
 
 
 @step
-def _repeats(codes: Codes, row: int, earlier: int) -> bool:
-    for i in range(len(codes)):  # noqa: SIM110  # numba has no generator expressions.
+def _repeats(codes: Codes, weights: StateWeights, row: int, earlier: int) -> bool:
+    """Whether two rows have the same findings."""
+    for i in range(len(codes)):
         if codes[i, row] != codes[i, earlier]:
+            return False
+        if len(weights.lines) and weights.lines[i, row] != weights.lines[i, earlier]:
             return False
     return True
 
@@ -95,7 +99,7 @@ def _write_marginals(w: Workspace, answers: Answers, row: int) -> None:
         answers.filled[w.gaps[g], row] = best
 
 
-def _steps(workspace: Workspace, query: Query, codes: Codes, rows: Ints, _: Answers) -> float:
+def _steps(workspace: Workspace, query: Query, codes: Codes, weights: StateWeights, rows: Ints, _: Answers) -> float:
     """A guess, since the plans are not made yet. A row that needs more than the usual room is never interpreted."""
     n_cells = len(workspace.counts)
     if len(workspace.values) - n_cells > USUAL_ROOM:
@@ -104,7 +108,9 @@ def _steps(workspace: Workspace, query: Query, codes: Codes, rows: Ints, _: Answ
 
 
 @interpretable(_steps, 8.0, lean=True)
-def answer_rows(workspace: Workspace, query: Query, codes: Codes, rows: Ints, answers: Answers) -> int:
+def answer_rows(
+    workspace: Workspace, query: Query, codes: Codes, weights: StateWeights, rows: Ints, answers: Answers
+) -> int:
     """Answer the query for the first few of ``rows``, and give how many that was.
 
     Draws for equal rows in succession share one elimination, that of the row ``progress.last``.
@@ -115,8 +121,8 @@ def answer_rows(workspace: Workspace, query: Query, codes: Codes, rows: Ints, an
         row = rows[r]
         if spent > _CELLS_PER_CALL or progress.stop:
             return r
-        if not (progress.last >= 0 and query.task == DRAW and _repeats(codes, row, progress.last)):
-            progress.status, progress.last = _forward(w, query, codes, row), row
+        if not (progress.last >= 0 and query.task == DRAW and _repeats(codes, weights, row, progress.last)):
+            progress.status, progress.last = _forward(w, query, codes, weights, row), row
             spent += min(progress.cost, _CELLS_PER_CALL)
         spent += _CELLS_PER_FACTOR * progress.n_factors
         answers.status[row], answers.room[row] = progress.status, progress.room

@@ -6,9 +6,9 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgm_discrim.inference.by_row.workspace import DONE, IMPOSSIBLE, UNDERFLOW, Workspace
-from pgm_discrim.rows.likelihoods import FIRST_UNCERTAIN
 from pgm_discrim.support.arrays import Codes, Floats
 from pgm_discrim.support.jit.kernel import step
 
@@ -97,16 +97,16 @@ def slice_tables(w: Workspace, codes: Codes, row: int, seed: int, keep: int, log
 
 
 @step
-def weigh_uncertain(w: Workspace, codes: Codes, row: int, likelihoods: Floats, logs: bool) -> int:
-    """Start each uncertain finding with its likelihood. That counts as one more factor, so it is never barren."""
+def weigh_uncertain(w: Workspace, lines: NDArray[np.int32], row: int, log_weights: Floats, logs: bool) -> int:
+    """Start each missing value at its ``StateWeights``. They count as one more factor, so it is never barren."""
     for g in range(w.progress[0].n_gaps):
-        variable, k, kept = w.variables[w.gaps[g]], FIRST_UNCERTAIN - int(codes[w.gaps[g], row]), 0
+        variable, k, kept = w.variables[w.gaps[g]], lines[w.gaps[g], row], 0
         if k < 0:
             continue
         for state in range(variable.size):
-            weight = likelihoods[k, state]
-            w.weights[variable.first + state] = np.log(weight) if logs else weight
-            if weight > 0.0:
+            weight = log_weights[k, state] if logs else math.exp(log_weights[k, state])
+            w.weights[variable.first + state] = weight
+            if log_weights[k, state] > -np.inf:
                 w.live[variable.first + kept], kept = state, kept + 1
                 variable.low = variable.low if logs else min(variable.low, weight)
         variable.n_live, variable.degree = kept, variable.degree + 2

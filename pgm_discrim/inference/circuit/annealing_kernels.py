@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from pgm_discrim.inference.by_row.ordering_kernels import scrambled
 from pgm_discrim.support.arrays import Floats, Ints
 from pgm_discrim.support.jit.kernel import lean_kernel, step, trailing_zeros, without_lowest
+from pgm_discrim.support.splitmix import uniform_of
 
 _TERMS_PER_NODE = 3.0  # Storing one cell of a result takes about as long as adding so many terms to it.
 _TOO_LARGE = 1e4  # The same for a result that would not fit.
@@ -49,7 +49,7 @@ def anneal(children: Ints, bits: Ints, sizes: Floats, most_cells: int, beta: flo
     for _ in range(sweeps):
         for top in range(first, len(children)):
             key += 2
-            choice = int(4 * scrambled(key))
+            choice = int(4 * uniform_of(key))
             side, turn = choice & 1, choice >> 1
             side = side if children[top, side] >= first else 1 - side
             inner, c = children[top, side], children[top, 1 - side]
@@ -57,7 +57,7 @@ def anneal(children: Ints, bits: Ints, sizes: Floats, most_cells: int, beta: flo
                 continue
             a, b = children[inner, turn], children[inner, 1 - turn]
             ratio = _cost(bits, a, c, b, top, sizes, most_cells) / _cost(bits, a, b, c, top, sizes, most_cells)
-            if ratio <= 1.0 or scrambled(key + 1) < math.exp(-beta * math.log(ratio)):
+            if ratio <= 1.0 or uniform_of(key + 1) < math.exp(-beta * math.log(ratio)):
                 children[inner, 1 - turn], children[top, 1 - side] = c, b
                 for w in range(bits.shape[1]):
                     bits[inner, w] = (bits[a, w] | bits[c, w]) & (bits[b, w] | bits[top, w])

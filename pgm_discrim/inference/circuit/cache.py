@@ -8,14 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
-from pgm_discrim.core.graphs import holders_of
+from pgm_discrim.core.pruning import holders_of
 from pgm_discrim.core.table import Table
 from pgm_discrim.errors import TooLargeError
 from pgm_discrim.inference.circuit.method import CircuitMethod
 from pgm_discrim.inference.ordering import Step
 from pgm_discrim.inference.protocol import Query
 from pgm_discrim.rows.domain import Domain
-from pgm_discrim.support.arrays import Codes
+from pgm_discrim.rows.evidence import Evidence
 
 _BUILDING_TABLE, _BUILDING_CELL = 300_000.0, 30.0  # Nanoseconds per table, and per cell of the junction tree.
 _MOST_CELLS = 2**29  # A circuit of a larger tree never fitted the default memory limit.
@@ -38,13 +38,14 @@ class Circuits:
         self._failed: list[frozenset[int]] = []
         self._spent, self._n_built = 0.0, 0  # Each build waits longer, should the rows keep changing their columns.
 
-    def quicker_than(self, nanoseconds: float, query: Query, codes: Codes) -> CircuitMethod | None:
+    def quicker_than(self, nanoseconds: float, query: Query, evidence: Evidence) -> CircuitMethod | None:
         """A circuit that takes less than so long on each of these rows, if there is one or it is time to build one."""
+        codes = evidence.codes
         observed = frozenset(self._variables[codes.max(axis=1)[self._variables] >= 0].tolist())
         covering = [own for own in self._kept if own.observed >= observed]
-        best = min(covering, key=lambda own: own.nanoseconds(query, codes), default=None)
+        best = min(covering, key=lambda own: own.nanoseconds(query, evidence), default=None)
         if best is not None:
-            nanoseconds = min(nanoseconds, best.nanoseconds(query, codes))
+            nanoseconds = min(nanoseconds, best.nanoseconds(query, evidence))
         if query.one_off:
             cost = nanoseconds * codes.shape[1]
             wanted = best is None and not self._failed and cost > _ONE_OFF
@@ -54,7 +55,7 @@ class Circuits:
             self._spent += nanoseconds * codes.shape[1]
             if self._is_due(nanoseconds, self._spent) and not any(observed >= failed for failed in self._failed):
                 best = self._built(observed, codes.shape[1] < _FEW_ROWS) or best
-        return best if best is not None and best.nanoseconds(query, codes) <= nanoseconds else None
+        return best if best is not None and best.nanoseconds(query, evidence) <= nanoseconds else None
 
     @cached_property
     def _cells(self) -> int:

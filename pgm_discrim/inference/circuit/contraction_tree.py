@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pgm_discrim.inference.circuit.annealing_kernels import anneal
-from pgm_discrim.inference.ordering import Step
+from pgm_discrim.inference.ordering import Step, first_bucket
 from pgm_discrim.support.arrays import Ints, Scope
 
 _ROWS = 16.0  # What depends on the row costs this many times what does not: building a term, over evaluating it.
@@ -76,7 +76,7 @@ def _by_buckets(sets: list[set[int]], steps: Sequence[Step], sizes: Sequence[flo
     turn, children = {i: t for t, (i, _) in enumerate(steps)}, [(-1, -1)] * len(sets)
     buckets: list[list[int]] = [[] for _ in range(len(steps) + 1)]
     for node, own in enumerate(sets):
-        buckets[min((turn[i] for i in own if i in turn), default=-1)].append(node)
+        buckets[first_bucket(own, turn)].append(node)
     for t, bucket in enumerate(buckets):
         if not bucket:
             continue

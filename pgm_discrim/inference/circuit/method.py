@@ -13,8 +13,9 @@ from pgm_discrim.inference.circuit.building import build_circuit
 from pgm_discrim.inference.ordering import Step
 from pgm_discrim.inference.protocol import Answer, Query, summed_over_classes
 from pgm_discrim.rows.domain import Domain
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support import limits
-from pgm_discrim.support.arrays import Codes, Floats
+from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.progress import current_bar
 from pgm_discrim.support.threads import split_rows
 
@@ -35,15 +36,17 @@ class CircuitMethod:
         n_nodes = len(circuit.sums.slots) + len(circuit.inputs)
         self._nanoseconds = _TERM_NANOSECONDS * len(circuit.sums.left) + _NODE_NANOSECONDS * (n_nodes + 1)
 
-    def nanoseconds(self, query: Query, codes: Codes) -> float:
+    def nanoseconds(self, query: Query, evidence: Evidence) -> float:
+        codes = evidence.codes
         return self._nanoseconds * max(1.0, LANES / codes.shape[1])
 
     def answer(
-        self, query: Query, codes: Codes, rng: np.random.Generator | None = None, weights: Floats | None = None
+        self, query: Query, evidence: Evidence, rng: np.random.Generator | None = None, weights: Floats | None = None
     ) -> Answer:
         """Rows that near underflow are passed on, as are those that rule out every class."""
         from pgm_discrim.inference.circuit.evaluation_kernels import evaluate
 
+        codes = evidence.codes
         circuit, codes, lanes = self._circuit, np.ascontiguousarray(codes), self._lanes
         scores, bar, cancelled = np.empty((len(circuit.roots), codes.shape[1])), current_bar(), Event()
         step = lanes * (1 + int(_NANOSECONDS_PER_CALL / self._nanoseconds / lanes))

@@ -11,6 +11,7 @@ from pgm_discrim.inference.choice import MethodChoice
 from pgm_discrim.inference.protocol import COUNTS, DROP_ROUNDED, KEEP_ALL, Query
 from pgm_discrim.inference.tree.method import TreeMethod
 from pgm_discrim.rows.domain import Domain
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes, Floats, Scope
 
 
@@ -61,17 +62,17 @@ class TableCounter:
             return np.zeros(0), np.zeros(self.layout.size)
         if self._tree is not None:
             self._tree.set_cells(logs)
-            answer = self._tree.answer(self._query, codes, weights=weights)
+            answer = self._tree.answer(self._query, Evidence(codes), weights=weights)
         else:
             choice = self._choice(logs)
-            answer = choice.answer(self._query, codes, weights=weights)
+            answer = choice.answer(self._query, Evidence(codes), weights=weights)
             self._tree, self._chosen = choice.built, True
         return answer.scores[0], answer.counts
 
     def nanoseconds(self, logs: Floats, row: Codes) -> float:
         """An estimate of the time to count one row, shaped (variables, 1)."""
         self._estimated = (logs, self._choice(logs))
-        return self._estimated[1].nanoseconds(self._query, row)
+        return self._estimated[1].nanoseconds(self._query, Evidence(row))
 
     def _choice(self, logs: Floats) -> MethodChoice:
         """A choice for these values. One that has only estimated a time is used again, since it may have a tree."""

@@ -15,6 +15,7 @@ from pgm_discrim.inference.ordering import eliminate
 from pgm_discrim.inference.tree.junction_tree import JunctionTree
 from pgm_discrim.inference.tree.propagation import Propagation
 from pgm_discrim.rows.domain import Domain
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes, Floats, Scope
 
 _LARGE_TREE = (
@@ -78,7 +79,7 @@ class TreeCalibration:
         return np.asarray(self._from_tree @ self._propagation.marginal_change(self._to_tree @ direction))
 
     def log_joint(self, codes: Codes) -> Floats:
-        return self._propagation.log_joint(codes)
+        return self._propagation.log_joint(Evidence(codes))
 
     def expect(self, codes: Codes, weights: Floats) -> tuple[Floats, Floats]:
         if self._by_counter is not None:

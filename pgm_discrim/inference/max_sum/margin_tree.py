@@ -16,7 +16,7 @@ import numpy as np
 
 from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.decisions import DecisionRule
-from pgm_discrim.core.graphs import holders_of
+from pgm_discrim.core.pruning import holders_of
 from pgm_discrim.inference.max_sum.cell_ranking import CellRanking
 from pgm_discrim.inference.ordering import eliminate
 from pgm_discrim.inference.tree.junction_tree import JunctionTree, Shape, Wiring

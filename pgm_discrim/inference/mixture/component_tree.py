@@ -20,8 +20,9 @@ from pgm_discrim.inference.mixture.cliques import Cliques, Work
 from pgm_discrim.inference.ordering import Step, eliminate
 from pgm_discrim.inference.protocol import MARGINALS, Answer, Query, row_seeds, summed_over_classes
 from pgm_discrim.rows.domain import Domain
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support import limits
-from pgm_discrim.support.arrays import Codes, Floats, Ints, Scope
+from pgm_discrim.support.arrays import Floats, Ints, Scope
 from pgm_discrim.support.progress import current_bar
 from pgm_discrim.support.threads import split_rows
 
@@ -72,18 +73,24 @@ class ComponentTree:
             (f_scales[:, None] + g_scales).ravel(),
         )
 
-    def nanoseconds(self, query: Query, codes: Codes) -> float:
+    def nanoseconds(self, query: Query, evidence: Evidence) -> float:
+        codes = evidence.codes
         variables = self._tree.axes[:, 0]
         states = np.where(codes[variables] < 0, self._sizes[variables, None], 1.0)
         cells = np.multiply.reduceat(states, self._tree.first_axis[:-1]).sum(axis=0).mean()
         return float(cells * (_CELL_NANOSECONDS + _LANE_NANOSECONDS * self._lanes))
 
     def answer(
-        self, query: Query, codes: Codes, rng: np.random.Generator | Ints | None = None, weights: Floats | None = None
+        self,
+        query: Query,
+        evidence: Evidence,
+        rng: np.random.Generator | Ints | None = None,
+        weights: Floats | None = None,
     ) -> Answer:
         """Rows that meet a zero, or come near underflow, are passed on. So are marginals without a class."""
         from pgm_discrim.inference.mixture import kernels
 
+        codes = evidence.codes
         tree, codes, n = self._tree, np.ascontiguousarray(codes), codes.shape[1]
         out, bar, cancelled = np.empty((tree.f.shape[1], n)), current_bar(), Event()
         kernel: Any = kernels.score_rows

@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from pgm_discrim.inference.by_row.ordering_kernels import scrambled
 from pgm_discrim.inference.mixture.cliques import Cliques, Work
 from pgm_discrim.support.arrays import Codes, Floats, Ints
 from pgm_discrim.support.jit.kernel import lean_kernel, step
 from pgm_discrim.support.jit.vectors import WIDTH, load, repeated, store
+from pgm_discrim.support.splitmix import uniform_of
 
 _FLOOR = 1e-200
 """Every factor is at most 1, so underflow costs at most 1e-308 a term: nothing, to a sum above this."""
@@ -249,13 +249,13 @@ def draw_rows(
         for own in range(first, last):
             work.peaks[own] = math.exp(work.logs[own] - top)
             left += work.peaks[own]
-        left *= scrambled(seeds[r])
+        left *= uniform_of(seeds[r])
         for own in range(first, last):
             lane, left = own if left >= 0.0 and work.peaks[own] > 0.0 else lane, left - work.peaks[own]
         k, h = lane // n_components, lane % n_components
         filled[-2, r], filled[-1, r] = h, k
         for b in range(len(tree.first_cell) - 1, -1, -1):
-            _draw_clique(tree, b, k, h, scrambled(seeds[r] + 1 + b), filled, r, work)
+            _draw_clique(tree, b, k, h, uniform_of(seeds[r] + 1 + b), filled, r, work)
 
 
 @step

@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgm_discrim.inference.tree.junction_tree import Wiring
-from pgm_discrim.rows.likelihoods import FIRST_UNCERTAIN
 from pgm_discrim.support.arrays import Codes, Floats, Ints
 from pgm_discrim.support.jit.kernel import inlined, interpretable, lanes, where
 
@@ -27,7 +26,15 @@ def _steps(tree: Wiring, n_rows: int) -> float:
 
 @inlined
 def _observe(
-    codes: Codes, likelihoods: Floats, variable: int, size: int, row: int, width: int, logs: bool, seen: Floats
+    codes: Codes,
+    lines: NDArray[np.int32],
+    weights: Floats,
+    variable: int,
+    size: int,
+    row: int,
+    width: int,
+    logs: bool,
+    seen: Floats,
 ) -> None:
     """seen[x, lane] is one where the row allows state x, zero where it does not, or an uncertain finding's weight."""
     one, zero = (0.0, -np.inf) if logs else (1.0, 0.0)
@@ -38,11 +45,11 @@ def _observe(
     for x in range(size):
         for r in lanes(width):
             seen[x, r] = where((column[r] < 0) | (column[r] == x), one, zero)
-    if len(likelihoods) and column.min() <= FIRST_UNCERTAIN:
+    if len(lines) and lines[variable, row : row + width].max() >= 0:
         for r in range(width):
-            k = FIRST_UNCERTAIN - int(column[r])
-            for x in range(size if k >= 0 else 0):
-                seen[x, r] = np.log(likelihoods[k, x]) if logs else likelihoods[k, x]
+            line = lines[variable, row + r]
+            for x in range(size if line >= 0 else 0):
+                seen[x, r] = weights[line, x]
 
 
 @inlined
@@ -57,14 +64,22 @@ def _log_term(value: float, seen: Floats, messages: Floats, children: NDArray[np
 
 @interpretable(lambda tree, *given: 2 * _steps(tree, given[2].shape[1] - given[3]))
 def collect(
-    tree: Wiring, values: Floats, logs: bool, codes: Codes, row: int, width: int, messages: Floats, likelihoods: Floats
+    tree: Wiring,
+    values: Floats,
+    logs: bool,
+    codes: Codes,
+    row: int,
+    width: int,
+    messages: Floats,
+    lines: NDArray[np.int32],
+    weights: Floats,
 ) -> None:
     """From the leaves up: messages[entry, lane] = p(the row's cells below the clique | separator)."""
     variable, size, cells, entries, children, linked, links = tree
     zero = -np.inf if logs else 0.0
     seen, term, acc = np.empty((size.max(), width)), np.empty(width), np.empty(width)
     for b in range(len(size)):
-        _observe(codes, likelihoods, variable[b], size[b], row, width, logs, seen)
+        _observe(codes, lines, weights, variable[b], size[b], row, width, logs, seen)
         n = children[b]
         cell, link = cells[b], linked[b]
         for entry in range(entries[b], entries[b + 1]):
@@ -148,7 +163,8 @@ def distribute(
     mass: Floats,
     counts: Floats,
     modes: Codes,
-    likelihoods: Floats,
+    lines: NDArray[np.int32],
+    weights: Floats,
     places: Ints,
     marginals: Floats,
 ) -> None:
@@ -164,7 +180,7 @@ def distribute(
     for b in range(len(size) - 1, -1, -1):
         if places[b] == SKIPPED:
             continue
-        _observe(codes, likelihoods, variable[b], size[b], row, width, logs, seen)
+        _observe(codes, lines, weights, variable[b], size[b], row, width, logs, seen)
         track = (len(modes) > 0 or places[b] >= 0) and variable[b] >= 0
         if track:
             states[: size[b]] = 0.0

@@ -13,7 +13,8 @@ from pgm_discrim.errors import InputError
 from pgm_discrim.inference.protocol import COUNTS, DRAW, MODES, SCORE, Answer, Query
 from pgm_discrim.inference.tree.junction_tree import JunctionTree
 from pgm_discrim.inference.tree.propagation import Propagation
-from pgm_discrim.support.arrays import Codes, Floats, logsumexp
+from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.support.arrays import Floats, logsumexp
 from pgm_discrim.support.wording import smoothing_advice
 
 CELL_NANOSECONDS = 0.6  # One cell of the tree, with its links, for one row. Measured on pgmpy's networks.
@@ -23,11 +24,13 @@ def no_distribution() -> InputError:
     return InputError(f"The model's zeros rule out every row, so it is no distribution. {smoothing_advice()}")
 
 
-def tree_supports(query: Query, target: int) -> bool:
-    """Whether a tree, which may not be built yet, would take the query."""
+def tree_supports(query: Query, evidence: Evidence, target: int) -> bool:
+    """Whether a tree, which may not be built yet, would take the query. Only its scores take potentials."""
+    if evidence.potentials and (query.task != SCORE or evidence.joint_potentials):
+        return False
     if query.task == SCORE:
         return (query.seed, query.keep) in ((-1, -1), (-1, target), (target, target))
-    return not len(query.likelihoods) and (query.task == COUNTS or (query.task in (DRAW, MODES) and query.seed < 0))
+    return query.task == COUNTS or (query.task in (DRAW, MODES) and query.seed < 0)
 
 
 class TreeMethod:
@@ -50,21 +53,21 @@ class TreeMethod:
             raise no_distribution()
         return self.propagation
 
-    def nanoseconds(self, query: Query, codes: Codes) -> float:
+    def nanoseconds(self, query: Query, evidence: Evidence) -> float:
         return CELL_NANOSECONDS * self.tree.size
 
     def answer(
-        self, query: Query, codes: Codes, rng: np.random.Generator | None = None, weights: Floats | None = None
+        self, query: Query, evidence: Evidence, rng: np.random.Generator | None = None, weights: Floats | None = None
     ) -> Answer:
         if weights is not None:
-            log_rows, counts = self.propagation.expect(codes, weights)
+            log_rows, counts = self.propagation.expect(evidence.codes, weights)
             return Answer(log_rows[None] + self.propagation.log_z, counts=self._from_tree @ counts)
         if query.task != SCORE:
-            return Answer(filled=self.normalized().fill(codes, rng))
+            return Answer(filled=self.normalized().fill(evidence.codes, rng))
         if query.seed >= 0:
-            scores = self.propagation.log_joint(codes, query.likelihoods)
+            scores = self.propagation.log_joint(evidence)
             if self._has_other_zeros:  # A row may be ruled out only by a table that it separates from the class.
                 scores[:, scores.max(axis=0) == -np.inf] = np.nan
             return Answer(scores)
-        scores = self.normalized().log_joint(codes, query.likelihoods) + self.propagation.log_z
-        return Answer(scores if query.keep >= 0 else logsumexp(given_labels(scores, codes[-1]), axis=0)[None])
+        scores = self.normalized().log_joint(evidence) + self.propagation.log_z
+        return Answer(scores if query.keep >= 0 else logsumexp(given_labels(scores, evidence.codes[-1]), axis=0)[None])

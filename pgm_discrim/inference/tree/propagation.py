@@ -11,11 +11,11 @@ import numpy as np
 
 from pgm_discrim.core.decisions import given_labels
 from pgm_discrim.core.lookup import select
+from pgm_discrim.inference.potentials import NO_WEIGHTS, StateWeights
 from pgm_discrim.inference.tree.calibration_kernels import differentiate, normalize, spread
 from pgm_discrim.inference.tree.junction_tree import JunctionTree
 from pgm_discrim.inference.tree.lane_kernels import PASSED, SKIPPED, collect, distribute, draw, weigh_classes
-from pgm_discrim.rows.likelihoods import NO_LIKELIHOODS
-from pgm_discrim.rows.spelling import MISSING
+from pgm_discrim.rows.evidence import CLASS, Evidence
 from pgm_discrim.support import limits
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, Scope, log, logsumexp, softmax
 from pgm_discrim.support.jit.kernel import is_compiled
@@ -27,6 +27,7 @@ _MOST_LANES, _CACHE_BYTES = 512, 2**23  # Scoring takes more, while the messages
 _INTERPRETED_LANES = 4096  # Enough that NumPy's cost per call is small.
 _MESSAGE_BYTES = 2**25  # The most that one thread's messages may take. A larger tree gets fewer lanes.
 _REPORTED_WORK = 2**15  # On a smaller tree a whole block of rows is too quick to report progress within it.
+_NO_MARGINALS: Floats = np.zeros((0, 0))
 _FLOOR = -640.0
 """Messages are probabilities, so underflow costs at most 1e-308 a step: nothing, to a result above e^-640."""
 
@@ -80,19 +81,29 @@ class Propagation:
         change *= self.marginals
         return spread(self.tree.wiring, self._conditionals, change)
 
-    def log_joint(self, codes: Codes, likelihoods: Floats = NO_LIKELIHOODS) -> Floats:
-        """ln p(the row's observed predictors, class), shaped (classes, rows)."""
-        out = log(self._collect(codes, likelihoods, logs=False))
-        if self._can_underflow(codes, likelihoods) and (again := out.min(axis=0) < _FLOOR).any():
-            out[:, again] = self._collect(select(codes, again), likelihoods, logs=True)
+    def log_joint(self, evidence: Evidence) -> Floats:
+        """ln p(the row's findings, class), shaped (classes, rows). A label plays no part."""
+        state_weights = StateWeights.of(evidence.without_potential(CLASS)) if evidence.potentials else NO_WEIGHTS
+        out = log(self._collect(evidence.codes, state_weights, logs=False))
+        if self._can_underflow(state_weights) and (again := out.min(axis=0) < _FLOOR).any():
+            low = evidence.where(again).without_potential(CLASS)
+            out[:, again] = self._collect(low.codes, StateWeights.of(low), logs=True)
+        if evidence.potentials:
+            out += state_weights.log_scale
+        if CLASS in evidence.potentials:
+            about_class = evidence.potentials[CLASS]
+            out += about_class.logs[about_class.choices].T
         return out
 
-    def posteriors(self, variables: Scope, codes: Codes, likelihoods: Floats, logs: bool = False) -> Floats:
+    def posteriors(self, variables: Scope, evidence: Evidence, logs: bool = False) -> Floats:
         """p(state | row) for each state of the variables in turn, and last ln p(row); shaped (states + 1, rows).
 
-        A row's label counts, if it is certain. The pass down visits only the cliques on the way to the variables.
+        A row's label counts, but no potential on the class does. The pass down visits only the cliques on the way to
+        the variables.
         """
         domain, tree = self.tree.domain, self.tree
+        codes = evidence.codes
+        state_weights = StateWeights.of(evidence)
         starts = np.cumsum([0, *domain.shape(variables)])
         out, places = np.zeros((starts[-1] + 1, codes.shape[1])), np.full(len(tree.cliques), SKIPPED, dtype=np.intp)
         for i, start in zip(variables, starts, strict=False):
@@ -100,7 +111,7 @@ class Propagation:
         for b, children in enumerate(tree.below):
             if places[b] == SKIPPED and any(places[child] != SKIPPED for child in children):
                 places[b] = PASSED
-        weigh = self._weigher(codes, np.ones(codes.shape[1]), logs, out[-1], likelihoods)
+        weigh = self._weigher(codes, np.ones(codes.shape[1]), logs, out[-1], state_weights)
 
         def weigh_and_note(rows: slice, messages: Floats, mass: Floats) -> None:
             weigh(rows, messages, mass)
@@ -108,9 +119,10 @@ class Propagation:
                 first = starts[variables.index(domain.target)]
                 out[first : first + len(mass), rows] = mass[:, : rows.stop - rows.start]
 
-        self._distribute(codes, weigh_and_note, logs, codes[:0].copy(), likelihoods, places, out)
+        self._distribute(codes, weigh_and_note, logs, codes[:0].copy(), state_weights, places, out)
+        out[-1] += state_weights.log_scale
         if (again := np.isnan(out[-1])).any():
-            out[:, again] = self.posteriors(variables, select(codes, again), likelihoods, logs=True)
+            out[:, again] = self.posteriors(variables, evidence.where(again), logs=True)
         return out
 
     def expect(self, codes: Codes, weights: Floats) -> tuple[Floats, Floats]:
@@ -130,11 +142,11 @@ class Propagation:
         return log_rows, self._distribute(codes, weigh, logs, codes[:0].copy())
 
     def _weigher(
-        self, codes: Codes, weights: Floats, logs: bool, log_rows: Floats, likelihoods: Floats = NO_LIKELIHOODS
+        self, codes: Codes, weights: Floats, logs: bool, log_rows: Floats, state_weights: StateWeights = NO_WEIGHTS
     ) -> Callable[[slice, Floats, Floats], None]:
         """``weigh_classes`` for some of these rows."""
         labels = np.ascontiguousarray(self.tree.domain.labels(codes))
-        floor = math.exp(_FLOOR) if not logs and self._can_underflow(codes, likelihoods) else -np.inf
+        floor = math.exp(_FLOOR) if not logs and self._can_underflow(state_weights) else -np.inf
         return lambda rows, messages, mass: weigh_classes(
             labels[rows], weights[rows], logs, floor, messages, mass, log_rows[rows]
         )
@@ -142,7 +154,7 @@ class Propagation:
     def fill(self, codes: Codes, rng: np.random.Generator | None) -> Codes:
         """Missing values, the class included, drawn jointly; or without ``rng``, each at its mode."""
         domain, filled, rows = self.tree.domain, codes.copy(), codes.min(axis=0) < 0
-        log_joint = self.log_joint(select(codes, rows))
+        log_joint = self.log_joint(Evidence(select(codes, rows)))
         scores = given_labels(log_joint, domain.labels(codes)[rows])
         possible = scores.max(axis=0) > -np.inf
         rows[rows] = possible
@@ -171,7 +183,7 @@ class Propagation:
         for rows, logs in self._by_arithmetic(log_joint):
             part = codes.compress(rows, axis=1)
             labels = self.tree.domain.labels(part)
-            for row, width, messages in self._collected(part, NO_LIKELIHOODS, logs, 0, part.shape[1]):
+            for row, width, messages in self._collected(part, NO_WEIGHTS, logs, 0, part.shape[1]):
                 chance = rng.random((width, len(self.tree.cliques)))
                 draw(self.tree.wiring, self._values(logs), logs, row, messages, chance, labels, part)
             filled[:, rows] = part
@@ -186,11 +198,8 @@ class Propagation:
         finite = np.where(self.log_conditionals > -np.inf, self.log_conditionals, 0.0)
         return float(np.minimum.reduceat(finite, self.tree.wiring.cells[:-1]).sum())
 
-    def _can_underflow(self, codes: Codes, likelihoods: Floats) -> bool:
-        if not len(likelihoods):
-            return self._least_log < _FLOOR
-        n_uncertain = int((codes < MISSING).sum(axis=0).max(initial=0))
-        return self._least_log + n_uncertain * math.log(likelihoods.min(where=likelihoods > 0, initial=1.0)) < _FLOOR
+    def _can_underflow(self, state_weights: StateWeights) -> bool:
+        return self._least_log + state_weights.least_log < _FLOOR
 
     def _by_arithmetic(self, log_joint: Floats) -> Iterator[tuple[Mask, bool]]:
         low = (log_joint.min(axis=0) < _FLOOR) & (self._least_log < _FLOOR)
@@ -199,7 +208,7 @@ class Propagation:
     def _collected(
         self,
         codes: Codes,
-        likelihoods: Floats,
+        state_weights: StateWeights,
         logs: bool,
         start: int,
         stop: int,
@@ -209,21 +218,29 @@ class Propagation:
         """The first row, the number of rows and the upward messages of each group of lanes."""
         room = min(_MESSAGE_BYTES, limits.current.memory // (4 * limits.current.threads))
         row, messages = start, np.empty((0, 0))
+        lines, weights = state_weights.for_tree(logs)
         while row < stop and not (cancelled is not None and cancelled.is_set()):
             most = widest if is_compiled(collect) else _INTERPRETED_LANES
             lanes = max(1, min(most, stop - start, room // (8 * self.tree.n_entries)))
             if lanes != messages.shape[1]:
                 messages = _aligned(self.tree.n_entries, lanes)
             width = min(lanes, stop - row)
-            collect(self.tree.wiring, self._values(logs), logs, codes, row, width, messages, likelihoods)
+            collect(self.tree.wiring, self._values(logs), logs, codes, row, width, messages, lines, weights)
             yield row, width, messages
             row += width
 
-    def _collect(self, codes: Codes, likelihoods: Floats, logs: bool) -> Floats:
+    def _collect(self, codes: Codes, state_weights: StateWeights, logs: bool) -> Floats:
         if codes.shape[1] == 1:
             messages = np.empty((self.tree.n_entries, 1))
             collect(
-                self.tree.wiring, self._values(logs), logs, np.ascontiguousarray(codes), 0, 1, messages, likelihoods
+                self.tree.wiring,
+                self._values(logs),
+                logs,
+                np.ascontiguousarray(codes),
+                0,
+                1,
+                messages,
+                *state_weights.for_tree(logs),
             )
             return messages[-self.tree.n_classes :]
         codes, cancelled = np.ascontiguousarray(codes), Event()
@@ -232,7 +249,7 @@ class Propagation:
         widest = _LANES * max(1, min(_MOST_LANES, _CACHE_BYTES // (8 * self.tree.n_entries)) // _LANES)
 
         def task(start: int, stop: int) -> None:
-            for row, width, messages in self._collected(codes, likelihoods, logs, start, stop, cancelled, widest):
+            for row, width, messages in self._collected(codes, state_weights, logs, start, stop, cancelled, widest):
                 out[:, row : row + width] = messages[-len(out) :, :width]
                 if slow:
                     bar.advance(width)
@@ -246,9 +263,9 @@ class Propagation:
         weigh: Callable[[slice, Floats, Floats], None],
         logs: bool,
         modes: Codes,
-        likelihoods: Floats = NO_LIKELIHOODS,
+        state_weights: StateWeights = NO_WEIGHTS,
         places: Ints | None = None,
-        marginals: Floats = NO_LIKELIHOODS,
+        marginals: Floats = _NO_MARGINALS,
     ) -> Floats:
         """The cells' shares of the rows; or with ``places``, only the ``marginals`` that ``distribute`` writes.
 
@@ -256,14 +273,14 @@ class Propagation:
         """
         codes, cancelled, values = np.ascontiguousarray(codes), Event(), self._values(logs)
         wanted = (
-            likelihoods,
+            *state_weights.for_tree(logs),
             np.full(len(self.tree.cliques), PASSED, np.intp) if places is None else places,
             marginals,
         )
 
         def task(start: int, stop: int) -> Floats:
             counts = np.zeros(self.tree.size if places is None else 0)
-            for row, width, messages in self._collected(codes, likelihoods, logs, start, stop, cancelled):
+            for row, width, messages in self._collected(codes, state_weights, logs, start, stop, cancelled):
                 mass = np.zeros_like(messages)
                 weigh(slice(row, row + width), messages, mass[-self.tree.n_classes :])
                 distribute(self.tree.wiring, values, logs, codes, row, width, messages, mass, counts, modes, *wanted)

@@ -31,6 +31,7 @@ from pgm_discrim.learning.mixtures.component_solver import Component
 from pgm_discrim.learning.mixtures.mixture_fit import MixtureFitter, MixtureSetting, in_single_precision
 from pgm_discrim.learning.raw_table.encoding import EncodedTable
 from pgm_discrim.model.classifier import as_model
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Floats, Scope
 
 FINE_BINS = 255
@@ -197,7 +198,7 @@ def _state(
         converged=all(component.converged for component in components),
         n_iter=1,
         marginal_error=error,
-        log_likelihood=(float(rows.weights @ model.log_probability(rows.codes)),),
+        log_likelihood=(float(rows.weights @ model.log_probability(Evidence(rows.codes))),),
         marginal_errors=(error,),
         n_rows=len(rows),
         n_incomplete=int(rows.domain.has_gaps(rows.codes).sum()),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pgm_discrim.core.coded_function import CodedFunction
-from pgm_discrim.core.graphs import holders_of
+from pgm_discrim.core.pruning import holders_of
 from pgm_discrim.fitting.population import divergences
 from pgm_discrim.learning.estimators.fitted import FittedState
 from pgm_discrim.support.arrays import Codes, Floats

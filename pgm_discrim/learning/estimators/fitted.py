@@ -17,10 +17,10 @@ from pgm_discrim.model.classifier import MarkovClassifier, as_model
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.domain import Domain, StateSpace, name_index
 from pgm_discrim.rows.encoding import OnUnknown, Rows
-from pgm_discrim.rows.likelihoods import Likelihoods
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.reading import Reading
 from pgm_discrim.rows.spelling import listed_gaps
-from pgm_discrim.support.arrays import Codes, Floats
+from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.frames import named_frame
 from pgm_discrim.support.wording import option
 
@@ -114,18 +114,13 @@ class FittedState:
         rows.refuses_text_for_numbers = on_unknown == "error"
         return rows
 
-    def with_likelihoods(self, likelihoods: Likelihoods) -> FittedState:
-        """The same fit, for rows with these uncertain findings."""
-        views = (model.coded.with_likelihoods(likelihoods) for model in self.models)
-        return replace(self, models=list(map(as_model, views)))
-
-    def class_scores(self, codes: Codes, compiled: bool = True) -> Floats:
+    def class_scores(self, evidence: Evidence, compiled: bool = True) -> Floats:
         """Log-weights of the classes, shaped (classes, rows)."""
         if len(self.models) == 1:
-            return self.models[0].coded.class_scores(codes, compiled)
-        scores = np.full((len(self.classes), codes.shape[1]), -np.inf)
+            return self.models[0].coded.class_scores(evidence, compiled)
+        scores = np.full((len(self.classes), len(evidence)), -np.inf)
         for model in self.models:
-            np.logaddexp(scores, model.coded.log_joint(codes), out=scores)
+            np.logaddexp(scores, model.coded.log_joint(evidence), out=scores)
         return scores
 
 

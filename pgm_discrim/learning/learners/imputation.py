@@ -8,6 +8,7 @@ import numpy as np
 
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Ints
 
@@ -45,7 +46,7 @@ def filled_copies(
     fewest = np.clip(_IMPUTED_ROWS // max(1, gaps.sum()), 1, _MOST_COPIES)
     copies = np.where(gaps, np.clip(np.ceil(rows.weights), fewest, 100), 1).astype(int)
     origins = np.repeat(np.arange(len(rows)), copies)
-    codes = model.draw(rows.codes.take(origins, axis=1), rng)
+    codes = model.draw(Evidence(rows.codes.take(origins, axis=1)), rng)
     for i, doubt in doubts.items():
         shuffled = np.flatnonzero((rows.codes[i, origins] < 0) & (rng.random(len(origins)) < doubt))
         codes[i, shuffled] = codes[i, rng.permutation(shuffled)]

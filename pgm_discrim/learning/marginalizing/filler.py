@@ -24,9 +24,9 @@ from pgm_discrim.model.classifier import MarkovClassifier
 from pgm_discrim.rows.columns import refuse_lost_findings, unmatched_columns
 from pgm_discrim.rows.domain import Domain, StateSpace, name_index
 from pgm_discrim.rows.encoding import Encoder, Rows
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.likelihoods import Likelihood, no_meaning
 from pgm_discrim.rows.measurements import Measurements
-from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
 from pgm_discrim.support.frames import named_frame
 
@@ -37,21 +37,21 @@ _BLOCK_CELLS = 2**21  # The cells of the filled rows that the estimator gets at 
 class Block:
     """Rows to fill. Row r has the cells of ``columns`` at ``sources[r]``, but for those that are ``missing``.
 
-    ``missing`` is shaped (training columns, rows), and ``codes`` are those of the ``model``, which knows the rows'
-    uncertain findings. Those count as missing too.
+    ``missing`` is shaped (training columns, rows), and the ``evidence`` is over the variables of the table's model.
+    An uncertain finding counts as missing too.
     """
 
     columns: Sequence[pd.Series[Any]]
     sources: Ints
     missing: Mask
-    codes: Codes
-    model: Distribution
+    evidence: Evidence
 
     def __len__(self) -> int:
         return len(self.sources)
 
     def taken(self, rows: Any) -> Block:
-        return Block(self.columns, self.sources[rows], self.missing[:, rows], self.codes[:, rows], self.model)
+        places = np.arange(len(self))[rows]
+        return Block(self.columns, self.sources[places], self.missing[:, places], self.evidence.take(places))
 
 
 class Filler:
@@ -80,8 +80,7 @@ class Filler:
         self.places, self.order = list(self.domain.scope(list(own.predictors.variables))), list(range(table.shape[1]))
         self._is_array, self._schema = named_frame(X) is None, _schema_of(X)
         rows = Encoder(own).rows(table, on_unknown="missing")
-        rows.takes_limits = True
-        codes = rows.codes()
+        codes = rows.codes("nearest")
         self.columns: list[RawColumn] = []
         for name, column in table.items():
             if (i := own.predictors.positions.get(name)) is None:
@@ -116,7 +115,8 @@ class Filler:
         return max(1, _BLOCK_CELLS // (n_draws * (len(self.columns) + self.domain.n_classes)))
 
     def blocks(self, rows: Rows, step: int) -> Iterator[Block]:
-        rows.refuse_class_evidence()
+        if rows.class_potential() is not None:
+            raise no_meaning(self.domain.target_name)
         own = self.model.domain
         states = own.state_names()
         measurements = Measurements(own)
@@ -139,43 +139,48 @@ class Filler:
             )
             matched = Rows(encoder, part, found, "missing")
             matched.measurements = measurements
-            likelihoods, codes = matched.accept_uncertain(), matched.codes()
-            own.predictor_codes(codes)[missing[self.places]] = MISSING
-            for i, cells in likelihoods.cells.items():
+            evidence = self._without(matched.evidence(), missing)
+            for i, cells in matched.uncertain_cells.items():
                 missing[self.places[i], cells] = True
             for j in set(rows.places).difference(self.places):
                 if columns[j].dtype == object and any(isinstance(cell, Likelihood) for cell in columns[j]):
                     raise no_meaning(self.domain.variables[j], ", in a column that the model of the table leaves out")
             for i, j in enumerate(self.places):
                 columns[j] = self.columns[j].as_in_training(columns[j], own.matchers[i])
-            yield Block(columns, np.arange(len(part)), missing, codes, self.model.with_likelihoods(likelihoods))
+            yield Block(columns, np.arange(len(part)), missing, evidence)
         measurements.warn_of_extremes()
 
     def hiding(self, block: Block, hidden: Mask) -> Block:
         """The block, with these cells missing too."""
-        codes = block.codes.copy()
-        self.model.domain.predictor_codes(codes)[hidden[self.places]] = MISSING
-        return Block(block.columns, block.sources, block.missing | hidden, codes, block.model)
+        return Block(block.columns, block.sources, block.missing | hidden, self._without(block.evidence, hidden))
+
+    def _without(self, evidence: Evidence, hidden: Mask) -> Evidence:
+        """The evidence without the findings in these cells, which are shaped (training columns, rows)."""
+        kept = np.ones(evidence.codes.shape, dtype=bool)
+        kept[:-1] = ~hidden[self.places]
+        return evidence.keeping(kept)
 
     def fillings(self, block: Block, n_draws: int, seeds: Ints | int) -> Fillings:
         """At most ``n_draws`` for each row, which follow from the row's cells and its seed."""
         whole, listed = np.asarray(~block.missing.any(axis=0)), self.is_listed(block, n_draws)
         return weighted_fillings(
-            block.model, block.codes, row_keys(block.codes, seeds), n_draws, listed & ~whole, whole
+            self.model, block.evidence, row_keys(block.evidence.codes, seeds), n_draws, listed & ~whole, whole
         )
 
     def is_listed(self, block: Block, n_draws: int) -> Mask:
         """Which rows have so few fillings that they get them all."""
         varied = [not column.is_discrete for column in self.columns]
-        return np.asarray(~block.missing[varied].any(axis=0) & (n_fillings(self.model, block.codes) <= n_draws))
+        return np.asarray(
+            ~block.missing[varied].any(axis=0) & (n_fillings(self.model, block.evidence.codes) <= n_draws)
+        )
 
     def imputed(self, block: Block, labels: Codes, seed: int) -> Any:
         """Training rows, each filled with one draw given its label."""
-        codes, rows = block.codes.copy(), np.arange(len(block))
+        codes, rows = block.evidence.codes.copy(), np.arange(len(block))
         self.model.domain.labels(codes)[:] = labels
-        keys, gaps = row_keys(codes, seed + rows), block.missing.any(axis=0)
+        keys, gaps = row_keys(codes, seed + rows), np.asarray(block.missing.any(axis=0))
         if gaps.any():
-            codes[:, gaps] = drawn(self.model, codes[:, gaps], keys[gaps])
+            codes[:, gaps] = drawn(self.model, block.evidence.with_codes(codes).where(gaps), keys[gaps])
         return self.table(block, Fillings(rows, codes, np.ones(len(rows)), keys))
 
     def table(self, block: Block, fillings: Fillings) -> Any:

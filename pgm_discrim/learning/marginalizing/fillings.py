@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgm_discrim.inference import Distribution
-from pgm_discrim.rows.spelling import MISSING
-from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, log, softmax
+from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, softmax
+from pgm_discrim.support.splitmix import mixed_bits
 
 _CLASS_EXPONENT = 0.5  # A class's share of the draws follows this power of its probability.
 _CALIBRATIONS = 3  # Rounds of EM on the weights.
@@ -31,28 +32,24 @@ class Fillings(NamedTuple):
 
 
 def scrambled(keys: Any) -> Any:
-    """64 bits that look random for each number, by the output function of SplitMix64."""
-    bits = np.asarray(keys).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+    """64 bits that look random for each whole number."""
+    return mixed_bits(np.asarray(keys).astype(np.uint64))
 
 
 def row_keys(codes: Codes, seeds: Ints | int) -> Any:
-    """A hash of each row's cells and its seed. An uncertain finding's code depends on the batch, and is left out."""
-    codes = np.maximum(codes, MISSING)
+    """A hash of each row's cells and its seed."""
     return scrambled(
         scrambled(np.arange(1, len(codes) + 1)) @ codes.astype(np.uint64) + scrambled(np.atleast_1d(seeds))
     )
 
 
-def drawn(model: Distribution, codes: Codes, keys: Any) -> Codes:
+def drawn(model: Distribution, evidence: Evidence, keys: Any) -> Codes:
     """One draw for each row, given its class if it has one."""
-    return model.draw_seeded(codes, (keys >> np.uint64(2)).astype(np.intp))
+    return model.draw_seeded(evidence, (keys >> np.uint64(2)).astype(np.intp))
 
 
 def weighted_fillings(
-    model: Distribution, codes: Codes, keys: Any, n_draws: int, listed: Mask, whole: Mask
+    model: Distribution, evidence: Evidence, keys: Any, n_draws: int, listed: Mask, whole: Mask
 ) -> Fillings:
     """The fillings of rows without a class. Those ``listed`` get all of theirs; those ``whole`` stay as they are."""
     kinds = [(np.flatnonzero(rows), kind) for rows, kind in ((whole, _kept), (listed, _listed))]
@@ -60,7 +57,7 @@ def weighted_fillings(
     parts = []
     for rows, kind in kinds:
         if len(rows):
-            found = kind(model, codes.take(rows, axis=1), keys[rows], n_draws)
+            found = kind(model, evidence.take(rows), keys[rows], n_draws)
             parts.append(found._replace(owners=rows[found.owners]))
     return Fillings(*(np.concatenate(own, axis=-1) for own in zip(*parts, strict=True)))
 
@@ -72,35 +69,33 @@ def n_fillings(model: Distribution, codes: Codes) -> Floats:
         return np.asarray(np.where(model.domain.predictor_codes(codes) < 0, sizes[:, None], 1.0).prod(axis=0))
 
 
-def _kept(model: Distribution, codes: Codes, keys: Any, n_draws: int) -> Fillings:
-    return Fillings(np.arange(len(keys)), codes, np.ones(len(keys)), keys)
+def _kept(model: Distribution, evidence: Evidence, keys: Any, n_draws: int) -> Fillings:
+    return Fillings(np.arange(len(keys)), evidence.codes, np.ones(len(keys)), keys)
 
 
-def _listed(model: Distribution, codes: Codes, keys: Any, n_draws: int) -> Fillings:
+def _listed(model: Distribution, evidence: Evidence, keys: Any, n_draws: int) -> Fillings:
+    codes = evidence.codes
     counts = n_fillings(model, codes).astype(np.intp)
     owners, starts = np.repeat(np.arange(len(keys)), counts), np.cumsum(counts) - counts
     filled, rest = codes.take(owners, axis=1), np.arange(len(owners)) - starts[owners]
-    logs = np.zeros(len(owners))
     for i in np.flatnonzero(model.domain.predictor_codes(codes).min(axis=1) < 0).tolist():
         gaps = np.flatnonzero(filled[i] < 0)
         rest[gaps], filled[i, gaps] = np.divmod(rest[gaps], model.domain.sizes[i])
-        if model.likelihoods:
-            logs += log(model.likelihoods.weights(i, codes[i])[filled[i], owners])
-    logs += model.log_probability(filled)
+    logs = model.log_probability(evidence.take(owners).with_codes(filled))
     weights = np.exp(logs - np.maximum.reduceat(logs, starts)[owners])
     return Fillings(owners, filled, weights / np.add.reduceat(weights, starts)[owners], keys[owners])
 
 
-def _sampled(model: Distribution, codes: Codes, keys: Any, n_draws: int) -> Fillings:
-    posteriors = np.maximum(softmax(model.class_scores(codes)), _TINY)[..., None]
+def _sampled(model: Distribution, evidence: Evidence, keys: Any, n_draws: int) -> Fillings:
+    posteriors = np.maximum(softmax(model.class_scores(evidence)), _TINY)[..., None]
     shares = posteriors**_CLASS_EXPONENT / (posteriors**_CLASS_EXPONENT).sum(axis=0)
     marks = (np.arange(n_draws) + keys[:, None] / 2.0**64) / n_draws
-    filled, own_keys = (
-        codes.repeat(n_draws, axis=1),
+    copies, own_keys = (
+        evidence.take(np.arange(len(keys)).repeat(n_draws)),
         scrambled(keys[:, None] + np.arange(n_draws, dtype=np.uint64)).ravel(),
     )
-    model.domain.labels(filled)[:] = (shares.cumsum(axis=0)[:-1] <= marks).sum(axis=0).ravel()
-    filled = drawn(model, filled, own_keys)
+    model.domain.labels(copies.codes)[:] = (shares.cumsum(axis=0)[:-1] <= marks).sum(axis=0).ravel()
+    filled = drawn(model, copies, own_keys)
     given = np.maximum(softmax(model.function.scores(filled)), _TINY).reshape(-1, len(keys), n_draws)
     weights = 1 / (given * (shares / posteriors)).sum(axis=0)
     weights /= weights.sum(axis=1, keepdims=True)

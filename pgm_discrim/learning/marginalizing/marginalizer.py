@@ -83,11 +83,13 @@ class Marginalizer:
     def predict_proba(self, data: Any, show_progress: bool | None) -> Floats:
         """Shaped (rows, classes)."""
         rows = self.rows(data)
-        class_evidence = rows.take_class_evidence()
+        about_class = rows.class_potential()
+        rows.class_place = None  # The estimator knows nothing of it, so it is applied here.
         out = np.empty((len(rows), self.domain.n_classes))
         for place, block in self.blocks(rows, self.filler.most_rows(self.n_draws), show_progress):
             out[place] = self.probabilities(block).T
-        if class_evidence is not None:
+        if about_class is not None:
+            class_evidence = about_class.logs[about_class.choices].T
             uncertain = class_evidence.any(axis=0)
             order = [self.filler.domain.classes.index(label) for label in self.domain.classes]
             out[uncertain] = softmax(log(out[uncertain].T) + class_evidence[order][:, uncertain]).T

@@ -11,7 +11,8 @@ import pandas as pd
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learning.raw_table.gaps import missing_cells
-from pgm_discrim.support.arrays import Codes, Floats, Ints, logsumexp
+from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.support.arrays import Floats, Ints, logsumexp
 from pgm_discrim.support.wording import listing, option, suggestion
 
 _MOST_ROWS = 5000  # The check scores at most this many rows, drawn by weight.
@@ -50,7 +51,7 @@ def informative_columns(
     return found
 
 
-def warn_of_informative(rows: WeightedRows, divisible: bool, class_scores: Callable[[Codes], Floats]) -> None:
+def warn_of_informative(rows: WeightedRows, divisible: bool, class_scores: Callable[[Evidence], Floats]) -> None:
     """One warning, if on held-out rows it helps a fitted model to know that some column is missing."""
     rows, rng = rows.labelled(), np.random.default_rng(0)
     if rows.codes.min(initial=0) >= 0:
@@ -64,7 +65,7 @@ def warn_of_informative(rows: WeightedRows, divisible: bool, class_scores: Calla
     if not len(checked):
         return
     rows.domain.labels(unlabelled)[:] = -1
-    scores, folds = np.maximum(class_scores(unlabelled), -1e30), rng.permutation(len(rows)) % _FOLDS
+    scores, folds = np.maximum(class_scores(Evidence(unlabelled)), -1e30), rng.permutation(len(rows)) % _FOLDS
     logs = np.maximum(scores - logsumexp(scores, axis=0), -30.0)
     before, found = _held_out_losses(rows, logs, folds, np.zeros(len(rows), dtype=np.intp)), {}
     for i in checked.tolist():

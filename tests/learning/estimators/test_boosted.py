@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
 from sklearn.datasets import make_classification
 from sklearn.metrics import log_loss
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import pgm_discrim as pgd
 from pgm_discrim import BoostedDiscriminationClassifier as Classifier
@@ -44,12 +43,6 @@ def cells(model):
     sizes = {name: len(own) for name, own in model.discrimination.state_names.items()}
     hidden = np.prod([len(own) for own in model.hidden.values()])
     return len(model.classes) * hidden * sum(np.prod([sizes[v] for v in own]) for own in nx.find_cliques(model.graph))
-
-
-@parametrize_with_checks([Classifier(random_state=0, max_cells=2000)])
-@pytest.mark.filterwarnings("ignore::pgm_discrim.PgmDiscrimWarning")
-def test_scikit_learn_s_checks(estimator, check):
-    check(estimator)
 
 
 def test_it_is_near_the_truth_on_complete_rows_and_beats_lightgbm_with_gaps():

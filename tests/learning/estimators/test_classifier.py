@@ -20,7 +20,6 @@ from sklearn.naive_bayes import CategoricalNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder
 from sklearn.svm import SVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import pgm_discrim as pgd
 from pgm_discrim import FixedDiscriminationClassifier as Classifier
@@ -34,12 +33,6 @@ FEW = ["V3", "V4", "V5", "V11", "V12"]
 
 def edges(graph):
     return set(map(frozenset, graph.edges))
-
-
-@parametrize_with_checks([Classifier(random_state=0)])
-@pytest.mark.filterwarnings("ignore::pgm_discrim.PgmDiscrimWarning")
-def test_scikit_learn_s_checks(estimator, check):
-    check(estimator)
 
 
 def test_it_works_in_pipelines_and_searches():

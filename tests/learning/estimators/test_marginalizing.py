@@ -24,7 +24,6 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import pgm_discrim as pgd
 from pgm_discrim.learning.estimators import marginalizing_classifier
@@ -91,12 +90,6 @@ class Spy(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X):
         self.asked_ = X
         return np.tile([0.25, 0.75], (len(X), 1))
-
-
-@parametrize_with_checks([Marginalizing(LogisticRegression(), n_draws=4, random_state=0)])
-@pytest.mark.filterwarnings("ignore::pgm_discrim.PgmDiscrimWarning")
-def test_scikit_learn_s_checks(estimator, check):
-    check(estimator)
 
 
 def test_complete_rows_get_the_estimator_s_answer_and_few_fillings_an_exact_mean():

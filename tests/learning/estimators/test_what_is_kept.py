@@ -61,7 +61,7 @@ def test_a_pickled_marginalizing_classifier_holds_no_ones_record():
     stored = pickle.dumps(classifier)
     assert b"patient-" not in stored
     assert not any(number.tobytes() in stored for number in table["record"].to_numpy())
-    weights = classifier.marginalizer.filler.columns[-1].donors
+    weights = classifier._marginalizer.filler.columns[-1].donors
     assert weights.is_monotonic_increasing
     assert len(weights) <= 200 / 5
     assert_allclose(classifier.predict_proba(table[["weight"]]), classifier.estimator_.predict_proba(table))

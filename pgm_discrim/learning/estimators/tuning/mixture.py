@@ -12,6 +12,7 @@ from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learning.estimators.tuning.smoothing import BLANKED_SHARES, blanked
 from pgm_discrim.learning.learners.softmax_regression import row_losses
 from pgm_discrim.learning.mixtures.mixture_fit import MixtureFitter, MixtureSetting
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Floats
 
 USUAL_NOISE = 1.0
@@ -50,7 +51,7 @@ def tuned_setting(
         models = (fitter.fit(setting, rough=True)[0] for fitter in fitters)
         return np.hstack(
             [
-                [row_losses(model.class_scores(rows.codes), rows) for rows in own]
+                [row_losses(model.class_scores(Evidence(rows.codes)), rows) for rows in own]
                 for model, own in zip(models, tests, strict=True)
             ]
         )

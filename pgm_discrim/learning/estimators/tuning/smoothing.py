@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.fitting.family import Member
 from pgm_discrim.fitting.weighted_rows import WeightedRows
-from pgm_discrim.inference import Calibration, Distribution
+from pgm_discrim.inference import Distribution
 from pgm_discrim.learning.estimators.tuning.g_fitting import GFitter
 from pgm_discrim.learning.learners.protocol import Tuned
 from pgm_discrim.learning.learners.softmax_regression import log_loss
 from pgm_discrim.learning.learners.training_set import USUAL_BACK_OFF, Fold, TrainingSet
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.spelling import MISSING
-from pgm_discrim.support.arrays import Floats
+from pgm_discrim.support.arrays import Codes, Floats
 from pgm_discrim.support.progress import report_step
 
 _BLENDS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)  # Shares of the generative log-odds in f, tried while the score improves.
@@ -68,15 +69,18 @@ def _scorer(
     size = _BLANKED_ROWS // len(folds)
     tests = [[fold.held_out, *(blanked(fold.held_out, q, size, rng) for q in BLANKED_SHARES)] for fold in folds]
 
-    def losses(models: Sequence[Distribution | Calibration]) -> Floats:
+    def losses(scorers: Sequence[Callable[[Codes], Floats]]) -> Floats:
         """The mean log-loss over the folds, at each share of blanked cells."""
         each = [
-            [log_loss(model.log_joint(rows.codes), rows) / rows.weights.sum() for rows in own]
-            for model, own in zip(models, tests, strict=True)
+            [log_loss(log_joint(rows.codes), rows) / rows.weights.sum() for rows in own]
+            for log_joint, own in zip(scorers, tests, strict=True)
         ]
         return np.asarray(np.mean(each, axis=0) + _LOSS_FLOOR)
 
-    baseline, fits = losses([fold.training.generative_model for fold in folds]), dict[int, Member]()
+    baseline, fits = (
+        losses([partial(_log_joint, fold.training.generative_model) for fold in folds]),
+        dict[int, Member](),
+    )
 
     @cache
     def score(blend: float, share: float) -> float:
@@ -84,7 +88,7 @@ def _scorer(
             report_step("tuning g")
             f = blended(functions[k], training, blend)
             fits[k] = fitters[k].rough(f, share * training.rows.weights.sum(), fits.get(k))
-        ratios = np.log(losses([fit.distribution for fit in fits.values()]) / baseline)
+        ratios = np.log(losses([fit.distribution.log_joint for fit in fits.values()]) / baseline)
         return float(ratios.sum() + _EXCESS_PENALTY * np.maximum(ratios, 0).sum())
 
     return score
@@ -103,3 +107,7 @@ def blended(f: DiscriminationFunction, training: TrainingSet, blend: float) -> D
     if not blend:
         return f
     return (1 - blend) * f + blend * training.rows.function(training.generative(USUAL_BACK_OFF))
+
+
+def _log_joint(model: Distribution, codes: Codes) -> Floats:
+    return model.log_joint(Evidence(codes))

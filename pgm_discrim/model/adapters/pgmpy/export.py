@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import numpy as np
 
-from pgm_discrim.core.graphs import cliques, holders_of
+from pgm_discrim.core.graphs import cliques
+from pgm_discrim.core.pruning import holders_of
 from pgm_discrim.core.table import Table, added_into
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.inference import Distribution

@@ -13,6 +13,7 @@ from pgm_discrim.errors import InputError, InputTypeError, NotMarkovError
 from pgm_discrim.inference import Distribution, TableCounter
 from pgm_discrim.model.adapters.pgmpy.network_graphs import is_dag, plain_graph
 from pgm_discrim.rows.domain import Domain
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Floats, Scope, log
 from pgm_discrim.support.wording import listing, suggestion
 
@@ -109,7 +110,9 @@ def _require_same(tables: list[tuple[Scope, Floats]], cpds: list[tuple[Scope, Fl
     for sign in (1.0, -1.0):
         parts = [Table(scope, np.where(logs > -np.inf, sign * logs, -np.inf)[..., None]) for scope, logs in tables]
         parts += [Table(scope, -sign * logs[..., None]) for scope, logs in theirs]
-        row = Distribution(CodedFunction(domain, ()), parts).best(np.full((len(domain), 1), -1, dtype=np.int16))[:, 0]
+        row = Distribution(CodedFunction(domain, ()), parts).best(
+            Evidence(np.full((len(domain), 1), -1, dtype=np.int16))
+        )[:, 0]
         gap = sum(float(table.values[(*row[list(table.scope)], 0)]) for table in parts) - sign * log_z
         if abs(gap) > max(model.function.precision, 10 * ROUNDING * size):
             cells = listing((f"{name}={state}" for name, state in domain.row(row).items()), 6)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -14,6 +13,7 @@ import numpy as np
 from pgm_discrim.core.coded_function import DOUBLE_TOLERANCE, SINGLE_TOLERANCE
 from pgm_discrim.core.function import DiscriminationFunction, choose_contrast, function_over
 from pgm_discrim.core.graphs import Graph
+from pgm_discrim.core.pruning import barren_tables
 from pgm_discrim.core.table import Table, arranged
 from pgm_discrim.errors import InputError, InputTypeError, TooLargeError, warn
 from pgm_discrim.inference import Distribution, LatentDistribution, reaching_class, sum_out
@@ -203,22 +203,15 @@ def _split_tables(
 
 def _without_barren(sources: Sequence[Factor], hidden: set[Hashable]) -> list[Factor]:
     """Drop the CPDs of barren nodes: hidden ones whose descendants are all hidden. Summing them out gives 1."""
-    uses = Counter(name for source in sources for name in source.variables)
-    cpds = {
-        source.variables[0]: source
-        for source in sources
-        if isinstance(source, Cpd)
-        and source.variables[0] in hidden
-        and np.abs(source.values.sum(axis=0) - 1).max() <= _ROUNDED_CPD
-    }
-    pending, dropped = list(cpds), set()
-    while pending:
-        name = pending.pop()
-        if name in cpds and uses[name] == 1:
-            dropped.add(cpds[name])
-            uses.subtract(cpds[name].variables)
-            pending += cpds[name].variables[1:]
-    return [source for source in sources if source not in dropped]
+
+    def sums_out(t: int, name: Hashable) -> bool:
+        cpd = sources[t]
+        if name not in hidden or not isinstance(cpd, Cpd) or cpd.child != name:
+            return False
+        return bool(np.abs(cpd.values.sum(axis=0) - 1).max() <= _ROUNDED_CPD)
+
+    barren = barren_tables([source.variables for source in sources], sums_out) if hidden else set()
+    return [source for t, source in enumerate(sources) if t not in barren]
 
 
 def _table(source: Factor, domain: StateSpace, target: Hashable, smoothing: float) -> Table:

@@ -1,0 +1,179 @@
+"""How more or less evidence moves the class: what the questions about a case need of a model.
+
+They look only at the tables that a row's missing values link to the class. The others cannot affect it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from pgm_discrim.core.lookup import grid
+from pgm_discrim.core.pruning import linked
+from pgm_discrim.core.table import Table
+from pgm_discrim.errors import TooLargeError
+from pgm_discrim.inference.choice import sampled_rows
+from pgm_discrim.inference.distribution import Distribution
+from pgm_discrim.inference.potentials import row_tables
+from pgm_discrim.inference.protocol import DRAW, DROP_ROUNDED, MARGINALS, SCORE, Query
+from pgm_discrim.inference.summation import reaching_class, summed_to
+from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.support import limits
+from pgm_discrim.support.arrays import Codes, Floats, Scope, logsumexp, softmax
+
+SLOW_MARGINALS = 2e6  # Cells past which a row's marginals may be found one by one, so that barren nodes are dropped.
+_SLOW_CHECK = 3e8  # Nanoseconds past which a row is not checked for having probability zero.
+_TABLE_BYTES = (
+    2**24
+)  # The most memory that summing down to a few missing values may take, before sampling is the quicker way.
+
+
+class CaseInference:
+    """One distribution's answers. A hidden variable is missing in every row, and left out of them.
+
+    ``linked`` holds the predictors that can affect the class in some row, and ``has_zeros`` says whether some row rules
+    a class out.
+    """
+
+    def __init__(self, model: Distribution) -> None:
+        self._model, self.domain, self._full = model, model.domain, model.whole.domain
+        self.linked = {i for i in model.class_methods.variables if i < self.domain.n_predictors}
+        self.has_zeros = model.has_zeros_with_class
+
+    def _linked_tables(self, row: Evidence) -> list[Table]:
+        gaps = np.flatnonzero(self._full.predictor_codes(self._model.widened(row).codes) < 0).tolist()
+        return reaching_class(self._model.class_methods.tables, gaps)[0]
+
+    def linked_in(self, row: Evidence) -> set[int]:
+        """One row's missing values that are linked to the class, and the observed cells that they or it touch."""
+        return {i for table in self._linked_tables(row) for i in table.scope} & self.linked
+
+    def rules_out(self, row: Evidence) -> bool:
+        """Whether one row that has a decision is found to have probability zero, through tables without the class."""
+        model = self._model
+        query = Query(SCORE, dropping=DROP_ROUNDED)
+        if not model.has_zeros_without_class or model.methods.nanoseconds(query, model.widened(row)) > _SLOW_CHECK:
+            return False
+        return bool(model.answer(query, row).scores[0, 0] == -np.inf)
+
+    def log_probabilities(self, evidence: Evidence, nanoseconds: float) -> Floats | None:
+        """ln p(row), up to a constant and to six digits; or None if that would take longer than so much."""
+        model = self._model
+        query = Query(SCORE, dropping=DROP_ROUNDED, one_off=True)
+        if len(evidence) * model.methods.nanoseconds(query, model.widened(sampled_rows(evidence))) > nanoseconds:
+            return None
+        return np.asarray(model.answer(query, evidence).scores[0])
+
+    def subset_scores(self, evidence: Evidence, one_off: bool = False) -> Floats:
+        """``class_scores`` for sparse rows. A CPD whose columns sum to 1 within 1e-6 may count as exact."""
+        query = Query(SCORE, self._full.target, self._full.target, DROP_ROUNDED, one_off=one_off)
+        return self._model.answer(query, evidence).scores
+
+    def nanoseconds(self, evidence: Evidence) -> float:
+        """A repeatable guess at the time that ``subset_scores`` takes on each of these rows."""
+        query = Query(SCORE, self._full.target, self._full.target, DROP_ROUNDED)
+        return self._model.class_methods.nanoseconds(query, self._model.widened(evidence))
+
+    def gap_marginals(self, evidence: Evidence) -> Floats:
+        """For rows with a class, p(state | row) for all states of all variables in order, shaped (states, rows).
+
+        It is right for each missing value that is linked to the class. For any other variable it does not depend on the
+        class.
+        """
+        model = self._model
+        query = Query(MARGINALS, seed=self._full.target)
+        first_states = np.cumsum([0, *self._full.sizes])
+        is_quick = model.is_mixture or model.class_methods.small
+        costs = np.zeros(len(evidence)) if is_quick else model.methods.by_row.cost(query, model.widened(evidence))
+        marginals = np.zeros((first_states[-1], len(evidence)))
+        in_one_pass = np.ones(len(evidence), dtype=bool)
+        for r in np.flatnonzero(costs > SLOW_MARGINALS):
+            row = evidence.row(r)
+            queries = [Query(SCORE, i, i, DROP_ROUNDED) for i in self.linked_in(row) if row.codes[i, 0] < 0]
+            in_one_pass[r] = sum(model.methods.by_row.cost(one, model.widened(row))[0] for one in queries) > costs[r]
+            for one in () if in_one_pass[r] else queries:
+                states = slice(first_states[one.keep], first_states[one.keep + 1])
+                marginals[states, r] = softmax(model.answer(one, row).scores[:, 0])
+
+        found = model.answer(query, evidence.where(in_one_pass)).marginals
+        if in_one_pass.all():
+            marginals = found
+        else:
+            marginals[:, in_one_pass] = found
+        hidden_states = np.s_[first_states[self.domain.n_predictors] : first_states[-2]]
+        return marginals if model.hidden is None else np.delete(marginals, hidden_states, axis=0)
+
+    def gap_table(self, row: Evidence, scope: Scope) -> Floats | None:
+        """ln p(the missing values in ``scope`` | row) as a flat table, up to a constant, or None if that is costly."""
+        codes = self.domain.predictor_codes(row.codes)[:, 0]
+        observed = {i: code for i, code in enumerate(codes.tolist()) if code >= 0}
+        tables = [*self._linked_tables(row), *row_tables(row)]
+        try:
+            with limits.set_limits(memory=min(_TABLE_BYTES, limits.current.memory)):
+                return summed_to(tables, scope, observed, self._full, "").ravel()
+        except TooLargeError:
+            return None
+
+    def draw_linked(self, row: Evidence, n: int, rng: np.random.Generator) -> Codes:
+        """``n`` copies of a row without a class, with the missing values that are linked to the class drawn jointly."""
+        query = Query(DRAW, seed=self._full.target, dropping=DROP_ROUNDED)
+        return self._model.answer(query, row.repeated(n), rng).filled
+
+
+class AverageInference(CaseInference):
+    """The ``CaseInference`` of an average of distributions, in each of which every predictor is linked to the class."""
+
+    def __init__(self, models: Sequence[Distribution]) -> None:
+        super().__init__(models[0])
+        self._models, self._members = models, list(map(CaseInference, models))
+        self.linked = set(range(self.domain.n_predictors))
+        self.has_zeros = all(member.has_zeros for member in self._members)
+
+    def linked_in(self, row: Evidence) -> set[int]:
+        return set(self.linked)
+
+    def rules_out(self, row: Evidence) -> bool:
+        return all(member.rules_out(row) for member in self._members)
+
+    def subset_scores(self, evidence: Evidence, one_off: bool = False) -> Floats:
+        return np.asarray(reduce(np.logaddexp, (model.log_joint(evidence) for model in self._models)))
+
+    def nanoseconds(self, evidence: Evidence) -> float:
+        return sum(member.nanoseconds(evidence) for member in self._members)
+
+    def _shares(self, evidence: Evidence) -> Floats:
+        """Each member's probability given each row, shaped (members, rows)."""
+        return softmax(np.array([model.log_probability(evidence) for model in self._models]))
+
+    def gap_marginals(self, evidence: Evidence) -> Floats:
+        pairs = zip(self._members, self._shares(evidence), strict=True)
+        return np.asarray(sum(share * member.gap_marginals(evidence) for member, share in pairs))
+
+    def gap_table(self, row: Evidence, scope: Scope) -> Floats | None:
+        filled = row.repeated(self.domain.cells(scope))
+        filled.codes[list(scope)] = grid(self.domain.shape(scope))
+        return logsumexp(self.subset_scores(filled), axis=0)
+
+    def draw_linked(self, row: Evidence, n: int, rng: np.random.Generator) -> Codes:
+        counts = rng.multinomial(n, self._shares(row)[:, 0])
+        return np.hstack([m.draw_linked(row, count, rng) for m, count in zip(self._members, counts, strict=True)])
+
+
+def linked_to(model: Distribution, variables: Sequence[int], row: Codes) -> set[int]:
+    """The row's missing values that tables join to one of the variables, through missing values alone."""
+    full = model.whole.domain
+    codes = model.widened(Evidence(row[:, None])).codes[:, 0]
+    unobserved = set(np.flatnonzero(codes < 0).tolist())
+    starts = {full.target if i == model.domain.target else i for i in variables} & unobserved
+    holders = model.holders
+    first_tables = {t for i in starts for t in holders.get(i, ())}
+    reached = starts | linked(model.joint_scopes, holders, first_tables, unobserved).variables
+    predictors = {i for i in reached if i < model.domain.n_predictors}
+    return predictors | {model.domain.target} if full.target in reached else predictors
+
+
+def case_inference_of(models: Sequence[Distribution]) -> CaseInference:
+    """The ``CaseInference`` of one distribution, or of the average of several."""
+    return AverageInference(models) if len(models) > 1 else CaseInference(models[0])

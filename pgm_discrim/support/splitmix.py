@@ -1,0 +1,27 @@
+"""Numbers that look random and depend only on a key, so that a row's draws do not depend on the other rows.
+
+It is the output of SplitMix64 (Steele, Lea and Flood, *Fast Splittable Pseudorandom Number Generators*, 2014).
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pgm_discrim.support.jit.kernel import step
+
+
+@step
+def mixed_bits(keys: Any) -> Any:
+    """64 bits for an ``np.uint64``, or for each of an array of them."""
+    bits = keys * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@step
+def uniform_of(key: int) -> float:
+    """A number from 0 up to 1, made of the 53 highest bits, which is all that a float holds."""
+    return float(mixed_bits(np.uint64(key)) >> np.uint64(11)) * 2.0**-53
