@@ -20,8 +20,8 @@ from pgm_discrim.cli.shared_options import (
     table_options,
     time_limit_option,
 )
+from pgm_discrim.diagnosis.costs import read_prices
 from pgm_discrim.diagnosis.diagnosis import coded_diagnosis
-from pgm_discrim.diagnosis.prices import read_prices
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.io.tables.extra_rows import is_summary_label
 from pgm_discrim.io.tables.reader import TableFormat

@@ -11,7 +11,7 @@ import networkx as nx
 from pgm_discrim.errors import InputError, InputTypeError, TooLargeError
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.arrays import Scope
-from pgm_discrim.support.foreign_types import class_names, is_pgmpy
+from pgm_discrim.support.libraries import class_names, is_pgmpy
 
 if TYPE_CHECKING:
     Graph: TypeAlias = nx.Graph[Any]

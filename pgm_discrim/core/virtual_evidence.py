@@ -11,7 +11,7 @@ from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.evidence import CLASS, Evidence
 from pgm_discrim.rows.likelihoods import Likelihood
 from pgm_discrim.support.arrays import Floats, log
-from pgm_discrim.support.foreign_types import is_pgmpy
+from pgm_discrim.support.libraries import is_pgmpy
 from pgm_discrim.support.wording import listing
 
 

@@ -29,6 +29,11 @@ _FIRST_UNCERTAIN_CODE = -3  # Release 0.3.0 gave the k-th uncertain finding of a
 class Plan:
     """The result of ``Diagnosis.plan``: which test to order after each result, and when to stop and decide.
 
+    Parameters
+    ----------
+    diagnosis, solution
+        What ``Diagnosis.plan`` worked out. Get a plan from there.
+
     Attributes
     ----------
     expected_cost

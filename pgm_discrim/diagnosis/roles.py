@@ -9,8 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from pgm_discrim.diagnosis.error_costs import decisions_and_losses, errors_by_fault
-from pgm_discrim.diagnosis.prices import has_prices, read_prices
+from pgm_discrim.diagnosis.costs import decisions_and_losses, errors_by_fault, has_prices, read_prices
 from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.inference import Distribution
 from pgm_discrim.model.network import Annotations

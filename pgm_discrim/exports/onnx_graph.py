@@ -22,7 +22,7 @@ from pgm_discrim.inference import Distribution
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.spelling import UNKNOWN
 from pgm_discrim.support.arrays import Floats, Scope, logsumexp
-from pgm_discrim.support.extras import import_extra
+from pgm_discrim.support.libraries import import_extra
 
 _OPSET, _IR_VERSION = 19, 9  # The first in which Equal takes strings.
 _MOST_CELLS = 2**23  # Each row of a batch takes up to 8 bytes for each.

@@ -25,7 +25,7 @@ from pgm_discrim.rows.matching import Matcher, stored_forms
 from pgm_discrim.rows.polarity import TRUTHS
 from pgm_discrim.rows.spelling import MISSING, MISSING_TEXTS
 from pgm_discrim.support.arrays import Floats, Scope
-from pgm_discrim.support.extras import import_extra
+from pgm_discrim.support.libraries import import_extra
 
 _MOST_VALUES = 500_000  # Numbers and comparisons in one query, which then has about 15 MB.
 _MOST_COLUMNS = 1600  # PostgreSQL's limit for a table.

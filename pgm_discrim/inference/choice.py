@@ -18,8 +18,7 @@ from pgm_discrim.core.lookup import Layout, grid
 from pgm_discrim.core.table import Table, joint_scope
 from pgm_discrim.errors import TooLargeError
 from pgm_discrim.inference.by_row.elimination import RowElimination
-from pgm_discrim.inference.circuit.cache import Circuits
-from pgm_discrim.inference.circuit.method import CircuitMethod
+from pgm_discrim.inference.circuit.method import CircuitMethod, Circuits
 from pgm_discrim.inference.mixture.component_tree import ComponentTree
 from pgm_discrim.inference.ordering import Step, eliminate
 from pgm_discrim.inference.protocol import DRAW, DROP_EXACT, DROP_ROUNDED, MARGINALS, SCORE, Answer, Method, Query

@@ -17,8 +17,7 @@ from typing import IO, TypeAlias, cast
 import safer
 
 from pgm_discrim.errors import FileError, InputTypeError
-from pgm_discrim.io.decoding import text_lines
-from pgm_discrim.io.streams import read_some, replayed
+from pgm_discrim.io.decoding import read_some, replayed, text_lines
 from pgm_discrim.support import limits
 from pgm_discrim.support.signals import removed_on_termination
 from pgm_discrim.support.wording import closest, option

@@ -3,11 +3,10 @@
 Every distinction shows in a line, mark or number as well as in colour. Names are drawn as they are written.
 """
 
-from pgm_discrim.plot.convergence_plot import convergence
 from pgm_discrim.plot.effects_plot import effects
 from pgm_discrim.plot.explanation_plot import explanation
 from pgm_discrim.plot.graph_plot import graph
-from pgm_discrim.plot.simplification_plot import simplification
+from pgm_discrim.plot.line_plots import convergence, simplification
 from pgm_discrim.plot.terms_plot import terms
 from pgm_discrim.plot.trust_plots import calibration, roc, sensitivity
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from pgm_discrim.render.drawing import INK
 from pgm_discrim.support.arrays import Floats
-from pgm_discrim.support.extras import import_extra
+from pgm_discrim.support.libraries import import_extra
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -18,7 +18,7 @@ from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.render.drawing import BLUE, GREY, INK, MEANINGS, PALE, STROKES, Drawing, arrange, label_lines
 from pgm_discrim.render.graphs import AnnotatedGraph, Edge
 from pgm_discrim.support.arguments import warn_unused
-from pgm_discrim.support.extras import import_extra
+from pgm_discrim.support.libraries import import_extra
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import listing, suggestion
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pgm_discrim.errors import InputError
 from pgm_discrim.support.arrays import Floats, Ints
-from pgm_discrim.support.extras import import_extra
+from pgm_discrim.support.libraries import import_extra
 from pgm_discrim.support.limits import require_memory
 
 _from_blocks = getattr(getattr(pd.api, "internals", None), "create_dataframe_from_blocks", None)

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from pgm_discrim.errors import InputError
-from pgm_discrim.support.foreign_types import class_names
+from pgm_discrim.support.libraries import class_names
 
 DELAY_SECONDS = 2.0
 """Work that ends sooner than this shows no bar."""

@@ -12,7 +12,6 @@ import pandas as pd
 from pgm_discrim.core.function import DiscriminationFunction, function_over
 from pgm_discrim.core.graphs import GraphLike
 from pgm_discrim.core.lookup import Layout, distinct
-from pgm_discrim.core.margins import margin_matrix
 from pgm_discrim.errors import InputError, UndecidedError
 from pgm_discrim.rows.domain import StateNames
 from pgm_discrim.rows.encoding import require_frame
@@ -23,7 +22,7 @@ from pgm_discrim.support.linear_programs import Solution, solve_lp
 from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import counted, listing, option
-from pgm_discrim.theory.spaces import read_space
+from pgm_discrim.theory.capacity import read_space
 
 _NUMBERS_PER_WEIGHT = 16
 """What the memory check allows for each unknown of the linear programme, in floats."""
@@ -226,3 +225,21 @@ def _undecided(first: Solution, second: Solution, n_margins: int, seconds: float
         f"{opening}, because the solver failed: {failure} More time will not help. Use fewer rows or smaller terms.",
         {"constraints": n_margins, "solver_failure": failure},
     )
+
+
+def margin_matrix(design: Any, labels: Ints, n_classes: int) -> Any:
+    """The sparse matrix that maps a function's table entries to its margins on some labelled rows.
+
+    A margin is the score of a row's own label minus the score of another class, so a row is classified correctly if
+    all its margins are positive. ``design`` is ``Layout.design`` of the rows, and ``labels`` are their class codes.
+
+    The matrix has one block of the design's columns per class. Its rows come in groups s = 1, ..., n_classes − 1:
+    group s holds every row's margin over the class (label + s) mod n_classes.
+    """
+    from scipy import sparse
+
+    def block(chosen: Ints) -> Any:
+        return sparse.hstack([sparse.diags_array((chosen == k) * 1.0) @ design for k in range(n_classes)])
+
+    own = block(labels)
+    return sparse.vstack([own - block((labels + shift) % n_classes) for shift in range(1, n_classes)]).tocsr()

@@ -9,8 +9,7 @@ from scipy.special import softmax
 
 import pgm_discrim as pgd
 from pgm_discrim.inference.choice import MethodChoice
-from pgm_discrim.inference.circuit.cache import Circuits
-from pgm_discrim.inference.circuit.method import CircuitMethod
+from pgm_discrim.inference.circuit.method import CircuitMethod, Circuits
 from tests import oracle
 from tests.inference.test_row_elimination import blanked, tangled
 from tests.random_cases import bayesian, binary, cpd, network, rngs

@@ -21,7 +21,7 @@ import pgm_discrim as pgd
 from pgm_discrim.inference.by_row import elimination as row_elimination
 from pgm_discrim.inference.by_row import folded_leaves
 from pgm_discrim.inference.choice import MethodChoice
-from pgm_discrim.inference.circuit.cache import Circuits
+from pgm_discrim.inference.circuit.method import Circuits
 from pgm_discrim.inference.log_linear import family as families
 from pgm_discrim.inference.tree.propagation import Propagation
 from pgm_discrim.support import progress

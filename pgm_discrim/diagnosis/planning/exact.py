@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgm_discrim.core.lookup import grid
-from pgm_discrim.diagnosis.planning.kernels import induct
 from pgm_discrim.diagnosis.planning.problem import Problem
 from pgm_discrim.inference import JointTable
 from pgm_discrim.support import clock, limits
 from pgm_discrim.support.arrays import Codes, Floats, Ints, softmax
+from pgm_discrim.support.jit.kernel import interpretable
 
 _BYTES_PER_CELL = 56  # The mass, the cost of deciding, the value and the choice, and working copies.
 _CELL_NANOSECONDS, _DECISION_NANOSECONDS = 25.0, 6.0  # For one partial row, and for each decision there.
@@ -232,3 +232,38 @@ def _by_rows(problem: Problem, row: Codes, results: Mapping[int, Ints], deadline
         start, size = part.stop, min(_MOST_ROWS, size * (4 if clock.now() - began < _QUICK_SECONDS else 1))
     weights = np.exp(logs - logs.max())
     return np.asarray(np.nan_to_num(joint, copy=False) * (weights / weights.sum()))
+
+
+@interpretable(lambda sizes, *given: (given[-1] - given[-2]) * (2 + len(sizes)), 1.0)
+def induct(
+    sizes: Ints,
+    strides: Ints,
+    costs: Floats,
+    margin: float,
+    mass: Floats,
+    values: Floats,
+    choices: NDArray[np.int8],
+    start: int,
+    stop: int,
+) -> None:
+    """Turn the ``values`` of some cells from the cost of deciding there into the least cost of any plan.
+
+    Each test's axis has a place for each of its results, and a last for "not done", so a cell's successors come before
+    it. Costs are multiplied by the cell's probability, its ``mass``. ``choices`` gets the best test, or stays at -1.
+    The cheaper tests are tried first, and a later one must win by the ``margin``, so that rounding settles no tie.
+    """
+    digits, order = start // strides % (sizes + 1), np.argsort(costs, kind="mergesort")
+    for cell in range(start, stop):
+        best = values[cell]
+        for t in order:
+            if digits[t] == sizes[t] and costs[t] * mass[cell] < best:
+                total = costs[t] * mass[cell]
+                for back in range(1, sizes[t] + 1):
+                    total += values[cell - back * strides[t]]
+                if total + margin * mass[cell] < best:
+                    best, choices[cell] = total, t
+        values[cell] = best
+        for t in range(len(sizes) - 1, -1, -1):
+            digits[t] = digits[t] + 1 if digits[t] < sizes[t] else 0
+            if digits[t]:
+                break

@@ -14,11 +14,9 @@ from operator import getitem
 import numpy as np
 
 from pgm_discrim.io.networks.builder import MOST_PARENTS, NetworkBuilder, NodeFamily
-from pgm_discrim.io.networks.noisy_max import noisy_max_rows
-from pgm_discrim.io.networks.probabilities import LabelledRows, Numbers, whole_table
+from pgm_discrim.io.networks.probabilities import LabelledRows, Numbers, noisy_max_rows, whole_table, written_rows
 from pgm_discrim.io.networks.refusals import left_to_function, malformed, not_a_chance_node, shown
 from pgm_discrim.io.networks.tokens import Tokens
-from pgm_discrim.io.networks.written_numbers import written_rows
 from pgm_discrim.model.network import Network
 from pgm_discrim.rows.domain import MAX_STATES
 from pgm_discrim.support.arrays import Floats

@@ -10,10 +10,9 @@ import numpy as np
 from pgm_discrim.errors import FileError
 from pgm_discrim.io.networks.attributes import Attribute, interval_states, read_attribute
 from pgm_discrim.io.networks.builder import MOST_PARENTS, NetworkBuilder, NodeFamily
-from pgm_discrim.io.networks.probabilities import Numbers, require_weights, unnormalised
+from pgm_discrim.io.networks.probabilities import Numbers, require_weights, unnormalised, written_counts, written_rows
 from pgm_discrim.io.networks.refusals import left_to_function, malformed, not_a_chance_node, shown
 from pgm_discrim.io.networks.tokens import Tokens, unquoted
-from pgm_discrim.io.networks.written_numbers import written_counts, written_rows
 from pgm_discrim.model.network import Network
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import listing

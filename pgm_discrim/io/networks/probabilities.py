@@ -1,15 +1,16 @@
-"""From the text of a table to checked probabilities, shaped (rows, states of the child)."""
+"""A table's numbers in any network file: reading and checking them, expanding noisy-MAX, and writing them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 
 from pgm_discrim.io.networks.builder import NodeFamily
 from pgm_discrim.io.networks.refusals import malformed, shown
+from pgm_discrim.model.network import Counts
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import counted
 
@@ -172,3 +173,41 @@ def deterministic_rows(family: NodeFamily, results: list[str], code: Callable[[s
     rows = np.zeros((family.n_rows, family.shape[-1]))
     rows[np.arange(len(rows)), np.array([codes[result] for result in results])] = 1
     return rows
+
+
+def noisy_max_rows(leak: Floats, effects: Sequence[Floats]) -> Floats:
+    """The distribution of the largest of independent effects, for each state of the parents, the last fastest.
+
+    The child's states are in rising order. ``leak`` is the distribution of the effect that is always there. Each of
+    ``effects`` belongs to one parent, and has a distribution for each of that parent's states.
+    """
+    rows = leak[None, :]
+    for effect in effects:
+        # The maximum is y if the old one is y and the new effect at most y, or if the old is less and the new is y.
+        # Unlike a difference of cumulative products, this sum keeps the precision of small probabilities.
+        less = np.zeros_like(rows)
+        less[:, 1:] = rows[:, :-1].cumsum(axis=1)
+        rows = (rows[:, None] * effect.cumsum(axis=1) + less[:, None] * effect).reshape(-1, len(leak))
+    return rows
+
+
+def written_rows(values: Floats, separator: str = " ") -> list[str]:
+    """A table's distributions as text that reads back bit for bit. The last parent's state changes fastest."""
+    rows = np.moveaxis(values, 0, -1).reshape(-1, len(values))
+    return [separator.join(map(repr, row.tolist())) for row in rows]
+
+
+def written_counts(counts: Counts, zero_is_fixed: bool = False) -> dict[str, str]:
+    """The ``experience`` and any ``fading``, each as one list in which the last parent's state changes fastest.
+
+    A column that never learns has a negative count. In Hugin's format, where ``zero_is_fixed``, it may have 0 too. So
+    there a column that has no cases yet is written as the one row that ``update`` takes it to be worth.
+    """
+    sizes = np.asarray(counts.sizes)
+    fixed = False if counts.fixed is None else counts.fixed
+    if zero_is_fixed:
+        sizes = np.where(fixed, np.minimum(sizes, 0.0), np.where(sizes == 0, 1.0, sizes))
+    else:
+        sizes = np.where(fixed, -1.0, sizes)
+    tables = {"experience": sizes} if counts.fading is None else {"experience": sizes, "fading": counts.fading}
+    return {name: " ".join(map(repr, np.ravel(values).tolist())) for name, values in tables.items()}

@@ -11,7 +11,7 @@ import numpy as np
 
 from pgm_discrim.errors import warn
 from pgm_discrim.io.networks.builder import NetworkBuilder
-from pgm_discrim.io.networks.written_numbers import written_counts, written_rows
+from pgm_discrim.io.networks.probabilities import written_counts, written_rows
 from pgm_discrim.io.networks.xdsl import parse_xdsl
 from pgm_discrim.io.networks.xml_tree import read_xml, strict_xml
 from pgm_discrim.model.network import Cpd, Network

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from html import escape
 
 from pgm_discrim.io.networks.builder import NetworkBuilder, NodeFamily
-from pgm_discrim.io.networks.probabilities import LabelledRows, Numbers, whole_table
+from pgm_discrim.io.networks.probabilities import LabelledRows, Numbers, whole_table, written_counts, written_rows
 from pgm_discrim.io.networks.refusals import malformed, not_a_chance_node, shown
-from pgm_discrim.io.networks.written_numbers import written_counts, written_rows
 from pgm_discrim.io.networks.xml_tree import Element
 from pgm_discrim.model.network import Network
 from pgm_discrim.support.arrays import Floats

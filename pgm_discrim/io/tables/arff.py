@@ -12,7 +12,7 @@ import pandas as pd
 
 from pgm_discrim.errors import FileError
 from pgm_discrim.io.tables.delimited import checked_lines
-from pgm_discrim.support.extras import import_extra
+from pgm_discrim.support.libraries import import_extra
 
 # About how many cells a block holds, which bounds the memory that streaming takes.
 _BLOCK_CELLS = 2**19

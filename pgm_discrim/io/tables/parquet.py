@@ -16,7 +16,7 @@ from pgm_discrim.io.files import seekable
 from pgm_discrim.io.tables.cells import blanked, typed_table
 from pgm_discrim.io.tables.numerals import Numerals
 from pgm_discrim.support.arrays import Ints
-from pgm_discrim.support.extras import import_extra
+from pgm_discrim.support.libraries import import_extra
 
 # The rows in one block, which bounds the memory that streaming takes.
 _BLOCK_ROWS = 2**15

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import datetime
 import re
+import zipfile
 from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import IO, Any
-from xml.etree.ElementTree import ParseError
+from xml.etree.ElementTree import ParseError, iterparse
 
 import numpy as np
 import pandas as pd
@@ -17,9 +18,8 @@ from pgm_discrim.errors import FileError, warn
 from pgm_discrim.io.files import seekable
 from pgm_discrim.io.tables.cells import column_names, without_empty_rows
 from pgm_discrim.io.tables.header import header_cells, header_place, starts_with_split_header
-from pgm_discrim.io.tables.ods_merges import Merged, merged_in_ods
 from pgm_discrim.rows.columns import match_columns
-from pgm_discrim.support.extras import import_extra
+from pgm_discrim.support.libraries import import_extra
 from pgm_discrim.support.wording import listing, option
 
 # How many rows are looked at to find the header.
@@ -178,3 +178,32 @@ def _table_length(filled: NDArray[np.bool_]) -> int:
         return end
     last_wide = int(np.flatnonzero(counts > 1)[-1])
     return next((i for i in range(last_wide, end) if not counts[i]), end)
+
+
+Merged = tuple[tuple[int, int], tuple[int, int]]
+"""Merged cells: the row and column of the first, then of the last, counted from 0."""
+
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+
+
+def merged_in_ods(stream: IO[bytes], sheet: str) -> list[Merged]:
+    """The merged cells of one sheet; or none, if the workbook is of another kind."""
+    found: list[Merged] = []
+    row, column, wanted = 0, 0, False
+    with zipfile.ZipFile(stream) as archive:
+        if "content.xml" not in archive.namelist():
+            return found
+        for event, element in iterparse(archive.open("content.xml"), ("start", "end")):
+            tag = element.tag.removeprefix(_TABLE)
+            if event == "start":
+                if tag == "table":
+                    row, wanted = 0, element.get(f"{_TABLE}name") == sheet
+            elif tag == "table-row":
+                row, column = row + int(element.get(f"{_TABLE}number-rows-repeated", 1)), 0
+                element.clear()
+            elif tag in ("table-cell", "covered-table-cell"):
+                tall, wide = (int(element.get(f"{_TABLE}number-{axis}-spanned", 1)) for axis in ("rows", "columns"))
+                if wanted and tall * wide > 1:
+                    found.append(((row, column), (row + tall - 1, column + wide - 1)))
+                column += int(element.get(f"{_TABLE}number-columns-repeated", 1))
+    return found

@@ -1,4 +1,4 @@
-"""What the two scikit-learn estimators share: everything but their options and the stages of their fits."""
+"""What the scikit-learn classifiers share: everything but their options and the stages of their fits."""
 
 from __future__ import annotations
 
@@ -7,23 +7,64 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.decisions import DecisionRule, labels, score_rows
-from pgm_discrim.errors import NoSingleModelError
-from pgm_discrim.learning.estimators.accuracy import RawLabelScoring
-from pgm_discrim.learning.estimators.column_importances import column_importances
+from pgm_discrim.core.pruning import holders_of
+from pgm_discrim.errors import InputError, NoSingleModelError
+from pgm_discrim.fitting.population import divergences
 from pgm_discrim.learning.estimators.fitted import EstimatorSubject, FittedState
-from pgm_discrim.learning.raw_table.encoding import EncodedTable
+from pgm_discrim.learning.raw_table.encoding import EncodedTable, require_same_order
+from pgm_discrim.learning.raw_table.gaps import factorized
+from pgm_discrim.learning.raw_table.labels import label_column
 from pgm_discrim.learning.raw_table.missingness import warn_of_informative
 from pgm_discrim.model.classifier import MarkovClassifier
-from pgm_discrim.model.subject import Subject
+from pgm_discrim.model.subject import Refittable, Subject
 from pgm_discrim.rows.domain import Domain
-from pgm_discrim.support.arrays import Floats, logsumexp, softmax
+from pgm_discrim.rows.spelling import MISSING
+from pgm_discrim.rows.weights import checked_weights
+from pgm_discrim.support.arrays import Codes, Floats, logsumexp, softmax
 from pgm_discrim.support.progress import fit_bar
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.threads import one_blas_thread
+
+
+class RawLabelScoring(Refittable, ClassifierMixin):  # type: ignore[misc]
+    """scikit-learn's ``ClassifierMixin``, for labels in any spelling and rows that have none."""
+
+    def _fitted_domain(self) -> Domain:
+        """The variables of the fit, whose class reads the labels. Each classifier gives it."""
+        raise NotImplementedError
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the labelled rows that ``predict`` gets right.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in ``fit``. Rows without a label do not count.
+
+        Returns
+        -------
+        float
+            The accuracy, from 0 to 1.
+        """
+        domain = self._fitted_domain()
+        require_same_order(X, y=y, sample_weight=sample_weight)
+        decisions = self.predict(X)
+        matcher = domain.matchers[domain.target]
+        picks, labels = factorized(label_column(y, len(decisions)))
+        truths = np.array([*map(matcher.code, labels), MISSING])[picks]  # A label that is no class is a miss.
+        weights = np.ones(len(truths)) if sample_weight is None else checked_weights(sample_weight, len(truths))
+        weights = weights * (truths != MISSING)
+        if not weights.any():
+            raise InputError("No row has a label, so there is nothing to score. Pass rows whose class is known.")
+        positions = {label: k for k, label in enumerate(domain.classes)}
+        are_right = truths == [positions.get(decision, MISSING) for decision in decisions.tolist()]
+        return float(np.average(are_right, weights=weights))
+
 
 _Estimator = TypeVar("_Estimator", bound="RawTableClassifier")
 
@@ -203,3 +244,28 @@ class RawTableClassifier(RawLabelScoring, BaseEstimator):  # type: ignore[misc]
 def restore_fit(estimator: RawTableClassifier, state: FittedState) -> None:
     """Give a new estimator the fit that a file holds."""
     estimator._adopt(state)  # noqa: SLF001
+
+
+_ROWS = 4000  # Drawn from the model, since a fitted estimator keeps no training rows.
+_LEAST_NATS = 1e-12  # A smaller total is rounding.
+
+
+def column_importances(state: FittedState) -> Floats:
+    """Each training column's share of the nats, averaged over AODE's members."""
+    rng, n_rows = np.random.default_rng(0), max(200, _ROWS // len(state.models))
+    nats = sum(_shuffled_nats(model.coded.function, model.coded.sample(n_rows, rng)) for model in state.models)
+    by_name = dict(zip(state.domain.predictors.variables, np.asarray(nats), strict=True))
+    shares = np.array([by_name.get(name, 0.0) for name in state.columns])
+    return np.asarray(shares / shares.sum()) if shares.sum() > _LEAST_NATS else np.zeros(len(shares))
+
+
+def _shuffled_nats(f: CodedFunction, codes: Codes) -> Floats:
+    """For each predictor, the mean divergence when each row takes its value from the row before."""
+    scores, nats = f.scores(codes), np.zeros(f.domain.n_predictors)
+    for i, holders in holders_of(f.layout.scopes).items():
+        moved, other = scores.copy(), np.roll(codes[i], 1)
+        for table in (f.tables[t] for t in holders):
+            moved += table.values[tuple(other if j == i else codes[j] for j in table.scope)].T
+            moved -= table.values[tuple(codes[list(table.scope)])].T
+        nats[i] = divergences(scores, moved).mean()
+    return nats

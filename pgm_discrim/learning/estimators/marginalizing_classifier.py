@@ -16,8 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pgm_discrim.core.decisions import DecisionRule
 from pgm_discrim.errors import InputError
-from pgm_discrim.learning.estimators.accuracy import RawLabelScoring
-from pgm_discrim.learning.estimators.base_classifier import finished, record_columns
+from pgm_discrim.learning.estimators.base_classifier import RawLabelScoring, finished, record_columns
 from pgm_discrim.learning.estimators.boosted_stages import FINE_BINS, fit_boosted
 from pgm_discrim.learning.estimators.options import seed_of, table_options
 from pgm_discrim.learning.marginalizing.agreement import (

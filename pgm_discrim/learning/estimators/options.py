@@ -1,4 +1,4 @@
-"""The estimator's options, checked before any work starts."""
+"""The estimator's options, checked before any work starts, and the learners that ``estimator=`` can name."""
 
 from __future__ import annotations
 
@@ -10,10 +10,34 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from pgm_discrim.errors import InputTypeError
+from pgm_discrim.learning.learners.external import ExternalLearner
+from pgm_discrim.learning.learners.fewest_errors import FewestErrorsLearner
 from pgm_discrim.learning.learners.protocol import Learner
-from pgm_discrim.learning.learners.registry import learner_for
+from pgm_discrim.learning.learners.regularised import RegularisedLearner, generative, hinge, logistic, weighted
 from pgm_discrim.learning.raw_table.encoding import TableOptions
 from pgm_discrim.support.arguments import require_choice, require_count, require_number
+from pgm_discrim.support.wording import listing
+
+_LOGISTIC = RegularisedLearner(logistic, ("penalty", "shrinkage", "back_off"))
+
+LEARNERS: Mapping[str, Learner] = {
+    "logistic": _LOGISTIC,
+    "hinge": RegularisedLearner(hinge, ("penalty", "back_off"), gives_margins=True),
+    "weighted": RegularisedLearner(weighted, ("penalty", "shrinkage", "back_off")),
+    "error": FewestErrorsLearner(_LOGISTIC),
+    "generative": RegularisedLearner(generative, ("back_off",), discriminative=False),
+}
+
+
+def learner_for(estimator: Any) -> Learner:
+    """The learner with this name, or the one that fits this scikit-learn classifier."""
+    if isinstance(estimator, str):
+        require_choice("estimator", estimator, LEARNERS)
+        return LEARNERS[estimator]
+    if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")) or isinstance(estimator, type):
+        raise InputTypeError(f"estimator must be one of {listing(LEARNERS)} or a classifier; got {estimator!r}.")
+    return ExternalLearner(estimator)
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,14 @@ import numpy as np
 
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.core.lookup import Layout
-from pgm_discrim.core.margins import margin_matrix
 from pgm_discrim.errors import ConvergenceWarning, warn
-from pgm_discrim.learning.learners.logistic import logistic
 from pgm_discrim.learning.learners.protocol import Learnt, Task, Tuned
-from pgm_discrim.learning.learners.regularised import RegularisedLearner
+from pgm_discrim.learning.learners.regularised import RegularisedLearner, logistic
 from pgm_discrim.learning.learners.softmax_regression import calibrating_scale
 from pgm_discrim.learning.learners.training_set import Fold, Setting, TrainingSet
 from pgm_discrim.support.arrays import Codes, Floats, Ints
 from pgm_discrim.support.linear_programs import Solution, nearest_with_margins, solve_milp
+from pgm_discrim.theory.representation import margin_matrix
 
 WEIGHT_BOUND = 25.0
 """The largest entry of a term in error minimisation, in units of the margin."""

@@ -13,7 +13,7 @@ import pandas as pd
 from pgm_discrim.core.graphs import Graph
 from pgm_discrim.rows.domain import bin_states, checked_states
 from pgm_discrim.support.arrays import Floats
-from pgm_discrim.support.foreign_types import class_names
+from pgm_discrim.support.libraries import class_names
 from pgm_discrim.support.limits import require_memory, require_table
 
 _WAY_OUT = "Noisy-or and aggregator tables are written out in full, so split a node's parents among intermediate nodes"

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pgm_discrim.core.forest_paths import Paths
-from pgm_discrim.core.forests import Forest, joined
+from pgm_discrim.core.forests import Forest, Paths, joined
 from pgm_discrim.core.graphs import graph_of
 from pgm_discrim.core.lookup import Layout
 from pgm_discrim.core.table import added_into

@@ -14,7 +14,7 @@ from pgm_discrim.model.adapters.boosters.explainable import ExplainableTerms
 from pgm_discrim.model.adapters.boosters.lightgbm_trees import LightGbmTrees
 from pgm_discrim.model.adapters.boosters.sklearn_trees import GradientTrees, HistogramTrees
 from pgm_discrim.model.adapters.boosters.xgboost_trees import XgBoostTrees
-from pgm_discrim.support.foreign_types import class_names
+from pgm_discrim.support.libraries import class_names
 
 _CLASSIFYING = ("binary", "multi", "cross_entropy")  # How the objectives of classifiers begin, in both libraries.
 

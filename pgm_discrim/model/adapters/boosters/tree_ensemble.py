@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from pgm_discrim.core.coded_function import DOUBLE_TOLERANCE
-from pgm_discrim.core.forest_paths import Paths
-from pgm_discrim.core.forests import Forest
+from pgm_discrim.core.forests import Forest, Paths
 from pgm_discrim.core.table import Table
 from pgm_discrim.errors import TooLargeError
 from pgm_discrim.model.adapters.boosters.booster import FeatureValues

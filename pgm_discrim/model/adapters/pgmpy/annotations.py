@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pgm_discrim.core.table import arranged
 from pgm_discrim.model.network import Annotations, Counts, Network
 from pgm_discrim.support.arrays import Floats
-from pgm_discrim.support.foreign_types import class_names
+from pgm_discrim.support.libraries import class_names
 
 GRAPH_KEY = "pgm_discrim"
 """The entry of a pgmpy network's ``graph`` attribute that holds its annotations."""

@@ -17,7 +17,7 @@ from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.model.adapters.pyagrum_networks import bayes_net_dag, is_bayes_net
 from pgm_discrim.model.network import Network
 from pgm_discrim.rows.spelling import sort_key
-from pgm_discrim.support.foreign_types import class_names, is_pgmpy
+from pgm_discrim.support.libraries import class_names, is_pgmpy
 from pgm_discrim.support.wording import listing
 
 _MARKED = ("_CoreGraph", "AncestralBase", "ADMG")

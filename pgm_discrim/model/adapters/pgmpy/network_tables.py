@@ -26,7 +26,7 @@ from pgm_discrim.model.network import Counts, Cpd, Factor, NativeCpd, Network, b
 from pgm_discrim.model.subject import ModelArgument, Refittable
 from pgm_discrim.rows.domain import StateSpace, checked_states
 from pgm_discrim.support.arrays import Floats
-from pgm_discrim.support.foreign_types import class_names, is_pgmpy
+from pgm_discrim.support.libraries import class_names, is_pgmpy
 from pgm_discrim.support.wording import listing, suggestion
 
 States: TypeAlias = dict[Hashable, tuple[Hashable, ...]]
