@@ -17,7 +17,9 @@ _END = r"-?(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+(?:[.,][0-9]+)?)"
 _UNIT = rf"(?: ?(?P<unit>{UNIT}))?"
 BETWEEN = re.compile(rf"(?:between |from )?(?P<low>{_END}) ?(?:[-–—]|to|and) ?(?P<high>{_END}){_UNIT}")
 _RENAMED_BETWEEN = re.compile(r"x?(?P<low>[0-9]+)_(?P<high>[0-9]+)")  # As BIF and XDSL have 18-29.
-# Each way to write a band with one end, and whether that is the low end and belongs to it. Some are network files'.
+
+# Each way to write a band with one end, as (pattern, whether that is the low end, whether the band holds it). The
+# forms with an underscore are those of network files.
 ONE_END = [
     (re.compile(rf"(?:<|lt_|under |below |less than )\s?(?P<end>{_END}){_UNIT}"), False, False),
     (re.compile(rf"(?:<=|≤|le_|up to )\s?(?P<end>{_END}){_UNIT}"), False, True),
@@ -39,25 +41,31 @@ class Band(NamedTuple):
 def band_of(text: str) -> Band | None:
     """The band that a text spells, or None. One between two numbers holds both."""
     text = normal_form(text)
-    if match := BETWEEN.fullmatch(text) or _RENAMED_BETWEEN.fullmatch(text):
+    match = BETWEEN.fullmatch(text) or _RENAMED_BETWEEN.fullmatch(text)
+    if match:
         low = _end(match["low"])
         high = _end(match["high"])
         return _with_unit(pd.Interval(low, high, "both"), match) if low < high else None
+
     for pattern, is_low, is_held in ONE_END:
-        if match := pattern.fullmatch(text):
-            end = _end(match["end"])
-            if is_low:
-                return _with_unit(pd.Interval(end, math.inf, "left" if is_held else "neither"), match)
-            return _with_unit(pd.Interval(-math.inf, end, "right" if is_held else "neither"), match)
+        match = pattern.fullmatch(text)
+        if match is None:
+            continue
+        end = _end(match["end"])
+        if is_low:
+            return _with_unit(pd.Interval(end, math.inf, "left" if is_held else "neither"), match)
+        return _with_unit(pd.Interval(-math.inf, end, "right" if is_held else "neither"), match)
     return None
 
 
 def _end(text: str) -> float:
+    """The number at one end of a band. A comma in it either groups thousands or is the decimal mark."""
     has_thousands = re.fullmatch(r"-?[1-9][0-9]{0,2}(?:,[0-9]{3})+", text)
     return float(text.replace(",", "" if has_thousands else "."))
 
 
 def _with_unit(interval: Any, match: re.Match[str]) -> Band | None:
+    """The band with the unit that the match found; or None if that is no unit, as the k of "10-20k" is not."""
     unit = match.groupdict().get("unit") or ""
     return None if unit in NO_UNITS else Band(interval, unit_key(unit))
 
@@ -71,10 +79,18 @@ def _follow_on(bands: Iterable[Band]) -> bool:
 
 def bands_of(states: Sequence[Hashable]) -> dict[int, Band]:
     """The band that each state spells, by position. Beside bands, a number is one of its own, as in 0, 1, 2+."""
-    bands = {i: band for i, state in enumerate(states) if isinstance(state, str) and (band := band_of(state))}
+    bands = {}
+    for i, state in enumerate(states):
+        band = band_of(state) if isinstance(state, str) else None
+        if band is not None:
+            bands[i] = band
+    if not bands:
+        return {}
     if any(_RENAMED_BETWEEN.fullmatch(str(state)) for state in states) and not _follow_on(bands.values()):
         return {}  # A file has 1.5 and 2.5 as 1_5 and 2_5 too.
-    for i, state in enumerate(states if bands else ()):
-        if i not in bands and (quantity := quantity_of(state)) is not None:
+
+    for i, state in enumerate(states):
+        quantity = None if i in bands else quantity_of(state)
+        if quantity is not None:
             bands[i] = Band(quantity.interval, quantity.unit)
     return bands

@@ -27,17 +27,19 @@ _SIMILAR_NAME = 0.75  # difflib's ratio from which one name looks like a slip fo
 
 def match_columns(wanted: Sequence[Hashable], columns: Sequence[Hashable]) -> dict[Hashable, int]:
     """Where each wanted name stands among the columns: exactly, or by spelling where just one fits."""
-    where = {name: j for j, name in enumerate(columns)}
-    found = {name: where[name] for name in wanted if name in where}
-    if len(where) < len(columns):
-        repeated = [name for name, j in found.items() if columns.index(name) != j]
+    place_of = {name: j for j, name in enumerate(columns)}
+    matches = {name: place_of[name] for name in wanted if name in place_of}
+    if len(place_of) < len(columns):
+        repeated = [name for name, j in matches.items() if columns.index(name) != j]
         if repeated:
             raise InputError(f"The data has more than one column named {listing(repeated)}. Keep one of each.")
-    if len(found) in (len(wanted), len(columns)):
-        return found
-    found |= _matched_by(_loosely, wanted, columns, found)
+    if len(matches) in (len(wanted), len(columns)):
+        return matches
+
+    matches |= _matched_by(_loose_key, wanted, columns, matches)
     # "CRP (mg/L)" is the column of crp. Whether its unit is the model's is checked with its cells.
-    return found | _matched_by(lambda name: _loosely(name_and_unit(name)[0]), wanted, columns, found)
+    matches |= _matched_by(_loose_key_without_unit, wanted, columns, matches)
+    return matches
 
 
 def unmatched_columns(wanted: Sequence[Hashable], table: pd.DataFrame) -> list[int]:
@@ -50,39 +52,54 @@ def _matched_by(
     key_of: Callable[[Hashable], Hashable],
     wanted: Sequence[Hashable],
     columns: Sequence[Hashable],
-    found: Mapping[Hashable, int],
+    earlier_matches: Mapping[Hashable, int],
 ) -> dict[Hashable, int]:
-    """More matches than those ``found``: where just one absent name and one unused column have the same key."""
-    taken = set(found.values())
+    """Further matches, beyond the earlier ones: where just one absent name and one unused column have the same key."""
+    taken = set(earlier_matches.values())
     absent: dict[Hashable, list[Hashable]] = {}
     unused: dict[Hashable, list[int]] = {}
     for name in wanted:
-        if name not in found:
+        if name not in earlier_matches:
             absent.setdefault(key_of(name), []).append(name)
     for j, name in enumerate(columns):
         if j not in taken:
             unused.setdefault(key_of(name), []).append(j)
-    return {names[0]: unused[key][0] for key, names in absent.items() if len(names) == len(unused.get(key, ())) == 1}
+
+    matches = {}
+    for key, names in absent.items():
+        places = unused.get(key, [])
+        if len(names) == 1 and len(places) == 1:
+            matches[names[0]] = places[0]
+    return matches
 
 
 def under_names(data: Any, labels: Mapping[Hashable, str], names: Sequence[Hashable]) -> Any:
     """The table, with each column that bears a variable's label renamed, unless that variable has its own column."""
-    if not labels or (frame := named_frame(data)) is None:
+    frame = named_frame(data) if labels else None
+    if frame is None:
         return data
     columns: list[Any] = frame.columns.tolist()
-    own = match_columns(names, columns)
-    owners: dict[Hashable, Hashable] = {label: name for name, label in labels.items() if name not in own}
-    free = [j for j in range(len(columns)) if j not in own.values()]
-    found = match_columns(list(owners), [columns[j] for j in free])
-    for label, k in found.items():
-        columns[free[k]] = owners[label]
-    return frame.set_axis(name_index(columns), axis=1) if found else data
+    name_matches = match_columns(names, columns)
+    unused = [j for j in range(len(columns)) if j not in name_matches.values()]
+
+    name_of: dict[Hashable, Hashable] = {label: name for name, label in labels.items() if name not in name_matches}
+    label_matches = match_columns(list(name_of), [columns[j] for j in unused])
+    if not label_matches:
+        return data
+    for label, k in label_matches.items():
+        columns[unused[k]] = name_of[label]
+    return frame.set_axis(name_index(columns), axis=1)
 
 
-def _loosely(name: Hashable) -> Hashable:
+def _loose_key(name: Hashable) -> Hashable:
     """A column's spelling, with underscores for spaces and punctuation, as LightGBM and network files rename it."""
     key = spelling(name)
     return identifier(key) if isinstance(key, str) and re.search(r"\w", key) else key
+
+
+def _loose_key_without_unit(name: Hashable) -> Hashable:
+    bare_name, _ = name_and_unit(name)
+    return _loose_key(bare_name)
 
 
 def warn_of_respelled(column_of: Mapping[Hashable, Hashable]) -> None:
@@ -116,9 +133,10 @@ def refuse_lost_findings(
     if not absent and not reading.latent:
         return
     names = table.columns[list(unused)].tolist()
-    known = match_columns([*ignored, *reading.left_out, *reading.columns], names).values()
+    passed_over = match_columns([*ignored, *reading.left_out, *reading.columns], names).values()
     latent_at = {k: name for name, k in match_columns(reading.latent, names).items()}
-    for k in sorted(set(range(len(names))).difference(known)):
+
+    for k in sorted(set(range(len(names))).difference(passed_over)):
         cells = _filled_cells(table.iloc[:, unused[k]])
         if not cells:
             continue
@@ -167,36 +185,54 @@ def _is_bookkeeping(name: Hashable, cells: Mapping[Any, int]) -> bool:
 
 
 def _refuse_if_misnamed(domain: Domain, name: Hashable, cells: Mapping[Any, int], absent: Sequence[int]) -> None:
-    alike = closest(name, domain.names(absent), _SIMILAR_NAME)
-    named = {*alike, *_mentioned(name, domain.names(absent))}
+    """Refuse an unused column whose values fit one of the ``absent`` variables; or warn if only its name is like one.
+
+    ``cells`` says how often each of its values occurs.
+    """
+    absent_names = domain.names(absent)
+    alike = closest(name, absent_names, _SIMILAR_NAME)
+    suggested_by_name = {*alike, *_mentioned(name, absent_names)}
     n_cells = sum(cells.values())
-    takers = []
-    for i in absent:
-        # With a name like the variable's, one fitting value is enough.
-        most_misfits = n_cells - 1 if domain.variables[i] in named else (1 - _FITTING_SHARE) * n_cells
-        if _takes(domain, i, cells, most_misfits, in_range=domain.variables[i] not in named):
-            takers.append(domain.variables[i])
-    if takers:
-        takers = list(dict.fromkeys([*closest(name, takers, 0.0), *takers]))
-        which = "which has" if len(takers) == 1 else "which have"
-        raise InputError(
-            f"The column {name!r} is none of the model's variables, but its values fit {listing(takers)}, {which} no "
-            f"column. If it is {'that' if len(takers) == 1 else 'one of those'}, rename it. If not, {dropping(name)}."
-        )
+
+    candidates = []
+    for i, variable in zip(absent, absent_names, strict=True):
+        if variable in suggested_by_name:  # Then one fitting value is enough.
+            is_candidate = _takes(domain, i, cells, n_cells - 1, in_range=False)
+        else:
+            is_candidate = _takes(domain, i, cells, (1 - _FITTING_SHARE) * n_cells, in_range=True)
+        if is_candidate:
+            candidates.append(variable)
+
+    if candidates:
+        raise _misnamed(name, candidates)
     if alike:
         warn(f"{alike[0]!r} has no column and counts as missing. {name!r} looks like it, but has other values.")
 
 
-def _takes(domain: Domain, position: int, cells: Mapping[Any, int], most_misfits: float, in_range: bool) -> bool:
+def _misnamed(name: Hashable, candidates: Sequence[Hashable]) -> InputError:
+    """The error for a column whose values fit these variables. It lists the one with the most similar name first."""
+    most_similar = closest(name, candidates, 0.0)
+    ordered = list(dict.fromkeys([*most_similar, *candidates]))
+    have = "has" if len(ordered) == 1 else "have"
+    meant = "that" if len(ordered) == 1 else "one of those"
+    return InputError(
+        f"The column {name!r} is none of the model's variables, but its values fit {listing(ordered)}, which {have} no "
+        f"column. If it is {meant}, rename it. If not, {dropping(name)}."
+    )
+
+
+def _takes(domain: Domain, position: int, cells: Mapping[Any, int], max_misfits: float, in_range: bool) -> bool:
     """Whether a variable could take a column's values, but for so many cells; with ``in_range``, inside its range."""
-    known = training_range(domain, position) if in_range else None
+    known_range = training_range(domain, position) if in_range else None
     n_misfits = 0
     for value, copies in cells.items():
-        quantity = None if known is None else quantity_of(value)
-        is_outside = known is not None and quantity is not None and not known.low <= quantity.number <= known.high
+        is_outside = False
+        if known_range is not None:
+            quantity = quantity_of(value)
+            is_outside = quantity is not None and not known_range.low <= quantity.number <= known_range.high
         if is_outside or not _is_finding(domain.matchers[position], value):
             n_misfits += copies
-            if n_misfits > most_misfits:
+            if n_misfits > max_misfits:
                 return False
     return True
 

@@ -21,41 +21,43 @@ from pgm_discrim.rows.polarity import positive_state
 from pgm_discrim.rows.reading import Reading
 from pgm_discrim.rows.spelling import MISSING, GapSpellings, is_missing, plain
 from pgm_discrim.support.arrays import Codes, Mask, Scope
-from pgm_discrim.support.limits import require_memory, require_table
+from pgm_discrim.support.limits import BYTES_PER_ENTRY, require_memory, require_table
 from pgm_discrim.support.wording import listing, suggestion
 
 StateNames: TypeAlias = Mapping[Any, Iterable[Any]]
 
 MAX_STATES = int(np.iinfo(np.int16).max)  # Codes are int16.
+STATES_LISTED = 12  # The most states that a message about a mismatch lists.
 
 
 def checked_states(variable: Hashable, states: Iterable[Hashable]) -> tuple[Hashable, ...]:
     """A variable's states as a tuple: ordered, distinct, hashable and none of them missing."""
     if isinstance(states, str | Set) or not isinstance(states, Iterable):
         raise InputTypeError(f"The states of {variable!r} must be an ordered list; got {states!r}.")
-    result = tuple(map(plain, states))
+    plain_states = tuple(map(plain, states))
     try:
-        repeated = len(set(result)) < len(result)
+        has_repeats = len(set(plain_states)) < len(plain_states)
     except TypeError as error:
         raise InputTypeError(f"The states of {variable!r} must be hashable: {error}.") from error
-    if not 0 < len(result) <= MAX_STATES:
-        raise InputError(f"{variable!r} needs from 1 to {MAX_STATES:,} states; got {len(result):,}.")
-    if repeated:
-        raise InputError(f"{variable!r} lists a state twice in {listing(result)}. Give each state once.")
-    if any(map(is_missing, result)):
+    if not 0 < len(plain_states) <= MAX_STATES:
+        raise InputError(f"{variable!r} needs from 1 to {MAX_STATES:,} states; got {len(plain_states):,}.")
+    if has_repeats:
+        raise InputError(f"{variable!r} lists a state twice in {listing(plain_states)}. Give each state once.")
+    if any(map(is_missing, plain_states)):
         raise InputError(f"{variable!r} has None or NaN as a state, which means a missing cell. Rename it.")
-    return result
+    return plain_states
 
 
 def bin_states(cuts: Iterable[float]) -> list[Any]:
     """Intervals that cover the whole line, closed on the left as in scikit-learn's binning."""
-    return [pd.Interval(a, b, closed="left") for a, b in pairwise([-math.inf, *map(float, cuts), math.inf])]
+    ends = [-math.inf, *map(float, cuts), math.inf]
+    return [pd.Interval(left, right, closed="left") for left, right in pairwise(ends)]
 
 
 def name_index(names: Sequence[Hashable]) -> pd.Index[Any]:
     """An index that keeps each name as it is: tuples stay tuples and integers stay integers."""
-    uniform = len(set(map(type, names))) == 1
-    return pd.Index(list(names), dtype=None if uniform else object, tupleize_cols=False)
+    are_of_one_type = len(set(map(type, names))) == 1
+    return pd.Index(list(names), dtype=None if are_of_one_type else object, tupleize_cols=False)
 
 
 @dataclass(frozen=True)
@@ -94,26 +96,35 @@ class StateSpace:
 
     @cached_property
     def matchers(self) -> tuple[Matcher, ...]:
-        gaps, counts = GapSpellings(self.reading.missing_values), set(self.reading.counts)
-        parts = zip(self.variables, self.states, self.informative, strict=True)
-        never_negative = {name for name, (low, *_) in self.reading.ranges.items() if low >= 0}
+        """For each variable, the ``Matcher`` that finds a cell among its states."""
+        reading = self.reading
+        gaps = GapSpellings(reading.missing_values)
+        counts = set(reading.counts)
+        never_negative = {name for name, (low, *_) in reading.ranges.items() if low >= 0}
         return tuple(
-            Matcher(states, gaps, name in counts, self.reading.upcast, is_informative, name in never_negative)
-            for name, states, is_informative in parts
+            Matcher(states, gaps, name in counts, reading.upcast, is_informative, name in never_negative)
+            for name, states, is_informative in zip(self.variables, self.states, self.informative, strict=True)
         )
 
     @cached_property
     def informative(self) -> tuple[bool, ...]:
         """For each variable, whether its last state stands for a missing value."""
-        return tuple(map(set(self.reading.informative).__contains__, self.variables))
+        names = set(self.reading.informative)
+        return tuple(variable in names for variable in self.variables)
 
     @cached_property
     def missing_codes(self) -> list[int]:
         """The row in which every value is missing."""
-        return [size - 1 if last else MISSING for size, last in zip(self.sizes, self.informative, strict=True)]
+        return [
+            size - 1 if is_informative else MISSING
+            for size, is_informative in zip(self.sizes, self.informative, strict=True)
+        ]
 
     def state_names(self, scope: Iterable[int] | None = None) -> dict[Hashable, list[Hashable]]:
-        return {self.variables[i]: list(self.states[i]) for i in (range(len(self)) if scope is None else scope)}
+        """``{variable: [states]}`` for the variables of a scope, or by default for all."""
+        if scope is None:
+            scope = range(len(self))
+        return {self.variables[i]: list(self.states[i]) for i in scope}
 
     def names(self, scope: Iterable[int]) -> tuple[Hashable, ...]:
         return tuple(self.variables[i] for i in scope)
@@ -122,6 +133,7 @@ class StateSpace:
         return tuple(self.sizes[i] for i in scope)
 
     def cells(self, scope: Iterable[int]) -> int:
+        """The number of cells in a table over the scope."""
         return math.prod(self.shape(scope))
 
     def require_table(self, scope: Scope, depth: int, way_out: str) -> None:
@@ -130,10 +142,13 @@ class StateSpace:
 
     def require_tables(self, scopes: Sequence[Scope], depth: int, way_out: str) -> None:
         """Refuse tables that would pass the memory limit, alone or together."""
-        self.require_table(max(scopes, key=self.cells, default=()), depth, way_out)
-        require_memory(24 * depth * sum(map(self.cells, scopes)), f"A set of {len(scopes):,} tables", way_out)
+        largest = max(scopes, key=self.cells, default=())
+        self.require_table(largest, depth, way_out)
+        n_entries = depth * sum(map(self.cells, scopes))
+        require_memory(BYTES_PER_ENTRY * n_entries, f"A set of {len(scopes):,} tables", way_out)
 
     def has(self, name: Any) -> bool:
+        """Whether a name, which need not be hashable, is one of the variables."""
         try:
             return name in self.positions
         except TypeError:
@@ -155,36 +170,44 @@ class StateSpace:
 
     def unknown_state(self, position: int, value: object, place: str = "", way_out: str = "") -> UnknownStateError:
         """The error for a value that is none of the states, with its two readings if it has two."""
-        if doubt := doubt_about(value, self.matchers[position]):
-            return UnknownStateError(f"{self.variables[position]!r} has the value {plain(value)!r}{place}. {doubt}")
+        statement = f"{self.variables[position]!r} has the value {plain(value)!r}{place}"
+        doubt = doubt_about(value, self.matchers[position])
+        if doubt:
+            return UnknownStateError(f"{statement}. {doubt}")
         return UnknownStateError(
-            f"{self.variables[position]!r} has the value {plain(value)!r}{place}, which does not match exactly one "
-            f"of its states: {listing(self.states[position], 12)}. Correct the value{way_out}."
+            f"{statement}, which does not match exactly one of its states: "
+            f"{listing(self.states[position], STATES_LISTED)}. Correct the value{way_out}."
         )
 
     def code(self, position: int, value: object) -> int:
+        """The code of a value that must be one of a variable's states."""
         code = self.matchers[position].code(value)
-        if code < 0:
-            uncertain = isinstance(value, Likelihood)
-            raise no_meaning(self.variables[position]) if uncertain else self.unknown_state(position, value)
-        return code
+        if code >= 0:
+            return code
+        if isinstance(value, Likelihood):
+            raise no_meaning(self.variables[position])
+        raise self.unknown_state(position, value)
 
     def assignment(self, states: Mapping[Any, Any] | None) -> dict[int, int]:
-        """``{variable: state}`` as positions."""
-        if states is not None and not isinstance(states, Mapping | pd.Series):
+        """A user's ``{variable: state}`` as ``{position: code}``."""
+        if states is None:
+            return {}
+        if not isinstance(states, Mapping | pd.Series):
             raise InputTypeError(f"Expected {{variable: state}}; got {states!r}.")
-        given = {self.position(name): state for name, state in (() if states is None else states.items())}
-        return {i: self.code(i, state) for i, state in given.items()}
+        state_at = {self.position(name): state for name, state in states.items()}
+        return {i: self.code(i, state) for i, state in state_at.items()}
 
     def center(self, states: Mapping[Any, Any] | None) -> list[int]:
         """A whole row of codes: the given states, and the first state elsewhere."""
-        given = self.assignment(states)
-        return [given.get(i, 0) for i in range(len(self))]
+        codes = self.assignment(states)
+        return [codes.get(i, 0) for i in range(len(self))]
 
     def row(self, codes: Iterable[int]) -> dict[Hashable, Hashable]:
+        """One complete row of codes as ``{variable: state}``."""
         return {name: states[code] for name, states, code in zip(self.variables, self.states, codes, strict=True)}
 
     def column(self, position: int, codes: Any) -> pd.Categorical:
+        """One variable's codes as a categorical of its states."""
         return pd.Categorical.from_codes(codes, name_index(self.states[position]))
 
     def frame(self, codes: Codes, *, categorical: bool = True) -> pd.DataFrame:
@@ -218,7 +241,7 @@ class Domain(StateSpace):
         return cls((*predictors.variables, plain(target)), (*predictors.states, tuple(classes)), predictors.reading)
 
     def knowing(self, **facts: Any) -> Domain:
-        """The same variables, with these fields of the ``Reading`` changed."""
+        """A copy of the domain, with these fields of its ``Reading`` changed."""
         return Domain(self.variables, self.states, replace(self.reading, **facts))
 
     @cached_property

@@ -19,6 +19,7 @@ def doubt_about(value: Any, matcher: Matcher) -> str | None:
             f"That may be the state {states[matcher.normal_state]!r}, or a missing value. Write that state, or leave "
             "the cell empty."
         )
+
     quantity = quantity_of(value)
     is_number = quantity is not None and not quantity.relation
     if matcher.truths and not matcher.takes_numbers and (is_number or text == "+"):
@@ -28,7 +29,9 @@ def doubt_about(value: Any, matcher: Matcher) -> str | None:
         )
     if not matcher.takes_numbers:
         return None
-    if readings := two_readings(value):
+
+    readings = two_readings(value)
+    if readings:
         return f"That is either {readings}. Write it without the comma, or read the file with {option('decimal')}."
     if quantity is None or not is_number:
         return None
@@ -41,10 +44,12 @@ def doubt_about(value: Any, matcher: Matcher) -> str | None:
 
 
 def _doubt_between_bands(number: float, matcher: Matcher) -> str | None:
+    """The two readings of a number that lies in several states' intervals, or in the space between two; or None."""
     intervals = matcher.intervals
     holding = [k for k, interval in intervals.items() if number in interval]
     if len(holding) > 1:
         return f"It lies in each of {listing(str(matcher.states[k]) for k in holding)}. Write the one that is meant."
+
     below = [k for k, interval in intervals.items() if interval.right <= number]
     above = [k for k, interval in intervals.items() if interval.left >= number]
     if not below or not above:

@@ -1,10 +1,14 @@
-"""The one encoder: from the rows of a DataFrame to state codes, a block at a time."""
+"""The one encoder: from the rows of a DataFrame to state codes, a block at a time.
+
+``Encoder`` finds a domain's variables among a table's columns. It returns ``Rows``, which gives that table's evidence
+block by block, and names its rows in messages. The cells of each column are read by ``column_codes``.
+"""
 
 from __future__ import annotations
 
 from array import array
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from numbers import Integral
 from types import MappingProxyType
 from typing import Any, Literal, TypeAlias
@@ -14,30 +18,26 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pgm_discrim.errors import InputError, InputTypeError, TooLargeError, warn
+from pgm_discrim.rows.column_codes import UnmatchedCells, match_cells
 from pgm_discrim.rows.columns import match_columns, refuse_findings_in_index, refuse_lost_findings, warn_of_respelled
 from pgm_discrim.rows.domain import Domain, name_index
-from pgm_discrim.rows.doubts import doubt_about
 from pgm_discrim.rows.evidence import CLASS, Evidence, Potential
-from pgm_discrim.rows.likelihoods import Likelihood, no_meaning
-from pgm_discrim.rows.matching import Matcher
-from pgm_discrim.rows.measurements import Measurements, is_ordinary
-from pgm_discrim.rows.quantities import quantity_of
+from pgm_discrim.rows.likelihoods import no_meaning
+from pgm_discrim.rows.measurements import Measurements
 from pgm_discrim.rows.spelling import MISSING, UNKNOWN, plain
-from pgm_discrim.rows.uncertain_cells import UncertainCells, class_potential
+from pgm_discrim.rows.uncertain_cells import class_potential
 from pgm_discrim.support.arguments import require_choice
 from pgm_discrim.support.arrays import Codes, Ints
 from pgm_discrim.support.frames import (
     array_frame,
     as_scalars,
     dense,
-    distinct_values,
-    float_type,
     is_sparse,
     named_frame,
 )
 from pgm_discrim.support.progress import progress_bar
 from pgm_discrim.support.threads import split_rows
-from pgm_discrim.support.wording import listing, option
+from pgm_discrim.support.wording import listing
 
 OnUnknown: TypeAlias = Literal["error", "missing"]
 
@@ -49,8 +49,8 @@ OnUncertain: TypeAlias = Literal["weigh", "refuse", "nearest"]
 
 _BLOCK_CELLS = 2**23  # Codes in one block, which take 16 MB.
 _BLOCK_ROWS = 2**16  # Rows in one block: enough that Python's cost per block vanishes.
+_MIN_BLOCK_ROWS = 256  # A round figure that keeps the blocks of a very wide table from becoming tiny.
 _WORK_PER_CELL = 10  # Hashing a short text costs about so many multiply-adds.
-_FEW_ROWS = 8  # Up to here, matching each cell is quicker than finding the distinct values first.
 
 
 class RowTooLargeError(TooLargeError):
@@ -70,7 +70,7 @@ def require_frame(data: object, name: str = "data") -> pd.DataFrame:
 
 
 def _column_arrays(data: pd.DataFrame) -> list[Any]:
-    # Building a Series per column would take most of the time of scoring one row.
+    """Each column's array. Building a Series per column would take most of the time of scoring one row."""
     if hasattr(pd.DataFrame, "_iter_column_arrays"):
         return list(data._iter_column_arrays())  # type: ignore[operator]  # noqa: SLF001
     return [column.array for _, column in data.items()]
@@ -81,6 +81,7 @@ class Encoder:
 
     def __init__(self, domain: Domain) -> None:
         self.domain = domain
+        # By variable, the latest categorical type and its ``translation``.
         self._known: dict[int, tuple[Any, Codes | None]] = {}
 
     def rows(
@@ -100,100 +101,131 @@ class Encoder:
         refused for looking like the class. ``quiet`` drops the checks of the names, for data that has been seen before.
         """
         require_choice("on_unknown", on_unknown, ("error", "missing"))
-        if type(data) is dict and variables is None and (row := self._plain_row(data, labels)) is not None:
-            return row
-        names = self.domain.variables
-        data = self._frame(data)
-        columns = data.columns.tolist()
-        found = match_columns(names, columns)
-        wanted = list(range(self.domain.n_predictors) if variables is None else variables)
-        wanted += [self.domain.target] * labels
-        places = {i: found[names[i]] for i in wanted if names[i] in found}
+        if type(data) is dict and variables is None:
+            row = self._plain_row(data, labels)
+            if row is not None:
+                return row
+
+        domain = self.domain
+        names = domain.variables
+        frame = self._frame(data)
+        columns = frame.columns.tolist()
+        matches = match_columns(names, columns)
+
+        wanted = list(range(domain.n_predictors) if variables is None else variables)
+        if labels:
+            wanted.append(domain.target)
+        places = {i: matches[names[i]] for i in wanted if names[i] in matches}
         absent = [i for i in wanted if i not in places]
-        if wanted and not places and (data.shape != (1, 0) or labels):  # An empty dict is a row of missing values.
+        if wanted and not places and (frame.shape != (1, 0) or labels):  # An empty dict is a row of missing values.
             raise InputError(
-                f"No column of the data matches a variable. Expected {listing(self.domain.names(absent))}; "
+                f"No column of the data matches a variable. Expected {listing(domain.names(absent))}; "
                 f"got {listing(columns) or 'no columns'}. Rename the columns, or check the header row."
             )
+
         if not quiet:
-            refuse_findings_in_index(self.domain, data, absent)
-            if len(found) < len(columns):
-                unused = sorted(set(range(len(columns))).difference(found.values()))
-                needed = [i for i in absent if needs_labels or i != self.domain.target]
-                refuse_lost_findings(self.domain, data, unused, needed, ignored)
+            refuse_findings_in_index(domain, frame, absent)
+            if len(matches) < len(columns):
+                unused = sorted(set(range(len(columns))).difference(matches.values()))
+                needed = [i for i in absent if needs_labels or i != domain.target]
+                refuse_lost_findings(domain, frame, unused, needed, ignored)
             warn_of_respelled({names[i]: columns[j] for i, j in places.items()})
-        rows = Rows(self, data, places, on_unknown)
+
+        rows = Rows(self, frame, places, on_unknown)
         rows.must_be_complete = variables is not None
-        if headers := {i: columns[j] for i, j in places.items() if data.attrs or columns[j] != names[i]}:
-            rows.measurements.check_headers(data, headers)
-        if not labels and self.domain.target_name in found:
-            rows.class_place = found[self.domain.target_name]
+        # A unit can stand in a header that is more than the variable's name, or in the table's ``attrs``.
+        headers = {i: columns[j] for i, j in places.items() if frame.attrs or columns[j] != names[i]}
+        if headers:
+            rows.measurements.check_headers(frame, headers)
+        if not labels and domain.target_name in matches:
+            rows.class_place = matches[domain.target_name]
         return rows
 
     def _plain_row(self, row: dict[Any, Any], labels: bool) -> Rows | None:
-        """A dict that has only variables' names, each with a state's own text or a missing value; or else None.
+        """The ``Rows`` of a dict that has only variables' names, each with a state's own text or a missing value.
 
-        Such a row needs no DataFrame, which would take longer to make than its answer.
+        Such a row needs no DataFrame, which would take longer to make than its answer. Any other dict gives None.
         """
-        texts, codes = self._texts, self._blank[:]
+        texts = self._texts
+        codes = self._blank[:]
         try:
             for name, value in row.items():
-                i, known = texts[name]
+                position, code_of_text = texts[name]
                 try:
-                    codes[i] = known[value]
+                    codes[position] = code_of_text[value]
                 except KeyError:
-                    if value == value:  # NaN differs from itself.
+                    if value == value:  # Only NaN differs from itself, and it keeps the code of a missing value.
                         return None
         except (KeyError, TypeError, ValueError):
             return None
-        if len(row) <= (self.domain.target_name in row):
+
+        n_predictors_given = len(row) - (self.domain.target_name in row)
+        if not n_predictors_given:
             return None
-        codes[-1] = codes[-1] if labels else MISSING
+        if not labels:
+            codes[-1] = MISSING
         return _PlainRow(self, row, labels, np.ndarray((len(codes), 1), np.int16, codes))
 
     @cached_property
     def _blank(self) -> array[int]:
+        """The int16 codes of a row in which every value is missing."""
         return array("h", self.domain.missing_codes)
 
     @cached_property
     def _texts(self) -> dict[Hashable, tuple[int, dict[str | None, int]]]:
-        """Each variable's position, and the codes of None and of those of its states that are text."""
-        states, matchers = self.domain.states, self.domain.matchers
-        return {
-            name: (i, {None: self._blank[i], **{own: matchers[i].code(own) for own in states[i] if type(own) is str}})
-            for name, i in self.domain.positions.items()
-        }
+        """By name, each variable's position, and the codes of None and of those of its states that are text."""
+        texts = {}
+        for name, position in self.domain.positions.items():
+            matcher = self.domain.matchers[position]
+            code_of_text: dict[str | None, int] = {None: self._blank[position]}
+            for state in self.domain.states[position]:
+                if type(state) is str:
+                    code_of_text[state] = matcher.code(state)
+            texts[name] = (position, code_of_text)
+        return texts
 
     def _frame(self, data: Any) -> pd.DataFrame:
-        """The table with named columns. An array has the training columns, or the predictors and perhaps the class."""
-        predictors, trained = self.domain.predictors.variables, self.domain.reading.columns
+        """The user's table as a DataFrame with named columns."""
         if is_sparse(data):
             data = dense(data)
-        if not isinstance(data, np.ndarray) or data.dtype.names:
-            frame = require_frame(data)
-            if self.domain.reading.unnamed and not isinstance(data, Mapping):
-                _require_positions(
-                    [name for name in frame if name != self.domain.target_name], len(trained or predictors)
-                )
-            return frame
-        layouts = [trained, predictors, self.domain.variables] if set(predictors) <= set(trained) else []
-        for names in layouts or [predictors, self.domain.variables]:
+        if isinstance(data, np.ndarray) and not data.dtype.names:
+            return self._frame_of_array(data)
+
+        frame = require_frame(data)
+        reading = self.domain.reading
+        if reading.unnamed and not isinstance(data, Mapping):
+            labels = [name for name in frame if name != self.domain.target_name]
+            _require_positions(labels, len(reading.columns or self.domain.predictors.variables))
+        return frame
+
+    def _frame_of_array(self, data: NDArray[Any]) -> pd.DataFrame:
+        """Name an array's columns by their number: the training columns, or the predictors and perhaps the class."""
+        predictors = self.domain.predictors.variables
+        training_columns = self.domain.reading.columns
+        layouts = [predictors, self.domain.variables]
+        if set(predictors) <= set(training_columns):
+            layouts.insert(0, training_columns)
+
+        for names in layouts:
             if data.ndim == 2 and data.shape[1] == len(names):
                 return array_frame(data).set_axis(name_index(names), axis=1)
         raise InputError(
-            f"An array needs a column for each of {listing(trained or predictors)}, in that order; "
+            f"An array needs a column for each of {listing(training_columns or predictors)}, in that order; "
             f"got shape {data.shape}. To name the columns, pass a DataFrame."
         )
 
     def translation(self, position: int, dtype: Any) -> Codes | None:
         """Codes for a categorical's categories, then for its missing value; None when they are the states in order."""
-        known = self._known.get(position)
-        if known is None or known[0] is not dtype:
-            matcher = self.domain.matchers[position]
-            codes = [*map(matcher.code, as_scalars(dtype.categories)), matcher.missing]
-            same = codes == [*range(len(codes) - 1), MISSING]
-            known = self._known[position] = (dtype, None if same else np.array(codes, dtype=np.int16))
-        return known[1]
+        latest = self._known.get(position)
+        if latest is not None and latest[0] is dtype:
+            return latest[1]
+
+        matcher = self.domain.matchers[position]
+        codes = [*map(matcher.code, as_scalars(dtype.categories)), matcher.missing]
+        is_identity = codes == [*range(len(codes) - 1), MISSING]
+        translation = None if is_identity else np.array(codes, dtype=np.int16)
+        self._known[position] = (dtype, translation)
+        return translation
 
 
 def _require_positions(labels: list[Hashable], width: int) -> None:
@@ -216,24 +248,31 @@ class Rows:
 
     refuses_text_for_numbers = False
     """Whether other text in a column of numbers is refused, although unknown categories count as missing."""
+
     assumed: Mapping[int, int] = MappingProxyType({})
     """The state that some variables have in a row that lacks them."""
+
     were_assumed: tuple[int, ...] = ()
-    """The variables that got that state in the latest block."""
+    """The variables that got their assumed state in the latest block."""
 
     def __init__(self, encoder: Encoder, data: pd.DataFrame, places: dict[int, int], on_unknown: str) -> None:
         self._encoder = encoder
         self.domain = encoder.domain
-        self._arrays = _column_arrays(data)
-        self._strict = on_unknown == "error"
-        self.frame, self._n_rows = data, len(data)
+        self.frame = data
         self.places = places
+        self._arrays = _column_arrays(data)
+        self._n_rows = len(data)
+
+        self.refuses_unknown = on_unknown == "error"
+        """Whether a value that is no state is an error. Otherwise it counts as missing."""
         self.must_be_complete = False
         """Whether a missing value would be refused, so that no message advises making one."""
         self.reports_unknown = False
         """Whether unknown values get a warning, as they should unless the user asked for them to be missing."""
-        self._unknown: dict[int, Hashable] = {}
-        self._rounded: dict[int, Hashable] = {}
+
+        # By variable, the first value that counted as missing, and the first that became the nearest count.
+        self._unknown_examples: dict[int, Hashable] = {}
+        self._rounded_examples: dict[int, Hashable] = {}
 
     @cached_property
     def measurements(self) -> Measurements:
@@ -249,9 +288,9 @@ class Rows:
 
     def blocks(self, on_uncertain: OnUncertain = "weigh") -> Iterator[tuple[slice, Evidence]]:
         """The rows in blocks of bounded size, each with its place in the data. No rows make one empty block."""
-        step = max(256, min(_BLOCK_ROWS, _BLOCK_CELLS // len(self.domain)))
-        for start in range(0, max(1, len(self)), step):
-            block = slice(start, min(start + step, len(self)))
+        block_size = max(_MIN_BLOCK_ROWS, min(_BLOCK_ROWS, _BLOCK_CELLS // len(self.domain)))
+        for start in range(0, max(1, len(self)), block_size):
+            block = slice(start, min(start + block_size, len(self)))
             yield block, self.evidence(block, on_uncertain)
         self._warn_of_unseen()
         self.measurements.warn_of_extremes()
@@ -267,27 +306,27 @@ class Rows:
         on_uncertain: OnUncertain = "weigh",
     ) -> NDArray[Any]:
         """Run ``task`` on each block, and join its results along their last axis, which is the rows'."""
-        out = None
+        joined = None
         with progress_bar(len(self), show_progress) as bar:
             for block, evidence in self.blocks(on_uncertain):
                 try:
                     with bar.block(len(evidence)):
-                        part = task(evidence)
+                        block_result = task(evidence)
                 except RowTooLargeError as error:
                     raise self.naming(error, evidence.codes, block.start) from None
                 if len(evidence) == len(self):
-                    out = part
+                    joined = block_result
                     continue
-                if out is None:
-                    out = np.empty((*part.shape[:-1], len(self)), dtype=part.dtype)
-                out[..., block] = part
-        assert out is not None
-        return out
+                if joined is None:
+                    joined = np.empty((*block_result.shape[:-1], len(self)), dtype=block_result.dtype)
+                joined[..., block] = block_result
+        assert joined is not None
+        return joined
 
     def naming(self, error: RowTooLargeError, codes: Codes, start: int = 0) -> TooLargeError:
         """The error with its row's place in front. ``codes`` are this table's rows from ``start`` on."""
-        same = self.domain.predictor_codes(codes == error.codes[:, None]).all(axis=0)
-        place = self.place(start + int(same.argmax())) if same.any() else "some row"
+        is_culprit = self.domain.predictor_codes(codes == error.codes[:, None]).all(axis=0)
+        place = self.place(start + int(is_culprit.argmax())) if is_culprit.any() else "some row"
         return TooLargeError(f"At {place}: {error}")
 
     def place(self, row: int) -> str:
@@ -295,11 +334,11 @@ class Rows:
         return f"{self.frame.index.name or 'row'} {plain(self.frame.index[row])!r}"
 
     def codes(self, on_uncertain: Literal["refuse", "nearest"] = "refuse") -> Codes:
-        """All the rows, where an uncertain finding has no meaning."""
+        """All the rows' codes, shaped (variables, rows), for a task in which an uncertain finding has no meaning."""
         return self.evidence(None, on_uncertain).codes
 
     def evidence(self, block: slice | None = None, on_uncertain: OnUncertain = "weigh") -> Evidence:
-        """One block of rows, or all of them."""
+        """The evidence of one block of rows, or by default of all of them."""
         block = block or slice(0, len(self))
         potentials: dict[int, Potential] = {}
         about_class = self.class_potential(block)
@@ -322,38 +361,52 @@ class Rows:
 
     def _matched(self, block: slice) -> Codes:
         """The codes of a block, with ``UNKNOWN`` for each cell that is neither a state nor missing."""
-        codes = np.empty((len(self.domain), block.stop - block.start), dtype=np.int16)
+        n_rows = block.stop - block.start
+        codes = np.empty((len(self.domain), n_rows), dtype=np.int16)
         if len(self.places) < len(codes):
             absent = [i for i in range(len(codes)) if i not in self.places]
             codes[absent] = np.array(self.domain.missing_codes, dtype=np.int16)[absent, None]
-        whole, in_arrow = codes.shape[1] == len(self), []
+
+        is_whole_table = n_rows == len(self)  # Then no column is sliced, which would slow a small table down.
+        arrow_columns = []
         for i, j in self.places.items():
-            array = self._arrays[j]
-            if isinstance(array, pd.Categorical) and not self._has_raw_numbers(i, array):
-                translation = self._encoder.translation(i, array.dtype)
-                own = array.codes if whole else array.codes[block]
+            column = self._arrays[j]
+            if isinstance(column, pd.Categorical) and not self._has_raw_numbers(i, column):
+                translation = self._encoder.translation(i, column.dtype)
+                category_codes = column.codes if is_whole_table else column.codes[block]
                 if translation is not None:
-                    translation.take(own, out=codes[i], mode="wrap")
-                elif whole and len(own) == 1:  # Setting one number is several times quicker than copying an array.
-                    codes[i, 0] = own.item()
+                    translation.take(category_codes, out=codes[i], mode="wrap")
+                elif is_whole_table and n_rows == 1:  # Setting one number is several times quicker than copying.
+                    codes[i, 0] = category_codes.item()
                 else:
-                    codes[i] = own
-            elif isinstance(array, pd.arrays.ArrowExtensionArray) and not self.domain.matchers[i].takes_numbers:
-                in_arrow.append((i, array if whole else array[block]))
+                    codes[i] = category_codes
+                continue
+
+            cells = column if is_whole_table else column[block]
+            if isinstance(column, pd.arrays.ArrowExtensionArray) and not self.domain.matchers[i].takes_numbers:
+                arrow_columns.append((i, cells))
             else:
-                codes[i] = self._match(i, array if whole else array[block])
+                codes[i] = match_cells(self, i, cells)
 
-        def match_in_arrow(start: int, stop: int) -> None:
-            for i, array in in_arrow[start:stop]:
-                codes[i] = self._match(i, array)
-
-        if in_arrow:  # Arrow releases the interpreter's lock, so threads can share the columns.
-            split_rows(match_in_arrow, len(in_arrow), _WORK_PER_CELL * codes.shape[1])
+        if arrow_columns:
+            self._match_on_threads(arrow_columns, codes)
         return codes
+
+    def _match_on_threads(self, arrow_columns: list[tuple[int, Any]], codes: Codes) -> None:
+        """Write the codes of some (variable, cells). Arrow releases the interpreter's lock, so threads share them."""
+
+        def match_some(start: int, stop: int) -> None:
+            for i, cells in arrow_columns[start:stop]:
+                codes[i] = match_cells(self, i, cells)
+
+        split_rows(match_some, len(arrow_columns), _WORK_PER_CELL * codes.shape[1])
 
     def is_always_known(self, position: int) -> bool:
         """Whether every row has a plain state of a variable."""
-        return position in self.places and np.min(self._match(position, self._arrays[self.places[position]])) >= 0
+        if position not in self.places:
+            return False
+        codes = match_cells(self, position, self._arrays[self.places[position]])
+        return bool(np.min(codes) >= 0)
 
     def _with_assumed(self, evidence: Evidence) -> Evidence:
         """Put the assumed states in the cells that have no finding."""
@@ -366,175 +419,69 @@ class Rows:
 
     def _warn_of_unseen(self) -> None:
         """One warning, which names some of the values that are none of the states and says what became of them."""
-        outcomes = [("count as missing", self._unknown)] * self.reports_unknown
-        sentences = [
-            f"{outcome}, such as {listing(f'{self.domain.variables[i]}={value}' for i, value in found.items())}"
-            for outcome, found in [*outcomes, ("count as the nearest known number", self._rounded)]
-            if found
-        ]
-        advice = " If those numbers are codes, fit with their column categorical." * bool(self._rounded)
-        if sentences:
-            warn(f"Values unseen in training {'; and others '.join(sentences)}.{advice}")
+        outcomes = []
+        if self.reports_unknown and self._unknown_examples:
+            outcomes.append(f"count as missing, such as {self._listed(self._unknown_examples)}")
+        advice = ""
+        if self._rounded_examples:
+            outcomes.append(f"count as the nearest known number, such as {self._listed(self._rounded_examples)}")
+            advice = " If those numbers are codes, fit with their column categorical."
+        if outcomes:
+            warn(f"Values unseen in training {'; and others '.join(outcomes)}.{advice}")
 
-    def _match(self, position: int, values: Any) -> Any:
-        matcher = self.domain.matchers[position]
-        if matcher.binned and values.dtype.kind in "iuf":
-            numbers = pd.Series(values).to_numpy(dtype=float_type(values), na_value=np.nan)
-            codes = matcher.bin(numbers)
-            self.measurements.check_numbers(position, numbers, codes)
-            return codes
-        if len(values) == 1 and type(values[0]) in (int, float) and is_ordinary(self.domain, position, values[0]):
-            return [matcher.code(values[0])]
-        if len(values) > _FEW_ROWS or isinstance(values.dtype, pd.ArrowDtype) or matcher.takes_numbers:
-            try:
-                picks, distinct = distinct_values(values, self.domain.variables[position])
-            except TypeError:  # An unhashable cell: matching one by one finds and reports it.
-                pass
-            else:
-                if matcher.takes_numbers:
-                    return self._match_quantities(position, picks, list(distinct))
-                return np.array([*map(matcher.code, distinct), matcher.missing], dtype=np.int16)[picks]
-        return [matcher.code(value) for value in values]
+    def _listed(self, examples: Mapping[int, Hashable]) -> str:
+        return listing(f"{self.domain.variables[i]}={value}" for i, value in examples.items())
 
     def _has_raw_numbers(self, position: int, column: pd.Categorical) -> bool:
         """Whether a categorical holds other values than the states of a variable that takes numbers."""
         if not self.domain.matchers[position].takes_numbers:
             return False
-        is_long = len(column.categories) > self.domain.sizes[position]
-        return is_long or self._encoder.translation(position, column.dtype) is not None
-
-    def _match_quantities(self, position: int, picks: Ints, cells: list[Any]) -> Codes:
-        """The codes of a column that may have units and limits, from its different cells. Each is read once."""
-        matcher = self.domain.matchers[position]
-        quantities = list(map(quantity_of, cells))
-        codes = matcher.codes_of(cells, quantities)
-        read = zip(quantities, cells, codes.tolist(), strict=True)
-        units = {quantity.unit: cell for quantity, cell, code in read if quantity and code != matcher.missing}
-        self.measurements.check_units(position, units.items())
-        numbers = np.array([np.nan if quantity is None else quantity.number for quantity in quantities])
-        self.measurements.check_numbers(position, numbers, codes, np.bincount(picks + 1, minlength=len(cells) + 1)[1:])
-        return np.append(codes, np.int16(matcher.missing))[picks]
+        has_extra_categories = len(column.categories) > self.domain.sizes[position]
+        return has_extra_categories or self._encoder.translation(position, column.dtype) is not None
 
     def _settle_unknown(self, codes: Codes, start: int, on_uncertain: OnUncertain) -> dict[int, Potential]:
-        """Read the cells that are no state: as an uncertain finding, the nearest count, an error, or missing."""
-        potentials: dict[int, Potential] = {}
-        weighs = on_uncertain == "weigh" and not self.must_be_complete
-        for i in np.flatnonzero(codes.min(axis=1) == UNKNOWN).tolist():
-            column, matcher = self._arrays[self.places[i]], self.domain.matchers[i]
-            potential = self._settle_uncertain(i, codes[i], start, weighs)
-            if potential is not None:
-                potentials[CLASS if i == self.domain.target else i] = potential
-            if not len(rows := np.flatnonzero(codes[i] == UNKNOWN)):
-                continue
-            if on_uncertain == "nearest" and matcher.takes_numbers:
-                codes[i, rows] = _by_cell(matcher.at_limit, column[start + rows])
-                if not len(rows := rows[codes[i, rows] == UNKNOWN]):
-                    continue
-            if matcher.counts:
-                nearest = _by_cell(partial(_nearest_unless_spanning, matcher), column[start + rows])
-                codes[i, rows] = nearest
-                if (nearest >= 0).any():
-                    self._rounded.setdefault(i, column[start + rows[(nearest >= 0).argmax()]])
-                if not len(rows := rows[nearest < 0]):
-                    continue
-            row = start + int(rows[0])
-            if (
-                isinstance(column[row], float)
-                and isinstance(state := self.index[row], str)
-                and matcher.code(state) >= 0
-            ):
-                raise InputError(
-                    f"{self.domain.variables[i]!r} was given weights for its states. Put them in a Likelihood."
-                )
-            self._refuse_unknown(i, start + rows)
-            self._unknown.setdefault(i, column[row])
-            codes[i, rows] = MISSING
-        return potentials
+        """Replace each ``UNKNOWN`` in the codes of the block at ``start``, and return the potentials that this gives.
 
-    def _refuse_unknown(self, position: int, rows: Ints) -> None:
-        """Raise for one of these rows' cells, unless unknown values count as missing and none has two readings."""
-        matcher = self.domain.matchers[position]
-        cells = self._arrays[self.places[position]][rows]
-        if self._strict or (self.refuses_text_for_numbers and (matcher.binned or matcher.counts)):
-            first = 0
-        else:
-            is_doubtful = _by_cell(lambda cell: doubt_about(cell, matcher) is not None, cells)
-            if not is_doubtful.any():
-                return
-            first = int(is_doubtful.argmax())
-        place = f" at {self.place(int(rows[first]))}"
-        if len(matcher.spanned(cells[first])) > 1:
-            raise no_meaning(self.domain.variables[position], f", {cells[first]!r}{place}")
-        if self.must_be_complete:
-            way_out = ""
-        elif self._strict:
-            way_out = f", or sum it out with {option('on_unknown', 'missing')}"
-        else:
-            way_out = f", leave the cell empty, or fit with it listed in {option('missing_values')}"
-        raise self.domain.unknown_state(position, cells[first], place, way_out)
-
-    def _settle_uncertain(self, position: int, codes: Codes, start: int, weighs: bool) -> Potential | None:
-        """Give one variable's uncertain findings their codes, and return their potential if they need one.
-
-        Unless it ``weighs`` them, a ``Likelihood`` is refused, and text stays ``UNKNOWN``.
+        Such a cell is read as an uncertain finding, a limit, the nearest count or a missing value, or it is refused.
         """
-        name = self.domain.variables[position]
-        column = self._arrays[self.places[position]]
-        if column.dtype.kind in "iufb":
-            return None
-        rows = np.flatnonzero(codes == UNKNOWN)
-        picks, cells = _distinct_cells(column[start + rows], name)
+        potentials: dict[int, Potential] = {}
+        weighs_uncertain = on_uncertain == "weigh" and not self.must_be_complete
+        for i in np.flatnonzero(codes.min(axis=1) == UNKNOWN).tolist():
+            cells = UnmatchedCells(self, i, self._arrays[self.places[i]], codes[i], start)
+            if cells.may_be_uncertain and weighs_uncertain:
+                uncertain_rows, potential = cells.read_uncertain()
+                self.uncertain_cells = {**self.uncertain_cells, i: uncertain_rows}
+                if potential.choices.any():
+                    potentials[CLASS if i == self.domain.target else i] = potential
+            elif cells.may_be_uncertain:
+                cells.refuse_likelihoods()
 
-        def place_of(k: int) -> str:
-            return self.place(start + int(rows[(picks == k).argmax()]))
-
-        if not weighs:
-            for k, cell in enumerate(cells):
-                if isinstance(cell, Likelihood):
-                    raise no_meaning(name, f" at {place_of(k)}")
-            return None
-
-        reader = UncertainCells(self.domain, position, len(cells))
-        numbers = np.zeros(len(cells) + 1, dtype=np.intp)  # The last is for the pick -1.
-        for k, cell in enumerate(cells):
-            try:
-                numbers[k] = reader.read(cell)
-            except InputError as error:
-                raise type(error)(f"At {place_of(k)}: {error}") from None
-        findings = np.zeros(len(codes), dtype=np.intp)
-        findings[rows] = numbers[picks]
-        uncertain = np.flatnonzero(findings)
-        self.uncertain_cells = {**self.uncertain_cells, position: uncertain}
-        new_codes, potential = reader.encoded(findings)
-        codes[uncertain] = new_codes[uncertain]
-        return potential if potential.choices.any() else None
-
-
-def _distinct_cells(cells: Any, name: Hashable) -> tuple[Ints, Any]:
-    """``distinct_values``; or if some cell cannot be hashed, every cell as a value of its own."""
-    try:
-        return distinct_values(cells, name)
-    except TypeError:
-        return np.arange(len(cells)), cells
-
-
-def _by_cell(function: Callable[[Any], int], cells: Any) -> Ints:
-    """A function of each cell, worked out once for each different value."""
-    picks, values = _distinct_cells(cells, None)
-    return np.array([function(value) for value in values], dtype=np.intp)[picks]
-
-
-def _nearest_unless_spanning(matcher: Matcher, cell: Any) -> int:
-    return UNKNOWN if matcher.spanned(cell) else matcher.nearest(cell)
+            if on_uncertain == "nearest":
+                cells.read_limits()
+            rounded = cells.round_counts()
+            if rounded is not None:
+                self._rounded_examples.setdefault(i, rounded)
+            unknown = cells.count_as_missing()
+            if unknown is not None:
+                self._unknown_examples.setdefault(i, unknown)
+        return potentials
 
 
 class _PlainRow(Rows):
     """One row whose codes are known. Its ``frame`` and ``places`` are made only if they are asked for."""
 
     def __init__(self, encoder: Encoder, row: dict[Any, Any], labels: bool, codes: Codes) -> None:
-        self._encoder, self.domain, self._row, self._labels, self._codes = encoder, encoder.domain, row, labels, codes
-        self._n_rows, self._unknown, self._rounded = 1, {}, {}
-        self.must_be_complete = self.reports_unknown = False
+        # ``Rows.__init__`` is not called, since it needs the DataFrame.
+        self._encoder = encoder
+        self.domain = encoder.domain
+        self._row = row
+        self._has_labels = labels
+        self._codes = codes
+        self._n_rows = 1
+        self.must_be_complete = False
+        self.reports_unknown = False
+        self._unknown_examples = {}
+        self._rounded_examples = {}
 
     @cached_property
     def frame(self) -> pd.DataFrame:  # type: ignore[override]
@@ -542,8 +489,8 @@ class _PlainRow(Rows):
 
     @cached_property
     def places(self) -> dict[int, int]:  # type: ignore[override]
-        found = {self.domain.positions[name]: j for j, name in enumerate(self._row)}
-        return {i: found[i] for i in sorted(found) if self._labels or i != self.domain.target}
+        column_of = {self.domain.positions[name]: j for j, name in enumerate(self._row)}
+        return {i: column_of[i] for i in sorted(column_of) if self._has_labels or i != self.domain.target}
 
     @property
     def index(self) -> pd.Index[Any]:

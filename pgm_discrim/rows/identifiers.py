@@ -9,7 +9,7 @@ import numpy as np
 
 from pgm_discrim.support.arrays import Floats
 
-_ID_WORDS = {"id", "mrn", "uid", "uuid"}
+_ID_WORDS = {"id", "mrn", "uid", "uuid"}  # A name that ends in one of these is an identifier's.
 # Alone, or before "no" or "number", these name a row.
 _ROW_WORDS = {"patient", "subject", "case", "record", "row", "line", "index", "ticket", "serial", "unnamed"}
 _NUMBER_WORDS = {"no", "nr", "num", "number", "0"}  # The last is pandas's, in "Unnamed: 0".
@@ -28,11 +28,13 @@ _NAME_WORDS = {
     "address",
     "phone",
 }
+# These say nothing either way about whether a column names people.
 _QUALIFIERS = {"first", "last", "full", "given", "family", "id", "no", "nr", "number"}
 _DATE_WORDS = {"date", "timestamp", "datetime", "year", "month", "day"}
 
 _FEW_VALUES = 10  # A column of up to so many values is a category, however short the table.
 _ROWS_PER_CATEGORY = 5  # With fewer rows than this to each, on average, values tell people apart and teach little.
+_MIN_UNIQUE_SHARE = 0.9  # A round figure: the share of a column's different values that must occur just once.
 _FEWEST_ROW_NUMBERS = 30  # Fewer measurements may all differ, and lie close together, by chance.
 _WIDEST_SPREAD = 3  # Row numbers may skip, as in a subset of a table, but span at most so many times their count.
 
@@ -72,7 +74,7 @@ def identifies_rows(n_values: int, n_rows: float) -> bool:
 def are_mostly_unique(copies: Collection[float]) -> bool:
     """Whether many values occur just once, as names do beside a filler such as "anonymous" that most rows have."""
     n_unique = sum(count <= 1 for count in copies)
-    return n_unique > 2 * _FEW_VALUES and n_unique >= 0.9 * len(copies)
+    return n_unique > 2 * _FEW_VALUES and n_unique >= _MIN_UNIQUE_SHARE * len(copies)
 
 
 def are_row_numbers(values: Floats, copies: Floats) -> bool:

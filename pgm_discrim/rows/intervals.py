@@ -13,13 +13,16 @@ import numpy as np
 import pandas as pd
 
 _NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?)"
-_IN_WORDS = r"(?:minus_)?(?:\d+(?:_\d+)?|inf)"
+_IN_WORDS = r"(?:minus_)?(?:\d+(?:_\d+)?|inf)"  # A number inside an identifier, as minus_1_5 is -1.5.
+
 # R and pandas write (0,40], Weka '(0-40]' inside layers of quotes, and pyAgrum [0;40[.
 _BRACKETED = re.compile(rf"""[\\'"\s]*([\[(\]])\s*({_NUMBER})\s*[,;-]\s*({_NUMBER})\s*([\])\[])[\\'"\s]*""")
 _UNDERSCORED = re.compile(rf"([\[_])({_NUMBER})_({_NUMBER})([\]_])")  # bnlearn's files have _ for R's ( , and ).
-_GENIE = re.compile(r"[^\W\d]*\d+_(?:below_)?(\d+(?:_\d+)*)(?:_up)?")
-_IDENTIFIER = re.compile(rf"(from|above)_({_IN_WORDS})_(to|below)_({_IN_WORDS})")
+_GENIE = re.compile(r"[^\W\d]*\d+_(?:below_)?(\d+(?:_\d+)*)(?:_up)?")  # Its group is the bin's ends, run together.
+_IDENTIFIER = re.compile(rf"(from|above)_({_IN_WORDS})_(to|below)_({_IN_WORDS})")  # From ``interval_identifier``.
 _PLAIN_RANGE = re.compile(rf"({_NUMBER}|{_IN_WORDS})_to_({_NUMBER}|{_IN_WORDS})")  # As release 0.1.0 wrote.
+
+# pandas's word for an interval, by whether it holds its left and its right end.
 _CLOSED: dict[tuple[bool, bool], Any] = {
     (True, True): "both",
     (True, False): "left",
@@ -33,62 +36,96 @@ def interval_identifier(interval: Any) -> str:
 
     [-1.5, 3) is ``from_minus_1_5_below_3``, and (0, 40] is ``above_0_to_40``.
     """
-    left, right = (
-        np.format_float_positional(float(end), trim="-").replace("-", "minus_").replace(".", "_")
-        for end in (interval.left, interval.right)
-    )
-    return f"{'from' if interval.closed_left else 'above'}_{left}_{'to' if interval.closed_right else 'below'}_{right}"
+    left_word = "from" if interval.closed_left else "above"
+    right_word = "to" if interval.closed_right else "below"
+    return f"{left_word}_{_in_words(interval.left)}_{right_word}_{_in_words(interval.right)}"
+
+
+def _in_words(number: Any) -> str:
+    """A number as part of an identifier: -1.5 is ``minus_1_5``."""
+    digits = np.format_float_positional(float(number), trim="-")
+    return digits.replace("-", "minus_").replace(".", "_")
 
 
 def intervals_of(states: Sequence[Hashable]) -> dict[int, Any]:
     """The ``pd.Interval`` of numbers that each state is or spells, by position. Other states are left out."""
-    found, ranges = _genie_bins(states), {}
+    intervals = _genie_bins(states)
+    plain_ranges = {}
     for i, state in enumerate(states):
         if isinstance(state, pd.Interval) and isinstance(state.left, numbers.Real):
-            found[i] = state
-        elif not isinstance(state, str):
+            intervals[i] = state
+        if not isinstance(state, str):
             continue
-        elif (match := _BRACKETED.fullmatch(text := state.lower())) or (match := _UNDERSCORED.fullmatch(text)):
-            found[i] = _interval(match[2], match[3], match[1] == "[", match[4] == "]")
+
+        text = state.lower()
+        if match := _BRACKETED.fullmatch(text) or _UNDERSCORED.fullmatch(text):
+            opening, left, right, closing = match.groups()
+            intervals[i] = _interval(left, right, has_left=opening == "[", has_right=closing == "]")
         elif len(states) == 1 and text != "all" and text.strip("\\'\"") == "all":  # Weka's one bin, in its quotes.
-            found[i] = pd.Interval(-math.inf, math.inf)
+            intervals[i] = pd.Interval(-math.inf, math.inf)
         elif match := _IDENTIFIER.fullmatch(text):
-            found[i] = _interval(match[2], match[4], match[1] == "from", match[3] == "to")
+            left_word, left, right_word, right = match.groups()
+            intervals[i] = _interval(left, right, has_left=left_word == "from", has_right=right_word == "to")
         elif match := _PLAIN_RANGE.fullmatch(text):
-            ranges[i] = (match[1], match[2])
+            plain_ranges[i] = (match[1], match[2])
+
     # "1_to_3" does not say which end it holds. Bins that cover the whole line are the estimator's, which hold the
     # left one. Others get both, so that a number on a shared end fits two states and is not guessed.
-    binned = {-math.inf, math.inf} <= {_number(end) for ends in ranges.values() for end in ends}
-    found |= {i: _interval(*ends, True, not binned) for i, ends in ranges.items()}
-    return {i: interval for i, interval in found.items() if interval is not None}
+    range_ends = {_number(end) for ends in plain_ranges.values() for end in ends}
+    cover_the_line = {-math.inf, math.inf} <= range_ends
+    for i, (left, right) in plain_ranges.items():
+        intervals[i] = _interval(left, right, has_left=True, has_right=not cover_the_line)
+    return {i: interval for i, interval in intervals.items() if interval is not None}
 
 
 def _genie_bins(states: Sequence[Hashable]) -> dict[int, Any]:
-    """The intervals of GeNIe's s1_below_4, s2_4_8_5, s3_8_5_up. Each starts with the last one's end, here 4 and 8.5."""
+    """The intervals of states named as GeNIe names bins, or an empty dict if they are named otherwise.
+
+    In s1_below_4, s2_4_8_5, s3_8_5_up the cuts are 4 and 8.5. An underscore may be a decimal point or part two numbers.
+    That is settled by each bin starting with the end of the one before.
+    """
     if len(states) < 2 or "_below_" not in str(states[0]) or not str(states[-1]).endswith("_up"):
         return {}
-    bodies = [match[1] for state in states if (match := _GENIE.fullmatch(str(state)))]
-    cuts = bodies[:1]
-    for body in bodies[1:-1]:
-        cuts.append(body.removeprefix(f"{cuts[-1]}_") if body.startswith(f"{cuts[-1]}_") else "")
-    if len(bodies) < len(states) or bodies[-1] != cuts[-1] or not all(re.fullmatch(_IN_WORDS, cut) for cut in cuts):
+    digits_by_bin = []
+    for state in states:
+        match = _GENIE.fullmatch(str(state))
+        if match is None:
+            return {}
+        digits_by_bin.append(match[1])
+
+    cuts = digits_by_bin[:1]
+    for digits in digits_by_bin[1:-1]:
+        left_end = f"{cuts[-1]}_"
+        if not digits.startswith(left_end):
+            return {}
+        cuts.append(digits.removeprefix(left_end))
+    if digits_by_bin[-1] != cuts[-1] or not all(re.fullmatch(_IN_WORDS, cut) for cut in cuts):
         return {}
-    return {i: _interval(*ends, True, False) for i, ends in enumerate(pairwise(["-inf", *cuts, "inf"]))}
+
+    bins = pairwise(["-inf", *cuts, "inf"])
+    return {i: _interval(left, right, has_left=True, has_right=False) for i, (left, right) in enumerate(bins)}
 
 
 def _number(text: str) -> float:
+    """The number that some text spells, in the usual way or as ``minus_1_5``."""
     return float(text.replace("minus_", "-").replace("_", "."))
 
 
 def _interval(left: str, right: str, has_left: bool, has_right: bool) -> Any:
-    low, high = _number(left), _number(right)
+    """The ``pd.Interval`` between two numbers that are given as text, or None if they are in the wrong order."""
+    low = _number(left)
+    high = _number(right)
     return pd.Interval(low, high, _CLOSED[has_left, has_right]) if low <= high else None
 
 
 def number_inside(interval: Any) -> float:
-    """An interval's middle. If one end is infinite, the other if it belongs, and else a number 1 inside it."""
-    left, right = float(interval.left), float(interval.right)
-    if math.isfinite(left) == math.isfinite(right):
-        return left / 2 + right / 2 if math.isfinite(left) else 0.0
-    end, closed, inward = (left, interval.closed_left, 1) if math.isfinite(left) else (right, interval.closed_right, -1)
-    return end if closed else end + inward * max(1.0, math.ulp(end))
+    """An interval's middle. With one infinite end, it is the finite end if that belongs, or else 1 inward from it."""
+    left = float(interval.left)
+    right = float(interval.right)
+    if math.isfinite(left) and math.isfinite(right):
+        return left / 2 + right / 2
+    if math.isfinite(left):
+        return left if interval.closed_left else left + max(1.0, math.ulp(left))
+    if math.isfinite(right):
+        return right if interval.closed_right else right - max(1.0, math.ulp(right))
+    return 0.0

@@ -52,7 +52,9 @@ class Likelihood:
         for state, weight in weights.items():
             if not isinstance(weight, float | Real) or not 0 <= weight < math.inf:
                 raise InputError(f"The weight of {state!r} must be a finite number of at least 0; got {weight!r}.")
-        self._weights, self.others = {plain(state): float(weight) for state, weight in weights.items()}, 0.0
+
+        self._weights = {plain(state): float(weight) for state, weight in weights.items()}
+        self.others = 0.0
         if not any(self._weights.values()):
             raise InputError("A Likelihood of all zeros rules every state out. Give some state a positive weight.")
         self._hash = hash(frozenset(self._weights.items()))
@@ -71,7 +73,7 @@ class Likelihood:
         Likelihood
             With a weight of 1 for those, and 0 for the others.
         """
-        return cls(dict.fromkeys(_listed(states), 1.0))
+        return cls(dict.fromkeys(_checked_arguments(states), 1.0))
 
     @classmethod
     def none_of(cls, *states: Hashable) -> Likelihood:
@@ -90,7 +92,9 @@ class Likelihood:
         return cls.any_of(*states)._complemented()  # noqa: SLF001
 
     def _complemented(self) -> Likelihood:
-        self._weights, self.others = dict.fromkeys(self._weights, 0.0), 1.0
+        """Turn a new ``any_of`` into the ``none_of`` of the same states, in place."""
+        self._weights = dict.fromkeys(self._weights, 0.0)
+        self.others = 1.0
         return self
 
     @property
@@ -105,20 +109,30 @@ class Likelihood:
         return self._hash
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (type(self).none_of, tuple(self._weights)) if self.others else (type(self), (self._weights,))
+        if self.others:
+            return type(self).none_of, tuple(self._weights)
+        return type(self), (self._weights,)
+
+    def _is_set_of_states(self) -> bool:
+        """Whether it only allows or rules out the listed states, as ``any_of`` and ``none_of`` do."""
+        return set(self._weights.values()) == {1 - self.others}
 
     def __repr__(self) -> str:
-        if set(self._weights.values()) == {1 - self.others}:
-            return f"Likelihood.{'none_of' if self.others else 'any_of'}({', '.join(map(repr, self._weights))})"
-        return f"Likelihood({self._weights!r})"
+        if not self._is_set_of_states():
+            return f"Likelihood({self._weights!r})"
+        constructor = "none_of" if self.others else "any_of"
+        return f"Likelihood.{constructor}({', '.join(map(repr, self._weights))})"
 
     def __str__(self) -> str:
-        if set(self._weights.values()) == {1 - self.others}:
-            return "not " * bool(self.others) + (" nor " if self.others else " or ").join(map(str, self._weights))
-        return " or ".join(f"{state} (likelihood {weight:.3g})" for state, weight in self._weights.items() if weight)
+        if not self._is_set_of_states():
+            weighted = (f"{state} (likelihood {weight:.3g})" for state, weight in self._weights.items() if weight)
+            return " or ".join(weighted)
+        if self.others:
+            return "not " + " nor ".join(map(str, self._weights))
+        return " or ".join(map(str, self._weights))
 
 
-def _listed(states: Sequence[Any]) -> Sequence[Any]:
+def _checked_arguments(states: Sequence[Any]) -> Sequence[Any]:
     if not states or not all(isinstance(state, Hashable) for state in states):
         raise InputError(f"Give one or more states, each as an argument of its own; got {list(states)!r}.")
     return states

@@ -33,6 +33,8 @@ from pgm_discrim.support.arrays import Codes, Floats
 MISSING_MARKERS = (-1.0, -9.0, -99.0, -999.0, -9999.0)
 """Numbers that often stand for a missing value. From -99 on, they are seldom anything else."""
 
+_CLEAR_MARKERS = MISSING_MARKERS[2:]  # Those from -99 on.
+
 
 class Matcher:
     """Finds the position of a value among one variable's states.
@@ -44,7 +46,7 @@ class Matcher:
     counts
         Whether the states are numbers on a scale, so that ``nearest`` makes sense.
     upcast
-        As in ``Reading``.
+        Whether a float32 is compared with an interval's ends by its exact value, and not as it is written.
     informative
         Whether the last state stands for a missing value.
     never_negative
@@ -71,33 +73,35 @@ class Matcher:
         informative: bool = False,
         never_negative: bool = False,
     ) -> None:
-        self._upcast = upcast
         self.states = states
         self.counts = counts
+        self.missing = len(states) - 1 if informative else MISSING
+        self._upcast = upcast
         self._gaps = gaps or GapSpellings(())
         self._never_negative = never_negative
-        self._n_values = len(states) - informative
+        self._n_values = len(states) - informative  # The states that do not stand for a missing value.
         self._exact = {state: i for i, state in enumerate(states)}
+
         self.intervals = intervals_of(states)
         bands = {} if self.intervals else bands_of(states)
         self.intervals |= {i: band.interval for i, band in bands.items()}
         self.has_bands = bool(bands)
         self.unit = next((band.unit for band in bands.values() if band.unit), "")
-        self._edges: dict[Any, tuple[Floats, Codes, Codes]] = {}
-        self.binned = len(self.intervals) == len(states) - informative
-        self.missing = len(states) - 1 if informative else MISSING
+        self.binned = len(self.intervals) == self._n_values
+        self._edges: dict[Any, tuple[Floats, Codes, Codes]] = {}  # The results of ``_bin_edges``, by float type.
 
     @cached_property
     def _spelled(self) -> dict[Decimal | str, list[int]]:
-        found: dict[Decimal | str, list[int]] = {}
+        """For each ``spelling``, the positions of the states that have it."""
+        positions: dict[Decimal | str, list[int]] = {}
         for i, state in enumerate(self.states):
-            found.setdefault(spelling(state), []).append(i)
+            positions.setdefault(spelling(state), []).append(i)
         # Booleans stand for 0 and 1 only where the variable has no other states.
-        if set(found) <= {"false", "true", Decimal(0), Decimal(1)}:
+        if set(positions) <= {"false", "true", Decimal(0), Decimal(1)}:
             for word, digit in (("false", Decimal(0)), ("true", Decimal(1))):
-                found.setdefault(word, found.get(digit, []))
-                found.setdefault(digit, found[word])
-        return found
+                positions.setdefault(word, positions.get(digit, []))
+                positions.setdefault(digit, positions[word])
+        return positions
 
     @cached_property
     def _has_versions(self) -> bool:
@@ -109,14 +113,17 @@ class Matcher:
         if self._n_values != 2:
             return {}
         first, second = map(truth_of, self.states[:2])
-        return {} if first is None or second is None or first == second else {first: 0, second: 1}
+        if first is None or second is None or first == second:
+            return {}
+        return {first: 0, second: 1}
 
     @cached_property
     def normal_state(self) -> int | None:
         """The position of a state such as "absent", beside which the text "None" has two readings."""
-        return next(
-            (i for i, state in enumerate(self.states) if isinstance(state, str) and is_normal_word(state)), None
-        )
+        for i, state in enumerate(self.states):
+            if isinstance(state, str) and is_normal_word(state):
+                return i
+        return None
 
     @cached_property
     def spans(self) -> dict[int, Any]:
@@ -142,24 +149,34 @@ class Matcher:
     @cached_property
     def suspect_markers(self) -> tuple[float, ...]:
         """The ``MISSING_MARKERS`` that are refused, since they cannot well be real values of this variable."""
-        markers: tuple[float, ...] = MISSING_MARKERS
-        if not self._never_negative:
+        markers: tuple[float, ...] = ()
+        if self._never_negative:
+            markers = MISSING_MARKERS
+        elif self._spells_positive_cuts():
             # A network does not know its variables' ranges, but its cuts show whether a negative number is likely.
-            ends = [end for span in self.intervals.values() for end in (span.left, span.right) if math.isfinite(end)]
-            is_spelled = isinstance(self.states[0], str)
-            markers = MISSING_MARKERS[2:] if is_spelled and ends and min(ends) > 0 else ()
+            markers = _CLEAR_MARKERS
         return tuple(marker for marker in markers if marker not in self._gaps)
+
+    def _spells_positive_cuts(self) -> bool:
+        """Whether the states are text, as a network's are, and spell intervals whose finite ends are all positive."""
+        ends = [end for interval in self.intervals.values() for end in (interval.left, interval.right)]
+        cuts = [end for end in ends if math.isfinite(end)]
+        return isinstance(self.states[0], str) and bool(cuts) and min(cuts) > 0
 
     def code(self, value: Any) -> int:
         """The position of the state that a cell means, ``missing`` for a missing value, or else ``UNKNOWN``."""
         code = self.named(value)
         if code == UNKNOWN and not isinstance(value, Likelihood):
-            if self.truths and (truth := truth_of(value)) is not None:
+            truth = truth_of(value) if self.truths else None
+            if truth is not None:
                 return self.truths[truth]
             spanned = self.spanned(value)
             return spanned[0] if len(spanned) == 1 else UNKNOWN
-        may_be_a_state = code == self.missing and isinstance(value, str) and value.strip() == "None"
-        return UNKNOWN if may_be_a_state and self.normal_state is not None and value not in self._gaps else code
+
+        is_the_text_none = code == self.missing and isinstance(value, str) and value.strip() == "None"
+        if is_the_text_none and self.normal_state is not None and value not in self._gaps:
+            return UNKNOWN  # It may mean a state such as "absent" as well as a missing value.
+        return code
 
     def spanned(self, value: Any) -> list[int]:
         """The states that a cell such as "12 mg", "<5" or "18 - 29" may be in. Only a limit or a band has several."""
@@ -169,18 +186,17 @@ class Matcher:
         if quantity is not None and not quantity.relation:
             code = self.named(repr(quantity.number))
             return [] if code == UNKNOWN else [code]
-        if quantity is not None:
-            allowed = quantity.interval
-        elif (band := band_of(value)) is not None:
-            allowed = band.interval
-        else:
+        limit_or_band = band_of(value) if quantity is None else quantity
+        if limit_or_band is None:
             return []
-        same = [i for i, span in self.spans.items() if span == allowed]
-        if same:
-            return same
-        met = [i for i, span in self.spans.items() if span.overlaps(allowed)]
-        if self.is_partition or (len(met) == 1 and allowed in self.spans[met[0]]):
-            return met
+        allowed = limit_or_band.interval
+        equal = [i for i, span in self.spans.items() if span == allowed]
+        if equal:
+            return equal
+
+        overlapping = [i for i, span in self.spans.items() if span.overlaps(allowed)]
+        if self.is_partition or (len(overlapping) == 1 and allowed in self.spans[overlapping[0]]):
+            return overlapping
         return []
 
     def at_limit(self, value: Any) -> int:
@@ -193,10 +209,12 @@ class Matcher:
         return nearest(spanned, key=lambda i: self.spans[i].left)
 
     def codes_of(self, cells: Sequence[Any], quantities: Sequence[Quantity | None]) -> Codes:
-        """``code`` for many cells whose quantities are known. Their plain numbers are binned all at once."""
+        """The code of each of many cells, whose quantities are given. Their plain numbers are binned all at once."""
         codes = np.full(len(cells), UNKNOWN, dtype=np.int16)
         if self.binned and not self._gaps.has_text_with_digits:
-            numbers = [math.nan if own is None or own.relation else own.number for own in quantities]
+            numbers = [
+                math.nan if quantity is None or quantity.relation else quantity.number for quantity in quantities
+            ]
             codes = np.where(np.isnan(numbers), codes, self.bin(np.array(numbers, dtype=np.float64)))
         for k, cell in enumerate(cells):
             if codes[k] == UNKNOWN or isinstance(cell, np.floating):  # Single precision has rules of its own.
@@ -204,15 +222,20 @@ class Matcher:
         return codes
 
     def named(self, value: Any) -> int:
-        """``code`` for a name that a program gives: only a state's own spellings match, and numbers in its interval."""
+        """The code of a name that a program gives. Only a state's own spellings match, and numbers in its interval.
+
+        Unlike ``code``, it does not read what people type, such as "Y" for "yes" or a number with its unit.
+        """
         if isinstance(value, Likelihood):
             return UNKNOWN
         if value in self._gaps:
             return self.missing
+
         try:
             exact = self._exact.get(value)
         except TypeError:
             return self.missing if value is pd.NA else UNKNOWN
+        # True equals 1, but is no exact match for it.
         if exact is not None and isinstance(value, bool | np.bool_) == isinstance(self.states[exact], bool):
             return exact
         if is_missing(value):
@@ -220,32 +243,50 @@ class Matcher:
         text = tidy(value) if isinstance(value, str) else None
         if text is not None and text in self._exact:
             return self._exact[text]
+
         key = spelling(value)
         if text is not None and isinstance(key, Decimal) and self._has_versions:
             return UNKNOWN  # Version 3.20 is not 3.2.
-        fits = self._spelled.get(key, [])
-        if not fits and isinstance(value, bool | np.bool_) and self.binned:
+        matches = self._spelled.get(key) or self._indirect_matches(value, key, text)
+        if len(matches) == 1:
+            return matches[0]
+        return self.missing if not matches and text in MISSING_TEXTS else UNKNOWN
+
+    def _indirect_matches(self, value: Any, key: Decimal | str, text: str | None) -> list[int]:
+        """The states that a value may mean although none has its spelling: by their intervals, or as renamed.
+
+        ``key`` is the value's ``spelling``, and ``text`` is its tidied text if it is a string.
+        """
+        if isinstance(value, bool | np.bool_) and self.binned:
             key = Decimal(int(value))  # Boosted trees split booleans as numbers.
-        if not fits and isinstance(key, Decimal):
+        if isinstance(key, Decimal):
             number = float(value if self._upcast and isinstance(value, np.floating) else key)
-            fits = [i for i, interval in self.intervals.items() if _holds(interval, number)]
-            fits = [] if number in self.suspect_markers else fits
-        elif not fits and self.intervals and (given := intervals_of([value])):
-            fits = [i for i, interval in self.intervals.items() if interval == given[0]]
-        if not fits and isinstance(key, str) and text and (text == "-" or text not in MISSING_TEXTS):
-            word = identifier(text)  # A file may have renamed the state. With a second of that name, it is unclear.
-            fits = [self._exact[word]] if word in self._exact and f"{word}_2" not in self._exact else []
-        if len(fits) == 1:
-            return fits[0]
-        return self.missing if not fits and text in MISSING_TEXTS else UNKNOWN
+            if number in self.suspect_markers:
+                return []
+            return [i for i, interval in self.intervals.items() if _holds(interval, number)]
+
+        spelled_intervals = intervals_of([value]) if self.intervals else {}
+        if spelled_intervals:
+            matches = [i for i, interval in self.intervals.items() if interval == spelled_intervals[0]]
+            if matches:
+                return matches
+
+        if text and (text == "-" or text not in MISSING_TEXTS):
+            renamed = identifier(text)  # A file may have renamed the state. With a second of that name, it is unclear.
+            if renamed in self._exact and f"{renamed}_2" not in self._exact:
+                return [self._exact[renamed]]
+        return []
 
     def bin(self, values: Floats) -> Codes:
-        """``code`` for an array of numbers, when every state is an interval."""
-        ends, at_end, between = self._bin_edges(np.float64 if self._upcast else values.dtype.type)
-        place = np.searchsorted(ends, values).clip(max=len(ends) - 1)  # The last end is infinite, and NaN sorts after.
-        codes: Codes = np.where(ends[place] == values, at_end[place], between[place])
+        """The code of each of an array of numbers, when every state is an interval."""
+        ends, code_at, code_below = self._bin_edges(np.float64 if self._upcast else values.dtype.type)
+        # The last end is infinite, and only NaN sorts after it.
+        next_end = np.searchsorted(ends, values).clip(max=len(ends) - 1)
+        codes: Codes = np.where(ends[next_end] == values, code_at[next_end], code_below[next_end])
+
         with np.errstate(over="ignore"):
-            codes[np.isnan(values) | np.isin(values, np.array(self._gaps.numbers, dtype=values.dtype))] = self.missing
+            gap_numbers = np.array(self._gaps.numbers, dtype=values.dtype)
+            codes[np.isnan(values) | np.isin(values, gap_numbers)] = self.missing
         return codes
 
     def bin_edges(self) -> tuple[list[float], list[int]]:
@@ -254,15 +295,15 @@ class Matcher:
         An export cannot tell a float32 that was widened, in which 1.4 comes as 1.39999998. So that number is an end
         too, with the code of 1.4.
         """
-        ends, at_end, between = self._bin_edges(np.float64)
+        ends, code_at, code_below = self._bin_edges(np.float64)
         if not self._upcast:
-            twins = np.array([_as_typed(end, np.float32) for end in ends.tolist()])
-            is_new = ~np.isin(twins, ends)
-            places = np.searchsorted(ends, twins[is_new])
-            at_end = np.insert(at_end, places, at_end[is_new])
-            between = np.insert(between, places, between[places])
-            ends = np.insert(ends, places, twins[is_new])
-        return ends.tolist(), np.column_stack([between, at_end]).ravel().tolist()
+            widened_ends = np.array([_as_typed(end, np.float32) for end in ends.tolist()])
+            is_new = ~np.isin(widened_ends, ends)
+            places = np.searchsorted(ends, widened_ends[is_new])
+            code_at = np.insert(code_at, places, code_at[is_new])
+            code_below = np.insert(code_below, places, code_below[places])
+            ends = np.insert(ends, places, widened_ends[is_new])
+        return ends.tolist(), np.column_stack([code_below, code_at]).ravel().tolist()
 
     @property
     def missing_numbers(self) -> list[float]:
@@ -270,36 +311,59 @@ class Matcher:
         return sorted({form for number in self._gaps.numbers for form in stored_forms(number)})
 
     def _bin_edges(self, kind: Any) -> tuple[Floats, Codes, Codes]:
-        """The intervals' ends in order, the code of each, and the code of the numbers between it and the one before."""
-        if kind not in self._edges:
-            spans = {i: (_as_typed(own.left, kind), _as_typed(own.right, kind)) for i, own in self.intervals.items()}
-            markers = [_as_typed(marker, kind) for marker in self.suspect_markers]
-            ends = np.unique([-math.inf, *(end for span in spans.values() for end in span), *markers, math.inf])
-            codes, hits = np.zeros((2, 2 * len(ends)), dtype=np.int16)  # Place 2e is below end e, and 2e + 1 is at it.
-            for i, (left, right) in spans.items():
-                first, last = 2 * np.searchsorted(ends, [left, right]) + 1
-                first += not (self.intervals[i].closed_left or left == -math.inf)
-                last += self.intervals[i].closed_right or right == math.inf
-                codes[first:last] = i
-                hits[first:last] += 1
-            codes[hits != 1] = UNKNOWN
-            codes[2 * np.searchsorted(ends, markers) + 1] = UNKNOWN
-            self._edges[kind] = (ends, codes[1::2], codes[::2])
+        """The intervals' ends in order, the code at each, and the code of the numbers between it and the one before.
+
+        The ends are as floats of the type ``kind`` hold them.
+        """
+        if kind in self._edges:
+            return self._edges[kind]
+
+        typed_ends = {
+            i: (_as_typed(span.left, kind), _as_typed(span.right, kind)) for i, span in self.intervals.items()
+        }
+        markers = [_as_typed(marker, kind) for marker in self.suspect_markers]
+        interval_ends = [end for pair in typed_ends.values() for end in pair]
+        ends = np.unique([-math.inf, *interval_ends, *markers, math.inf])
+
+        # The ends cut the line into pieces. Piece 2e is the numbers just below end e, and piece 2e + 1 is that end.
+        codes = np.zeros(2 * len(ends), dtype=np.int16)
+        n_holders = np.zeros(2 * len(ends), dtype=np.int16)
+        for i, (left, right) in typed_ends.items():
+            start, stop = 2 * np.searchsorted(ends, [left, right]) + 1
+            if not self.intervals[i].closed_left and left != -math.inf:
+                start += 1
+            if self.intervals[i].closed_right or right == math.inf:
+                stop += 1
+            codes[start:stop] = i
+            n_holders[start:stop] += 1
+        codes[n_holders != 1] = UNKNOWN
+        codes[2 * np.searchsorted(ends, markers) + 1] = UNKNOWN
+
+        self._edges[kind] = (ends, codes[1::2], codes[::2])
         return self._edges[kind]
 
     @cached_property
     def _scale(self) -> list[tuple[Decimal, int]]:
+        """The (number, position) of each state that is a number, in rising order."""
         return sorted((key, i) for i, key in enumerate(map(spelling, self.states)) if isinstance(key, Decimal))
 
     def nearest(self, value: Any) -> int:
         """The state whose number is closest to ``value``, the lower of two; ``UNKNOWN`` if it is not a number."""
-        key = spelling(value)
-        if not isinstance(key, Decimal) and (quantity := quantity_of(value)) is not None:
-            key = Decimal(quantity.number)
-        if not isinstance(key, Decimal) or not self._scale or key in self.suspect_markers:
+        number = spelling(value)
+        if not isinstance(number, Decimal):
+            quantity = quantity_of(value)
+            if quantity is None:
+                return UNKNOWN
+            number = Decimal(quantity.number)
+        if not self._scale or number in self.suspect_markers:
             return UNKNOWN
-        key = min(max(key, self._scale[0][0]), self._scale[-1][0])
-        return min(self._scale, key=lambda state: 0 if state[0] == key else abs(state[0] - key))[1]
+
+        lowest = self._scale[0][0]
+        highest = self._scale[-1][0]
+        clipped = min(max(number, lowest), highest)
+        # An equal state is not subtracted, since Decimal refuses inf − inf.
+        _, position = min(self._scale, key=lambda state: 0 if state[0] == clipped else abs(state[0] - clipped))
+        return position
 
 
 def stored_forms(number: float) -> list[float]:
@@ -317,8 +381,10 @@ def _as_typed(end: float, kind: Any) -> float:
     return float(rounded) if float(str(rounded)) == end else float(end)
 
 
-def _holds(interval: Any, values: Any) -> Any:
-    """Which of the numbers lie in the interval. One with an infinite end holds that infinity."""
-    left, right = float(interval.left), float(interval.right)
-    above = values >= left if interval.closed_left or left == -math.inf else values > left
-    return above & (values <= right if interval.closed_right or right == math.inf else values < right)
+def _holds(interval: Any, number: float) -> bool:
+    """Whether a number lies in the interval. One with an infinite end holds that infinity."""
+    left = float(interval.left)
+    right = float(interval.right)
+    passes_left = number >= left if interval.closed_left or left == -math.inf else number > left
+    passes_right = number <= right if interval.closed_right or right == math.inf else number < right
+    return passes_left and passes_right

@@ -21,6 +21,8 @@ _MOST_FAR_SHARE = 2 / 3
 _FEWEST_FAR = 5
 _EXTREME_SIZE = 1e300  # Rounding overflows beyond this size, and underflows beneath its inverse.
 _NARROW_RATIO = 20  # Where the range's ends differ by more, as a heavy tail's do, half of the low end is not far out.
+_NOISE_DECIMALS = 9  # Digits past these are dropped before rounding outward, so that 3.0000000000000004 stays 3.
+_MAX_REMARKS = 8  # The most columns that one warning speaks of.
 
 
 class TrainingRange(NamedTuple):
@@ -53,6 +55,7 @@ class TrainingRange(NamedTuple):
 
     @property
     def far_above(self) -> float:
+        """The number over which a value is far outside the range."""
         return self.high + self.width
 
     @property
@@ -66,7 +69,7 @@ class TrainingRange(NamedTuple):
 def _rounded(number: float, scale: float, up: bool) -> float:
     """A number, rounded up or down at the first digit of ``scale``."""
     exponent = math.floor(math.log10(scale))
-    steps = round(number / 10.0**exponent, 9)
+    steps = round(number / 10.0**exponent, _NOISE_DECIMALS)
     return float(f"{math.ceil(steps) if up else math.floor(steps)}e{exponent}")
 
 
@@ -90,16 +93,16 @@ def doubtful_units(space: StateSpace, position: int) -> tuple[str, ...]:
 
 def is_ordinary(space: StateSpace, position: int, number: float) -> bool:
     """Whether a number is not far outside its variable's training range."""
-    known = training_range(space, position)
-    return known is None or not (number < known.far_below or number > known.far_above)
+    known_range = training_range(space, position)
+    return known_range is None or not (number < known_range.far_below or number > known_range.far_above)
 
 
 def far_outside(space: StateSpace, position: int, number: float) -> str | None:
     """A sentence that says so, if a number lies far outside its variable's training range."""
     if is_ordinary(space, position, number):
         return None
-    known = training_range(space, position)
-    return f"{space.variables[position]} = {number:g} is far outside the range of the training data, {known}."
+    known_range = training_range(space, position)
+    return f"{space.variables[position]} = {number:g} is far outside the range of the training data, {known_range}."
 
 
 class Measurements:
@@ -107,11 +110,12 @@ class Measurements:
 
     def __init__(self, space: StateSpace) -> None:
         self._space = space
-        self._units: dict[int, tuple[str, str]] = {}
+        # All of these are by the variable's position.
+        self._units: dict[int, tuple[str, str]] = {}  # The first unit that was seen, and where.
         self._n_numbers: Counter[int] = Counter()
-        self._n_small: Counter[int] = Counter()
+        self._n_small: Counter[int] = Counter()  # The numbers far below the training range, or far nearer to zero.
         self._n_large: Counter[int] = Counter()
-        self._remarks: dict[int, str] = {}
+        self._remarks: dict[int, str] = {}  # A sentence on the first far number; or "" once it has been warned of.
 
     def check_headers(self, table: pd.DataFrame, columns: Mapping[int, Hashable]) -> None:
         """Note the units of some variables' columns: in a name such as "CRP (mg/L)", or in the row of units."""
@@ -119,10 +123,12 @@ class Measurements:
         for position, column in columns.items():
             if not self._space.matchers[position].takes_numbers:
                 continue
-            if unit := name_and_unit(column)[1]:
-                self._check_unit(position, unit, f"its column {column!r}")
-            if unit := listed_units.get(column, ""):
-                self._check_unit(position, unit, "the table's row of units, which attrs['units'] holds")
+            _, unit_in_name = name_and_unit(column)
+            if unit_in_name:
+                self._check_unit(position, unit_in_name, f"its column {column!r}")
+            listed_unit = listed_units.get(column, "")
+            if listed_unit:
+                self._check_unit(position, listed_unit, "the table's row of units, which attrs['units'] holds")
 
     def check_units(self, position: int, cells: Iterable[tuple[str, str]]) -> None:
         """Refuse a second unit among some (unit, a cell that has it)."""
@@ -131,6 +137,7 @@ class Measurements:
                 self._check_unit(position, unit, f"the cell {cell!r}")
 
     def _check_unit(self, position: int, unit: str, source: str) -> None:
+        """Refuse a unit other than the model's, or than the first that was seen. ``source`` says where this one is."""
         name = self._space.variables[position]
         if unit in doubtful_units(self._space, position):
             raise InputError(
@@ -149,20 +156,23 @@ class Measurements:
     def check_numbers(self, position: int, numbers: Floats, codes: Codes, copies: Ints | None = None) -> None:
         """Refuse a column that lies mostly far outside the training range.
 
-        ``numbers`` are some cells', or NaN where they have none, and ``codes`` are theirs. ``copies`` counts each cell.
+        ``numbers`` has the number in each of some cells, or NaN where there is none, and ``codes`` has their codes.
+        ``copies`` says how often each cell occurs, if that is not once.
         """
-        known = training_range(self._space, position)
-        if known is None:
+        known_range = training_range(self._space, position)
+        if known_range is None:
             return
         if len(numbers) == 1 and copies is None and is_ordinary(self._space, position, numbers.item()):
             return  # One ordinary number is worth no work on arrays.
+
         matcher = self._space.matchers[position]
         is_marker = (codes == matcher.missing) | np.isin(numbers, matcher.suspect_markers)
         numbers = np.where(is_marker | np.isinf(numbers), np.nan, numbers)
-        is_large = numbers > known.far_above
-        is_below = numbers < known.far_below
-        is_small = is_below | ((np.abs(numbers) < known.least_size / 2) & (numbers != 0))
-        self._n_numbers[position] += _count(numbers == numbers, copies)
+        is_large = numbers > known_range.far_above
+        is_below = numbers < known_range.far_below
+        is_near_zero = (np.abs(numbers) < known_range.least_size / 2) & (numbers != 0)
+        is_small = is_below | is_near_zero
+        self._n_numbers[position] += _count(~np.isnan(numbers), copies)
         if not (is_large.any() or is_small.any()):
             return
 
@@ -172,19 +182,25 @@ class Measurements:
             if n_far >= _FEWEST_FAR and n_far > _MOST_FAR_SHARE * self._n_numbers[position]:
                 raise InputError(
                     f"Most values of {self._space.variables[position]!r}, such as {numbers[is_far.argmax()]:g}, are "
-                    f"far from those of the training data, which ran from {known}. They seem to be in other units: "
-                    "convert them. If they are real, the model has seen nothing like them, so fit it on such rows."
+                    f"far from those of the training data, which ran from {known_range}. They seem to be in other "
+                    "units: convert them. If they are real, the model has seen nothing like them, so fit it on such "
+                    "rows."
                 )
+
         if matcher.binned:  # A count that was not seen has a warning of its own.
-            for number in numbers[is_large | is_below][:1].tolist():
-                self._remarks.setdefault(position, far_outside(self._space, position, number) or "")
+            far_numbers = numbers[is_large | is_below]
+            if len(far_numbers):
+                remark = far_outside(self._space, position, far_numbers.item(0))
+                self._remarks.setdefault(position, remark or "")
 
     def warn_of_extremes(self) -> None:
         """One warning, with the first far number of each column."""
-        if remarks := [remark for remark in self._remarks.values() if remark]:
-            warn(f"{' '.join(remarks[:8])} Check for a slip in typing or in units.")
+        remarks = [remark for remark in self._remarks.values() if remark]
+        if remarks:
+            warn(f"{' '.join(remarks[:_MAX_REMARKS])} Check for a slip in typing or in units.")
         self._remarks = dict.fromkeys(self._remarks, "")
 
 
 def _count(chosen: Mask, copies: Ints | None) -> int:
+    """The number of chosen cells, each of which counts as often as ``copies`` says."""
     return int(np.count_nonzero(chosen) if copies is None else copies[chosen].sum())

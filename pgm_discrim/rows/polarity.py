@@ -25,7 +25,9 @@ OPPOSITES = {
     "detected": "not detected",
 }
 """Each spelling of yes with that of no, in lower case. T and F are not among them, since F may be a sex."""
+
 TRUTHS = dict.fromkeys(OPPOSITES, True) | dict.fromkeys(OPPOSITES.values(), False)
+"""For each spelling of yes or no, whether it means yes."""
 
 
 def truth_of(value: object) -> bool | None:
@@ -59,9 +61,13 @@ def positive_state(states: Sequence[Hashable]) -> int | None:
 
 
 def _is_negative(name: Decimal | str, beside: Decimal | str) -> bool:
-    if isinstance(name, Decimal) or name in _NEGATIVE_NUMBERS:
-        return name in _NEGATIVE_NUMBERS
-    return name in _NORMAL_WORDS or _NEGATIVE_OF_PAIR.get(frozenset([name, str(beside)])) == name
+    """Whether a state's spelling marks it as the negative one, when the other state is spelled ``beside``."""
+    if name in _NEGATIVE_NUMBERS:
+        return True
+    if isinstance(name, Decimal):
+        return False
+    pair = frozenset([name, str(beside)])
+    return name in _NORMAL_WORDS or _NEGATIVE_OF_PAIR.get(pair) == name
 
 
 def _differing_words(first: str, second: str) -> list[str]:

@@ -13,15 +13,23 @@ import pandas as pd
 
 # The exported page uses these patterns too, so they keep to the syntax that Python and JavaScript share.
 NUMERAL = r"(?:[0-9]{1,3}(?:[., '][0-9]{3})+(?:[.,][0-9]+)?|[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[+-]?[0-9]{1,3})?"
+"""Digits, perhaps in groups of thousands, with a point or a comma as the decimal mark, and perhaps an exponent."""
+
 UNIT = r"(?:[x×*] ?)?10[\^*][0-9]+/[a-zμ]+|[%‰$€£¥]|[/°]?[a-zμ][a-zμ0-9%/^*.·]*(?: hg)?"
+"""A power of ten per volume such as x10^9/l, a sign such as % or €, or letters such as mg/dl and mm hg."""
+
 QUANTITY = rf"(<=|>=|[<>≤≥])? ?([+-]?)([$€£¥]?) ?({NUMERAL})( ?)({UNIT})?"
-"""Its groups are the relation, the sign, a currency in front, the numeral, a space, and the unit."""
+"""A whole cell. Its groups are the relation, the sign, a currency in front, the numeral, a space, and the unit."""
+
 AMBIGUOUS_NUMERAL = r"[1-9][0-9]{0,2},[0-9]{3}"
-"""Such as 1,250, which is either 1.25 or 1250."""
+"""A numeral such as 1,250, which is either 1.25 or 1250."""
+
 NO_UNITS = ("st", "nd", "rd", "th", "am", "pm", "k", "thousand", "million", "mio", "billion", "bn")
 """Endings of ordinals and times, and words that multiply the number."""
+
 ATTACHED_LETTERS = "gmlhsy"
 """The only letters that are a unit straight after a whole number. Others make a code, such as stage 2b."""
+
 UNIT_SYNONYMS = {
     **dict.fromkeys(["y", "yr", "yo"], "year"),
     **dict.fromkeys(["mo", "mth"], "month"),
@@ -32,6 +40,8 @@ UNIT_SYNONYMS = {
     "minute": "min",
     "percent": "%",
 }
+"""The one spelling of each unit that has several."""
+
 UNITS_ATTRIBUTE = "units"
 """The key in a DataFrame's ``attrs`` under which ``read_table`` keeps a row of units, by column."""
 
@@ -39,6 +49,7 @@ _QUANTITY = re.compile(QUANTITY)
 _AMBIGUOUS_NUMERAL = re.compile(AMBIGUOUS_NUMERAL)
 _RELATIONS = {None: "", "≤": "<=", "≥": ">="}
 _SUPERSCRIPTS = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+# The words that count as a unit even without a number in front, as in a header.
 _COMMON_UNITS = {
     *("year", "month", "week", "day", "hour", "min", "s", "ms"),
     *("kg", "g", "mg", "ug", "lb", "m", "cm", "mm", "in", "l", "dl", "ml", "fl", "pg", "mmol"),
@@ -94,39 +105,52 @@ def split_quantity(text: str) -> tuple[str, str, str, str] | None:
         return None
     relation, sign, currency, numeral, space, unit = match.groups()
     if unit is not None:
-        is_code = len(unit) == 1 and unit.isalpha() and not space and numeral.isdigit() and unit not in ATTACHED_LETTERS
+        is_attached_letter = len(unit) == 1 and unit.isalpha() and not space
+        is_code = is_attached_letter and numeral.isdigit() and unit not in ATTACHED_LETTERS
         if currency or is_code or unit in NO_UNITS:
             return None
     return _RELATIONS.get(relation, relation), sign, numeral, unit_key(unit or currency)
 
 
 def _number_of(numeral: str) -> float | None:
-    """A lone point is the decimal mark, and so is the later of a point and a comma. Other marks group thousands."""
+    """The number that a numeral spells, or None if it has two readings.
+
+    A lone point is the decimal mark, and so is the later of a point and a comma. Other marks group thousands.
+    """
     try:
         return float(numeral)
     except ValueError:
         if _AMBIGUOUS_NUMERAL.fullmatch(numeral):
             return None
+
     digits = numeral.replace(" ", "").replace("'", "")
-    last = max(digits.rfind("."), digits.rfind(","))
-    if last < 0 or digits.count(digits[last]) > 1:
+    last_mark = max(digits.rfind("."), digits.rfind(","))
+    if last_mark < 0 or digits.count(digits[last_mark]) > 1:
         return float(re.sub("[.,]", "", digits))
-    return float(re.sub("[.,]", "", digits[:last]) + "." + digits[last + 1 :])
+    integer_part = re.sub("[.,]", "", digits[:last_mark])
+    return float(f"{integer_part}.{digits[last_mark + 1 :]}")
 
 
 def two_readings(cell: Any) -> str | None:
     """For a quantity such as "1,250 mg", its two readings in words; and otherwise None."""
     parts = split_quantity(cell) if isinstance(cell, str) else None
-    if parts is None or not _AMBIGUOUS_NUMERAL.fullmatch(numeral := parts[2]):
+    if parts is None:
         return None
-    return f"{float(numeral.replace(',', '.')):g} or {numeral.replace(',', '')}"
+    _, _, numeral, _ = parts
+    if not _AMBIGUOUS_NUMERAL.fullmatch(numeral):
+        return None
+    as_decimal = float(numeral.replace(",", "."))
+    as_thousands = numeral.replace(",", "")
+    return f"{as_decimal:g} or {as_thousands}"
 
 
 @lru_cache(256)
 def unit_key(unit: str) -> str:
     """One spelling for a unit in ``normal_form``, so that "μg/l" is "ug/l" and "years" is "year"."""
-    key = re.sub(r"[ .]|^[x×*](?= ?10)", "", unit).replace("μ", "u").replace("mcg", "ug")
-    key = key.removesuffix("s") if key.isalpha() and len(key) > 2 else key
+    key = re.sub(r"[ .]|^[x×*](?= ?10)", "", unit)  # Without spaces, points, and the x of x10^9/l.
+    key = key.replace("μ", "u").replace("mcg", "ug")
+    if key.isalpha() and len(key) > 2:  # In a shorter unit, such as ms, an s is no plural.
+        key = key.removesuffix("s")
     return UNIT_SYNONYMS.get(key, key)
 
 
@@ -153,4 +177,6 @@ def name_and_unit(name: Any) -> tuple[Any, str]:
 def row_of_units(table: pd.DataFrame) -> dict[Any, str]:
     """The unit that the table's file had under each column's name, if it had any."""
     units = table.attrs.get(UNITS_ATTRIBUTE)
-    return {name: unit_key(normal_form(str(unit))) for name, unit in units.items()} if isinstance(units, dict) else {}
+    if not isinstance(units, dict):
+        return {}
+    return {name: unit_key(normal_form(str(unit))) for name, unit in units.items()}

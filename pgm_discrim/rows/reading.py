@@ -70,9 +70,11 @@ class Reading:
 
     def __or__(self, other: Reading) -> Reading:
         """The reading of a sum of two functions. Where they differ, the first holds."""
-        both = {entry.name: _merged(getattr(self, entry.name), getattr(other, entry.name)) for entry in fields(self)}
-        both["columns"] = self.columns or other.columns
-        return Reading(**both)
+        merged_fields = {
+            entry.name: _merged(getattr(self, entry.name), getattr(other, entry.name)) for entry in fields(self)
+        }
+        merged_fields["columns"] = self.columns or other.columns
+        return Reading(**merged_fields)
 
     def determined_by(self, names: Iterable[Hashable]) -> set[Hashable]:
         """The deterministic descendants of some nodes: those that they reach through deterministic nodes alone.
@@ -81,12 +83,15 @@ class Reading:
         """
         sources = set(names)
         reached = set(sources)
-        while added := {node for node, parents in self.deterministic if reached.intersection(parents)} - reached:
-            reached |= added
-        return reached - sources
+        while True:
+            children = {node for node, parents in self.deterministic if reached.intersection(parents)}
+            if children <= reached:
+                return reached - sources
+            reached |= children
 
 
 def _merged(first: Any, second: Any) -> Any:
+    """One field of two readings: the union of mappings or tuples, in which the first wins, or either of two flags."""
     if isinstance(first, Mapping):
         return {**second, **first}
     if isinstance(first, tuple):

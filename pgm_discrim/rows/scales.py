@@ -11,6 +11,8 @@ from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.rows.spelling import spelling
 from pgm_discrim.support.arrays import Floats
 
+_TINY = np.finfo(float).tiny  # The least that is divided by, so that values which are all equal give zeros.
+
 
 def levels(space: StateSpace, i: int) -> Floats | None:
     """The number that each state of a binned or counted variable stands for; None for categories.
@@ -20,8 +22,11 @@ def levels(space: StateSpace, i: int) -> Floats | None:
     name = space.variables[i]
     if name in space.reading.medians:
         return np.array(space.reading.medians[name])
-    states = space.states[i][: space.sizes[i] - space.informative[i]]
-    keys = list(map(spelling, states)) if space.matchers[i].counts else [""]
+    if not space.matchers[i].counts:
+        return None
+
+    n_values = space.sizes[i] - space.informative[i]
+    keys = [spelling(state) for state in space.states[i][:n_values]]
     if all(isinstance(key, Decimal) and math.isfinite(key) for key in keys):
         return np.array(keys, dtype=np.float64)
     return None
@@ -34,11 +39,12 @@ def scaled_levels(space: StateSpace) -> list[Floats | None]:
 
 def standardised(values: Floats, shares: Floats) -> Floats:
     """One value per state, moved and stretched to mean 0 and variance 1 when the states have these shares."""
-    values = values / max(float(np.abs(values).max()), np.finfo(float).tiny)  # Squares of 1e200 would overflow.
-    centered = values - shares @ values
-    return np.asarray(centered / max(math.sqrt(shares @ centered**2), np.finfo(float).tiny))
+    scaled = values / max(float(np.abs(values).max()), _TINY)  # Squares of 1e200 would overflow.
+    centered = scaled - shares @ scaled
+    deviation = math.sqrt(shares @ centered**2)
+    return np.asarray(centered / max(deviation, _TINY))
 
 
 def standard_ranks(shares: Floats) -> Floats:
-    """The middle rank of each state, ``standardised``."""
+    """The middle rank of each state, with mean 0 and variance 1 when the states have these shares."""
     return standardised(np.cumsum(shares) - shares / 2, shares)

@@ -34,6 +34,7 @@ MOST_CODES = 16
 NUMBER = re.compile(r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?|inf(?:inity)?)")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ t]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:z|[+-]\d\d:?\d\d)?)?")
 _CODE = re.compile(r"[+-]?0[0-9]+|[0-9]{16,}")  # Leading zeros, or more digits than a float holds.
+# The signs that carry meaning in a state's name, and the words for them in an identifier.
 _SIGNS = {"<=": "le_", ">=": "ge_", "≤": "le_", "≥": "ge_", "<": "lt_", ">": "gt_", "+": "_plus_"}
 _SIGN = re.compile("|".join(map(re.escape, _SIGNS)))
 
@@ -65,7 +66,9 @@ def tidy(text: str) -> str:
 
 def with_only(allowed: str, text: str) -> str:
     """Text with only the characters of the class ``allowed``. Signs that carry meaning become words, and the rest _."""
-    text = _SIGN.sub(lambda found: _SIGNS[found[0]], re.sub(r"\+$", "_plus", re.sub(r"^-", "minus_", text)))
+    text = re.sub(r"^-", "minus_", text)
+    text = re.sub(r"\+$", "_plus", text)
+    text = _SIGN.sub(lambda sign: _SIGNS[sign[0]], text)
     return re.sub(rf"_?[^{allowed}]+_?", "_", text) or "_"
 
 
@@ -84,7 +87,8 @@ def has_versions(values: Iterable[Any]) -> bool:
     """Whether some text ends in a zero that seems to matter, as 3.10 does beside 3.9 but not beside 3.90."""
     texts = (value for value in values if isinstance(value, str))
     decimals = {text.partition(".")[2] for text in texts if re.fullmatch(r"[0-9]+\.[0-9]+", text)}
-    return len(set(map(len, decimals))) > 1 and any(len(d) > 1 and d.endswith("0") for d in decimals)
+    lengths_differ = len(set(map(len, decimals))) > 1
+    return lengths_differ and any(len(digits) > 1 and digits.endswith("0") for digits in decimals)
 
 
 class GapSpellings:
@@ -101,6 +105,7 @@ class GapSpellings:
 
     @staticmethod
     def _key(value: object) -> Decimal | str:
+        """The form in which values are compared: a number's or a date's ``spelling``, or a word in its own case."""
         key = spelling(value)
         is_word = isinstance(value, str) and isinstance(key, str) and not _DATE.fullmatch(value.strip().casefold())
         return tidy(str(value)) if is_word else key  # "na" may be a state where "NA" is a missing value.
@@ -110,7 +115,9 @@ def sort_key(value: Any) -> tuple[int, Any, str]:
     """Orders names of any types: numbers and intervals by size, then the rest by their text."""
     if isinstance(value, pd.Interval) and isinstance(value.left, numbers.Real):
         return 0, value.left, str(value)
-    return (0, value, "") if isinstance(value, numbers.Real) else (1, 0, str(value))
+    if isinstance(value, numbers.Real):
+        return 0, value, ""
+    return 1, 0, str(value)
 
 
 def listed_gaps(missing_values: Any) -> tuple[Any, ...]:

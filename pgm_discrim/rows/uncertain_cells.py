@@ -73,10 +73,10 @@ class UncertainCells:
         weights = [finding.others] * self._size
         if self._domain.informative[self._position]:
             weights[-1] = 0.0  # A finding of any kind is not a missing value.
-        given: dict[int, float] = {}
+        weight_of_code: dict[int, float] = {}
         for state, weight in finding.weights.items():
             code = self._code(state)
-            if given.setdefault(code, weight) != weight:
+            if weight_of_code.setdefault(code, weight) != weight:
                 twice = self._domain.states[self._position][code]
                 raise InputError(f"{finding!r} gives two weights to {twice!r} of {name!r}. Keep one.")
             weights[code] = weight

@@ -16,6 +16,7 @@ from pgm_discrim.support.arguments import as_floats
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import dropping, option
 
+# The names, in lower case, that a column of counts has in a table of frequencies.
 _COUNT_NAME = re.compile(
     r"n|counts?|freq|frequency|total|number|_weight|count of .*"
     r"|(?:(?:n|no|num|number of)[._ ]*)?(?:cases|patients|obs|rows)"
@@ -28,7 +29,10 @@ def checked_weights(weights: Any, n_rows: int, index: pd.Index[Any] | None = Non
         if not (weights.index.is_unique and index.isin(weights.index).all()):
             raise InputError("sample_weight has another index than the data. Pass sample_weight.to_numpy().")
         weights = weights.reindex(index)
-    values = as_floats(weights.astype(float).filled(np.nan) if np.ma.is_masked(weights) else weights, "sample_weight")
+    if np.ma.is_masked(weights):
+        weights = weights.astype(float).filled(np.nan)
+
+    values = as_floats(weights, "sample_weight")
     if values.shape != (n_rows,):
         raise InputError(f"sample_weight must have shape ({n_rows},), one per row; got {values.shape}.")
     if not (np.isfinite(values) & (values >= 0)).all():
@@ -37,26 +41,37 @@ def checked_weights(weights: Any, n_rows: int, index: pd.Index[Any] | None = Non
 
 
 def row_weights(weights: Any, frame: pd.DataFrame) -> Floats | None:
-    """A user's ``sample_weight``, which is None, one number per row, or the name of a column."""
+    """Each row's weight, from a ``sample_weight`` that is None, one number per row, or the name of a column."""
     if weights is None:
         return None
     if names_column(weights):
-        if weights not in frame.columns:
-            raise InputError(f"sample_weight names the column {weights!r}, which the data does not have.")
-        column = frame[weights]
-        numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
-        if len(wrong := np.flatnonzero(~(np.isfinite(numbers) & (numbers >= 0)))):
-            raise InputError(
-                f"{option('sample_weight')} names the column {weights!r}, which holds a negative, missing or infinite "
-                f"value, or text: {plain(column.iloc[wrong[0]])!r} at {frame.index.name or 'row'} "
-                f"{plain(frame.index[wrong[0]])!r}. Correct it."
-            )
-        return np.asarray(numbers)
+        return _weights_in_column(weights, frame)
     return checked_weights(weights, len(frame), frame.index)
 
 
+def _weights_in_column(name: Any, frame: pd.DataFrame) -> Floats:
+    if name not in frame.columns:
+        raise InputError(f"sample_weight names the column {name!r}, which the data does not have.")
+    column = frame[name]
+    weights = _as_numbers(column)
+    is_valid = np.isfinite(weights) & (weights >= 0)
+    if not is_valid.all():
+        row = int(is_valid.argmin())
+        raise InputError(
+            f"{option('sample_weight')} names the column {name!r}, which holds a negative, missing or infinite "
+            f"value, or text: {plain(column.iloc[row])!r} at {frame.index.name or 'row'} "
+            f"{plain(frame.index[row])!r}. Correct it."
+        )
+    return weights
+
+
+def _as_numbers(column: pd.Series[Any]) -> Floats:
+    """A column as floats, with NaN for each cell that is no number."""
+    return np.asarray(pd.to_numeric(column, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan))
+
+
 def case_weights(weights: Any, rows: Rows) -> Floats | None:
-    """``row_weights``, for rows that count as cases. A table of frequencies that comes with none is refused."""
+    """Each row's weight, where rows count as cases. A table of frequencies that comes without weights is refused."""
     if weights is None:
         unused = [j for j in range(rows.frame.shape[1]) if j not in rows.places.values()]
         refuse_frequencies(rows.frame, unused)
@@ -89,7 +104,7 @@ def refuse_frequencies(table: pd.DataFrame, candidates: Iterable[int], way_out: 
     """Refuse a table whose rows all differ, if the column at one of these places holds counts and is named so."""
     for j in sorted(set(candidates).intersection(count_columns(table))):
         name = table.columns[j]
-        counts = pd.to_numeric(table.iloc[:, j], errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
+        counts = _as_numbers(table.iloc[:, j])
         are_counts = np.isfinite(counts).all() and (counts >= 0).all() and (counts % 1 == 0).all()
         others = table.drop(columns=[name])
         if are_counts and (counts != 1).any() and _lists_combinations(others):
@@ -109,4 +124,5 @@ def weight_columns(weights: object) -> list[Hashable]:
 
 
 def names_column(weights: object) -> bool:
+    """Whether a ``sample_weight`` is a column's name, and not the weights themselves."""
     return isinstance(weights, Hashable) and not pd.api.types.is_list_like(weights)

@@ -81,7 +81,8 @@ def test_order_index_extra_columns_and_category_order_are_respected(model):
         {"id": [7, 8, 9], "cough": pd.Categorical(["y", "n", "y"], ["unused", "y", "n"]), "smoker": [2, 2, 1]},
         [5, 1, 5],
     )
-    before, result = rows.copy(), model.predict_proba(rows)
+    before = rows.copy()
+    result = model.predict_proba(rows)
     assert result.index.tolist() == model.predict(rows).index.tolist() == [5, 1, 5]
     assert_allclose(np.log(result[1] / result[-1]), [4, 2, 1])
     pd.testing.assert_frame_equal(rows, before)
@@ -155,7 +156,9 @@ def test_a_dict_is_read_as_its_dataframe(model, cough, more):
 def test_a_dict_s_result_is_the_caller_s_own(model):
     first = model.predict_proba({"cough": "y"})
     expected = first.copy(deep=True)
-    first.iloc[0, 0], first.columns.name, first.index.name = 9.0, "changed", "changed"
+    first.iloc[0, 0] = 9.0
+    first.columns.name = "changed"
+    first.index.name = "changed"
     assert model.predict_proba({"cough": "y"}).equals(expected)
     assert model.predict_proba({"cough": "y"}).columns.name != "changed"
     with pytest.raises(pgd.InputError, match="maybe"):

@@ -148,18 +148,16 @@ def test_an_uncertain_finding_about_the_class_counts_everywhere():
     "estimator",
     [pgd.FixedDiscriminationClassifier(structure="aode"), pgd.MarginalizingClassifier(LogisticRegression())],
 )
-def test_so_it_does_in_an_estimator(estimator):
+def test_an_uncertain_finding_about_the_class_counts_in_an_estimator(estimator):
     estimator.set_params(random_state=0).fit(*glucose_table())
     no, yes = estimator.predict_proba({"glucose": 130})[0]
     assert estimator.predict_proba({"glucose": 130, "ill": SUSPECTED})[0, 1] == pytest.approx(9 * yes / (9 * yes + no))
 
 
-def test_and_as_text_in_the_shell(tmp_path):
+def test_an_uncertain_finding_about_the_class_counts_as_text_in_the_shell(tmp_path):
     (tmp_path / "rows.csv").write_text("fever,pain\n?,mild|severe\n?,mild\n")
-    found = probabilities(
-        run("predict", str(DATA / "clinic/ward.xmlbif"), str(tmp_path / "rows.csv"), "--target", "pain").stdout
-    )
-    assert_allclose(found, [[0, 5 / 9, 4 / 9], [0.4, 1 / 3, 4 / 15]])
+    done = run("predict", str(DATA / "clinic/ward.xmlbif"), str(tmp_path / "rows.csv"), "--target", "pain")
+    assert_allclose(probabilities(done.stdout), [[0, 5 / 9, 4 / 9], [0.4, 1 / 3, 4 / 15]])
 
 
 def test_a_table_of_frequencies_needs_its_weights():
@@ -188,7 +186,8 @@ def test_compare_draws_rows_that_have_every_variable():
         return bayesian([*ASIA.cpds, cpd(states, name, ["bronc"], [[0.97, 0.03], [0.03, 0.97]])])
 
     wider = with_marker("marker")
-    forth, back = (pgd.compare(a, b, target="bronc").agreement for a, b in ((ASIA, wider), (wider, ASIA)))
+    forth = pgd.compare(ASIA, wider, target="bronc").agreement
+    back = pgd.compare(wider, ASIA, target="bronc").agreement
     assert forth == pytest.approx(back)
     assert forth < 0.9
     both = pgd.compare(wider, with_marker("other"), target="bronc")

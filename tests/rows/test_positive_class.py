@@ -61,7 +61,8 @@ def test_everything_speaks_of_the_disease_and_f_keeps_its_sign():
     assert model.discrimination.terms["smoke",][0] > 0
 
     bronchitis = pgd.from_pgmpy(asia, "bronc")
-    row, usual = {"smoke": "yes", "either": "no", "dysp": "yes"}, {"smoke": "no", "either": "no", "dysp": "no"}
+    row = {"smoke": "yes", "either": "no", "dysp": "yes"}
+    usual = {"smoke": "no", "either": "no", "dysp": "no"}
     assert_allclose(pgd.explain(bronchitis, row, usual).sum(axis=1), bronchitis(usual) - bronchitis(row))
 
 

@@ -107,9 +107,10 @@ def test_an_end_that_two_bands_share_is_refused_with_both():
 @pytest.mark.parametrize("suffix", [".bif", ".xdsl", ".net"])
 def test_bands_that_a_file_renamed_still_take_cells(suffix, tmp_path):
     rows = {"age": [12, 25, 70, "18-29"]}
+    path = tmp_path / f"ward{suffix}"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        pgd.write_network(WARD, path := tmp_path / f"ward{suffix}")
+        pgd.write_network(WARD, path)
     renamed = pgd.MarkovClassifier.from_pgmpy(pgd.read_network(path), "ill")
     assert_allclose(renamed.predict_proba(rows), MODEL.predict_proba(rows))
 
