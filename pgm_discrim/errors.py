@@ -76,7 +76,9 @@ class ConvergenceWarning(PgmDiscrimWarning):
 def warn(message: str, category: type[Warning] = PgmDiscrimWarning) -> None:
     """Warn at the first caller outside the package."""
     package = os.path.dirname(__file__) + os.sep
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, category, stacklevel=level)

@@ -1,1 +1,1 @@
-"""Domains, log tables, the discrimination function and its difference algebra."""
+"""Tables of log-potentials, the discrimination function and its difference algebra, and the decisions that it gives."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from pgm_discrim.core.table import Table
 from pgm_discrim.errors import InputError
-from pgm_discrim.rows.domain import Domain
+from pgm_discrim.rows.domain import STATES_LISTED, Domain
 from pgm_discrim.support.wording import listing, suggestion
 
 
@@ -17,20 +17,25 @@ def aligned(tables: Iterable[Table], source: Domain, domain: Domain, names: tupl
 
     The class variable may have another name. ``names`` are what messages call the two sides.
     """
-    orders = {source.target: state_order(source, source.target, domain, domain.target, names)}
-    result = []
+    class_order = state_order(source, source.target, domain, domain.target, names)
+    state_orders = {}
+    moved_tables = []
     for table in tables:
         for i in table.scope:
-            if not domain.predictors.has(name := source.variables[i]):
+            name = source.variables[i]
+            if not domain.predictors.has(name):
                 raise InputError(
                     f"{name!r} is a predictor of {names[0]}, but not of {names[1]}. Add it there, or rename it. "
                     + suggestion(name, domain.predictors.variables)
                 )
-            if i not in orders:
-                orders[i] = state_order(source, i, domain, domain.positions[name], names)
-        index = np.ix_(*(orders[i] for i in table.scope), orders[source.target] if table.has_class else [0])
-        result.append(Table(domain.scope(list(source.names(table.scope))), table.values[index], table.origin))
-    return result
+            if i not in state_orders:
+                state_orders[i] = state_order(source, i, domain, domain.positions[name], names)
+
+        axis_orders = [state_orders[i] for i in table.scope]
+        axis_orders.append(class_order if table.has_class else [0])
+        scope = domain.scope(list(source.names(table.scope)))
+        moved_tables.append(Table(scope, table.values[np.ix_(*axis_orders)], table.origin))
+    return moved_tables
 
 
 def state_order(source: Domain, i: int, domain: Domain, j: int, names: tuple[str, str]) -> list[int]:
@@ -45,7 +50,7 @@ def state_order(source: Domain, i: int, domain: Domain, j: int, names: tuple[str
             )
         what = "classes" if i == source.target else f"states of {source.variables[i]!r}"
         raise InputError(
-            f"The {what} are {listing(source.states[i], 12)} in {names[0]}, but {listing(domain.states[j], 12)} in "
-            f"{names[1]}. Give both the same ones."
+            f"The {what} are {listing(source.states[i], STATES_LISTED)} in {names[0]}, but "
+            f"{listing(domain.states[j], STATES_LISTED)} in {names[1]}. Give both the same ones."
         )
     return codes

@@ -22,8 +22,10 @@ from pgm_discrim.support.wording import listing
 
 DOUBLE_TOLERANCE = 1e-9
 """An interaction up to this size counts as zero. It is far above float64's rounding of sums of logarithms."""
+
 SINGLE_TOLERANCE = 1e-5
-"""The same for tables that came in float32, which keeps about seven digits."""
+"""In tables that came in float32, which keeps about seven digits, an interaction up to this size counts as zero."""
+
 ROUNDING = 1e-13
 """The share of a table's largest entry that differencing it may leave as noise."""
 
@@ -66,7 +68,8 @@ class CodedFunction:
     @cached_property
     def finite_size(self) -> float:
         """A bound on any class's log-potential, leaving zeros aside: the sum of each table's largest magnitude."""
-        return sum(float(np.abs(t.values).max(where=t.values > -np.inf, initial=0.0)) for t in self.tables)
+        magnitudes = (np.abs(table.values).max(where=table.values > -np.inf, initial=0.0) for table in self.tables)
+        return sum(map(float, magnitudes))
 
     def rows(self, data: Any, on_unknown: OnUnknown = "error", ignored: Collection[Hashable] = ()) -> Rows:
         """The table's columns that have terms. Scoring refuses a missing value in them."""
@@ -77,14 +80,20 @@ class CodedFunction:
         return self.layout.gather(self.flat, codes)
 
     def class_scores(self, evidence: Evidence, compiled: bool = True) -> Floats:
-        """``scores`` for a user's rows, which are checked first. Without ``compiled``, plain NumPy adds them up."""
+        """Each class's log-potential, shaped (classes, rows), for a user's rows. An incomplete row is refused.
+
+        Without ``compiled``, plain NumPy adds the tables up.
+        """
         codes = self.require_complete(evidence.codes)
         if compiled:
             scores = self.scores(codes)
         else:
-            cells = (table.values[tuple(codes[list(table.scope)])] for table in self.tables)
-            scores = np.asarray(sum(cells, np.zeros((len(evidence), self.domain.n_classes)))).T
-        return scores + evidence.looked_up(len(scores)) if evidence.potentials else scores
+            zeros = np.zeros((len(evidence), self.domain.n_classes))
+            entries = (table.values[tuple(codes[list(table.scope)])] for table in self.tables)
+            scores = np.asarray(sum(entries, zeros)).T
+        if evidence.potentials:
+            return scores + evidence.looked_up(len(scores))
+        return scores
 
     def require_complete(self, codes: Codes) -> Codes:
         """The rows, if they have every cell that a term needs."""

@@ -49,8 +49,10 @@ def winners(scores: Floats) -> Ints:
 
 @dataclass(frozen=True)
 class DecisionRule:
-    """How scores become a decision: the class at ``positive`` if its probability is strictly above ``threshold``, and
-    otherwise the most probable other one. Without a threshold, the most probable of all.
+    """How scores become a decision.
+
+    It chooses the class at ``positive`` if its probability is strictly above ``threshold``, and otherwise the most
+    probable other one. Without a threshold, it chooses the most probable of all.
     """
 
     classes: Sequence[Hashable]
@@ -65,10 +67,10 @@ class DecisionRule:
             advice = suggestion(positive, domain.classes)
             raise UnknownStateError(f"{option('positive')} names {positive!r}, which is no class. {advice}")
         if threshold is None:
-            warn_unused(
-                f"it names the class of a {option('threshold')}, and none is given", positive=positive is not None
-            )
+            reason = f"it names the class of a {option('threshold')}, and none is given"
+            warn_unused(reason, positive=positive is not None)
             return cls(domain.classes)
+
         probability = require_number(option("threshold").rstrip("="), threshold, 0.0, 1.0)
         require_log_odds(domain, "A threshold")
         if code is None:
@@ -81,9 +83,10 @@ class DecisionRule:
     @property
     def cut(self) -> float:
         """The threshold as log-odds."""
-        return (
-            0.0 if self.threshold is None else float(np.subtract(*log(np.array([self.threshold, 1 - self.threshold]))))
-        )
+        if self.threshold is None:
+            return 0.0
+        log_positive, log_rest = log(np.array([self.threshold, 1 - self.threshold]))
+        return float(log_positive - log_rest)
 
     @property
     def is_pairwise(self) -> bool:
@@ -98,20 +101,25 @@ class DecisionRule:
         return {"threshold": self.threshold, "threshold_class": self.classes[self.positive]}
 
     def __call__(self, scores: Floats) -> Ints:
-        """As ``winners``. Log-odds are compared, so that no probability is rounded: a threshold of 0 chooses the
-        positive class wherever it is possible, and 1 never does.
+        """The chosen class of each row, from scores shaped (classes, rows); or -1 if all are ruled out.
+
+        Log-odds are compared, so that no probability is rounded: a threshold of 0 chooses the positive class wherever
+        it is possible, and 1 never does.
         """
         if self.threshold is None:
             return winners(scores)
-        others = np.delete(scores, self.positive, axis=0).argmax(axis=0)
-        picks = np.where(self.odds(scores) > self.cut + _TIE, self.positive, others + (others >= self.positive))
+        best_other = np.delete(scores, self.positive, axis=0).argmax(axis=0)
+        best_other += best_other >= self.positive  # From a place among the others to a place among all classes.
+        is_positive = self.odds(scores) > self.cut + _TIE
+        picks = np.where(is_positive, self.positive, best_other)
         return np.where(scores.max(axis=0) > -np.inf, picks, -1)
 
     def odds(self, scores: Floats) -> Floats:
         """The log-odds of the positive class against the rest, in each row."""
         rest = np.delete(scores, self.positive, axis=0)
         with np.errstate(invalid="ignore"):
-            return np.asarray(scores[self.positive] - (rest[0] if len(rest) == 1 else logsumexp(rest, axis=0)))
+            rest_score = rest[0] if len(rest) == 1 else logsumexp(rest, axis=0)
+            return np.asarray(scores[self.positive] - rest_score)
 
 
 def label_series(picks: Ints, domain: Domain, index: pd.Index[Any], rule: DecisionRule) -> pd.Series[Any]:
@@ -123,9 +131,11 @@ def label_series(picks: Ints, domain: Domain, index: pd.Index[Any], rule: Decisi
 
 
 def labels(picks: Ints, classes: Sequence[Hashable]) -> NDArray[Any]:
-    """The labels of ``winners``, with None for -1."""
+    """The label of the class at each of the positions ``picks``, with None for -1."""
     names = name_index(classes).to_numpy()
-    return np.append(names.astype(object), [None])[picks] if (picks < 0).any() else names[picks]
+    if (picks < 0).any():
+        names = np.append(names.astype(object), [None])
+    return names[picks]
 
 
 class Scorer(Protocol):
@@ -138,7 +148,7 @@ class Scorer(Protocol):
         """The user's table, with its columns matched to the variables. The ``ignored`` ones have another use."""
 
     def class_scores(self, evidence: Evidence, compiled: bool = True) -> Floats:
-        """Shaped (classes, rows), and right up to one constant per row. All -inf where no class is possible.
+        """The scores, shaped (classes, rows), up to one constant per row. All are -inf where no class is possible.
 
         Without ``compiled`` it tries plain NumPy, which for a few rows is quicker than loading the kernels.
         """
@@ -151,20 +161,21 @@ def score_rows(
     show_progress: bool | None = None,
     virtual_evidence: Any = None,
 ) -> NDArray[Any]:
-    """``convert`` of the scores of every row, with one warning if any row rules every class out."""
-    impossible = 0
+    """Score every row, and return what ``convert`` makes of the scores. It warns once if rows rule every class out."""
+    n_impossible = 0
     virtual = VirtualEvidence(virtual_evidence, scorer.domain)
 
-    def task(evidence: Evidence) -> NDArray[Any]:
-        nonlocal impossible
+    def score_block(evidence: Evidence) -> NDArray[Any]:
+        nonlocal n_impossible
         scores = scorer.class_scores(virtual.applied(evidence))
+        # A single row whose first class is possible is spared the work on arrays.
         if scores.shape[1] != 1 or scores.item(0) == -np.inf:
-            impossible += int(np.count_nonzero(np.maximum.reduce(scores) == -np.inf))
+            n_impossible += int(np.count_nonzero(np.maximum.reduce(scores) == -np.inf))
         return convert(scores)
 
-    result = rows.map(task, show_progress)
-    warn_of_impossible(impossible, "The result there is NaN, with no label")
-    return result
+    converted = rows.map(score_block, show_progress)
+    warn_of_impossible(n_impossible, "The result there is NaN, with no label")
+    return converted
 
 
 def warn_of_impossible(n_rows: int, outcome: str) -> None:
@@ -184,14 +195,18 @@ def given_labels(log_joint: Floats, labels: Codes) -> Floats:
 
 def class_sides(domain: Domain, positive: Hashable | None, negative: Hashable | None) -> tuple[int, list[int]]:
     """The position of the positive class, and those of the classes that it is set against."""
-    first, second = (None if label is None else domain.code(domain.target, label) for label in (positive, negative))
-    if first is None:
+    positive_code = None if positive is None else domain.code(domain.target, positive)
+    negative_code = None if negative is None else domain.code(domain.target, negative)
+    if positive_code is None:
         if domain.n_classes > 2:
             raise InputError(
                 f"{domain.target_name!r} has the classes {listing(domain.classes)}. Name the one you mean with "
                 f"{option('positive')}."
             )
-        first = domain.class_in_view(None) if second is None else 1 - second
-    if first == second:
+        positive_code = domain.class_in_view(None) if negative_code is None else 1 - negative_code
+    if positive_code == negative_code:
         raise InputError(f"positive and negative are both {positive!r}. Name two different classes.")
-    return first, [k for k in range(domain.n_classes) if k != first] if second is None else [second]
+
+    if negative_code is not None:
+        return positive_code, [negative_code]
+    return positive_code, [k for k in range(domain.n_classes) if k != positive_code]

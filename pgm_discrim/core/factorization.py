@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -54,38 +55,51 @@ class Violation:
         return f"Δ_{i} Δ_{j} = {self.value:.6g} at {moved} (class {self.label!r}; other variables at the centre)"
 
 
+class _Extreme(NamedTuple):
+    """A value of a sum of tables, with the ``{variable: code}`` and the class at which the sum takes it."""
+
+    value: float
+    codes: dict[int, int]
+    class_code: int
+
+
 def violations(
     tables: Sequence[Table], pairs: Iterable[Scope], domain: StateSpace, classes: Sequence[Hashable], center: list[int]
 ) -> tuple[Violation, ...]:
     """A witness for each of the ``pairs``, which must interact in the sum of ``tables``; largest first."""
     holders = holders_of(table.scope for table in tables)
     center_row = domain.row(center)
-    found = []
+    witnesses = []
     for i, j in pairs:
-        second = [tables[t] for t in sorted(holders[i] & holders[j])]
-        second = mobius.differenced(mobius.differenced(second, {i: center[i]}), {j: center[j]})
-        value, states, k = _largest(second, domain, len(classes), center)
-        at = center_row | {domain.variables[v]: domain.states[v][x] for v, x in states.items()}
-        found.append(Violation(domain.names((i, j)), value, at, dict(center_row), classes[k]))
-    return tuple(sorted(found, key=lambda violation: -abs(violation.value)))
+        tables_with_both = [tables[t] for t in sorted(holders[i] & holders[j])]
+        first_difference = mobius.differenced(tables_with_both, {i: center[i]})
+        second_difference = mobius.differenced(first_difference, {j: center[j]})
+        extreme = _largest(second_difference, domain, len(classes), center)
+
+        states = {domain.variables[variable]: domain.states[variable][code] for variable, code in extreme.codes.items()}
+        label = classes[extreme.class_code]
+        witnesses.append(Violation(domain.names((i, j)), extreme.value, center_row | states, dict(center_row), label))
+    return tuple(sorted(witnesses, key=lambda violation: -abs(violation.value)))
 
 
-def _largest(
-    tables: list[Table], domain: StateSpace, depth: int, center: list[int]
-) -> tuple[float, dict[int, int], int]:
-    """Where the tables' sum is largest in size: (value, {variable: code}, class).
+def _largest(tables: list[Table], domain: StateSpace, depth: int, center: list[int]) -> _Extreme:
+    """Where the tables' sum is largest in size.
 
     All rows are searched if they are few. Otherwise each table's cells are searched in turn, with the other
     variables at the centre, so the value found may not be the largest of all.
     """
     union = tuple(sorted({i for table in tables for i in table.scope}))
-    best: tuple[float, dict[int, int], int] = (0.0, {}, 0)
-    for scope in [union] if domain.cells(union) <= _SEARCH_CELLS else [table.scope for table in tables]:
+    searched_scopes = [union] if domain.cells(union) <= _SEARCH_CELLS else [table.scope for table in tables]
+
+    best = _Extreme(0.0, {}, 0)
+    for scope in searched_scopes:
         fixed = {i: center[i] for i in union if i not in scope}
         values = total((table.at(fixed) for table in tables), scope, domain, depth, "Use smaller terms")
-        *cell, k = map(int, np.unravel_index(np.abs(values).argmax(), values.shape))
-        if abs(value := float(values[(*cell, k)])) > abs(best[0]):
-            best = (value, dict(zip(scope, cell, strict=True)), k)
+        index = np.unravel_index(np.abs(values).argmax(), values.shape)
+        value = float(values[index])
+        if abs(value) > abs(best.value):
+            *cell, class_code = map(int, index)
+            best = _Extreme(value, dict(zip(scope, cell, strict=True)), class_code)
     return best
 
 
@@ -93,9 +107,8 @@ def require_markov(f: DiscriminationFunction, graph: Graph, tol: float | None = 
     """Raise NotMarkovError, naming the worst pair, unless f is in F_G."""
     pairs = [pair for pair in f.coded.pairs(tol) if not graph.has_edge(*pair)]
     if pairs:
-        worst = violations(
-            f.coded.odds("A check"), pairs, f.coded.predictors, f.classes, f.coded.predictors.center(None)
-        )[0]
+        predictors = f.coded.predictors
+        worst = violations(f.coded.odds("A check"), pairs, predictors, f.classes, predictors.center(None))[0]
         raise NotMarkovError(
             f"f does not fit the graph: {worst.variables!r} interact but are not joined, as {worst}. "
             f"Add {counted(len(pairs), 'edge')}, which check_markov lists, or use f.interaction_graph(). Or take the "
@@ -114,14 +127,15 @@ def within(f: DiscriminationFunction, graph: Graph) -> DiscriminationFunction:
 
 def essential(f: DiscriminationFunction) -> DiscriminationFunction:
     """An equal function on the smallest scopes possible: the largest sets of variables that really interact in f."""
-    return on_scopes(
-        f, mobius.largest_supports(f.coded.odds("The analysis"), len(f.variables), f.coded.tolerance(None))
-    )
+    odds = f.coded.odds("The analysis")
+    supports = mobius.largest_supports(odds, len(f.variables), f.coded.tolerance(None))
+    return on_scopes(f, supports)
 
 
 def on_scopes(f: DiscriminationFunction, scopes: Sequence[Scope]) -> DiscriminationFunction:
     """f rewritten as a constant and one table per scope. Möbius terms that lie within no scope are dropped."""
-    domain, depth = f.coded.predictors, len(f.classes)
+    domain = f.coded.predictors
+    depth = len(f.classes)
     domain.require_tables(scopes, depth, "Use a graph with smaller cliques, and simplify to put f on it")
     odds = [*f.coded.odds("Factorisation"), Table((), np.zeros(depth))]
     tables, _ = mobius.placed(odds, scopes, domain.sizes, depth, domain.center(None))

@@ -73,14 +73,17 @@ class DiscriminationFunction:
         classes: Iterable[Hashable] = (-1, 1),
         target: Hashable | None = None,
     ) -> None:
-        domain = StateSpace.of(state_names)
+        predictors = StateSpace.of(state_names)
         labels = checked_states("classes", classes)
-        tail = (len(labels),) if len(labels) > 2 else ()
-        if tail and isinstance(intercept, numbers.Real):
+        has_class_axis = len(labels) > 2
+        class_shape = (len(labels),) if has_class_axis else ()
+        if has_class_axis and isinstance(intercept, numbers.Real):
             intercept = [0.0] + [intercept] * (len(labels) - 1)
-        given = read_terms({(): intercept}, domain, "intercept", tail) + read_terms(terms, domain, "terms", tail)
-        tables = [Table(scope, as_potentials(values, bool(tail))) for scope, values in given]
-        self.coded = CodedFunction(Domain.join(domain, target, labels), tuple(tables))
+
+        all_terms = read_terms({(): intercept}, predictors, "intercept", class_shape)
+        all_terms += read_terms(terms, predictors, "terms", class_shape)
+        tables = [Table(scope, as_potentials(values, has_class_axis)) for scope, values in all_terms]
+        self.coded = CodedFunction(Domain.join(predictors, target, labels), tuple(tables))
 
     @classmethod
     def _of(
@@ -95,6 +98,7 @@ class DiscriminationFunction:
         return as_function(CodedFunction(Domain.join(predictors, target, classes), tuple(tables), precision))
 
     def _with(self, tables: Iterable[Table]) -> DiscriminationFunction:
+        """A function over the same domain, with these tables."""
         return as_function(replace(self.coded, tables=tuple(tables)))
 
     @property
@@ -183,10 +187,10 @@ class DiscriminationFunction:
         numpy.ndarray
             An axis per predictor, in the order of ``variables``, and with K > 2 classes a last axis of length K.
         """
-        scope = tuple(range(len(self.coded.predictors)))
-        return decisions.log_odds(
-            total(self.coded.tables, scope, self.coded.predictors, len(self.classes), "Work with f.terms")
-        )
+        predictors = self.coded.predictors
+        scope = tuple(range(len(predictors)))
+        potentials = total(self.coded.tables, scope, predictors, len(self.classes), "Work with f.terms")
+        return decisions.log_odds(potentials)
 
     def difference(self, variables: Any, center: Mapping[Any, Any] | None = None) -> DiscriminationFunction:
         """How f changes when some variables leave a reference state: Δ_A f(x) = f(x) − f(center_A, x_−A).
@@ -208,10 +212,10 @@ class DiscriminationFunction:
         *Markov Property in Generative Classifiers*, Definition 3.
         """
         self.coded.require_positive("A difference")
-        codes = self.coded.predictors.center(center)
-        return self._with(
-            mobius.differenced(self.coded.tables, {i: codes[i] for i in self.coded.predictors.scope(variables)})
-        )
+        predictors = self.coded.predictors
+        center_codes = predictors.center(center)
+        fixed = {i: center_codes[i] for i in predictors.scope(variables)}
+        return self._with(mobius.differenced(self.coded.tables, fixed))
 
     def interaction_graph(self, tol: float | None = None) -> Graph:
         """The smallest graph that f fits: two predictors are joined where their second difference is not zero.
@@ -231,7 +235,9 @@ class DiscriminationFunction:
         ----------
         *Markov Property in Generative Classifiers*, Theorem 1.
         """
-        return named_graph(graph_of(self.coded.pairs(tol), len(self.coded.predictors)), self.coded.predictors)
+        predictors = self.coded.predictors
+        graph = graph_of(self.coded.pairs(tol), len(predictors))
+        return named_graph(graph, predictors)
 
     def contrast(self, positive: Hashable, negative: Hashable) -> DiscriminationFunction:
         """The log-odds of one class against another, ln p(positive | x) − ln p(negative | x).
@@ -247,13 +253,13 @@ class DiscriminationFunction:
             A function whose classes are ``(negative, positive)``.
         """
         domain = self.coded.domain
-        picks = [domain.code(domain.target, label) for label in (negative, positive)]
-        if picks[0] == picks[1]:
+        class_codes = [domain.code(domain.target, label) for label in (negative, positive)]
+        if class_codes[0] == class_codes[1]:
             raise InputError(f"positive and negative are both {positive!r}. Name two different classes.")
-        tables = [table.holding(table.values[..., picks]) for table in self.coded.tables]
-        pair = Domain.join(domain.predictors, self.target, [self.classes[k] for k in picks])
-        pair = pair.knowing(named_positive=True)
-        return as_function(CodedFunction(pair, tuple(tables), self.coded.precision))
+        tables = [table.holding(table.values[..., class_codes]) for table in self.coded.tables]
+        labels = [self.classes[k] for k in class_codes]
+        binary_domain = Domain.join(domain.predictors, self.target, labels).knowing(named_positive=True)
+        return function_over(binary_domain, tables, self.coded.precision)
 
     def __add__(self, other: DiscriminationFunction | float) -> DiscriminationFunction:
         if isinstance(other, DiscriminationFunction):
@@ -261,7 +267,8 @@ class DiscriminationFunction:
         if not isinstance(other, numbers.Real):
             return NotImplemented
         shift = require_number("A constant", other, -math.inf)
-        return self._with([*self.coded.tables, Table((), np.array([0.0] + [shift] * (len(self.classes) - 1)))])
+        constant = Table((), np.array([0.0] + [shift] * (len(self.classes) - 1)))
+        return self._with([*self.coded.tables, constant])
 
     __radd__ = __add__
 
@@ -290,11 +297,10 @@ class DiscriminationFunction:
 
     def __repr__(self) -> str:
         first, *others = self.classes
-        meaning = (
-            f"positive={others[0]!r}, negative={first!r}"
-            if len(others) == 1
-            else f"{listing(others)} against {first!r}"
-        )
+        if len(others) == 1:
+            meaning = f"positive={others[0]!r}, negative={first!r}"
+        else:
+            meaning = f"{listing(others)} against {first!r}"
         size = f"{counted(len(self.coded.predictors), 'predictor')}, {counted(len(self._terms), 'term')}"
         return f"DiscriminationFunction(target={self.target!r}, {meaning}; {size})"
 
@@ -339,15 +345,18 @@ def choose_contrast(
                 f"{option('positive')} and {option('negative')}. "
                 "One class against the rest is not a sum of small terms."
             )
-        other = f.classes[1 - f.coded.domain.code(f.coded.domain.target, negative if positive is None else positive)]
-        positive, negative = (other, negative) if positive is None else (positive, other)
+        domain = f.coded.domain
+        if positive is None:
+            positive = f.classes[1 - domain.code(domain.target, negative)]
+        else:
+            negative = f.classes[1 - domain.code(domain.target, positive)]
     return f.contrast(positive, negative)
 
 
 def require_binary(
     f: DiscriminationFunction, positive: Hashable | None, negative: Hashable | None
 ) -> DiscriminationFunction:
-    """``choose_contrast``, where more than two classes will not do."""
+    """``f`` for the pair of classes that the user named. With more than two classes, a pair must be named."""
     f = choose_contrast(f, positive, negative)
     if len(f.classes) > 2:
         raise InputError(
@@ -375,25 +384,31 @@ def _sum(f: DiscriminationFunction, g: DiscriminationFunction) -> Discrimination
     precision = max(f.coded.precision, g.coded.precision)
     if f.coded.domain is g.coded.domain:
         return function_over(f.coded.domain, merged([*f.coded.tables, *g.coded.tables]), precision)
-    added = {name: states for name, states in g.state_names.items() if not f.coded.predictors.has(name)}
-    domain = StateSpace.of(f.state_names | added, f.coded.domain.reading | g.coded.domain.reading)
-    moved = [domain.position(name) for name in g.variables]
-    wanted = [*(domain.states[i] for i in moved), f.classes]
-    orders = []
-    for name, mine, theirs in zip(g.coded.domain.variables, wanted, g.coded.domain.states, strict=True):
-        if set(mine) != set(theirs):
+
+    only_in_g = {name: states for name, states in g.state_names.items() if not f.coded.predictors.has(name)}
+    predictors = StateSpace.of(f.state_names | only_in_g, f.coded.domain.reading | g.coded.domain.reading)
+    tables = merged([*f.coded.tables, *_moved_tables(g, predictors, f.classes)])
+    return function_over(Domain.join(predictors, f.target, f.classes), tables, precision)
+
+
+def _moved_tables(g: DiscriminationFunction, predictors: StateSpace, classes: Sequence[Hashable]) -> list[Table]:
+    """g's tables over other predictors, which include its own, and in their order of the states and of the classes."""
+    source = g.coded.domain
+    new_positions = [predictors.position(name) for name in g.variables]
+    wanted_states = [*(predictors.states[i] for i in new_positions), classes]
+
+    state_orders = []
+    for name, wanted, present in zip(source.variables, wanted_states, source.states, strict=True):
+        if set(wanted) != set(present):
             raise InputError(
-                f"The two functions disagree on the states of {name!r}: {listing(mine)} against "
-                f"{listing(theirs)}. Give both the same ones."
+                f"The two functions disagree on the states of {name!r}: {listing(wanted)} against "
+                f"{listing(present)}. Give both the same ones."
             )
-        orders.append([theirs.index(state) for state in mine])
-    tables = [
-        Table(
-            tuple(moved[i] for i in t.scope),
-            t.values[np.ix_(*(orders[i] for i in joint_scope(t, g.coded.domain)))],
-            t.origin,
-        )
-        for t in g.coded.tables
-    ]
-    both = tuple(merged([*f.coded.tables, *tables]))
-    return as_function(CodedFunction(Domain.join(domain, f.target, f.classes), both, precision))
+        state_orders.append([present.index(state) for state in wanted])
+
+    tables = []
+    for table in g.coded.tables:
+        scope = tuple(new_positions[i] for i in table.scope)
+        index = np.ix_(*(state_orders[i] for i in joint_scope(table, source)))
+        tables.append(Table(scope, table.values[index], table.origin))
+    return tables

@@ -26,22 +26,23 @@ MAX_CLIQUES = 200_000
 def as_graph(graph: GraphLike) -> Graph:
     """A user's graph or list of edges as a plain graph, with its own names."""
     _require_plain_edges(graph)
+    plain_graph: Graph = nx.Graph()
     if isinstance(graph, nx.Graph):
-        nodes, edges = list(graph), list(graph.edges())
+        plain_graph.add_nodes_from(list(graph))
+        edges = list(graph.edges())
     elif isinstance(graph, Iterable) and not isinstance(graph, str):
-        nodes, edges = [], list(graph)
+        edges = list(graph)
     else:
         raise InputTypeError(f"A graph is a networkx.Graph or a list of edges; got {graph!r}.")
-    result: Graph = nx.Graph()
-    result.add_nodes_from(nodes)
+
     for edge in edges:
         if isinstance(edge, str) or not hasattr(edge, "__len__") or len(edge) != 2:
             raise InputError(f"An edge is a pair of predictors; got {edge!r}.")
         first, second = edge
         if first == second:
             raise InputError(f"The graph joins {first!r} to itself. Remove that edge.")
-        result.add_edge(first, second)
-    return result
+        plain_graph.add_edge(first, second)
+    return plain_graph
 
 
 def _require_plain_edges(graph: object) -> None:
@@ -52,8 +53,10 @@ def _require_plain_edges(graph: object) -> None:
     advice = "Use pgm_discrim.moral_graph(model, target)."
     if is_pgmpy(graph, "FactorGraph", "ClusterGraph"):
         raise InputTypeError(f"The nodes of a {type(graph).__name__} are not all single variables. {advice}")
-    marked = isinstance(graph, nx.Graph) and class_names(graph, "pgmpy") and not is_pgmpy(graph, "UndirectedGraph")
-    if marked or isinstance(graph, nx.DiGraph) or "BayesNet" in class_names(graph, "pyagrum"):
+
+    is_pgmpy_graph = isinstance(graph, nx.Graph) and bool(class_names(graph, "pgmpy"))
+    hides_arrows = is_pgmpy_graph and not is_pgmpy(graph, "UndirectedGraph")
+    if hides_arrows or isinstance(graph, nx.DiGraph) or "BayesNet" in class_names(graph, "pyagrum"):
         raise InputTypeError(
             f"The graph must be undirected, and a {type(graph).__name__} is not: dropping the arrows would lose the "
             f"edges between parents. {advice}"
@@ -81,10 +84,10 @@ def graph_of(scopes: Iterable[Scope], n_variables: int) -> Graph:
 
 def named_graph(graph: Graph, domain: StateSpace) -> Graph:
     """A graph over positions, with its nodes turned back into the variables' names."""
-    result: Graph = nx.Graph()
-    result.add_nodes_from(domain.names(graph))
-    result.add_edges_from(domain.names(edge) for edge in graph.edges)  # type: ignore[misc]
-    return result
+    named: Graph = nx.Graph()
+    named.add_nodes_from(domain.names(graph))
+    named.add_edges_from(domain.names(edge) for edge in graph.edges)  # type: ignore[misc]
+    return named
 
 
 def is_complete(graph: Graph, scope: Scope) -> bool:
@@ -94,34 +97,47 @@ def is_complete(graph: Graph, scope: Scope) -> bool:
 
 def cliques(graph: Graph) -> list[Scope]:
     """The maximal cliques, sorted. An isolated node is a clique by itself."""
-    found = list(islice(_cliques(graph), MAX_CLIQUES + 1))
-    if len(found) > MAX_CLIQUES:
+    listed = list(islice(_cliques(graph), MAX_CLIQUES + 1))
+    if len(listed) > MAX_CLIQUES:
         raise TooLargeError(
             f"The graph has more than {MAX_CLIQUES:,} cliques. "
             "Use a sparser graph, as from simplify(f, max_edges=10, data=rows)."
         )
-    return sorted(found)
+    return sorted(listed)
 
 
 def _cliques(graph: Graph) -> Iterator[Scope]:
     # networkx takes time quadratic in the nodes; an edge in no triangle is a clique without a search.
-    near = {node: set(graph[node]) for node in graph}
-    rest: Graph = nx.Graph()
-    yield from ((node,) for node in graph if not near[node])
+    """The maximal cliques, in any order.
+
+    networkx takes time quadratic in the nodes, so it gets only the edges that lie in a triangle. Any other edge is a
+    clique without a search.
+    """
+    neighbours = {node: set(graph[node]) for node in graph}
+    for node in graph:
+        if not neighbours[node]:
+            yield (node,)
+
+    triangles: Graph = nx.Graph()
     for a, b in graph.edges:
-        if near[a].isdisjoint(near[b]):
+        if neighbours[a].isdisjoint(neighbours[b]):
             yield (min(a, b), max(a, b))
         else:
-            rest.add_edge(a, b)
-    yield from (tuple(sorted(clique)) for clique in nx.find_cliques(rest))
+            triangles.add_edge(a, b)
+    for clique in nx.find_cliques(triangles):
+        yield tuple(sorted(clique))
 
 
 def maximal(scopes: Iterable[Scope]) -> list[Scope]:
     """The scopes that lie inside no other, each sorted."""
+    distinct_scopes = {tuple(sorted(scope)) for scope in scopes if scope}
+    longest_first = sorted(distinct_scopes, key=lambda scope: (-len(scope), scope))
+
     kept: list[Scope] = []
-    holders: dict[int, set[int]] = {}
-    for scope in sorted({tuple(sorted(scope)) for scope in scopes if scope}, key=lambda s: (-len(s), s)):
-        if not set.intersection(*(holders.setdefault(i, set()) for i in scope)):
+    holders: dict[int, set[int]] = {}  # For each variable, the numbers of the kept scopes that hold it.
+    for scope in longest_first:
+        containing = set.intersection(*(holders.setdefault(i, set()) for i in scope))
+        if not containing:
             for i in scope:
                 holders[i].add(len(kept))
             kept.append(scope)

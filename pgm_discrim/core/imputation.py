@@ -20,23 +20,37 @@ def fill_gaps(
     rows: Rows, fill: Callable[[Evidence], Codes], as_numbers: bool, show_progress: bool | None
 ) -> pd.DataFrame:
     """A copy of the table whose missing cells hold the states that ``fill`` gives for them."""
-    data, domain = rows.frame, rows.domain
-    given, filled = rows.map(lambda evidence: np.stack([evidence.codes, fill(evidence)]), show_progress, "refuse")
-    gaps = given < 0
-    used = [i for i in range(len(domain)) if i in rows.places or i != domain.target]
-    warn_of_impossible(int((filled < 0)[used].any(axis=0).sum()), "Their missing values stay empty")
+    data = rows.frame
+    domain = rows.domain
+
+    def before_and_after(evidence: Evidence) -> Codes:
+        return np.stack([evidence.codes, fill(evidence)])
+
+    observed, filled = rows.map(before_and_after, show_progress, "refuse")
+    gaps = observed < 0
+    # Every predictor gets a column. The class has one only if the table had it.
+    imputed = [i for i in range(len(domain)) if i in rows.places or i != domain.target]
+    is_impossible = (filled < 0)[imputed].any(axis=0)
+    warn_of_impossible(int(is_impossible.sum()), "Their missing values stay empty")
+
     columns = [data.iloc[:, j].reset_index(drop=True) for j in range(data.shape[1])]
-    added = [i for i in used if i not in rows.places]
     for i, j in rows.places.items():
         if gaps[i].any():
-            columns[j] = with_states(columns[j], gaps[i] & (filled[i] >= 0), filled[i], domain, i, as_numbers)
-    for i in added:
-        if as_numbers and domain.matchers[i].binned:
-            columns.append(pd.Series(np.append(_numbers(domain, i), np.nan)[filled[i]]))
-        else:
-            columns.append(pd.Series(domain.column(i, filled[i])))
+            was_filled = gaps[i] & (filled[i] >= 0)
+            columns[j] = with_states(columns[j], was_filled, filled[i], domain, i, as_numbers)
+
+    added = [i for i in imputed if i not in rows.places]
+    columns += [_new_column(filled[i], domain, i, as_numbers) for i in added]
     names = data.columns.append(name_index(domain.names(added))) if added else data.columns
     return pd.DataFrame(dict(enumerate(columns))).set_axis(data.index).set_axis(names, axis=1)
+
+
+def _new_column(codes: Codes, domain: Domain, position: int, as_numbers: bool) -> pd.Series[Any]:
+    """The column of a variable that the table lacked."""
+    if as_numbers and domain.matchers[position].binned:
+        numbers = np.append(_bin_numbers(domain, position), np.nan)  # The last is for the code of a missing value, -1.
+        return pd.Series(numbers[codes])
+    return pd.Series(domain.column(position, codes))
 
 
 def with_states(
@@ -44,30 +58,46 @@ def with_states(
 ) -> pd.Series[Any]:
     """The column with the states of ``codes`` in the cells of ``gaps``, spelled as the column spells them."""
     matcher = domain.matchers[position]
-    states = name_index(domain.states[position]).to_numpy(dtype=object, copy=True)
-    values = column.to_numpy(dtype=object, copy=True)
-    categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    cells = column.to_numpy(dtype=object, copy=True)
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+
+    spellings = name_index(domain.states[position]).to_numpy(dtype=object, copy=True)
     if matcher.binned and as_numbers:
-        states = _numbers(domain, position).astype(object)
+        spellings = _bin_numbers(domain, position).astype(object)
     elif not matcher.binned:
-        for value in column.cat.categories if categorical else pd.unique(values[~gaps & (codes >= 0)]):
-            if (code := matcher.code(value)) >= 0:
-                states[code] = value
-    values[gaps] = states[codes[gaps]]
-    result = pd.Series(values, dtype=object)
-    if categorical:
-        known = set(column.cat.categories)
-        fresh = name_index([state for state in pd.unique(values[gaps]) if state not in known])
-        return result.astype(column.cat.add_categories(fresh).dtype if len(fresh) else column.dtype)
+        values_in_use = column.cat.categories if is_categorical else pd.unique(cells[~gaps & (codes >= 0)])
+        for value in values_in_use:
+            code = matcher.code(value)
+            if code >= 0:
+                spellings[code] = value
+
+    cells[gaps] = spellings[codes[gaps]]
+    filled = pd.Series(cells, dtype=object)
+    if not is_categorical:
+        return _as_type_if_lossless(filled, column.dtype, gaps)
+
+    categories = set(column.cat.categories)
+    new_categories = name_index([state for state in pd.unique(cells[gaps]) if state not in categories])
+    dtype = column.cat.add_categories(new_categories).dtype if len(new_categories) else column.dtype
+    return filled.astype(dtype)
+
+
+def _as_type_if_lossless(filled: pd.Series[Any], dtype: Any, gaps: Mask) -> pd.Series[Any]:
+    """A column of objects in its original type, if that can hold the values in ``gaps``; or else in one that can."""
     try:
-        converted = result.astype(column.dtype)
+        converted: pd.Series[Any] = filled.astype(dtype)
     except (TypeError, ValueError):
-        return result.infer_objects()
-    return converted if converted[gaps].tolist() == result[gaps].tolist() else result.infer_objects()
+        return filled.infer_objects()
+    is_lossless = converted[gaps].tolist() == filled[gaps].tolist()
+    return converted if is_lossless else filled.infer_objects()
 
 
-def _numbers(domain: Domain, position: int) -> Floats:
-    """A number inside each bin of a variable."""
-    medians = domain.reading.medians.get(domain.variables[position])
-    numbers = medians or [number_inside(bin_) for _, bin_ in sorted(domain.matchers[position].intervals.items())]
-    return np.array([*numbers, *[np.nan] * domain.informative[position]])
+def _bin_numbers(domain: Domain, position: int) -> Floats:
+    """A number inside each bin of a variable: its training median, if known. A missing value's state has NaN."""
+    numbers = list(domain.reading.medians.get(domain.variables[position], ()))
+    if not numbers:
+        intervals = domain.matchers[position].intervals
+        numbers = [number_inside(intervals[code]) for code in sorted(intervals)]
+    if domain.informative[position]:
+        numbers.append(np.nan)
+    return np.array(numbers)

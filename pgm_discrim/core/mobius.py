@@ -29,9 +29,9 @@ def _along_axes(table: Table, center: Sequence[int], sign: float) -> Floats:
     values = table.values.copy()
     for axis, i in enumerate(table.scope):
         view = np.moveaxis(values, axis, 0)
-        base = view[center[i]].copy()
-        view += sign * base
-        view[center[i]] = base
+        center_slice = view[center[i]].copy()
+        view += sign * center_slice
+        view[center[i]] = center_slice
     return values
 
 
@@ -49,48 +49,72 @@ def coefficients(tables: Iterable[Table], center: Sequence[int], *, repeated: bo
 def placed(
     tables: Iterable[Table], scopes: Sequence[Scope], sizes: Sequence[int], depth: int, center: Sequence[int]
 ) -> tuple[list[Table], list[Table]]:
-    """The tables' Möbius terms as a constant and a table per scope; and the coefficients of those that fit no scope."""
-    empty = [Table(scope, np.zeros((*(sizes[i] for i in scope), depth))) for scope in scopes]
-    found = coefficients([*empty, *tables], center)
-    return [summed(table, center) for table in found[: len(scopes) + 1]], found[len(scopes) + 1 :]
+    """Rewrite the sum of some tables on other scopes.
+
+    The first list has a constant and a table of values for each scope. The second has the tables of the coefficients
+    that fit no scope.
+    """
+    # Tables of zeros come first, so that they become the holders of every coefficient that they can hold.
+    zeros = [Table(scope, np.zeros((*(sizes[i] for i in scope), depth))) for scope in scopes]
+    coefficient_tables = coefficients([*zeros, *tables], center)
+    n_placed = 1 + len(scopes)
+    on_scopes = [summed(table, center) for table in coefficient_tables[:n_placed]]
+    return on_scopes, coefficient_tables[n_placed:]
 
 
 def gathered(
     tables: Iterable[Table], transform: Callable[[Table], Floats], center: Sequence[int], repeated: bool = False
 ) -> list[Table]:
-    """``coefficients`` in any basis: transform each table, then move shared coefficients to their first holder.
+    """The coefficients of the tables' sum in any product basis: a table for the constant, then one for each table.
 
-    ``transform`` gives a table's coefficients. Along the axis of variable i, index ``center[i]`` must belong to the
-    basis function that is constant.
+    ``transform`` gives one table's coefficients. Along the axis of variable i, index ``center[i]`` must belong to the
+    basis function that is constant. A coefficient that several tables share is moved to the first of them. With
+    ``repeated``, they hold copies of it, and the later copies are dropped.
     """
-    given = list(tables)
-    depth = max((table.values.shape[-1] for table in given), default=1)
-    result = [Table((), np.zeros(depth))]
+    summands = list(tables)
+    depth = max((table.values.shape[-1] for table in summands), default=1)
+    holders = [Table((), np.zeros(depth))]
     first_holder: dict[int, int] = {}
     pair_holders: dict[tuple[int, int], list[int]] = {}
-    for table in given:
+
+    for table in summands:
         scope = tuple(sorted(table.scope))
         values = table.over(scope)
-        own = transform(Table(scope, np.broadcast_to(values, (*values.shape[:-1], depth))))
+        values = np.broadcast_to(values, (*values.shape[:-1], depth))
+        new_table = Table(scope, transform(Table(scope, values)))
+
+        # A shared coefficient is the constant, or belongs to one variable, or to a set that has some pair.
         pairs = list(combinations(scope, 2))
-        earlier = {0, *(first_holder[i] for i in scope if i in first_holder)}
+        earlier = {0}
+        earlier.update(first_holder[i] for i in scope if i in first_holder)
         earlier.update(t for pair in pairs for t in pair_holders.get(pair, ()))
-        settled = set()
-        for t in sorted(earlier):
-            owner = result[t]
-            shared = frozenset(scope).intersection(owner.scope)
-            if shared not in settled:
-                settled.add(shared)
-                mine = _face(scope, shared, center)
-                if not repeated or len(result) == 1:
-                    owner.values[_face(owner.scope, shared, center)] += own[mine]
-                own[mine] = 0.0
+        are_copies = repeated and len(holders) > 1
+        _hand_over(new_table, [holders[t] for t in sorted(earlier)], center, are_copies)
+
         for i in scope:
-            first_holder.setdefault(i, len(result))
+            first_holder.setdefault(i, len(holders))
         for pair in pairs:
-            pair_holders.setdefault(pair, []).append(len(result))
-        result.append(Table(scope, own))
-    return result
+            pair_holders.setdefault(pair, []).append(len(holders))
+        holders.append(new_table)
+    return holders
+
+
+def _hand_over(table: Table, earlier_tables: Iterable[Table], center: Sequence[int], are_copies: bool) -> None:
+    """Move each of a table's coefficients to the first earlier table that can hold it, in place.
+
+    If they ``are_copies`` of what the earlier tables hold already, they are only set to zero.
+    """
+    variables = frozenset(table.scope)
+    cleared = set()
+    for holder in earlier_tables:
+        shared = variables.intersection(holder.scope)
+        if shared in cleared:
+            continue
+        cleared.add(shared)
+        face = _face(table.scope, shared, center)
+        if not are_copies:
+            holder.values[_face(holder.scope, shared, center)] += table.values[face]
+        table.values[face] = 0.0
 
 
 def _face(scope: Scope, free: frozenset[int], center: Sequence[int]) -> tuple[Any, ...]:
@@ -116,32 +140,40 @@ def by_subset(table: Table, cells: Any, center: Sequence[int], combine: np.ufunc
 
 
 def _supports(table: Table, center: Sequence[int], tol: float) -> Mask:
-    """For each subset A of the scope, indexed as in ``by_subset``, whether g_A exceeds ``tol`` in size anywhere."""
-    return np.asarray(by_subset(table, (np.abs(table.values) > tol).any(axis=-1), center, np.logical_or))
+    """Whether g_A exceeds ``tol`` in size anywhere, for each subset A of the scope of a table of coefficients.
+
+    The result has an axis of length 2 for each variable, where index 1 means that the variable is in A.
+    """
+    is_large = (np.abs(table.values) > tol).any(axis=-1)
+    return np.asarray(by_subset(table, is_large, center, np.logical_or))
 
 
 def largest_supports(tables: Iterable[Table], n_variables: int, tol: float) -> list[Scope]:
     """The largest sets A whose g_A is not zero. They do not depend on the centre."""
     center = [0] * n_variables
-    found = []
+    supports = []
     for table in coefficients(tables, center):
-        # Mark every subset of a non-zero term's set, then keep the marked sets that no variable can extend.
-        inside = _supports(table, center, tol)
-        for axis in range(inside.ndim):
-            view = np.moveaxis(inside, axis, 0)
+        # Mark every subset of a non-zero term's set.
+        is_marked = _supports(table, center, tol)
+        for axis in range(is_marked.ndim):
+            view = np.moveaxis(is_marked, axis, 0)
             view[0] |= view[1]
-        top = inside.copy()
-        for axis in range(inside.ndim):
-            np.moveaxis(top, axis, 0)[0] &= ~np.moveaxis(inside, axis, 0)[1]
-        found += [tuple(compress(table.scope, subset)) for subset in np.argwhere(top)]
-    return maximal(found)
+
+        # Keep the marked sets that no variable can extend.
+        is_largest = is_marked.copy()
+        for axis in range(is_marked.ndim):
+            can_be_extended = np.moveaxis(is_marked, axis, 0)[1]
+            np.moveaxis(is_largest, axis, 0)[0] &= ~can_be_extended
+        supports += [tuple(compress(table.scope, subset)) for subset in np.argwhere(is_largest)]
+    return maximal(supports)
 
 
 def pieces(tables: Iterable[Table], center: Sequence[int], tol: float) -> Iterator[Table]:
     """From tables of coefficients, each g_A that exceeds ``tol`` in size somewhere, as its own table over A."""
     for table in tables:
         for subset in np.argwhere(_supports(table, center, tol)):
-            piece = table.at({i: center[i] for i, kept in zip(table.scope, subset, strict=True) if not kept})
+            left_out = {i: center[i] for i, is_in_subset in zip(table.scope, subset, strict=True) if not is_in_subset}
+            piece = table.at(left_out)
             values = piece.values.copy()
             for axis, i in enumerate(piece.scope):
                 np.moveaxis(values, axis, 0)[center[i]] = 0.0
@@ -152,10 +184,14 @@ def interacting_pairs(tables: Iterable[Table], n_variables: int, tol: float) -> 
     """The pairs (i, j), with i < j, whose second difference is not zero."""
     center = [0] * n_variables
     pairs: set[Scope] = set()
-    for table in coefficients((table for table in tables if len(table.scope) > 1), center):
-        large = _supports(table, center, tol)
+    joint_tables = [table for table in tables if len(table.scope) > 1]
+    for table in coefficients(joint_tables, center):
+        is_nonzero = _supports(table, center, tol)
         for a, b in combinations(range(len(table.scope)), 2):
-            if large[(slice(None),) * a + (1,) + (slice(None),) * (b - a - 1) + (1,)].any():
+            sets_with_both: list[Any] = [slice(None)] * is_nonzero.ndim
+            sets_with_both[a] = 1
+            sets_with_both[b] = 1
+            if is_nonzero[tuple(sets_with_both)].any():
                 pairs.add((table.scope[a], table.scope[b]))
     return sorted(pairs)
 

@@ -35,16 +35,16 @@ def linked(
 
     ``holders`` has the numbers of the tables that hold each variable. No chain passes through the ``dropped`` ones.
     """
-    found = Linked(set(first_tables), set())
-    waiting = list(found.tables)
+    reached = Linked(set(first_tables), set())
+    waiting = list(reached.tables)
     while waiting:
         for variable in scopes[waiting.pop()]:
-            if variable in unobserved and variable not in found.variables:
-                found.variables.add(variable)
-                new_tables = [t for t in holders[variable] if t not in found.tables and t not in dropped]
-                found.tables.update(new_tables)
+            if variable in unobserved and variable not in reached.variables:
+                reached.variables.add(variable)
+                new_tables = [t for t in holders[variable] if t not in reached.tables and t not in dropped]
+                reached.tables.update(new_tables)
                 waiting += new_tables
-    return found
+    return reached
 
 
 def barren_tables(scopes: Sequence[Sequence[Variable]], sums_out: Callable[[int, Variable], bool]) -> set[int]:

@@ -80,19 +80,24 @@ def added_into(
     holders = holders_of(scopes)
     members: list[list[Table]] = [[] for _ in scopes]
     for table in tables:
-        members[min(set.intersection(*(holders[i] for i in table.scope))) if table.scope else 0].append(table)
-    depths = (max([depth, *(table.values.shape[-1] for table in part)]) for part in members)
-    return [Table(s, total(part, s, domain, d, way_out)) for s, part, d in zip(scopes, members, depths, strict=True)]
+        containing = set.intersection(*(holders[i] for i in table.scope)) if table.scope else {0}
+        members[min(containing)].append(table)
+
+    sums = []
+    for scope, summands in zip(scopes, members, strict=True):
+        sum_depth = max([depth, *(table.values.shape[-1] for table in summands)])
+        sums.append(Table(scope, total(summands, scope, domain, sum_depth, way_out)))
+    return sums
 
 
 def merged(tables: Iterable[Table]) -> list[Table]:
     """Add up the tables that have the same set of variables. Each sum keeps the first such table's order of axes."""
-    found: dict[frozenset[int], Table] = {}
+    sums: dict[frozenset[int], Table] = {}
     for table in tables:
         key = frozenset(table.scope)
-        first = found.get(key)
-        found[key] = table if first is None else first.holding(first.values + table.over(first.scope))
-    return list(found.values())
+        first = sums.get(key)
+        sums[key] = table if first is None else first.holding(first.values + table.over(first.scope))
+    return list(sums.values())
 
 
 def read_terms(terms: Any, domain: StateSpace, name: str, tail: tuple[int, ...] = ()) -> list[tuple[Scope, Floats]]:
@@ -102,14 +107,14 @@ def read_terms(terms: Any, domain: StateSpace, name: str, tail: tuple[int, ...] 
     """
     if not isinstance(terms, Mapping):
         raise InputTypeError(f"{name} must be {{(variable, ...): array}}; got {type(terms).__name__}.")
-    result = []
-    for key, given in terms.items():
+    checked_terms = []
+    for key, array_like in terms.items():
         if isinstance(key, frozenset):
             raise InputTypeError(f"The keys of {name} give the order of axes: use a tuple, not {key!r}.")
-        values = as_floats(given, f"the term {key!r}")
+        values = as_floats(array_like, f"the term {key!r}")
         # A tuple may list variables or be one; where it could be both, the axes tell.
-        listed = isinstance(key, tuple) and values.ndim - len(tail) == len(key) and all(map(domain.has, key))
-        scope = domain.scope(list(key) if listed else key)
+        lists_variables = isinstance(key, tuple) and values.ndim - len(tail) == len(key) and all(map(domain.has, key))
+        scope = domain.scope(list(key) if lists_variables else key)
         expected = domain.shape(scope) + tail
         if values.shape != expected:
             raise InputError(
@@ -118,23 +123,27 @@ def read_terms(terms: Any, domain: StateSpace, name: str, tail: tuple[int, ...] 
             )
         if np.isnan(values).any():
             raise InputError(f"The term {key!r} holds NaN. Replace it with a number.")
-        result.append((scope, values))
-    return result
+        checked_terms.append((scope, values))
+    return checked_terms
 
 
 def require_positive(tables: Iterable[Table], domain: StateSpace, classes: Sequence[Hashable], task: str) -> None:
     """Raise NonPositiveError, naming the table and cell, at the first zero potential, which is stored as -inf."""
     for table in tables:
-        if table.values.min() == -np.inf:
-            *cell, k = map(int, np.unravel_index(table.values.argmin(), table.values.shape))
-            where = [f"{domain.variables[i]}={domain.states[i][x]!r}" for i, x in zip(table.scope, cell, strict=True)]
-            where += [f"class {classes[k]!r}"] * table.has_class
-            name = table.origin or f"the term {domain.names(table.scope)!r}"
-            own = "" if table.origin else " Replace the infinite log-odds of a function that you wrote."
-            raise NonPositiveError(
-                f"{task} needs a strictly positive model, but {name} is zero at {', '.join(where)}. "
-                f"{smoothing_advice()}{own}"
-            )
+        if table.values.min() != -np.inf:
+            continue
+        *cell, class_code = map(int, np.unravel_index(table.values.argmin(), table.values.shape))
+        where = [f"{domain.variables[i]}={domain.states[i][code]!r}" for i, code in zip(table.scope, cell, strict=True)]
+        if table.has_class:
+            where.append(f"class {classes[class_code]!r}")
+
+        name = table.origin or f"the term {domain.names(table.scope)!r}"
+        advice = smoothing_advice()
+        if not table.origin:
+            advice += " Replace the infinite log-odds of a function that you wrote."
+        raise NonPositiveError(
+            f"{task} needs a strictly positive model, but {name} is zero at {', '.join(where)}. {advice}"
+        )
 
 
 def joint_scope(table: Table, domain: Domain) -> Scope:

@@ -16,15 +16,19 @@ from pgm_discrim.support.wording import listing
 
 
 class VirtualEvidence:
-    """The user's factors, checked. None stands for no factors."""
+    """A user's ``virtual_evidence``, checked: one pgmpy factor, a list of them, or None for no factors."""
 
     def __init__(self, factors: Any, domain: Domain) -> None:
         if factors is None:
             factors = []
+        elif not isinstance(factors, list | tuple):
+            factors = [factors]
+
         self._logs = []
-        for factor in factors if isinstance(factors, list | tuple) else [factors]:
-            position, weights = _vector(factor, domain)
-            self._logs.append((CLASS if position == domain.target else position, log(weights)))
+        for factor in factors:
+            position, weights = _read_factor(factor, domain)
+            variable = CLASS if position == domain.target else position
+            self._logs.append((variable, log(weights)))
 
     def applied(self, evidence: Evidence) -> Evidence:
         """The rows with the factors multiplied into their own findings."""
@@ -33,8 +37,8 @@ class VirtualEvidence:
         return evidence
 
 
-def _vector(factor: Any, domain: Domain) -> tuple[int, Floats]:
-    """A factor's variable, and its values in the order of that one's states."""
+def _read_factor(factor: Any, domain: Domain) -> tuple[int, Floats]:
+    """The position of a factor's one variable, and the factor's values in the order of that variable's states."""
     if not is_pgmpy(factor, "DiscreteFactor"):
         raise InputTypeError(
             f"virtual_evidence must be a list of pgmpy's TabularCPD or DiscreteFactor; got {type(factor).__name__}. "
@@ -42,13 +46,18 @@ def _vector(factor: Any, domain: Domain) -> tuple[int, Floats]:
         )
     if len(factor.variables) != 1:
         raise InputError(f"Virtual evidence is about one variable, and a table has {listing(factor.variables)}.")
-    i, values = domain.position(name := factor.variables[0]), factor.values.tolist()
-    states, size = list(factor.state_names.get(name, range(len(values)))), domain.sizes[i]
+
+    name = factor.variables[0]
+    i = domain.position(name)
+    values = factor.values.tolist()
+    states = list(factor.state_names.get(name, range(len(values))))
     Likelihood(dict(zip(states, values, strict=True)))  # It checks the numbers.
+
+    all_codes = list(range(domain.sizes[i]))
     codes = [domain.matchers[i].named(state) for state in states]
-    if states == list(range(size)) and sorted(codes) != states:  # pgmpy's numbers for states that were given no names.
-        codes = states
-    if sorted(codes) != list(range(size)):
+    if states == all_codes and sorted(codes) != all_codes:  # pgmpy numbers the states that were given no names.
+        codes = all_codes
+    if sorted(codes) != all_codes:
         raise InputError(
             f"The virtual evidence on {name!r} has the states {listing(states)}. Give it one entry for each of "
             f"{listing(domain.states[i])}."

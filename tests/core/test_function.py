@@ -1,4 +1,5 @@
 import pickle
+from itertools import combinations
 
 import networkx as nx
 import numpy as np
@@ -17,7 +18,8 @@ from tests.random_cases import binary, random_function, random_states, random_te
 def test_values_are_the_sum_of_the_terms(rng):
     states = random_states(rng)
     terms = random_terms(rng, states)
-    f, expected = Function(states, terms, 0.5), oracle.dense(states, terms) + 0.5
+    f = Function(states, terms, 0.5)
+    expected = oracle.dense(states, terms) + 0.5
     assert_allclose(f.to_array(), expected, atol=1e-12)
     assert_allclose(f(oracle.space(states)), expected.ravel(), atol=1e-12)
     assert_allclose(oracle.dense(states, f.terms) + f.intercept, expected, atol=1e-12)
@@ -62,9 +64,12 @@ def test_the_target_avoids_the_predictors_and_the_repr_names_the_classes():
 
 
 def test_nothing_shares_or_changes_the_arguments():
-    values, states = np.array([1.0, 2.0]), binary("a")
+    values = np.array([1.0, 2.0])
+    states = binary("a")
     f = Function(states, {("a",): values})
-    values[0], states["a"][0], f.state_names["a"][0] = 9, 9, 9
+    values[0] = 9
+    states["a"][0] = 9
+    f.state_names["a"][0] = 9
     with pytest.raises(ValueError, match="read-only"):
         f.terms["a",][0] = 9
     assert pickle.loads(pickle.dumps(f))(pd.DataFrame({"a": [0]})).tolist() == [1]
@@ -99,7 +104,8 @@ def test_bad_definitions_are_named(states, terms, options, message):
 
 
 def test_tables_that_cancel_leave_no_edge():
-    rng, states = np.random.default_rng(0), binary("abcd")
+    rng = np.random.default_rng(0)
+    states = binary("abcd")
     shared = rng.normal(size=(2, 2, 1))
     terms = {("a", "b", "c"): shared + rng.normal(size=(1, 2, 2)), ("a", "b", "d"): np.repeat(-shared, 2, axis=2)}
     f = Function(states, terms)
@@ -122,14 +128,16 @@ def test_the_tolerance_hides_rounding_and_not_small_interactions():
 def test_every_interacting_pair_has_a_witness_that_checks_by_hand(rng):
     f = random_function(rng)
     center = {name: states[-1] for name, states in f.state_names.items()}
-    check, array, zero = pgd.check_markov(f, [], center=center), f.to_array(), [0] * 9
-    expected = {
-        (a, b): size
-        for i, a in enumerate(f.variables)
-        for j, b in enumerate(f.variables)
-        if i < j and (size := np.abs(oracle.difference(oracle.difference(array, [i], zero), [j], zero)).max()) > 1e-9
-    }
-    assert {v.variables for v in check.violations} == set(expected) == set(f.interaction_graph().edges)
+    check = pgd.check_markov(f, [], center=center)
+
+    array = f.to_array()
+    first_states = [0] * 9
+    expected = set()
+    for (i, a), (j, b) in combinations(enumerate(f.variables), 2):
+        second_difference = oracle.difference(oracle.difference(array, [i], first_states), [j], first_states)
+        if np.abs(second_difference).max() > 1e-9:
+            expected.add((a, b))
+    assert {v.variables for v in check.violations} == expected == set(f.interaction_graph().edges)
     sizes = [abs(v.value) for v in check.violations]
     assert sizes == sorted(sizes, reverse=True)
     for v in check.violations:

@@ -30,7 +30,8 @@ def test_the_shifted_posterior_is_bayes_rule(rng):
         model, joint = random_mixture(rng, zeros=0.1)
     else:
         net, states = random_bayesian(rng, zeros=0.2)
-        model, joint = pgd.MarkovClassifier.from_pgmpy(net, "y"), Joint.of_factors(net.cpds, states)
+        model = pgd.MarkovClassifier.from_pgmpy(net, "y")
+        joint = Joint.of_factors(net.cpds, states)
     old = joint.marginal(["y"])
     if not old.all():
         return
@@ -59,25 +60,27 @@ def test_a_share_of_zero_rules_the_class_out(rng):
 
 @pytest.mark.parametrize("labelled", [0.0, 0.3, 1.0])
 def test_estimated_shares_are_the_most_likely(labelled):
-    rng, model = np.random.default_rng(0), lung()
+    rng = np.random.default_rng(0)
+    model = lung()
     rows = model.with_prevalence({"yes": 0.3, "no": 0.7}).sample(1000, 0)[["smoke", "xray", "dysp", "lung"]]
     rows = rows.mask(rng.random(rows.shape) < [0.2, 0.2, 0.2, 1 - labelled])
     ratios = model.predict_proba(rows).to_numpy() / [0.055, 0.945]
     ratios *= np.column_stack([rows["lung"] != "no", rows["lung"] != "yes"])
     best = minimize_scalar(lambda s: -np.log(ratios @ [s, 1 - s]).sum(), bounds=(0, 1), options={"xatol": 1e-9}).x
-    found = model.with_prevalence(data=rows).predict_proba({})["yes"][0]
-    assert found == pytest.approx(best, abs=1e-6)
-    assert found == pytest.approx(0.3, abs=0.04)
+    estimate = model.with_prevalence(data=rows).predict_proba({})["yes"][0]
+    assert estimate == pytest.approx(best, abs=1e-6)
+    assert estimate == pytest.approx(0.3, abs=0.04)
 
 
 def test_the_result_saves_pickles_and_answers_case_questions(tmp_path):
-    shifted, row = lung().with_prevalence(pd.Series({"yes": 0.3, "no": 0.7})), {"smoke": "yes", "xray": "yes"}
+    shifted = lung().with_prevalence(pd.Series({"yes": 0.3, "no": 0.7}))
+    row = {"smoke": "yes", "xray": "yes"}
     pgd.save(shifted, tmp_path / "shifted.json")
     pgd.write_network(shifted, tmp_path / "shifted.xdsl")
     written = pgd.MarkovClassifier.from_pgmpy(pgd.read_network(tmp_path / "shifted.xdsl"), "lung")
     for other in (pgd.load(tmp_path / "shifted.json"), pickle.loads(pickle.dumps(shifted)), written):
         assert_allclose(other.predict_proba(row), shifted.predict_proba(row))
-        assert_allclose(*(pgd.value_of_information(own, row)["dysp"] for own in (other, shifted)))
+        assert_allclose(*(pgd.value_of_information(model, row)["dysp"] for model in (other, shifted)))
     assert "30.0% before any finding" in " ".join(str(pgd.case_report(shifted, row)).split())
 
 
