@@ -46,7 +46,9 @@ def require_choice(name: str, value: object, options: Iterable[str]) -> None:
         raise InputError(f"{name} must be one of {listing(choices)}; got {value!r}.")
 
 
-def warn_unused(reason: str, **given: bool) -> None:
+def warn_unused(reason: str, **options: bool) -> None:
     """Warn that the options marked true were given but have no effect. ``reason`` follows the word "because"."""
-    if names := [option(name) for name, is_given in given.items() if is_given]:
-        warn(f"{' and '.join(names)} {'has' if len(names) == 1 else 'have'} no effect, because {reason}.")
+    names = [option(name) for name, is_given in options.items() if is_given]
+    if names:
+        have = "has" if len(names) == 1 else "have"
+        warn(f"{' and '.join(names)} {have} no effect, because {reason}.")

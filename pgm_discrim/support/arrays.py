@@ -18,6 +18,14 @@ Scope: TypeAlias = tuple[int, ...]
 """Positions of variables in a domain."""
 Seed: TypeAlias = int | np.random.Generator | None
 
+# Round figures at which a quicker way to the same result takes over.
+_FEW_SCORES = 64  # Below this many scores in a single row, ``softmax`` takes the way with the fewest calls.
+_MANY_SCORES = 2**16  # Above this many, it looks whether most are -inf.
+_SAMPLED_ROWS = 64  # It looks at so many rows for that.
+_SPARSE_SHARE = 0.25  # It skips the -inf if less than this share of those rows' scores are above it.
+_MIN_SPLIT_PARTS = 3  # ``add_into`` adds fewer arrays than this one by one.
+_SLOW_SUM = 2**22  # Arrays times cells, past which a sum is worth splitting.
+
 
 def log(values: Floats) -> Floats:
     """The logarithm, with -inf for zero and no warning."""
@@ -34,10 +42,18 @@ def logsumexp(values: Floats, axis: int | tuple[int, ...] = -1) -> Floats:
 
 def softmax(scores: Floats, axis: int = 0) -> Floats:
     """Probabilities from log-weights; NaN where every weight is zero."""
-    if 0 < scores.size == scores.shape[axis] < _FEW_SCORES and math.isfinite(peak := max(scores.ravel().tolist())):
-        return np.asarray((shares := np.exp(scores - peak)) / np.add.reduce(shares, axis))  # The same, in fewer calls.
-    if scores.size > _MANY_SCORES and (scores.ndim, axis) == (2, 0) and (scores[:, :64] > -np.inf).mean() < 0.25:
-        return _sparse_softmax(scores)
+    is_one_short_row = 0 < scores.size == scores.shape[axis] < _FEW_SCORES
+    if is_one_short_row:
+        peak = max(scores.ravel().tolist())
+        if math.isfinite(peak):
+            row_weights = np.exp(scores - peak)
+            return np.asarray(row_weights / np.add.reduce(row_weights, axis))
+
+    if scores.size > _MANY_SCORES and scores.ndim == 2 and axis == 0:
+        possible_share = (scores[:, :_SAMPLED_ROWS] > -np.inf).mean()
+        if possible_share < _SPARSE_SHARE:
+            return _sparse_softmax(scores)
+
     with np.errstate(invalid="ignore"):
         weights: Floats = scores - scores.max(axis=axis, keepdims=True)
     np.exp(weights, out=weights)
@@ -47,41 +63,50 @@ def softmax(scores: Floats, axis: int = 0) -> Floats:
 
 def _sparse_softmax(scores: Floats) -> Floats:
     """``softmax`` along the first axis, of scores that are nearly all -inf, as where findings rule most classes out."""
-    peaks, places = scores.max(axis=0), np.flatnonzero(scores > -np.inf)
-    columns, result = places % len(peaks), np.zeros(scores.shape)
+    peaks = scores.max(axis=0)
+    places = np.flatnonzero(scores > -np.inf)
+    columns = places % len(peaks)
     weights = np.exp(scores.take(places) - peaks[columns])
-    result.put(places, weights / np.bincount(columns, weights, len(peaks))[columns])
-    result[:, ~(peaks > -np.inf)] = np.nan
-    return result
+    totals = np.bincount(columns, weights, len(peaks))
 
-
-_FEW_SCORES, _MANY_SCORES = 64, 2**16  # Outside these, ``softmax`` has quicker ways.
-_SLOW_SUM = 2**22  # Parts times cells, past which a sum is worth splitting.
+    probabilities = np.zeros(scores.shape)
+    probabilities.put(places, weights / totals[columns])
+    probabilities[:, ~(peaks > -np.inf)] = np.nan
+    return probabilities
 
 
 def add_into(out: Floats, parts: Sequence[Floats]) -> None:
     """Add arrays that broadcast to ``out``'s shape. Many small ones cost a few passes over it, not one each.
 
-    The parts without the first axis are summed once for all its states, and the others once for each, likewise.
+    The arrays that are constant along the first axis are summed once, and the others once for each of its states. Each
+    of those sums has one axis fewer, and is split in the same way.
     """
-    if len(parts) < 3 or len(parts) * out.size < _SLOW_SUM or out.ndim < 2:
+    if len(parts) < _MIN_SPLIT_PARTS or len(parts) * out.size < _SLOW_SUM or out.ndim < 2:
         for part in parts:
             out += part
         return
-    shared, own = ([part for part in parts if (len(part) > 1) == varies] for varies in (False, True))
-    jobs: list[tuple[list[Floats], Sequence[Any]]] = [(shared, [slice(None)]), (own, range(len(out)))]
-    for group, places in jobs:
-        for state, place in enumerate(places if group else ()):
-            slices = [part[state] for part in group]
-            subtotal = np.zeros(np.maximum.reduce([part.shape for part in slices]))
-            add_into(subtotal, slices)
-            out[place] += subtotal
+
+    constant = [part[0] for part in parts if len(part) == 1]
+    if constant:
+        out += _broadcast_sum(constant)
+    varying = [part for part in parts if len(part) > 1]
+    if varying:
+        for state in range(len(out)):
+            out[state] += _broadcast_sum([part[state] for part in varying])
+
+
+def _broadcast_sum(parts: Sequence[Floats]) -> Floats:
+    """The sum of arrays with one number of axes, in the smallest shape that they all broadcast to."""
+    subtotal: Floats = np.zeros(np.maximum.reduce([part.shape for part in parts]))
+    add_into(subtotal, parts)
+    return subtotal
 
 
 def first_of_each(columns: NDArray[Any]) -> tuple[Ints, Ints]:
     """The place of the first of each different column of whole numbers, and each column's number among those."""
     padding = np.zeros((1, columns.shape[1]), dtype=columns.dtype)  # So that even columns of no length have bytes.
     rows = np.ascontiguousarray(np.vstack([columns, padding]).T)
+    # Each column's bytes become one value, so that a sort in one dimension finds the equal ones.
     keys = rows.view(np.dtype((np.void, rows.shape[1] * rows.itemsize))).ravel()
     _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
     return firsts, copies

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 from typing import Any
 
 interpreting = SimpleNamespace(duration=0.0, done=True)
-"""The time spent running kernels as plain Python."""
+"""The time spent running kernels as plain Python. It has the attributes of one of numba's timers."""
 
 compile_timers: list[Any] = [interpreting]
-"""That, and numba's timer of compiling and loading kernels, once numba is in use."""
+"""The timers that ``now`` subtracts. Once numba is in use, its timer of compiling and loading kernels joins them."""
 
 cancelled: set[int] = set()
 """The threads, by identifier, for which every deadline has passed."""

@@ -14,6 +14,9 @@ from pgm_discrim.support.arrays import Floats, Ints
 from pgm_discrim.support.libraries import import_extra
 from pgm_discrim.support.limits import require_memory
 
+_FLOAT64_BYTES = 8
+
+# pandas 3's constructor without checks, or None in earlier releases.
 _from_blocks = getattr(getattr(pd.api, "internals", None), "create_dataframe_from_blocks", None)
 
 
@@ -58,13 +61,20 @@ def named_frame(data: Any) -> pd.DataFrame | None:
     if isinstance(data, Mapping):
         return _from_dict(data)
     if isinstance(data, list | tuple):
-        return pd.DataFrame(list(data)) if data and all(isinstance(row, Mapping) for row in data) else None
+        is_list_of_rows = bool(data) and all(isinstance(row, Mapping) for row in data)
+        return pd.DataFrame(list(data)) if is_list_of_rows else None
     if isinstance(data, np.ndarray):
         return pd.DataFrame(data) if data.dtype.names else None
+    return _from_other_library(data)
+
+
+def _from_other_library(data: Any) -> pd.DataFrame | None:
+    """A table of a library that narwhals knows, such as Polars or Arrow, as a pandas DataFrame; or else None."""
     import narwhals
 
     frame = narwhals.from_native(data, pass_through=True)
-    frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
+    if isinstance(frame, narwhals.LazyFrame):
+        frame = frame.collect()
     if not hasattr(frame, "to_pandas") or not hasattr(frame, "columns"):
         return None
     import_extra("pyarrow", "parquet")
@@ -72,8 +82,10 @@ def named_frame(data: Any) -> pd.DataFrame | None:
 
 
 def _from_dict(data: Mapping[Any, Any]) -> pd.DataFrame:
+    """A dict of columns, or of one row's single values, as a DataFrame. A tuple counts as a single value."""
     names = pd.Index(list(data), dtype=object, tupleize_cols=False)
-    if not any(pd.api.types.is_list_like(value) and not isinstance(value, tuple) for value in data.values()):
+    has_columns = any(pd.api.types.is_list_like(value) and not isinstance(value, tuple) for value in data.values())
+    if not has_columns:
         return pd.DataFrame([list(data.values())], columns=names, dtype=object)
     try:
         return pd.DataFrame(dict(enumerate(data.values()))).set_axis(names, axis=1)
@@ -90,12 +102,13 @@ def frame_of(columns: Floats, index: pd.Index[Any], names: pd.Index[Any]) -> pd.
 
 
 def frame_of_blocks(blocks: Sequence[Any], index: pd.Index[Any], names: pd.Index[Any]) -> pd.DataFrame:
-    """``frame_of`` for several arrays side by side, each of which keeps its type."""
+    """Several arrays, each shaped (columns, rows), side by side as a DataFrame. Each keeps its type."""
     if _from_blocks is None:
-        return pd.concat([pd.DataFrame(own.T, index, dtype=own.dtype) for own in blocks], axis=1).set_axis(
-            names, axis=1
-        )
-    places = np.split(np.arange(len(names)), np.cumsum([len(own) for own in blocks[:-1]]))
+        frames = [pd.DataFrame(block.T, index, dtype=block.dtype) for block in blocks]
+        return pd.concat(frames, axis=1).set_axis(names, axis=1)
+
+    block_starts = np.cumsum([len(block) for block in blocks[:-1]])
+    places = np.split(np.arange(len(names)), block_starts)
     frame: pd.DataFrame = _from_blocks(list(zip(blocks, places, strict=True)), index, names)
     return frame
 
@@ -107,14 +120,15 @@ def is_sparse(data: object) -> bool:
 
 def dense(matrix: Any) -> Any:
     """A sparse matrix as an array, if that fits in memory."""
-    require_memory(8 * math.prod(matrix.shape), "The sparse matrix, with its zeros,", "Pass fewer rows at a time")
+    size = _FLOAT64_BYTES * math.prod(matrix.shape)
+    require_memory(size, "The sparse matrix, with its zeros,", "Pass fewer rows at a time")
     return matrix.toarray()
 
 
 def array_frame(array: Any) -> pd.DataFrame:
     """A two-dimensional array as a DataFrame with numbered columns. Masked cells become missing."""
-    if np.ma.is_masked(array):
-        array = np.where(array.mask, None, array.data.astype(object)) if array.dtype.kind != "f" else array
+    if np.ma.is_masked(array) and array.dtype.kind != "f":  # pandas itself turns masked floats into NaN.
+        array = np.where(array.mask, None, array.data.astype(object))
     return pd.DataFrame(array).infer_objects()
 
 
@@ -144,7 +158,9 @@ def distinct_values(column: Any, name: Hashable) -> tuple[Ints, Any]:
         raise InputError(
             f"The column {name!r} holds {column.dtype}, not single values. Split it into columns, or leave it out."
         ) from error
-    return picks, as_scalars(np.asarray(values) if isinstance(values.dtype, pd.CategoricalDtype) else values)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return picks, as_scalars(np.asarray(values))
+    return picks, as_scalars(values)
 
 
 def as_scalars(values: Any) -> Any:
@@ -156,4 +172,4 @@ def as_scalars(values: Any) -> Any:
 def float_type(values: Any) -> Any:
     """NumPy's float32 or float16 for an array of those, from any library, and otherwise float64."""
     dtype = getattr(values.dtype, "numpy_dtype", values.dtype)
-    return dtype.type if dtype.kind == "f" and dtype.itemsize < 8 else np.float64
+    return dtype.type if dtype.kind == "f" and dtype.itemsize < _FLOAT64_BYTES else np.float64

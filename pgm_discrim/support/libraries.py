@@ -23,11 +23,11 @@ def import_extra(module: str, extra: str, package: str | None = None) -> ModuleT
 
 def class_names(value: object, package: str) -> frozenset[str]:
     """The names of the classes from ``package``, given in lower case, that ``value`` is an instance of."""
-    return _names(type(value).__mro__, package)
+    return _names_from_package(type(value).__mro__, package)
 
 
 @lru_cache(256)
-def _names(classes: tuple[type, ...], package: str) -> frozenset[str]:
+def _names_from_package(classes: tuple[type, ...], package: str) -> frozenset[str]:
     return frozenset(cls.__name__ for cls in classes if cls.__module__.partition(".")[0].lower() == package)
 
 

@@ -14,6 +14,11 @@ from pgm_discrim.support.arrays import Floats
 _COST_RANGE = 1e6
 """The most that a scaled cost may be. HiGHS's tolerances are near 1e-6, so it still sees 1e-12 of the largest cost."""
 
+# SciPy's status codes.
+_OPTIMAL = 0
+_LIMIT_REACHED = 1
+_INFEASIBLE = 2
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -41,17 +46,17 @@ class Solution:
 def _solution(result: Any, cost_unit: float = 1.0) -> Solution:
     """Read SciPy's result, for a cost that was divided by ``cost_unit``."""
     message = str(result.message)
-    if result.status not in (0, 1):
-        # SciPy gives status 2 both to an infeasible programme and to one that HiGHS rejects as a model error.
-        proved = result.status == 2 and message.startswith("The problem is infeasible")
-        return Solution("infeasible" if proved else "failed", None, -math.inf, message)
-    if result.status == 0 and result.x is None:
+    # SciPy gives this status both to an infeasible programme and to one that HiGHS rejects as a model error.
+    if result.status == _INFEASIBLE and message.startswith("The problem is infeasible"):
+        return Solution("infeasible", None, -math.inf, message)
+    is_optimal = result.status == _OPTIMAL and result.x is not None
+    if not is_optimal and result.status != _LIMIT_REACHED:
         return Solution("failed", None, -math.inf, message)
-    bound = result.get("mip_dual_bound")
-    known = bound is not None and math.isfinite(bound)
-    return Solution(
-        "stopped" if result.status else "optimal", result.x, cost_unit * float(bound) if known else -math.inf, message
-    )
+
+    dual_bound = result.get("mip_dual_bound")
+    has_bound = dual_bound is not None and math.isfinite(dual_bound)
+    bound = cost_unit * float(dual_bound) if has_bound else -math.inf
+    return Solution("optimal" if is_optimal else "stopped", result.x, bound, message)
 
 
 def solve_lp(cost: Floats, *, time_limit: float = math.inf, **programme: Any) -> Solution:
@@ -60,16 +65,19 @@ def solve_lp(cost: Floats, *, time_limit: float = math.inf, **programme: Any) ->
 
     solution = _solution(linprog(cost, **programme, options={"time_limit": time_limit}))
     # A simplex that was cut short may stand at a point that breaks the constraints.
-    return Solution(solution.status, solution.x if solution.status == "optimal" else None, -math.inf, solution.message)
+    x = solution.x if solution.status == "optimal" else None
+    return Solution(solution.status, x, -math.inf, solution.message)
 
 
 def nearest_with_margins(matrix: Any, needed: Floats) -> Solution:
     """The x of least L1 norm with matrix @ x ≥ needed."""
     from scipy import sparse
 
+    # x is written as its positive part less its negative part, whose sum is then the L1 norm.
     n = matrix.shape[1]
     split = solve_lp(np.ones(2 * n), A_ub=sparse.hstack([-matrix, matrix]), b_ub=-needed, bounds=(0, None))
-    return Solution(split.status, None if split.x is None else split.x[:n] - split.x[n:], split.bound, split.message)
+    x = None if split.x is None else split.x[:n] - split.x[n:]
+    return Solution(split.status, x, split.bound, split.message)
 
 
 def solve_milp(

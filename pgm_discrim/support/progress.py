@@ -22,16 +22,24 @@ def new_bar(show: bool | None, **options: Any) -> Any:
 
     if show not in (None, True, False):
         raise InputError(f"show_progress must be True, False or None; got {show!r}.")
-    automatic = False if class_names(sys.stderr, "ipykernel") else None  # A notebook's stream is no terminal.
-    return tqdm(disable=automatic if show is None else not show, delay=DELAY_SECONDS, leave=False, **options)
+    if show is not None:
+        disable = not show
+    elif class_names(sys.stderr, "ipykernel"):
+        disable = False  # A notebook's stream is no terminal, but can show a bar.
+    else:
+        disable = None  # tqdm then draws on a terminal only.
+    return tqdm(disable=disable, delay=DELAY_SECONDS, leave=False, **options)
 
 
 class ProgressBar:
     """Counts finished rows, from any thread."""
 
     def __init__(self, total: int | None, show: bool | None) -> None:
-        self._total, self._show, self._lock = total, show, threading.Lock()
-        self._done, self._ceiling = 0.0, 0.0
+        self._total = total
+        self._show = show
+        self._lock = threading.Lock()
+        self._done = 0.0
+        self._block_end = 0.0
         self._bar: Any = None  # Made at the first report that leaves work to do, so a quick call pays nothing.
 
     def advance(self, n_rows: float) -> None:
@@ -39,7 +47,7 @@ class ProgressBar:
         if self._show is False:
             return
         with self._lock:
-            self._done = min(self._done + n_rows, self._ceiling)
+            self._done = min(self._done + n_rows, self._block_end)
             if self._bar is not None:
                 self._bar.update(int(self._done) - self._bar.n)
             elif self._done != self._total:
@@ -48,7 +56,7 @@ class ProgressBar:
     @contextmanager
     def block(self, n_rows: int) -> Iterator[None]:
         """The work on the next rows. They all count as done at its end, however many were reported."""
-        self._ceiling += n_rows
+        self._block_end += n_rows
         yield
         self.advance(n_rows)
 
@@ -57,8 +65,9 @@ class ProgressBar:
             self._bar.close()
 
 
-_HIDDEN = ProgressBar(None, False)
+_HIDDEN = ProgressBar(None, False)  # The current bar outside any pass over rows.
 _current = ContextVar("progress", default=_HIDDEN)
+_fit_bar: ContextVar[Any] = ContextVar("fit", default=None)  # The tqdm bar of the outermost fit, if any.
 
 
 def current_bar() -> ProgressBar:
@@ -92,14 +101,13 @@ def counting_rows() -> Iterator[Callable[[float], None]]:
         _current.reset(token)
 
 
-_fit_bar: ContextVar[Any] = ContextVar("fit", default=None)
-
-
 @contextmanager
 def fit_bar(show: bool | None) -> Iterator[None]:
     """A bar for a fit, which any stage moves with ``report_step``. A fit inside another moves the outer one."""
-    with new_bar(show if _fit_bar.get() is None else False, desc="Fitting", unit=" steps") as bar:
-        token = _fit_bar.set(bar if _fit_bar.get() is None else _fit_bar.get())
+    outer_bar = _fit_bar.get()
+    is_outermost = outer_bar is None
+    with new_bar(show if is_outermost else False, desc="Fitting", unit=" steps") as bar:
+        token = _fit_bar.set(bar if is_outermost else outer_bar)
         try:
             yield
         finally:
@@ -108,6 +116,7 @@ def fit_bar(show: bool | None) -> Iterator[None]:
 
 def report_step(remark: str) -> None:
     """Count one step of the fit that this thread is in, if any."""
-    if (bar := _fit_bar.get()) is not None:
+    bar = _fit_bar.get()
+    if bar is not None:
         bar.set_postfix_str(remark, refresh=False)
         bar.update()

@@ -35,15 +35,18 @@ def split_rows(
     On Ctrl-C or an error, ``cancel`` is called, and must make the tasks end soon. Compiled code cannot see Ctrl-C,
     so a task that stays in it for long should run ``aside``, while this thread only waits.
     """
-    threads = int(max(1, min(limits.current.threads, most_threads, n_rows, n_rows * work_per_row // _WORK_PER_THREAD)))
-    if threads == 1 and not aside:
+    n_worth_starting = n_rows * work_per_row // _WORK_PER_THREAD
+    n_threads = int(max(1, min(limits.current.threads, most_threads, n_rows, n_worth_starting)))
+    if n_threads == 1 and not aside:
         return [task(0, n_rows)]
-    cuts, own = [n_rows * i // threads for i in range(threads + 1)], int(not aside)
-    with ThreadPoolExecutor(threads - own) as pool:
+
+    shares = list(pairwise(n_rows * i // n_threads for i in range(n_threads + 1)))
+    n_shares_here = 0 if aside else 1
+    with ThreadPoolExecutor(n_threads - n_shares_here) as pool:
         try:
-            others = [pool.submit(task, start, stop) for start, stop in pairwise(cuts[own:])]
-            results = [task(0, cuts[1])] if own else []
-            return [*results, *map(_result, others)]
+            futures = [pool.submit(task, start, stop) for start, stop in shares[n_shares_here:]]
+            results_here = [task(start, stop) for start, stop in shares[:n_shares_here]]
+            return [*results_here, *map(_wait_for, futures)]
         except BaseException:
             cancel()
             raise
@@ -56,16 +59,18 @@ def meanwhile(task: Callable[[], T]) -> Iterator[Callable[[], T]]:
     If the block ends first, the task's next ``check_deadline`` raises.
     """
     with ThreadPoolExecutor(1) as pool:
-        thread = _result(pool.submit(threading.get_ident))
+        thread = _wait_for(pool.submit(threading.get_ident))
         try:
             future = pool.submit(task)
-            yield lambda: _result(future)
+            yield lambda: _wait_for(future)
         finally:
             clock.cancelled.add(thread)
+            # This runs once the task has ended, and clears the mark before a new thread can get the same identifier.
             pool.submit(clock.cancelled.discard, thread)
 
 
-def _result(future: Future[T]) -> T:
+def _wait_for(future: Future[T]) -> T:
+    """A future's result. It waits in short spells, so that Ctrl-C gets through."""
     while not wait([future], _SECONDS_PER_WAIT).done:
         pass
     return future.result()

@@ -8,6 +8,13 @@ import shlex
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
+KEEP_ANY = "To keep the estimator as it is and answer rows with missing values, use MarginalizingClassifier"
+"""The way out of every conversion that is refused."""
+
+_IN_FULL_BELOW = 10**12  # From here on, ``amount`` writes a count with an exponent.
+
+_flags: dict[str, str] = {}  # Each option's flag, while the command line is running.
+
 
 def listing(names: Iterable[object], most: int = 8) -> str:
     """The reprs of the first few names, and how many more there are."""
@@ -17,14 +24,15 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    """'1 row' or '2 rows'."""
+    """A number with its noun, such as '1 row' or '2 rows'."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def closest(name: object, candidates: Iterable[Hashable], cutoff: float = 0.6) -> list[Hashable]:
     """A list of the one candidate most like ``name``, or an empty list if none is as similar as ``cutoff`` (0 to 1)."""
-    spelled = {str(candidate).casefold(): candidate for candidate in candidates}
-    return [spelled[text] for text in difflib.get_close_matches(str(name).casefold(), spelled, 1, cutoff)]
+    by_spelling = {str(candidate).casefold(): candidate for candidate in candidates}
+    matches = difflib.get_close_matches(str(name).casefold(), by_spelling, n=1, cutoff=cutoff)
+    return [by_spelling[text] for text in matches]
 
 
 def suggestion(name: object, candidates: Iterable[Hashable]) -> str:
@@ -36,24 +44,26 @@ def suggestion(name: object, candidates: Iterable[Hashable]) -> str:
 
 def amount(number: int) -> str:
     """A count for a message: in full below 10^12, and otherwise like '1.2e34', even past the range of a float."""
-    if number < 10**12:
+    if number < _IN_FULL_BELOW:
         return f"{number:,}"
     exponent = math.log10(number)
     return f"{10 ** (exponent % 1):.1f}e{int(exponent)}"
 
 
-KEEP_ANY = "To keep the estimator as it is and answer rows with missing values, use MarginalizingClassifier"
-"""The way out of every conversion that is refused."""
-
-_flags: dict[str, str] = {}
-
-
 def option(name: str, text: str | int | None = None) -> str:
     """An option as a message should spell it: ``name=`` or ``name="text"``, or its flag on the command line."""
-    value = "" if text is None else f'"{text}"' if isinstance(text, str) else str(text)
+    if text is None:
+        value = ""
+    elif isinstance(text, str):
+        value = f'"{text}"'
+    else:
+        value = str(text)
+
     if name in _flags:
         return f"{_flags[name]} {value}".rstrip()
-    return "set_limits(memory=...)" if name == "memory_limit" else f"{name}={value}"
+    if name == "memory_limit":
+        return "set_limits(memory=...)"
+    return f"{name}={value}"
 
 
 def dropping(column: Hashable) -> str:
