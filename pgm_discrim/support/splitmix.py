@@ -11,17 +11,23 @@ import numpy as np
 
 from pgm_discrim.support.jit.kernel import step
 
+# SplitMix64's published constants. So are the shifts in ``mixed_bits``.
+_GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+_FIRST_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
+_SECOND_MULTIPLIER = np.uint64(0x94D049BB133111EB)
+
 
 @step
 def mixed_bits(keys: Any) -> Any:
     """64 bits for an ``np.uint64``, or for each of an array of them."""
-    bits = keys * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    bits = keys * _GOLDEN_GAMMA
+    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST_MULTIPLIER
+    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND_MULTIPLIER
     return bits ^ (bits >> np.uint64(31))
 
 
 @step
 def uniform_of(key: int) -> float:
     """A number from 0 up to 1, made of the 53 highest bits, which is all that a float holds."""
-    return float(mixed_bits(np.uint64(key)) >> np.uint64(11)) * 2.0**-53
+    high_bits = mixed_bits(np.uint64(key)) >> np.uint64(64 - 53)
+    return float(high_bits) * 2.0**-53

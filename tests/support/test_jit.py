@@ -31,7 +31,8 @@ def test_a_damaged_cache_costs_one_compilation(fresh, tmp_path, suffix):
     (file,) = tmp_path.rglob(f"*.{suffix}")
     file.write_bytes(b"")
     for hits in (0, 1):
-        assert (double := fresh())(2) == 4
+        double = fresh()
+        assert double(2) == 4
         assert sum(double.compiled.stats.cache_hits.values()) == hits
 
 
@@ -84,7 +85,7 @@ def test_numba_still_has_the_private_parts_that_jit_uses(module, name):
     try:
         attrgetter(name)(importlib.import_module(module))
     except (ImportError, AttributeError) as error:
-        pytest.fail(f"numba no longer has {module}.{name} ({error}). Update pgm_discrim/support/compiler.py.")
+        pytest.fail(f"numba no longer has {module}.{name} ({error}). Update pgm_discrim/support/jit/compiler.py.")
 
 
 def test_no_other_file_imports_a_private_module_of_numba():

@@ -23,15 +23,14 @@ __all__ = ["dispatcher", "is_cached", "trailing_zeros"]
 
 # Only fused multiply-add is allowed: numba's other fast-math flags reorder sums or assume away -inf.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
-_KINDS: dict[str, dict[str, Any]] = {
+
+# The further options for each of the decorators in ``kernel.py``. ``_nrt`` is numba's counting of references.
+_OPTIONS_BY_KIND: dict[str, dict[str, Any]] = {
     "kernel": {},
     "lean_kernel": {"_nrt": False},
     "inlined": {"inline": "always"},
     "step": {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True},
 }
-
-compile_timers.append(event.TimingListener())
-event.register("numba:compiler_lock", compile_timers[-1])
 
 
 class _BetweenPasses(event.Listener):  # type: ignore[misc]
@@ -45,6 +44,11 @@ class _BetweenPasses(event.Listener):  # type: ignore[misc]
 
 
 event.register("numba:run_pass", _BetweenPasses())
+
+# numba holds this lock while it compiles or loads a kernel. Time limits do not count that time.
+_compile_timer = event.TimingListener()
+compile_timers.append(_compile_timer)
+event.register("numba:compiler_lock", _compile_timer)
 
 
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
@@ -75,7 +79,7 @@ def dispatcher(function: FunctionType, kind: str, source: FunctionType) -> Any:
 
     ``source`` is the same function as it was written, whose globals are still plain Python.
     """
-    compiled = numba.njit(**_OPTIONS, **_KINDS[kind])(function)
+    compiled = numba.njit(**_OPTIONS, **_OPTIONS_BY_KIND[kind])(function)
     if kind.endswith("kernel"):
         with contextlib.suppress(RuntimeError, OSError):  # No folder is writable, or a source has no file.
             compiled._cache = _ForgivingCache(function, fingerprint(source))  # noqa: SLF001

@@ -24,12 +24,16 @@ from pgm_discrim.support import clock
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_COMPILER = "pgm_discrim.support.jit.compiler"
+_COMPILER = "pgm_discrim.support.jit.compiler"  # Imported only when needed, since it imports numba.
+_POINTERS = "pgm_discrim.support.jit.pointers"
 _STEP_SECONDS = 1e-6  # One interpreted pass through an inner loop, on numbers or on short arrays.
 _LONGEST_CALL = 0.03  # As a share of the time to compile. A longer call shows heavy use, which will repay compiling.
+_WORD_MASK = 2**64 - 1  # Cuts a Python integer down to a machine word.
 
+# For each marked function, the name of its decorator, which selects the compiler's options.
 _kinds: dict[Any, str] = {}
-_twins: dict[Any, Callable[[], Any]] = {}
+# For each helper that has another form in compiled code, a function that gives that form.
+_compiled_forms: dict[Any, Callable[[], Any]] = {}
 
 
 class Kernel:
@@ -37,8 +41,11 @@ class Kernel:
 
     Parameters
     ----------
+    kind
+        ``"kernel"`` or ``"lean_kernel"``.
     steps
-        From the function's arguments, about how many steps it takes when interpreted. Without it, it never is.
+        A function of the kernel's arguments that says about how many steps it takes when interpreted. A kernel without
+        one is never interpreted.
     compile_seconds
         About how long compiling takes.
     """
@@ -48,9 +55,12 @@ class Kernel:
     ) -> None:
         update_wrapper(self, function)
         _kinds[function] = kind
-        self.function, self._steps, self._seconds_left = function, steps, compile_seconds
-        self._compile_seconds, self._looked_on_disk = compile_seconds, False
+        self.function = function
         self.compiled: Any = None
+        self._steps = steps
+        self._compile_seconds = compile_seconds
+        self._seconds_left = compile_seconds  # The time that may still be spent interpreting it.
+        self._looked_on_disk = False
 
     def __call__(self, *arguments: Any) -> Any:
         if self.compiled is None:
@@ -63,45 +73,56 @@ class Kernel:
         """Whether a call that would take so long is done sooner without machine code."""
         if not self._looked_on_disk:
             self._looked_on_disk = True
-            self._seconds_left *= not importlib.import_module(_COMPILER).is_cached(_compiled(self.function))
+            if importlib.import_module(_COMPILER).is_cached(_compiled(self.function)):
+                self._seconds_left = 0.0
         return seconds < min(self._seconds_left, _LONGEST_CALL * self._compile_seconds)
 
     def _interpret(self, arguments: tuple[Any, ...]) -> Any:
+        """Run the function as plain Python, and count the time that this takes."""
         start = time.monotonic()
         try:
             with np.errstate(all="ignore"):
                 return self.function(*arguments)
         finally:
-            self._seconds_left -= (seconds := time.monotonic() - start)
+            seconds = time.monotonic() - start
+            self._seconds_left -= seconds
             clock.interpreting.duration += seconds
 
 
 @cache
-def _compiled(value: Any) -> Any:
+def _compiled(function: Any) -> Any:
     """What stands for a marked function in compiled code: a copy that sees the compiled forms of those it calls."""
-    if value in _twins:
-        return _twins[value]()
-    names = dict(value.__globals__)
-    for name in value.__code__.co_names:
-        called = names.get(name)
-        called = called.function if isinstance(called, Kernel) else called
-        if isinstance(called, FunctionType) and (called in _kinds or called in _twins):
-            names[name] = _compiled(called)
-    return importlib.import_module(_COMPILER).dispatcher(FunctionType(value.__code__, names), _kinds[value], value)
+    if function in _compiled_forms:
+        return _compiled_forms[function]()
+
+    namespace = dict(function.__globals__)
+    for name in function.__code__.co_names:
+        callee = namespace.get(name)
+        if isinstance(callee, Kernel):
+            callee = callee.function
+        if isinstance(callee, FunctionType) and (callee in _kinds or callee in _compiled_forms):
+            namespace[name] = _compiled(callee)
+
+    copy = FunctionType(function.__code__, namespace)
+    return importlib.import_module(_COMPILER).dispatcher(copy, _kinds[function], function)
 
 
 def kernel(function: F) -> F:
-    """Compile on the first call."""
+    """Mark a function that is compiled on its first call."""
     return cast(F, Kernel(function, "kernel", None, 0.0))
 
 
 def lean_kernel(function: F) -> F:
-    """A ``kernel`` that allocates nothing, so that numba need not count references, which dominates small loops."""
+    """Mark a kernel that allocates nothing, so that numba need not count references, which dominates small loops."""
     return cast(F, Kernel(function, "lean_kernel", None, 0.0))
 
 
 def interpretable(steps: Callable[..., float], compile_seconds: float = 2.0, lean: bool = False) -> Callable[[F], F]:
-    """A ``kernel``, or a ``lean_kernel``, that is interpreted at first. ``Kernel`` describes the arguments."""
+    """Mark a kernel that runs as plain Python until compiling it is the cheaper way.
+
+    ``steps`` estimates, from the kernel's arguments, how many steps it takes when interpreted. ``compile_seconds`` is
+    about how long compiling takes. A ``lean`` kernel allocates nothing, and is compiled as a ``lean_kernel``.
+    """
 
     def decorate(function: F) -> F:
         return cast(F, Kernel(function, "lean_kernel" if lean else "kernel", steps, compile_seconds))
@@ -115,20 +136,22 @@ def is_compiled(function: Any) -> bool:
 
 
 def inlined(function: F) -> F:
-    """A helper that is compiled into the kernels that call it."""
+    """Mark a helper that is compiled into the kernels that call it."""
     _kinds[function] = "inlined"
     return function
 
 
 def step(function: F) -> F:
-    """A part of a ``lean_kernel``. It gets no wrapper for Python, which spares compiling one."""
+    """Mark a helper of a ``lean_kernel``. It gets no wrapper for Python, which spares compiling one."""
     _kinds[function] = "step"
     return function
 
 
-def _compiled_as(twin: Callable[[], Any]) -> Callable[[F], F]:
+def _compiled_as(get_compiled_form: Callable[[], Any]) -> Callable[[F], F]:
+    """Mark a plain-Python helper that compiled code replaces with the result of ``get_compiled_form()``."""
+
     def mark(function: F) -> F:
-        _twins[function] = twin
+        _compiled_forms[function] = get_compiled_form
         return function
 
     return mark
@@ -147,7 +170,7 @@ def _either(test: Any, then: Any, otherwise: Any) -> Any:
 
 @_compiled_as(lambda: _compiled(_either))
 def where(test: Any, then: Any, otherwise: Any) -> Any:
-    """A choice in a loop over ``lanes``."""
+    """``then if test else otherwise``, in a loop over ``lanes``."""
     return np.where(test, then, otherwise)
 
 
@@ -176,13 +199,17 @@ def _without_lowest(bits: int) -> int:
 @_compiled_as(lambda: _compiled(_without_lowest))
 def without_lowest(bits: int) -> int:
     """A word of 64 bits, with the lowest that is set cleared."""
-    return bits & (bits - 1) & (2**64 - 1)
+    return bits & (bits - 1) & _WORD_MASK
 
 
-@_compiled_as(lambda: importlib.import_module("pgm_discrim.support.jit.pointers").as_pointers)
+@_compiled_as(lambda: importlib.import_module(_POINTERS).as_pointers)
 def as_pointers(arrays: Any) -> Any:
     """A named tuple of contiguous arrays as one of pointers to their items. The arrays must outlive it."""
-    return type(arrays)(*((_c_type(array.dtype) * len(array)).from_buffer(array) for array in arrays))
+    pointers = []
+    for array in arrays:
+        c_array_type = _c_type(array.dtype) * len(array)
+        pointers.append(c_array_type.from_buffer(array))
+    return type(arrays)(*pointers)
 
 
 @cache

@@ -26,26 +26,29 @@ register_model(_Items)(models.PointerModel)
 
 @lower_builtin(operator.getitem, _Items, types.Integer)  # type: ignore[untyped-decorator]
 def _get(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Emit the code of ``items[index]``."""
     items, index = arguments
     return context.unpack_value(builder, signature.args[0].dtype, builder.gep(items, [index]))
 
 
 @lower_builtin(operator.setitem, _Items, types.Integer, types.Any)  # type: ignore[untyped-decorator]
 def _set(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    """Emit the code of ``items[index] = value``."""
     items, index, value = arguments
     context.pack_value(builder, signature.args[0].dtype, value, builder.gep(items, [index]))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def as_pointers(_: Any, arrays: Any) -> Any:
-    """The compiled form of ``kernel.as_pointers``."""
-    pointers = types.NamedTuple([_Items(array.dtype) for array in arrays], arrays.instance_class)
+    """In compiled code, turn a named tuple of contiguous arrays into one of pointers to their items."""
+    result_type = types.NamedTuple([_Items(array_type.dtype) for array_type in arrays], arrays.instance_class)
 
-    def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        parts = [builder.extract_value(arguments[0], i) for i in range(len(arrays))]
-        data = [
-            context.make_array(array)(context, builder, part).data for array, part in zip(arrays, parts, strict=True)
-        ]
-        return context.make_tuple(builder, pointers, data)
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        values = [builder.extract_value(arguments[0], i) for i in range(len(arrays))]
+        pointers = []
+        for array_type, value in zip(arrays, values, strict=True):
+            array = context.make_array(array_type)(context, builder, value)
+            pointers.append(array.data)
+        return context.make_tuple(builder, result_type, pointers)
 
-    return pointers(arrays), build
+    return result_type(arrays), emit

@@ -1,6 +1,9 @@
 """Arithmetic on four numbers at a time, for kernels whose loops are too short for the compiler to vectorise.
 
 ``load`` gives a value that ``+`` and ``*`` work on, and that ``store`` writes back. Nothing checks bounds.
+
+Each function here is a numba intrinsic. It is called with its arguments' types, and returns its signature and a
+function that emits its LLVM code.
 """
 
 from __future__ import annotations
@@ -12,7 +15,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
-WIDTH = 4
+WIDTH = 4  # The floats in a vector. Four fill a register of 256 bits.
+_ALIGNMENT = 8  # Bytes. A vector may start at any float of an array.
 _LLVM_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
@@ -25,22 +29,29 @@ register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kin
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [arguments[1]]), _LLVM_VECTOR.as_pointer())
+    """Emit a pointer to the vector that starts at a flat index. The first two arguments are the array and the index."""
+    array_type = signature.args[0]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    first_float = builder.gep(array.data, [arguments[1]])
+    return builder.bitcast(first_float, _LLVM_VECTOR.as_pointer())
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def load(_: Any, array: Any, index: Any) -> Any:
     """The floats of a contiguous array from a flat index on."""
-    return _VECTOR(array, types.intp), lambda *given: given[1].load(_address(*given), align=8)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=_ALIGNMENT)
+
+    return _VECTOR(array, types.intp), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    """The inverse of ``load``."""
+    """Write a vector into a contiguous array, from a flat index on."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=_ALIGNMENT)
 
     return types.void(array, types.intp, _VECTOR), emit
 
@@ -64,8 +75,10 @@ def least_positive(_: Any, least: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         least, vector = arguments
-        positive = builder.fcmp_ordered(">", vector, ir.Constant(_LLVM_VECTOR, None))
-        return builder.select(builder.and_(positive, builder.fcmp_ordered("<", vector, least)), vector, least)
+        zeros = ir.Constant(_LLVM_VECTOR, None)
+        is_positive = builder.fcmp_ordered(">", vector, zeros)
+        is_less = builder.fcmp_ordered("<", vector, least)
+        return builder.select(builder.and_(is_positive, is_less), vector, least)
 
     return _VECTOR(_VECTOR, _VECTOR), emit
 
@@ -73,11 +86,21 @@ def least_positive(_: Any, least: Any, vector: Any) -> Any:
 def _define(symbol: Any, instruction: str) -> None:
     """Make a Python operator on two vectors one LLVM instruction."""
 
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*arguments)
+
     @intrinsic  # type: ignore[untyped-decorator]
     def apply(_: Any, left: Any, right: Any) -> Any:
-        return _VECTOR(_VECTOR, _VECTOR), lambda _, builder, __, arguments: getattr(builder, instruction)(*arguments)
+        return _VECTOR(_VECTOR, _VECTOR), emit
 
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _VECTOR else None)
+    # numba requires these two signatures to be equal, annotations included.
+    def on_vectors(left: Any, right: Any) -> Any:
+        return apply(left, right)
+
+    def implementation_for(left: Any, right: Any) -> Any:
+        return on_vectors if left == right == _VECTOR else None
+
+    overload(symbol)(implementation_for)
 
 
 _define(operator.add, "fadd")
