@@ -15,15 +15,26 @@ from pgm_discrim.fitting.sources import RowSource
 from pgm_discrim.inference import Calibration
 from pgm_discrim.support.arrays import Codes, Floats, logsumexp
 
-_KEPT_BYTES = 2**24  # Incomplete rows stay encoded between passes up to this size; past it they are read again.
+_KEPT_BYTES = 2**24
+"""Incomplete rows stay encoded between passes up to this size, which bounds memory. Past it they are read again."""
 
 
 @dataclass(frozen=True)
 class Tally:
     """What one pass over the rows collects. Tallies of different blocks add up.
 
-    ``counts`` are the complete rows' weights in each clique cell, and ``class_term`` is the part of their
-    log-likelihood that f fixes. ``kept`` holds the incomplete rows with their weights, or None if they are too many.
+    Attributes
+    ----------
+    counts
+        The weight of the complete rows in each cell of each clique.
+    class_term
+        The part of the complete rows' log-likelihood that f fixes.
+    complete_weight, weight
+        The total weight of the complete rows, and of all rows.
+    n_rows, n_incomplete, n_labelled
+        The numbers of all rows, of those with missing values, and of those with a label.
+    incomplete_blocks
+        The incomplete rows as blocks of (codes, weights), or None if they are too many to keep.
     """
 
     counts: Floats
@@ -33,19 +44,23 @@ class Tally:
     n_rows: int
     n_incomplete: int
     n_labelled: int
-    kept: tuple[tuple[Codes, Floats], ...] | None
+    incomplete_blocks: tuple[tuple[Codes, Floats], ...] | None
 
     def __add__(self, other: Tally) -> Tally:
-        kept = None if self.kept is None or other.kept is None else self.kept + other.kept
+        blocks = None
+        if self.incomplete_blocks is not None and other.incomplete_blocks is not None:
+            blocks = self.incomplete_blocks + other.incomplete_blocks
+            if sum(codes.nbytes for codes, _ in blocks) > _KEPT_BYTES:
+                blocks = None
         return Tally(
-            self.counts + other.counts,
-            self.class_term + other.class_term,
-            self.complete_weight + other.complete_weight,
-            self.weight + other.weight,
-            self.n_rows + other.n_rows,
-            self.n_incomplete + other.n_incomplete,
-            self.n_labelled + other.n_labelled,
-            kept if kept is None or sum(codes.nbytes for codes, _ in kept) <= _KEPT_BYTES else None,
+            counts=self.counts + other.counts,
+            class_term=self.class_term + other.class_term,
+            complete_weight=self.complete_weight + other.complete_weight,
+            weight=self.weight + other.weight,
+            n_rows=self.n_rows + other.n_rows,
+            n_incomplete=self.n_incomplete + other.n_incomplete,
+            n_labelled=self.n_labelled + other.n_labelled,
+            incomplete_blocks=blocks,
         )
 
 
@@ -66,53 +81,73 @@ class Expectation:
 def tally(
     f: DiscriminationFunction, layout: Layout, centered: bool, one_shot: bool, codes: Codes, weights: Floats
 ) -> Tally:
-    """Count one block of rows. ``layout`` and ``centered`` are the family's."""
-    complete, labels = layout.complete(codes), f.coded.domain.labels
-    if one_shot and not complete.all():
-        raise InputError(
-            "Rows with missing values need repeated passes, but the data is an iterator that can be read once. "
-            "Pass a list of DataFrames, an object whose __iter__ starts afresh, or a Dask DataFrame."
-        )
-    full, shares = select(codes, complete), weights[complete]
-    scores = f.coded.scores(full)
-    class_terms = logsumexp(given_labels(scores, labels(full)), axis=0) - (scores.mean(axis=0) if centered else 0.0)
+    """Count one block of rows.
+
+    ``layout`` and ``centered`` are the family's. If the data is ``one_shot``, and so cannot be read again, a row with
+    missing values is refused.
+    """
+    domain = f.coded.domain
+    is_complete = layout.complete(codes)
+    incomplete_blocks: tuple[tuple[Codes, Floats], ...] = ()
+    if not is_complete.all():
+        if one_shot:
+            raise InputError(
+                "Rows with missing values need repeated passes, but the data is an iterator that can be read once. "
+                "Pass a list of DataFrames, an object whose __iter__ starts afresh, or a Dask DataFrame."
+            )
+        incomplete_blocks = ((select(codes, ~is_complete), weights[~is_complete]),)
+
+    complete_codes = select(codes, is_complete)
+    complete_weights = weights[is_complete]
+    scores = f.coded.scores(complete_codes)
+    class_terms = logsumexp(given_labels(scores, domain.labels(complete_codes)), axis=0)
+    if centered:
+        class_terms = class_terms - scores.mean(axis=0)
+
     return Tally(
-        layout.scatter(shares[None], full)[0],
-        float((shares * class_terms).sum()),
-        float(shares.sum()),
-        float(weights.sum()),
-        len(weights),
-        int((~complete).sum()),
-        int((labels(codes) >= 0).sum()),
-        () if complete.all() else ((select(codes, ~complete), weights[~complete]),),
+        counts=layout.scatter(complete_weights[None], complete_codes)[0],
+        class_term=float((complete_weights * class_terms).sum()),
+        complete_weight=float(complete_weights.sum()),
+        weight=float(weights.sum()),
+        n_rows=len(weights),
+        n_incomplete=int((~is_complete).sum()),
+        n_labelled=int((domain.labels(codes) >= 0).sum()),
+        incomplete_blocks=incomplete_blocks,
     )
 
 
 def _expect(distribution: Calibration, codes: Codes, weights: Floats) -> Expectation:
-    incomplete = distribution.domain.has_gaps(codes)
-    used = incomplete & (weights > 0)
-    codes, weights = select(codes, used), weights[used]
-    log_rows, counts = distribution.expect(codes, weights)
-    return Expectation(counts, float((weights * log_rows).sum()), int(incomplete.sum()))
+    """The E-step on the incomplete rows of one block."""
+    is_incomplete = distribution.domain.has_gaps(codes)
+    is_used = is_incomplete & (weights > 0)
+    used_weights = weights[is_used]
+    log_probabilities, counts = distribution.expect(select(codes, is_used), used_weights)
+    log_likelihood = float((used_weights * log_probabilities).sum())
+    return Expectation(counts, log_likelihood, int(is_incomplete.sum()))
 
 
 class IncompleteRows:
-    """The rows with missing values, ready for each E-step."""
+    """The rows with missing values, ready for each E-step.
+
+    If the tally kept them, equal rows are merged once. Otherwise each E-step reads them from ``source`` again.
+    """
 
     def __init__(self, counted: Tally, source: RowSource | None) -> None:
         self._n_rows = counted.n_incomplete
         self._source = source
-        self._kept = None
-        if counted.kept:
-            codes, weights = zip(*counted.kept, strict=True)
-            rows, copies = distinct(np.hstack(codes))
-            self._kept = (rows, np.bincount(copies, np.concatenate(weights)).astype(np.float64))
+        self._merged: tuple[Codes, Floats] | None = None
+        if counted.incomplete_blocks:
+            code_blocks, weight_blocks = zip(*counted.incomplete_blocks, strict=True)
+            codes, copies = distinct(np.hstack(code_blocks))
+            weights = np.bincount(copies, np.concatenate(weight_blocks)).astype(np.float64)
+            self._merged = (codes, weights)
 
     def expect(self, distribution: Calibration) -> Expectation:
-        if self._kept is not None:
-            return _expect(distribution, *self._kept)
+        """The rows' expected counts and log-likelihood under this distribution."""
+        if self._merged is not None:
+            return _expect(distribution, *self._merged)
         assert self._source is not None
-        result = self._source.total(partial(_expect, distribution)).result
-        if result.n_rows != self._n_rows:
+        expectation = self._source.total(partial(_expect, distribution)).result
+        if expectation.n_rows != self._n_rows:
             raise InputError("The data gave other rows on a second pass. It must give the same rows each time.")
-        return result
+        return expectation

@@ -18,8 +18,14 @@ from pgm_discrim.support.arrays import Floats, Ints, Mask, log
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.wording import amount
 
-_BYTES_PER_CELL = 400  # The vectors over all cells that a fit holds at once, EM's history included.
-_UNDERFLOW, _LEAST_LOG = 1e-300, -699.0  # A count that may have lost digits, and about the least that pgmpy holds.
+_BYTES_PER_CELL = 400
+"""The memory for each cell, over all the vectors that a fit holds at once, EM's history included."""
+_UNDERFLOW = 1e-300
+"""A count below this may have lost digits."""
+_LEAST_TOTAL = _UNDERFLOW / np.finfo(float).eps
+"""A column whose counts sum to more than this is safe to normalise: beside it, a count that underflowed is rounding."""
+_LEAST_LOG = -699.0
+"""About the lowest log-probability that pgmpy's tables hold."""
 
 
 class CpdLayout:
@@ -51,11 +57,12 @@ class CpdLayout:
         domain.require_tables(self.scopes, 1, FEWER_PARENTS)
         require_memory(_BYTES_PER_CELL * n_cells, f"A fit of CPDs with {amount(n_cells)} cells", FEWER_PARENTS)
         self.layout = Layout(self.scopes, domain.sizes)
-        lengths = np.repeat(
-            [domain.sizes[scope[-1]] for scope in self.scopes], [domain.cells(scope[:-1]) for scope in self.scopes]
-        )
-        self.starts = np.cumsum(lengths) - lengths
-        self.column: Ints = np.repeat(np.arange(len(lengths)), lengths)
+
+        child_sizes = [domain.sizes[scope[-1]] for scope in self.scopes]
+        columns_per_cpd = [domain.cells(scope[:-1]) for scope in self.scopes]
+        column_lengths = np.repeat(child_sizes, columns_per_cpd)
+        self.starts = np.cumsum(column_lengths) - column_lengths
+        self.column: Ints = np.repeat(np.arange(len(column_lengths)), column_lengths)
 
     @property
     def in_order(self) -> list[Cpd]:
@@ -74,26 +81,32 @@ class CpdLayout:
 
     def normalized(self, logs: Floats) -> Floats:
         """The logarithms, shifted so that each column sums to 1."""
-        return np.asarray(logs - log_sums(logs, self.starts, self.column)[self.column])
+        peaks = np.maximum.reduceat(logs, self.starts)
+        peaks[peaks == -np.inf] = 0.0
+        scaled_sums = np.add.reduceat(np.exp(logs - peaks[self.column]), self.starts)
+        log_sums = log(scaled_sums) + peaks
+        return np.asarray(logs - log_sums[self.column])
 
     def from_counts(self, counts: Floats, otherwise: Floats, prior: Floats | None = None) -> Floats:
-        """The most likely CPDs for these counts. A column with no count keeps its values in ``otherwise``.
+        """The logarithms of the most likely CPDs for these counts. A column with no count keeps those in ``otherwise``.
 
         ``prior`` is the part of the counts that follows ``otherwise``. Where that underflowed, as it does for a tiny
         entry under unlikely parents, the cell keeps its share of the column's prior, worked out in logarithms.
         """
         totals = self.totals(counts)
-        reached = totals > _UNDERFLOW / np.finfo(float).eps
-        totals = np.where(reached, totals, 1.0)
+        is_reached = totals > _LEAST_TOTAL
+        totals = np.where(is_reached, totals, 1.0)
         logs = log(counts / totals)
         if prior is not None:
-            shrunk = np.maximum(otherwise + log(self.totals(prior) / totals), np.minimum(otherwise, _LEAST_LOG))
-            logs = np.where(counts < _UNDERFLOW, shrunk, logs)
-        return np.where(reached, logs, otherwise)
+            from_prior = otherwise + log(self.totals(prior) / totals)
+            floor = np.minimum(otherwise, _LEAST_LOG)
+            logs = np.where(counts < _UNDERFLOW, np.maximum(from_prior, floor), logs)
+        return np.where(is_reached, logs, otherwise)
 
     def cells(self, tables: Collection[int]) -> Mask:
-        """Which cells of the vector belong to these CPDs."""
-        return self.layout.per_cell(np.isin(np.arange(len(self.scopes)), list(tables))) > 0
+        """Which cells of the vector belong to the CPDs at these places in ``scopes``."""
+        is_chosen = np.isin(np.arange(len(self.scopes)), list(tables))
+        return self.layout.per_cell(is_chosen) > 0
 
     def probabilities(self, smoothing: float = 0.0) -> Floats:
         """The network's own numbers as a vector, after any smoothing."""
@@ -105,17 +118,13 @@ class CpdLayout:
 
     def unpack(self, logs: Floats) -> list[Cpd]:
         """A vector of logarithms as CPDs without counts, in the order of ``scopes``."""
-        tables = zip(self.in_order, self.views(np.exp(logs)), strict=True)
-        return [Cpd(cpd.variables, np.ascontiguousarray(np.moveaxis(values, -1, 0))) for cpd, values in tables]
+        cpds = []
+        for cpd, values in zip(self.in_order, self.views(np.exp(logs)), strict=True):
+            child_first = np.moveaxis(values, -1, 0)
+            cpds.append(Cpd(cpd.variables, np.ascontiguousarray(child_first)))
+        return cpds
 
     def distribution(self, logs: Floats) -> Distribution:
         """The network with this vector's numbers as a classifier over ``domain``, in which no node is latent."""
         network = Network(self.domain, by_child(self.unpack(logs)))
         return MarkovClassifier.from_pgmpy(network, self.domain.target_name).coded
-
-
-def log_sums(logs: Floats, starts: Ints, column: Ints) -> Floats:
-    """The logarithm of each column's sum."""
-    peaks = np.maximum.reduceat(logs, starts)
-    peaks[peaks == -np.inf] = 0.0
-    return np.asarray(log(np.add.reduceat(np.exp(logs - peaks[column]), starts)) + peaks)

@@ -9,25 +9,42 @@ import numpy as np
 from pgm_discrim.support import limits
 from pgm_discrim.support.arrays import Floats
 
-_HISTORY = 10  # The latest steps that a guess is made from.
-_BYTES_PER_STEP = 96  # Per number, for each of those steps and its copies. A long vector keeps fewer steps.
+_MAX_HISTORY = 10
+"""How many of the latest steps a guess is made from, if memory allows."""
+_MIN_HISTORY = 2
+"""The fewest steps that give a guess."""
+_BYTES_PER_STEP = 96
+"""The memory for each number of each remembered step, with its copies. So a long vector keeps fewer steps."""
+_RCOND = 1e-8
+"""The least-squares fit ignores singular values below this share of the largest, since steps may be nearly parallel."""
 
 
 class Extrapolation:
     """Remembers the latest steps of an iteration on vectors of this ``size``."""
 
     def __init__(self, size: int) -> None:
-        length = int(np.clip(limits.current.memory // (_BYTES_PER_STEP * max(1, size)), 2, _HISTORY))
-        self._history: deque[tuple[Floats, Floats]] = deque(maxlen=length)
+        affordable_steps = limits.current.memory // (_BYTES_PER_STEP * max(1, size))
+        length = int(np.clip(affordable_steps, _MIN_HISTORY, _MAX_HISTORY))
+        self._ends: deque[Floats] = deque(maxlen=length)
+        self._steps: deque[Floats] = deque(maxlen=length)
 
     def jump(self, start: Floats, end: Floats, scale: Floats | float = 1.0) -> Floats | None:
-        """Record a step, and give what to add to its ``end``, or None after the first. ``scale`` weighs the entries."""
-        self._history.append((end, end - start))
-        if len(self._history) < 2:
+        """Record a step, and give what to add to its ``end``, or None if it is the first.
+
+        The latest step is fitted by a combination of the changes between successive steps, with its entries weighed by
+        ``scale``. Undoing that combination of the changes between their ends should leave the smallest next step.
+        """
+        self._ends.append(end)
+        self._steps.append(end - start)
+        if len(self._steps) < _MIN_HISTORY:
             return None
-        ends, steps = (np.diff(np.array(part), axis=0) for part in zip(*self._history, strict=True))
-        return np.asarray(-np.linalg.lstsq((steps * scale).T, self._history[-1][1] * scale, rcond=1e-8)[0] @ ends)
+        end_changes = np.diff(np.array(self._ends), axis=0)
+        step_changes = np.diff(np.array(self._steps), axis=0)
+        coefficients = np.linalg.lstsq((step_changes * scale).T, self._steps[-1] * scale, rcond=_RCOND)[0]
+        return np.asarray(-coefficients @ end_changes)
 
     def forget(self) -> None:
         """Keep the last step only, after a guess that did not help."""
-        self._history = deque([self._history[-1]], maxlen=self._history.maxlen)
+        while len(self._steps) > 1:
+            self._ends.popleft()
+            self._steps.popleft()

@@ -23,6 +23,7 @@ class Member:
 
     @property
     def marginals(self) -> Floats:
+        """The probability of each clique's cells, laid out as g is."""
         return self.distribution.marginals
 
     def error(self, targets: Floats) -> float:
@@ -31,14 +32,20 @@ class Member:
 
     def objective(self, targets: Floats) -> float:
         """The mean log-likelihood of rows with these marginals, less the part that f fixes."""
-        seen = targets > 0
-        return float((self.g[seen] * targets[seen]).sum()) - self.distribution.log_z
+        is_seen = targets > 0
+        return float((self.g[is_seen] * targets[is_seen]).sum()) - self.distribution.log_z
 
 
 def clique_marginals(domain: Domain, scopes: Sequence[Scope], tables: Sequence[Table]) -> Floats:
     """The marginals on ``scopes``, end to end, of the distribution that is the product of the tables."""
-    models = log_linear_family(domain, scopes, [*scopes, *(joint_scope(table, domain) for table in tables)])
-    return models.fixing(tables).at(np.zeros(models.layout.size)).marginals
+    cliques = _cliques_with_room(domain, scopes, tables)
+    return cliques.fixing(tables).at(np.zeros(cliques.layout.size)).marginals
+
+
+def _cliques_with_room(domain: Domain, scopes: Sequence[Scope], tables: Sequence[Table]) -> LogLinear:
+    """The log-linear models with a free table on each scope, whose inference has room for these fixed tables too."""
+    all_scopes = [*scopes, *(joint_scope(table, domain) for table in tables)]
+    return log_linear_family(domain, scopes, all_scopes)
 
 
 class Family:
@@ -60,20 +67,22 @@ class Family:
         tables = f.coded.centered("Fitting") if centered else f.coded.tables
         self.centered = centered
         self._models = cliques.fixing(tables)
-        self.layout, self.saturated = cliques.layout, cliques.saturated
+        self.layout = cliques.layout
+        self.saturated = cliques.saturated
         self.f_range = sum(float(np.ptp(table.values[table.values > -np.inf])) for table in tables)
 
     @classmethod
     def on_scopes(cls, f: DiscriminationFunction, scopes: list[Scope], centered: bool = True) -> Family:
         """The family whose g has a table on each scope."""
-        domain = f.coded.domain
-        room = [*scopes, *(joint_scope(table, domain) for table in f.coded.tables)]
-        return cls(f, log_linear_family(domain, scopes, room), centered)
+        return cls(f, _cliques_with_room(f.coded.domain, scopes, f.coded.tables), centered)
 
     def at(self, g: Floats, temperature: float = 1.0) -> Member:
+        """The member with this g. A ``temperature`` above 1 gives the smoother problem that ``warm_start`` solves."""
         return Member(g, self._models.at(g, temperature))
 
     def on_support(self, member: Member, targets: Floats) -> Member:
         """The member with zero probability wherever the target is zero: the limit of Definition 7."""
-        empty = (targets <= 0) & (member.g > -np.inf)
-        return self.at(np.where(empty, -np.inf, member.g)) if empty.any() else member
+        to_rule_out = (targets <= 0) & (member.g > -np.inf)
+        if not to_rule_out.any():
+            return member
+        return self.at(np.where(to_rule_out, -np.inf, member.g))

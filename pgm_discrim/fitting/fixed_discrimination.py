@@ -15,7 +15,7 @@ from pgm_discrim.fitting.counts import IncompleteRows, Tally, tally
 from pgm_discrim.fitting.family import Family
 from pgm_discrim.fitting.iterations import LogLikelihood, ascend
 from pgm_discrim.fitting.screening import report_impossible, report_unobserved, require_rows
-from pgm_discrim.fitting.sources import RowSource
+from pgm_discrim.fitting.sources import Pass, RowSource
 from pgm_discrim.fitting.starts import Start, from_function, from_model
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
@@ -108,31 +108,38 @@ def fit_fixed_discrimination(
         subject.function.coded.require_positive("Fitting")
         require_log_odds(subject.function.coded.domain, "Fitting")
     require_choice("method", method, ("auto", "ipf"))
-    usual = 0.0 if subject.model is None else USUAL_SAMPLE_SIZE
-    prior = require_number(
-        "equivalent_sample_size", usual if equivalent_sample_size is None else equivalent_sample_size
-    )
-    tol, max_iter = require_number("tol", tol), require_count("max_iter", max_iter, 1)
-    edges = _edges(subject, graph)
-    start = from_function(subject.function, edges) if subject.model is None else from_model(subject.model, edges)
-    family, coded = start.family, start.f.coded
-    source = RowSource(data, coded.encoder, sample_weight, on_unknown, start.support)
-    first = source.total(partial(tally, start.f, family.layout, family.centered, source.one_shot))
-    report_impossible(first.n_impossible, first.places, first.result.weight > 0)
-    _check(first.result, start.f, subject.model is None)
-    report_unobserved(coded.domain.names(i for i in coded.layout.variables if not first.observed[i]))
-    likelihood = LogLikelihood(family, first.result, IncompleteRows(first.result, source), prior, start.shape)
-    model = _fitted(start, likelihood, method, tol, max_iter, show_progress, first.n_impossible)
+    if equivalent_sample_size is None:
+        equivalent_sample_size = 0.0 if subject.model is None else USUAL_SAMPLE_SIZE
+    prior_weight = require_number("equivalent_sample_size", equivalent_sample_size)
+    tol = require_number("tol", tol)
+    max_iter = require_count("max_iter", max_iter, 1)
+
+    coded_graph = _graph_to_fit(subject, graph)
+    if subject.model is None:
+        start = from_function(subject.function, coded_graph)
+    else:
+        start = from_model(subject.model, coded_graph)
+    family = start.family
+
+    source = RowSource(data, start.f.coded.encoder, sample_weight, on_unknown, start.support)
+    first_pass = source.total(partial(tally, start.f, family.layout, family.centered, source.one_shot))
+    _screen_rows(first_pass, start.f, target_may_be_misnamed=subject.model is None)
+
+    counts = first_pass.result
+    likelihood = LogLikelihood(family, counts, IncompleteRows(counts, source), prior_weight, start.prior_marginals)
+    model = _fit(start, likelihood, method, tol, max_iter, show_progress, first_pass.n_impossible)
     warn_unless_converged(model.report, tol)
     return model
 
 
-def _edges(subject: Subject, graph: Any) -> Graph:
-    """The graph to fit on, over positions."""
+def _graph_to_fit(subject: Subject, graph: Any) -> Graph:
+    """The user's ``graph``, or else the subject's own, over the predictors' positions."""
     f = subject.function
-    if graph is None:
-        return graph_of(f.coded.pairs(), len(f.variables)) if subject.model is None else subject.model.coded.graph()
-    return read_graph(moralised(graph, f.target), f.coded.predictors, f.target)
+    if graph is not None:
+        return read_graph(moralised(graph, f.target), f.coded.predictors, f.target)
+    if subject.model is None:
+        return graph_of(f.coded.pairs(), len(f.variables))
+    return subject.model.coded.graph()
 
 
 def fit_rows(
@@ -144,10 +151,13 @@ def fit_rows(
     tol: float,
     max_iter: int,
 ) -> MarkovClassifier:
-    """The same fit for rows that are encoded already, with pseudo-counts whose marginals are ``shape``."""
-    counts = tally(f, family.layout, family.centered, False, rows.codes, rows.weights)
+    """The most likely member of f's ``family`` for rows that are encoded already.
+
+    ``prior`` pseudo-counts are added, whose clique marginals are ``shape``. Nothing is checked, and nothing warns.
+    """
+    counts = tally(f, family.layout, family.centered, one_shot=False, codes=rows.codes, weights=rows.weights)
     likelihood = LogLikelihood(family, counts, IncompleteRows(counts, None), prior, shape)
-    return _fitted(Start(f, family), likelihood, "auto", tol, max_iter, False)
+    return _fit(Start(f, family), likelihood, "auto", tol, max_iter, show_progress=False)
 
 
 def warn_unless_converged(report: FitReport | None, tol: float) -> None:
@@ -162,16 +172,21 @@ def warn_unless_converged(report: FitReport | None, tol: float) -> None:
         )
 
 
-def _check(counts: Tally, f: DiscriminationFunction, may_be_misnamed: bool) -> None:
+def _screen_rows(first_pass: Pass[Tally], f: DiscriminationFunction, target_may_be_misnamed: bool) -> None:
+    """Give the errors and warnings that the first pass over the rows calls for."""
+    counts = first_pass.result
+    report_impossible(first_pass.n_impossible, first_pass.places, counts.weight > 0)
     require_rows(counts.n_rows, counts.weight > 0)
-    if may_be_misnamed and counts.n_incomplete and not counts.n_labelled:
+    if target_may_be_misnamed and counts.n_incomplete and not counts.n_labelled:
         warn(
             f"The data has missing values in {counted(counts.n_incomplete, 'row')} but no labels in a column "
             f"{f.target!r}. Labels help to fill missing values: add that column, or build f with target= set to yours."
         )
+    unobserved = [i for i in f.coded.layout.variables if not first_pass.observed[i]]
+    report_unobserved(f.coded.domain.names(unobserved))
 
 
-def _fitted(
+def _fit(
     start: Start,
     likelihood: LogLikelihood,
     method: str,
@@ -180,20 +195,23 @@ def _fitted(
     show_progress: bool | None,
     n_impossible: int = 0,
 ) -> MarkovClassifier:
-    values, errors = [], []
+    """Iterate until the marginals are within ``tol`` or ``max_iter`` is reached, and give the model with its report."""
+    log_likelihoods = []
+    errors = []
     with fit_bar(show_progress):
         for point in ascend(likelihood, method, tol, start.g):
-            values.append(point.log_likelihood)
+            log_likelihoods.append(point.log_likelihood)
             errors.append(point.error)
             report_step(f"fitting g, marginal error {point.error:.1e}")
-            if point.error <= tol or len(values) == max_iter:
+            if point.error <= tol or len(log_likelihoods) == max_iter:
                 break
+
     counts = likelihood.counts
     report = FitReport(
         converged=point.error <= tol,
-        n_iter=len(values),
+        n_iter=len(log_likelihoods),
         marginal_error=point.error,
-        log_likelihood=tuple(values),
+        log_likelihood=tuple(log_likelihoods),
         marginal_errors=tuple(errors),
         n_rows=counts.n_rows,
         n_incomplete=counts.n_incomplete,

@@ -17,15 +17,17 @@ from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.rows.evidence import Evidence
-from pgm_discrim.support.arrays import Codes, Floats, logsumexp
+from pgm_discrim.rows.spelling import MISSING
+from pgm_discrim.support.arrays import Codes, Floats, Mask, logsumexp
 from pgm_discrim.support.clock import check_deadline
 from pgm_discrim.support.wording import listing
 
-_BLOCK = 1024  # Rows drawn between two looks at the clock.
-_FILLED_ROWS, _MOST_COPIES = (
-    20_000,
-    10,
-)  # Rows with missing values are filled several times each, up to about so many in all.
+_BLOCK_ROWS = 1024
+"""How many rows are drawn between two looks at the clock."""
+_FILLED_ROWS = 20_000
+"""Rows with missing values are filled several times each, up to about so many fillings in all: a round figure."""
+_MAX_FILLINGS = 10
+"""The most times that one row is filled."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,8 @@ class Population:
         mean = float(self.shares @ values)
         if not math.isfinite(mean):
             return mean, 0.0
-        return mean, math.sqrt(float(self.shares @ (values - mean) ** 2) / self.n_draws)
+        variance = float(self.shares @ (values - mean) ** 2)
+        return mean, math.sqrt(variance / self.n_draws)
 
 
 def own_rows(
@@ -57,45 +60,61 @@ def own_rows(
     domain = model.domain
     if math.prod(domain.predictors.sizes) <= most_listed:
         codes = grid((*domain.predictors.sizes, 1))
-        domain.labels(codes)[:] = -1
-        shares = np.exp(model.log_probability(Evidence(codes)))
-        return Population(select(codes, shares > 0), shares[shares > 0] / shares.sum())
+        domain.labels(codes)[:] = MISSING
+        probabilities = np.exp(model.log_probability(Evidence(codes)))
+        is_possible = probabilities > 0
+        return Population(select(codes, is_possible), probabilities[is_possible] / probabilities.sum())
+
     blocks = []
-    for start in range(0, n, _BLOCK):
+    for start in range(0, n, _BLOCK_ROWS):
         check_deadline(deadline)
-        blocks.append(model.sample(min(_BLOCK, n - start), rng))
-    return _counted(model.function, np.hstack(blocks), np.ones(n), n)
+        blocks.append(model.sample(min(_BLOCK_ROWS, n - start), rng))
+    return _population_of(model.function, np.hstack(blocks), np.ones(n), n)
 
 
 def table_rows(
     f: CodedFunction, model: Distribution | None, data: Any, rng: np.random.Generator, on_unknown: OnUnknown = "error"
 ) -> Population:
     """A user's rows. A model fills their missing values with draws; a function needs every cell that its terms do."""
-    rows = f.encoder.rows(data, on_unknown=on_unknown)
-    codes = rows.codes("nearest")
-    copies = np.ones(codes.shape[1], dtype=np.intp)
-    if model is None and not f.layout.complete(codes).all():
+    codes = f.encoder.rows(data, on_unknown=on_unknown).codes("nearest")
+    if model is None:
+        _require_complete(f, codes)
+        weights = np.ones(codes.shape[1])
+        is_possible = np.ones(codes.shape[1], dtype=bool)
+    else:
+        codes, weights = _filled(model, codes, f.domain.has_gaps(codes), rng)
+        is_possible = ~f.domain.has_gaps(codes)  # A row that the model rules out cannot be filled.
+
+    scores = f.scores(select(codes, is_possible))
+    is_possible[is_possible] = scores.max(axis=0) > -np.inf
+    if not is_possible.any():
+        raise InputError("The data has no row that the model allows. Pass some rows, or leave data= out.")
+    warn_of_impossible(round(float(weights[~is_possible].sum())), "They are left out")
+    return _population_of(f, select(codes, is_possible), weights[is_possible], math.inf)
+
+
+def _require_complete(f: CodedFunction, codes: Codes) -> None:
+    """Raise unless every row has every variable of f's terms."""
+    if not f.layout.complete(codes).all():
         lacking = f.domain.names(i for i in f.layout.variables if codes[i].min() < 0)
         raise InputError(
             f"A function needs complete rows, but the data has missing values or no column for {listing(lacking)}. "
             "Pass data.dropna(), or a MarkovClassifier, which fills missing values."
         )
-    if model is not None and (gaps := f.domain.has_gaps(codes)).any():
-        copies[gaps] = np.clip(_FILLED_ROWS // gaps.sum(), 1, _MOST_COPIES)
-        codes = model.draw(Evidence(np.repeat(codes, copies, axis=1)), rng)
-    weights, possible = (
-        np.repeat(1 / copies, copies),
-        f.layout.complete(codes) if model is None else ~f.domain.has_gaps(codes),
-    )
-    possible[possible] = f.scores(select(codes, possible)).max(axis=0) > -np.inf
-    if not possible.any():
-        raise InputError("The data has no row that the model allows. Pass some rows, or leave data= out.")
-    warn_of_impossible(round(float(weights[~possible].sum())), "They are left out")
-    return _counted(f, select(codes, possible), weights[possible], math.inf)
 
 
-def _counted(f: CodedFunction, codes: Codes, weights: Floats, n_draws: float) -> Population:
-    f.domain.labels(codes)[:] = -1
+def _filled(model: Distribution, codes: Codes, has_gaps: Mask, rng: np.random.Generator) -> tuple[Codes, Floats]:
+    """The rows and their weights, where each row with gaps gives way to several draws that share its weight of 1."""
+    n_copies = np.ones(codes.shape[1], dtype=np.intp)
+    if has_gaps.any():
+        n_copies[has_gaps] = np.clip(_FILLED_ROWS // has_gaps.sum(), 1, _MAX_FILLINGS)
+        codes = model.draw(Evidence(np.repeat(codes, n_copies, axis=1)), rng)
+    return codes, np.repeat(1 / n_copies, n_copies)
+
+
+def _population_of(f: CodedFunction, codes: Codes, weights: Floats, n_draws: float) -> Population:
+    """Merge equal rows into a population. This erases the labels in ``codes``."""
+    f.domain.labels(codes)[:] = MISSING
     rows = WeightedRows(f.domain, codes, weights).merged()
     return Population(rows.codes, rows.weights / rows.weights.sum(), n_draws)
 
@@ -112,22 +131,36 @@ def divergences(ours: Floats, theirs: Floats) -> Floats:
 
 
 def divergences_from(ours: Floats) -> Callable[[Floats], Floats]:
-    """``divergences``, for many others' scores."""
-    places, n_rows = np.flatnonzero(ours > -np.inf), ours.shape[1]
-    logs, columns = log_posteriors(ours).take(places), places % n_rows
-    weights = np.exp(logs)
+    """A function from other scores to KL(ours ‖ those) for each row. The work on ``ours`` is done only once."""
+    n_rows = ours.shape[1]
+    possible_cells = np.flatnonzero(ours > -np.inf)  # A class that we rule out adds nothing.
+    row_of_cell = possible_cells % n_rows
+    our_logs = log_posteriors(ours).take(possible_cells)
+    our_probabilities = np.exp(our_logs)
 
-    def diverge(theirs: Floats) -> Floats:
-        gaps = logs - log_posteriors(theirs).take(places)
-        terms = np.multiply(weights, gaps, out=np.full(len(gaps), np.inf), where=np.isfinite(gaps))
-        return np.asarray(np.maximum(np.bincount(columns, terms, n_rows), 0.0))
+    def divergences_to(theirs: Floats) -> Floats:
+        log_ratios = our_logs - log_posteriors(theirs).take(possible_cells)
+        # Where only they rule a class out, the term is infinite, even if our probability has underflowed to zero.
+        terms = np.full(len(log_ratios), np.inf)
+        np.multiply(our_probabilities, log_ratios, out=terms, where=np.isfinite(log_ratios))
+        return np.asarray(np.maximum(np.bincount(row_of_cell, terms, n_rows), 0.0))
 
-    return diverge
+    return divergences_to
 
 
 @dataclass(frozen=True)
 class Loss:
-    """How far some scores are from a classifier's: the mean divergence, the share of changed decisions, and errors."""
+    """How far some scores are from a classifier's, over a population.
+
+    Attributes
+    ----------
+    nats
+        The mean Kullback-Leibler divergence.
+    changed
+        The share of decisions that differ.
+    nats_error, changed_error
+        The standard errors of those two.
+    """
 
     nats: float
     changed: float
@@ -136,15 +169,18 @@ class Loss:
 
     @classmethod
     def between(cls, ours: Floats, theirs: Floats, rows: Population) -> Loss:
+        """The loss of using ``theirs`` in place of ``ours``. Both are scores of the rows, shaped (classes, rows)."""
         return cls.from_scores(ours, rows)(theirs)
 
     @classmethod
     def from_scores(cls, ours: Floats, rows: Population) -> Callable[[Floats], Loss]:
-        """``between``, for many others' scores."""
-        diverge, picks = divergences_from(ours), winners(ours)
+        """A function from other scores of the rows to their loss. The work on ``ours`` is done only once."""
+        divergences_to = divergences_from(ours)
+        our_decisions = winners(ours)
 
         def loss(theirs: Floats) -> Loss:
-            (nats, nats_error), (changed, error) = rows.mean(diverge(theirs)), rows.mean(picks != winners(theirs))
-            return cls(nats, min(changed, 1.0), nats_error, error)
+            nats, nats_error = rows.mean(divergences_to(theirs))
+            changed, changed_error = rows.mean(our_decisions != winners(theirs))
+            return cls(nats, min(changed, 1.0), nats_error, changed_error)
 
         return loss

@@ -20,10 +20,15 @@ def require_rows(n_rows: int, any_weight: bool = True) -> None:
 
 
 def report_impossible(n_impossible: int, places: Sequence[str], any_left: bool) -> None:
-    """Warn of the rows that are left out, or raise if no others count. ``places`` names the first few."""
+    """Warn of the impossible rows, which a fit leaves out. ``places`` names the first few.
+
+    It is an error instead unless ``any_left``, which says that some other row has weight.
+    """
     if not n_impossible:
         return
-    named = ", ".join(places[:ROWS_NAMED]) + (" and more" if n_impossible > ROWS_NAMED else "")
+    named = ", ".join(places[:ROWS_NAMED])
+    if n_impossible > ROWS_NAMED:
+        named += " and more"
     way_out = f"Correct them, or remove the model's zeros with {option('smoothing')}, such as 1e-6."
     if not any_left:
         raise InputError(f"Zeros in the model rule out every row that has any weight: {named}. {way_out}")

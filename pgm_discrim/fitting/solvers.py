@@ -9,11 +9,39 @@ import numpy as np
 from pgm_discrim.fitting.family import Family, Member
 from pgm_discrim.support.arrays import Floats
 
-_TINY = 1e-300  # Stands in for zero in a divisor.
-_SHARP = 40.0  # A range of f past which ln Z bends too sharply between classes for Newton's model of it.
-_COOLING = 4.0  # The temperature falls by this factor between the smoother problems.
-_LONGEST_STEP = 30.0  # The most that one step may move a log-potential. Longer ones overshoot into flat regions.
-_MAX_CG_STEPS = 400  # Hessian products for one direction. A direction that is cut short still climbs.
+_TINY = 1e-300
+"""Stands in for zero in a divisor."""
+_MAX_NEWTON_STEPS = 50
+"""The most Newton steps toward one set of targets, at one temperature."""
+
+_LONGEST_STEP = 30.0
+"""The most that one step may move a log-potential. Longer ones overshoot into flat regions."""
+_MAX_HALVINGS = 40
+"""How many step lengths a line search tries, each half the last."""
+_SUFFICIENT_GAIN = 0.1
+"""Armijo's condition: a step must gain this share of what the slope promises."""
+_ROUNDING = 1e-14
+"""The rounding error of the objective, relative to the size of its terms."""
+
+_MAX_CG_STEPS = 400
+"""The most Hessian products for one direction. A direction that is cut short still climbs."""
+_LEAST_LOG_GAP = 1e-6
+"""A cell whose target is above its marginal by less than this, in logarithms, keeps its own curvature."""
+_RIDGE = 1e-12
+"""This share of each cell's scale is added to its curvature, since the Hessian alone is singular."""
+_LOOSEST_FORCING = 1e-2
+"""Conjugate gradients always reduce the residual's squared norm to at most this share."""
+_TINY_RESIDUAL = 1e-12
+"""A squared norm below this is reduced only to the share ``_TINY_RESIDUAL_FORCING``."""
+_TINY_RESIDUAL_FORCING = 1e-6
+"""The share to which conjugate gradients reduce a squared norm that is below ``_TINY_RESIDUAL`` already."""
+
+_SHARP_RANGE = 40.0
+"""A range of f past which ln Z bends too sharply between classes for Newton's model of it."""
+_COOLING = 4.0
+"""The temperature falls by this factor between the smoother problems of a warm start."""
+_LEAST_WARM_GAIN = 0.1
+"""A smoother problem counts as solved once a step gains less than this many nats, times the temperature."""
 
 
 def ipf_sweep(family: Family, member: Member, targets: Floats) -> Member:
@@ -31,48 +59,71 @@ def newton_step(family: Family, member: Member, targets: Floats) -> Member:
     if family.saturated:
         trial = ipf_sweep(family, member, targets)
         return trial if trial.error(targets) < member.error(targets) else member
-    gradient = targets - member.marginals
     direction = _newton_direction(family, member, targets)
+    return _line_search(family, member, targets, direction)
+
+
+def _line_search(family: Family, member: Member, targets: Floats, direction: Floats) -> Member:
+    """Backtrack along ``direction`` to a member that is better by Armijo's condition, or else give ``member``."""
+    gradient = targets - member.marginals
     slope = float((gradient * direction).sum())
-    start, error = member.objective(targets), member.error(targets)
-    rounding = 1e-14 * (
-        1 + abs(member.distribution.log_z) + float(np.abs(member.g[targets > 0]) @ targets[targets > 0])
-    )
-    step = min(1.0, _LONGEST_STEP / max(float(np.abs(direction).max(initial=0.0)), _TINY))
-    for _ in range(40):
+    objective = member.objective(targets)
+    error = member.error(targets)
+
+    is_free = targets > 0
+    g_magnitude = float(np.abs(member.g[is_free]) @ targets[is_free])
+    rounding = _ROUNDING * (1 + abs(member.distribution.log_z) + g_magnitude)
+
+    longest_move = float(np.abs(direction).max(initial=0.0))
+    step = min(1.0, _LONGEST_STEP / max(longest_move, _TINY))
+    for _ in range(_MAX_HALVINGS):
         trial = family.at(member.g + step * direction, member.distribution.temperature)
-        gain = trial.objective(targets) - start
+        gain = trial.objective(targets) - objective
+        if gain > max(_SUFFICIENT_GAIN * step * slope, rounding):
+            return trial
         # Near the maximum the gain drowns in rounding, and only the residual can tell.
-        if gain > max(0.1 * step * slope, rounding) or (gain >= -rounding and trial.error(targets) < error):
+        if gain >= -rounding and trial.error(targets) < error:
             return trial
         step /= 2
     return member
 
 
 def maximize(family: Family, member: Member, targets: Floats, tol: float) -> Member:
-    """Newton steps until no marginal is off by more than ``tol``, or 50 of them."""
-    for _ in range(50):
-        member, before = newton_step(family, member, targets), member
-        if member is before or member.error(targets) <= tol:
+    """Take Newton steps until no marginal is off by more than ``tol``, no step helps, or the steps run out."""
+    for _ in range(_MAX_NEWTON_STEPS):
+        previous = member
+        member = newton_step(family, previous, targets)
+        if member is previous or member.error(targets) <= tol:
             break
     return member
 
 
 def _newton_direction(family: Family, member: Member, targets: Floats) -> Floats:
     """Solve Hessian · direction = gradient by conjugate gradients, more exactly as the fit closes in."""
-    free = targets > 0
-    goal, marginals = np.where(free, targets, 1.0), np.where(free, np.maximum(member.marginals, _TINY), 1.0)
+    # A cell with a zero target is ruled out and never moves. Ones in its place keep the arithmetic finite.
+    is_free = targets > 0
+    safe_targets = np.where(is_free, targets, 1.0)
+    marginals = np.where(is_free, np.maximum(member.marginals, _TINY), 1.0)
+    shortfall = safe_targets - marginals
+
     # A cell far under its target would overshoot. Curvature raised to the logarithmic mean of the two
     # gives it IPF's step, and the correction fades as the gap closes.
-    gap = np.log(goal / marginals)
-    scale = np.where(gap > 1e-6, (goal - marginals) / np.maximum(gap, 1e-6), marginals)
-    damping = scale - marginals + 1e-12 * scale
+    log_gap = np.log(safe_targets / marginals)
+    logarithmic_mean = shortfall / np.maximum(log_gap, _LEAST_LOG_GAP)
+    scale = np.where(log_gap > _LEAST_LOG_GAP, logarithmic_mean, marginals)
+    damping = scale - marginals + _RIDGE * scale
+
+    def forcing(squared_norm: float) -> float:
+        per_clique = squared_norm / max(1, len(family.layout.scopes))
+        floor = _TINY_RESIDUAL_FORCING if squared_norm < _TINY_RESIDUAL else 0.0
+        return max(min(_LOOSEST_FORCING, per_clique), floor)
+
     return conjugate_gradients(
-        lambda search: member.distribution.curvature(search) + damping * search,
-        lambda residual: residual / scale,
-        np.where(free, goal - marginals, 0.0),
-        lambda size: max(min(1e-2, size / max(1, len(family.layout.scopes))), 1e-6 if size < 1e-12 else 0.0),
-        _MAX_CG_STEPS,
+        hessian=lambda search: member.distribution.curvature(search) + damping * search,
+        precondition=lambda residual: residual / scale,
+        gradient=np.where(is_free, shortfall, 0.0),
+        forcing=forcing,
+        max_steps=_MAX_CG_STEPS,
     )
 
 
@@ -91,21 +142,27 @@ def conjugate_gradients(
     also stops at a direction whose curvature is at most ``least_curvature`` times that norm, and adds ``flat_step``
     times that direction. SciPy's ``cg`` has no such test, which an indefinite Hessian needs.
     """
-    step, residual, search = np.zeros_like(gradient), gradient.copy(), precondition(gradient)
-    size = float(np.vdot(residual, search))
-    enough = max(size * forcing(size), 0.0)
+    step = np.zeros_like(gradient)
+    residual = gradient.copy()
+    search = precondition(gradient)
+    squared_norm = float(np.vdot(residual, search))
+    small_enough = max(squared_norm * forcing(squared_norm), 0.0)
     for _ in range(max_steps):
-        if size <= enough:
+        if squared_norm <= small_enough:
             break
-        product = hessian(search)
-        curvature = float(np.vdot(search, product))
-        if curvature <= least_curvature * size:
+        hessian_product = hessian(search)
+        curvature = float(np.vdot(search, hessian_product))
+        if curvature <= least_curvature * squared_norm:
             return step + flat_step * search
-        step += size / curvature * search
-        residual -= size / curvature * product
-        scaled = precondition(residual)
-        previous, size = size, float(np.vdot(residual, scaled))
-        search = scaled + size / previous * search
+
+        length = squared_norm / curvature
+        step += length * search
+        residual -= length * hessian_product
+
+        preconditioned = precondition(residual)
+        previous_squared_norm = squared_norm
+        squared_norm = float(np.vdot(residual, preconditioned))
+        search = preconditioned + squared_norm / previous_squared_norm * search
     return step
 
 
@@ -115,14 +172,16 @@ def warm_start(family: Family, member: Member, targets: Floats) -> Member:
     ln Z is a soft maximum over the classes. With many informative predictors the optimum lies on a narrow,
     curved ridge of it, where Newton's steps stay tiny. Raising the temperature widens the ridge.
     """
-    temperature = family.f_range / _SHARP
+    temperature = family.f_range / _SHARP_RANGE
     if temperature <= _COOLING or family.saturated:
         return member
     while temperature > 1:
         member = family.at(member.g, temperature)
-        for _ in range(50):
-            member, before = newton_step(family, member, targets), member
-            if member.objective(targets) - before.objective(targets) < 0.1 * temperature:
+        for _ in range(_MAX_NEWTON_STEPS):
+            previous = member
+            member = newton_step(family, previous, targets)
+            gain = member.objective(targets) - previous.objective(targets)
+            if gain < _LEAST_WARM_GAIN * temperature:
                 break
         temperature /= _COOLING
     return family.at(member.g)

@@ -17,6 +17,7 @@ from pgm_discrim.fitting.screening import ROWS_NAMED
 from pgm_discrim.inference import Distribution
 from pgm_discrim.rows.encoding import Encoder, OnUnknown, Rows
 from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.rows.weights import case_weights, names_column, weight_columns
 from pgm_discrim.support.arrays import Codes, Floats, Mask
 from pgm_discrim.support.frames import empty_partition, is_dask, named_frame
@@ -24,6 +25,9 @@ from pgm_discrim.support.frames import empty_partition, is_dask, named_frame
 T = TypeVar("T")
 Job: TypeAlias = Callable[[Codes, Floats], T]
 """Work on one block of rows and their weights. Results of blocks are joined with ``+``."""
+
+_PASSES_PER_SUM = 8
+"""How many partitions' results one Dask task adds up: a round figure."""
 
 
 @dataclass(frozen=True)
@@ -49,36 +53,48 @@ class Pass(Generic[T]):
 
 @dataclass(frozen=True)
 class _Reader:
+    """Encodes one DataFrame and runs a job on its blocks. It holds no data, so Dask can send it to its workers."""
+
     encoder: Encoder
     sample_weight: Any
     on_unknown: OnUnknown
     model: Distribution | None
 
     def run(self, job: Job[T], frame: pd.DataFrame, quiet: bool) -> Pass[T]:
+        """The sum of ``job`` over the frame's blocks. With ``quiet``, matching its columns gives no warnings."""
         ignored = weight_columns(self.sample_weight)
         read = partial(self.encoder.rows, frame, labels=True, on_unknown=self.on_unknown, ignored=ignored, quiet=quiet)
         rows = read(needs_labels=False)
-        if not quiet and rows.domain.target not in rows.places and _has_gaps(rows):  # Only then do labels count.
+        # Labels count only in rows with missing values, so only then is a column of labels needed.
+        if not quiet and rows.domain.target not in rows.places and _has_gaps(rows):
             rows = read()
         require_predictor_column(rows)
-        weights = case_weights(self.sample_weight, rows)
-        return reduce(
-            operator.add,
-            (self._block(job, rows, block, evidence.codes, weights) for block, evidence in rows.blocks("nearest")),
-        )
 
-    def _block(self, job: Job[T], rows: Rows, block: slice, codes: Codes, weights: Floats | None) -> Pass[T]:
-        weights = np.ones(codes.shape[1]) if weights is None else weights[block]
+        weights = case_weights(self.sample_weight, rows)
+        passes = (
+            self._run_block(job, rows, block, evidence.codes, weights) for block, evidence in rows.blocks("nearest")
+        )
+        return reduce(operator.add, passes)
+
+    def _run_block(self, job: Job[T], rows: Rows, block: slice, codes: Codes, all_weights: Floats | None) -> Pass[T]:
+        """Run the job on those rows of one block that the model allows."""
+        weights = np.ones(codes.shape[1]) if all_weights is None else all_weights[block]
         if self.model is None:
-            return Pass(job(codes, weights), np.ones(len(codes), dtype=bool))
-        possible = self.model.log_probability(Evidence(codes)) > -np.inf if self.model.has_zeros else weights >= 0
-        lost = np.flatnonzero(~possible & (weights > 0))
-        places = tuple(rows.place(block.start + row) for row in lost[:ROWS_NAMED].tolist())
-        observed = select(codes, possible & (weights > 0)).max(axis=1, initial=-1) >= 0
-        return Pass(job(select(codes, possible), weights[possible]), observed, len(lost), places)
+            return Pass(job(codes, weights), observed=np.ones(len(codes), dtype=bool))
+
+        is_possible = np.ones(len(weights), dtype=bool)
+        if self.model.has_zeros:
+            is_possible = self.model.log_probability(Evidence(codes)) > -np.inf
+        has_weight = weights > 0
+        impossible_rows = np.flatnonzero(~is_possible & has_weight)
+        places = tuple(rows.place(block.start + row) for row in impossible_rows[:ROWS_NAMED].tolist())
+        observed = select(codes, is_possible & has_weight).max(axis=1, initial=MISSING) >= 0
+        block_result = job(select(codes, is_possible), weights[is_possible])
+        return Pass(block_result, observed, len(impossible_rows), places)
 
 
 def _has_gaps(rows: Rows) -> bool:
+    """Whether any row lacks a predictor."""
     return any(rows.domain.has_gaps(evidence.codes).any() for _, evidence in rows.blocks("nearest"))
 
 
@@ -97,38 +113,49 @@ class RowSource:
     def __init__(
         self, data: Any, encoder: Encoder, sample_weight: Any, on_unknown: OnUnknown, model: Distribution | None = None
     ) -> None:
-        if not is_dask(data) and (frame := named_frame(data)) is not None:
+        frame = None if is_dask(data) else named_frame(data)
+        if frame is not None:
             data = frame
-        whole = isinstance(data, pd.DataFrame | np.ndarray)
-        if not whole and (not isinstance(data, Iterable) or isinstance(data, str)):
-            raise InputTypeError(
-                f"data must be a DataFrame, an iterable of DataFrames or a Dask DataFrame; got {type(data).__name__}."
-            )
-        if not whole and sample_weight is not None and not names_column(sample_weight):
-            raise InputError("With chunks or Dask, put the weights in a column and pass its name as sample_weight.")
-        self._data: Any = [data] if whole else data
+        is_one_table = isinstance(data, pd.DataFrame | np.ndarray)
+        if not is_one_table:
+            _require_chunks(data, sample_weight)
+        self._data: Any = [data] if is_one_table else data
         self._reader = _Reader(encoder, sample_weight, on_unknown, model)
-        self._quiet = False
+        self._has_read_a_frame = False
         self.one_shot = isinstance(data, Iterator)
 
     def total(self, job: Job[T]) -> Pass[T]:
         """The sum of ``job`` over all blocks of rows."""
-        parts = self._partitions(job) if is_dask(self._data) else (self._run(job, frame) for frame in self._data)
-        first = next(parts, None)
+        passes = self._run_on_dask(job) if is_dask(self._data) else (self._run_here(job, frame) for frame in self._data)
+        first = next(passes, None)
         if first is None:
             raise InputError("The data has no rows. If it is an iterator, it may have been used up already.")
-        return reduce(operator.add, parts, first)
+        return reduce(operator.add, passes, first)
 
-    def _run(self, job: Job[T], frame: pd.DataFrame) -> Pass[T]:
-        quiet, self._quiet = self._quiet, True
+    def _run_here(self, job: Job[T], frame: pd.DataFrame) -> Pass[T]:
+        """Run the job on one frame, in this process. Only the first frame that is ever read may give warnings."""
+        quiet = self._has_read_a_frame
+        self._has_read_a_frame = True
         return self._reader.run(job, frame, quiet)
 
-    def _partitions(self, job: Job[T]) -> Iterator[Pass[T]]:
+    def _run_on_dask(self, job: Job[T]) -> Iterator[Pass[T]]:
+        """Run the job on every partition, and give the sum as the only item, if there is any partition."""
         import dask
 
-        self._run(job, empty_partition(self._data))  # Checks the columns here, where errors and warnings are seen.
-        task = dask.delayed(partial(self._reader.run, job, quiet=True), traverse=False)
-        parts = [task(partition) for partition in self._data.to_delayed()]
-        while len(parts) > 1:  # Adding on the workers keeps one result here, however many partitions there are.
-            parts = [dask.delayed(reduce)(operator.add, parts[i : i + 8]) for i in range(0, len(parts), 8)]
-        return iter(list(dask.compute(*parts)))
+        self._run_here(job, empty_partition(self._data))  # Checks the columns here, where errors and warnings are seen.
+        run_partition = dask.delayed(partial(self._reader.run, job, quiet=True), traverse=False)
+        passes = [run_partition(partition) for partition in self._data.to_delayed()]
+        while len(passes) > 1:  # Adding on the workers keeps one result here, however many partitions there are.
+            groups = [passes[i : i + _PASSES_PER_SUM] for i in range(0, len(passes), _PASSES_PER_SUM)]
+            passes = [dask.delayed(reduce)(operator.add, group) for group in groups]
+        return iter(list(dask.compute(*passes)))
+
+
+def _require_chunks(data: Any, sample_weight: Any) -> None:
+    """Raise unless data that is not one table can be read in chunks, with any weights in a column."""
+    if not isinstance(data, Iterable) or isinstance(data, str):
+        raise InputTypeError(
+            f"data must be a DataFrame, an iterable of DataFrames or a Dask DataFrame; got {type(data).__name__}."
+        )
+    if sample_weight is not None and not names_column(sample_weight):
+        raise InputError("With chunks or Dask, put the weights in a column and pass its name as sample_weight.")

@@ -18,7 +18,8 @@ from pgm_discrim.model.classifier import MarkovClassifier
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import listing, smoothing_advice
 
-_ROUGH = 1e-3  # How closely a start on a smaller graph matches the model's marginals.
+_ROUGH = 1e-3
+"""How closely a start on a smaller graph matches the model's marginals. It is only a start, so it can be rough."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Start:
     ----------
     g
         The first g, or None for zero.
-    shape
+    prior_marginals
         The clique marginals of the pseudo-counts, or None for uniform ones.
     support
         A distribution with the same zeros as the first g, or None.
@@ -38,11 +39,12 @@ class Start:
     f: DiscriminationFunction
     family: Family
     g: Floats | None = None
-    shape: Floats | None = None
+    prior_marginals: Floats | None = None
     support: Distribution | None = None
 
 
 def from_function(f: DiscriminationFunction, graph: Graph) -> Start:
+    """A start from g = 0, with f rewritten on the graph's cliques."""
     f = within(f, graph)
     return Start(f, Family.on_scopes(f, cliques(graph)))
 
@@ -51,17 +53,27 @@ def from_model(model: MarkovClassifier, graph: Graph) -> Start:
     """The model itself as a member of the graph's family, or else about the nearest member."""
     if model.hidden:
         return _from_mixture(model, graph)
-    coded, scopes = model.coded, cliques(graph)
-    domain, f = coded.domain, _within_with_zeros(model.discrimination, graph)
+    coded = model.coded
+    scopes = cliques(graph)
+    f = _within_with_zeros(model.discrimination, graph)
     family = Family.on_scopes(f, scopes, coded.centered)
-    held = [table for table in coded.g if is_complete(graph, table.scope)]
-    parts = added_into((table for table in held if table.scope), scopes, domain, 1, "Use smaller cliques")
-    member = family.at(family.layout.pack(parts, 1)[0])
-    shape = member.marginals
-    if len(held) < len(coded.g) or f is not model.discrimination:
-        shape = clique_marginals(domain, scopes, coded.tables)
-        member = maximize(family, member, (1 - _ROUGH) * shape + _ROUGH * member.marginals, _ROUGH)
-    return Start(f, family, member.g, shape, Distribution(f.coded, held, centered=coded.centered))
+
+    # The first g takes those of the model's tables that lie within a clique.
+    g_in_cliques = [table for table in coded.g if is_complete(graph, table.scope)]
+    non_constant = (table for table in g_in_cliques if table.scope)
+    clique_tables = added_into(non_constant, scopes, coded.domain, 1, "Use smaller cliques")
+    member = family.at(family.layout.pack(clique_tables, 1)[0])
+    prior_marginals = member.marginals
+
+    is_the_model = len(g_in_cliques) == len(coded.g) and f is model.discrimination
+    if not is_the_model:
+        prior_marginals = clique_marginals(coded.domain, scopes, coded.tables)
+        # A little of the member's own marginals keeps the target positive in every cell that the member allows.
+        targets = (1 - _ROUGH) * prior_marginals + _ROUGH * member.marginals
+        member = maximize(family, member, targets, _ROUGH)
+
+    support = Distribution(f.coded, g_in_cliques, centered=coded.centered)
+    return Start(f, family, member.g, prior_marginals, support)
 
 
 def _from_mixture(model: MarkovClassifier, graph: Graph) -> Start:
@@ -70,16 +82,19 @@ def _from_mixture(model: MarkovClassifier, graph: Graph) -> Start:
         f"The refitted model keeps f, but not the hidden variable {listing(model.hidden)}, so it may do worse on rows "
         "with missing values. For a new mixture, fit the estimator again."
     )
-    start, whole = from_function(model.discrimination, graph), model.coded.whole
-    return replace(start, shape=clique_marginals(whole.domain, start.family.layout.scopes, whole.tables))
+    start = from_function(model.discrimination, graph)
+    with_hidden = model.coded.whole
+    prior_marginals = clique_marginals(with_hidden.domain, start.family.layout.scopes, with_hidden.tables)
+    return replace(start, prior_marginals=prior_marginals)
 
 
 def _within_with_zeros(f: DiscriminationFunction, graph: Graph) -> DiscriminationFunction:
-    """``within`` for a function that may hold zeros. A table that does cannot be split, so it must lie in a clique."""
+    """f rewritten on the graph's cliques. A table with zeros cannot be split, so it must lie in a clique already."""
     outside = [table for table in f.coded.tables if not is_complete(graph, table.scope)]
     if not outside:
         return f
-    domain, precision = f.coded.domain, f.coded.precision
+    domain = f.coded.domain
+    precision = f.coded.precision
     for table in outside:
         if table.values.min() == -np.inf:
             names = domain.names(table.scope)
@@ -88,5 +103,7 @@ def _within_with_zeros(f: DiscriminationFunction, graph: Graph) -> Discriminatio
                 f"those variables. {smoothing_advice()} Then simplify(model, graph) gives the closest f that fits.",
                 names,
             )
+
+    inside = [table for table in f.coded.tables if table not in outside]
     split = within(function_over(domain, outside, precision), graph).coded.tables
-    return function_over(domain, [*(table for table in f.coded.tables if table not in outside), *split], precision)
+    return function_over(domain, [*inside, *split], precision)

@@ -14,12 +14,16 @@ from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.scales import scaled_levels
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, Scope
 
-_UNSEEN_WEIGHT = 0.5  # The rows that ``shares`` adds to every state.
+_UNSEEN_WEIGHT = 0.5
+"""The weight that ``shares`` adds to every state, so that one that no row has keeps a positive share."""
 
 
 @dataclass(frozen=True)
 class WeightedRows:
-    """Rows of codes for every variable of ``domain``, the class included, each with a weight."""
+    """Rows of codes for every variable of ``domain``, the class included, each with a weight.
+
+    ``codes`` is shaped (variables, rows), and ``weights`` (rows,).
+    """
 
     domain: Domain
     codes: Codes
@@ -55,21 +59,24 @@ class WeightedRows:
         return np.array([levels is not None for levels in scaled_levels(self.domain.predictors)], dtype=bool)
 
     def taken(self, positions: Ints) -> WeightedRows:
+        """The rows at these positions, which may repeat."""
         return WeightedRows(self.domain, self.codes.take(positions, axis=1), self.weights[positions])
 
     def where(self, rows: Mask) -> WeightedRows:
+        """The rows at which the mask is true."""
         return WeightedRows(self.domain, self.codes.compress(rows, axis=1), self.weights[rows])
 
     def joined(self, other: WeightedRows) -> WeightedRows:
-        return WeightedRows(
-            self.domain, np.hstack([self.codes, other.codes]), np.concatenate([self.weights, other.weights])
-        )
+        """These rows, followed by the other's."""
+        codes = np.hstack([self.codes, other.codes])
+        weights = np.concatenate([self.weights, other.weights])
+        return WeightedRows(self.domain, codes, weights)
 
     def spread(self, n: int, offset: float) -> Ints:
         """The positions of ``n`` rows, by systematic resampling with an ``offset`` from 0 to 1."""
-        totals = np.cumsum(self.weights)
-        marks = (np.arange(n) + offset) / n * totals[-1]
-        return np.asarray(np.searchsorted(totals[:-1], marks))
+        cumulative_weights = np.cumsum(self.weights)
+        marks = (np.arange(n) + offset) / n * cumulative_weights[-1]
+        return np.asarray(np.searchsorted(cumulative_weights[:-1], marks))
 
     def shares(self, variable: int) -> Floats:
         """Each state's share of the weight of the rows, which must all have that variable. No share is zero."""
@@ -77,30 +84,35 @@ class WeightedRows:
         return np.asarray(counts / counts.sum())
 
     def labelled(self) -> WeightedRows:
+        """The rows that have a label."""
         return self.where(self.labels >= 0)
 
     def merged(self) -> WeightedRows:
         """Each different row once, in a fixed order, with the summed weight of its copies."""
         codes, copies = distinct(self.codes)
-        return WeightedRows(self.domain, codes, np.bincount(copies, self.weights, codes.shape[1]).astype(np.float64))
+        weights = np.bincount(copies, self.weights, codes.shape[1]).astype(np.float64)
+        return WeightedRows(self.domain, codes, weights)
 
     def class_counts(self) -> tuple[Codes, Floats]:
         """The different rows of the predictors, and each class's weight at them, shaped (classes, those rows)."""
         codes, copies = distinct(self.predictor_codes)
-        return codes, np.array([np.bincount(copies, own, codes.shape[1]) for own in self.by_class], dtype=np.float64)
+        counts = [np.bincount(copies, class_weights, codes.shape[1]) for class_weights in self.by_class]
+        return codes, np.array(counts, dtype=np.float64)
 
     @cached_property
     def by_class(self) -> Floats:
         """Each row's weight under its label and zero under the others, shaped (classes, rows)."""
-        return np.asarray((self.labels == np.arange(self.n_classes)[:, None]) * self.weights)
+        has_label = self.labels == np.arange(self.n_classes)[:, None]
+        return np.asarray(has_label * self.weights)
 
     def counts(self, scope: Scope) -> Floats:
         """The weight in each cell of ``scope`` and the class, over the rows that have them all."""
         codes = self.codes[[*scope, self.domain.target]]
-        seen = codes.min(axis=0) >= 0
+        has_all = codes.min(axis=0) >= 0
         shape = (*self.domain.shape(scope), self.n_classes)
-        cells = np.ravel_multi_index(tuple(codes[:, seen]), shape)
-        return np.bincount(cells, self.weights[seen], int(np.prod(shape))).reshape(shape).astype(np.float64)
+        cells = np.ravel_multi_index(tuple(codes[:, has_all]), shape)
+        counts = np.bincount(cells, self.weights[has_all], int(np.prod(shape)))
+        return counts.reshape(shape).astype(np.float64)
 
     def function(self, tables: list[Table]) -> DiscriminationFunction:
         """The function of these tables, over the rows' variables and classes."""
