@@ -1,1 +1,1 @@
-"""Conversions to and from pgmpy, scikit-learn and plain callables."""
+"""Conversions to and from pgmpy, pyAgrum, scikit-learn, boosted trees and plain callables."""

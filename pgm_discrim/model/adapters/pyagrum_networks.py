@@ -16,7 +16,10 @@ from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.libraries import class_names
 from pgm_discrim.support.limits import require_memory, require_table
 
-_WAY_OUT = "Noisy-or and aggregator tables are written out in full, so split a node's parents among intermediate nodes"
+_SIZE_ADVICE = (
+    "Noisy-or and aggregator tables are written out in full, so split a node's parents among intermediate nodes"
+)
+"""What an error advises when the tables are too large."""
 _BYTES_PER_CELL = 24
 """What the memory check allows for each cell of a table: three floats, for working copies."""
 
@@ -42,6 +45,7 @@ def bayes_net_states(network: Any) -> dict[Hashable, tuple[Hashable, ...]]:
 
 
 def _states(variable: Any) -> list[Any]:
+    """The states of one pyAgrum variable, according to its kind."""
     kind = variable.stype()
     if kind in ("Range", "Integer"):
         return [int(label) for label in variable.labels()]
@@ -58,11 +62,13 @@ def _states(variable: Any) -> list[Any]:
 def bayes_net_cpds(network: Any) -> Iterator[tuple[tuple[Hashable, ...], Floats]]:
     """Each node's table: its variables, the child first, and its probabilities with an axis for each in that order."""
     tables = [network.cpt(node) for node in sorted(network.nodes())]
+
     # A noisy-or or aggregator table stores no cells, so a small network can stand for more than memory holds.
-    cells = [math.prod(table.shape) for table in tables]
-    for table, count in zip(tables, cells, strict=True):
-        require_table(count, 1, table.names, _WAY_OUT)
-    require_memory(_BYTES_PER_CELL * sum(cells), f"A set of {len(tables):,} tables", _WAY_OUT)
+    cell_counts = [math.prod(table.shape) for table in tables]
+    for table, n_cells in zip(tables, cell_counts, strict=True):
+        require_table(n_cells, 1, table.names, _SIZE_ADVICE)
+    require_memory(_BYTES_PER_CELL * sum(cell_counts), f"A set of {len(tables):,} tables", _SIZE_ADVICE)
+
     for table in tables:
         yield tuple(table.names), _values(table)
 

@@ -13,6 +13,11 @@ from pgm_discrim.model.adapters.boosters.booster import FeatureValues
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.arrays import Floats, Ints, Mask, Scope
 
+_GAP_BIN = 0
+"""The bin for NaN, on each axis of an EBM's terms."""
+_UNSEEN_BIN = -1
+"""The bin for a category that the EBM was not fitted on."""
+
 
 class ExplainableTerms:
     """A ``Booster`` for an EBM. On each of its terms' axes, the first bin is for NaN and the last for the unseen.
@@ -20,7 +25,8 @@ class ExplainableTerms:
     A feature has a list of binnings, for terms of one, two, ... features. Each is cut points, or ``{category: bin}``.
     """
 
-    closed_right, precision = False, DOUBLE_TOLERANCE
+    closed_right = False
+    precision = DOUBLE_TOLERANCE
 
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -31,17 +37,18 @@ class ExplainableTerms:
         self.raw_scores: Callable[[Any], Any] | None = None
         for term, weights in zip(model.term_features_, model.bin_weights_, strict=True):
             for axis, j in enumerate(term):
-                bins = self._binning(j, term)
-                if isinstance(bins, dict):
+                binning = self._binning(j, term)
+                if isinstance(binning, dict):
                     self.categories[j] = list(model.bins_[j][0])
                 else:
-                    self.thresholds[j] = np.union1d(self.thresholds.get(j, []), bins)
-                if weights.take(0, axis=axis).any():
+                    self.thresholds[j] = np.union1d(self.thresholds.get(j, []), binning)
+                if weights.take(_GAP_BIN, axis=axis).any():
                     self.with_gaps.add(j)
 
     def _binning(self, j: int, term: Scope) -> Any:
-        levels = self._model.bins_[j]
-        return levels[min(len(term), len(levels)) - 1]
+        """Feature j's binning in this term. Its last binning also serves all larger terms."""
+        binnings = self._model.bins_[j]
+        return binnings[min(len(term), len(binnings)) - 1]
 
     def scopes(self) -> Iterable[Scope]:
         return map(tuple, self._model.term_features_)
@@ -55,16 +62,20 @@ class ExplainableTerms:
         domain.require_tables(scopes, n_classes, "Fit with a smaller max_bins, such as 128, or with fewer interactions")
         tables = []
         for term, scope, scores in zip(terms, scopes, self._model.term_scores_, strict=True):
-            index = tuple(
-                arranged(self._bins(j, term, features[j].values), [features[j].variable], scope) for j in term
-            )
-            tables.append(Table(scope, scores[index].reshape(*domain.shape(scope), -1)))
+            bins_by_axis = []
+            for j in term:
+                bins = self._bins(j, term, features[j].values)
+                bins_by_axis.append(arranged(bins, [features[j].variable], scope))
+            values = scores[tuple(bins_by_axis)]
+            tables.append(Table(scope, values.reshape(*domain.shape(scope), -1)))
         return tables
 
     def _bins(self, j: int, term: Scope, values: Floats) -> Ints:
         """The term's bin for each value of feature j. A category's value is its code."""
-        bins = self._binning(j, term)
-        if not isinstance(bins, dict):
-            return np.searchsorted(bins, values, side="right") + 1
-        by_code = np.array([*(bins.get(category, -1) for category in self.categories[j] or ()), -1], dtype=np.intp)
-        return by_code[np.nan_to_num(values, nan=-1).astype(np.intp)]
+        binning = self._binning(j, term)
+        if not isinstance(binning, dict):
+            return np.searchsorted(binning, values, side="right") + 1
+        category_bins = [binning.get(category, _UNSEEN_BIN) for category in self.categories[j] or ()]
+        bin_by_code = np.array([*category_bins, _UNSEEN_BIN], dtype=np.intp)
+        codes = np.nan_to_num(values, nan=-1).astype(np.intp)  # An unknown category is NaN, and takes the last entry.
+        return bin_by_code[codes]

@@ -16,7 +16,8 @@ from pgm_discrim.model.adapters.boosters.sklearn_trees import GradientTrees, His
 from pgm_discrim.model.adapters.boosters.xgboost_trees import XgBoostTrees
 from pgm_discrim.support.libraries import class_names
 
-_CLASSIFYING = ("binary", "multi", "cross_entropy")  # How the objectives of classifiers begin, in both libraries.
+_CLASSIFYING = ("binary", "multi", "cross_entropy")
+"""How the names of classifiers' objectives begin, in LightGBM and XGBoost."""
 
 
 def is_booster(model: Any) -> bool:
@@ -53,16 +54,20 @@ class LightGbmBooster:
     """What ``lightgbm.train`` returns, with the attributes of a fitted classifier."""
 
     def __init__(self, booster: Any) -> None:
-        self.booster_, self.n_features_in_ = booster, booster.num_feature()
+        self.booster_ = booster
+        self.n_features_in_ = booster.num_feature()
         self.classes_ = np.arange(max(2, booster.num_model_per_iteration()))
         self.feature_names_in_ = np.array(booster.feature_name(), dtype=object)
 
     def predict_proba(self, rows: Any) -> Any:
-        answer = self.booster_.predict(rows)
-        return answer if answer.ndim > 1 else np.column_stack([1 - answer, answer])
+        probabilities = self.booster_.predict(rows)
+        if probabilities.ndim > 1:
+            return probabilities
+        return np.column_stack([1 - probabilities, probabilities])
 
 
 def is_bare_xgboost(model: Any) -> bool:
+    """Whether the model is an XGBoost ``Booster``, as ``xgboost.train`` returns, with no classifier around it."""
     return "Booster" in class_names(model, "xgboost")
 
 
@@ -72,18 +77,24 @@ def as_classifier(model: Any, missing: float | None) -> Any:
         _require_classifying(model.dump_model(num_iteration=1).get("objective", "custom"))
         return LightGbmBooster(model)
     if is_bare_xgboost(model):
-        import xgboost
-
-        _require_classifying(json.loads(model.save_config())["learner"]["objective"]["name"])
-        classifier = xgboost.XGBClassifier(enable_categorical=True, missing=np.nan if missing is None else missing)
-        classifier.load_model(model.save_raw())
-        classifier.get_booster().load_config(model.save_config())
-        classifier.get_booster().set_attr(best_iteration=None)  # A bare booster predicts with all its trees.
-        return classifier
+        return _xgboost_classifier(model, missing)
     if "XGBClassifier" in class_names(model, "xgboost") and model.missing is None:  # Its predict needs a number.
         model = copy.copy(model)
         model.missing = np.nan
     return model
+
+
+def _xgboost_classifier(booster: Any, missing: float | None) -> Any:
+    """An ``XGBClassifier`` around a copy of a bare booster. ``missing`` marks a missing value, and is NaN if None."""
+    import xgboost
+
+    config = json.loads(booster.save_config())
+    _require_classifying(config["learner"]["objective"]["name"])
+    classifier = xgboost.XGBClassifier(enable_categorical=True, missing=np.nan if missing is None else missing)
+    classifier.load_model(booster.save_raw())
+    classifier.get_booster().load_config(booster.save_config())
+    classifier.get_booster().set_attr(best_iteration=None)  # A bare booster predicts with all its trees.
+    return classifier
 
 
 def _require_classifying(objective: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pgm_discrim.model.adapters.boosters.tree_ensemble import Split, Tree, TreeEnsemble
+from pgm_discrim.model.adapters.boosters.tree_ensemble import Branch, Split, Tree, TreeEnsemble
 from pgm_discrim.support.arrays import Floats, Mask
 
 
@@ -16,27 +16,39 @@ class HistogramTrees(TreeEnsemble):
     constraints = "interaction_cst"
 
     def __init__(self, model: Any) -> None:
-        self._stages = model._predictors  # noqa: SLF001
-        super().__init__(_histogram_tree(tree, k) for stage in self._stages for k, tree in enumerate(stage))
-        for nodes in (tree.nodes for stage in self._stages for tree in stage):
-            inner = nodes[nodes["is_leaf"] == 0]
-            # With no missing values in training, they go to the larger child.
-            larger = nodes["count"][inner["left"]] > nodes["count"][inner["right"]]
-            learnt = (inner["missing_go_to_left"] != larger) | np.isinf(inner["num_threshold"])
-            self.with_gaps.update(inner["feature_idx"][learnt].tolist())
+        stages = model._predictors  # noqa: SLF001
+        super().__init__(_histogram_tree(tree, output) for stage in stages for output, tree in enumerate(stage))
+        for stage in stages:
+            for tree in stage:
+                self.with_gaps.update(_features_with_gaps(tree.nodes))
+
+
+def _features_with_gaps(nodes: Any) -> list[int]:
+    """The features for which a histogram tree learnt where a missing value goes. ``nodes`` is its record array."""
+    inner = nodes[nodes["is_leaf"] == 0]
+    # With no missing values in training, they go to the larger child.
+    left_is_larger = nodes["count"][inner["left"]] > nodes["count"][inner["right"]]
+    is_learnt = (inner["missing_go_to_left"] != left_is_larger) | np.isinf(inner["num_threshold"])
+    return list(inner["feature_idx"][is_learnt].tolist())
 
 
 def _histogram_tree(tree: Any, output: int) -> Tree:
-    splits = {}
+    """One of a ``HistGradientBoostingClassifier``'s trees, which adds to the score of the class ``output``."""
+    branches = {}
     for place, node in enumerate(tree.nodes):
-        if not node["is_leaf"]:
-            codes = None
-            if node["is_categorical"]:
-                words = tree.raw_left_cat_bitsets[node["bitset_idx"]].astype("<u4")
-                codes = tuple(np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little")).tolist())
-            test = Split(int(node["feature_idx"]), node["num_threshold"], codes, True, bool(node["missing_go_to_left"]))
-            splits[place] = (test, int(node["left"]), int(node["right"]))
-    return Tree(splits, tree.nodes["value"], output)
+        if node["is_leaf"]:
+            continue
+        codes = _set_bits(tree.raw_left_cat_bitsets[node["bitset_idx"]]) if node["is_categorical"] else None
+        gaps_go_left = bool(node["missing_go_to_left"])
+        split = Split(int(node["feature_idx"]), node["num_threshold"], codes, gaps_go_left=gaps_go_left)
+        branches[place] = Branch(split, int(node["left"]), int(node["right"]))
+    return Tree(branches, tree.nodes["value"], output)
+
+
+def _set_bits(bitset: Any) -> tuple[int, ...]:
+    """The positions of the ones in a bitset of 32-bit words."""
+    bits = np.unpackbits(bitset.astype("<u4").view(np.uint8), bitorder="little")
+    return tuple(np.flatnonzero(bits).tolist())
 
 
 class GradientTrees(TreeEnsemble):
@@ -45,17 +57,24 @@ class GradientTrees(TreeEnsemble):
     constraints = "a HistGradientBoostingClassifier and interaction_cst"
 
     def __init__(self, model: Any) -> None:
-        rate = model.learning_rate
-        super().__init__(_plain_tree(m.tree_, rate, k) for stage in model.estimators_ for k, m in enumerate(stage))
+        super().__init__(
+            _regression_tree(regressor.tree_, model.learning_rate, output)
+            for stage in model.estimators_
+            for output, regressor in enumerate(stage)
+        )
 
     def below(self, values: Floats, thresholds: Floats) -> Mask:
         with np.errstate(over="ignore"):
             return values.astype(np.float32) <= thresholds
 
 
-def _plain_tree(tree: Any, rate: float, output: int) -> Tree:
-    nodes = enumerate(
-        zip(*(a.tolist() for a in (tree.feature, tree.threshold, tree.children_left, tree.children_right)), strict=True)
-    )
-    splits = {node: (Split(j, threshold), left, right) for node, (j, threshold, left, right) in nodes if left >= 0}
-    return Tree(splits, rate * tree.value.ravel(), output)
+def _regression_tree(tree: Any, learning_rate: float, output: int) -> Tree:
+    """One of a ``GradientBoostingClassifier``'s trees, which adds to the score of the class ``output``."""
+    features = tree.feature.tolist()
+    thresholds = tree.threshold.tolist()
+    children = zip(tree.children_left.tolist(), tree.children_right.tolist(), strict=True)
+    branches = {}
+    for node, (left, right) in enumerate(children):
+        if left >= 0:
+            branches[node] = Branch(Split(features[node], thresholds[node]), left, right)
+    return Tree(branches, learning_rate * tree.value.ravel(), output)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,16 @@ from pgm_discrim.errors import TooLargeError
 from pgm_discrim.model.adapters.boosters.booster import FeatureValues
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support import limits
-from pgm_discrim.support.arrays import Floats, Mask, Scope
+from pgm_discrim.support.arrays import Floats, Ints, Mask, Scope
 from pgm_discrim.support.wording import KEEP_ANY, amount, counted, listing
 
-_BYTES_PER_ENTRY = 24  # A term's entry, its copy in the look-up array, and one working copy.
-_MARGIN = 8  # Trees fitted to a depth need not be the tops of the deep ones, and may take several times the room.
+_BYTES_PER_ENTRY = 24
+"""The memory for one entry of a term: three floats, for itself, its copy in the look-up array, and a working copy."""
+_DEPTH_MARGIN = 8
+"""The depth that an error suggests must fit this many times over.
+
+Trees fitted to a depth need not be the tops of the deep ones, and may take several times the room.
+"""
 
 
 @dataclass(frozen=True)
@@ -45,23 +50,50 @@ class Split:
     has_marker: bool = False
 
 
+class Branch(NamedTuple):
+    """An inner node of a tree: its test, and its two children."""
+
+    split: Split
+    left: int
+    right: int
+
+
 @dataclass(frozen=True)
 class Tree:
     """A tree's nodes, of which the first is the root.
 
     Attributes
     ----------
-    splits
-        ``{node: (its test, left child, right child)}``. The other nodes are leaves.
+    branches
+        The inner nodes, by their numbers. The other nodes are leaves.
     values
         For each node, what it adds if it is a leaf: a number, or one per class.
     output
         The class that a single number is added to, where there are more than two.
     """
 
-    splits: Mapping[int, tuple[Split, int, int]]
+    branches: Mapping[int, Branch]
     values: Any
     output: int = 0
+
+
+class _Arc(NamedTuple):
+    """The way into a node of the ensemble: its parent, the parent's test, and whether it is the left child.
+
+    A root has the parent -1, and no test.
+    """
+
+    parent: int
+    split: Split | None
+    is_left: bool
+
+
+class _EnsembleLeaf(NamedTuple):
+    """A leaf's node in the ensemble, and the ``value`` that it adds: to the class ``output``, or one per class."""
+
+    node: int
+    output: int
+    value: Any
 
 
 class TreeEnsemble:
@@ -79,25 +111,37 @@ class TreeEnsemble:
         self.with_gaps: set[int] = set()
         self.numbered: dict[int, list[int]] = {}
         self.raw_scores: Callable[[Any], Any] | None = None
-        self._nodes: list[tuple[int, Split | None, bool]] = []  # The parent, its test, and whether this is its left.
-        self._leaves: list[tuple[int, int, Any]] = []
+        self._arcs: list[_Arc] = []  # One for each node of all the trees. A parent comes before its children.
+        self._leaves: list[_EnsembleLeaf] = []
         for tree in trees:
-            pending: list[tuple[int, tuple[int, Split | None, bool]]] = [(0, (-1, None, False))]
-            while pending:
-                node, entry = pending.pop()
-                place = len(self._nodes)
-                self._nodes.append(entry)
-                if node in tree.splits:
-                    split, left, right = tree.splits[node]
-                    pending += [(left, (place, split, True)), (right, (place, split, False))]
-                else:
-                    self._leaves.append((place, tree.output, tree.values[node]))
-        self.splits = {split for _, split, _ in self._nodes if split is not None}
-        found: dict[int, set[float]] = {}
+            self._add(tree)
+        self.splits = {arc.split for arc in self._arcs if arc.split is not None}
+        self.thresholds = self._thresholds_by_feature()
+
+    def _add(self, tree: Tree) -> None:
+        """Append a tree's nodes, depth first."""
+        pending = [(0, _Arc(-1, None, False))]
+        while pending:
+            tree_node, arc = pending.pop()
+            node = len(self._arcs)
+            self._arcs.append(arc)
+            if tree_node in tree.branches:
+                split, left, right = tree.branches[tree_node]
+                pending.append((left, _Arc(node, split, True)))
+                pending.append((right, _Arc(node, split, False)))
+            else:
+                self._leaves.append(_EnsembleLeaf(node, tree.output, tree.values[tree_node]))
+
+    def _thresholds_by_feature(self) -> dict[int, Floats]:
+        """The numbers at which some split can change sides, in order, for each feature that is split as a number."""
+        by_feature: dict[int, set[float]] = {}
         for split in self.splits:
             if split.codes is None:
-                found.setdefault(split.feature, set()).update([split.threshold, *(self.marker_band * split.has_marker)])
-        self.thresholds = {j: np.array(sorted(own)) for j, own in found.items()}
+                thresholds = by_feature.setdefault(split.feature, set())
+                thresholds.add(split.threshold)
+                if split.has_marker:
+                    thresholds.update(self.marker_band)
+        return {feature: np.array(sorted(thresholds)) for feature, thresholds in by_feature.items()}
 
     def below(self, values: Floats, thresholds: Floats) -> Mask:
         return values <= thresholds
@@ -108,60 +152,70 @@ class TreeEnsemble:
     @cached_property
     def _shape(self) -> Forest:
         """The forest over features, with no tests and no values."""
-        parent = np.array([parent for parent, _, _ in self._nodes], dtype=np.intp)
-        feature = np.array([-1 if split is None else split.feature for _, split, _ in self._nodes], dtype=np.intp)
-        leaves = np.array([node for node, _, _ in self._leaves], dtype=np.intp)
-        return Forest(parent, feature, np.zeros_like(parent), np.zeros(0, dtype=bool), leaves, np.zeros((0, 0)))
+        parents = np.array([arc.parent for arc in self._arcs], dtype=np.intp)
+        features = np.array([-1 if arc.split is None else arc.split.feature for arc in self._arcs], dtype=np.intp)
+        return Forest(
+            parent=parents,
+            variable=features,
+            start=np.zeros_like(parents),
+            allowed=np.zeros(0, dtype=bool),
+            leaves=np.array([leaf.node for leaf in self._leaves], dtype=np.intp),
+            values=np.zeros((0, 0)),
+        )
 
     def tables(self, features: Mapping[int, FeatureValues], domain: StateSpace, n_classes: int) -> list[Table]:
-        variable = np.array([features[j].variable if j >= 0 else -1 for j in self._shape.variable], dtype=np.intp)
-        paths = Paths.of(self._shape._replace(variable=variable))
+        variables = np.array([features[j].variable if j >= 0 else -1 for j in self._shape.variable], dtype=np.intp)
+        paths = Paths.of(self._shape._replace(variable=variables))
         self._require_room(paths, domain, n_classes)
-        starts, flags = {}, [np.zeros(0, dtype=bool)]
-        end = 0
-        for split in self.splits:
-            left = self._goes_left(split, features[split.feature].values)
-            starts[split, True], starts[split, False] = end, end + len(left)
-            flags += [left, ~left]
-            end += 2 * len(left)
-        start = np.array([0 if split is None else starts[split, left] for _, split, left in self._nodes], dtype=np.intp)
-        values = np.zeros(
-            (len(self._leaves), 1 + max(output for _, output, _ in self._leaves) if n_classes == 2 else n_classes)
-        )
-        for row, (_, output, value) in zip(values, self._leaves, strict=True):
-            row[slice(None) if np.size(value) > 1 else slice(output, output + 1)] = value
-        if values.shape[1] == 2:  # Two classes that were trained with a score each.
-            values = np.diff(values)
-        forest = paths.forest._replace(start=start, allowed=np.concatenate(flags), values=values)
+        starts, allowed = self._allowed_states(features)
+        forest = paths.forest._replace(start=starts, allowed=allowed, values=self._leaf_values(n_classes))
         return Paths(forest, paths.scopes, paths.homes).tables(domain.sizes)
 
+    def _allowed_states(self, features: Mapping[int, FeatureValues]) -> tuple[Ints, Mask]:
+        """Which states lead into each node, as a ``Forest``'s ``start`` and ``allowed``. Equal splits share flags."""
+        start_by_side = {}
+        flags = [np.zeros(0, dtype=bool)]
+        n_flags = 0
+        for split in self.splits:
+            goes_left = self._goes_left(split, features[split.feature].values)
+            start_by_side[split, True] = n_flags
+            start_by_side[split, False] = n_flags + len(goes_left)
+            flags += [goes_left, ~goes_left]
+            n_flags += 2 * len(goes_left)
+        starts = [0 if arc.split is None else start_by_side[arc.split, arc.is_left] for arc in self._arcs]
+        return np.array(starts, dtype=np.intp), np.concatenate(flags)
+
+    def _leaf_values(self, n_classes: int) -> Floats:
+        """What each leaf adds to the scores, shaped (leaves, classes), or (leaves, 1) if there are two classes."""
+        n_outputs = 1 + max(leaf.output for leaf in self._leaves) if n_classes == 2 else n_classes
+        values = np.zeros((len(self._leaves), n_outputs))
+        for row, leaf in zip(values, self._leaves, strict=True):
+            if np.size(leaf.value) > 1:
+                row[:] = leaf.value
+            else:
+                row[leaf.output : leaf.output + 1] = leaf.value
+        if n_outputs == 2:  # Two classes that were trained with a score each.
+            return np.diff(values)
+        return values
+
     def _goes_left(self, split: Split, values: Floats) -> Mask:
+        """Which of these values of its feature the split sends left."""
         if split.codes is None:
-            left = self.below(values, np.array([split.threshold]))
+            goes_left = self.below(values, np.array([split.threshold]))
         else:
-            left = np.isin(np.floor(values), split.codes) == split.codes_go_left
-        gaps = np.isnan(values)
+            goes_left = np.isin(np.floor(values), split.codes) == split.codes_go_left
+        is_gap = np.isnan(values)
         if split.has_marker:
-            gaps |= np.not_equal(*(self.below(values, np.array([end])) for end in self.marker_band))
-        return np.where(gaps, split.gaps_go_left, left)
+            band_start, band_end = self.marker_band
+            is_gap |= self.below(values, np.array([band_start])) != self.below(values, np.array([band_end]))
+        return np.where(is_gap, split.gaps_go_left, goes_left)
 
     def _require_room(self, paths: Paths, domain: StateSpace, n_classes: int) -> None:
         """Refuse terms that pass the memory limit, and say to what depth such trees would fit."""
-
-        def size(scopes: list[Scope]) -> int:
-            return _BYTES_PER_ENTRY * n_classes * sum(map(domain.cells, scopes))
-
-        if size(paths.scopes) <= limits.current.memory:
+        n_bytes = _bytes_needed(paths, domain, n_classes)
+        if n_bytes <= limits.current.memory:
             return
-        forest, depths = paths.forest, np.zeros(len(self._nodes), dtype=np.intp)
-        for node, (parent, _, _) in enumerate(self._nodes):
-            depths[node] = 0 if parent < 0 else depths[parent] + 1
-        depth = 1
-        while depth < depths.max():
-            ends = np.union1d(np.flatnonzero(depths == depth + 1), forest.leaves[depths[forest.leaves] <= depth])
-            if size(Paths.of(forest._replace(leaves=ends)).scopes) * _MARGIN > limits.current.memory:
-                break
-            depth += 1
+        depth = self._depth_that_fits(paths.forest, domain, n_classes)
         widest = max(paths.scopes, key=domain.cells)
         what = (
             f"The trees are too deep to tabulate. Their paths give {counted(len(paths.scopes), 'term')} with "
@@ -172,4 +226,27 @@ class TreeEnsemble:
             f"Fit with max_depth={depth}, at which such trees fit, or with {self.constraints} that keep each "
             f"path to a few columns. {KEEP_ANY}"
         )
-        raise TooLargeError(limits.over_the_limit(size(paths.scopes), what, way_out))
+        raise TooLargeError(limits.over_the_limit(n_bytes, what, way_out))
+
+    def _depth_that_fits(self, forest: Forest, domain: StateSpace, n_classes: int) -> int:
+        """The greatest depth, of at least 1, at which the trees' tops fit in memory with room to spare."""
+        depths = np.zeros(len(self._arcs), dtype=np.intp)
+        for node, arc in enumerate(self._arcs):
+            if arc.parent >= 0:
+                depths[node] = depths[arc.parent] + 1
+
+        depth = 1
+        while depth < depths.max():
+            # Cut the trees one level further down.
+            shallow_leaves = forest.leaves[depths[forest.leaves] <= depth]
+            leaves = np.union1d(np.flatnonzero(depths == depth + 1), shallow_leaves)
+            paths = Paths.of(forest._replace(leaves=leaves))
+            if _bytes_needed(paths, domain, n_classes) * _DEPTH_MARGIN > limits.current.memory:
+                break
+            depth += 1
+        return depth
+
+
+def _bytes_needed(paths: Paths, domain: StateSpace, n_classes: int) -> int:
+    """The memory that the terms of these paths take."""
+    return _BYTES_PER_ENTRY * n_classes * sum(map(domain.cells, paths.scopes))

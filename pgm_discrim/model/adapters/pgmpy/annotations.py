@@ -18,7 +18,9 @@ GRAPH_KEY = "pgm_discrim"
 """The entry of a pgmpy network's ``graph`` attribute that holds its annotations."""
 
 _NOTHING: Mapping[str, Any] = {}
-_ROUNDING = 1e-12  # The relative change that normalising a CPD again can cause. Its counts still hold then.
+"""The annotations of a network that has none. It is always one object, since ``contents_of`` compares identities."""
+_ROUNDING = 1e-12
+"""The relative change that normalising a CPD again can cause. Its counts still hold then."""
 
 
 def values_of(factor: Any) -> NDArray[Any]:
@@ -38,6 +40,7 @@ class Experience:
     values: Floats
 
     def holds_for(self, cpd: Any) -> bool:
+        """Whether a pgmpy CPD still has the variables and, up to rounding, the numbers that were counted."""
         values = values_of(cpd)
         if list(cpd.variables) != self.variables or values.shape != self.values.shape:
             return False
@@ -67,16 +70,24 @@ def counts_of(model: Any, cpd: Any) -> Counts | None:
     return None if entry is None else _counts_of_release_0_3(cpd, *entry)
 
 
-def _counts_of_release_0_3(cpd: Any, states: Mapping[Hashable, Sequence[Hashable]], sizes: Floats) -> Counts | None:
-    """Pickles of 0.3.0 hold each node's counts on the graph, with the ``states`` that its parents had then."""
+def _counts_of_release_0_3(
+    cpd: Any, stored_states: Mapping[Hashable, Sequence[Hashable]], sizes: Floats
+) -> Counts | None:
+    """A CPD's counts from a pickle of 0.3.0, or None if its parents or their states have changed since.
+
+    Such pickles hold each node's ``sizes`` on the graph, with the ``stored_states`` that its parents had then.
+    """
     parents = list(cpd.variables[1:])
-    if {name: set(states[name]) for name in states} != {name: set(cpd.state_names[name]) for name in parents}:
+    states_then = {name: set(states) for name, states in stored_states.items()}
+    states_now = {name: set(cpd.state_names[name]) for name in parents}
+    if states_then != states_now:
         return None
-    counts = Counts(
-        np.asarray(arranged(np.asarray(sizes), [parents.index(name) for name in states], range(len(parents))))
-    )
+
+    stored_axes = [parents.index(name) for name in stored_states]
+    counts = Counts(np.asarray(arranged(np.asarray(sizes), stored_axes, range(len(parents)))))
     for axis, name in enumerate(parents):
-        counts = counts.taken([list(states[name]).index(state) for state in cpd.state_names[name]], axis)
+        order = [list(stored_states[name]).index(state) for state in cpd.state_names[name]]
+        counts = counts.taken(order, axis)
     return counts
 
 

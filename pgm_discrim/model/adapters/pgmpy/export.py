@@ -41,18 +41,19 @@ def factor(domain: StateSpace, scope: Scope, values: Floats) -> DiscreteFactor:
 def to_factors(model: Distribution) -> list[DiscreteFactor]:
     """One factor per clique, each with the class, so that no two are equal and the graph is connected."""
     domain = model.whole.domain
-    target = domain.target
     log_z = model.log_z
     scopes = cliques(model.whole.graph()) or [()]
     tables = added_into(model.whole.tables, scopes, domain, domain.n_classes, "Export a model with smaller cliques")
     _balance(tables)
+
+    # Each table takes an equal part of the normalising constant.
+    normalised = [table.values - log_z / len(tables) for table in tables]
     factors = []
-    for table in tables:
-        values = table.values - log_z / len(tables)
-        if values.max() > _LARGEST_EXPONENT:
+    for table, logs in zip(tables, normalised, strict=True):
+        if logs.max() > _LARGEST_EXPONENT:
             raise InputError("The model's potentials are too large for pgmpy's factors. Use to_bayesian_network().")
-        factors.append(factor(domain, (*table.scope, target), np.exp(values)))
-    warn_of_underflow([table.values - log_z / len(tables) for table in tables])
+        factors.append(factor(domain, (*table.scope, domain.target), np.exp(logs)))
+    warn_of_underflow(normalised)
     return factors
 
 
@@ -62,15 +63,24 @@ def _balance(tables: list[Table]) -> None:
     Amounts move between the tables that share a variable, toward equal maxima for each of its states and each
     class.
     """
-    holders = holders_of([table.scope for table in tables])
-    groups = [((i,), [tables[t] for t in sorted(held)]) for i, held in holders.items() if len(held) > 1]
-    for shared, group in groups * _BALANCING_SWEEPS + [((), tables)]:
-        peaks = np.array(
-            [t.values.max(axis=tuple(axis for axis, i in enumerate(t.scope) if i not in shared)) for t in group]
-        )
-        peaks[:, np.isinf(peaks).any(axis=0)] = 0.0
-        for table, shift in zip(group, peaks.mean(axis=0) - peaks, strict=True):
-            table.values[...] += Table(shared, shift).over(table.scope)
+    holders_by_variable = holders_of([table.scope for table in tables])
+    for _ in range(_BALANCING_SWEEPS):
+        for variable, holders in holders_by_variable.items():
+            if len(holders) > 1:
+                _equalise_peaks([tables[t] for t in sorted(holders)], (variable,))
+    _equalise_peaks(tables, ())
+
+
+def _equalise_peaks(tables: list[Table], shared: Scope) -> None:
+    """Shift the tables in place, keeping their sum, to equal maxima at each class and each state of ``shared``."""
+    maxima = []
+    for table in tables:
+        other_axes = tuple(axis for axis, i in enumerate(table.scope) if i not in shared)
+        maxima.append(table.values.max(axis=other_axes))
+    peaks = np.array(maxima)
+    peaks[:, np.isinf(peaks).any(axis=0)] = 0.0  # Where a table rules a state out, nothing moves.
+    for table, shift in zip(tables, peaks.mean(axis=0) - peaks, strict=True):
+        table.values[...] += Table(shared, shift).over(table.scope)
 
 
 def warn_of_underflow(logs: list[Floats]) -> None:
@@ -86,13 +96,14 @@ def to_markov_network(model: Distribution) -> DiscreteMarkovNetwork:
     """The network of ``to_factors``, in the class that the installed pgmpy has for it."""
     import pgmpy.models
 
-    network = (getattr(pgmpy.models, "DiscreteMarkovNetwork", None) or pgmpy.models.MarkovNetwork)()
+    network_class = getattr(pgmpy.models, "DiscreteMarkovNetwork", None) or pgmpy.models.MarkovNetwork
+    network = network_class()
     factors = to_factors(model)
     for name in model.whole.domain.variables:
         network.add_node(name)
     network.add_edges_from([pair for phi in factors for pair in combinations(phi.variables, 2)])
     network.add_factors(*factors)
-    network.latents = list(_hidden(model))
+    network.latents = list(_hidden_names(model))
     return network
 
 
@@ -101,17 +112,18 @@ def _conditionals(model: Distribution) -> list[tuple[Scope, Floats]]:
 
     A variable's CPD comes after those of its parents.
     """
-    domain, tables = model.whole.domain, model.whole.log_conditionals()
-    target = domain.target
-    warn_of_underflow([logs for _, logs in tables])
-    result = []
-    for (*parents, child), logs in tables:
+    domain = model.whole.domain
+    log_conditionals = model.whole.log_conditionals()
+    warn_of_underflow([logs for _, logs in log_conditionals])
+    cpds = []
+    for (*parents, child), logs in log_conditionals:
         values = np.exp(np.moveaxis(logs, -1, 0))
         values = np.where(values.any(axis=0), values, 1 / len(values))  # Any column serves impossible parents.
-        if not parents and child != target:  # pgmpy's belief propagation needs a connected graph.
-            parents, values = [target], np.repeat(values[:, None], domain.n_classes, axis=1)
-        result.append(((child, *parents), values))
-    return result
+        if not parents and child != domain.target:  # pgmpy's belief propagation needs a connected graph.
+            parents = [domain.target]
+            values = np.repeat(values[:, None], domain.n_classes, axis=1)
+        cpds.append(((child, *parents), values))
+    return cpds
 
 
 def network_of_model(model: Distribution, structure: Any = None) -> Network:
@@ -123,9 +135,10 @@ def network_of_model(model: Distribution, structure: Any = None) -> Network:
     else:
         families = read_families(structure, domain)
         tables = cpds_on(model.whole, families)
-        space = StateSpace.of(domain.state_names(family[0] for family in families), domain.reading)
+        nodes_in_order = [family[0] for family in families]
+        space = StateSpace.of(domain.state_names(nodes_in_order), domain.reading)
     cpds = (Cpd(domain.names(scope), values) for scope, values in tables)
-    latents = {*_hidden(model), *(getattr(structure, "latents", None) or ())}
+    latents = {*_hidden_names(model), *(getattr(structure, "latents", None) or ())}
     return Network(space, by_child(cpds), latents=frozenset(latents))
 
 
@@ -135,14 +148,14 @@ def pgmpy_cpd(space: StateSpace, cpd: Cpd) -> TabularCPD:
 
     state_names = space.state_names(space.scope(list(cpd.variables)))
     if isinstance(cpd, NativeCpd) and cpd.native.state_names == state_names:
-        result = copy.deepcopy(cpd.native)
+        converted = copy.deepcopy(cpd.native)
     else:
         columns = cpd.values.reshape(len(cpd.values), -1)
         parents = list(cpd.parents) or None
         parent_sizes = cpd.values.shape[1:] or None
-        result = TabularCPD(cpd.child, len(columns), columns, parents, parent_sizes, state_names=state_names)
-    attach_counts(result, cpd.counts)
-    return result
+        converted = TabularCPD(cpd.child, len(columns), columns, parents, parent_sizes, state_names=state_names)
+    attach_counts(converted, cpd.counts)
+    return converted
 
 
 def pgmpy_network(network: Network) -> DiscreteBayesianNetwork:
@@ -153,25 +166,25 @@ def pgmpy_network(network: Network) -> DiscreteBayesianNetwork:
     """
     from pgmpy.models import DiscreteBayesianNetwork
 
-    result = DiscreteBayesianNetwork()
+    converted = DiscreteBayesianNetwork()
     for node in network.nodes:
-        result.add_node(node)
-        result.nodes[node].update(copy.deepcopy(network.node_attributes.get(node, {})))
-    is_digraph = isinstance(result, nx.DiGraph)  # pgmpy plans another base class for its DAG.
+        converted.add_node(node)
+        converted.nodes[node].update(copy.deepcopy(network.node_attributes.get(node, {})))
+    is_digraph = isinstance(converted, nx.DiGraph)  # pgmpy plans another base class for its DAG.
     for cpd in network.cpds.values():
         for parent in cpd.parents:
             if is_digraph:
-                nx.DiGraph.add_edge(result, parent, cpd.child, weight=None)
+                nx.DiGraph.add_edge(converted, parent, cpd.child, weight=None)
             else:
-                result.add_edge(parent, cpd.child)
-        result.cpds.append(pgmpy_cpd(network.space, cpd))
+                converted.add_edge(parent, cpd.child)
+        converted.cpds.append(pgmpy_cpd(network.space, cpd))
 
-    result.graph.update(network.graph_attributes)
-    if network.latents != set(result.latents):
-        result.latents = set(network.latents)
-    attach_annotations(result, network.annotations)
-    return result
+    converted.graph.update(network.graph_attributes)
+    if network.latents != set(converted.latents):
+        converted.latents = set(network.latents)
+    attach_annotations(converted, network.annotations)
+    return converted
 
 
-def _hidden(model: Distribution) -> tuple[Hashable, ...]:
+def _hidden_names(model: Distribution) -> tuple[Hashable, ...]:
     return () if model.hidden is None else model.hidden.variables

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -14,15 +14,49 @@ from pgm_discrim.inference import Distribution, TableCounter
 from pgm_discrim.model.adapters.pgmpy.network_graphs import is_dag, plain_graph
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.evidence import Evidence
-from pgm_discrim.support.arrays import Floats, Scope, log
+from pgm_discrim.support.arrays import Codes, Floats, Scope, log
 from pgm_discrim.support.wording import listing, suggestion
 
-_EXACT_SUM = 1e-12  # Any table whose columns sum to 1 within this is a CPD.
-_ROUNDED_SUM = 1e-3  # So is one that was read as a CPD, with sums this close, however its file rounded it.
+_EXACT_SUM = 1e-12
+"""Any table whose columns sum to 1 within this counts as a CPD."""
+_ROUNDED_SUM = 1e-3
+"""A table that was read as a CPD still counts as one if its columns sum to 1 within this, since files round them."""
+_ROUNDING_MARGIN = 10
+"""How many times the rounding error of a row's log-probability is tolerated: a round safety factor."""
+_CELLS_NAMED = 6
+"""How many cells of a row a message shows."""
+
+
+class _JointTable(NamedTuple):
+    """One of a model's tables, with the class as a variable like any other. ``origin`` is what messages call it."""
+
+    scope: Scope
+    logs: Floats
+    origin: str
 
 
 def read_families(structure: Any, domain: Domain) -> list[Scope]:
-    """Each variable's position and then its parents', in the DAG's order. A variable that it omits has none."""
+    """Each variable's *family*: its position and then its parents'. They come in the order of the user's DAG.
+
+    A variable that the DAG omits comes last, and has no parents.
+    """
+    dag = _read_dag(structure)
+    unknown = [name for name in dag if not domain.has(name)]
+    if unknown:
+        advice = suggestion(unknown[0], domain.variables)
+        if unknown[0] in getattr(structure, "latents", ()):
+            advice = "Latent nodes are summed out unless from_pgmpy is given them among predictors=."
+        raise InputError(f"The structure has {listing(unknown)}, which the model lacks. {advice}")
+
+    families = []
+    for name in dict.fromkeys([*dag, *domain.variables]):
+        parents = dag.pred[name] if name in dag else ()
+        families.append(domain.scope([name, *parents]))
+    return families
+
+
+def _read_dag(structure: Any) -> Any:
+    """The user's ``structure`` as a networkx DAG."""
     if isinstance(structure, list | tuple | set | nx.reportviews.OutEdgeView):
         if not all(isinstance(edge, list | tuple) and len(edge) == 2 for edge in structure):
             raise InputTypeError("structure must be a DAG, or a list of (parent, child) pairs.")
@@ -35,89 +69,97 @@ def read_families(structure: Any, domain: Domain) -> list[Scope]:
             "structure must be a Bayesian network, a DAG, or a list of (parent, child) pairs; this "
             f"{type(structure).__name__} is none of those."
         )
-    dag: Any = plain_graph(structure)
-    if unknown := [name for name in dag if not domain.has(name)]:
-        advice = suggestion(unknown[0], domain.variables)
-        if unknown[0] in getattr(structure, "latents", ()):
-            advice = "Latent nodes are summed out unless from_pgmpy is given them among predictors=."
-        raise InputError(f"The structure has {listing(unknown)}, which the model lacks. {advice}")
-    names = dict.fromkeys([*dag, *domain.variables])
-    return [domain.scope([name, *(dag.pred[name] if name in dag else ())]) for name in names]
+    return plain_graph(structure)
 
 
 def cpds_on(model: Distribution, families: list[Scope]) -> list[tuple[Scope, Floats]]:
-    """(scope, probabilities) for each family, or ``NotMarkovError`` if their product is not the model."""
-    tables = [
-        (scope, t.values.reshape(model.domain.shape(scope)))
-        for t in model.tables
-        if (scope := joint_scope(t, model.domain))
-    ]
-    origins = [table.origin for table in model.tables if joint_scope(table, model.domain)]
-    own = _own_cpds(tables, origins, families, model.domain)
-    if own is not None:
-        return own
-    cpds = _conditionals(tables, families, model)
-    _require_same(tables, cpds, model)
+    """Each family with the model's p(child | parents). Raises ``NotMarkovError`` if their product is not the model."""
+    tables = []
+    for table in model.tables:
+        scope = joint_scope(table, model.domain)
+        if scope:
+            tables.append(_JointTable(scope, table.values.reshape(model.domain.shape(scope)), table.origin))
+
+    cpds = _tables_as_cpds(tables, families, model.domain)
+    if cpds is None:
+        cpds = _inferred_cpds(tables, families, model.domain)
+        _require_same_distribution(tables, cpds, model)
     return cpds
 
 
-def _own_cpds(
-    tables: list[tuple[Scope, Floats]], origins: list[str], families: list[Scope], domain: Domain
+def _tables_as_cpds(
+    tables: list[_JointTable], families: list[Scope], domain: Domain
 ) -> list[tuple[Scope, Floats]] | None:
     """The model's own tables, if they are these families' CPDs already. This needs no inference."""
-    by_variables = {
-        frozenset(scope): (scope, logs, origin) for (scope, logs), origin in zip(tables, origins, strict=True)
-    }
+    by_variables = {frozenset(table.scope): table for table in tables}
     if len(tables) != len(families) or by_variables.keys() != set(map(frozenset, families)):
         return None
     cpds = []
     for family in families:
-        scope, logs, origin = by_variables[frozenset(family)]
+        table = by_variables[frozenset(family)]
         with np.errstate(over="ignore"):
-            values = np.exp(arranged(logs, scope, family))
-        was_cpd = origin == f"the CPD of {domain.variables[family[0]]!r}"
-        if np.abs(values.sum(axis=0) - 1).max() > (_ROUNDED_SUM if was_cpd else _EXACT_SUM):
+            values = np.exp(arranged(table.logs, table.scope, family))
+        was_cpd = table.origin == f"the CPD of {domain.variables[family[0]]!r}"
+        tolerance = _ROUNDED_SUM if was_cpd else _EXACT_SUM
+        if np.abs(values.sum(axis=0) - 1).max() > tolerance:
             return None
         cpds.append((family, values))
     return cpds
 
 
-def _conditionals(
-    tables: list[tuple[Scope, Floats]], families: list[Scope], model: Distribution
-) -> list[tuple[Scope, Floats]]:
+def _inferred_cpds(tables: list[_JointTable], families: list[Scope], domain: Domain) -> list[tuple[Scope, Floats]]:
     """The model's p(child | parents) for each family. Parents' states that cannot occur get a uniform column."""
-    domain = model.domain
     domain.require_tables(families, 1, "Use a DAG with fewer parents")
-    counter = TableCounter(domain, [*families, *(scope for scope, _ in tables)])
-    logs = np.concatenate([np.zeros(sum(map(domain.cells, families))), *(values.ravel() for _, values in tables)])
-    _, marginals = counter.count(logs, np.full((len(domain), 1), -1, dtype=np.int16), np.ones(1))
+
+    # A table of zero log-potentials on each family changes nothing, and makes the counter give that family's marginal.
+    counter = TableCounter(domain, [*families, *(table.scope for table in tables)])
+    family_logs = np.zeros(sum(map(domain.cells, families)))
+    logs = np.concatenate([family_logs, *(table.logs.ravel() for table in tables)])
+    _, marginals = counter.count(logs, Evidence.blank(len(domain)).codes, np.ones(1))
+
     cpds = []
     for family, cells in zip(families, counter.layout.slices(), strict=False):
-        values = marginals[cells].reshape(domain.shape(family))
-        values = np.where(values.any(axis=0), values, 1.0)
-        cpds.append((family, values / values.sum(axis=0)))
+        joint = marginals[cells].reshape(domain.shape(family))
+        joint = np.where(joint.any(axis=0), joint, 1.0)
+        cpds.append((family, joint / joint.sum(axis=0)))
     return cpds
 
 
-def _require_same(tables: list[tuple[Scope, Floats]], cpds: list[tuple[Scope, Floats]], model: Distribution) -> None:
+def _require_same_distribution(
+    tables: list[_JointTable], cpds: list[tuple[Scope, Floats]], model: Distribution
+) -> None:
     """Find the possible rows that the CPDs most overrate and underrate, by two passes, and raise if they are off.
 
     A divergence would miss an error in a very rare row, whose log-odds count as much as any other's.
     """
-    domain, log_z = model.domain, model.log_z
-    theirs = [(scope, np.maximum(log(values), np.log(np.finfo(float).tiny))) for scope, values in cpds]
-    size = sum(float(np.abs(logs[logs > -np.inf]).max()) for _, logs in tables)
+    domain = model.domain
+    log_z = model.log_z
+    least_log = np.log(np.finfo(float).tiny)
+    cpd_logs = [(scope, np.maximum(log(values), least_log)) for scope, values in cpds]
+    magnitude = sum(float(np.abs(table.logs[table.logs > -np.inf]).max()) for table in tables)
+    tolerance = max(model.function.precision, _ROUNDING_MARGIN * ROUNDING * magnitude)
+
     for sign in (1.0, -1.0):
-        parts = [Table(scope, np.where(logs > -np.inf, sign * logs, -np.inf)[..., None]) for scope, logs in tables]
-        parts += [Table(scope, -sign * logs[..., None]) for scope, logs in theirs]
-        row = Distribution(CodedFunction(domain, ()), parts).best(
-            Evidence(np.full((len(domain), 1), -1, dtype=np.int16))
-        )[:, 0]
-        gap = sum(float(table.values[(*row[list(table.scope)], 0)]) for table in parts) - sign * log_z
-        if abs(gap) > max(model.function.precision, 10 * ROUNDING * size):
-            cells = listing((f"{name}={state}" for name, state in domain.row(row).items()), 6)
+        # These tables add up to the signed log-ratio of the model to the CPDs. Impossible rows stay at -inf.
+        log_ratio = []
+        for table in tables:
+            signed = np.where(table.logs > -np.inf, sign * table.logs, -np.inf)
+            log_ratio.append(Table(table.scope, signed[..., None]))
+        log_ratio += [Table(scope, -sign * logs[..., None]) for scope, logs in cpd_logs]
+
+        row, peak = _highest_row(log_ratio, domain)
+        error = abs(peak - sign * log_z)
+        if error > tolerance:
+            cells = listing((f"{name}={state}" for name, state in domain.row(row).items()), _CELLS_NAMED)
             raise NotMarkovError(
-                f"The model does not factorise on that DAG: ln p would be off by {abs(gap):.3g} at the row {cells}. "
+                f"The model does not factorise on that DAG: ln p would be off by {error:.3g} at the row {cells}. "
                 "Leave structure= out for a network with the arcs that it needs. To refit on a given DAG, use "
                 "FixedDiscriminationEstimator."
             )
+
+
+def _highest_row(tables: list[Table], domain: Domain) -> tuple[Codes, float]:
+    """The row at which the tables' sum is highest, and that sum."""
+    distribution = Distribution(CodedFunction(domain, ()), tables)
+    row = distribution.best(Evidence.blank(len(domain)))[:, 0]
+    return row, sum(float(table.values[(*row[list(table.scope)], 0)]) for table in tables)

@@ -37,10 +37,11 @@ from pgm_discrim.support.wording import listing
 
 _ROUNDED_CPD = 1e-6
 """A CPD whose columns sum to 1 within this counts as normalised, so it can be dropped for a barren node."""
-_WAY_OUT = (
+_SIZE_ADVICE = (
     "That table is a part of f with the hidden nodes summed out. MarkovClassifier.from_pgmpy and Diagnosis do not need "
     "it. For f, list the hidden nodes among the predictors="
 )
+"""What an error advises when summing out the hidden nodes takes too large a table."""
 
 
 @interruptible
@@ -86,7 +87,9 @@ def from_pgmpy(
     DiscriminationFunction(target='bronc', positive='yes', negative='no'; 7 predictors, 2 terms)
     """
     require_network(model)
-    return _read(model, target_or_outcome(model, target), positive, negative, predictors, smoothing, whole=False)[0]
+    target = target_or_outcome(model, target)
+    f, _ = _read_f_and_g(model, target, positive, negative, predictors, smoothing, needs_g=False)
+    return f
 
 
 def read_distribution(
@@ -100,24 +103,22 @@ def read_distribution(
     """A pgmpy model's joint distribution. Hidden nodes are summed out if the tables that this gives fit in memory."""
     require_network(model)
     target = target_or_outcome(model, target)
-    predictors = _listed(predictors)
+    if isinstance(predictors, Iterator):  # They may be read twice.
+        predictors = list(predictors)
     try:
-        f, g = _read(model, target, positive, negative, predictors, smoothing)
+        f, g = _read_f_and_g(model, target, positive, negative, predictors, smoothing)
         return Distribution(f.coded, g)
     except TooLargeError:
-        kept = {target, *choose_predictors(model, target, predictors)}
-        if not (hidden := [name for name in read_tables(model)[0] if name not in kept]):
+        chosen = choose_predictors(model, target, predictors)
+        states, _ = read_tables(model)
+        hidden = _omitted(states, chosen, target)
+        if not hidden:
             raise
-    f, g = _read(model, target, positive, negative, predictors, smoothing, hidden=hidden)
+    f, g = _read_f_and_g(model, target, positive, negative, predictors, smoothing, hidden=hidden)
     return LatentDistribution(Distribution(f.coded, g), len(hidden))
 
 
-def _listed(predictors: Iterable[Hashable] | None) -> Iterable[Hashable] | None:
-    """The user's ``predictors`` in a form that can be read twice."""
-    return list(predictors) if isinstance(predictors, Iterator) else predictors
-
-
-def _read(
+def _read_f_and_g(
     model: Any,
     target: Hashable,
     positive: Hashable | None,
@@ -125,25 +126,28 @@ def _read(
     predictors: Iterable[Hashable] | None,
     smoothing: float,
     *,
-    whole: bool = True,
+    needs_g: bool = True,
     hidden: Sequence[Hashable] = (),
 ) -> tuple[DiscriminationFunction, list[Table]]:
     """A pgmpy model as f, from the tables that hold the class, and g, the list of the other tables.
 
-    The arguments are those of ``from_pgmpy``. Without ``whole``, work that only g needs is skipped, so g is
+    The arguments are those of ``from_pgmpy``. Without ``needs_g``, work that only g needs is skipped, so g is
     incomplete. The ``hidden`` nodes are not summed out, and follow the predictors.
     """
-    share = require_number("smoothing", smoothing, 0.0, 1.0)
-    states, sources = read_tables(model)
-    kept = choose_predictors(model, target, predictors)
-    omitted = _omitted(states, kept, target)
+    smoothing = require_number("smoothing", smoothing, 0.0, 1.0)
+    states, factors = read_tables(model)
+    chosen = choose_predictors(model, target, predictors)
+
+    omitted = _omitted(states, chosen, target)
     reading = Reading(latent=omitted) if predictors is None else Reading(left_out=omitted)
     reading = replace(reading, marks=diagnostic_marks(annotations_of(model)))
-    f, g = _split_tables(states, sources, target, [*kept, *hidden], share, whole, reading)
+
+    f, g = _split_tables(states, factors, target, [*chosen, *hidden], reading, smoothing=smoothing, needs_g=needs_g)
     return choose_contrast(f, positive, negative), g
 
 
 def _omitted(nodes: Iterable[Hashable], predictors: Iterable[Hashable], target: Hashable) -> tuple[Hashable, ...]:
+    """The nodes that are neither predictors nor the target."""
     used = {target, *predictors}
     return tuple(name for name in nodes if name not in used)
 
@@ -155,94 +159,131 @@ def blank_function(
     arrows: Any = plain_graph(dag) if has_graph(dag) else None
     if not is_dag(arrows):
         raise InputTypeError(f"cardinality= goes with a DAG; got {type(dag).__name__}. Leave it out.")
-    kept = choose_predictors(dag, target, predictors)
-    if isinstance(cardinality, Mapping) and (absent := [name for name in arrows if name not in cardinality]):
-        raise InputError(f"cardinality lacks {listing(absent)}. Give every node its number of states.")
-    given = {name: cardinality[name] if isinstance(cardinality, Mapping) else cardinality for name in arrows}
-    space = StateSpace.of({v: range(require_count(f"The cardinality of {v!r}", n, 1)) for v, n in given.items()})
+    chosen = choose_predictors(dag, target, predictors)
+    space = _numbered_states(list(arrows), cardinality)
+
     families = [(name, *arrows.pred[name]) for name in arrows]
     scopes = [space.scope(list(family)) for family in families]
     space.require_tables(scopes, 1, "Use a DAG with fewer parents, or ask dimension")
-    sources = [UnknownCpd.on(space, family) for family in families]
+    cpds = [UnknownCpd.on(space, family) for family in families]
+
     states = dict(zip(space.variables, space.states, strict=True))
-    return _split_tables(states, sources, target, kept, 0.0, False, Reading())[0]
+    f, _ = _split_tables(states, cpds, target, chosen, Reading(), smoothing=0.0, needs_g=False)
+    return f
+
+
+def _numbered_states(nodes: list[Hashable], cardinality: Any) -> StateSpace:
+    """The nodes with the states 0, 1, ... The user's ``cardinality`` is one number for all, or ``{node: number}``."""
+    if not isinstance(cardinality, Mapping):
+        cardinality = dict.fromkeys(nodes, cardinality)
+    absent = [name for name in nodes if name not in cardinality]
+    if absent:
+        raise InputError(f"cardinality lacks {listing(absent)}. Give every node its number of states.")
+    sizes = {name: require_count(f"The cardinality of {name!r}", cardinality[name], 1) for name in nodes}
+    return StateSpace.of({name: range(size) for name, size in sizes.items()})
 
 
 def _split_tables(
     states: Mapping[Hashable, tuple[Hashable, ...]],
-    sources: Sequence[Factor],
+    factors: Sequence[Factor],
     target: Hashable,
-    kept: list[Hashable],
-    share: float,
-    whole: bool,
+    predictors: list[Hashable],
     reading: Reading,
+    *,
+    smoothing: float,
+    needs_g: bool,
 ) -> tuple[DiscriminationFunction, list[Table]]:
-    """f and g over the ``kept`` predictors, with the other variables summed out and ``share`` of smoothing."""
+    """A network's factors as f and g over the ``predictors``, with the other variables summed out.
+
+    f remembers ``reading``. Without ``needs_g``, the tables that cannot affect f are dropped, so g is incomplete.
+    """
     if target not in states:
         raise InputError(f"No factor holds the target {target!r}. Add one with add_factors.")
     if len(states[target]) < 2:
         raise InputError(f"The target {target!r} has one state only. Choose a variable with two or more.")
-    if bare := [name for name in kept if name not in states]:
-        warn(f"No factor holds {listing(bare)}: with no states and no effect, they are left out.")
-    visible = {name: states[name] for name in kept if name in states}
-    others = {name: states[name] for name in states if name not in visible and name != target}
-    domain = StateSpace.of(visible | others)
-    formulas = tuple((cpd.child, cpd.parents) for cpd in sources if isinstance(cpd, Cpd) and cpd.is_deterministic)
-    reading = replace(reading, deterministic=formulas)
-    sources = _without_barren(sources, set(others))
-    tables = sorted((_table(source, domain, target, share) for source in sources), key=lambda table: table.scope)
-    hidden = {i for table in tables for i in table.scope if i >= len(visible)}
-    if not whole:
+    in_no_factor = [name for name in predictors if name not in states]
+    if in_no_factor:
+        warn(f"No factor holds {listing(in_no_factor)}: with no states and no effect, they are left out.")
+
+    # The hidden variables come last, so the predictors keep their positions once those are summed out.
+    visible_states = {name: states[name] for name in predictors if name in states}
+    hidden_states = {name: states[name] for name in states if name not in visible_states and name != target}
+    space = StateSpace.of(visible_states | hidden_states)
+    deterministic = tuple((cpd.child, cpd.parents) for cpd in factors if isinstance(cpd, Cpd) and cpd.is_deterministic)
+    reading = replace(reading, deterministic=deterministic)
+
+    factors = _without_barren(factors, set(hidden_states))
+    tables = [_log_table(factor, space, target, smoothing) for factor in factors]
+    tables.sort(key=lambda table: table.scope)
+    hidden = {i for table in tables for i in table.scope if i >= len(visible_states)}
+    if not needs_g:
         tables, hidden = reaching_class(tables, hidden)
-    tables = sum_out(tables, hidden, domain, _WAY_OUT)
-    precision = SINGLE_TOLERANCE if any(source.single_precision for source in sources) else DOUBLE_TOLERANCE
-    held = (table for table in tables if table.has_class)
-    f = function_over(Domain.join(StateSpace.of(visible, reading), target, states[target]), held, precision)
-    return f, [table for table in tables if not table.has_class]
+    tables = sum_out(tables, hidden, space, _SIZE_ADVICE)
+
+    precision = SINGLE_TOLERANCE if any(factor.single_precision for factor in factors) else DOUBLE_TOLERANCE
+    domain = Domain.join(StateSpace.of(visible_states, reading), target, states[target])
+    f = function_over(domain, [table for table in tables if table.has_class], precision)
+    g = [table for table in tables if not table.has_class]
+    return f, g
 
 
-def _without_barren(sources: Sequence[Factor], hidden: set[Hashable]) -> list[Factor]:
+def _without_barren(factors: Sequence[Factor], hidden: set[Hashable]) -> list[Factor]:
     """Drop the CPDs of barren nodes: hidden ones whose descendants are all hidden. Summing them out gives 1."""
+    if not hidden:
+        return list(factors)
 
-    def sums_out(t: int, name: Hashable) -> bool:
-        cpd = sources[t]
+    def sums_to_one(t: int, name: Hashable) -> bool:
+        """Whether factor t is the normalised CPD of the hidden node ``name``."""
+        cpd = factors[t]
         if name not in hidden or not isinstance(cpd, Cpd) or cpd.child != name:
             return False
         return bool(np.abs(cpd.values.sum(axis=0) - 1).max() <= _ROUNDED_CPD)
 
-    barren = barren_tables([source.variables for source in sources], sums_out) if hidden else set()
-    return [source for t, source in enumerate(sources) if t not in barren]
+    barren = barren_tables([factor.variables for factor in factors], sums_to_one)
+    return [factor for t, factor in enumerate(factors) if t not in barren]
 
 
-def _table(source: Factor, domain: StateSpace, target: Hashable, smoothing: float) -> Table:
-    """A network's table as smoothed log-potentials, with its axes in the domain's order and the class last."""
-    values = source.smoothed_values(smoothing) if smoothing else source.values
-    axes = [len(domain) if name == target else domain.position(name) for name in source.variables]
-    scope = tuple(sorted(i for i in axes if i < len(domain)))
-    return Table(scope, np.ascontiguousarray(arranged(log(values), axes, (*scope, len(domain)))), source.origin)
+def _log_table(factor: Factor, space: StateSpace, target: Hashable, smoothing: float) -> Table:
+    """A network's table as smoothed log-potentials, with its axes in the order of ``space`` and the class last."""
+    values = factor.smoothed_values(smoothing) if smoothing else factor.values
+    class_position = len(space)
+    positions = [class_position if name == target else space.position(name) for name in factor.variables]
+    scope = tuple(sorted(i for i in positions if i != class_position))
+    logs = arranged(log(values), positions, (*scope, class_position))
+    return Table(scope, np.ascontiguousarray(logs), factor.origin)
 
 
 def network_graph(model: Any, target: Hashable, predictors: Iterable[Hashable] | None = None) -> Graph:
-    """``moral_graph`` of a network, or of a graph without tables."""
-    kept = choose_predictors(model, target, predictors)
-    whole = undirected_graph(model)
-    whole.remove_node(target)
-    turn = {name: t for t, name in enumerate(kept)}
-    edges = {frozenset((a, b)): {**data, "summed_out": False} for a, b, data in whole.edges(data=True)}
-    for part in nx.connected_components(whole.subgraph(name for name in whole if name not in turn)):
-        for pair in combinations(nx.node_boundary(whole, part), 2):
+    """The moral graph over the predictors, of a network or of a graph without tables.
+
+    An edge is ``moral`` if it marries two parents, and ``summed_out`` if it stands for a path through other variables.
+    """
+    chosen = choose_predictors(model, target, predictors)
+    positions = {name: i for i, name in enumerate(chosen)}
+    full_graph = undirected_graph(model)
+    full_graph.remove_node(target)
+
+    # Summing out a connected group of variables joins all of the group's neighbours.
+    edges = {frozenset((a, b)): {**data, "summed_out": False} for a, b, data in full_graph.edges(data=True)}
+    summed_out = full_graph.subgraph(name for name in full_graph if name not in positions)
+    for group in nx.connected_components(summed_out):
+        for pair in combinations(nx.node_boundary(full_graph, group), 2):
             edges.setdefault(frozenset(pair), {"moral": False, "summed_out": True})
+
     graph: Graph = nx.Graph()
-    graph.add_nodes_from(kept)
-    for i, j in sorted(sorted(turn[name] for name in edge) for edge in edges if edge <= turn.keys()):
-        graph.add_edge(kept[i], kept[j], **edges[frozenset((kept[i], kept[j]))])
+    graph.add_nodes_from(chosen)
+    position_pairs = [sorted(positions[name] for name in edge) for edge in edges if edge <= positions.keys()]
+    for i, j in sorted(position_pairs):
+        ends = (chosen[i], chosen[j])
+        graph.add_edge(*ends, **edges[frozenset(ends)])
     return graph
 
 
 def graph_to_draw(model: Any, target: Hashable, predictors: Iterable[Hashable]) -> Graph:
-    """``network_graph``, whose attribute ``married`` has the nodes that only moralising joins to the class."""
+    """The predictors' moral graph. Its attribute ``married`` has the nodes that only moralising joins to the class."""
     graph = network_graph(model, target, predictors)
-    graph.graph["married"] = tuple(name for name, edge in undirected_graph(model)[target].items() if edge.get("moral"))
+    class_edges = undirected_graph(model)[target]
+    graph.graph["married"] = tuple(name for name, edge in class_edges.items() if edge.get("moral"))
     return graph
 
 

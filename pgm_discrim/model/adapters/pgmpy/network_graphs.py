@@ -36,8 +36,11 @@ def has_tables(model: object) -> bool:
 
 def is_dag(model: Any) -> bool:
     """Whether ``model`` is a Bayesian network or a graph of plain arrows with no cycle."""
-    arrows = isinstance(model, nx.DiGraph) and not is_pgmpy(model, "PDAG", "DynamicBayesianNetwork", *_MARKED)
-    return isinstance(model, Network) or is_bayes_net(model) or (arrows and nx.is_directed_acyclic_graph(model))
+    if isinstance(model, Network) or is_bayes_net(model):
+        return True
+    if not isinstance(model, nx.DiGraph) or is_pgmpy(model, "PDAG", "DynamicBayesianNetwork", *_MARKED):
+        return False
+    return nx.is_directed_acyclic_graph(model)
 
 
 def outcomes_of(network: Any) -> list[Hashable]:
@@ -50,7 +53,8 @@ def target_or_outcome(network: Any, target: Hashable | None) -> Hashable:
     """The user's ``target``, or else the network's one outcome."""
     if target is not None:
         return target
-    if len(outcomes := outcomes_of(network)) != 1:
+    outcomes = outcomes_of(network)
+    if len(outcomes) != 1:
         names = listing(variables_of(network))
         raise InputError(f"A network does not say which variable is the class. Name it with target=, from {names}.")
     return outcomes[0]
@@ -63,8 +67,11 @@ def variables_of(model: Any) -> list[Hashable]:
     if is_pgmpy(model, "ClusterGraph"):
         return sorted({name for cluster in model.nodes for name in cluster}, key=sort_key)
     if is_pgmpy(model, "FactorGraph"):
-        return _split_factor_graph(model)[0]
-    return sorted(model.nodes, key=sort_key) if is_pgmpy(model, "NaiveBayes", "PDAG") else list(model.nodes)
+        variables, _ = _split_factor_graph(model)
+        return variables
+    if is_pgmpy(model, "NaiveBayes", "PDAG"):
+        return sorted(model.nodes, key=sort_key)
+    return list(model.nodes)
 
 
 def plain_graph(model: Any, roots: Collection[Hashable] = ()) -> Graph:
@@ -77,23 +84,26 @@ def plain_graph(model: Any, roots: Collection[Hashable] = ()) -> Graph:
         return model.dag
     if is_bayes_net(model):
         return bayes_net_dag(model)
+
     variables = variables_of(model)
     if is_pgmpy(model, "FactorGraph"):
-        return _joining(variables, _split_factor_graph(model)[1])
-    factors = [factor.variables for factor in getattr(model, "factors", ())]
+        _, factor_scopes = _split_factor_graph(model)
+        return _graph_joining(variables, factor_scopes)
+    factor_scopes = [factor.variables for factor in getattr(model, "factors", ())]
     if is_pgmpy(model, "ClusterGraph"):
-        return _joining(variables, [*factors, *model.nodes])
-    ours = bool(class_names(model, "pgmpy"))
-    if is_pgmpy(model, "UndirectedGraph") or not (ours or isinstance(model, nx.DiGraph)):
-        return _joining(variables, [*model.edges(), *factors])
-    if ours and not is_pgmpy(model, "DAG", "PDAG", *_MARKED):
+        return _graph_joining(variables, [*factor_scopes, *model.nodes])
+    is_from_pgmpy = bool(class_names(model, "pgmpy"))
+    if is_pgmpy(model, "UndirectedGraph") or not (is_from_pgmpy or isinstance(model, nx.DiGraph)):
+        return _graph_joining(variables, [*model.edges(), *factor_scopes])
+
+    if is_from_pgmpy and not is_pgmpy(model, "DAG", "PDAG", *_MARKED):
         raise InputTypeError(f"The edges of a {type(model).__name__} cannot be read. Pass a DAG or a networkx graph.")
     if isinstance(model, nx.DiGraph) and not is_pgmpy(model, "PDAG", *_MARKED):
         return model
     arrows: Graph = nx.DiGraph()
     arrows.add_nodes_from(variables)
     arrows.add_edges_from(_marked_arrows(model) if is_pgmpy(model, *_MARKED) else model.edges())
-    return _member_of_class(arrows, roots) if is_pgmpy(model, "PDAG") else arrows
+    return _dag_of_pdag(arrows, roots) if is_pgmpy(model, "PDAG") else arrows
 
 
 def undirected_graph(model: Any) -> Graph:
@@ -103,12 +113,13 @@ def undirected_graph(model: Any) -> Graph:
     graph.add_nodes_from(plain)
     graph.add_edges_from(plain.edges(), moral=False)
     if isinstance(plain, nx.DiGraph):
-        couples = [pair for node in plain for pair in combinations(plain.pred[node], 2) if not graph.has_edge(*pair)]
-        graph.add_edges_from(couples, moral=True)
+        parent_pairs = (pair for node in plain for pair in combinations(plain.pred[node], 2))
+        unmarried = [pair for pair in parent_pairs if not graph.has_edge(*pair)]
+        graph.add_edges_from(unmarried, moral=True)
     return graph
 
 
-def _joining(variables: list[Hashable], groups: list[Any]) -> Graph:
+def _graph_joining(variables: list[Hashable], groups: list[Any]) -> Graph:
     """The undirected graph that joins every two variables of each group."""
     graph: Graph = nx.Graph()
     graph.add_nodes_from(variables)
@@ -123,23 +134,29 @@ def _split_factor_graph(model: Any) -> tuple[list[Hashable], list[Any]]:
     table holds it and it is joined to a variable that one does hold.
     """
     tables = [*model.factors, *(node for node in model.nodes if is_pgmpy(node, "DiscreteFactor"))]
-    held = {name for table in tables for name in table.variables}
-    variables, named = {}, []
+    in_tables = {name for table in tables for name in table.variables}
+
+    neighbours_by_variable = {}
+    named_factor_scopes = []
     for node, neighbours in model.adjacency():
         if is_pgmpy(node, "DiscreteFactor"):
             continue
-        if node in held or held.isdisjoint(neighbours):
-            variables[node] = neighbours
+        if node in in_tables or in_tables.isdisjoint(neighbours):
+            neighbours_by_variable[node] = neighbours
         else:
-            named.append(list(neighbours))
-    for node, neighbours in variables.items():
-        if node not in held and not variables.keys().isdisjoint(neighbours):
+            named_factor_scopes.append(list(neighbours))
+
+    for node, neighbours in neighbours_by_variable.items():
+        if node not in in_tables and not neighbours_by_variable.keys().isdisjoint(neighbours):
             raise InputError(
                 f"The FactorGraph does not say whether {node!r} is a variable or a factor. Add its tables with "
                 "add_factors."
             )
-    lacks_tables = len(named) > len(model.factors)  # Then only the edges say what some factors hold.
-    return list(variables), [table.variables for table in tables] + (named if lacks_tables else [])
+
+    scopes = [table.variables for table in tables]
+    if len(named_factor_scopes) > len(model.factors):  # Some factors lack tables, so only the edges say what they hold.
+        scopes += named_factor_scopes
+    return list(neighbours_by_variable), scopes
 
 
 def _marked_arrows(model: Any) -> list[tuple[Hashable, Hashable]]:
@@ -147,23 +164,29 @@ def _marked_arrows(model: Any) -> list[tuple[Hashable, Hashable]]:
 
     Any other kind of edge is refused, since it stands for hidden variables or for an unknown direction.
     """
-    if is_pgmpy(model, "_CoreGraph"):
-        edges = model.get_edges(data=True)
-    elif is_pgmpy(model, "ADMG"):
-        edges = [(a, b, "->" if kind == "directed" else "<>") for a, b, kind in model.edges(data="type")]
-    else:
-        edges = [(a, b, marks[a].replace(">", "<") + marks[b]) for a, b, marks in model.edges(data="marks")]
-    both_ways = ["--"] if is_pgmpy(model, "PDAG") else []
+    edges = _marked_edges(model)
+    readable_kinds = ("->", "<-", "--") if is_pgmpy(model, "PDAG") else ("->", "<-")
     for a, b, kind in edges:
-        if kind not in ("->", "<-", *both_ways):
+        if kind not in readable_kinds:
             raise InputTypeError(
                 f"A {type(model).__name__} can be read only if every edge is a plain arrow, but it has {a!r} {kind} "
                 f"{b!r}. Pass a DAG, with a latent parent for each hidden cause, a PDAG or an undirected graph."
             )
-    return [(a, b) for a, b, kind in edges if kind != "<-"] + [(b, a) for a, b, kind in edges if kind != "->"]
+    forward = [(a, b) for a, b, kind in edges if kind != "<-"]
+    backward = [(b, a) for a, b, kind in edges if kind != "->"]
+    return forward + backward
 
 
-def _member_of_class(pdag: Any, roots: Collection[Hashable]) -> Graph:
+def _marked_edges(model: Any) -> Any:
+    """The edges of one of the ``_MARKED`` graphs as (a, b, kind). A kind is the marks at a and at b, such as "->"."""
+    if is_pgmpy(model, "_CoreGraph"):
+        return model.get_edges(data=True)
+    if is_pgmpy(model, "ADMG"):
+        return [(a, b, "->" if kind == "directed" else "<>") for a, b, kind in model.edges(data="type")]
+    return [(a, b, marks[a].replace(">", "<") + marks[b]) for a, b, marks in model.edges(data="marks")]
+
+
+def _dag_of_pdag(pdag: Any, roots: Collection[Hashable]) -> Graph:
     """A DAG with the arrows and the v-structures of ``pdag``, a directed graph with its undirected edges both ways.
 
     This is Dor and Tarsi's method. A node can come last if no arrow leaves it, and pointing its undirected edges at
@@ -172,23 +195,26 @@ def _member_of_class(pdag: Any, roots: Collection[Hashable]) -> Graph:
     """
     dag: Graph = nx.DiGraph()
     dag.add_nodes_from(pdag)
-    left = pdag.copy()
-
-    def can_come_last(node: Hashable) -> bool:
-        before = left.pred[node]
-        return all(a in before for a in left.succ[node]) and all(
-            a == b or left.has_edge(a, b) or left.has_edge(b, a) for a in left.succ[node] for b in before
-        )
-
-    waiting = sorted(pdag, key=lambda node: node not in roots)[::-1]
+    remaining = pdag.copy()
+    roots_first = sorted(pdag, key=lambda node: node not in roots)
+    waiting = roots_first[::-1]
     while waiting:
-        place = next((i for i, node in enumerate(waiting) if can_come_last(node)), None)
+        place = next((i for i, node in enumerate(waiting) if _can_come_last(remaining, node)), None)
         if place is None:
             raise InputError(
-                f"The PDAG stands for no DAG: every way to direct its edges among {listing(left)} makes a cycle or a "
-                "new v-structure. Direct them yourself, or pass its to_dag(), which picks one way."
+                f"The PDAG stands for no DAG: every way to direct its edges among {listing(remaining)} makes a cycle "
+                "or a new v-structure. Direct them yourself, or pass its to_dag(), which picks one way."
             )
         node = waiting.pop(place)
-        dag.add_edges_from((parent, node) for parent in sorted(left.pred[node], key=sort_key))
-        left.remove_node(node)
+        dag.add_edges_from((parent, node) for parent in sorted(remaining.pred[node], key=sort_key))
+        remaining.remove_node(node)
     return dag
+
+
+def _can_come_last(pdag: Any, node: Hashable) -> bool:
+    """Whether no arrow leaves the node, and each undirected edge leads to a node joined to all its other neighbours."""
+    predecessors = pdag.pred[node]
+    successors = pdag.succ[node]
+    if not all(successor in predecessors for successor in successors):
+        return False
+    return all(a == b or pdag.has_edge(a, b) or pdag.has_edge(b, a) for a in successors for b in predecessors)

@@ -33,9 +33,13 @@ States: TypeAlias = dict[Hashable, tuple[Hashable, ...]]
 """Each variable's states, in order."""
 
 _PLAIN_CPDS = ("TabularCPD", "CountedCPD")
+"""The classes of CPD that are no more than a table."""
 _DIRECTED = ("DiscreteBayesianNetwork", "BayesianNetwork")
+"""The names of pgmpy's discrete Bayesian network."""
 _UNDIRECTED = ("DiscreteMarkovNetwork", "MarkovNetwork", "FactorGraph", "ClusterGraph")
+"""pgmpy's models that hold factors in place of CPDs."""
 _REFUSED = ("LinearGaussianBayesianNetwork", "FunctionalBayesianNetwork", "DynamicBayesianNetwork")
+"""pgmpy's continuous and dynamic networks, which cannot be read."""
 _CPD_SLACK = 0.0101
 """How far from 1 a CPD's column may sum. It is just above what pgmpy's ``check_model`` accepts."""
 
@@ -98,14 +102,13 @@ def choose_predictors(model: Any, target: Hashable, predictors: Iterable[Hashabl
             raise InputError(f"{name!r} is not a variable of the model. {suggestion(name, variables)}")
     if target in named:
         raise InputError(f"The target {target!r} is also among the predictors. Leave it out of them.")
+
     if predictors is None:
-        hidden = {target, *getattr(model, "latents", ())}
-        return [name for name in variables if name not in hidden]
-    return (
-        [v for v in variables if v in predictors]
-        if isinstance(predictors, set | frozenset)
-        else [*dict.fromkeys(named)]
-    )
+        excluded = {target, *getattr(model, "latents", ())}
+        return [name for name in variables if name not in excluded]
+    if isinstance(predictors, set | frozenset):  # A set's own order depends on the hash seed.
+        return [name for name in variables if name in predictors]
+    return list(dict.fromkeys(named))
 
 
 def network_of(model: Any) -> Network:
@@ -137,59 +140,72 @@ def read_tables(model: Any) -> tuple[States, Sequence[Factor]]:
     require_network(model)
     if is_bayesian(model):
         return read_cpds(model)
-    states = _first_states(model.factors)
-    return states, [_factor(factor, states) for factor in model.factors]
+    states = _states_as_first_listed(model.factors)
+    return states, [_read_factor(factor, states) for factor in model.factors]
 
 
 def read_cpds(model: Any, *, whole: bool = True) -> tuple[States, list[Cpd]]:
-    """A Bayesian network's states, and its CPDs with their axes in that order. Unless ``whole``, some may be absent."""
+    """A Bayesian network's states, and its CPDs with their axes in that order.
+
+    With ``whole``, a node without a CPD is an error. Otherwise it is passed over.
+    """
     if isinstance(model, Network):
         return dict(zip(model.nodes, model.space.states, strict=True)), list(model.cpds.values())
     if is_bayes_net(model):
         return bayes_net_states(model), [_pyagrum_cpd(*table) for table in bayes_net_cpds(model)]
+
     require_network(model)
-    cpds = _pgmpy_cpds(model, whole)
+    cpds = _pgmpy_cpds(model, require_all=whole)
     for cpd in cpds:
         _require_discrete(cpd, f"the CPD of {cpd.variables[0]!r}")
-    states = {cpd.variable: _states(cpd, 0) for cpd in cpds}  # A node's own CPD sets the order of its states.
+    states = {cpd.variable: _states_on_axis(cpd, 0) for cpd in cpds}  # A node's own CPD sets the order of its states.
     if not whole:
-        states |= {name: listed for name, listed in _first_states(cpds).items() if name not in states}
-    return states, [_cpd(cpd, counts_of(model, cpd), states) for cpd in cpds]
+        for name, listed in _states_as_first_listed(cpds).items():
+            states.setdefault(name, listed)
+    return states, [_read_cpd(cpd, counts_of(model, cpd), states) for cpd in cpds]
 
 
 def contents_of(model: Any) -> list[Any]:
     """A quick, unchecked copy of what is read from a network. It compares equal while the network is unchanged."""
     if is_bayes_net(model):
         return [repr(bayes_net_states(model)), *((names, values.tobytes()) for names, values in bayes_net_cpds(model))]
+
     is_directed = is_bayesian(model)
+    factors = model.cpds if is_directed else model.factors
     tables = []
-    groups = []
-    for factor in model.cpds if is_directed else model.factors:
+    name_groups = []
+    for factor in factors:
         values = values_of(factor)
         tables.append((values.dtype, values.shape, values.tobytes(), getattr(factor, "experience", None)))
         states = getattr(factor, "state_names", None) or {}
-        groups += [factor.variables, states, *states.values()]
-    names = list(chain.from_iterable(groups))
-    types = list(map(type, names))  # Since 1 equals True.
+        name_groups += [factor.variables, states, *states.values()]
+
+    names = list(chain.from_iterable(name_groups))
+    group_sizes = list(map(len, name_groups))
+    name_types = list(map(type, names))  # The names alone would miss a change from 1 to True, which are equal.
     edges = list(model.edges) if is_directed else None
     annotations = stored_annotations(model)  # They are replaced, and never changed, so their identity tells.
-    return [edges, tables, list(map(len, groups)), types, names, id(annotations), annotations]
+    return [edges, tables, group_sizes, name_types, names, id(annotations), annotations]
 
 
-def _pgmpy_cpds(model: Any, whole: bool) -> list[Any]:
+def _pgmpy_cpds(model: Any, require_all: bool) -> list[Any]:
     """The nodes' CPDs as pgmpy holds them, checked against each node's parents."""
     cpds = {cpd.variable: cpd for cpd in model.cpds}
     dag: Any = plain_graph(model)
-    nodes = variables_of(model)
-    for node in nodes:
-        if node not in cpds and whole:
-            raise InputError(f"The node {node!r} has no CPD. Fit the network, or add one with add_cpds.")
-        if node in cpds and set(cpds[node].variables[1:]) != set(dag.pred[node]):
+    checked = []
+    for node in variables_of(model):
+        if node not in cpds:
+            if require_all:
+                raise InputError(f"The node {node!r} has no CPD. Fit the network, or add one with add_cpds.")
+            continue
+        cpd_parents = list(cpds[node].variables[1:])
+        if set(cpd_parents) != set(dag.pred[node]):
             raise InputError(
-                f"The CPD of {node!r} is given {list(cpds[node].variables[1:])!r}, but the node's parents are "
+                f"The CPD of {node!r} is given {cpd_parents!r}, but the node's parents are "
                 f"{list(dag.pred[node])!r}. Correct the CPD or the edges, or remove the CPD and fit it anew."
             )
-    return [cpds[node] for node in nodes if node in cpds]
+        checked.append(cpds[node])
+    return checked
 
 
 def _require_discrete(factor: Any, origin: str) -> None:
@@ -197,43 +213,48 @@ def _require_discrete(factor: Any, origin: str) -> None:
         raise InputTypeError(f"Only discrete tables can be read, but {origin} is a {type(factor).__name__}.")
 
 
-def _first_states(factors: Sequence[Any]) -> States:
+def _states_as_first_listed(factors: Sequence[Any]) -> States:
     """Each variable's states, in the order of the first of pgmpy's factors that holds it."""
     states: States = {}
     for factor in factors:
         _require_discrete(factor, f"the factor over {listing(factor.variables)}")
         for axis, name in enumerate(factor.variables):
             if name not in states:
-                states[name] = _states(factor, axis)
+                states[name] = _states_on_axis(factor, axis)
     return states
 
 
-def _states(factor: Any, axis: int) -> tuple[Hashable, ...]:
+def _states_on_axis(factor: Any, axis: int) -> tuple[Hashable, ...]:
+    """The states along one axis of a pgmpy factor. Without names they are 0, 1, ..."""
     name = factor.variables[axis]
-    return checked_states(name, factor.state_names.get(name, range(factor.values.shape[axis])))
+    numbered = range(factor.values.shape[axis])
+    return checked_states(name, factor.state_names.get(name, numbered))
 
 
-def _factor(factor: Any, states: States) -> Factor:
+def _read_factor(factor: Any, states: States) -> Factor:
     """One of pgmpy's factors, checked, with each axis in the order of ``states``."""
-    table = Factor(tuple(factor.variables), values_of(factor).astype(np.float64), single_precision=_is_single(factor))
+    values = values_of(factor).astype(np.float64)
+    table = Factor(tuple(factor.variables), values, single_precision=_is_single_precision(factor))
     for axis, order in _reorderings(factor, table.origin, states):
         table = replace(table, values=table.values.take(order, axis))
     _require_potentials(table)
     return table
 
 
-def _cpd(given: Any, counts: Counts | None, states: States) -> Cpd:
+def _read_cpd(pgmpy_cpd: Any, counts: Counts | None, states: States) -> Cpd:
     """One of pgmpy's CPDs with its counts, checked, with each axis in the order of ``states``."""
-    variables = tuple(given.variables)
-    values = values_of(given).astype(np.float64)
-    for axis, order in _reorderings(given, f"the CPD of {variables[0]!r}", states):
+    variables = tuple(pgmpy_cpd.variables)
+    values = values_of(pgmpy_cpd).astype(np.float64)
+    for axis, order in _reorderings(pgmpy_cpd, f"the CPD of {variables[0]!r}", states):
         values = values.take(order, axis)
         if counts is not None:
             counts = counts.taken(order, axis - 1)  # The child's own axis is never reordered.
-    if type(given).__name__ in _PLAIN_CPDS:
-        cpd = Cpd(variables, values, counts, single_precision=_is_single(given))
+
+    single_precision = _is_single_precision(pgmpy_cpd)
+    if type(pgmpy_cpd).__name__ in _PLAIN_CPDS:
+        cpd = Cpd(variables, values, counts, single_precision=single_precision)
     else:
-        cpd = NativeCpd(variables, values, counts, given, single_precision=_is_single(given))
+        cpd = NativeCpd(variables, values, counts, pgmpy_cpd, single_precision=single_precision)
     _require_probabilities(cpd)
     return cpd
 
@@ -241,7 +262,7 @@ def _cpd(given: Any, counts: Counts | None, states: States) -> Cpd:
 def _reorderings(factor: Any, origin: str, states: States) -> Iterator[tuple[int, list[int]]]:
     """Each axis on which a pgmpy factor has the ``states`` in another order, with their places on it."""
     for axis, name in enumerate(factor.variables):
-        listed = _states(factor, axis)
+        listed = _states_on_axis(factor, axis)
         n_entries = factor.values.shape[axis]
         if len(listed) != n_entries or set(listed) != set(states[name]):
             raise InputError(
@@ -252,12 +273,12 @@ def _reorderings(factor: Any, origin: str, states: States) -> Iterator[tuple[int
             yield axis, [listed.index(state) for state in states[name]]
 
 
-def _is_single(factor: Any) -> bool:
+def _is_single_precision(factor: Any) -> bool:
     """Whether a pgmpy factor's values may have been rounded to float32, as its torch backend does."""
     if class_names(factor.values, "torch"):
         return True
     dtype = values_of(factor).dtype
-    return dtype.kind == "f" and dtype.itemsize < 8
+    return dtype.kind == "f" and dtype.itemsize < np.dtype(np.float64).itemsize
 
 
 def _pyagrum_cpd(variables: tuple[Hashable, ...], values: Floats) -> Cpd:

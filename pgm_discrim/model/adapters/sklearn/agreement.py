@@ -8,82 +8,132 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.errors import InputError, warn
-from pgm_discrim.model.adapters.sklearn.scoring import EstimatorInputs, inside, last_step
+from pgm_discrim.model.adapters.callables import random_rows
+from pgm_discrim.model.adapters.sklearn.scoring import EstimatorScorer, last_step, point_inside
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.arrays import Codes, Floats, softmax
 
-_ROWS = 2048
+_RANDOM_ROWS = 2048
 """How many random rows a check scores. A difference on 0.3% of all rows is then missed once in 500 times."""
 _FAR = 1000.0
 """An unbounded bin is also probed this many times the size of its finite end away from that end."""
-_CHECKED_ROWS = 20_000
+_POINTS_PER_BIN = 6
+"""How many evenly spaced numbers probe a bounded bin, its ends included: a round figure."""
+_MAX_USER_ROWS = 20_000
 """The most rows of the user's that are compared too."""
 _LEAST_GAP = 1e-6
 """A smaller difference in a probability, or margin of one class over another, is put down to rounding."""
 
 
-def random_rows(domain: StateSpace, n_rows: int, rng: np.random.Generator) -> Codes:
-    """Rows of codes, with all states equally likely."""
-    return rng.integers(np.array(domain.sizes, dtype=int)[:, None], size=(len(domain), n_rows)).astype(np.int16)
+class _Sample(NamedTuple):
+    """Random rows that f allows.
+
+    Attributes
+    ----------
+    scores
+        f's scores, shaped (classes, rows).
+    table
+        The rows as the estimator takes them.
+    tolerance
+        How much rounding may change a score or a probability.
+    """
+
+    scores: Floats
+    table: Any
+    tolerance: float
 
 
 def require_agreement(
-    f: DiscriminationFunction, inputs: EstimatorInputs, landmarks: Mapping[int, Iterable[float]]
+    f: DiscriminationFunction, scorer: EstimatorScorer, landmarks: Mapping[int, Iterable[float]]
 ) -> None:
     """Raise unless f is the estimator's score on rows that hold every state, and numbers at and beside every cut.
 
     ``landmarks`` has, for the position of each variable that the estimator bins, the numbers at which the score is
     known to be able to jump: the discretisers' cuts and the imputers' markers of a missing value.
     """
-    domain, rng = inputs.domain, np.random.default_rng(0)
-    points = {i: own for i, marks in landmarks.items() if len(own := _probe_points(domain, i, marks))}
-    n_rows = max([_ROWS, *(2 * size for size in (*map(len, points.values()), *domain.sizes))])
+    domain = scorer.domain
+    rng = np.random.default_rng(0)
+    probe_points = {}
+    for i, marks in landmarks.items():
+        points = _probe_points(domain, i, marks)
+        if len(points):
+            probe_points[i] = points
+
+    # There are enough rows for each state and each probe point to occur twice.
+    value_counts = [*map(len, probe_points.values()), *domain.sizes]
+    n_rows = max(_RANDOM_ROWS, 2 * max(value_counts, default=0))
     codes = np.zeros((len(domain), n_rows), dtype=np.int16)
     for i, size in enumerate(domain.sizes):
         codes[i] = rng.permutation(np.resize(np.arange(size), n_rows))
-    if (error := _errors(f, codes, inputs.potentials(codes)).max()) > 0:
+    error = _errors(f, codes, scorer.potentials(codes)).max()
+    if error > 0:
         raise InputError(
             f"The model, as read, misses its own scores by up to {error:.2g}. It may use an option that cannot be "
             "converted: pass its score to from_callable."
         )
-    numbers = {i: rng.permutation(np.resize(own, n_rows)) for i, own in points.items()}
+
+    numbers = {i: rng.permutation(np.resize(points, n_rows)) for i, points in probe_points.items()}
     for i, column in numbers.items():
         codes[i] = domain.matchers[i].bin(column)
+    _require_constant_in_bins(f, scorer, codes, numbers)
 
-    def differing(moved: Sequence[int]) -> Any:
-        """The rows whose scores are not f's when these variables take their probe points."""
-        return np.flatnonzero(_errors(f, codes, inputs.potentials(codes, {i: numbers[i] for i in moved})))
 
-    order = list(numbers)
-    if not order or not len(differing(order)):
+def _require_constant_in_bins(
+    f: DiscriminationFunction, scorer: EstimatorScorer, codes: Codes, numbers: Mapping[int, Floats]
+) -> None:
+    """Raise, naming a bin, unless the estimator gives f's scores when some variables take these ``numbers``.
+
+    ``codes`` has the rows, with each of those numbers as its bin.
+    """
+    variables = list(numbers)
+
+    def differing_rows(n_probed: int) -> Any:
+        """The rows whose scores are not f's when the first ``n_probed`` variables take their numbers."""
+        probed = {i: numbers[i] for i in variables[:n_probed]}
+        return np.flatnonzero(_errors(f, codes, scorer.potentials(codes, probed)))
+
+    if not variables or not len(differing_rows(len(variables))):
         return
+
     # Bisect for a variable that changes a score when it joins those before it.
-    low, high = 0, len(order)
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if len(differing(order[:middle])) else (middle, high)
-    i, row = order[low], differing(order[:high])[0]
+    n_agreeing = 0
+    n_differing = len(variables)
+    while n_differing - n_agreeing > 1:
+        middle = (n_agreeing + n_differing) // 2
+        if len(differing_rows(middle)):
+            n_differing = middle
+        else:
+            n_agreeing = middle
+    variable = variables[n_agreeing]
+    row = differing_rows(n_differing)[0]
+    state = scorer.domain.states[variable][codes[variable, row]]
     raise InputError(
-        f"The estimator's score changes within the bin {domain.states[i][codes[i, row]]} of {domain.variables[i]!r}, "
+        f"The estimator's score changes within the bin {state} of {scorer.domain.variables[variable]!r}, "
         "so no table over these bins can hold it. Let that column reach the classifier through KBinsDiscretizer "
         "alone and keep its bins, or list the column's exact values in state_names."
     )
 
 
-def require_agreement_on(f: DiscriminationFunction, inputs: EstimatorInputs, frame: pd.DataFrame, table: Any) -> None:
-    """The same on the user's complete rows. ``table`` is ``frame`` as the estimator takes it."""
-    codes = f.coded.encoder.rows(frame[:_CHECKED_ROWS], on_unknown="missing", quiet=True).codes()
-    if not (complete := ~f.coded.domain.has_gaps(codes) & frame[:_CHECKED_ROWS].notna().all(axis=1).to_numpy()).any():
+def require_agreement_on(f: DiscriminationFunction, scorer: EstimatorScorer, frame: pd.DataFrame, table: Any) -> None:
+    """Raise unless f is the estimator's score on the user's complete rows.
+
+    ``table`` is ``frame`` as the estimator takes it.
+    """
+    frame = frame[:_MAX_USER_ROWS]
+    codes = f.coded.encoder.rows(frame, on_unknown="missing", quiet=True).codes()
+    is_complete = ~f.coded.domain.has_gaps(codes) & frame.notna().all(axis=1).to_numpy()
+    if not is_complete.any():
         return
-    errors = _errors(f, codes[:, complete], inputs.potentials_of(table[:_CHECKED_ROWS][complete]))
+    expected = scorer.potentials_of(table[:_MAX_USER_ROWS][is_complete])
+    errors = _errors(f, codes[:, is_complete], expected)
     if errors.any():
         raise InputError(
             f"f would miss the model's score on {np.count_nonzero(errors):,} of {len(errors):,} complete rows of data, "
@@ -93,76 +143,104 @@ def require_agreement_on(f: DiscriminationFunction, inputs: EstimatorInputs, fra
 
 def _errors(f: DiscriminationFunction, codes: Codes, expected: Floats) -> Floats:
     """How far f's log-probabilities are from those of the ``expected`` scores in each row, or 0 within rounding."""
-    size = np.abs(expected).max(where=np.isfinite(expected), initial=1.0)
+    magnitude = np.abs(expected).max(where=np.isfinite(expected), initial=1.0)
+    tolerance = f.coded.precision * (1 + magnitude) * max(1, len(f.coded.tables)) ** 0.5
     with np.errstate(invalid="ignore"):
-        ours, theirs = (scores - scores.max(axis=0) for scores in (f.coded.scores(codes), expected))
-        errors = np.where((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)), 0.0, np.abs(ours - theirs))
+        actual = f.coded.scores(codes)
+        actual = actual - actual.max(axis=0)
+        expected = expected - expected.max(axis=0)
+        is_same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+        errors = np.where(is_same, 0.0, np.abs(actual - expected))
     errors = np.nan_to_num(errors, nan=np.inf).max(axis=0)
-    return np.where(errors > f.coded.precision * (1 + size) * max(1, len(f.coded.tables)) ** 0.5, errors, 0.0)
+    return np.where(errors > tolerance, errors, 0.0)
 
 
 def _probe_points(domain: StateSpace, position: int, landmarks: Iterable[float]) -> Floats:
     """Numbers in a variable's bins: several across each, and those at and beside every end and landmark."""
-    bins: list[Any] = [state for state in domain.states[position] if isinstance(state, pd.Interval)]
+    states = domain.states[position]
+    bins: list[Any] = [state for state in states if isinstance(state, pd.Interval)]
     ends = np.array([*landmarks, *(end for state in bins for end in (state.left, state.right))], dtype=np.float64)
     ends = ends[np.isfinite(ends)]
-    spread = [ends, np.nextafter(ends, np.inf), np.nextafter(ends, -np.inf), np.array([*map(inside, bins)])]
-    spread += [np.linspace(state.left, state.right, 6) for state in bins if math.isfinite(state.length)]
-    spread += [ends + sign * _FAR * (1 + np.abs(ends)) for sign in (-1, 1)]
-    singles = [state for state in domain.states[position] if isinstance(state, int | float)]
-    points = np.setdiff1d(np.concatenate(spread), singles)  # A number that is a state belongs to no bin.
+
+    beside_ends = [np.nextafter(ends, np.inf), np.nextafter(ends, -np.inf)]
+    within_bins = [np.array([*map(point_inside, bins)])]
+    within_bins += [
+        np.linspace(state.left, state.right, _POINTS_PER_BIN) for state in bins if math.isfinite(state.length)
+    ]
+    far_from_ends = [ends + sign * _FAR * (1 + np.abs(ends)) for sign in (-1, 1)]
+    candidates = np.concatenate([ends, *beside_ends, *within_bins, *far_from_ends])
+
+    number_states = [state for state in states if isinstance(state, int | float)]
+    points = np.setdiff1d(candidates, number_states)  # A number that is a state belongs to no bin.
     return np.asarray(points[domain.matchers[position].bin(points) >= 0])
 
 
-def warn_of_disagreement(f: DiscriminationFunction, inputs: EstimatorInputs) -> None:
+def warn_of_disagreement(f: DiscriminationFunction, scorer: EstimatorScorer) -> None:
     """Warn, with the size of the gap, if f's labels or probabilities are not the estimator's on random rows."""
-    if (sample := _possible_rows(f, inputs)) is None:
+    sample = _possible_rows(f, scorer)
+    if sample is None or _has_only_raw_scores(scorer.estimator):
         return
-    scores, table, tolerance = sample
-    gaps, advice = [], []
-    if callable(getattr(last_step(inputs.estimator), "objective", None)):  # It then has raw scores alone.
-        return
-    if (labels := _answer(inputs.estimator, "predict", table)) is not None and labels.size == scores.shape[1]:
-        picks = f.coded.domain.class_index.get_indexer(pd.Index(labels.ravel()))
-        behind = scores.max(axis=0) - scores[picks, np.arange(len(picks))]  # A tie may go either way.
-        if changed := int(((picks < 0) | (behind > tolerance)).sum()):
-            gaps.append(f"its predict gives another label for {changed:,} of them ({changed / len(picks):.1%})")
+    n_rows = sample.scores.shape[1]
+    differences = []
+    advice = []
+
+    labels = _answer(scorer.estimator, "predict", sample.table)
+    if labels is not None and labels.size == n_rows:
+        n_changed = _count_other_labels(f, sample, labels)
+        if n_changed:
+            differences.append(f"its predict gives another label for {n_changed:,} of them ({n_changed / n_rows:.1%})")
             advice.append("f picks the class with the highest score, so apply any other threshold yourself.")
-    if (probabilities := _answer(inputs.estimator, "predict_proba", table)) is not None:
-        gap = _largest_gap(scores, probabilities.T)
-        if gap > tolerance:
-            gaps.append(f"its predict_proba differs from f's probabilities by up to {gap:.2g}")
-            advice.append(_way_to_match(scores, probabilities.T, tolerance))
-    if gaps:
+
+    probabilities = _answer(scorer.estimator, "predict_proba", sample.table)
+    if probabilities is not None:
+        gap = _largest_gap(sample.scores, probabilities.T)
+        if gap > sample.tolerance:
+            differences.append(f"its predict_proba differs from f's probabilities by up to {gap:.2g}")
+            advice.append(_way_to_match(sample.scores, probabilities.T, sample.tolerance))
+
+    if differences:
         warn(
-            f"f is the score of the {type(inputs.estimator).__name__}, but on {scores.shape[1]:,} random rows "
-            f"{', and '.join(gaps)}. {' '.join(advice)}"
+            f"f is the score of the {type(scorer.estimator).__name__}, but on {n_rows:,} random rows "
+            f"{', and '.join(differences)}. {' '.join(advice)}"
         )
 
 
-def is_margin(f: DiscriminationFunction, inputs: EstimatorInputs) -> bool:
+def _count_other_labels(f: DiscriminationFunction, sample: _Sample, labels: Any) -> int:
+    """How many of the estimator's ``labels`` are not a class with f's highest score. A tie may go either way."""
+    picks = f.coded.domain.class_index.get_indexer(pd.Index(labels.ravel()))
+    shortfall = sample.scores.max(axis=0) - sample.scores[picks, np.arange(len(picks))]
+    return int(((picks < 0) | (shortfall > sample.tolerance)).sum())
+
+
+def _has_only_raw_scores(estimator: Any) -> bool:
+    """Whether it is a booster with an objective of the user's own, which gives no labels or probabilities."""
+    return callable(getattr(last_step(estimator), "objective", None))
+
+
+def is_margin(f: DiscriminationFunction, scorer: EstimatorScorer) -> bool:
     """Whether f is a score of its own scale: the estimator has no probabilities, or others than f gives."""
-    if callable(getattr(last_step(inputs.estimator), "objective", None)):  # Its raw scores are all that it has.
+    if _has_only_raw_scores(scorer.estimator):
         return False
-    if not hasattr(inputs.estimator, "predict_proba"):
+    if not hasattr(scorer.estimator, "predict_proba"):
         return True
-    if (sample := _possible_rows(f, inputs)) is None:
+    sample = _possible_rows(f, scorer)
+    if sample is None:
         return False
-    scores, table, tolerance = sample
-    probabilities = _answer(inputs.estimator, "predict_proba", table)
-    return probabilities is None or _largest_gap(scores, probabilities.T) > tolerance
+    probabilities = _answer(scorer.estimator, "predict_proba", sample.table)
+    return probabilities is None or _largest_gap(sample.scores, probabilities.T) > sample.tolerance
 
 
-def _possible_rows(f: DiscriminationFunction, inputs: EstimatorInputs) -> tuple[Floats, Any, float] | None:
-    """f's scores of random rows that it allows, the estimator's input for them, and what rounding may change."""
-    codes = random_rows(inputs.domain, _ROWS, np.random.default_rng(0))
+def _possible_rows(f: DiscriminationFunction, scorer: EstimatorScorer) -> _Sample | None:
+    """Draw random rows, and keep those that f allows. It gives None if there are none."""
+    codes = random_rows(scorer.domain, _RANDOM_ROWS, np.random.default_rng(0))
     scores = f.coded.scores(codes)
-    possible = np.isfinite(scores.max(axis=0))
-    if not possible.any():
+    is_possible = np.isfinite(scores.max(axis=0))
+    if not is_possible.any():
         return None
-    scores = scores[:, possible]
-    tolerance = max(_LEAST_GAP, f.coded.precision * float(np.abs(scores[np.isfinite(scores)]).max()))
-    return scores, inputs.table(codes[:, possible]), tolerance
+    scores = scores[:, is_possible]
+    magnitude = float(np.abs(scores[np.isfinite(scores)]).max())
+    tolerance = max(_LEAST_GAP, f.coded.precision * magnitude)
+    return _Sample(scores, scorer.table(codes[:, is_possible]), tolerance)
 
 
 def _answer(estimator: Any, method: str, table: Any) -> Any:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.errors import InputError, warn
-from pgm_discrim.model.adapters.sklearn.scoring import EstimatorInputs
+from pgm_discrim.model.adapters.sklearn.scoring import EstimatorScorer
 from pgm_discrim.rows.bins import bin_medians, checked_cuts, quantile_cuts
 from pgm_discrim.support.arguments import require_count
 from pgm_discrim.support.arrays import Floats, softmax
@@ -33,17 +33,21 @@ def requested_bins(
     if bins is None:
         return {}
     if isinstance(bins, Mapping):
-        cuts = {names.index(name): own for name, own in checked_cuts(bins, names).items()}
+        cuts_by_input = {names.index(name): cuts for name, cuts in checked_cuts(bins, names).items()}
     elif frame is None:
         raise InputError("A number of bins needs rows to take quantiles from. Pass data=, or bins={column: cuts}.")
     else:
         n_bins = require_count("bins", bins, 2)
-        cuts = {j: quantile_cuts(*_tally(frame, j), n_bins) for j in numeric}
-    if frame is None:
-        if few := [names[j] for j, own in cuts.items() if len(own) < 2]:
-            raise InputError(f"One cut does not say how wide the bins of {listing(few)} are. Pass data=, or more cuts.")
-        return {j: RequestedBins(own, tuple(_spans(own).mean(axis=0).tolist())) for j, own in cuts.items()}
-    return {j: RequestedBins(own, bin_medians(*_tally(frame, j), own)) for j, own in cuts.items()}
+        cuts_by_input = {j: quantile_cuts(*_value_counts(frame, j), n_bins) for j in numeric}
+
+    if frame is not None:
+        return {
+            j: RequestedBins(cuts, bin_medians(*_value_counts(frame, j), cuts)) for j, cuts in cuts_by_input.items()
+        }
+    too_few = [names[j] for j, cuts in cuts_by_input.items() if len(cuts) < 2]
+    if too_few:
+        raise InputError(f"One cut does not say how wide the bins of {listing(too_few)} are. Pass data=, or more cuts.")
+    return {j: RequestedBins(cuts, _midpoints(cuts)) for j, cuts in cuts_by_input.items()}
 
 
 def medians_in(frame: Any, j: int, states: Sequence[Any]) -> tuple[float, ...]:
@@ -53,17 +57,19 @@ def medians_in(frame: Any, j: int, states: Sequence[Any]) -> tuple[float, ...]:
     if (states[0].left, states[-1].right) != (-np.inf, np.inf):
         return ()
     cuts = [state.left if state.closed_left else np.nextafter(state.left, np.inf) for state in states[1:]]
-    return bin_medians(*_tally(frame, j), cuts)
+    return bin_medians(*_value_counts(frame, j), cuts)
 
 
 def _numbers(frame: pd.DataFrame, j: int) -> Floats:
+    """Column j as floats, with NaN for a missing value."""
     try:
         return frame.iloc[:, j].to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{frame.columns[j]!r} cannot be binned: {error}. List its states in state_names.") from error
 
 
-def _tally(frame: pd.DataFrame, j: int) -> tuple[Floats, Floats]:
+def _value_counts(frame: pd.DataFrame, j: int) -> tuple[Floats, Floats]:
+    """The different finite numbers in column j, in order, and how often each occurs."""
     numbers = _numbers(frame, j)
     values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
     if not len(values):
@@ -77,42 +83,62 @@ def _spans(cuts: list[float]) -> Floats:
     return np.array([ends[:-1], np.nextafter(ends[1:], -np.inf)])
 
 
-def report_error(
-    f: DiscriminationFunction, scorer: EstimatorInputs, asked: Mapping[int, RequestedBins], frame: pd.DataFrame | None
+def _midpoints(cuts: list[float]) -> tuple[float, ...]:
+    return tuple(_spans(cuts).mean(axis=0).tolist())
+
+
+def warn_of_binning_error(
+    f: DiscriminationFunction,
+    scorer: EstimatorScorer,
+    requested: Mapping[int, RequestedBins],
+    frame: pd.DataFrame | None,
 ) -> None:
     """Warn of the largest difference between f and the estimator: on the user's rows, or else anywhere in the bins."""
-    binned = {scorer.inputs.index(j): j for j in asked}
+    input_by_variable = {scorer.inputs.index(j): j for j in requested}
     if frame is None:
-        spans = {i: _spans(asked[j].cuts) for i, j in binned.items()}
-        error = f"{_bound(f, scorer, spans):.3g} in log-odds, for numbers within one bin's width of the outer cuts"
+        spans = {i: _spans(requested[j].cuts) for i, j in input_by_variable.items()}
+        bound = _error_bound(f, scorer, spans)
+        error = f"{bound:.3g} in log-odds, for numbers within one bin's width of the outer cuts"
     else:
-        codes = f.coded.encoder.rows(frame, on_unknown="missing", quiet=True).codes()
-        complete = ~f.coded.domain.has_gaps(codes)
-        if not complete.any():
-            raise InputError("data has no complete row on which to measure the error of the bins. Pass some.")
-        codes = codes[:, complete]
-        ours = f.coded.scores(codes)
-        theirs = scorer.potentials(codes, {i: _numbers(frame, j)[complete] for i, j in binned.items()})
-        finite = np.isfinite(ours).all() and np.isfinite(theirs).all()  # A probability of zero has no log-odds.
-        error = f"{np.ptp(ours - theirs, axis=0).max():.3g} in log-odds and " if finite else ""
-        error += (
-            f"{np.abs(softmax(ours) - softmax(theirs)).max():.2g} in probability, on data's "
-            f"{counted(codes.shape[1], 'complete row')}"
-        )
-    warn(f"f is approximate, since it bins {listing(f.variables[i] for i in binned)}. The largest error is {error}.")
+        error = _measured_error(f, scorer, input_by_variable, frame)
+    binned = listing(f.variables[i] for i in input_by_variable)
+    warn(f"f is approximate, since it bins {binned}. The largest error is {error}.")
 
 
-def _bound(f: DiscriminationFunction, scorer: EstimatorInputs, spans: Mapping[int, Floats]) -> float:
+def _measured_error(
+    f: DiscriminationFunction, scorer: EstimatorScorer, input_by_variable: Mapping[int, int], frame: pd.DataFrame
+) -> str:
+    """The largest error on the user's complete rows, in words. ``input_by_variable`` has the binned variables."""
+    codes = f.coded.encoder.rows(frame, on_unknown="missing", quiet=True).codes()
+    is_complete = ~f.coded.domain.has_gaps(codes)
+    if not is_complete.any():
+        raise InputError("data has no complete row on which to measure the error of the bins. Pass some.")
+    codes = codes[:, is_complete]
+    binned_scores = f.coded.scores(codes)
+    numbers = {i: _numbers(frame, j)[is_complete] for i, j in input_by_variable.items()}
+    exact_scores = scorer.potentials(codes, numbers)
+
+    in_log_odds = ""
+    if np.isfinite(binned_scores).all() and np.isfinite(exact_scores).all():  # A probability of zero has no log-odds.
+        log_odds_error = np.ptp(binned_scores - exact_scores, axis=0).max()
+        in_log_odds = f"{log_odds_error:.3g} in log-odds and "
+    probability_error = np.abs(softmax(binned_scores) - softmax(exact_scores)).max()
+    return f"{in_log_odds}{probability_error:.2g} in probability, on data's {counted(codes.shape[1], 'complete row')}"
+
+
+def _error_bound(f: DiscriminationFunction, scorer: EstimatorScorer, spans: Mapping[int, Floats]) -> float:
     """The largest error of an additive score: each column's worst, at an end of one of its bins, added up."""
     if any(len(table.scope) > 1 and not spans.keys().isdisjoint(table.scope) for table in f.coded.tables):
         raise InputError("The binned columns interact with others, so their error can only be measured. Pass data=.")
-    worst = np.zeros((len(f.classes), len(f.classes)))
+    worst_by_class_pair = np.zeros((len(f.classes), len(f.classes)))
     for i, span in spans.items():
+        # One row for the lower end of each bin, and then one for each upper end.
         codes = np.zeros((len(f.variables), span.size), dtype=np.int16)
         codes[i] = np.tile(np.arange(span.shape[1]), 2)
-        ours, theirs = f.coded.scores(codes), scorer.potentials(codes, {i: span.ravel()})
-        if not (np.isfinite(ours).all() and np.isfinite(theirs).all()):
+        binned_scores = f.coded.scores(codes)
+        exact_scores = scorer.potentials(codes, {i: span.ravel()})
+        if not (np.isfinite(binned_scores).all() and np.isfinite(exact_scores).all()):
             raise InputError("The estimator gives zeros, so the error can only be measured. Pass data=.")
-        errors = theirs - ours
-        worst += (errors[:, None] - errors[None, :]).max(axis=2)
-    return float(worst.max())
+        errors = exact_scores - binned_scores
+        worst_by_class_pair += (errors[:, None] - errors[None, :]).max(axis=2)
+    return float(worst_by_class_pair.max())

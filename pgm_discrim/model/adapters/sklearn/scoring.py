@@ -28,22 +28,31 @@ def last_step(estimator: Any) -> Any:
 
 def fitted_names(step: Any) -> list[Any] | None:
     """The names of the columns that a step was fitted on, or None if it kept none."""
-    names = getattr(step, "feature_names_in_", getattr(step, "feature_names_", None))  # The second is CatBoost's.
-    found = np.asarray(() if names is None else names, dtype=object).tolist()
-    made_up = [f"Column_{j}" for j in range(len(found))]  # That is what LightGBM calls an array's columns.
-    if found == made_up or (hasattr(step, "feature_names_") and found == [str(j) for j in range(len(found))]):
+    stored = getattr(step, "feature_names_in_", getattr(step, "feature_names_", None))  # The second is CatBoost's.
+    if stored is None:
         return None
-    return list(found)
+    names = np.asarray(stored, dtype=object).tolist()
+
+    # LightGBM and CatBoost make up names for an array's columns.
+    if names == [f"Column_{j}" for j in range(len(names))]:
+        return None
+    if hasattr(step, "feature_names_") and names == [str(j) for j in range(len(names))]:
+        return None
+    return list(names)
 
 
-def inside(interval: Any) -> float:
+def point_inside(interval: Any) -> float:
     """A finite number inside the interval, which may be unbounded."""
     if math.isfinite(interval.length):
         middle = float(interval.mid)
-        return middle if middle in interval else float(interval.left if interval.closed_left else interval.right)
+        if middle in interval:
+            return middle
+        return float(interval.left if interval.closed_left else interval.right)
     if math.isfinite(interval.right):
         return float(interval.right - 1 - abs(interval.right))
-    return float(interval.left + 1 + abs(interval.left)) if math.isfinite(interval.left) else 0.0
+    if math.isfinite(interval.left):
+        return float(interval.left + 1 + abs(interval.left))
+    return 0.0
 
 
 class InputLayout:
@@ -64,19 +73,25 @@ class InputLayout:
     """
 
     def __init__(self, estimator: Any) -> None:
-        self.estimator, first = estimator, first_step(estimator)
-        self.n_inputs, self._names = first.n_features_in_, getattr(first, "feature_names_in_", fitted_names(first))
-        self.sparse, self.smoothing = False, 0.0
+        first = first_step(estimator)
+        self.estimator = estimator
+        self.n_inputs = first.n_features_in_
+        self._names = getattr(first, "feature_names_in_", fitted_names(first))
         self.dtypes: dict[int, pd.CategoricalDtype] = {}
         self.single: set[int] = set()
+        self.sparse = False
+        self.smoothing = 0.0
         self.raw_scores: Callable[[Any], Any] | None = None
 
     def table(self, columns: Mapping[int, Any], n_rows: int) -> Any:
         """The estimator's input with these columns, by position. The others are zero."""
         filled = dict.fromkeys(range(self.n_inputs), np.zeros(n_rows)) | dict(columns)
-        filled |= {j: np.asarray(filled[j], dtype=np.float32) for j in self.single - self.dtypes.keys()}
+        for j in self.single - self.dtypes.keys():
+            filled[j] = np.asarray(filled[j], dtype=np.float32)
         for j, dtype in self.dtypes.items():
-            filled[j] = pd.Categorical.from_codes(dtype.categories.get_indexer(pd.Index(filled[j])), dtype=dtype)
+            codes = dtype.categories.get_indexer(pd.Index(filled[j]))
+            filled[j] = pd.Categorical.from_codes(codes, dtype=dtype)
+
         frame = pd.DataFrame(filled)
         if self.sparse:
             from scipy.sparse import csr_matrix
@@ -87,7 +102,7 @@ class InputLayout:
         return frame.set_axis(self._names, axis=1)
 
 
-class EstimatorInputs:
+class EstimatorScorer:
     """Turns rows over ``domain`` into the estimator's input, and scores them.
 
     ``values`` has an entry for each variable, in order: the position of its column among the estimator's inputs,
@@ -95,9 +110,11 @@ class EstimatorInputs:
     """
 
     def __init__(self, layout: InputLayout, domain: StateSpace, values: dict[int, list[Any]]) -> None:
-        self.estimator, self.domain, self._layout = layout.estimator, domain, layout
+        self.estimator = layout.estimator
+        self.domain = domain
         self.inputs = list(values)
-        self._columns = [(j, name_index(given)) for j, given in values.items()]
+        self._layout = layout
+        self._values_by_input = {j: name_index(by_state) for j, by_state in values.items()}
         self._states = [pd.Index(states, dtype=object, tupleize_cols=False) for states in domain.states]
 
     def __call__(self, rows: pd.DataFrame) -> Any:
@@ -109,35 +126,38 @@ class EstimatorInputs:
 
     def table(self, codes: Codes, numbers: Mapping[int, Floats] | None = None) -> Any:
         """The estimator's input for rows of codes. ``numbers`` replaces the columns of some variables, by position."""
-        columns = {
-            j: numbers[i] if numbers and i in numbers else given.take(codes[i])
-            for i, (j, given) in enumerate(self._columns)
-        }
+        columns: dict[int, Any] = {}
+        for i, (j, by_state) in enumerate(self._values_by_input.items()):
+            columns[j] = numbers[i] if numbers and i in numbers else by_state.take(codes[i])
         return self._layout.table(columns, codes.shape[1])
 
     def scores(self, table: Any) -> Any:
         """The estimator's ``decision_function`` of a ``table``, or else its log-probabilities."""
         try:
-            if share := self._layout.smoothing:
-                chances = self.estimator.predict_proba(table)
-                return log((1 - share) * chances + share / chances.shape[1])
-            if self._layout.raw_scores is not None:
-                return self._layout.raw_scores(table)
-            for method in ("decision_function", "predict_joint_log_proba"):
-                if hasattr(self.estimator, method):
-                    return getattr(self.estimator, method)(table)
-            with np.errstate(divide="ignore"):
-                if hasattr(self.estimator, "predict_log_proba"):
-                    return self.estimator.predict_log_proba(table)
-            return log(self.estimator.predict_proba(table))
+            return self._ask_estimator(table)
         except (ValueError, TypeError, IndexError) as error:
             raise InputError(f"The estimator cannot score these states: {error}. Check state_names.") from error
 
+    def _ask_estimator(self, table: Any) -> Any:
+        smoothing = self._layout.smoothing
+        if smoothing:
+            probabilities = self.estimator.predict_proba(table)
+            return log((1 - smoothing) * probabilities + smoothing / probabilities.shape[1])
+        if self._layout.raw_scores is not None:
+            return self._layout.raw_scores(table)
+        for method in ("decision_function", "predict_joint_log_proba"):
+            if hasattr(self.estimator, method):
+                return getattr(self.estimator, method)(table)
+        if hasattr(self.estimator, "predict_log_proba"):
+            with np.errstate(divide="ignore"):
+                return self.estimator.predict_log_proba(table)
+        return log(self.estimator.predict_proba(table))
+
     def potentials(self, codes: Codes, numbers: Mapping[int, Floats] | None = None) -> Floats:
-        """The scores of those rows as log-potentials, shaped (classes, rows)."""
+        """The scores of rows of codes as log-potentials, shaped (classes, rows). ``numbers`` is as in ``table``."""
         return self.potentials_of(self.table(codes, numbers))
 
     def potentials_of(self, table: Any) -> Floats:
-        """The same for a ``table``."""
+        """The scores of a table of the estimator's inputs as log-potentials, shaped (classes, rows)."""
         scores = np.asarray(self.scores(table), dtype=np.float64).reshape(table.shape[0], -1).T
         return as_potentials(scores[0], False).T if len(scores) == 1 else scores

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,73 +13,124 @@ from pgm_discrim.model.adapters.sklearn.scoring import InputLayout
 from pgm_discrim.model.adapters.sklearn.tracing import Trace
 from pgm_discrim.support.arrays import Floats
 
-_LOWEST, _HIGHEST = -1e30, 2e30  # Thresholds are sought between these. Uneven ends keep the search off zero.
+_LOWEST = -1e30
+"""The lowest input at which a threshold is sought."""
+_HIGHEST = 2e30
+"""The highest input at which a threshold is sought. It is not ``-_LOWEST``, which keeps the search off zero."""
+
+
+class _Crossings(NamedTuple):
+    """Where inputs cross their features' thresholds.
+
+    ``cuts`` has, for each input, the least number that passes each threshold. ``are_exact`` says whether the pipeline
+    turns each such number into just that threshold.
+    """
+
+    cuts: dict[int, Floats]
+    are_exact: bool
 
 
 def feature_columns(features: Any) -> list[Any]:
     """A table of features, of any type, as one array per column."""
     if isinstance(features, pd.DataFrame):
         return [column.to_numpy() for _, column in features.items()]
-    return list((features.toarray() if hasattr(features, "toarray") else np.asarray(features)).T)
+    matrix = features.toarray() if hasattr(features, "toarray") else np.asarray(features)
+    return list(matrix.T)
 
 
-def accepted_values(found: Trace, known: dict[int, list[Any]]) -> dict[int, Any]:
+def accepted_values(trace: Trace, listed_states: dict[int, list[Any]]) -> dict[int, Any]:
     """One value that the pipeline accepts, for each input that would not take just any number."""
-    unbinned = {j: own for j, own in known.items() if own and not isinstance(own[0], pd.Interval)}
-    return {j: own[0] for j, own in (unbinned | found.categories).items() if own}
+    unbinned = {j: states for j, states in listed_states.items() if states and not isinstance(states[0], pd.Interval)}
+    return {j: states[0] for j, states in (unbinned | trace.categories).items() if states}
 
 
-def some_inputs(layout: InputLayout, accepted: dict[int, Any], n: int, numbers: dict[int, Floats]) -> Any:
-    """``n`` rows of inputs that hold ``numbers``, and elsewhere the ``accepted`` values or zero."""
-    return layout.table({j: [value] * n for j, value in accepted.items()} | numbers, n)
+def trial_table(layout: InputLayout, accepted: dict[int, Any], n_rows: int, numbers: dict[int, Floats]) -> Any:
+    """A table of inputs that holds the columns in ``numbers``, and elsewhere the ``accepted`` values or zero."""
+    constant_columns = {j: [value] * n_rows for j, value in accepted.items()}
+    return layout.table(constant_columns | numbers, n_rows)
 
 
 class ThresholdSearch:
     """Bisects over all floats, which is exact whatever scalers come first and however the library rounds.
 
-    ``known`` has the user's states for some inputs.
+    ``listed_states`` has the user's states for some inputs.
     """
 
-    def __init__(self, booster: Booster, found: Trace, layout: InputLayout, known: dict[int, list[Any]]) -> None:
-        self._booster, self._found, self._layout = booster, found, layout
-        self._accepted = accepted_values(found, known)
+    def __init__(
+        self, booster: Booster, trace: Trace, layout: InputLayout, listed_states: dict[int, list[Any]]
+    ) -> None:
+        self._booster = booster
+        self._trace = trace
+        self._layout = layout
+        self._accepted = accepted_values(trace, listed_states)
 
-    def cuts(self, inputs: dict[int, int]) -> dict[int, Floats]:
-        """For each input in ``{feature: input}``, the least number that passes each of its features' thresholds."""
-        return self._searched(inputs, self._layout)[0] if inputs else {}
+    def cuts(self, input_by_feature: dict[int, int]) -> dict[int, Floats]:
+        """For the input of each of these features, the least number that passes each of its features' thresholds."""
+        if not input_by_feature:
+            return {}
+        return self._crossings(input_by_feature, self._layout).cuts
 
-    def met_in_single_precision(self, inputs: dict[int, int]) -> bool:
+    def met_in_single_precision(self, input_by_feature: dict[int, int]) -> bool:
         """Whether every threshold is exactly what the scalers make of some number, working in single precision."""
         layout = copy.copy(self._layout)
         layout.single = set(range(layout.n_inputs)) - self._accepted.keys()
-        return self._searched(inputs, layout)[1]
+        return self._crossings(input_by_feature, layout).are_exact
 
-    def _searched(self, inputs: dict[int, int], layout: InputLayout) -> tuple[dict[int, Floats], bool]:
-        tests: dict[int, list[tuple[int, float]]] = {}
-        for j, i in inputs.items():
-            tests.setdefault(i, []).extend((j, threshold) for threshold in self._booster.thresholds[j])
-        n, used = max(map(len, tests.values())), sorted(inputs)
-        feature, threshold = np.array([np.resize(own, (n, 2)) for own in tests.values()]).transpose(2, 0, 1)
+    def _tests(self, input_by_feature: dict[int, int]) -> tuple[list[int], Floats, Floats]:
+        """The different inputs, and the feature and the threshold of each test on them, both shaped (inputs, tests).
 
-        def scaled(ranks: Any) -> Floats:
-            numbers = dict(zip(tests, _ranks(ranks).view(np.float64), strict=True))
+        An input with fewer tests than another repeats its own.
+        """
+        tests_by_input: dict[int, list[tuple[int, float]]] = {}
+        for feature, j in input_by_feature.items():
+            tests = [(feature, threshold) for threshold in self._booster.thresholds[feature]]
+            tests_by_input.setdefault(j, []).extend(tests)
+        n_tests = max(map(len, tests_by_input.values()))
+        pairs = np.array([np.resize(tests, (n_tests, 2)) for tests in tests_by_input.values()])
+        return list(tests_by_input), pairs[..., 0], pairs[..., 1]
+
+    def _crossings(self, input_by_feature: dict[int, int], layout: InputLayout) -> _Crossings:
+        """Bisect for all thresholds at once. Row t of each trial table tries test t of every input."""
+        inputs, features, thresholds = self._tests(input_by_feature)
+        n_tests = thresholds.shape[1]
+        used_features = sorted(input_by_feature)
+        feature_places = np.searchsorted(used_features, features)
+
+        def tested_values(ranks: Any) -> Floats:
+            """What each test compares with its threshold, when its input is the float of this rank."""
+            numbers = dict(zip(inputs, _floats_of(ranks), strict=True))
             with np.errstate(all="ignore"):
-                columns = feature_columns(self._found.transform(some_inputs(layout, self._accepted, n, numbers)))
-            values = np.array([columns[j] for j in used], dtype=np.float64)
-            return np.asarray(values[np.searchsorted(used, feature), np.arange(n)])
+                table = trial_table(layout, self._accepted, n_tests, numbers)
+                columns = feature_columns(self._trace.transform(table))
+            values = np.array([columns[feature] for feature in used_features], dtype=np.float64)
+            return np.asarray(values[feature_places, np.arange(n_tests)])
 
-        first, last = _ranks(np.array([_LOWEST, _HIGHEST]))
-        low, high = np.full(feature.shape, first), np.full(feature.shape, last)
+        lowest, highest = _ranks_of(np.array([_LOWEST, _HIGHEST]))
+        low = np.full(thresholds.shape, lowest)
+        high = np.full(thresholds.shape, highest)
         while (high - 1 > low).any():
-            middle = (low >> 1) + (high >> 1) + (low & high & 1)
-            below = self._booster.below(scaled(middle), threshold)
-            low, high = np.where(below, middle, low), np.where(below, high, middle)
-        cuts, inside = _ranks(high).view(np.float64), (low > first) & (high < last)
-        met = bool((scaled(high) == threshold)[inside].all())
-        return {i: own[kept] for i, own, kept in zip(tests, cuts, inside, strict=True)}, met
+            middle = (low >> 1) + (high >> 1) + (low & high & 1)  # (low + high) // 2, whose sum could overflow.
+            is_below = self._booster.below(tested_values(middle), thresholds)
+            low = np.where(is_below, middle, low)
+            high = np.where(is_below, high, middle)
+
+        is_crossed = (low > lowest) & (high < highest)
+        are_exact = bool((tested_values(high) == thresholds)[is_crossed].all())
+        numbers = _floats_of(high)
+        cuts = {j: numbers[place][is_crossed[place]] for place, j in enumerate(inputs)}
+        return _Crossings(cuts, are_exact)
 
 
-def _ranks(values: Any) -> Any:
-    """Floats as integers in the same order, with neighbours one apart; or those integers as the floats' bits."""
-    bits = values.view(np.int64)
+def _ranks_of(numbers: Floats) -> Any:
+    """Floats as int64 *ranks*: integers in the same order, with neighbouring floats one apart."""
+    return _mirror_negatives(numbers.view(np.int64))
+
+
+def _floats_of(ranks: Any) -> Any:
+    """The floats that have these ranks."""
+    return _mirror_negatives(ranks).view(np.float64)
+
+
+def _mirror_negatives(bits: Any) -> Any:
+    """Convert between a float's sign-and-magnitude bits and two's complement. It is its own inverse."""
     return np.where(bits < 0, np.iinfo(np.int64).min - bits, bits)

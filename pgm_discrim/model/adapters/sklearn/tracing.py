@@ -8,7 +8,7 @@ import numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,10 @@ from pgm_discrim.rows.spelling import UNKNOWN, is_missing
 
 MAX_TERMS = 200_000
 """The most terms that a polynomial kernel is expanded into."""
-
+_TRIAL_ROWS = 8
+"""How many random rows test whether a ``FunctionTransformer`` keeps its values: a round figure."""
+_TRIAL_SCALE = 100
+"""The standard deviation of those rows' numbers: a round figure."""
 _COLUMNWISE = (
     preprocessing.Binarizer,
     preprocessing.MaxAbsScaler,
@@ -34,6 +37,7 @@ _COLUMNWISE = (
     preprocessing.RobustScaler,
     preprocessing.StandardScaler,
 )
+"""The transformers that map each column by itself, and keep the order of its numbers."""
 _NAIVE_BAYES = (
     naive_bayes.BernoulliNB,
     naive_bayes.CategoricalNB,
@@ -41,6 +45,7 @@ _NAIVE_BAYES = (
     naive_bayes.GaussianNB,
     naive_bayes.MultinomialNB,
 )
+"""The naive Bayes models, whose score is a sum of one term for each feature."""
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,16 @@ class Feature:
     rising: bool = False
 
 
+class TracedBooster(NamedTuple):
+    """A boosted classifier at the end of a pipeline, and the features that reach it."""
+
+    model: Any
+    features: list[Feature]
+
+
 @dataclass
 class Trace:
-    """What following the input columns through a model found. Inputs go by position.
+    """What was learnt by following the input columns through a model. Inputs go by position.
 
     Attributes
     ----------
@@ -92,13 +104,14 @@ class Trace:
     scopes: set[frozenset[int]] = field(default_factory=set)
     obstacle: str = ""
     steps: list[Any] = field(default_factory=list)
-    boosted: tuple[Any, list[Feature]] | None = None
+    boosted: TracedBooster | None = None
     closed_right: set[int] = field(default_factory=set)
 
     def transform(self, table: Any) -> Any:
         """The classifier's features for a table of inputs."""
         for step in self.steps:
-            table = table if step is None or isinstance(step, str) else step.transform(table)
+            if step is not None and not isinstance(step, str):
+                table = step.transform(table)
         return table
 
     def learn(self, feature: Feature, states: Sequence[Any]) -> Feature:
@@ -117,6 +130,7 @@ class Trace:
         return [*self.cuts[j], *self._numeric_marks(j)]
 
     def _numeric_marks(self, j: int) -> list[float]:
+        """The finite numbers that an imputer replaces in input ``j``."""
         marks = self.gap_marks.get(j, ())
         return [float(mark) for mark in marks if isinstance(mark, numbers.Real) and math.isfinite(mark)]
 
@@ -126,40 +140,49 @@ class Trace:
         A value that an imputer replaces is scored unlike its neighbours, so it gets a state of its own. Text that
         marks a missing value anyway, such as "?", does not.
         """
-        if not self.is_binned(j):
-            known = self.categories[j]
-            marks = dict.fromkeys(self.gap_marks.get(j, ()) if known and j not in self.coded else ())
-            return known + [mark for mark in marks if Matcher(known).named(mark) == UNKNOWN]
-        bins = bin_states(sorted(self.cuts[j]))
+        return self._bin_states(j) if self.is_binned(j) else self._category_states(j)
+
+    def _category_states(self, j: int) -> list[Any]:
+        categories = self.categories[j]
+        if not categories or j in self.coded:
+            return list(categories)
+        marks = dict.fromkeys(self.gap_marks.get(j, ()))
+        return categories + [mark for mark in marks if Matcher(categories).named(mark) == UNKNOWN]
+
+    def _bin_states(self, j: int) -> list[Any]:
+        cuts = sorted(self.cuts[j])
+        bins = bin_states(cuts)
         if j in self.closed_right:
-            ends = [-math.inf, *(math.nextafter(cut, -math.inf) for cut in sorted(self.cuts[j])), math.inf]
+            ends = [-math.inf, *(math.nextafter(cut, -math.inf) for cut in cuts), math.inf]
             bins = [pd.Interval(left, right, "right") for left, right in pairwise(ends)]
         for mark in self._numeric_marks(j):
-            bins = [part for whole in bins for part in _split_at(whole, mark)]
+            bins = [piece for interval in bins for piece in _split_at(interval, mark)]
         return bins
 
 
-def _split_at(whole: Any, point: float) -> list[Any]:
-    """An interval in parts, of which one holds ``point`` alone."""
-    if point not in whole or not whole.length:
-        return [whole]
-    below = pd.Interval(whole.left, point, "left" if whole.closed_left else "neither")
-    above = pd.Interval(point, whole.right, "right" if whole.closed_right else "neither")
-    parts: list[Any] = [below, pd.Interval(point, point, "both"), above]
-    return [part for part in parts if not part.is_empty]
+def _split_at(interval: Any, point: float) -> list[Any]:
+    """An interval in pieces, of which one holds ``point`` alone. An interval without that point stays whole."""
+    if point not in interval or not interval.length:
+        return [interval]
+    below = pd.Interval(interval.left, point, "left" if interval.closed_left else "neither")
+    above = pd.Interval(point, interval.right, "right" if interval.closed_right else "neither")
+    pieces: list[Any] = [below, pd.Interval(point, point, "both"), above]
+    return [piece for piece in pieces if not piece.is_empty]
 
 
-def _cuts(edges: Any, dtype: Any) -> list[float]:
+def _discretiser_cuts(edges: Any, dtype: Any) -> list[float]:
     """The least number that a discretiser puts in each bin but the first, given its ``edges``.
 
     With a ``dtype`` of float32 it rounds its input first, so a bin starts halfway between two float32 numbers.
     """
     cuts = np.asarray(edges[1:-1], dtype=np.float64)
     if dtype == np.float32:
-        above = cuts.astype(np.float32)
-        above = np.where(above < cuts, np.nextafter(above, np.float32(np.inf)), above)
-        halfway = (above.astype(np.float64) + np.nextafter(above, np.float32(-np.inf))) / 2
-        cuts = np.where(halfway.astype(np.float32) == above, halfway, np.nextafter(halfway, np.inf))
+        nearest = cuts.astype(np.float32)
+        above = np.where(nearest < cuts, np.nextafter(nearest, np.float32(np.inf)), nearest)
+        below = np.nextafter(above, np.float32(-np.inf))
+        halfway = (above.astype(np.float64) + below) / 2
+        rounds_up = halfway.astype(np.float32) == above
+        cuts = np.where(rounds_up, halfway, np.nextafter(halfway, np.inf))
     return list(cuts.tolist())
 
 
@@ -170,20 +193,21 @@ def unwrapped(estimator: Any) -> Any:
     return unwrapped(estimator.best_estimator_) if hasattr(estimator, "best_estimator_") else estimator
 
 
-def trace(estimator: Any, n_inputs: int) -> Trace:
+def trace_inputs(estimator: Any, n_inputs: int) -> Trace:
     """Follow every input through the estimator."""
-    result = Trace()
-    _classifier(estimator, [Feature(frozenset([i]), raw=True, rising=True) for i in range(n_inputs)], result)
-    return result
+    trace = Trace()
+    features = [Feature(frozenset([j]), raw=True, rising=True) for j in range(n_inputs)]
+    _follow_classifier(estimator, features, trace)
+    return trace
 
 
-def _joined(features: Sequence[Feature], chosen: Any) -> frozenset[int]:
+def _inputs_of(features: Sequence[Feature], chosen: Any) -> frozenset[int]:
     """The inputs that any of the features at the ``chosen`` positions depends on."""
     return frozenset().union(*(features[j].inputs for j in chosen))
 
 
-def _transformed(step: Any, features: list[Feature], found: Trace) -> list[Feature]:
-    """The columns that come out of a pipeline step, given the ``features`` that go in. It updates ``found``."""
+def _transformed(step: Any, features: list[Feature], trace: Trace) -> list[Feature]:
+    """The columns that come out of a pipeline step, given the ``features`` that go in. It updates ``trace``."""
     if isinstance(step, str) or step is None:
         return [] if step == "drop" else features
     step = unwrapped(step)
@@ -191,150 +215,193 @@ def _transformed(step: Any, features: list[Feature], found: Trace) -> list[Featu
         return features
     if isinstance(step, pipeline.Pipeline):
         for _, inner in step.steps:
-            features = _transformed(inner, features, found)
+            features = _transformed(inner, features, trace)
         return features
     if isinstance(step, pipeline.FeatureUnion):
-        return [out for _, inner in step.transformer_list for out in _transformed(inner, features, found)]
+        return [output for _, inner in step.transformer_list for output in _transformed(inner, features, trace)]
     if isinstance(step, compose.ColumnTransformer):
-        parts = [(inner, _selected(step, columns)) for _, inner, columns in step.transformers_]
-        return [
-            out
-            for inner, chosen in parts
-            if chosen
-            for out in _transformed(inner, [features[j] for j in chosen], found)
-        ]
+        return _column_transformer_outputs(step, features, trace)
+
+    if len(features) == getattr(step, "n_features_in_", None):
+        outputs = _outputs(step, features, trace)
+        if outputs is not None:
+            return outputs
+
     # After a step of no known kind the columns cannot be told apart, and one stands for them all.
-    if len(features) == getattr(step, "n_features_in_", None) and (out := _outputs(step, features, found)) is not None:
-        return out
-    found.obstacle = found.obstacle or f"{type(step).__name__} may mix its columns in any way"
-    return [Feature(_joined(features, range(len(features))))]
+    if not trace.obstacle:
+        trace.obstacle = f"{type(step).__name__} may mix its columns in any way"
+    return [Feature(_inputs_of(features, range(len(features))))]
+
+
+def _column_transformer_outputs(step: Any, features: list[Feature], trace: Trace) -> list[Feature]:
+    outputs = []
+    for _, inner, columns in step.transformers_:
+        positions = _selected_positions(step, columns)
+        if positions:
+            outputs += _transformed(inner, [features[j] for j in positions], trace)
+    return outputs
 
 
 def _keeps_values(step: Any, n_columns: int) -> bool:
     """Whether a FunctionTransformer only converts its input, as from sparse to dense."""
     if step.func is None:
         return True
-    trial = np.random.default_rng(0).normal(scale=100, size=(8, n_columns))
-    for given in (trial.copy(), sparse.csr_matrix(trial)):
+    trial = np.random.default_rng(0).normal(scale=_TRIAL_SCALE, size=(_TRIAL_ROWS, n_columns))
+    for matrix in (trial.copy(), sparse.csr_matrix(trial)):
         with contextlib.suppress(Exception), np.errstate(all="ignore"):  # It may take only one of the two.
-            result = step.func(given, **(step.kw_args or {}))
-            return bool(np.array_equal(sparse.csr_array(result).toarray(), trial))
+            converted = step.func(matrix, **(step.kw_args or {}))
+            return bool(np.array_equal(sparse.csr_array(converted).toarray(), trial))
     return False
 
 
-def _selected(transformer: Any, columns: Any) -> list[int]:
+def _selected_positions(transformer: Any, columns: Any) -> list[int]:
     """The positions that a ColumnTransformer's column specification picks."""
-    positions = np.arange(transformer.n_features_in_)
-    sample = [columns.start, columns.stop] if isinstance(columns, slice) else np.atleast_1d(columns).tolist()
-    if not sample:
+    selector: Any
+    if isinstance(columns, slice):
+        selector = columns
+        keys = [columns.start, columns.stop]
+    else:
+        selector = np.atleast_1d(columns).tolist()
+        keys = selector
+    if not keys:
         return []
-    if any(isinstance(item, str) for item in sample):
-        picked = pd.Series(positions, transformer.feature_names_in_).loc[
-            columns if isinstance(columns, slice) else sample
-        ]
-        return list(map(int, picked))
-    return list(positions[columns if isinstance(columns, slice) else sample].tolist())
+
+    positions = np.arange(transformer.n_features_in_)
+    if any(isinstance(key, str) for key in keys):
+        by_name = pd.Series(positions, transformer.feature_names_in_)
+        return list(map(int, by_name.loc[selector]))
+    return list(positions[selector].tolist())
 
 
-def _outputs(step: Any, features: list[Feature], found: Trace) -> list[Feature] | None:
+def _outputs(step: Any, features: list[Feature], trace: Trace) -> list[Feature] | None:
     """The output columns of one transformer, or None if it is of no known kind."""
     if isinstance(step, _COLUMNWISE):
-        any_number = getattr(step, "method", "") != "box-cox"
-        return [Feature(feature.inputs, rising=feature.rising and any_number) for feature in features]
+        takes_any_number = getattr(step, "method", "") != "box-cox"
+        return [Feature(feature.inputs, rising=feature.rising and takes_any_number) for feature in features]
     if isinstance(step, SelectorMixin):
         return [features[j] for j in step.get_support(indices=True)]
     if isinstance(step, preprocessing.PolynomialFeatures):
-        return [Feature(_joined(features, np.flatnonzero(powers))) for powers in step.powers_]
-    if isinstance(step, impute.SimpleImputer | impute.MissingIndicator) and not is_missing(step.missing_values):
+        return [Feature(_inputs_of(features, np.flatnonzero(powers))) for powers in step.powers_]
+    if isinstance(step, impute.SimpleImputer | impute.MissingIndicator):
+        return _imputer_outputs(step, features, trace)
+    if isinstance(step, preprocessing.KBinsDiscretizer):
+        return _discretiser_outputs(step, features, trace)
+    if isinstance(step, preprocessing.OneHotEncoder):
+        return _encoder_outputs(step, list(_one_hot_widths(step)), features, trace)
+    if isinstance(step, preprocessing.OrdinalEncoder | preprocessing.TargetEncoder):
+        width = len(step.get_feature_names_out()) // len(features)
+        return _encoder_outputs(step, [width] * len(features), features, trace)
+    return None
+
+
+def _imputer_outputs(step: Any, features: list[Feature], trace: Trace) -> list[Feature]:
+    """The columns of a ``SimpleImputer`` or a ``MissingIndicator``. The trace gets the value that it looks for."""
+    if not is_missing(step.missing_values):
         for feature in features:
             if feature.raw:
-                found.gap_marks.setdefault(min(feature.inputs), []).append(step.missing_values)
+                trace.gap_marks.setdefault(min(feature.inputs), []).append(step.missing_values)
     if isinstance(step, impute.MissingIndicator):
         return [Feature(features[j].inputs) for j in step.features_]
-    if isinstance(step, impute.SimpleImputer):
-        kept = [f for f, fill in zip(features, step.statistics_, strict=True) if not is_missing(fill)]
-        flagged = step.indicator_.features_ if step.indicator_ is not None else ()
-        return kept + [Feature(features[j].inputs) for j in flagged]
-    if isinstance(step, preprocessing.KBinsDiscretizer):
-        outputs = []
-        for feature, edges in zip(features, step.bin_edges_, strict=True):
-            if feature.raw:
-                found.cuts.setdefault(min(feature.inputs), set()).update(_cuts(edges, step.dtype))
-            outputs += [Feature(feature.inputs)] * (1 if step.encode == "ordinal" else len(edges) - 1)
-        return outputs
-    if isinstance(step, preprocessing.OneHotEncoder):
-        states, widths = step.categories_, list(_one_hot_widths(step))
-    elif isinstance(step, preprocessing.OrdinalEncoder | preprocessing.TargetEncoder):
-        states = step.categories_
-        widths = [len(step.get_feature_names_out()) // len(features)] * len(features)
-    else:
-        return None
-    encoded = [found.learn(feature, list(own)) for feature, own in zip(features, states, strict=True)]
-    return [feature for feature, width in zip(encoded, widths, strict=True) for _ in range(width)]
+    kept = [feature for feature, fill in zip(features, step.statistics_, strict=True) if not is_missing(fill)]
+    flagged = () if step.indicator_ is None else step.indicator_.features_
+    return kept + [Feature(features[j].inputs) for j in flagged]
+
+
+def _discretiser_outputs(step: Any, features: list[Feature], trace: Trace) -> list[Feature]:
+    """The columns of a ``KBinsDiscretizer``. The trace gets its cuts."""
+    outputs = []
+    for feature, edges in zip(features, step.bin_edges_, strict=True):
+        if feature.raw:
+            trace.cuts.setdefault(min(feature.inputs), set()).update(_discretiser_cuts(edges, step.dtype))
+        width = 1 if step.encode == "ordinal" else len(edges) - 1
+        outputs += [Feature(feature.inputs)] * width
+    return outputs
+
+
+def _encoder_outputs(step: Any, widths: list[int], features: list[Feature], trace: Trace) -> list[Feature]:
+    """The columns of an encoder that makes ``widths[j]`` of them from feature j. The trace gets its categories."""
+    outputs = []
+    for feature, categories, width in zip(features, step.categories_, widths, strict=True):
+        encoded = trace.learn(feature, list(categories))
+        outputs += [encoded] * width
+    return outputs
 
 
 def _one_hot_widths(encoder: Any) -> Iterator[int]:
     """How many output columns each input has, after merging infrequent categories and dropping one if asked."""
     for j, categories in enumerate(encoder.categories_):
-        rare = encoder.infrequent_categories_[j] if hasattr(encoder, "infrequent_categories_") else None
-        dropped = encoder.drop_idx_ is not None and encoder.drop_idx_[j] is not None
-        yield len(categories) - (0 if rare is None else len(rare) - 1) - dropped
+        width = len(categories)
+        infrequent = encoder.infrequent_categories_[j] if hasattr(encoder, "infrequent_categories_") else None
+        if infrequent is not None:
+            width -= len(infrequent) - 1
+        if encoder.drop_idx_ is not None and encoder.drop_idx_[j] is not None:
+            width -= 1
+        yield width
 
 
-def _classifier(model: Any, features: list[Feature], found: Trace, alone: bool = True) -> None:
-    """Follow the features through a classifier, or a pipeline that ends in one, and record the result in ``found``.
+def _follow_classifier(model: Any, features: list[Feature], trace: Trace, alone: bool = True) -> None:
+    """Follow the features through a classifier, or a pipeline that ends in one, and record the result in ``trace``.
 
     A classifier that is not ``alone`` gives only one class's score.
     """
     model = unwrapped(model)
     if isinstance(model, pipeline.Pipeline):
-        for _, step in model.steps[:-1]:
-            features = _transformed(step, features, found)
-            found.steps.append(step)
-        _classifier(model.steps[-1][1], features, found, alone)
-        return
-    if isinstance(model, model_selection.FixedThresholdClassifier | model_selection.TunedThresholdClassifierCV):
-        _classifier(getattr(model, "estimator_", model.estimator), features, found, alone)  # Its score is that model's.
-        return
-    if isinstance(model, svm.SVC | svm.NuSVC | multiclass.OneVsOneClassifier) and len(model.classes_) > 2:
+        *transformers, classifier = [step for _, step in model.steps]
+        for transformer in transformers:
+            features = _transformed(transformer, features, trace)
+            trace.steps.append(transformer)
+        _follow_classifier(classifier, features, trace, alone)
+    elif isinstance(model, model_selection.FixedThresholdClassifier | model_selection.TunedThresholdClassifierCV):
+        inner = getattr(model, "estimator_", model.estimator)  # The score is that of the inner model.
+        _follow_classifier(inner, features, trace, alone)
+    elif isinstance(model, svm.SVC | svm.NuSVC | multiclass.OneVsOneClassifier) and len(model.classes_) > 2:
         raise InputError(
             f"A {type(model).__name__} with more than two classes votes pairwise, so it has no one score per "
             "class. Use LinearSVC or OneVsRestClassifier, or fit one pair of classes."
         )
-    if isinstance(model, multiclass.OneVsRestClassifier) and hasattr(model, "decision_function"):
+    elif isinstance(model, multiclass.OneVsRestClassifier) and hasattr(model, "decision_function"):
         for member in model.estimators_:
-            _classifier(member, features, found, alone=False)
-        return
+            _follow_classifier(member, features, trace, alone=False)
+    else:
+        _record_classifier(model, features, trace, alone)
+
+
+def _record_classifier(model: Any, features: list[Feature], trace: Trace, alone: bool) -> None:
+    """Record in ``trace`` which inputs a classifier that wraps no other uses, and which of them can interact."""
     if isinstance(model, ensemble.HistGradientBoostingClassifier):
-        found.steps.append(getattr(model, "_preprocessor", None))
-        features = _transformed(found.steps[-1], features, found)
-    if alone and is_booster(model) and not found.obstacle and all(len(feature.inputs) == 1 for feature in features):
-        found.boosted = (model, features)
+        preprocessor = getattr(model, "_preprocessor", None)
+        trace.steps.append(preprocessor)
+        features = _transformed(preprocessor, features, trace)
+    if alone and is_booster(model) and not trace.obstacle and all(len(feature.inputs) == 1 for feature in features):
+        trace.boosted = TracedBooster(model, features)
         return
-    found.used |= _joined(features, range(len(features)))
+
+    trace.used |= _inputs_of(features, range(len(features)))
     if isinstance(model, naive_bayes.CategoricalNB | naive_bayes.BernoulliNB):
         sizes = getattr(model, "n_categories_", [2] * len(features))
         for feature, size in zip(features, sizes, strict=False):
-            found.learn(feature, range(size))
-            found.coded |= feature.inputs if feature.raw else set()
-    if not found.obstacle:
-        found.obstacle = _add_scopes(model, features, found.scopes)
+            trace.learn(feature, range(size))
+            if feature.raw:
+                trace.coded |= feature.inputs
+    if not trace.obstacle:
+        trace.obstacle = _add_scopes(model, features, trace.scopes)
 
 
 def _add_scopes(model: Any, features: list[Feature], scopes: set[frozenset[int]]) -> str:
     """Add to ``scopes`` the sets of inputs that can interact. Return "", or the reason why they are not known."""
-    name, singles = type(model).__name__, {feature.inputs for feature in features}
+    name = type(model).__name__
+    input_sets = {feature.inputs for feature in features}
     if isinstance(model, svm.SVC | svm.NuSVC) and model.kernel != "linear":
         if model.kernel != "poly":
             return f"a {name} with the kernel {model.kernel!r} lets all its columns interact"
-        degree = min(model.degree, len(singles))
-        if math.comb(len(singles), degree) > MAX_TERMS:
-            return f"a kernel of degree {degree} on {len(singles)} columns has more than {MAX_TERMS:,} terms"
-        scopes.update(frozenset().union(*group) for group in combinations(singles, degree))
+        degree = min(model.degree, len(input_sets))
+        if math.comb(len(input_sets), degree) > MAX_TERMS:
+            return f"a kernel of degree {degree} on {len(input_sets)} columns has more than {MAX_TERMS:,} terms"
+        scopes.update(frozenset().union(*group) for group in combinations(input_sets, degree))
     elif isinstance(model, _NAIVE_BAYES) or (hasattr(model, "coef_") and hasattr(model, "decision_function")):
-        scopes.update(singles)
+        scopes.update(input_sets)
     elif is_sklearn_booster(model):
-        scopes.update(_joined(features, path) for path in read_booster(model).scopes())
+        scopes.update(_inputs_of(features, path) for path in read_booster(model).scopes())
     else:
         return f"the log-odds of a {name} are not known to be a sum of small terms"
     return ""
