@@ -18,7 +18,7 @@ from pgm_discrim.support.wording import option
 
 
 def subject_of(
-    given: Any,
+    argument: Any,
     target: Hashable | None = None,
     predictors: Iterable[Hashable] | None = None,
     smoothing: float = 0.0,
@@ -27,16 +27,16 @@ def subject_of(
 
     Parameters
     ----------
-    given
+    argument
         A network, a function, a model, or any ``ModelArgument``, such as a fitted estimator or a ``Diagnosis``.
     target, predictors, smoothing
         As in ``from_pgmpy``. A network needs ``target``, unless it has one outcome. With anything else it must be the
         class, if it is given.
     """
-    _require_name(target)
-    if is_network(given):
-        return NetworkSubject(given, target, predictors, smoothing)
-    subject = _model_argument(given).__subject__(target)
+    _require_target_name(target)
+    if is_network(argument):
+        return NetworkSubject(argument, target, predictors, smoothing)
+    subject = _model_argument(argument).__subject__(target)
     if predictors is not None or smoothing:
         raise InputError(
             f"predictors= and {option('smoothing')} apply when a network is read. Pass the network itself."
@@ -44,45 +44,46 @@ def subject_of(
     return subject
 
 
-def _require_name(target: Any) -> None:
+def _require_target_name(target: Any) -> None:
     if isinstance(target, Hashable):
         return
     advice = "Name one variable" if isinstance(target, list | set) else "Check the arguments' order, or name them"
     raise InputTypeError(f"The target is the class's name; got a {type(target).__name__}. {advice}.")
 
 
-def _model_argument(given: Any) -> ModelArgument:
-    if isinstance(given, ModelArgument):
-        return given
-    if isinstance(given, MarkovClassifier):
-        return ModelSubject(given)
-    if isinstance(given, DiscriminationFunction):
-        return FunctionSubject(given)
-    if has_graph(given):
-        require_network(given)  # Its message says what kind of graph is taken.
+def _model_argument(argument: Any) -> ModelArgument:
+    """Any model but a network as a ``ModelArgument``. An object that is no model is refused, with advice."""
+    if isinstance(argument, ModelArgument):
+        return argument
+    if isinstance(argument, MarkovClassifier):
+        return ModelSubject(argument)
+    if isinstance(argument, DiscriminationFunction):
+        return FunctionSubject(argument)
+    if has_graph(argument):
+        require_network(argument)  # Its message says what kind of graph is taken.
     raise InputTypeError(
         "Expected a MarkovClassifier, one of this package's fitted classifiers, a pgmpy or pyAgrum network, or a "
-        f"DiscriminationFunction; got {type(given).__name__}. {_way_to_a_model(given)}".rstrip()
+        f"DiscriminationFunction; got {type(argument).__name__}. {_advice_for(argument)}".rstrip()
     )
 
 
-def _way_to_a_model(given: Any) -> str:
-    """Advice on an object that is refused. Other libraries' objects are known here only by their conventions."""
+def _advice_for(refused: Any) -> str:
+    """How to get a model from an object that is refused. Other libraries' objects are known by their conventions."""
     converts = "gives its function f, and fit_fixed_discrimination(f, data) a model with that f."
-    if isinstance(given, str | os.PathLike):
+    if isinstance(refused, str | os.PathLike):
         return "The model comes first. Read a network file with read_network, or a saved model with load."
-    if isinstance(given, type):
+    if isinstance(refused, type):
         return "That is a class: pass an object of it."
-    if isinstance(getattr(given, "best_estimator_", None), Refittable):
+    if isinstance(getattr(refused, "best_estimator_", None), Refittable):
         return "Pass its best_estimator_."
-    if hasattr(given, "named_steps") and isinstance(given[-1], Refittable):
+    if hasattr(refused, "named_steps") and isinstance(refused[-1], Refittable):
         return "Pass its last step, pipeline[-1], and rows that the other steps have transformed."
-    if hasattr(given, "predict"):
+    if hasattr(refused, "predict"):
         return f"from_sklearn {converts} For explain and value_of_information, MarginalizingClassifier will do too."
-    if hasattr(given, "fit"):
+    if hasattr(refused, "fit"):
         return "Pass the network that you fitted with it, and target=."
-    if callable(given):
+    if callable(refused):
         return f"from_callable {converts}"
-    if named_frame(given) is not None:
+    if named_frame(refused) is not None:
         return "The model comes before the rows. To learn one from a table, fit a FixedDiscriminationClassifier."
     return ""

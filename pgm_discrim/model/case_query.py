@@ -23,6 +23,9 @@ from pgm_discrim.rows.likelihoods import no_meaning
 from pgm_discrim.support.arrays import Floats, Ints, Seed
 from pgm_discrim.support.progress import counting_rows
 
+_SEED_BOUND = 2**62
+"""``row_seed`` draws a number below this: a round figure that fits an int64."""
+
 
 class CaseQuery:
     """One call's classifier, rows and decision rule.
@@ -37,6 +40,8 @@ class CaseQuery:
     class_evidence
         What an uncertain finding about the class adds to its scores, shaped (classes, 1). It is the same in all rows,
         and is part of the ``scorer`` and the ``model``, as another prior would be.
+    n_impossible
+        How many of the rows that ``scores`` has seen rule every class out.
     """
 
     def __init__(
@@ -52,13 +57,17 @@ class CaseQuery:
         self.rows = subject.scorer.rows(data, on_unknown)
         self.class_evidence = np.zeros((self.domain.n_classes, 1))
         self._left_out = list(subject.dropped)
-        about_class = self.rows.class_potential()
-        if about_class is not None:
+
+        class_potential = self.rows.class_potential()
+        if class_potential is not None:
             if len(subject.distributions) != 1:
                 raise no_meaning(self.domain.target_name)
-            self.class_evidence = _shared_by_all_rows(about_class, question, self.domain.target_name)
+            self.class_evidence = _shared_by_all_rows(class_potential, question, self.domain.target_name)
+            # The finding moves from the rows into the model, so that it counts once.
             self.rows.class_place = None
-            subject = ModelSubject(as_model(subject.distributions[0].shifted(self.class_evidence[:, 0])))
+            shifted = subject.distributions[0].shifted(self.class_evidence[:, 0])
+            subject = ModelSubject(as_model(shifted))
+
         self._question = question
         self._subject = subject
         self.scorer = subject.scorer
@@ -67,6 +76,7 @@ class CaseQuery:
 
     @cached_property
     def inference(self) -> CaseInference:
+        """The engine for questions about cases. A bare function is refused, since it has no distribution."""
         self._subject.require_distribution(self._question)
         return case_inference_of(self._subject.distributions)
 
@@ -82,6 +92,7 @@ class CaseQuery:
 
     @cached_property
     def function(self) -> CodedFunction:
+        """The log-odds on complete rows."""
         model = self._subject.model
         return self._subject.function.coded if model is None else model.coded.function
 
@@ -111,10 +122,13 @@ class CaseQuery:
         return scores
 
     def map(self, task: Callable[[Evidence], NDArray[Any]], outcome: str, show_progress: bool | None) -> NDArray[Any]:
-        """``Rows.map``, then one warning that says the ``outcome`` for impossible rows."""
-        result = self.rows.map(task, show_progress)
+        """Run ``task`` on each block of rows, and join its answers along their last axis.
+
+        If any rows were impossible, one warning follows. ``outcome`` is its sentence on what became of them.
+        """
+        answers = self.rows.map(task, show_progress)
         warn_of_impossible(self.n_impossible, outcome)
-        return result
+        return answers
 
     def frame(self, values: NDArray[Any], scope: Iterable[int] | None = None) -> pd.DataFrame:
         """Values shaped (predictors, rows) as a DataFrame with the data's index."""
@@ -122,6 +136,7 @@ class CaseQuery:
         return pd.DataFrame(values.T, index=self.rows.frame.index, columns=name_index(names))
 
     def series(self, values: Any, name: Hashable, dtype: Any = None) -> pd.Series[Any]:
+        """One value for each row, as a Series with the data's index."""
         series: pd.Series[Any] = pd.Series(values, index=self.rows.frame.index, name=name, dtype=dtype)
         return series
 
@@ -132,27 +147,29 @@ class CaseQuery:
 
 def _shared_by_all_rows(potential: Potential, question: str, target: Hashable) -> Floats:
     """The logarithms of a potential on the class, shaped (classes, 1), if all rows have the same."""
-    evidence = potential.logs[potential.choices].T
-    if (evidence != evidence[:, :1]).any():
+    logs_by_row = potential.logs[potential.choices].T
+    first_row = logs_by_row[:, :1]
+    if (logs_by_row != first_row).any():
         raise InputError(
             f"The rows have different uncertain findings about the class {target!r}, and {question} takes one for all "
             "its rows. Ask about each such row by itself."
         )
-    return evidence[:, :1]
+    return first_row
 
 
 def predictor_scope(predictors: StateSpace, variables: Any, left_out: list[Hashable]) -> list[int]:
     """The positions of the predictors named, or of all. Names that are ``left_out`` are passed over."""
     if variables is None:
         return list(range(len(predictors)))
-    one = predictors.has(variables) or isinstance(variables, str) or not isinstance(variables, Iterable)
-    names = [name for name in ([variables] if one else variables) if name not in left_out]
+    is_one_name = predictors.has(variables) or isinstance(variables, str) or not isinstance(variables, Iterable)
+    requested = [variables] if is_one_name else variables
+    names = [name for name in requested if name not in left_out]
     return list(predictors.scope(set(names) if isinstance(variables, Set) else names))
 
 
 def row_seed(seed: Seed) -> int:
     """The one number from which every row starts its draws, so that its answer does not depend on the other rows."""
     try:
-        return int(np.random.default_rng(seed).integers(2**62))
+        return int(np.random.default_rng(seed).integers(_SEED_BOUND))
     except (TypeError, ValueError) as error:
         raise InputError(f"seed must be a whole number of at least 0, or a NumPy generator; got {seed!r}.") from error

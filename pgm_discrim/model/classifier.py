@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from pgm_discrim.core.table import Table, read_terms
 from pgm_discrim.errors import InputError
 from pgm_discrim.inference import Distribution, LatentDistribution
 from pgm_discrim.rows.domain import StateSpace
-from pgm_discrim.rows.encoding import OnUnknown
+from pgm_discrim.rows.encoding import OnUnknown, Rows
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.weights import case_weights, weight_columns
 from pgm_discrim.support.arguments import require_choice, require_count, warn_unused
@@ -34,7 +34,12 @@ if TYPE_CHECKING:
     from pgmpy.factors.discrete import DiscreteFactor
     from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
 
-_NO_SHARE = 1e-9  # EM leaves no more than this to a class that the rows do not show.
+_NO_SHARE = 1e-9
+"""A class with a smaller share counts as absent. EM leaves no more than this to a class that the rows do not show."""
+_NO_EFFECT = 1e-12
+"""Findings that move the classes' probabilities by less than this say nothing of the class. It allows for rounding."""
+_SEED_BOUND = 2**63
+"""``impute`` seeds its own stream with a number below this, which is any int64 that is not negative."""
 
 
 @public
@@ -76,12 +81,13 @@ class MarkovClassifier:
 
     def __init__(self, f: DiscriminationFunction, g: Mapping[Any, ArrayLike] | None = None) -> None:
         decisions.require_log_odds(require_function(f).coded.domain, "A MarkovClassifier")
-        tables = []
-        for scope, values in read_terms({} if g is None else g, f.coded.predictors, "g"):
+        predictors = f.coded.predictors
+        g_tables = []
+        for scope, values in read_terms({} if g is None else g, predictors, "g"):
             if values.max() == np.inf:
-                raise InputError(f"g holds +inf in the term {f.coded.predictors.names(scope)!r}. Use a finite number.")
-            tables.append(Table(scope, values[..., None]))
-        self.coded = Distribution(f.coded, tables, centered=True)
+                raise InputError(f"g holds +inf in the term {predictors.names(scope)!r}. Use a finite number.")
+            g_tables.append(Table(scope, values[..., None]))
+        self.coded = Distribution(f.coded, g_tables, centered=True)
         self._f = f
         self.report: FitReport | None = None
 
@@ -178,12 +184,10 @@ class MarkovClassifier:
             The data's index, and a column per class. A row that rules every class out gets NaN and one warning.
         """
         if is_dask(data):
-            options: dict[str, Any] = {
-                "on_unknown": on_unknown,
-                "show_progress": False,
-                "virtual_evidence": virtual_evidence,
-            }
-            return map_partitions(data, partial(self.predict_proba, **options))  # type: ignore[no-any-return]
+            on_partition = partial(
+                self.predict_proba, on_unknown=on_unknown, show_progress=False, virtual_evidence=virtual_evidence
+            )
+            return map_partitions(data, on_partition)  # type: ignore[no-any-return]
         rows = self.coded.rows(data, on_unknown)
         probabilities = decisions.score_rows(self.coded, rows, softmax, show_progress, virtual_evidence)
         return frame_of(probabilities, rows.index, self.coded.domain.class_index.view())
@@ -204,9 +208,11 @@ class MarkovClassifier:
             The data's index, and a column per class.
         """
         if is_dask(data):
-            return map_partitions(data, partial(self.predict_probability, on_unknown=on_unknown, show_progress=False))  # type: ignore[no-any-return]
+            on_partition = partial(self.predict_probability, on_unknown=on_unknown, show_progress=False)
+            return map_partitions(data, on_partition)  # type: ignore[no-any-return]
         names = [f"{self.target}_{label}" for label in self.classes]
-        return self.predict_proba(data, on_unknown=on_unknown, show_progress=show_progress).set_axis(names, axis=1)
+        probabilities = self.predict_proba(data, on_unknown=on_unknown, show_progress=show_progress)
+        return probabilities.set_axis(names, axis=1)
 
     @interruptible
     def predict(
@@ -238,11 +244,12 @@ class MarkovClassifier:
         """
         rule = decisions.DecisionRule.of(self.coded.domain, threshold, positive)
         if is_dask(data):
-            return map_partitions(data, partial(self._decisions, rule, on_unknown, False))  # type: ignore[no-any-return]
-        return self._decisions(rule, on_unknown, show_progress, data)
+            on_partition = partial(self._decisions, rule=rule, on_unknown=on_unknown, show_progress=False)
+            return map_partitions(data, on_partition)  # type: ignore[no-any-return]
+        return self._decisions(data, rule, on_unknown, show_progress)
 
     def _decisions(
-        self, rule: decisions.DecisionRule, on_unknown: OnUnknown, show_progress: bool | None, data: Any
+        self, data: Any, rule: decisions.DecisionRule, on_unknown: OnUnknown, show_progress: bool | None
     ) -> pd.Series[Any]:
         rows = self.coded.rows(data, on_unknown)
         picks = decisions.score_rows(self.coded, rows, rule, show_progress)
@@ -265,10 +272,11 @@ class MarkovClassifier:
             One number per row, which is -inf for a row that the model rules out.
         """
         if is_dask(data):
-            return map_partitions(data, partial(self.log_probability, on_unknown=on_unknown, show_progress=False))  # type: ignore[no-any-return]
+            on_partition = partial(self.log_probability, on_unknown=on_unknown, show_progress=False)
+            return map_partitions(data, on_partition)  # type: ignore[no-any-return]
         rows = self.coded.encoder.rows(data, labels=True, on_unknown=on_unknown)
-        out = rows.map(self.coded.log_probability, show_progress, "refuse")
-        return pd.Series(out, index=rows.index, name="log_probability", copy=False)
+        log_probabilities = rows.map(self.coded.log_probability, show_progress, "refuse")
+        return pd.Series(log_probabilities, index=rows.index, name="log_probability", copy=False)
 
     @interruptible
     def marginal(self, variables: Any, evidence: Mapping[Any, Any] | None = None) -> DiscreteFactor:
@@ -279,7 +287,7 @@ class MarkovClassifier:
         variables
             One variable or a list of them. The class and the hidden variable may be among them.
         evidence
-            ``{variable: state}``, which may hold those two. CaseInference of probability zero is an error.
+            ``{variable: state}``, which may hold those two. Evidence of probability zero is an error.
 
         Returns
         -------
@@ -290,7 +298,8 @@ class MarkovClassifier:
 
         domain = self.coded.whole.domain
         scope = domain.scope(variables)
-        return factor(domain, scope, self.coded.whole.marginal(scope, domain.assignment(evidence)))
+        probabilities = self.coded.whole.marginal(scope, domain.assignment(evidence))
+        return factor(domain, scope, probabilities)
 
     @interruptible
     def sample(self, n: int, seed: Seed = None) -> pd.DataFrame:
@@ -308,7 +317,9 @@ class MarkovClassifier:
         pandas.DataFrame
             A categorical column per predictor, then the class.
         """
-        return self.coded.domain.frame(self.coded.sample(require_count("n", n), np.random.default_rng(seed)))
+        n_rows = require_count("n", n)
+        codes = self.coded.sample(n_rows, np.random.default_rng(seed))
+        return self.coded.domain.frame(codes)
 
     @interruptible
     def impute(
@@ -350,10 +361,15 @@ class MarkovClassifier:
         require_choice("method", method, ("mode", "sample", "joint"))
         warn_unused('only method="sample" draws', seed=seed is not None and method != "sample")
         rows = self.coded.encoder.rows(data, labels=True, on_unknown=on_unknown)
+
         # A stream of its own: the rows may come from ``sample`` with this seed, and its numbers would bias the draws.
-        draw = partial(self.coded.draw, rng=np.random.default_rng(np.random.default_rng(seed).integers(2**63)))
-        fill: Callable[[Evidence], Codes] = {"mode": self.coded.modes, "joint": self.coded.best}.get(method, draw)
-        return fill_gaps(rows, fill, as_numbers, show_progress)
+        stream_seed = np.random.default_rng(seed).integers(_SEED_BOUND)
+        fillers: dict[str, Callable[[Evidence], Codes]] = {
+            "mode": self.coded.modes,
+            "sample": partial(self.coded.draw, rng=np.random.default_rng(stream_seed)),
+            "joint": self.coded.best,
+        }
+        return fill_gaps(rows, fillers[method], as_numbers, show_progress)
 
     @interruptible
     def with_prevalence(
@@ -399,35 +415,12 @@ class MarkovClassifier:
         """
         if (prevalence is None) == (data is None):
             raise InputError("Give either prevalence, as {class: share}, or data=.")
-        coded, domain = self.coded, self.coded.domain
         if data is None:
             warn_unused("there is no data=", sample_weight=sample_weight is not None, on_unknown=on_unknown != "error")
-            return as_model(coded.with_shares(given_shares(prevalence, domain)))
-
-        def scored(evidence: Evidence) -> Floats:
-            """The scores, which a row with a label does not need, and then the label."""
-            codes = evidence.codes
-            scores, unlabelled = np.zeros((domain.n_classes, codes.shape[1])), domain.labels(codes) < 0
-            scores[:, unlabelled] = coded.class_scores(evidence.where(unlabelled))
-            return np.vstack([scores, domain.labels(codes)])
-
-        rows = coded.encoder.rows(data, labels=True, on_unknown=on_unknown, ignored=weight_columns(sample_weight))
-        weights = case_weights(sample_weight, rows)
-        found = rows.map(scored, on_uncertain="nearest")
-        weights = np.ones(len(rows)) if weights is None else weights
-        found, weights = found[:, weights > 0], weights[weights > 0]
-        possible = found[:-1].max(axis=0) > -np.inf
-        decisions.warn_of_impossible(int((~possible).sum()), "They were left out")
-        scores, labels = found[:-1, possible], found[-1, possible].astype(np.int16)
-        if not len(labels) or (labels.max() < 0 and np.ptp(softmax(scores) - np.exp(coded.log_prior)[:, None]) < 1e-12):
-            raise InputError("No row of the data has a label, or a finding that bears on the class. Pass rows that do.")
-        shares = estimated_shares(scores, labels, weights[possible], coded.log_prior)
-        prior = np.exp(coded.log_prior)
-        if ((shares < _NO_SHARE) & (prior > _NO_SHARE)).any():
-            # Some rows cannot show that a class never occurs. So one more row is shared out as the model's own are.
-            n_rows = np.count_nonzero(possible) if weights.sum() < len(weights) else weights[possible].sum()
-            shares = (n_rows * shares + prior) / (n_rows + 1)
-        return as_model(coded.with_shares(shares))
+            shares = given_shares(prevalence, self.coded.domain)
+        else:
+            shares = _shares_from_data(self.coded, data, sample_weight, on_unknown)
+        return as_model(self.coded.with_shares(shares))
 
     @interruptible
     def to_factors(self) -> list[DiscreteFactor]:
@@ -483,12 +476,12 @@ class MarkovClassifier:
         return pgmpy_network(network_of_model(self.coded, structure))
 
     def __repr__(self) -> str:
-        size = (
-            f"{counted(self.coded.domain.n_predictors, 'predictor')}, {counted(len(self.coded.graph().edges), 'edge')}"
-        )
-        hidden = "".join(f", hidden {name!r} of {len(states)} states" for name, states in self.hidden.items())
-        size += hidden if len(self.hidden) < 2 else f", {len(self.hidden):,} hidden nodes"
-        return f"MarkovClassifier(target={self.target!r}, classes=({listing(self.classes)}); {size})"
+        sizes = [counted(self.coded.domain.n_predictors, "predictor"), counted(len(self.coded.graph().edges), "edge")]
+        if len(self.hidden) > 1:
+            sizes.append(f"{len(self.hidden):,} hidden nodes")
+        else:
+            sizes += [f"hidden {name!r} of {len(states)} states" for name, states in self.hidden.items()]
+        return f"MarkovClassifier(target={self.target!r}, classes=({listing(self.classes)}); {', '.join(sizes)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         # This leaves the cached plans behind.
@@ -517,5 +510,88 @@ def restore_model(
 
 
 def restore_latent_model(whole: MarkovClassifier, n_hidden: int) -> MarkovClassifier:
-    """The same, for a network with hidden nodes."""
+    """Rebuild a pickled model of a network with hidden nodes. Stored pickles call this by name.
+
+    ``whole`` is the model in which those nodes are the last ``n_hidden`` predictors.
+    """
     return as_model(LatentDistribution(whole.coded, n_hidden))
+
+
+class _PrevalenceRows(NamedTuple):
+    """The rows that count toward an estimate of the classes' shares: those with weight that the model allows.
+
+    Attributes
+    ----------
+    scores
+        Shaped (classes, rows). They are zero in a row with a label, which needs none.
+    labels
+        Each row's class, or ``MISSING``.
+    weights
+        Each row's weight.
+    n_cases
+        How many cases the rows stand for: their total weight, or their number if the mean weight is below 1.
+    """
+
+    scores: Floats
+    labels: Codes
+    weights: Floats
+    n_cases: float
+
+
+def _shares_from_data(model: Distribution, data: Any, sample_weight: Any, on_unknown: OnUnknown) -> Floats:
+    """The classes' shares in the population that the data comes from. The arguments are ``with_prevalence``'s."""
+    encoded = model.encoder.rows(data, labels=True, on_unknown=on_unknown, ignored=weight_columns(sample_weight))
+    rows = _prevalence_rows(model, encoded, case_weights(sample_weight, encoded))
+    if not _bear_on_class(model, rows):
+        raise InputError("No row of the data has a label, or a finding that bears on the class. Pass rows that do.")
+
+    shares = estimated_shares(rows.scores, rows.labels, rows.weights, model.log_prior)
+    prior = np.exp(model.log_prior)
+    is_lost = (shares < _NO_SHARE) & (prior > _NO_SHARE)
+    if is_lost.any():
+        # A sample cannot show that a class never occurs. So one more row is shared out as the model's own are.
+        shares = (rows.n_cases * shares + prior) / (rows.n_cases + 1)
+    return shares
+
+
+def _prevalence_rows(model: Distribution, rows: Rows, weights: Floats | None) -> _PrevalenceRows:
+    """Score the rows, and leave out those without weight and, with a warning, those that rule every class out."""
+    scores, labels = _scores_and_labels(model, rows)
+    if weights is None:
+        weights = np.ones(len(rows))
+
+    has_weight = weights > 0
+    scores = scores[:, has_weight]
+    labels = labels[has_weight]
+    weights = weights[has_weight]
+
+    is_possible = scores.max(axis=0) > -np.inf
+    decisions.warn_of_impossible(int((~is_possible).sum()), "They were left out")
+    n_cases = np.count_nonzero(is_possible) if weights.sum() < len(weights) else weights[is_possible].sum()
+    return _PrevalenceRows(scores[:, is_possible], labels[is_possible], weights[is_possible], float(n_cases))
+
+
+def _scores_and_labels(model: Distribution, rows: Rows) -> tuple[Floats, Codes]:
+    """The class scores, shaped (classes, rows), and each row's label. Only rows without a label are scored."""
+    block_labels: list[Codes] = []
+
+    def score_block(evidence: Evidence) -> Floats:
+        labels = model.domain.labels(evidence.codes)
+        block_labels.append(labels.copy())  # A view would keep all of the block's codes alive.
+        is_unlabelled = labels < 0
+        scores = np.zeros((model.domain.n_classes, len(evidence)))
+        scores[:, is_unlabelled] = model.class_scores(evidence.where(is_unlabelled))
+        return scores
+
+    scores = rows.map(score_block, on_uncertain="nearest")
+    return scores, np.concatenate(block_labels)
+
+
+def _bear_on_class(model: Distribution, rows: _PrevalenceRows) -> bool:
+    """Whether any row has a label, or findings that move the classes' probabilities from the prior."""
+    if not len(rows.labels):
+        return False
+    if rows.labels.max() >= 0:
+        return True
+    moves = softmax(rows.scores) - np.exp(model.log_prior)[:, None]
+    return not np.ptp(moves) < _NO_EFFECT

@@ -19,32 +19,33 @@ from pgm_discrim.support.arguments import require_number
 
 T = TypeVar("T")
 
-_MOST_KEPT = 16  # Conversions of one network: enough for a loop over its diseases. Each may hold a junction tree.
+_MAX_CONVERSIONS = 16
+"""How many conversions of one network are kept: enough for a loop over its diseases. Each may hold a junction tree."""
 
 
-class _Memory(NamedTuple):
-    """What a network held when it was last read, and what was made from that, the most recently used last."""
+class _ConversionCache(NamedTuple):
+    """A network's ``contents`` when it was last read, and what was made from those, with the latest used last."""
 
     contents: list[Any]
     conversions: dict[Hashable, Any]
 
 
-_memories: dict[int, _Memory] = {}
-"""By the id of a living network."""
+_caches: dict[int, _ConversionCache] = {}
+"""The cache of each living network, by the network's id."""
 
 
-def _conversions_of(given: Any) -> dict[Hashable, Any]:
+def _conversions_of(network: Any) -> dict[Hashable, Any]:
     """What was made from a network. Every entry is compared with the last call's, so a change made in place is seen."""
-    if isinstance(given, Network):  # The shell's own, which serves one call.
+    if isinstance(network, Network):  # Only the command line passes one, and it serves one call.
         return {}
-    contents = contents_of(given)
-    memory = _memories.get(id(given))
-    if memory is None:
-        weakref.finalize(given, _memories.pop, id(given), None)
-    if memory is None or memory.contents != contents:
-        memory = _Memory(contents, {})
-        _memories[id(given)] = memory
-    return memory.conversions
+    contents = contents_of(network)
+    cache = _caches.get(id(network))
+    if cache is None:
+        weakref.finalize(network, _caches.pop, id(network), None)
+    if cache is None or cache.contents != contents:
+        cache = _ConversionCache(contents, {})
+        _caches[id(network)] = cache
+    return cache.conversions
 
 
 class NetworkSubject(Subject):
@@ -76,7 +77,7 @@ class NetworkSubject(Subject):
     def network(self) -> Network | None:
         if not is_bayesian(self.given):
             return None
-        return self._kept(network_of, lambda: network_of(self.given).smoothed(self._smoothing))
+        return self._cached(network_of, lambda: network_of(self.given).smoothed(self._smoothing))
 
     @property
     def annotations(self) -> Annotations:
@@ -87,20 +88,20 @@ class NetworkSubject(Subject):
         return graph_to_draw(self.given, self._target, self.function.variables)
 
     def remembered(self, make: Callable[[Subject], T]) -> T:
-        return self._kept(make, lambda: make(self))
+        return self._cached(make, lambda: make(self))
 
     def _converted(self, convert: Callable[..., T]) -> T:
         """What a function with the arguments of ``from_pgmpy`` makes of the network."""
         options = {"predictors": self._predictors, "smoothing": self._smoothing}
-        return self._kept(convert, lambda: convert(self.given, self._target, **options))
+        return self._cached(convert, lambda: convert(self.given, self._target, **options))
 
-    def _kept(self, kind: Hashable, make: Callable[[], T]) -> T:
-        """The conversion of this kind with these arguments, from an earlier call if it is still kept."""
+    def _cached(self, kind: Hashable, make: Callable[[], T]) -> T:
+        """The conversion of this kind with these arguments, from a least-recently-used cache or else from ``make``."""
         key = (kind, self._arguments)
-        conversion: T | None = self._conversions.pop(key, None)
+        conversion: T | None = self._conversions.pop(key, None)  # Putting it back makes it the latest.
         if conversion is None:
             conversion = make()
         self._conversions[key] = conversion
-        for oldest in list(self._conversions)[:-_MOST_KEPT]:
-            self._conversions.pop(oldest, None)
+        for stale_key in list(self._conversions)[:-_MAX_CONVERSIONS]:
+            self._conversions.pop(stale_key, None)
         return conversion
