@@ -39,7 +39,8 @@ def test_both_solvers_match_loglin(method):
 def test_the_fit_is_stationary_keeps_f_and_never_lowers_the_likelihood(rng):
     f = random_function(rng, largest=2)
     rows = labelled_rows(rng, f, 60, missing=rng.choice([0, 0.25]))
-    weights, prior = rng.uniform(0.5, 2, len(rows)), rng.uniform(1, 5)
+    weights = rng.uniform(0.5, 2, len(rows))
+    prior = rng.uniform(1, 5)
     graph = nx.compose(f.interaction_graph(), nx.cycle_graph(f.variables))
     for method in METHODS:
         model = fit(f, rows, graph, method=method, sample_weight=weights, equivalent_sample_size=prior, max_iter=5000)
@@ -65,7 +66,8 @@ def test_the_fit_is_stationary_keeps_f_and_never_lowers_the_likelihood(rng):
 def test_labels_play_no_part_on_complete_rows_and_weights_are_copies():
     rng = np.random.default_rng(0)
     f = ring(4, rng)[0]
-    rows, copies = labelled_rows(rng, f, 80), rng.integers(3, size=80)
+    rows = labelled_rows(rng, f, 80)
+    copies = rng.integers(3, size=80)
     expected = oracle.Joint.of_model(fit(f, rows.loc[rows.index.repeat(copies)])).p
     shuffled = pd.Series(copies).sample(frac=1, random_state=0)
     for weights in (copies, shuffled, "w"):
@@ -103,7 +105,8 @@ def test_a_maximum_on_the_boundary_with_no_empty_marginal():
 
 def test_rows_in_empty_cells_need_smoothing_only_when_their_gaps_meet_the_zeros():
     f = pgd.DiscriminationFunction({"a": [0, 1, 2], "b": [0, 1]}, {("b",): [0, 1]})
-    rows, probe = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]}), pd.DataFrame({"a": [2, 2], "b": [1, None]})
+    rows = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]})
+    probe = pd.DataFrame({"a": [2, 2], "b": [1, None]})
     with pytest.warns(pgd.ImpossibleRowsWarning, match="equivalent_sample_size="):
         chances = fit(f, rows, [("a", "b")]).predict_proba(probe)[1]
     assert_allclose(chances, [1 / (1 + np.exp(-1)), np.nan])
@@ -145,7 +148,8 @@ def test_bad_arguments_are_named(options, message):
 
 
 def test_a_progress_bar_shows_on_long_fits_only(monkeypatch, capsys):
-    rows, sweep = oracle.space(table_1().state_names), iterations.ipf_sweep
+    rows = oracle.space(table_1().state_names)
+    sweep = iterations.ipf_sweep
     fit(table_1(), rows)
     assert not capsys.readouterr().err
     monkeypatch.setattr("pgm_discrim.support.progress.DELAY_SECONDS", 0.01)
@@ -160,15 +164,19 @@ def test_an_interrupted_fit_changes_nothing(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    votes, graph = pgd.load_votes(), nx.Graph([("V3", "V4")])
-    clf = pgd.FixedDiscriminationClassifier(structure=graph, random_state=0).fit(votes[["V3", "V4"]], votes["Class"])
-    f, before = clf.model_.discrimination, clf.predict_proba(votes)
+    votes = pgd.load_votes()
+    graph = nx.Graph([("V3", "V4")])
+    estimator = pgd.FixedDiscriminationClassifier(structure=graph, random_state=0).fit(
+        votes[["V3", "V4"]], votes["Class"]
+    )
+    f = estimator.model_.discrimination
+    before = estimator.predict_proba(votes)
     values = f.to_array()
     monkeypatch.setattr(iterations, "maximize", interrupt)
-    for attempt in (lambda: fit(f, votes, graph), lambda: clf.fit(votes[["V3", "V4", "V5"]], votes["V1"])):
+    for attempt in (lambda: fit(f, votes, graph), lambda: estimator.fit(votes[["V3", "V4", "V5"]], votes["V1"])):
         with pytest.raises(KeyboardInterrupt):
             attempt()
-    assert (clf.predict_proba(votes) == before).all()
+    assert (estimator.predict_proba(votes) == before).all()
     assert (f.to_array() == values).all()
     assert votes.equals(pgd.load_votes())
     assert list(graph) == ["V3", "V4"]

@@ -25,7 +25,8 @@ def classifier(net, states):
 @given(rngs)
 def test_the_fit_keeps_f_and_matches_the_marginals_of_real_and_imaginary_rows(by_row, rng):
     net, states = random_bayesian(rng, zeros=rng.choice([0, 0.3]))
-    model, old = classifier(net, states), Joint.of_factors(net.cpds, states)
+    model = classifier(net, states)
+    old = Joint.of_factors(net.cpds, states)
     rows = rows_of(shifted(net, rng), "y", 100, rng, rng.choice([0, 0.3]))
     graph = model.graph
     if rng.random() < 0.4:  # Only the edges that f's own tables need.
@@ -43,7 +44,7 @@ def test_the_fit_keeps_f_and_matches_the_marginals_of_real_and_imaginary_rows(by
     for clique in nx.find_cliques(graph):
         assert_allclose(new.marginal(clique), data.marginal(clique), atol=1e-7)
     seen = new.p.sum(axis=-1) * old.p.sum(axis=-1) > 0
-    assert_allclose(*(own.p[seen] / own.p[seen].sum(axis=-1, keepdims=True) for own in (new, old)), atol=1e-10)
+    assert_allclose(*(joint.p[seen] / joint.p[seen].sum(axis=-1, keepdims=True) for joint in (new, old)), atol=1e-10)
 
 
 def test_hepar2_stays_itself_on_its_own_rows_with_hidden_nodes():
@@ -67,9 +68,9 @@ def test_impossible_rows_are_counted_named_and_saved(source, tmp_path):
         fitted = pgd.fit_fixed_discrimination(model, source(rows))
     expected = pgd.fit_fixed_discrimination(model, rows.drop([3, 40]))
     pgd.save(fitted, tmp_path / "model.json")
-    for own in (pgd.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fitted))):
-        assert (own.report.n_impossible, own.report.n_rows) == (2, 58)
-        assert_allclose(own.log_probability(rows), expected.log_probability(rows), atol=1e-6)
+    for restored in (pgd.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fitted))):
+        assert (restored.report.n_impossible, restored.report.n_rows) == (2, 58)
+        assert_allclose(restored.log_probability(rows), expected.log_probability(rows), atol=1e-6)
 
 
 def test_a_dag_is_moralised_and_a_graph_too_small_for_zeros_is_refused():
@@ -123,9 +124,9 @@ def test_real_networks_come_back_and_wrong_structures_are_refused():
     model = pgd.MarkovClassifier.from_pgmpy(net, "Fault")
     back = model.to_bayesian_network(structure=net)
     for table in net.cpds:
-        own = back.get_cpds(table.variable)
-        assert (own.variables, own.state_names) == (table.variables, table.state_names)
-        assert_allclose(own.values, table.values, rtol=1e-13)
+        restored = back.get_cpds(table.variable)
+        assert (restored.variables, restored.state_names) == (table.variables, table.state_names)
+        assert_allclose(restored.values, table.values, rtol=1e-13)
     with pytest.raises(pgd.InputTypeError, match="no cycle"):
         model.to_bayesian_network(structure=[("F1", "F2"), ("F2", "F1")])
     with pytest.raises(pgd.InputError, match=r"'h', which the model lacks. Latent"):

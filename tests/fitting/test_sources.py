@@ -44,9 +44,11 @@ def test_chunks_and_dask_agree_with_one_table(cluster, monkeypatch, missing, kep
 
 def test_dask_prediction_is_lazy_and_keeps_the_index(cluster):
     f, rows, _ = case(0.2)
-    model, table = fit(f, rows), dd.from_pandas(rows, npartitions=3)
+    model = fit(f, rows)
+    table = dd.from_pandas(rows, npartitions=3)
     for method in (model.predict_proba, model.predict_probability, model.log_probability):
-        lazy, expected = method(table).compute(), method(rows)
+        lazy = method(table).compute()
+        expected = method(rows)
         assert_allclose(lazy, expected, atol=1e-9)
         assert lazy.index.equals(rows.index)
     assert model.predict(table).compute().tolist() == model.predict(rows).tolist()

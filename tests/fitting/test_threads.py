@@ -13,7 +13,8 @@ from tests.random_cases import random_rows, ring
 @pytest.fixture
 def started(monkeypatch):
     """A list that gains each thread as it starts."""
-    threads, start = [], threading.Thread.start
+    threads = []
+    start = threading.Thread.start
     monkeypatch.setattr(threading.Thread, "start", lambda thread: threads.append(thread) or start(thread))
     return threads
 

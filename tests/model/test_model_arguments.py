@@ -25,7 +25,8 @@ from pgm_discrim.model.arguments import subject_of
 from tests.random_cases import bayesian, cpd
 
 STATES = {"y": ["ill", "well"], "a": ["0", "1"], "b": ["0", "1"], "c": ["0", "1"]}
-ROW, PART = {"a": "1", "b": "0", "c": "1"}, {"a": "1"}
+ROW = {"a": "1", "b": "0", "c": "1"}
+PART = {"a": "1"}
 
 
 def network():
@@ -60,8 +61,8 @@ def kind(name):
         fitted = make(random_state=0).fit(X, DATA["y"])
         return fitted, {}, fitted.model_
     if name in ("model", "function"):
-        own = MODEL if name == "model" else MODEL.discrimination
-        return own, {"target": "y"}, own
+        expected_model = MODEL if name == "model" else MODEL.discrimination
+        return expected_model, {"target": "y"}, expected_model
     given = {"pgmpy": network(), "markov": network().to_markov_model(), "pyagrum": as_pyagrum(network())}[name]
     return given, {"target": "y"}, pgd.MarkovClassifier.from_pgmpy(given, "y")
 
@@ -69,7 +70,8 @@ def kind(name):
 def written(write, suffix, read):
     def call(model, **target):
         with tempfile.TemporaryDirectory() as folder:
-            write(model, path := Path(folder) / f"model.{suffix}", **target)
+            path = Path(folder) / f"model.{suffix}"
+            write(model, path, **target)
             return pgd.explain(read(path), ROW, X[:9], target="y", positive="ill")
 
     return call
@@ -77,7 +79,8 @@ def written(write, suffix, read):
 
 def exported(model, **target):
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(sqlite3.connect(":memory:")) as database:
-        pgd.export(model, path := Path(folder) / "model.sql", **target)
+        path = Path(folder) / "model.sql"
+        pgd.export(model, path, **target)
         X[:9].to_sql("cases", database)
         return pd.read_sql(path.read_text(), database).sort_values("index")["p_ill"]
 
@@ -165,8 +168,10 @@ def test_a_network_needs_its_target_and_a_model_refuses_another(call):
 
 
 def test_the_advice_for_a_wrong_kind_works(tmp_path):
-    pgd.write_network(network(), path := tmp_path / "net.bif")
-    numbers, ours = X.astype(int), pgd.FixedDiscriminationClassifier(random_state=0)
+    path = tmp_path / "net.bif"
+    pgd.write_network(network(), path)
+    numbers = X.astype(int)
+    ours = pgd.FixedDiscriminationClassifier(random_state=0)
     states = {name: [0, 1] for name in X}
 
     def around(f):
@@ -263,7 +268,8 @@ def test_no_option_is_dropped_in_silence():
 
 def test_a_probability_that_equals_the_threshold_is_not_above_it():
     asia = pgd.example_network("asia")
-    model, row = pgd.MarkovClassifier.from_pgmpy(asia, "bronc"), {"smoke": "yes"}
+    model = pgd.MarkovClassifier.from_pgmpy(asia, "bronc")
+    row = {"smoke": "yes"}
     assert [model.predict(row, threshold=t, positive="yes").item() for t in (0.6, 0.6 - 1e-9)] == ["no", "yes"]
 
 

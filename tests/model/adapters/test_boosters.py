@@ -81,7 +81,8 @@ def fitted(model, X, y):
 
 def at_the_cuts(f, X):
     """New rows, in which each number is at a cut or one float away from it, or is far outside."""
-    rng, rows = np.random.default_rng(1), X.sample(1500, replace=True, random_state=0).reset_index(drop=True)
+    rng = np.random.default_rng(1)
+    rows = X.sample(1500, replace=True, random_state=0).reset_index(drop=True)
     for name in NUMBERS:
         states = f.state_names.get(name, [])
         cuts = np.array([state.right for state in states[:-1]])
@@ -104,7 +105,8 @@ def assert_same_scores(f, model, X, tol=1e-9):
 @pytest.mark.parametrize("make", LIBRARIES)
 def test_f_is_the_score_on_raw_columns(make, n_classes):
     X, y = table(n_classes=n_classes)
-    f = pgd.from_sklearn(model := fitted(make(), X, y))
+    model = fitted(make(), X, y)
+    f = pgd.from_sklearn(model)
     assert_same_scores(f, model, X, 1e-6 if make is xgboost else 1e-9)
     assert all(isinstance(state, pd.Interval) for state in f.state_names["age"])
     assert set(f.state_names["city"]) == set(X["city"])
@@ -144,12 +146,14 @@ def test_arrays(make):
     rows = X[NUMBERS].to_numpy()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
-        expected = (model := fitted(make(), rows, y)).predict_proba(rows)
+        model = fitted(make(), rows, y)
+        expected = (model).predict_proba(rows)
     assert_allclose(chances(pgd.from_sklearn(model), rows), expected, atol=1e-6)
 
 
 def test_early_stopping_and_bare_boosters():
-    (X, y), (other, labels) = table(), table(seed=1)
+    X, y = table()
+    other, labels = table(seed=1)
     stopped = xgboost(n_estimators=200, early_stopping_rounds=3, learning_rate=0.8)
     stopped.fit(X, y, eval_set=[(other, labels)], verbose=False)
     assert_same_scores(pgd.from_sklearn(stopped), stopped, X, 1e-6)
@@ -176,9 +180,11 @@ def test_constant_and_rare_categories_are_no_obstacle_and_no_gaps(tmp_path):
     X, y = table()
     X = X.assign(same=pd.Categorical(["x"] * len(X)), city=X["city"].cat.add_categories("Faro"))[["same", *X]]
     X.loc[0, "city"] = "Faro"
-    (model := fitted(lightgbm(), X, y)).booster_.save_model(tmp_path / "model.txt")
+    model = fitted(lightgbm(), X, y)
+    (model).booster_.save_model(tmp_path / "model.txt")
     for given in (model, Booster(model_file=tmp_path / "model.txt")):
-        assert_same_scores(f := pgd.from_sklearn(given), model, X)
+        f = pgd.from_sklearn(given)
+        assert_same_scores(f, model, X)
         assert {type(name) for name in f.variables} == {str}
 
 
@@ -198,7 +204,8 @@ def test_a_scaler_that_rounds_in_single_precision(scaler, final):
 
 def test_a_score_that_differs_on_the_given_rows_is_an_error(monkeypatch):
     X, y = table()
-    model = make_pipeline(StandardScaler(), xgboost()).fit(X := X[NUMBERS].astype("float32"), y)
+    X = X[NUMBERS].astype("float32")
+    model = make_pipeline(StandardScaler(), xgboost()).fit(X, y)
     monkeypatch.setattr(conversion, "_single_precision", lambda _: set())
     with pytest.raises(pgd.InputError, match=r"miss the model's score on \d+ of 400 complete rows"):
         pgd.from_sklearn(model, data=X)
@@ -215,7 +222,8 @@ def test_imputed_numbers_are_those_of_the_given_rows():
 
 def test_the_spaces_that_lightgbm_takes_out_of_names():
     X, y = table()
-    model = fitted(lightgbm(), X := X.rename(columns={"worth": "net worth"}), y)
+    X = X.rename(columns={"worth": "net worth"})
+    model = fitted(lightgbm(), X, y)
     assert "net worth" in pgd.from_sklearn(model, data=X).variables
     f = pgd.from_sklearn(model)
     assert "net_worth" in f.variables

@@ -18,7 +18,8 @@ from tests import oracle
 from tests.random_cases import binary, random_rows, rngs
 
 ROWS = random_rows(np.random.default_rng(0), binary("abcC"), 200)
-X, y = ROWS[list("abc")], ROWS["C"]
+X = ROWS[list("abc")]
+y = ROWS["C"]
 F = pgd.DiscriminationFunction(binary("abc"), {("a",): [0, 1]})
 FROM_CLASS = [("C", "a"), ("C", "b"), ("C", "c")]
 COLLIDER = [("C", "b"), ("a", "b"), ("c", "b")]
@@ -37,7 +38,8 @@ def both_graphs(model):
 
 
 def markov_network():
-    rng, network = np.random.default_rng(0), DiscreteMarkovNetwork([*FROM_CLASS, ("a", "b"), ("b", "c")])
+    rng = np.random.default_rng(0)
+    network = DiscreteMarkovNetwork([*FROM_CLASS, ("a", "b"), ("b", "c")])
     network.add_factors(*(DiscreteFactor(list(scope), [2] * 3, rng.random(8)) for scope in ("Cab", "Cbc")))
     return network
 
@@ -61,7 +63,9 @@ def test_a_pdag_s_undirected_edges_marry_nobody(pdag):
 def test_a_pdag_has_the_moral_graph_of_every_dag_in_its_class_or_is_refused(rng):
     edges = [tuple(rng.permutation(pair).tolist()) for pair in combinations(range(5), 2) if rng.random() < 0.6]
     n_arrows = rng.integers(len(edges) + 1)
-    arrows, lines, skeleton = edges[:n_arrows], edges[n_arrows:], pairs(edges)
+    arrows = edges[:n_arrows]
+    lines = edges[n_arrows:]
+    skeleton = pairs(edges)
     pdag = PDAG(arrows, lines)
     pdag.add_nodes_from([*range(5), "C"])
     members = []
@@ -111,7 +115,8 @@ def test_other_edges_are_refused(graph):
 
 def test_a_factor_graph_s_factors_are_not_variables():
     network = markov_network()
-    named, linked = network.to_factor_graph(), FactorGraph()
+    named = network.to_factor_graph()
+    linked = FactorGraph()
     linked.add_edges_from((name, factor) for factor in network.factors for name in factor.variables)
     assert both_graphs(linked) == [pairs(["ab", "bc"])] * 2  # The edges are enough.
     linked.add_factors(*network.factors)
@@ -129,9 +134,9 @@ def test_a_factor_graph_s_factors_are_not_variables():
 def test_a_saved_estimator_s_structure_fits_the_same_graph_again(tmp_path):
     arrows = _CoreGraph([(a, b, "->") for a, b in COLLIDER])
     for structure in (PDAG(FROM_CLASS, [("a", "b"), ("b", "c")]), arrows, markov_network().to_factor_graph()):
-        clf = fitted(structure)
-        pgd.save(clf, tmp_path / "model.json")
-        assert_allclose(pgd.load(tmp_path / "model.json").fit(X, y).predict_proba(X), clf.predict_proba(X))
+        estimator = fitted(structure)
+        pgd.save(estimator, tmp_path / "model.json")
+        assert_allclose(pgd.load(tmp_path / "model.json").fit(X, y).predict_proba(X), estimator.predict_proba(X))
 
 
 USES = {

@@ -46,7 +46,8 @@ def selecting():
 @pytest.mark.parametrize("unused", [[0], [1], [0, 0], [3]])
 def test_an_array_keeps_the_columns_that_the_model_does_not_use(make, unused, tmp_path):
     rows = np.insert(X, unused, 1.0, axis=1)
-    f = assert_equal(model := make().fit(rows, y), rows)
+    model = make().fit(rows, y)
+    f = assert_equal(model, rows)
     pgd.save(f, tmp_path / "f.json")
     for again in (pgd.load(tmp_path / "f.json"), pickle.loads(pickle.dumps(f)), pgd.factorize(f), 2 * f - f):
         assert_allclose(chances(again, rows), model.predict_proba(rows), atol=2e-6)
@@ -65,7 +66,8 @@ def test_so_does_the_model_of_our_own_estimators(kind):
 @pytest.mark.parametrize("make", [histogram, binned, lightgbm, xgboost])
 def test_integer_labels_are_not_taken_for_positions(make, labels):
     frame = pd.DataFrame(X, columns=labels)
-    assert_equal(model := make().fit(frame, y), frame, data=frame)
+    model = make().fit(frame, y)
+    assert_equal(model, frame, data=frame)
     f = pgd.from_sklearn(model)
     if make in (histogram, binned):
         with pytest.raises(pgd.InputError, match="data="):
@@ -100,7 +102,8 @@ def test_xgboost_on_a_sparse_matrix(method):
 def test_a_number_that_xgboost_takes_for_missing(label, marker):
     rows = X.copy()
     rows[(y == label) & (np.arange(600) % 2 == 0), 0] = marker
-    booster = xgb.train(BINARY, matrix := xgb.DMatrix(rows, y, missing=marker), 10)
+    matrix = xgb.DMatrix(rows, y, missing=marker)
+    booster = xgb.train(BINARY, matrix, 10)
     with pytest.warns(pgd.PgmDiscrimWarning, match="does not record which value.*missing="):
         pgd.from_sklearn(booster)
     assert_allclose(expit(pgd.from_sklearn(booster, missing=marker)(rows)), booster.predict(matrix), atol=2e-6)
@@ -132,7 +135,7 @@ def test_a_float32_is_compared_as_the_library_compares_it(make, fitted_on):
     model = make().fit(frame.astype(fitted_on), (np.sin(many).sum(axis=1) > 0) * 1)
     f = pgd.from_sklearn(model)
     ends = {name: [state.right for state in f.state_names[name][:-1]] for name in frame}
-    rows = pd.concat([frame, pd.DataFrame({name: np.resize(own, 2000) for name, own in ends.items()})])
+    rows = pd.concat([frame, pd.DataFrame({name: np.resize(values, 2000) for name, values in ends.items()})])
     for typed in (rows.astype("float32"), rows, rows.astype("float16").astype("float32")):
         assert_allclose(chances(f, typed), model.predict_proba(typed), atol=2e-6)
     last = rows[-40:].astype("float32")
@@ -143,7 +146,8 @@ def test_a_float32_is_compared_as_the_library_compares_it(make, fitted_on):
 @pytest.mark.parametrize("dtype", ["int8", "int64", "uint8", "Int32", "Float64", "bool"])
 def test_other_types_of_number(make, dtype):
     frame = pd.DataFrame(CODES, columns=list("abc")).astype(dtype)
-    assert_equal(model := make().fit(frame, y), frame)
+    model = make().fit(frame, y)
+    assert_equal(model, frame)
     assert_equal(model, frame, data=frame)
 
 
@@ -161,7 +165,8 @@ def test_two_classes_with_a_score_each():
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32", "int64"])
 def test_xgboost_s_categories_of_any_integer_type(dtype):
     frame = pd.DataFrame({"k": pd.Categorical((3 * CODES[:, 0] + 2).astype(dtype)), "x": X[:, 1]})
-    assert_equal(model := xgboost().fit(frame, y), frame)
+    model = xgboost().fit(frame, y)
+    assert_equal(model, frame)
     assert_equal(model, frame, data=frame)
 
 
@@ -177,9 +182,11 @@ def test_xgboost_s_categories_given_as_codes(one_hot):
 
 def test_intervals_as_categories_and_a_missing_of_none():
     frame = pd.DataFrame({"band": pd.cut(X[:, 0], 4), "x": X[:, 1]})
-    assert_equal(model := histogram().fit(frame, y), frame)
+    model = histogram().fit(frame, y)
+    assert_equal(model, frame)
     assert_equal(model, frame, data=frame)
-    f = pgd.from_sklearn(model := xgboost(missing=None).fit(X, y))
+    model = xgboost(missing=None).fit(X, y)
+    f = pgd.from_sklearn(model)
     assert_allclose(f(X), model.get_booster().inplace_predict(X, predict_type="margin"), atol=1e-5)
     assert model.missing is None
 
@@ -207,7 +214,8 @@ def test_lightgbm_trained_from_a_binary_file(kind, tmp_path):
 
 
 def test_xgboost_s_exact_method_warns_only_of_missing_values_that_it_saw():
-    assert_equal(model := xgboost(tree_method="exact", enable_categorical=False).fit(X, y), X)
+    model = xgboost(tree_method="exact", enable_categorical=False).fit(X, y)
+    assert_equal(model, X)
     pgd.from_sklearn(model.get_booster(), missing=np.nan)
     rows = np.where((y == 1)[:, None] & (X > 0) & [True, False, False], np.nan, X)
     with pytest.warns(pgd.PgmDiscrimWarning, match="branch for missing values of 0\\."):

@@ -34,12 +34,14 @@ from_pgmpy = pgd.MarkovClassifier.from_pgmpy
 def test_any_dag_with_latent_nodes(rng):
     model, states = random_bayesian(rng)
     model.latents = {name for name in states if name not in ("x0", "y") and rng.random() < 0.4}
-    joint, f = oracle.Joint.of_factors(model.cpds, states), pgd.from_pgmpy(model, "y")
+    joint = oracle.Joint.of_factors(model.cpds, states)
+    f = pgd.from_pgmpy(model, "y")
     assert set(f.variables) == set(states) - model.latents - {"y"}
     p = joint.marginal([*f.variables, "y"])
     odds = np.log(p / p[..., :1])
     assert_allclose(f.to_array(), odds[..., 1] if len(f.classes) == 2 else odds, atol=1e-10)
-    assert_allclose(oracle.Joint.of_model(whole := from_pgmpy(model, "y")).p, p, atol=1e-12)
+    whole = from_pgmpy(model, "y")
+    assert_allclose(oracle.Joint.of_model(whole).p, p, atol=1e-12)
     assert pgd.check_markov(whole, pgd.moral_graph(model, "y"))
     rows = random_rows(rng, f.state_names, 10, missing=0.4)
     assert_allclose(whole.predict_proba(rows), joint.posteriors("y", rows), atol=1e-12)
@@ -48,16 +50,17 @@ def test_any_dag_with_latent_nodes(rng):
 @given(rngs)
 def test_markov_networks_and_factor_graphs_with_chosen_predictors(rng):
     states = random_states(rng) | {"y": ["a", "b"]}
-    terms = random_terms(rng, states) | {(name,): rng.normal(size=len(own)) for name, own in states.items()}
+    terms = random_terms(rng, states) | {(name,): rng.normal(size=len(labels)) for name, labels in states.items()}
     factors = [
-        factor({name: rng.permutation(own).tolist() for name, own in states.items()}, scope, np.exp(values))
+        factor({name: rng.permutation(labels).tolist() for name, labels in states.items()}, scope, np.exp(values))
         for scope, values in terms.items()
     ]
     graph = models.FactorGraph()
     graph.add_nodes_from(states)
     graph.add_edges_from([(name, phi) for phi in factors for name in phi.variables])
     graph.add_factors(*factors)
-    joint, rows = oracle.Joint.of_factors(factors, states), random_rows(rng, states, 8, missing=0.3)[["x1", "x0"]]
+    joint = oracle.Joint.of_factors(factors, states)
+    rows = random_rows(rng, states, 8, missing=0.3)[["x1", "x0"]]
     for model in (markov(factors), graph):
         whole = from_pgmpy(model, "y", predictors=["x1", "x0"], positive="b")
         assert whole.discrimination.variables == ("x1", "x0")
@@ -74,10 +77,12 @@ def test_a_junction_tree_gives_its_network_s_answers():
 
 @pytest.mark.parametrize("name", ["asia", "alarm", "hepar2"])
 def test_real_networks_with_every_node_as_the_class(name):
-    model, rng = network(name), np.random.default_rng(0)
+    model = network(name)
+    rng = np.random.default_rng(0)
     rows = from_pgmpy(model, next(iter(model))).sample(100, 0)
     codes = {name: np.array([[model.states[name].index(state)] for state in rows[name]]) for name in rows}
-    gappy, elimination = rows.mask(rng.random(rows.shape) < 0.3), VariableElimination(model)
+    gappy = rows.mask(rng.random(rows.shape) < 0.3)
+    elimination = VariableElimination(model)
     for r, target in enumerate(model):
         weights = np.ones((len(rows), len(model.states[target])))
         for table in model.cpds:
@@ -141,7 +146,8 @@ def test_zeros_give_infinities_then_nan_with_one_warning():
 def test_a_ruled_out_reference_class_does_not_lose_the_others():
     states = {"y": list("abc"), "x": [0, 1]}
     model = bayesian([cpd(states, "y", [], [0.2, 0.2, 0.6]), cpd(states, "x", "y", [[1, 0.5, 0.5], [0, 0.5, 0.5]])])
-    f, row = pgd.from_pgmpy(model, "y"), pd.DataFrame({"x": [1]})
+    f = pgd.from_pgmpy(model, "y")
+    row = pd.DataFrame({"x": [1]})
     assert f(row).tolist() == [[0, np.inf, np.inf]]
     assert f.predict(row).tolist() == ["c"]
     assert f.contrast("c", "b")(row) == pytest.approx(np.log(3))
@@ -166,7 +172,8 @@ def test_odd_names_one_state_variables_and_isolated_nodes():
         cpd(states, ("t", 1), [0], [[0.2, 0.7], [0.8, 0.3]]),
         cpd(states, "alone", [], [0.5, 0.5]),
     ]
-    rows, joint = oracle.space(states), oracle.Joint.of_factors(tables, states)
+    rows = oracle.space(states)
+    joint = oracle.Joint.of_factors(tables, states)
     for target in (0, ("t", 1), "alone"):
         model = from_pgmpy(bayesian(tables), target)
         assert_allclose(model.predict_proba(rows), joint.posteriors(target, rows))
@@ -196,7 +203,8 @@ def test_bad_models_are_named():
 
 
 def test_summing_out_joins_neighbours_or_is_refused():
-    states, children = binary(["y", "h", *range(40)]), range(40)
+    states = binary(["y", "h", *range(40)])
+    children = range(40)
     tables = [cpd(states, "y", [], [0.5, 0.5]), cpd(states, "h", "y", [[0.9, 0.2], [0.1, 0.8]])]
     model = bayesian(tables + [cpd(states, i, "h", [[0.9, 0.2], [0.1, 0.8]]) for i in children], latents=["h"])
     graph = pgd.moral_graph(model, "y", predictors=[0, 1])

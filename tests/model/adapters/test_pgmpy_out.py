@@ -15,12 +15,15 @@ from tests.random_cases import binary, random_bayesian, random_function, random_
 @given(rngs)
 def test_pgmpy_s_own_inference_gives_our_answers(rng):
     f = random_function(rng, states=random_states(rng, 5), largest=2)
-    model = pgd.MarkovClassifier(f, g := random_terms(rng, f.state_names, largest=2))
-    joint, evidence = oracle.Joint.of_equation_5(f, g), {"x0": "s0", "x3": "s0"}
+    g = random_terms(rng, f.state_names, largest=2)
+    model = pgd.MarkovClassifier(f, g)
+    joint = oracle.Joint.of_equation_5(f, g)
+    evidence = {"x0": "s0", "x3": "s0"}
     factors = model.to_factors()
     assert {frozenset(phi.variables) for phi in factors} == {frozenset([*c, "C"]) for c in nx.find_cliques(model.graph)}
     assert oracle.Joint.of_factors(factors).z == pytest.approx(1)
-    field, directed = model.to_markov_network(), model.to_bayesian_network()
+    field = model.to_markov_network()
+    directed = model.to_bayesian_network()
     for exported, tables in ((field, field.factors), (directed, directed.cpds)):
         assert exported.check_model()
         assert_allclose(oracle.Joint.of_factors(tables, joint.state_names).p, joint.p, atol=1e-13)
@@ -33,7 +36,8 @@ def test_pgmpy_s_own_inference_gives_our_answers(rng):
 @given(rngs)
 def test_models_with_zeros_keep_their_joint(rng):
     network, states = random_bayesian(rng, zeros=0.5)
-    model, expected = pgd.MarkovClassifier.from_pgmpy(network, "y"), oracle.Joint.of_factors(network.cpds, states).p
+    model = pgd.MarkovClassifier.from_pgmpy(network, "y")
+    expected = oracle.Joint.of_factors(network.cpds, states).p
     assert model.to_bayesian_network().check_model()
     for tables in (model.to_factors(), model.to_bayesian_network().cpds):
         assert_allclose(oracle.Joint.of_factors(tables, states).p, expected, atol=1e-13)
@@ -50,7 +54,8 @@ def test_huge_terms_that_offset_each_other_do_not_overflow():
 
 def test_a_wide_naive_bayes_goes_through_variable_elimination():
     f = pgd.DiscriminationFunction(binary(range(40)), {(i,): [-3, 3] for i in range(40)})
-    model, evidence = pgd.MarkovClassifier(f), {0: 1, 1: 1, 2: 0}
+    model = pgd.MarkovClassifier(f)
+    evidence = {0: 1, 1: 1, 2: 0}
     values = VariableElimination(model.to_markov_network()).query(["C"], evidence, show_progress=False).values
     assert_allclose(values / values.sum(), model.predict_proba(pd.DataFrame([evidence])).iloc[0])
     assert values.sum() == pytest.approx(np.exp(model.log_probability(pd.DataFrame([evidence])).item()))

@@ -48,8 +48,10 @@ def pairs(graph):
 
 
 def test_every_kind_of_variable_takes_raw_values():
-    network, rows = every_kind(), raw_rows()
-    f, model = pgd.from_pgmpy(network, "c"), pgd.MarkovClassifier.from_pgmpy(network, "c")
+    network = every_kind()
+    rows = raw_rows()
+    f = pgd.from_pgmpy(network, "c")
+    model = pgd.MarkovClassifier.from_pgmpy(network, "c")
     assert f.classes == ("no", "maybe", "yes")
     assert f.state_names == {name: VALUES[name] for name in ("word", "span", "whole", "real")} | {
         "bins": [pd.Interval(0.5, 1.5, "left"), pd.Interval(1.5, 3.0, "both")],
@@ -64,7 +66,8 @@ def test_every_kind_of_variable_takes_raw_values():
 
 
 def test_bins_closed_in_different_ways_serve_as_class_and_are_sampled_and_saved(tmp_path):
-    network, rows = every_kind(), raw_rows(20).drop(columns="bins")
+    network = every_kind()
+    rows = raw_rows(20).drop(columns="bins")
     as_class = pgd.MarkovClassifier.from_pgmpy(network, "bins")
     assert_allclose(as_class.predict_proba(rows), posteriors(network, "bins", rows))
     model = pgd.MarkovClassifier.from_pgmpy(network, "c")
@@ -81,7 +84,8 @@ def test_bins_closed_in_different_ways_serve_as_class_and_are_sampled_and_saved(
 )
 def test_noisy_and_aggregator_tables(kind):
     gum.initRandom(2)
-    network, weighted = gum.fastBN("p[2]->q[2];r[2]"), kind.startswith(("Noisy", "Logit"))
+    network = gum.fastBN("p[2]->q[2];r[2]")
+    weighted = kind.startswith(("Noisy", "Logit"))
     size = 4 if kind in ("SUM", "COUNT") else 2
     getattr(network, f"add{kind}")(gum.RangeVariable("z", "", 0, size - 1), *[0.1] * weighted)
     for parent, weight in (("q", 0.3), ("p", 0.8), ("r", 0.55)):
@@ -114,9 +118,9 @@ def test_graphs_reports_plots_and_structures(tmp_path):
     assert {text.get_text() for text in pgd.plot.graph(network, "c").texts} == {*VALUES, "c"}
     rows = raw_rows(200)
     labels = pd.Series(np.arange(200) % 2, name="c")
-    clf = clone(pgd.FixedDiscriminationClassifier("generative", network, back_off=1.0)).fit(rows, labels)
-    assert pairs(clf.model_.graph) == moral
-    pgd.save(clf, tmp_path / "model.json")
+    estimator = clone(pgd.FixedDiscriminationClassifier("generative", network, back_off=1.0)).fit(rows, labels)
+    assert pairs(estimator.model_.graph) == moral
+    pgd.save(estimator, tmp_path / "model.json")
     assert pairs(pgd.load(tmp_path / "model.json").fit(rows, labels).model_.graph) == moral
     with pytest.raises(pgd.InputTypeError, match="moral_graph"):
         pgd.dimension(network, 2)

@@ -80,7 +80,8 @@ PIPELINES = {
 @pytest.mark.parametrize("name", PIPELINES)
 def test_terms_equal_the_estimator_s_scores(name, n_classes):
     estimator = PIPELINES[name]().fit(*data(n_classes))
-    f, rows = pgd.from_sklearn(estimator), random_rows(np.random.default_rng(1), WIDE, 300)
+    f = pgd.from_sklearn(estimator)
+    rows = random_rows(np.random.default_rng(1), WIDE, 300)
     assert_allclose(f(rows), expected(estimator, rows), atol=1e-8, rtol=0)
     assert f.classes == tuple(range(n_classes))
     assert max(map(len, f.terms)) <= 3
@@ -102,7 +103,7 @@ def test_bare_estimators_take_their_states_and_names_from_the_user():
     assert_allclose(pgd.from_sklearn(bayes)(pd.DataFrame(codes)), expected(bayes, codes), atol=1e-10)
     assert_allclose(pgd.from_sklearn(bayes, state_names=WIDE)(X), expected(bayes, codes), atol=1e-10)
     linear = LogisticRegression().fit(codes, y)
-    f = pgd.from_sklearn(linear, state_names={name: range(len(own)) for name, own in WIDE.items()})
+    f = pgd.from_sklearn(linear, state_names={name: range(len(states)) for name, states in WIDE.items()})
     assert_allclose(f(pd.DataFrame(codes, columns=X.columns)), linear.decision_function(codes), atol=1e-10)
     with pytest.raises(pgd.InputError, match="state_names="):
         pgd.from_sklearn(linear)
@@ -113,7 +114,8 @@ def test_binned_numbers_and_encoders_that_saw_gaps():
     X = pd.DataFrame({"id": range(99), "x": rng.normal(size=99), "c": rng.choice(np.array(["a", "b", None]), 99)})
     columns = make_column_transformer((KBinsDiscretizer(4, strategy="uniform"), ["x"]), (hot(), ["c"]))
     estimator = chain(columns, LogisticRegression()).fit(X, X["x"] > 0)
-    f, rows = pgd.from_sklearn(estimator), X.dropna().assign(x=lambda rows: 3 * rows["x"])
+    f = pgd.from_sklearn(estimator)
+    rows = X.dropna().assign(x=lambda rows: 3 * rows["x"])
     assert (f.variables, f.state_names["c"]) == (("x", "c"), ["a", "b"])
     assert_allclose(f(rows), estimator.decision_function(rows), atol=1e-10)
 
