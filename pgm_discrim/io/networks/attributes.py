@@ -22,9 +22,9 @@ class Attribute:
     text: str
     line: int
 
-    def items(self, most: int = MAX_STATES) -> list[str]:
-        """The words and strings of a list, without quotes. It stops at one more than ``most``."""
-        return [unquoted(found[0]) for found in islice(_ITEM.finditer(self.text), most + 1)]
+    def items(self, limit: int = MAX_STATES) -> list[str]:
+        """The words and strings of a list, without quotes. It stops at one more than ``limit``, to show an excess."""
+        return [unquoted(match[0]) for match in islice(_ITEM.finditer(self.text), limit + 1)]
 
     @property
     def word(self) -> str:
@@ -38,7 +38,9 @@ def read_attribute(tokens: Tokens, name: str, block_line: int) -> Attribute:
         if name in ("node", "discrete", "potential"):
             raise tokens.unclosed_block(block_line)
         raise tokens.unexpected(f"'=' after {shown(name)}")
-    start, line = tokens.at, tokens.line_at(tokens.at)
+
+    start = tokens.at
+    line = tokens.line_at(start)
     if name == "states" and tokens.accept("("):  # pyAgrum leaves states such as [1;2[ unquoted.
         tokens.until("){}")
         if not tokens.accept(")"):
@@ -55,11 +57,13 @@ def interval_states(ends: list[str]) -> list[str]:
 
     The last one also holds its right end.
     """
-    pairs = list(pairwise(end.lower().replace("infinity", "inf") for end in ends))
-    points = {left for left, right in pairs if left == right}
+    intervals = list(pairwise(end.lower().replace("infinity", "inf") for end in ends))
+    points = {left for left, right in intervals if left == right}
     states = []
-    for i, (left, right) in enumerate(pairs, 1):
-        opening = "(" if left in points and left != right else "["
-        closing = "]" if left == right or (i == len(pairs) and "inf" not in right) else ")"
+    for number, (left, right) in enumerate(intervals, 1):
+        is_point = left == right
+        is_last = number == len(intervals)
+        opening = "[" if is_point or left not in points else "("
+        closing = "]" if is_point or (is_last and "inf" not in right) else ")"
         states.append(f"{opening}{left}, {right}{closing}")
     return states

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from pgm_discrim.rows.domain import MAX_STATES, StateSpace
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import amount, listing
 
-MOST_PARENTS = 61
+MAX_PARENTS = 61
 """NumPy allows 64 axes. The child takes one, and inference two more."""
 _BYTES_PER_CELL = 40
 """A probability takes 8 bytes, and pgmpy holds up to four more copies of it while it builds a CPD."""
@@ -37,6 +38,14 @@ class NodeFamily:
     states: tuple[tuple[str, ...], ...]
     line: int
 
+    @property
+    def child(self) -> str:
+        return self.names[0]
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return self.names[1:]
+
     @cached_property
     def shape(self) -> tuple[int, ...]:
         """The shape of the table: an axis for each parent, and last the child's."""
@@ -49,15 +58,22 @@ class NodeFamily:
     @property
     def title(self) -> str:
         """What messages call the table."""
-        return f"the table of {shown(self.names[0])}"
+        return f"the table of {shown(self.child)}"
 
     def row_title(self, row: int) -> str:
         """What messages call one row. Rows are counted with the last parent's state changing fastest."""
-        if len(self.names) == 1:
+        if not self.parents:
             return self.title
         codes = np.unravel_index(row, self.shape[:-1])
-        labels = listing(own[code] for own, code in zip(self.states[1:], codes, strict=True))
+        labels = listing(states[code] for states, code in zip(self.states[1:], codes, strict=True))
         return f"the row for ({labels}) in {self.title}"
+
+
+class _FamilyTable(NamedTuple):
+    """A family and its probabilities, which have the child's axis first, as those of a ``Cpd`` do."""
+
+    family: NodeFamily
+    values: Floats
 
 
 class NetworkBuilder:
@@ -87,17 +103,17 @@ class NetworkBuilder:
         self.notes: list[str] = []
         self.ignored = ""
         self.annotations = Annotations()
-        self._lines: dict[str, int] = {}
-        self._tables: dict[str, tuple[NodeFamily, Floats]] = {}
+        self._declaration_lines: dict[str, int] = {}
+        self._tables: dict[str, _FamilyTable] = {}
         self._counts: dict[str, Counts] = {}
-        self._bytes = 0
+        self._reserved_bytes = 0
 
     def add_variable(self, name: str, states: Sequence[str], line: int) -> None:
         """Declare a variable."""
         if not name:
             raise malformed(line, "a variable has no name")
         if name in self.states:
-            raise malformed(line, f"{shown(name)} was already declared, on line {self._lines[name]}")
+            raise malformed(line, f"{shown(name)} was already declared, on line {self._declaration_lines[name]}")
         if not states:
             raise malformed(line, f"{shown(name)} has no states")
         if len(states) > MAX_STATES:
@@ -105,54 +121,69 @@ class NetworkBuilder:
         if len(set(states)) < len(states):
             raise malformed(line, f"{shown(name)} has the state {shown(_commonest(states))} twice")
         self._reserve(_BYTES_PER_VARIABLE + _BYTES_PER_STATE * len(states), line, shown(name))
-        self.states[name], self._lines[name] = tuple(states), line
+        self.states[name] = tuple(states)
+        self._declaration_lines[name] = line
 
     def family(self, names: Sequence[str], line: int) -> NodeFamily:
         """Declare a child's parents. This refuses a table that would be too large, before any of it is made."""
+        self._check_family(names, line)
+        family = NodeFamily(tuple(names), tuple(self.states[name] for name in names), line)
+        n_cells = math.prod(family.shape)
+        n_parent_states = sum(family.shape[:-1])
+        n_bytes = _BYTES_PER_CELL * n_cells + _BYTES_PER_STATE * n_parent_states
+        self._reserve(n_bytes, line, f"{family.title}, of {amount(n_cells)} cells")
+        return family
+
+    def _check_family(self, names: Sequence[str], line: int) -> None:
+        """Refuse names that are not distinct chance nodes, or whose first already has a table."""
         if not names:
             raise malformed(line, "a table names no variable")
-        child = shown(names[0])
-        if len(names) - 1 > MOST_PARENTS:
-            cause = f"{child} has more than the limit of {MOST_PARENTS} parents"
+        child = names[0]
+        if len(names) - 1 > MAX_PARENTS:
+            cause = f"{shown(child)} has more than the limit of {MAX_PARENTS} parents"
             raise malformed(line, cause, "Use a smaller network")
         for name in names:
             if name in self.utilities:
-                raise malformed(line, f"{child} depends on the utility node {shown(name)}", "Remove that arc")
+                raise malformed(line, f"{shown(child)} depends on the utility node {shown(name)}", "Remove that arc")
             if name not in self.states:
                 raise malformed(line, f"{shown(name)} is not a declared variable{self._hint()}")
         if len(set(names)) < len(names):
-            raise malformed(line, f"the table of {child} names {shown(_commonest(names))} twice")
-        if names[0] in self._tables:
-            raise malformed(line, f"{child} already has a table, on line {self._tables[names[0]][0].line}")
-        family = NodeFamily(tuple(names), tuple(self.states[name] for name in names), line)
-        cells = math.prod(family.shape)
-        size = _BYTES_PER_CELL * cells + _BYTES_PER_STATE * sum(family.shape[:-1])
-        self._reserve(size, line, f"{family.title}, of {amount(cells)} cells")
-        return family
+            raise malformed(line, f"the table of {shown(child)} names {shown(_commonest(names))} twice")
+        if child in self._tables:
+            raise malformed(line, f"{shown(child)} already has a table, on line {self._tables[child].family.line}")
 
     def add_table(self, family: NodeFamily, rows: Floats) -> None:
         """Give a family its checked probabilities, shaped (rows, states of the child)."""
-        self._tables[family.names[0]] = (family, np.ascontiguousarray(rows.T).reshape(-1, *family.shape[:-1]))
+        values = np.ascontiguousarray(rows.T).reshape(-1, *family.shape[:-1])
+        self._tables[family.child] = _FamilyTable(family, values)
 
     def add_counts(self, family: NodeFamily, text: str, line: int, zero_is_fixed: bool = False) -> None:
         """Give a family the count of each row of its table. A negative one marks a row that never learns."""
-        if (sizes := self._by_row(family, text, line, "counts")) is None:
+        sizes = self._numbers_by_row(family, text, line, "counts")
+        if sizes is None:
             return
         fixed = np.asarray(sizes <= 0 if zero_is_fixed else sizes < 0)
-        self._counts[family.names[0]] = Counts(sizes, fixed=fixed)
+        self._counts[family.child] = Counts(sizes, fixed=fixed)
 
     def add_fading(self, family: NodeFamily, text: str, line: int) -> None:
-        """Give the counts of a family their fading. A factor that is none from 0 to 1 marks a row that never learns."""
-        counts = self._counts.get(family.names[0])
-        if counts is None or (fading := self._by_row(family, text, line, "fading factors")) is None:
+        """Give the counts of a family their fading. A factor outside (0, 1] marks a row that never learns."""
+        counts = self._counts.get(family.child)
+        if counts is None:
+            return
+        fading = self._numbers_by_row(family, text, line, "fading factors")
+        if fading is None:
             return
         fixed = np.asarray(np.asarray(counts.fixed) | (fading <= 0) | (fading > 1))
-        self._counts[family.names[0]] = Counts(counts.sizes, fading, fixed)
+        self._counts[family.child] = Counts(counts.sizes, fading, fixed)
 
-    def _by_row(self, family: NodeFamily, text: str, line: int, what: str) -> Floats | None:
-        """A number for each row of a table, or one for all. Faulty ones cost only a warning."""
+    def _numbers_by_row(self, family: NodeFamily, text: str, line: int, what: str) -> Floats | None:
+        """The numbers in a text that has one for each row of a table, or one for all, with an axis for each parent.
+
+        Faulty numbers give None, and cost only a warning, in which ``what`` names them.
+        """
+        words = re.split(r"[\s,]+", re.sub("[()]", " ", text).strip())
         try:
-            numbers = np.array(re.split(r"[\s,]+", re.sub("[()]", " ", text).strip()), dtype=np.float64)
+            numbers = np.array(words, dtype=np.float64)
         except ValueError:
             numbers = np.zeros(0)
         if len(numbers) in (1, family.n_rows) and np.isfinite(numbers).all():
@@ -178,38 +209,48 @@ class NetworkBuilder:
             if math.isfinite(x + y):
                 self.annotations.setdefault("positions", {})[name] = (x, y)
 
-    def finish(self, format: str) -> Network:
+    def finish(self, file_format: str) -> Network:
         """The network, once every variable has a table and no variable is its own ancestor."""
         if not self.states:
             raise malformed(1, f"the network has no variables{self._hint()}")
-        for name, line in self._lines.items():
-            if name not in self._tables:
-                cause = f"{shown(name)} is declared here, but the file has no table for it{self._hint()}"
-                raise malformed(line, cause, "Add one, or copy or export the whole network again")
-        try:
-            TopologicalSorter({name: family.names[1:] for name, (family, _) in self._tables.items()}).prepare()
-        except CycleError as error:
-            cycle = error.args[1][:-1]
-            line = max(self._tables[name][0].line for name in cycle)
-            raise malformed(line, f"the arcs form a cycle through {listing(cycle)}") from None
+        self._require_all_tables()
+        self._require_acyclic()
         if self.utilities:
             self.notes.append(f"The utility nodes {listing(self.utilities)} were left out. They change no probability.")
+
         space = StateSpace(tuple(self.states), tuple(self.states.values()))
-        cpds = (Cpd(family.names, values, self._counts.get(child)) for child, (family, values) in self._tables.items())
+        cpds = [Cpd(family.names, values, self._counts.get(family.child)) for family, values in self._tables.values()]
         return Network(
             space,
             by_child(cpds),
             latents=frozenset(self.latents),
             annotations=self.annotations,
-            file_format=format,
+            file_format=file_format,
             graph_attributes={"name": self.name},
         )
 
-    def _reserve(self, size: int, line: int, what: str) -> None:
-        self._bytes += size
-        require_room(self._bytes, line, f"with {what}, the network")
+    def _require_all_tables(self) -> None:
+        for name, line in self._declaration_lines.items():
+            if name not in self._tables:
+                cause = f"{shown(name)} is declared here, but the file has no table for it{self._hint()}"
+                raise malformed(line, cause, "Add one, or copy or export the whole network again")
+
+    def _require_acyclic(self) -> None:
+        parents = {child: table.family.parents for child, table in self._tables.items()}
+        try:
+            TopologicalSorter(parents).prepare()
+        except CycleError as error:
+            cycle = error.args[1][:-1]  # graphlib repeats the first node at the end.
+            line = max(self._tables[name].family.line for name in cycle)
+            raise malformed(line, f"the arcs form a cycle through {listing(cycle)}") from None
+
+    def _reserve(self, n_bytes: int, line: int, what: str) -> None:
+        """Add to the memory that the network will take, and refuse it once that passes the limit."""
+        self._reserved_bytes += n_bytes
+        require_room(self._reserved_bytes, line, f"with {what}, the network")
 
     def _hint(self) -> str:
+        """The sentence about ignored text, if there was any, ready to follow an error's cause."""
         return f". {self.ignored}" if self.ignored else ""
 
 

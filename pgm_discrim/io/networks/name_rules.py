@@ -31,11 +31,17 @@ class NameRules:
 
 def _ascii(text: str) -> str:
     """Letters without their accents. A letter with no plain form, as in Chinese, becomes its code, such as u70ed."""
-    letters = (letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
-    return "".join(f"u{ord(letter):04x}" if letter.isalnum() and not letter.isascii() else letter for letter in letters)
+    letters = []
+    for letter in unicodedata.normalize("NFKD", text):
+        if unicodedata.combining(letter):
+            continue
+        needs_code = letter.isalnum() and not letter.isascii()
+        letters.append(f"u{ord(letter):04x}" if needs_code else letter)
+    return "".join(letters)
 
 
 def _bif_word(text: str) -> str:
+    """The nearest text that BIF takes for one word, and for neither a number nor a keyword."""
     word = with_only(r"A-Za-z0-9_.?%\-", _ascii(text))
     word = re.sub(r"^([0-9]+)[.?%-]", r"\1_", word)
     if not re.match(r"[A-Za-z_]|[0-9]+[A-DF-Za-df-z_]", word):  # pyAgrum reads digits and an e as a number.
@@ -54,7 +60,9 @@ def _bif_state(text: str) -> str:
 
 def _net_variable(text: str) -> str:
     word = with_only("A-Za-z0-9_", _ascii(text))
-    return f"_{word}" if word[0].isdigit() else f"{word}_" if word in _NET_KEYWORDS else word
+    if word[0].isdigit():
+        return f"_{word}"
+    return f"{word}_" if word in _NET_KEYWORDS else word
 
 
 def _net_state(text: str) -> str:
@@ -65,7 +73,8 @@ def _net_state(text: str) -> str:
 
 def _xml_text(text: str) -> str:
     # XML has no control characters, and pyAgrum turns any run of white space into one space.
-    return re.sub(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]", "_", re.sub(r"[ \t\r\n]+", " ", text).strip()) or "_"
+    single_spaced = re.sub(r"[ \t\r\n]+", " ", text).strip()
+    return re.sub(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]", "_", single_spaced) or "_"
 
 
 BIF = NameRules(_bif_variable, _bif_state, ignores_case=True)

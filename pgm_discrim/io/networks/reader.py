@@ -6,7 +6,7 @@ import codecs
 import gc
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from pgm_discrim.errors import FileError, TooLargeError, warn
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from pgmpy.models import DiscreteBayesianNetwork
 
 _CONVERT = "Convert it to BIF, XMLBIF, NET or XDSL"
+_MAX_NOTES = 5  # How many of a file's notes the warning spells out. It counts the rest.
 # The first block outside a comment tells the format, which is the name of the group that matches.
 _FIRST_BLOCK = re.compile(
     r"""/\*[\s\S]*?(?:\*/|\Z) | //.* | %.*
@@ -71,7 +72,8 @@ def read_network(path: FilePath, *, encoding: str | None = None) -> DiscreteBaye
     ['lung', 'tub']
     """
     name = name_of(path)
-    return as_pgmpy_reads_it(parse_network(network_text(read_bytes(path), name, encoding), name))
+    network = parse_network(network_text(read_bytes(path), name, encoding), name)
+    return as_pgmpy_reads_it(network)
 
 
 def network_text(data: bytes, name: str, encoding: str | None = None) -> str:
@@ -87,13 +89,17 @@ def _declared_encoding(data: bytes) -> str | None:
 
     Tools declare UTF-8, ASCII or Latin-1 whatever they write, so those are left to ``decoded``.
     """
-    if found := _DECLARED_ENCODING.match(data):
-        with suppress(LookupError):
-            declared = codecs.lookup(found[1].decode()).name
-            is_utf8 = len(data.decode("utf-8", "ignore").encode()) == len(data)
-            if not is_utf8 and not declared.startswith(("utf", "ascii")) and declared != "iso8859-1":
-                return declared
-    return None
+    declaration = _DECLARED_ENCODING.match(data)
+    if not declaration:
+        return None
+    try:
+        declared = codecs.lookup(declaration[1].decode()).name
+    except LookupError:
+        return None
+    is_utf8 = len(data.decode("utf-8", "ignore").encode()) == len(data)
+    if is_utf8 or declared.startswith(("utf", "ascii")) or declared == "iso8859-1":
+        return None
+    return declared
 
 
 @contextmanager
@@ -116,9 +122,14 @@ def parse_network(text: str, name: str) -> Network:
             network = builder.finish(_parse(text, builder))
     except (FileError, TooLargeError) as error:
         raise type(error)(f"{name}, {error}") from None
-    if notes := builder.notes + [f"{builder.ignored}."] * bool(builder.ignored):
-        more = f" There are {len(notes) - 5:,} more such notes." if len(notes) > 5 else ""
-        warn(f"{name}: {' '.join(notes[:5])}{more}")
+
+    notes = list(builder.notes)
+    if builder.ignored:
+        notes.append(f"{builder.ignored}.")
+    if notes:
+        n_unshown = len(notes) - _MAX_NOTES
+        more = f" There are {n_unshown:,} more such notes." if n_unshown > 0 else ""
+        warn(f"{name}: {' '.join(notes[:_MAX_NOTES])}{more}")
     return network
 
 
@@ -127,18 +138,29 @@ def _parse(text: str, builder: NetworkBuilder) -> str:
     if re.match(r"\s*(MARKOV|BAYES)\s", text):
         raise malformed(1, "this is a UAI file, which holds no names and can be misread", _CONVERT)
     if re.match(r"\s*<", text):
-        if re.match(r"\s*<(!doctype\s+)?html", text, re.IGNORECASE):
-            raise malformed(1, "this is a web page, not a network", "Download the raw file")
-        root = read_xml(text)
-        if root.tag not in _XML_PARSERS:
-            kind = _OTHER_XML.get(root.tag, f"XML with the root <{root.tag}>")
-            raise malformed(root.line, f"this is {kind}, not a network in XMLBIF or XDSL", _CONVERT)
-        kind, parse = _XML_PARSERS[root.tag]
-        parse(root, builder)
-        if kind == "XDSL" and not by_agrum(root):
-            builder.annotations["xdsl"] = text
-        return kind
-    kind = next((found.lastgroup for found in _FIRST_BLOCK.finditer(text) if found.lastgroup), "")
+        return _parse_xml(text, builder)
+    return _parse_blocks(text, builder)
+
+
+def _parse_xml(text: str, builder: NetworkBuilder) -> str:
+    """Fill ``builder`` from XML, whose root element tells the format. Returns the format's name."""
+    if re.match(r"\s*<(!doctype\s+)?html", text, re.IGNORECASE):
+        raise malformed(1, "this is a web page, not a network", "Download the raw file")
+    root = read_xml(text)
+    if root.tag not in _XML_PARSERS:
+        description = _OTHER_XML.get(root.tag, f"XML with the root <{root.tag}>")
+        raise malformed(root.line, f"this is {description}, not a network in XMLBIF or XDSL", _CONVERT)
+
+    kind, parse = _XML_PARSERS[root.tag]
+    parse(root, builder)
+    if kind == "XDSL" and not by_agrum(root):
+        builder.annotations["xdsl"] = text
+    return kind
+
+
+def _parse_blocks(text: str, builder: NetworkBuilder) -> str:
+    """Fill ``builder`` from blocks in braces, the first of which tells the format. Returns the format's name."""
+    kind = next((match.lastgroup for match in _FIRST_BLOCK.finditer(text) if match.lastgroup), "")
     if kind == "DSL":
         raise malformed(1, "this is GeNIe's old DSL format, which is not read", _CONVERT)
     if not kind and text.lstrip().startswith("{"):
@@ -152,7 +174,7 @@ def _parse(text: str, builder: NetworkBuilder) -> str:
 def as_pgmpy_reads_it(network: Network) -> DiscreteBayesianNetwork:
     """The pgmpy network of a parsed file, with its CPDs in the order in which pgmpy's own reader would list them."""
     with _collector_paused():
-        result = pgmpy_network(network)
+        converted = pgmpy_network(network)
     if network.file_format in ("BIF", "NET"):
-        result.cpds.sort(key=lambda cpd: cpd.variable)
-    return result
+        converted.cpds.sort(key=lambda cpd: cpd.variable)
+    return converted

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pgm_discrim.errors import FileError, TooLargeError
 from pgm_discrim.support import limits
 
-MOST_LEVELS = 100
+MAX_LEVELS = 100
 """How deep brackets or XML elements may nest. A NET table needs a level for each of its at most 62 variables."""
 _SHOWN_CHARACTERS = 60
 """How much of a name, or of a piece of the file, a message quotes."""
@@ -18,31 +18,31 @@ def shown(text: str) -> str:
 
 
 def malformed(line: int, cause: str, way_out: str = "Correct it, or export the network again") -> FileError:
-    """The file breaks its format's rules, or contradicts itself."""
+    """The error for a file that breaks its format's rules, or contradicts itself."""
     return FileError(f"line {line}: {cause}. {way_out}.")
 
 
 def truncated(line: int) -> FileError:
-    """The text ends in the middle of a block."""
+    """The error for a text that ends in the middle of a block."""
     return malformed(line, "the file ends inside a block, so it is truncated", "Copy or export it again")
 
 
 def not_a_chance_node(line: int, name: str, kind: str) -> FileError:
-    """A node is of a kind, such as "decision", that a discrete Bayesian network cannot hold."""
+    """The error for a node of a kind, such as "decision", that a discrete Bayesian network cannot hold."""
     article = "an" if kind.startswith(tuple("aeio")) else "a"
     cause = f"{shown(name)} is {article} {kind} node, and only discrete chance nodes can be read"
     return malformed(line, cause, "Remove it, or turn it into a discrete chance node with a table")
 
 
 def left_to_function(line: int, name: str) -> FileError:
-    """A table is given by a formula that only the tool which wrote it can work out."""
+    """The error for a table that is given by a formula, which only the tool that wrote it can work out."""
     cause = f"the table of {shown(name)} has rows left to a function, which is not read"
     return malformed(line, cause, "Export the network with every row written out")
 
 
 def too_deep(line: int) -> FileError:
-    """The nesting passes ``MOST_LEVELS``."""
-    return malformed(line, f"the nesting passes the limit of {MOST_LEVELS} levels", "Check that it is the right file")
+    """The error for nesting that passes ``MAX_LEVELS``."""
+    return malformed(line, f"the nesting passes the limit of {MAX_LEVELS} levels", "Check that it is the right file")
 
 
 def require_room(size: int, line: int, what: str) -> None:

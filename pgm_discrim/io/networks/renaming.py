@@ -48,50 +48,69 @@ def _state_names(states: Sequence[Hashable], spell: Callable[[str], str]) -> lis
     names = [_state_name(str(state), spell) for state in states]
     intervals = intervals_of(states)
     # A variable's intervals change together, since which ends "1_to_3" holds depends on the states beside it.
-    respell = any(isinstance(states[i], str) and names[i] != states[i] for i in intervals)
+    any_interval_changed = any(isinstance(states[i], str) and names[i] != states[i] for i in intervals)
     for i, interval in intervals.items():
-        if respell or isinstance(states[i], pd.Interval):
+        if any_interval_changed or isinstance(states[i], pd.Interval):
             names[i] = interval_identifier(interval)
     return names
 
 
 def _state_name(text: str, spell: Callable[[str], str]) -> str:
-    """A number that the format cannot hold becomes a whole number if it is one, or else the interval of just itself."""
+    """One state's name as the format spells it.
+
+    A number that the format cannot hold becomes a whole number if it is one, or else the interval of just itself.
+    """
     name = spell(text)
-    if name == text or not NUMBER.fullmatch(text) or not math.isfinite(value := float(text)):
+    if name == text or not NUMBER.fullmatch(text):
         return name
-    whole = str(int(Decimal(text)))
-    if Decimal(whole) == Decimal(text) and spell(whole) == whole:
-        return whole
+    value = float(text)
+    if not math.isfinite(value):
+        return name
+
+    integer_text = str(int(Decimal(text)))
+    if Decimal(integer_text) == Decimal(text) and spell(integer_text) == integer_text:
+        return integer_text
     return interval_identifier(pd.Interval(value, value, "both"))
 
 
 def _distinct(
     names: Sequence[Hashable], wanted: Sequence[str], spell: Callable[[str], str], key: Callable[[str], str] = str
 ) -> tuple[str, ...]:
-    """The wanted names, with a number after each that is already taken. Names that need no change choose first."""
-    result, taken, numbers = list(wanted), set(), Counter[str]()
-    for place in sorted(range(len(names)), key=lambda i: (wanted[i] != str(names[i]), not isinstance(names[i], str))):
-        while key(result[place]) in taken:
-            numbers[wanted[place]] += 1
-            result[place] = spell(f"{wanted[place]}_{numbers[wanted[place]] + 1}")
-        taken.add(key(result[place]))
-    return tuple(result)
+    """The wanted names, with a number after each that is already taken. Names with the same ``key`` count as one."""
+
+    def turn(i: int) -> tuple[bool, bool]:
+        """Names that need no change choose first, and among those the ones that were text already."""
+        return wanted[i] != str(names[i]), not isinstance(names[i], str)
+
+    new_names = list(wanted)
+    taken = set()
+    n_clashes = Counter[str]()
+    for i in sorted(range(len(names)), key=turn):
+        while key(new_names[i]) in taken:
+            n_clashes[wanted[i]] += 1
+            new_names[i] = spell(f"{wanted[i]}_{n_clashes[wanted[i]] + 1}")
+        taken.add(key(new_names[i]))
+    return tuple(new_names)
+
+
+def _changes(old_names: Sequence[Hashable], new_names: Sequence[str]) -> dict[Hashable, str]:
+    """The new name of each old one whose text differs from it."""
+    return {old: new for old, new in zip(old_names, new_names, strict=True) if str(old) != new}
 
 
 def writable(space: StateSpace, rules: NameRules) -> tuple[StateSpace, Renamed]:
     """The variables and states under names that follow a format's rules, and the changes."""
     wanted = [rules.variable(str(name)) for name in space.variables]
-    variables = _distinct(space.variables, wanted, rules.variable, str.lower if rules.ignores_case else str)
-    states = tuple(_distinct(own, _state_names(own, rules.state), rules.state) for own in space.states)
+    new_variables = _distinct(space.variables, wanted, rules.variable, str.lower if rules.ignores_case else str)
 
-    def changes(old: Sequence[Hashable], new: Sequence[str]) -> dict[Hashable, str]:
-        return {before: after for before, after in zip(old, new, strict=True) if str(before) != after}
+    new_states = []
+    state_changes = {}
+    for variable, states in zip(space.variables, space.states, strict=True):
+        state_names = _distinct(states, _state_names(states, rules.state), rules.state)
+        new_states.append(state_names)
+        changes = _changes(states, state_names)
+        if changes:
+            state_changes[variable] = changes
 
-    by_variable = {
-        name: changes(old, new) for name, old, new in zip(space.variables, space.states, states, strict=True)
-    }
-    renamed = Renamed(
-        changes(space.variables, variables), {name: found for name, found in by_variable.items() if found}
-    )
-    return StateSpace(variables, states), renamed
+    renamed = Renamed(_changes(space.variables, new_variables), state_changes)
+    return StateSpace(new_variables, tuple(new_states)), renamed

@@ -55,15 +55,19 @@ def write_network(model: Any, path: FilePath, *, target: Hashable | None = None)
     Renamed
         The names that had to change.
     """
-    name, (lines, rules), network = name_of(path), FORMATS[network_format(path)], _network_to_write(model, target)
+    name = name_of(path)
+    format_lines, rules = FORMATS[network_format(path)]
+    network = _network_to_write(model, target)
     space, renamed = writable(network.space, rules)
     with replacing(path) as stream:
-        stream.writelines(line + "\n" for line in lines(with_names(network, space)))
-    if network.has_counts and lines is bif_lines:
+        stream.writelines(line + "\n" for line in format_lines(with_names(network, space)))
+
+    if network.has_counts and format_lines is bif_lines:
         warn(f"{name} cannot hold the network's counts, so update will need a sample size. NET, XDSL and XMLBIF can.")
-    if lines is not xdsl_lines and network.annotations.keys() & {"costs", "defaults"}:
+    if format_lines is not xdsl_lines and network.annotations.keys() & {"costs", "defaults"}:
         warn(f"{name} cannot hold GeNIe's prices and default states. XDSL can.")
-    if gaps := network.space.reading.missing_values:
+    gaps = network.space.reading.missing_values
+    if gaps:
         warn(
             f"{name} cannot record that {listing(gaps)} means missing, and may read it as a value. Blank those cells "
             "before scoring rows with this network, or keep the model with save."

@@ -12,45 +12,79 @@ import numpy as np
 from pgm_discrim.errors import warn
 from pgm_discrim.io.networks.builder import NetworkBuilder
 from pgm_discrim.io.networks.probabilities import written_counts, written_rows
-from pgm_discrim.io.networks.xdsl import parse_xdsl
+from pgm_discrim.io.networks.xdsl import UTILITY_TAGS, parse_xdsl
 from pgm_discrim.io.networks.xml_tree import read_xml, strict_xml
 from pgm_discrim.model.network import Cpd, Network
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.wording import listing
 
-_BLANK = '<smile version="1.0" id="unknown" numsamples="10000"><nodes/></smile>'
-_DEFINITION = ("parents", "probabilities", "resultingstates", "strengths", "parameters")
-_REFERENCES = {"node": ["id"], "arccomment": ["parent", "child"], "evidence": ["node"]}  # They go with their nodes.
+_BLANK_FILE = '<smile version="1.0" id="unknown" numsamples="10000"><nodes/></smile>'
+# The children of a node's element that define its table.
+_DEFINITION_TAGS = ("parents", "probabilities", "resultingstates", "strengths", "parameters")
+# For the tag of each element that is removed with a node, the attributes in which it names nodes.
+_REFERENCES = {"node": ["id"], "arccomment": ["parent", "child"], "evidence": ["node"]}
 _OUR_PROPERTIES = ("experience", "fading", "latent")
-_WIDTH, _HEIGHT = 96, 40  # Of a node that the file has not drawn.
+
+# The layout, in GeNIe's pixels, of the nodes that the file has not drawn. These are round figures.
+_NODE_WIDTH = 96
+_NODE_HEIGHT = 40
+_LEFT_MARGIN = 20
+_COLUMN_SPACING = 120
+_ROW_SPACING = 80
+_NODES_PER_ROW = 8
 
 
 def xdsl_lines(network: Network) -> Iterator[str]:
     """The lines of an XDSL file, in which parents must come before their children. The names must be identifiers."""
-    source, space = network.annotations.get("xdsl", ""), network.space
-    before = _network_in(source)  # This refuses any XML entity.
-    builder = ElementTree.TreeBuilder(insert_comments=True)
-    root = ElementTree.fromstring(strict_xml(source or _BLANK).strip(), ElementTree.XMLParser(target=builder))
-    for element in root.iter():
-        if isinstance(element.tag, str):
-            element.tag = element.tag.rpartition("}")[2].lower()
+    source = network.annotations.get("xdsl", "")
+    old_network = _network_in(source)  # This refuses any XML entity.
+    root = _editable_tree(source or _BLANK_FILE)
+
     nodes = next(root.iter("nodes"))
+    _update_nodes(nodes, network, old_network)
+    _remove_dangling_references(root, {element.get("id", "") for element in nodes})
+    _draw_new_nodes(root, network, set(old_network.nodes))
+
+    ElementTree.indent(root, "\t")
+    yield '<?xml version="1.0" encoding="UTF-8"?>'
+    yield ElementTree.tostring(root, "unicode")
+
+
+def _editable_tree(source: str) -> Element:
+    """The root of a file's XML, with its comments kept, and its tags in lower case without a namespace."""
+    parser = ElementTree.XMLParser(target=ElementTree.TreeBuilder(insert_comments=True))
+    root = ElementTree.fromstring(strict_xml(source).strip(), parser)
+    for element in root.iter():
+        if isinstance(element.tag, str):  # A comment's tag is a function.
+            element.tag = element.tag.rpartition("}")[2].lower()
+    return root
+
+
+def _update_nodes(nodes: Element, network: Network, old_network: Network) -> None:
+    """Edit the ``<nodes>`` element, which defines ``old_network``, so that it defines ``network``."""
     elements = {element.get("id", ""): element for element in nodes if isinstance(element.tag, str)}
     for node in network.nodes:
         cpd = network.cpds[node]
         element = elements.setdefault(str(node), Element("cpt", id=str(node)))
-        if not _is_unchanged(cpd, network, before):
+        if not _is_unchanged(cpd, network, old_network):
             _define(element, network, cpd)
         _set_properties(element, network, cpd)
-    changed = {str(node) for node in before.nodes if not space.has(node) or network.states(node) != before.states(node)}
-    nodes[:] = _in_order(elements, set(map(str, space.variables)), changed)
-    names = {element.get("id", "") for element in nodes}
-    for group in root.iter():
-        group[:] = [part for part in group if all(part.get(key) in names for key in _REFERENCES.get(part.tag, ()))]
-    _draw(root, network, set(before.nodes))
-    ElementTree.indent(root, "\t")
-    yield '<?xml version="1.0" encoding="UTF-8"?>'
-    yield ElementTree.tostring(root, "unicode")
+
+    changed = set()
+    for node in old_network.nodes:
+        if not network.space.has(node) or network.states(node) != old_network.states(node):
+            changed.add(str(node))
+    nodes[:] = _in_order(elements, set(map(str, network.nodes)), changed)
+
+
+def _remove_dangling_references(root: Element, node_names: set[str]) -> None:
+    """Remove the shapes, arc comments and evidence of nodes that are no longer in the file."""
+
+    def is_valid(element: Element) -> bool:
+        return all(element.get(attribute) in node_names for attribute in _REFERENCES.get(element.tag, ()))
+
+    for parent in root.iter():
+        parent[:] = [child for child in parent if is_valid(child)]
 
 
 def _network_in(source: str) -> Network:
@@ -62,23 +96,23 @@ def _network_in(source: str) -> Network:
     return builder.finish("XDSL")
 
 
-def _is_unchanged(cpd: Cpd, network: Network, before: Network) -> bool:
+def _is_unchanged(cpd: Cpd, network: Network, old_network: Network) -> bool:
     """Whether the file defines a node as the network does. It then keeps its form there, such as noisy-MAX."""
-    old = before.cpds.get(cpd.child)
+    old = old_network.cpds.get(cpd.child)
     if old is None or old.variables != cpd.variables:
         return False
-    has_same_states = all(network.states(name) == before.states(name) for name in cpd.variables)
+    has_same_states = all(network.states(name) == old_network.states(name) for name in cpd.variables)
     return has_same_states and np.array_equal(old.values, cpd.values)
 
 
 def _define(element: Element, network: Network, cpd: Cpd) -> None:
     """Make a node a table of these values. It keeps its attributes, its states' attributes and its properties."""
-    known = {state.get("id"): state for state in element.findall("state")}
-    others = [part for part in element if part.tag not in ("state", *_DEFINITION)]
-    element.tag, element[:] = (
-        "cpt",
-        [known.get(s, Element("state", id=s)) for s in map(str, network.states(cpd.child))],
-    )
+    old_states = {state.get("id"): state for state in element.findall("state")}
+    others = [child for child in element if child.tag not in ("state", *_DEFINITION_TAGS)]
+    state_names = map(str, network.states(cpd.child))
+
+    element.tag = "cpt"
+    element[:] = [old_states.get(name, Element("state", id=name)) for name in state_names]
     if cpd.parents:
         SubElement(element, "parents").text = " ".join(map(str, cpd.parents))
     SubElement(element, "probabilities").text = " ".join(written_rows(cpd.values))
@@ -90,44 +124,62 @@ def _set_properties(element: Element, network: Network, cpd: Cpd) -> None:
     properties = {} if cpd.counts is None else written_counts(cpd.counts)
     if cpd.child in network.latents:
         properties["latent"] = "true"
-    element[:] = [part for part in element if part.tag != "property" or part.get("id") not in _OUR_PROPERTIES]
+    element[:] = [child for child in element if child.tag != "property" or child.get("id") not in _OUR_PROPERTIES]
     for name, text in properties.items():
         SubElement(element, "property", id=name).text = text
 
 
 def _in_order(elements: dict[str, Element], kept: set[str], changed: set[str]) -> list[Element]:
-    """The network's nodes and the file's utilities, parents first, and otherwise as they were."""
+    """The elements of the network's nodes and of the file's utilities, parents first, and otherwise as they were.
+
+    ``kept`` names the network's nodes, and ``changed`` those of the file that are gone or have other states. A utility
+    that depends on one of those is left out, with a warning.
+    """
+    names = [name for name, element in elements.items() if name in kept or element.tag in UTILITY_TAGS]
     dag: nx.DiGraph[str] = nx.DiGraph()
-    dag.add_nodes_from(name for name, element in elements.items() if name in kept or element.tag in ("utility", "mau"))
-    dag.add_edges_from(
-        [(parent, name) for name in dag for parent in (elements[name].findtext("parents") or "").split()]
-    )
-    stale = {child for name in changed & set(dag) for child in dag[name]} - kept
+    dag.add_nodes_from(names)
+    for name in names:
+        parents = (elements[name].findtext("parents") or "").split()
+        dag.add_edges_from((parent, name) for parent in parents)
+
+    children_of_changed = {child for name in changed & set(dag) for child in dag[name]}
+    stale = children_of_changed - kept
     stale |= {name for utility in stale for name in nx.descendants(dag, utility)}
     if stale:
         warn(f"The utility nodes {listing(sorted(stale))} were left out, since their parents' states have changed.")
-    places = {name: place for place, name in enumerate(elements)}
     dag.remove_nodes_from(stale | (changed - kept))
+
+    places = {name: place for place, name in enumerate(elements)}
     return [elements[name] for name in nx.lexicographical_topological_sort(dag, key=places.__getitem__)]
 
 
-def _draw(root: Element, network: Network, old: set[Hashable]) -> None:
-    """Put new nodes in GeNIe's drawing, in a row below the others."""
-    labels, positions = network.annotations.get("labels", {}), network.annotations.get("positions", {})
+def _draw_new_nodes(root: Element, network: Network, old_nodes: set[Hashable]) -> None:
+    """Put new nodes in GeNIe's drawing. Those that have no position go in rows below the others."""
+    labels = network.annotations.get("labels", {})
+    positions = network.annotations.get("positions", {})
     genie = root.find("extensions/genie")
     if genie is None:
         if not (labels or positions):
             return
         genie = SubElement(SubElement(root, "extensions"), "genie", version="1.0", name=root.get("id", ""))
-    below = 2 * _HEIGHT + max((y for _, y in positions.values()), default=0)
-    for turn, name in enumerate(name for name in network.space.variables if name not in old):
-        x, y = positions.get(name, (20 + turn % 8 * 1.25 * _WIDTH, below + turn // 8 * 2 * _HEIGHT))
-        shape = Element("node", id=str(name))
-        SubElement(shape, "name").text = "".join(filter(str.isprintable, labels.get(name, str(name))))
-        SubElement(shape, "interior", color="e5f6f7")
-        SubElement(shape, "outline", color="000080")
-        SubElement(shape, "font", color="000000", name="Arial", size="8")
-        SubElement(shape, "position").text = f"{x:.0f} {y:.0f} {x + _WIDTH:.0f} {y + _HEIGHT:.0f}"
-        genie.insert(
-            max((place + 1 for place, part in enumerate(genie) if part.tag in ("node", "comment")), default=0), shape
-        )
+
+    first_row_y = _ROW_SPACING + max((y for _, y in positions.values()), default=0)
+    new_nodes = [node for node in network.nodes if node not in old_nodes]
+    for number, node in enumerate(new_nodes):
+        row, column = divmod(number, _NODES_PER_ROW)
+        grid_position = (_LEFT_MARGIN + column * _COLUMN_SPACING, first_row_y + row * _ROW_SPACING)
+        x, y = positions.get(node, grid_position)
+        shape = _node_shape(str(node), labels.get(node, str(node)), x, y)
+        last_place = max((i for i, child in enumerate(genie) if child.tag in ("node", "comment")), default=-1)
+        genie.insert(last_place + 1, shape)
+
+
+def _node_shape(name: str, label: str, x: float, y: float) -> Element:
+    """A node's element in GeNIe's drawing, with its top left corner at (x, y)."""
+    shape = Element("node", id=name)
+    SubElement(shape, "name").text = "".join(filter(str.isprintable, label))
+    SubElement(shape, "interior", color="e5f6f7")
+    SubElement(shape, "outline", color="000080")
+    SubElement(shape, "font", color="000000", name="Arial", size="8")
+    SubElement(shape, "position").text = f"{x:.0f} {y:.0f} {x + _NODE_WIDTH:.0f} {y + _NODE_HEIGHT:.0f}"
+    return shape

@@ -8,17 +8,20 @@ from typing import NoReturn
 from xml.parsers import expat
 
 from pgm_discrim.errors import FileError
-from pgm_discrim.io.networks.refusals import MOST_LEVELS, malformed, require_room, shown, too_deep, truncated
+from pgm_discrim.io.networks.refusals import MAX_LEVELS, malformed, require_room, shown, too_deep, truncated
 
 _BYTES_PER_ELEMENT = 600
 """What an element or an attribute counts against the memory limit."""
-_MOST_DECLARED_ATTRIBUTES = 100
+_MAX_DECLARED_ATTRIBUTES = 100
 """How many attributes a DTD may declare. expat visits them at every element, and XMLBIF's own DTD has two."""
 # Two things that are not XML: JavaBayes's declaration in capitals, and aGrUM's comments with single dashes. Every
 # declaration goes, since the text is already decoded. Real comments and CDATA are matched only to be passed over.
 _NOT_XML = re.compile(
     r"<(?:!--.*?(?:-->|\Z)|!\[CDATA\[.*?(?:\]\]>|\Z)|(?P<drop>\?(?i:xml)\s[^<>]*>|!-[^<>]*->))", re.DOTALL
 )
+_TAIL_CHARACTERS = 20
+"""How much of a text's end is searched for the root's closing tag. It is more than any such tag has."""
+# expat's codes for a text that ends too soon.
 _ENDED_EARLY = {
     expat.errors.codes[message]
     for message in (
@@ -54,10 +57,10 @@ class Element:
 
     def one(self, tag: str) -> Element:
         """The child with this tag, of which there must be just one."""
-        found = self.all(tag)
-        if len(found) != 1:
-            raise malformed(self.line, f"<{self.tag}> needs one <{tag}> element, and has {len(found):,}")
-        return found[0]
+        matches = self.all(tag)
+        if len(matches) != 1:
+            raise malformed(self.line, f"<{self.tag}> needs one <{tag}> element, and has {len(matches):,}")
+        return matches[0]
 
 
 class _TreeBuilder:
@@ -65,49 +68,60 @@ class _TreeBuilder:
 
     def __init__(self) -> None:
         self.document = Element("", {}, 1)
-        self._open, self._size, self._declared = [self.document], 0, 0
-        self.parser = parser = expat.ParserCreate("utf-8")
-        parser.buffer_text = parser.specified_attributes = True
+        self._open_elements = [self.document]
+        self._n_bytes = 0
+        self._n_declared_attributes = 0
+
+        parser = expat.ParserCreate("utf-8")
+        parser.buffer_text = True
+        parser.specified_attributes = True
         parser.StartElementHandler = self._start
-        parser.EndElementHandler = lambda _: self._open.pop()
-        parser.CharacterDataHandler = lambda text: self._open[-1].pieces.append(text)
+        parser.EndElementHandler = lambda _: self._open_elements.pop()
+        parser.CharacterDataHandler = lambda text: self._open_elements[-1].pieces.append(text)
         parser.CommentHandler = self._comment
-        parser.EntityDeclHandler = parser.SkippedEntityHandler = self._entity
+        parser.EntityDeclHandler = self._entity
+        parser.SkippedEntityHandler = self._entity
         parser.AttlistDeclHandler = self._declared_attribute
+        self.parser = parser
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         line = self.parser.CurrentLineNumber
-        if len(self._open) > MOST_LEVELS:
+        if len(self._open_elements) > MAX_LEVELS:
             raise too_deep(line)
-        self._size += _BYTES_PER_ELEMENT * (1 + len(attributes))
-        require_room(self._size, line, "the XML so far")
-        element = Element(_local(tag), {_local(name): value for name, value in attributes.items()}, line)
-        self._open[-1].children.append(element)
-        self._open.append(element)
+        self._n_bytes += _BYTES_PER_ELEMENT * (1 + len(attributes))
+        require_room(self._n_bytes, line, "the XML so far")
+        element = Element(_local_name(tag), {_local_name(name): value for name, value in attributes.items()}, line)
+        self._open_elements[-1].children.append(element)
+        self._open_elements.append(element)
 
     def _comment(self, text: str) -> None:
         """Keep a comment's line breaks, so that the numbers after it in a table are blamed on the right line."""
         if "\n" in text:
-            self._open[-1].pieces.append("\n" * text.count("\n"))
+            self._open_elements[-1].pieces.append("\n" * text.count("\n"))
 
     def _entity(self, name: str, *_: object) -> NoReturn:
         cause = f"it has the XML entity {shown(name)}. Entities can expand without limit, so none is allowed"
         raise malformed(self.parser.CurrentLineNumber, cause, "Write its text out in full")
 
     def _declared_attribute(self, *_: object) -> None:
-        self._declared += 1
-        if self._declared > _MOST_DECLARED_ATTRIBUTES:
-            cause = f"the DTD declares more than the limit of {_MOST_DECLARED_ATTRIBUTES} attributes"
+        self._n_declared_attributes += 1
+        if self._n_declared_attributes > _MAX_DECLARED_ATTRIBUTES:
+            cause = f"the DTD declares more than the limit of {_MAX_DECLARED_ATTRIBUTES} attributes"
             raise malformed(self.parser.CurrentLineNumber, cause, "Remove the DTD")
 
 
-def _local(name: str) -> str:
+def _local_name(name: str) -> str:
+    """A tag or an attribute's name in lower case, without its namespace."""
     return name.rpartition(":")[2].lower()
 
 
 def strict_xml(text: str) -> str:
     """The text without its declarations, and without what tools write that is not XML. Lines keep their numbers."""
-    return _NOT_XML.sub(lambda found: "\n" * found[0].count("\n") if found["drop"] else found[0], text)
+
+    def replacement(match: re.Match[str]) -> str:
+        return "\n" * match[0].count("\n") if match["drop"] else match[0]
+
+    return _NOT_XML.sub(replacement, text)
 
 
 def read_xml(text: str) -> Element:
@@ -125,6 +139,7 @@ def read_xml(text: str) -> Element:
 
 def _syntax_error(error: expat.ExpatError, text: str) -> FileError:
     # A comment that is never closed also runs to the end, but then the root's closing tag is there.
-    if error.code in _ENDED_EARLY and not text[-20:].lower().endswith(("bif>", "smile>")):
+    has_closing_tag = text[-_TAIL_CHARACTERS:].lower().endswith(("bif>", "smile>"))
+    if error.code in _ENDED_EARLY and not has_closing_tag:
         return truncated(text.count("\n") + 1)
     return malformed(error.lineno, f"malformed XML: {expat.ErrorString(error.code)}")

@@ -15,58 +15,82 @@ from pgm_discrim.support.arrays import Floats
 
 def parse_xmlbif(root: Element, builder: NetworkBuilder) -> None:
     """Put the network under a ``<BIF>`` element into ``builder``."""
-    network, *others = root.all("network") or [root.one("network")]
-    if others:
-        builder.notes.append(f"Only its first network was read. Another starts on line {others[0].line}.")
-    builder.name = "".join(network.texts("name")[:1])
+    networks = root.all("network")
+    network = networks[0] if networks else root.one("network")  # With none, ``one`` raises the error.
+    if len(networks) > 1:
+        builder.notes.append(f"Only its first network was read. Another starts on line {networks[1].line}.")
+    names = network.texts("name")
+    builder.name = names[0] if names else ""
+
     for variable in network.all("variable"):
-        name = variable.one("name").text.strip()
-        if variable.attributes.get("type", "").lower() == "utility":
-            builder.utilities.append(name)
-            continue
-        for kind in (variable.attributes.get("type", ""), *variable.texts("type")):
-            if kind.lower() not in ("", "nature", "chance", "discrete"):
-                raise not_a_chance_node(variable.line, name, kind.lower())
-        builder.add_variable(name, variable.texts("outcome", "value"), variable.line)
-        if _properties(variable).get("latent") == "true":
-            builder.latents.append(name)
+        _add_variable(variable, builder)
     for definition in network.all("definition", "probability"):
-        if (child := definition.one("for").text.strip()) in builder.utilities:
-            continue
-        family = builder.family([child, *definition.texts("given")], definition.line)
-        if definition.all("entry", "default"):
-            rows = _entries(definition, family, builder)
-        else:
-            table = definition.one("table")
-            old = definition.tag == "probability" and root.attributes.get("version") != "0.3"
-            rows = whole_table(family, Numbers(table.text, table.line), child_slowest=old)
-        builder.add_table(family, rows)
-        builder.add_properties(family, {key: (text, definition.line) for key, text in _properties(definition).items()})
+        is_old_version = definition.tag == "probability" and root.attributes.get("version") != "0.3"
+        _add_table(definition, builder, child_slowest=is_old_version)
+
+
+def _add_variable(variable: Element, builder: NetworkBuilder) -> None:
+    """Declare a discrete chance node, or note a utility. Any other kind is refused."""
+    name = variable.one("name").text.strip()
+    declared_kind = variable.attributes.get("type", "")
+    if declared_kind.lower() == "utility":
+        builder.utilities.append(name)
+        return
+    for kind in (declared_kind, *variable.texts("type")):
+        if kind.lower() not in ("", "nature", "chance", "discrete"):
+            raise not_a_chance_node(variable.line, name, kind.lower())
+
+    builder.add_variable(name, variable.texts("outcome", "value"), variable.line)
+    if _properties(variable).get("latent") == "true":
+        builder.latents.append(name)
+
+
+def _add_table(definition: Element, builder: NetworkBuilder, child_slowest: bool) -> None:
+    """Add a chance node's table and counts. ``child_slowest`` is the order of a table that is given as one list."""
+    child = definition.one("for").text.strip()
+    if child in builder.utilities:
+        return
+    family = builder.family([child, *definition.texts("given")], definition.line)
+    if definition.all("entry", "default"):
+        rows = _table_from_entries(definition, family, builder)
+    else:
+        table = definition.one("table")
+        rows = whole_table(family, Numbers(table.text, table.line), child_slowest)
+    builder.add_table(family, rows)
+
+    properties = {key: (text, definition.line) for key, text in _properties(definition).items()}
+    builder.add_properties(family, properties)
 
 
 def _properties(element: Element) -> dict[str, str]:
     """An element's properties, which are texts of the form ``name = value``."""
-    parts = (text.partition("=") for text in element.texts("property"))
-    return {name.strip(): value.strip() for name, _, value in parts}
+    properties = {}
+    for text in element.texts("property"):
+        name, _, value = text.partition("=")
+        properties[name.strip()] = value.strip()
+    return properties
 
 
-def _entries(definition: Element, family: NodeFamily, builder: NetworkBuilder) -> Floats:
+def _table_from_entries(definition: Element, family: NodeFamily, builder: NetworkBuilder) -> Floats:
     """A table that version 0.2 gives row by row."""
     if definition.all("table"):
         raise malformed(definition.line, f"{family.title} is given both whole and row by row")
-    given = LabelledRows(family, lambda line: line, builder.notes)
-    codes = [{state: i for i, state in enumerate(own)} for own in family.states[1:]]
+    table = LabelledRows(family, lambda line: line, builder.notes)  # In XML, a row's place is its line.
+    parent_codes = [{state: code for code, state in enumerate(states)} for states in family.states[1:]]
     for entry in definition.all("entry", "default"):
-        table, labels, row = entry.one("table"), entry.texts("value"), 0
+        numbers = entry.one("table")
         if entry.tag == "default":
-            given.add_default(table.text, table.line)
+            table.add_default(numbers.text, numbers.line)
             continue
-        if len(labels) != len(codes) or not all(map(dict.__contains__, codes, labels)):
+
+        labels = entry.texts("value")
+        if len(labels) != len(parent_codes) or not all(map(dict.__contains__, parent_codes, labels)):
             raise malformed(entry.line, f"{family.title} has no row for {shown(', '.join(labels))}")
-        for label, own in zip(labels, codes, strict=True):
-            row = row * len(own) + own[label]
-        given.add(row, table.text, table.line)
-    return given.finish()
+        row = 0
+        for label, codes in zip(labels, parent_codes, strict=True):
+            row = row * len(codes) + codes[label]
+        table.add(row, numbers.text, numbers.line)
+    return table.finish()
 
 
 def xmlbif_lines(network: Network) -> Iterator[str]:
