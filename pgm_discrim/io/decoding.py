@@ -9,9 +9,14 @@ from typing import IO, Any
 from pgm_discrim.errors import FileError, InputError, warn
 from pgm_discrim.support.wording import option
 
+_BLOCK_BYTES = 2**18  # Lines are read this many bytes at a time, so that memory does not grow with the file.
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
+# Western, Cyrillic, Greek and East Asian. With cp1250 or Big5 among them, a Western "£" or "µg" is misread.
+_CODE_PAGES = ["cp1252", "cp1251", "cp1253", "gb18030", "cp932", "cp949"]
+
 
 def replayed(head: bytes, rest: IO[bytes], name: str) -> IO[bytes]:
-    """A stream of the bytes that were taken from another, and then of its ``rest``. ``name`` is for messages."""
+    """A stream that gives the bytes of ``head``, and then those of ``rest``. ``name`` is for messages."""
     return io.BufferedReader(_Replayed(head, rest, name))
 
 
@@ -19,7 +24,9 @@ class _Replayed(io.RawIOBase):
     """A stream that gives the bytes already taken from another, then the rest of it. A pipe cannot be rewound."""
 
     def __init__(self, head: bytes, rest: IO[bytes], name: str) -> None:
-        self._head, self._rest, self._name = io.BytesIO(head), rest, name
+        self._head = io.BytesIO(head)
+        self._rest = rest
+        self._name = name
 
     def readable(self) -> bool:
         return True
@@ -40,12 +47,6 @@ def read_some(stream: IO[bytes], size: int, name: str) -> bytes:
         raise FileError(f"{name} is truncated or damaged: {error}. Copy or compress it again.") from error
 
 
-_BLOCK_BYTES = 2**18  # Lines are read this many bytes at a time, so that memory does not grow with the file.
-_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
-# Western, Cyrillic, Greek and East Asian. With cp1250 or Big5 among them, a Western "£" or "µg" is misread.
-_CODE_PAGES = ["cp1252", "cp1251", "cp1253", "gb18030", "cp932", "cp949"]
-
-
 def text_lines(stream: IO[bytes], name: str, encoding: str | None = None) -> Iterator[str]:
     """The lines of a stream, each ending in a line feed however the file ends it.
 
@@ -53,11 +54,15 @@ def text_lines(stream: IO[bytes], name: str, encoding: str | None = None) -> Ite
     that encoding raise ``UnicodeError``.
     """
     block = b""
-    while not encoding and (block := stream.read(_BLOCK_BYTES) + stream.readline()):
+    while not encoding:
+        block = stream.read(_BLOCK_BYTES) + stream.readline()
+        if not block:
+            break
         if block.isascii() and b"\0" not in block:
             yield from io.StringIO(block.decode(), newline=None)
         else:
             encoding = _encoding_of(block, name)
+
     try:
         text = io.TextIOWrapper(replayed(block, stream, name), encoding or "ascii")
     except LookupError as error:
@@ -66,6 +71,7 @@ def text_lines(stream: IO[bytes], name: str, encoding: str | None = None) -> Ite
 
 
 def _encoding_of(block: bytes, name: str) -> str:
+    """The encoding that chardet finds likeliest for these bytes, with a warning if it is not Unicode."""
     import chardet
 
     guess = chardet.detect(

@@ -27,7 +27,19 @@ FilePath: TypeAlias = str | os.PathLike[str]
 # How much of a file's start is looked at to tell its format.
 SAMPLE_BYTES = 2**18
 # How many layers of compression are undone, as when a server gzips an .xz file.
-_MOST_LAYERS = 3
+_MAX_COMPRESSION_LAYERS = 3
+# How much ``read_bytes`` reads between checks of the memory limit. It is a round figure.
+_CHUNK_BYTES = 2**20
+# The memory that is allowed for each byte of a file that is read whole, since parsing makes copies.
+_MEMORY_PER_BYTE = 4
+# How alike, from 0 to 1, a file's name must be to a missing one's for the error to suggest it.
+_MIN_NAME_SIMILARITY = 0.8
+# How much of a file's name goes into that of its scratch file, which must fit the file system's limit too.
+_SCRATCH_NAME_CHARACTERS = 50
+
+ZIP_SIGNATURE = b"PK\x03\x04"
+_ZIP_ENCRYPTED_FLAG = 1
+_WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}  # The first is in an .xlsx archive, the second in an .ods.
 
 
 def name_of(path: FilePath) -> str:
@@ -44,12 +56,15 @@ def _sampled(stream: IO[bytes], name: str) -> tuple[bytes, IO[bytes]]:
 
 
 def _decompressed(file: IO[bytes], name: str, stack: ExitStack) -> tuple[bytes, IO[bytes]]:
-    """As ``_sampled``, after undoing any compression. A plain file comes back itself, so that it can still seek."""
+    """The first bytes of a file and a stream of all its bytes, both after undoing any compression.
+
+    A plain file comes back itself, so that it can still seek. ``stack`` takes charge of closing the decompressors.
+    """
     from xopen import xopen
 
     rewindable = file.seekable() and file.tell() == 0
     head, stream = _sampled(file, name)
-    for _ in range(_MOST_LAYERS):
+    for _ in range(_MAX_COMPRESSION_LAYERS):
         if head.startswith(b"BZh") and head[4:10] != b"1AY&SY":  # xopen would take this text for bzip2.
             break
         # The stream has no name, so xopen goes by its contents. With threads=0 it starts no subprocess.
@@ -60,7 +75,8 @@ def _decompressed(file: IO[bytes], name: str, stack: ExitStack) -> tuple[bytes, 
         head, stream = _sampled(stack.enter_context(inner), name)
     if rewindable:
         file.seek(0)
-    return head, file if rewindable else stream
+        return head, file
+    return head, stream
 
 
 @contextmanager
@@ -75,11 +91,12 @@ def opened(path: FilePath, *, workbooks: bool = False) -> Iterator[tuple[bytes, 
         with ExitStack() as stack:
             file = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).expanduser().open("rb"))
             head, stream = _decompressed(file, name, stack)
-            if head.startswith(b"PK\x03\x04"):
+            if head.startswith(ZIP_SIGNATURE):
                 stream = seekable(stream)
                 archive = stack.enter_context(zipfile.ZipFile(stream))
-                if not {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
-                    head, stream = _sampled(stack.enter_context(archive.open(_only_member(archive, name))), name)
+                if _WORKBOOK_MEMBERS.isdisjoint(archive.namelist()):
+                    member = stack.enter_context(archive.open(_only_member(archive, name)))
+                    head, stream = _sampled(member, name)
                 elif workbooks:
                     stream.seek(0)
                 else:
@@ -88,14 +105,22 @@ def opened(path: FilePath, *, workbooks: bool = False) -> Iterator[tuple[bytes, 
                 raise FileError(f"{name} is empty. Save or export it again.")
             yield head, stream
     except FileNotFoundError as error:
-        folder = Path(path).parent
-        near = closest(Path(path).name, os.listdir(folder) if folder.is_dir() else (), 0.8)
-        advice = f"Did you mean {str(folder / str(near[0]))!r}?" if near else "Check the path."
-        raise FileError(f"{name} does not exist. {advice}") from error
+        raise FileError(f"{name} does not exist. {_advice_for_missing_file(Path(path))}") from error
     except (zipfile.BadZipFile, NotImplementedError) as error:  # The second is for a zip version or method.
         raise FileError(f"{name} is truncated or damaged: {error}. Copy or compress it again.") from error
     except OSError as error:
         raise FileError(f"{name} cannot be read: {error.strerror or error}. Check the path and the file.") from error
+
+
+def _advice_for_missing_file(path: Path) -> str:
+    """A sentence that suggests a file of a similar name in the same folder, if there is one."""
+    folder = path.parent
+    neighbours = os.listdir(folder) if folder.is_dir() else []
+    similar_names = closest(path.name, neighbours, _MIN_NAME_SIMILARITY)
+    if not similar_names:
+        return "Check the path."
+    suggestion = folder / str(similar_names[0])
+    return f"Did you mean {str(suggestion)!r}?"
 
 
 def seekable(stream: IO[bytes]) -> IO[bytes]:
@@ -105,19 +130,23 @@ def seekable(stream: IO[bytes]) -> IO[bytes]:
 
 def _only_member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
     """The one file in a zip archive, not counting folders and the extras that macOS adds."""
-    members = [m for m in archive.infolist() if not m.is_dir() and not m.filename.startswith("__MACOSX/")]
-    if len(members) != 1 or members[0].flag_bits & 1:
+    members = [
+        member for member in archive.infolist() if not member.is_dir() and not member.filename.startswith("__MACOSX/")
+    ]
+    if len(members) != 1 or members[0].flag_bits & _ZIP_ENCRYPTED_FLAG:
         raise FileError(f"{name} is an archive that is encrypted or does not hold just one file. Unpack it first.")
     return members[0]
 
 
 def read_bytes(path: FilePath) -> bytes:
     """A whole file, decompressed. Parsing makes copies, so it may take only a quarter of the memory limit."""
-    chunks, size = [], 0
+    chunks = []
+    n_bytes = 0
     with opened(path) as (_, stream):
-        while chunk := stream.read(2**20):
-            size += len(chunk)
-            limits.require_memory(4 * size, f"Reading {name_of(path)} so far", "Check that it is the right file")
+        while chunk := stream.read(_CHUNK_BYTES):
+            n_bytes += len(chunk)
+            memory = _MEMORY_PER_BYTE * n_bytes
+            limits.require_memory(memory, f"Reading {name_of(path)} so far", "Check that it is the right file")
             chunks.append(chunk)
     return b"".join(chunks)
 
@@ -140,24 +169,31 @@ def replacing(path: FilePath) -> Iterator[IO[str]]:
     A name that ends in ``.gz`` is compressed, with no date, so that the same text gives the same bytes. A link is
     followed, and the file keeps its permissions. A device or a pipe cannot be replaced, and is written directly.
     """
-    name, given = name_of(path), Path(path).expanduser()
+    name = name_of(path)
+    destination = Path(path).expanduser()
     try:
-        direct = given.exists() and not given.is_file()
+        is_device_or_pipe = destination.exists() and not destination.is_file()
         # Left to choose the scratch file, safer would make a new file readable by its owner alone.
-        scratch = given.resolve().parent / f".{given.name[:50]}.{secrets.token_hex(4)}.tmp"
+        scratch_name = f".{destination.name[:_SCRATCH_NAME_CHARACTERS]}.{secrets.token_hex(4)}.tmp"
+        scratch = destination.resolve().parent / scratch_name
         with (
             removed_on_termination(scratch),
-            given.open("wb") if direct else cast(IO[bytes], safer.open(given, "wb", temp_file=scratch)) as file,
+            destination.open("wb")
+            if is_device_or_pipe
+            else cast(IO[bytes], safer.open(destination, "wb", temp_file=scratch)) as file,
         ):
-            packed = gzip.GzipFile("", "wb", fileobj=file, mtime=0) if given.suffix.lower() == ".gz" else None
-            stream = io.TextIOWrapper(packed or file, encoding="utf-8", errors="backslashreplace", newline="")
+            compressor = None
+            if destination.suffix.lower() == ".gz":
+                compressor = gzip.GzipFile("", "wb", fileobj=file, mtime=0)
+            stream = io.TextIOWrapper(compressor or file, encoding="utf-8", errors="backslashreplace", newline="")
             try:
                 yield stream
             finally:
                 stream.detach()  # Closing it would close the file, which safer takes for success.
-                if packed:
-                    packed.close()
-            if not direct:  # safer does not wait for the disk, which may only now say that it is full.
+                if compressor:
+                    compressor.close()
+
+            if not is_device_or_pipe:  # safer does not wait for the disk, which may only now say that it is full.
                 file.flush()
                 os.fsync(file.fileno())
     except BrokenPipeError:

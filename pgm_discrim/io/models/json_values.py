@@ -17,10 +17,12 @@ from pgm_discrim.rows.spelling import is_missing, plain
 
 # The deepest nesting in a saved file. It keeps a parser far from Python's limit on recursion.
 MAX_DEPTH = 40
+# A JSON string, which may be cut short, or a run of characters that are neither quotes nor brackets.
+_ALL_BUT_BRACKETS = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[^"\[\]{}]+')
 
 
 def encode(value: Any) -> Any:
-    """JSON's own values as they are, and any other as an object with one key, which names its type."""
+    """A value as JSON. JSON's own types stay as they are, and others become an object whose one key names the type."""
     value = plain(value)
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
@@ -33,25 +35,22 @@ def encode(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return {"set": encode(sorted(value, key=repr))}
     if isinstance(value, dict):
-        return {"dict": [encode(list(item)) for item in value.items()]}
+        return {"dict": [encode(list(pair)) for pair in value.items()]}
     if isinstance(value, pd.Interval):
         return {"interval": encode([value.left, value.right, value.closed])}
     if isinstance(value, datetime.datetime | np.datetime64) and not is_missing(value):
-        return {"timestamp" if isinstance(value, pd.Timestamp | np.datetime64) else "datetime": _iso(value)}
+        kind = "timestamp" if isinstance(value, pd.Timestamp | np.datetime64) else "datetime"
+        return {kind: pd.Timestamp(value).isoformat()}
     if isinstance(value, datetime.date) and not is_missing(value):
         return {"date": value.isoformat()}
     if isinstance(value, nx.Graph):
-        return {
-            "dag" if value.is_directed() else "graph": encode([list(value), [list(edge) for edge in value.edges()]])
-        }
+        kind = "dag" if value.is_directed() else "graph"
+        edges = [list(edge) for edge in value.edges()]
+        return {kind: encode([list(value), edges])}
     raise InputTypeError(
         f"{value!r} is a {type(value).__name__}, which cannot be saved. Names must be strings, integers, floats, "
         "booleans, dates, intervals, or tuples of these."
     )
-
-
-def _iso(moment: Any) -> str:
-    return str(pd.Timestamp(moment).isoformat())
 
 
 def decode(node: Any) -> Any:
@@ -86,7 +85,7 @@ def decode(node: Any) -> Any:
 
 
 def encode_name(name: Any) -> Any:
-    """``encode`` for a name, which must come back hashable."""
+    """The name of a variable, a state or a class as JSON. It is refused unless it would come back hashable."""
     node = encode(name)
     try:
         hash(decode(node))
@@ -102,9 +101,10 @@ def encode_numbers(values: Any) -> list[float | str]:
 
 def require_shallow(text: str, name: str) -> None:
     """Raise ``TooLargeError`` if JSON text nests past ``MAX_DEPTH``, before any parser recurses into it."""
-    brackets = re.sub(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[^"\[\]{}]+', "", text)
-    steps = np.where(np.isin(np.frombuffer(brackets.encode(), dtype=np.uint8), list(b"[{")), 1, -1).astype(np.int8)
-    if steps.cumsum(dtype=np.int32).max(initial=0) > MAX_DEPTH:
+    brackets = np.frombuffer(_ALL_BUT_BRACKETS.sub("", text).encode(), dtype=np.uint8)
+    is_opening = np.isin(brackets, list(b"[{"))
+    depth_changes = np.where(is_opening, 1, -1).astype(np.int8)
+    if depth_changes.cumsum(dtype=np.int32).max(initial=0) > MAX_DEPTH:
         raise TooLargeError(
             f"{name} nests its values past the limit of {MAX_DEPTH} levels. Use flatter names, or check the file."
         )

@@ -64,6 +64,8 @@ class _Marks(_Mapping):
 
 
 class _MarkKinds(Struct):
+    """The type of each kind of mark. It serves only to check them."""
+
     labels: dict[Any, str] = {}
     faults: dict[Any, list[Any]] = {}
     untestable: list[Any] = []
@@ -76,6 +78,9 @@ class _MarkKinds(Struct):
 class _SavedVariable(Struct):
     name: _Name
     states: list[_Name]
+
+    def state_names(self) -> list[Any]:
+        return [state.value for state in self.states]
 
 
 class _PackedNumbers(Struct):
@@ -93,23 +98,28 @@ class _SavedTable(Struct):
             raise InputError("the bytes end in the middle of a number")
 
     def array(self) -> Floats:
-        given = self.values
+        """The values as a flat array of doubles."""
         with np.errstate(invalid="ignore"):
-            return np.array(given if isinstance(given, list) else np.frombuffer(given.base64, given.dtype), np.float64)
+            if isinstance(self.values, list):
+                return np.array(self.values, np.float64)
+            return np.array(np.frombuffer(self.values.base64, self.values.dtype), np.float64)
 
 
-def _tables(entries: list[_SavedTable], key: str, domain: StateSpace, depth: int) -> list[Table]:
+def _checked_tables(entries: list[_SavedTable], key: str, space: StateSpace, depth: int) -> list[Table]:
     """The tables listed under ``key``, checked against the variables. Each has ``depth`` values per cell."""
     tables = []
     for t, entry in enumerate(entries):
-        scope, place = tuple(entry.scope), f"{_AT}.{key}[{t}]`"
-        if len(set(scope)) < len(scope) or any(i >= len(domain) for i in scope):
-            raise InputError(f"a scope lists different positions below {len(domain)}{place}")
-        domain.require_table(scope, depth, "Check the file")
-        values, size = entry.array(), domain.cells(scope) * depth
-        if values.size != size or not values.max() < np.inf:
-            raise InputError(f"expected {size:,} values, each finite or -inf; found {values.size:,}{place}")
-        tables.append(Table(scope, values.reshape(*domain.shape(scope), depth), entry.origin))
+        scope = tuple(entry.scope)
+        place = f"{_AT}.{key}[{t}]`"
+        if len(set(scope)) < len(scope) or any(i >= len(space) for i in scope):
+            raise InputError(f"a scope lists different positions below {len(space)}{place}")
+        space.require_table(scope, depth, "Check the file")
+
+        values = entry.array()
+        n_expected = space.cells(scope) * depth
+        if values.size != n_expected or not values.max() < np.inf:  # The negation also catches NaN.
+            raise InputError(f"expected {n_expected:,} values, each finite or -inf; found {values.size:,}{place}")
+        tables.append(Table(scope, values.reshape(*space.shape(scope), depth), entry.origin))
     return tables
 
 
@@ -163,18 +173,21 @@ class _SavedFunction(Struct, dict=True):
     reading: _SavedReading | None = None
 
     def __post_init__(self) -> None:
-        states = {v.name.value: [state.value for state in v.states] for v in self.variables}
-        self.domain = StateSpace.of(states, self.reading.build() if self.reading else None)
-        reading = self.domain.reading
-        n_bins = {name: len(own) - (name in reading.informative) for name, own in states.items()}
-        if any(n_bins.get(name, len(own)) != len(own) for name, own in reading.medians.items()):
-            raise InputError(f"expected one median per state{_AT}.reading`")
-        if len(self.domain) < len(self.variables):
+        states = {variable.name.value: variable.state_names() for variable in self.variables}
+        self.predictors = StateSpace.of(states, self.reading.build() if self.reading else None)
+        reading = self.predictors.reading
+        for name, medians in reading.medians.items():
+            n_missing_states = int(name in reading.informative)  # The state for a missing value has no median.
+            if name in states and len(medians) != len(states[name]) - n_missing_states:
+                raise InputError(f"expected one median per state{_AT}.reading`")
+        if len(self.predictors) < len(self.variables):
             raise InputError(f"two variables have one name{_AT}.variables`")
+
         classes = checked_states("classes", [label.value for label in self.classes])
-        tables = _tables(self.tables, "tables", self.domain, len(classes))
+        tables = _checked_tables(self.tables, "tables", self.predictors, len(classes))
         tolerance = require_number("tolerance", self.tolerance)
-        self.built = function_over(Domain.join(self.domain, self.target.value, classes), tables, tolerance)
+        domain = Domain.join(self.predictors, self.target.value, classes)
+        self.built = function_over(domain, tables, tolerance)
 
 
 class _SavedReport(Struct, dict=True):
@@ -189,11 +202,16 @@ class _SavedReport(Struct, dict=True):
     n_impossible: int = 0
 
     def __post_init__(self) -> None:
-        values, errors = tuple(map(float, self.log_likelihood)), tuple(map(float, self.marginal_errors))
-        if not len(values) == len(errors) == self.n_iter:
+        log_likelihood = tuple(map(float, self.log_likelihood))
+        marginal_errors = tuple(map(float, self.marginal_errors))
+        if not len(log_likelihood) == len(marginal_errors) == self.n_iter:
             raise InputError("expected one value per iteration")
-        history: dict[str, Any] = {"log_likelihood": values, "marginal_errors": errors, "marginal_error": errors[-1]}
-        self.built = FitReport(**structs.asdict(self) | history)
+
+        fields = structs.asdict(self)
+        fields["log_likelihood"] = log_likelihood
+        fields["marginal_errors"] = marginal_errors
+        fields["marginal_error"] = marginal_errors[-1]
+        self.built = FitReport(**fields)
 
 
 class _SavedModel(Struct, dict=True):
@@ -205,18 +223,23 @@ class _SavedModel(Struct, dict=True):
     n_latent: Annotated[int, Meta(ge=0)] = 0
 
     def __post_init__(self) -> None:
-        space, hidden = self.function.domain, None
+        f = self.function.built.coded
+        space = self.function.predictors
+        hidden = None
         if self.hidden is not None:
-            hidden = StateSpace.of({self.hidden.name.value: [state.value for state in self.hidden.states]})
-            if self.function.built.coded.domain.has(hidden.variables[0]):
+            hidden = StateSpace.of({self.hidden.name.value: self.hidden.state_names()})
+            if f.domain.has(hidden.variables[0]):
                 raise InputError(f"two variables have one name{_AT}.hidden`")
             space = StateSpace(space.variables + hidden.variables, space.states + hidden.states)
-        g = _tables(self.g, "g", space, 1)
+
+        g = _checked_tables(self.g, "g", space, 1)
         report = self.report.built if self.report else None
-        coded = Distribution(self.function.built.coded, g, self.centered, hidden)
-        if self.n_latent and (hidden is not None or self.n_latent > len(space)):
-            raise InputError(f"expected at most {len(space)} latent variables, and no mixture{_AT}.n_latent`")
-        self.built = as_model(LatentDistribution(coded, self.n_latent) if self.n_latent else coded, report)
+        distribution = Distribution(f, g, self.centered, hidden)
+        if self.n_latent:
+            if hidden is not None or self.n_latent > len(space):
+                raise InputError(f"expected at most {len(space)} latent variables, and no mixture{_AT}.n_latent`")
+            distribution = LatentDistribution(distribution, self.n_latent)
+        self.built = as_model(distribution, report)
 
 
 class _SavedEstimator(Struct, dict=True):
@@ -229,20 +252,21 @@ class _SavedEstimator(Struct, dict=True):
     boosted: bool = False
 
     def __post_init__(self) -> None:
-        models, columns = [model.built for model in self.models], [name.value for name in self.columns]
+        models = [model.built for model in self.models]
+        columns = [name.value for name in self.columns]
         if len({model.coded.domain for model in models}) != 1 or (len(models) > 1 and not self.averaged):
             raise InputError("expected one model, or an average of models with the same variables")
         if self.averaged and any(model.hidden for model in models):
             raise InputError("the members of an average have no hidden variable")
         if len(set(columns)) < len(columns) or not set(models[0].discrimination.variables) <= set(columns):
             raise InputError("the columns must differ, and include every predictor")
-        self.given = {key: item.value for key, item in self.options.items()}
-        state = FittedState(
-            models, class_array(models[0].classes), columns, self.dropped.value, self.selection.value, self.averaged
-        )
-        self.coded = (
-            state if state.domain.reading or self.boosted else state.knowing_gaps(self.given.get("missing_values"))
-        )
+
+        self.parameters = {key: option.value for key, option in self.options.items()}
+        classes = class_array(models[0].classes)
+        state = FittedState(models, classes, columns, self.dropped.value, self.selection.value, self.averaged)
+        if not state.domain.reading and not self.boosted:
+            state = state.knowing_gaps(self.parameters.get("missing_values"))
+        self.coded = state
 
     def estimator(self, name: str) -> Any:
         """The estimator itself, which loads scikit-learn."""
@@ -250,10 +274,9 @@ class _SavedEstimator(Struct, dict=True):
         from pgm_discrim.learning.estimators.boosted_classifier import BoostedDiscriminationClassifier
         from pgm_discrim.learning.estimators.classifier import FixedDiscriminationClassifier
 
+        estimator_class = BoostedDiscriminationClassifier if self.boosted else FixedDiscriminationClassifier
         try:
-            estimator = (BoostedDiscriminationClassifier if self.boosted else FixedDiscriminationClassifier)(
-                **self.given
-            )
+            estimator = estimator_class(**self.parameters)
         except TypeError as error:
             raise FileError(f"{name} is damaged at estimator.options: {error}. Save it again.") from error
         restore_fit(estimator, self.coded)
@@ -290,11 +313,17 @@ def restored(root: dict[str, Any], name: str, scorer_only: bool) -> Any:
         for cause in (error, error.__cause__):
             if isinstance(cause, TooLargeError):
                 raise TooLargeError(f"{name}: {cause}") from error
-        fault, *places = str(error).split(_AT)  # The innermost place comes first.
-        place = "".join(part.rstrip("`") for part in reversed(places)).lstrip(".")
-        where = f" at {place}" if place else ""
-        raise FileError(f"{name} is damaged{where}: {fault.rstrip('.')}. Save it again.") from error
+        raise _damage_error(str(error), name) from error
+
     saved = getattr(file, root["kind"])
     if isinstance(saved, _SavedEstimator):
         return saved.coded if scorer_only else saved.estimator(name)
     return saved.built.coded if scorer_only else saved.built
+
+
+def _damage_error(message: str, name: str) -> FileError:
+    """The error for one of msgspec's messages, with the places that it lists joined into one path."""
+    fault, *places = message.split(_AT)  # The innermost place comes first.
+    path = "".join(place.rstrip("`") for place in reversed(places)).lstrip(".")
+    where = f" at {path}" if path else ""
+    return FileError(f"{name} is damaged{where}: {fault.rstrip('.')}. Save it again.")

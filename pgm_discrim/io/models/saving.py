@@ -75,7 +75,7 @@ def load(path: FilePath) -> Any:
 
 
 def parse_saved(data: bytes, name: str, scorer_only: bool = False) -> Any:
-    """As ``load``, from the file's decompressed bytes. ``name`` is what messages call the file.
+    """The object in a saved file's decompressed bytes. ``name`` is what messages call the file.
 
     ``scorer_only`` gives the object's ``coded`` side, which is enough to predict and loads no other library.
     """
@@ -83,14 +83,25 @@ def parse_saved(data: bytes, name: str, scorer_only: bool = False) -> Any:
 
     text = decoded(data, name)
     require_shallow(text, name)
+    root = _parsed_json(text, name)
+    _require_known_format(root, name)
+    return restored(root, name, scorer_only)
+
+
+def _parsed_json(text: str, name: str) -> Any:
+    """The lists and dicts of a file's text. Text that is not whole JSON raises ``FileError``."""
     try:
-        root = parse(text)
+        return parse(text)
     except ValueError as error:
         if not text.lstrip().startswith(("{", "[")):
             raise FileError(f"{name} is not a saved model, which is JSON. For a network, use read_network.") from error
         raise FileError(
             f"{name} is not whole JSON: {error}. It may be truncated, or not a saved model. Save it again."
         ) from error
+
+
+def _require_known_format(root: Any, name: str) -> None:
+    """Refuse JSON that this package did not write, or that a later release wrote in a newer format."""
     if not isinstance(root, dict) or root.get("format") != FORMAT:
         raise FileError(
             f'{name} is JSON, but has no "format": "{FORMAT}" at its top. Pass a file that save or fit wrote.'
@@ -101,4 +112,3 @@ def parse_saved(data: bytes, name: str, scorer_only: bool = False) -> Any:
             f"{name} has format_version {version}, newer than the {FORMAT_VERSION} that this release "
             "reads. Upgrade pgm_discrim."
         )
-    return restored(root, name, scorer_only)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pgm_discrim.core.fit_report import FitReport
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.core.table import Table
 from pgm_discrim.errors import InputError
@@ -33,15 +34,18 @@ def file_fields(obj: Any, target: Hashable | None) -> dict[str, Any]:
         raise InputError("The estimator is not fitted. Call its fit method first.")
     subject = subject_of(obj, target)
     if isinstance(subject, EstimatorSubject):
-        kind, node = "estimator", _estimator_node(obj, subject.state)
+        kind = "estimator"
+        fields = _estimator_fields(obj, subject.state)
     elif subject.model is None:
-        kind, node = "function", _function_node(subject.function)
+        kind = "function"
+        fields = _function_fields(subject.function)
     else:
-        kind, node = "model", _model_node(subject.model)
-    return {"format_version": FORMAT_VERSION, "kind": kind, kind: node}
+        kind = "model"
+        fields = _model_fields(subject.model)
+    return {"format_version": FORMAT_VERSION, "kind": kind, kind: fields}
 
 
-def _table_node(table: Table) -> dict[str, Any]:
+def _table_fields(table: Table) -> dict[str, Any]:
     values = packed(table.values) if table.values.size >= _LARGE_TABLE else encode_numbers(table.values)
     return {"scope": [int(i) for i in table.scope], "origin": table.origin, "values": values}
 
@@ -53,78 +57,111 @@ def packed(values: Floats) -> dict[str, str]:
     return {"dtype": dtype, "base64": base64.b64encode(values.astype(dtype).tobytes()).decode()}
 
 
-def _variable_nodes(space: StateSpace) -> list[dict[str, Any]]:
+def _encoded_names(names: Iterable[Hashable]) -> list[Any]:
+    return [encode_name(name) for name in names]
+
+
+def _variable_entries(space: StateSpace) -> list[dict[str, Any]]:
     return [
-        {"name": encode_name(name), "states": list(map(encode_name, own))} for name, own in space.state_names().items()
+        {"name": encode_name(name), "states": _encoded_names(states)} for name, states in space.state_names().items()
     ]
 
 
-def _function_node(f: DiscriminationFunction) -> dict[str, Any]:
-    return {
+def _function_fields(f: DiscriminationFunction) -> dict[str, Any]:
+    fields = {
         "target": encode_name(f.target),
-        "classes": [encode_name(label) for label in f.classes],
-        "variables": _variable_nodes(f.coded.predictors),
+        "classes": _encoded_names(f.classes),
+        "variables": _variable_entries(f.coded.predictors),
         "tolerance": f.coded.precision,
-        "tables": [_table_node(table) for table in f.coded.tables],
-    } | _reading_node(f.coded.domain.reading)
+        "tables": [_table_fields(table) for table in f.coded.tables],
+    }
+    if f.coded.domain.reading:
+        fields["reading"] = _reading_fields(f.coded.domain.reading)
+    return fields
 
 
-def _reading_node(reading: Reading) -> dict[str, Any]:
+def _reading_fields(reading: Reading) -> dict[str, Any]:
     """The fields of a ``Reading`` that are not empty."""
     fields: dict[str, Any] = {}
     for name, value in vars(reading).items():
+        if not value:
+            continue
         if name == "marks":
-            fields[name] = value and encode(dict(value))
+            fields[name] = encode(dict(value))
         elif isinstance(value, Mapping):
             fields[name] = [[encode_name(variable), entry] for variable, entry in value.items()]
         elif name == "deterministic":
-            fields[name] = [[encode_name(node), list(map(encode_name, parents))] for node, parents in value]
+            fields[name] = [[encode_name(node), _encoded_names(parents)] for node, parents in value]
+        elif isinstance(value, bool):
+            fields[name] = value
         else:
-            fields[name] = value if isinstance(value, bool) else list(map(encode_name, value))
-    return {"reading": {name: value for name, value in fields.items() if value}} if reading else {}
+            fields[name] = _encoded_names(value)
+    return fields
 
 
-def _model_node(model: MarkovClassifier) -> dict[str, Any]:
+def _model_fields(model: MarkovClassifier) -> dict[str, Any]:
     if isinstance(model.coded, LatentDistribution):
-        return _model_node(as_model(model.coded.whole)) | {"n_latent": len(model.hidden)}
-    report = model.report and asdict(model.report) | {
-        key: encode_numbers(getattr(model.report, key)) for key in ("log_likelihood", "marginal_errors")
-    }
-    if report:
-        del report["marginal_error"]
-        if not report["n_impossible"]:
-            del report["n_impossible"]
-    return {
-        "function": _function_node(model.discrimination),
+        # It is saved as the model over all its variables, with the number of them that are latent.
+        return _model_fields(as_model(model.coded.whole)) | {"n_latent": len(model.hidden)}
+
+    fields = {
+        "function": _function_fields(model.discrimination),
         "centered": model.coded.centered,
-        "g": [_table_node(table) for table in model.coded.g],
-        "report": report,
-    } | ({} if model.coded.hidden is None else {"hidden": _variable_nodes(model.coded.hidden)[0]})
+        "g": [_table_fields(table) for table in model.coded.g],
+        "report": None if model.report is None else _report_fields(model.report),
+    }
+    if model.coded.hidden is not None:
+        fields["hidden"] = _variable_entries(model.coded.hidden)[0]
+    return fields
 
 
-def _estimator_node(estimator: Any, state: FittedState) -> dict[str, Any]:
+def _report_fields(report: FitReport) -> dict[str, Any]:
+    fields = asdict(report)
+    fields["log_likelihood"] = encode_numbers(report.log_likelihood)
+    fields["marginal_errors"] = encode_numbers(report.marginal_errors)
+    del fields["marginal_error"]  # The reader takes it from the last of ``marginal_errors``.
+    if not report.n_impossible:
+        del fields["n_impossible"]
+    return fields
+
+
+def _estimator_fields(estimator: Any, state: FittedState) -> dict[str, Any]:
     from pgm_discrim.learning.estimators.boosted_classifier import BoostedDiscriminationClassifier
 
-    options = estimator.get_params(deep=False)
+    options = _savable_options(estimator, state)
+    return {
+        "boosted": isinstance(estimator, BoostedDiscriminationClassifier),
+        "options": {key: encode(value) for key, value in options.items()},
+        "columns": _encoded_names(state.columns),
+        "dropped": encode(estimator.dropped_),
+        "selection": encode(estimator.selection_),
+        "averaged": state.averaged,
+        "models": [_model_fields(model) for model in estimator.models_],
+    }
+
+
+def _savable_options(estimator: Any, state: FittedState) -> dict[str, Any]:
+    """The estimator's parameters, each turned into a type that ``encode`` takes."""
+    options: dict[str, Any] = estimator.get_params(deep=False)
     if not isinstance(options.get("estimator", ""), str):
         options["estimator"] = f"not saved: {options['estimator']!r}"
-    if has_graph(graph := options.get("structure")):  # Plain edges would lose the meaning of a PDAG or a factor graph.
-        options["structure"] = plain_graph(graph, [v for v in variables_of(graph) if v not in state.columns])
+
+    structure = options.get("structure")
+    if has_graph(structure):  # Plain edges would lose the meaning of a PDAG or a factor graph.
+        not_columns = [variable for variable in variables_of(structure) if variable not in state.columns]
+        options["structure"] = plain_graph(structure, not_columns)
+
     if not isinstance(options["random_state"], int | np.integer):
         options["random_state"] = None
     if options["bins"] is not None:
         options["bins"] = {name: np.asarray(cuts, dtype=np.float64) for name, cuts in options["bins"].items()}
-    named = options.pop("informative_gaps")
-    named = tuple(named) if isinstance(named, Iterable) and not isinstance(named, str) else named
-    options |= {} if isinstance(named, tuple) and not named else {"informative_gaps": named}
+
+    informative_gaps = options.pop("informative_gaps")
+    if isinstance(informative_gaps, Iterable) and not isinstance(informative_gaps, str):
+        informative_gaps = tuple(informative_gaps)
+    if not isinstance(informative_gaps, tuple) or informative_gaps:  # An empty list of columns is left out.
+        options["informative_gaps"] = informative_gaps
+
     if isinstance(options["class_weight"], Mapping):
         options["class_weight"] = dict(options["class_weight"])
-    return {
-        "boosted": isinstance(estimator, BoostedDiscriminationClassifier),
-        "options": {key: encode(value) for key, value in options.items()},
-        "columns": [encode_name(name) for name in state.columns],
-        "dropped": encode(estimator.dropped_),
-        "selection": encode(estimator.selection_),
-        "averaged": state.averaged,
-        "models": [_model_node(model) for model in estimator.models_],
-    }
+    return options

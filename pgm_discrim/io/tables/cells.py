@@ -18,15 +18,16 @@ from pgm_discrim.io.tables.numerals import Numerals
 from pgm_discrim.rows.spelling import MISSING_WORDS, MOST_CODES
 from pgm_discrim.support.wording import listing, option
 
-_BOOLEANS = {
-    spelled: value for value in (True, False) for spelled in (str(value), str(value).upper(), str(value).lower())
-}
+MIN_BLOCK_ROWS = 16
+"""The fewest rows in a block of a text or ARFF file, however many columns it has. It is a round figure."""
+_BOOLEANS = {"True": True, "TRUE": True, "true": True, "False": False, "FALSE": False, "false": False}
 
 
 def column_names(header: Sequence[str], place: str) -> list[str]:
     """The names in a header's cells, checked to be distinct. ``place`` is the file and the line, for messages."""
     columns = [cell.strip() or f"Unnamed: {j}" for j, cell in enumerate(header[: filled_width(header)])]
-    if repeated := [column for column, count in Counter(columns).items() if count > 1]:
+    repeated = [column for column, count in Counter(columns).items() if count > 1]
+    if repeated:
         raise FileError(
             f"{place}: the header has {listing(repeated)} more than once. Give each column its own name, or if this "
             f"is not the header, name its line with {option('header_line')}."
@@ -42,15 +43,21 @@ def without_empty_rows(blocks: Iterable[pd.DataFrame], name: str, skipped: list[
     An empty row may be a spacer, or a row with every cell missing. It is taken for the second, and kept, only if
     every column has missing values in other rows too.
     """
-    has_gaps: Any = False
+    column_has_gaps: Any = False  # For each column, whether a row that is not empty has had a missing value there.
     kept: list[int] = []
     for block in blocks:
-        empty = np.asarray(block == "", dtype=bool)
-        bare = np.asarray(empty.all(axis=1) & (block.shape[1] > 1))
-        has_gaps = has_gaps | empty[~bare].any(axis=0)
-        (kept if has_gaps.all() else skipped).extend(block.index[bare].tolist())
-        unit = block.index.name
-        yield block if has_gaps.all() or not bare.any() else block[~bare].copy()
+        is_empty_cell = np.asarray(block == "", dtype=bool)
+        is_empty_row = np.asarray(is_empty_cell.all(axis=1) & (block.shape[1] > 1))
+        column_has_gaps = column_has_gaps | is_empty_cell[~is_empty_row].any(axis=0)
+        empty_rows = block.index[is_empty_row].tolist()
+        unit = block.index.name  # "line" in a text file, and "row" in a workbook.
+        if empty_rows and not column_has_gaps.all():
+            skipped.extend(empty_rows)
+            yield block[~is_empty_row].copy()
+        else:
+            kept.extend(empty_rows)
+            yield block
+
     if skipped:
         warn(f"{name}: skipped the empty rows on {unit} {listing(skipped)}. To keep one, write ? in a cell.")
     if kept:
@@ -72,8 +79,9 @@ def typed_table(blocks: Iterable[pd.DataFrame], numerals: Numerals, words_may_be
     cells = pd.concat(map(numerals.observed, blocks))
     columns = {}
     for name, column in cells.items():
-        if respelled := numerals.respelled(column):
-            column = column.map(lambda cell, known=respelled: known.get(cell, cell))
+        respelled = numerals.respelled(column)
+        if respelled:
+            column = column.map(lambda cell, new_texts=respelled: new_texts.get(cell, cell))
         columns[name] = _typed(column, numerals.values(column), words_may_be_gaps)
     table = pd.DataFrame(columns).reset_index(drop=True)
     table.attrs = cells.attrs
@@ -81,15 +89,22 @@ def typed_table(blocks: Iterable[pd.DataFrame], numerals: Numerals, words_may_be
 
 
 def _typed(column: pd.Series[Any], numbers: Mapping[Any, Any], words_may_be_gaps: bool) -> pd.Series[Any]:
-    """One column of ``typed_table``. ``numbers`` gives the value of each numeral, if the column is numeric."""
-    picks, cells = pd.factorize(column)
+    """A column of cells as numbers, booleans or text. ``numbers`` gives each numeral's value, if it is numeric."""
+    codes, distinct_cells = pd.factorize(column)
     values: dict[Any, Any] = {"": np.nan, **numbers}
-    if all(cell in _BOOLEANS for cell in cells if cell != ""):
+    if all(cell in _BOOLEANS for cell in distinct_cells if cell != ""):
         values |= _BOOLEANS
-    if words_may_be_gaps and (len(numbers) > MOST_CODES or any(number % 1 for number in numbers.values())):
+    if words_may_be_gaps and _are_measurements(numbers.values()):
         values |= dict.fromkeys(MISSING_WORDS, np.nan)
-    typed = pd.Series([values.get(cell, str(cell)) for cell in cells], dtype=None if len(cells) else object)
+
+    distinct_values = [values.get(cell, str(cell)) for cell in distinct_cells]
+    typed = pd.Series(distinct_values, dtype=None if distinct_values else object)
     if typed.dtype == float and any(isinstance(n, int) and float(n) != n for n in numbers.values()):
         # Beside a missing value, long identifiers would be rounded to floats.
-        typed = pd.Series([str(cell) or np.nan for cell in cells])
-    return typed.take(picks).set_axis(column.index)
+        typed = pd.Series([str(cell) or np.nan for cell in distinct_cells])
+    return typed.take(codes).set_axis(column.index)
+
+
+def _are_measurements(numbers: Collection[Any]) -> bool:
+    """Whether a column's distinct numbers are too many to be codes, or have fractions."""
+    return len(numbers) > MOST_CODES or any(number % 1 for number in numbers)

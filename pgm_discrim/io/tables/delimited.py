@@ -18,8 +18,8 @@ import pandas as pd
 
 from pgm_discrim.errors import FileError, warn
 from pgm_discrim.io.decoding import text_lines
-from pgm_discrim.io.tables.cells import column_names, without_empty_rows
-from pgm_discrim.io.tables.dialect import records, sampled_rows, sniff
+from pgm_discrim.io.tables.cells import MIN_BLOCK_ROWS, column_names, without_empty_rows
+from pgm_discrim.io.tables.dialect import Record, records, sampled_rows, sniff
 from pgm_discrim.io.tables.header import filled_width, header_cells
 from pgm_discrim.support.wording import counted, listing, option
 
@@ -27,7 +27,8 @@ from pgm_discrim.support.wording import counted, listing, option
 _SAMPLE_LINES = 200
 # About how many cells a block holds, which bounds the memory that streaming takes.
 _BLOCK_CELLS = 2**19
-
+# How many times as many rows a block has when its columns are categorical, and so take less memory.
+_CODED_BLOCK_FACTOR = 4
 _CODED_ROWS = 2**14  # In a shorter block, categories cost more per column than they save.
 _BATCH_LINES = 256  # Lines that are checked at once for bytes that are not text.
 
@@ -38,20 +39,26 @@ def checked_lines(stream: IO[bytes], name: str, encoding: str | None) -> Iterato
 
 
 def _checked_batches(lines: Iterator[str], name: str) -> Iterator[list[str]]:
-    number, batch = 0, list[str]()
+    """The lines in lists of ``_BATCH_LINES``, checked to be text, and without a byte-order mark."""
+    n_earlier_lines = 0
     try:
-        while batch.extend(islice(lines, _BATCH_LINES)) or batch:  # type: ignore[func-returns-value]
+        while True:
+            batch: list[str] = []
+            batch.extend(islice(lines, _BATCH_LINES))  # If this fails, the lines before the fault are still counted.
+            if not batch:
+                return
             if "\0" in "".join(batch):
-                number += 1 + next(place for place, line in enumerate(batch) if "\0" in line)
+                number = next(number for number, line in enumerate(batch, n_earlier_lines + 1) if "\0" in line)
                 raise FileError(
                     f"{name}, line {number}: a NUL byte makes this binary, or truncated UTF-16. Export the table again."
                 )
-            batch[0] = batch[0] if number else batch[0].removeprefix("\ufeff")
+            if n_earlier_lines == 0:
+                batch[0] = batch[0].removeprefix("\ufeff")
             yield batch
-            number, batch = number + len(batch), []
+            n_earlier_lines += len(batch)
     except UnicodeError as error:
         raise FileError(
-            f"{name}, after line {number + len(batch)}: the file is binary, truncated or not text ({error}). "
+            f"{name}, after line {n_earlier_lines + len(batch)}: the file is binary, truncated or not text ({error}). "
             f"Save it as UTF-8, or name its encoding with {option('encoding')}."
         ) from error
 
@@ -77,44 +84,49 @@ class TextTable:
             raise FileError(
                 f"{name} is empty from line {header_line or 1} on. Save it again, or check {option('header_line')}."
             )
+
         dialect = sniff(sample, name, sep, header_line)
         self.sep = dialect.sep
-        self._lines = chain(sample[dialect.header_line - 1 :], lines)
-        _, header, text = next(self._parsed(self._lines, dialect.header_line))
-        self._next_line = dialect.header_line + text.count("\n")
         self._header_line = dialect.header_line
+        self._lines = chain(sample[dialect.header_line - 1 :], lines)
+        _, header, text = next(self._records(self._lines, dialect.header_line))
+        self._next_line = dialect.header_line + text.count("\n")
+
         place = f"{name}, line {dialect.header_line}"
-        if dialect.header_line > 1:
+        if dialect.header_line > 1:  # The line above the header may hold some of the names.
             rows = [cells for _, cells in sampled_rows(sample, self.sep, dialect.header_line - 1)]
             if rows[1:2] == [header]:
                 header = header_cells(rows, place, is_guess=header_line is None)
         self.columns = column_names(header, place)
         self._skipped: list[int] = []
 
-    def _parsed(self, lines: Iterator[str], number: int) -> Iterator[tuple[int, list[str], str]]:
-        """The ``records`` of lines that start at line ``number``, with the csv module's errors given a place."""
+    def _records(self, lines: Iterator[str], first_line: int) -> Iterator[Record]:
+        """The ``records`` of lines that start at ``first_line``, with the csv module's errors given a place."""
+        next_line = first_line
         try:
-            for record in records(lines, self.sep, number):
-                number = record[0] + record[2].count("\n")
+            for record in records(lines, self.sep, first_line):
+                number, _, text = record
+                next_line = number + text.count("\n")
                 yield record
         except csv.Error as error:
-            raise FileError(f"{self._name}, line {number}: {error}. Look for a quote that is not closed.") from error
+            raise FileError(f"{self._name}, line {next_line}: {error}. Look for a quote that is not closed.") from error
 
-    def _stray_quotes_checked(self) -> Iterator[tuple[int, list[str], str]]:
+    def _stray_quotes_checked(self) -> Iterator[Record]:
         """The records, with a warning where a quoted cell runs over lines that would each be a whole row.
 
         The quotes may then be text, such as a ditto mark and a sign for inches. Between tabs they are taken for
         text, since such files seldom quote, and their cells hardly ever hold a tab.
         """
         doubtful = []
-        for number, cells, text in self._parsed(self._lines, self._next_line):
-            if text.find("\n", 0, -1) >= 0:
-                lines = [(i, line.split(self.sep)) for i, line in enumerate(text.split("\n"), number) if line.strip()]
-                if len(lines) > 1 and all(len(parts) == len(self.columns) for _, parts in lines):
+        for number, cells, text in self._records(self._lines, self._next_line):
+            spans_lines = text.find("\n", 0, -1) >= 0
+            if spans_lines:
+                rows = [(i, line.split(self.sep)) for i, line in enumerate(text.split("\n"), number) if line.strip()]
+                if len(rows) > 1 and all(len(row) == len(self.columns) for _, row in rows):
                     doubtful.append(number)
                     if self.sep == "\t":
-                        for i, parts in lines:
-                            yield i, parts, "\t".join('"' + part.replace('"', '""') + '"' for part in parts) + "\n"
+                        for i, row in rows:
+                            yield i, row, "\t".join(map(_quoted, row)) + "\n"
                         continue
             yield number, cells, text
         if doubtful:
@@ -131,53 +143,73 @@ class TextTable:
         In a single column a blank line is a bare one, so among the data it is noted as skipped.
         """
         width = len(self.columns)
-        bare: list[int] = []
+        bare_lines: list[int] = []
         for number, cells, text in self._stray_quotes_checked():
-            filled = filled_width(cells)
-            if not filled and not (width == 1 and '"' in text):  # That is how a single column writes a missing value.
-                bare += [number] if len(cells) >= width or width == 1 else []
+            n_filled = filled_width(cells)
+            if not n_filled and not (width == 1 and '"' in text):  # A single column writes a missing value as "".
+                if len(cells) >= width or width == 1:
+                    bare_lines.append(number)
                 continue
-            if len(cells) < width or filled > width:
-                found = counted(max(filled, min(len(cells), width)), "cell")
-                raise FileError(
-                    f"{self._name}, line {number}: {found} where the header on line {self._header_line} has {width}. "
-                    f"The file is ragged or truncated. Correct that line, or name the separator with "
-                    f"{option('sep')} or the header's line with {option('header_line')}."
-                )
-            if bare:
+            if len(cells) < width or n_filled > width:
+                raise self._ragged_row(number, n_cells=max(n_filled, min(len(cells), width)))
+
+            if bare_lines:
                 if width == 1:
-                    self._skipped += bare
+                    self._skipped += bare_lines
                 else:
-                    yield from ((line, self.sep.join(['""'] * width) + "\n") for line in bare)
-                bare.clear()
+                    empty_row = self.sep.join(['""'] * width) + "\n"
+                    yield from ((line, empty_row) for line in bare_lines)
+                bare_lines.clear()
             yield number, text
+
+    def _ragged_row(self, number: int, n_cells: int) -> FileError:
+        """The error for a line that has fewer or more cells than the header."""
+        return FileError(
+            f"{self._name}, line {number}: {counted(n_cells, 'cell')} where the header on line {self._header_line} "
+            f"has {len(self.columns)}. The file is ragged or truncated. Correct that line, or name the separator with "
+            f"{option('sep')} or the header's line with {option('header_line')}."
+        )
 
     def blocks(self, coded: bool = False) -> Iterator[pd.DataFrame]:
         """The rows as frames of cells, indexed by line number. A header alone gives one empty frame.
 
         With ``coded``, the columns of long blocks are categorical.
         """
-        size = max(16, _BLOCK_CELLS // len(self.columns))
-        frames = chain(self._plain_blocks(4 * size if coded else size, coded), self._checked_blocks(size))
-        return without_empty_rows(chain([next(frames, self._frame([], ""))], frames), self._name, self._skipped)
+        block_rows = max(MIN_BLOCK_ROWS, _BLOCK_CELLS // len(self.columns))
+        plain_block_rows = _CODED_BLOCK_FACTOR * block_rows if coded else block_rows
+        frames = chain(self._plain_blocks(plain_block_rows, coded), self._checked_blocks(block_rows))
+        first_frame = next(frames, self._frame([], ""))
+        return without_empty_rows(chain([first_frame], frames), self._name, self._skipped)
 
-    def _plain_blocks(self, size: int, coded: bool) -> Iterator[pd.DataFrame]:
+    def _plain_blocks(self, block_rows: int, coded: bool) -> Iterator[pd.DataFrame]:
         """The first blocks, as long as they have no quotes and every line has the header's number of separators."""
-        blank = self.sep + string.whitespace
-        while self.sep != " " and len(self.columns) > 1 and (lines := list(islice(self._lines, size))):
-            while not lines[-1].strip(blank) and len(lines) < 2 * size and (line := next(self._lines, "")):
-                lines.append(line)  # Only data after it makes a line of separators a row.
-            text, counts = "".join(lines), set(map(str.count, lines, repeat(self.sep)))
-            if '"' in text or counts != {len(self.columns) - 1} or not filled_width(lines[-1].split(self.sep)):
-                self._lines = chain(lines, self._lines)
+        if self.sep == " " or len(self.columns) == 1:
+            return
+        while lines := list(islice(self._lines, block_rows)):
+            self._extend_past_bare_lines(lines, limit=2 * block_rows)
+            text = "".join(lines)
+            separator_counts = set(map(str.count, lines, repeat(self.sep)))
+            ends_with_data = filled_width(lines[-1].split(self.sep)) > 0
+            if '"' in text or separator_counts != {len(self.columns) - 1} or not ends_with_data:
+                self._lines = chain(lines, self._lines)  # They are put back for ``_checked_blocks``.
                 return
             numbers = range(self._next_line, self._next_line + len(lines))
             yield self._frame(numbers, text, coded and len(lines) > _CODED_ROWS)
             self._next_line = numbers.stop
 
-    def _checked_blocks(self, size: int) -> Iterator[pd.DataFrame]:
+    def _extend_past_bare_lines(self, lines: list[str], limit: int) -> None:
+        """Read on into ``lines`` until the last has data. Only data after it makes a line of separators a row."""
+        blank_characters = self.sep + string.whitespace
+        while not lines[-1].strip(blank_characters) and len(lines) < limit:
+            line = next(self._lines, "")
+            if not line:
+                return
+            lines.append(line)
+
+    def _checked_blocks(self, block_rows: int) -> Iterator[pd.DataFrame]:
+        """The remaining blocks, in which the csv module has counted each row's cells."""
         rows = self._rows()
-        while block := list(islice(rows, size)):
+        while block := list(islice(rows, block_rows)):
             yield self._frame([number for number, _ in block], "".join(text for _, text in block))
 
     def _frame(self, numbers: Sequence[int], text: str, coded: bool = False) -> pd.DataFrame:
@@ -185,10 +217,12 @@ class TextTable:
         index = pd.Index(numbers, name="line", dtype=int)
         if not text:
             return pd.DataFrame(index=index, columns=self.columns, dtype=object)
-        words = self.sep.join(['"text"'] * len(self.columns)) + "\n"  # Or categories of numerals would become numbers.
+
+        # A first row of words, which is dropped below, keeps categories of numerals from becoming numbers.
+        dummy_row = self.sep.join(['"text"'] * len(self.columns)) + "\n"
         try:
             table = pd.read_csv(
-                io.BytesIO((words + text).encode()),
+                io.BytesIO((dummy_row + text).encode()),
                 sep=self.sep,
                 header=None,
                 usecols=None if coded else range(len(self.columns)),
@@ -203,16 +237,25 @@ class TextTable:
                 f"{self._name}, line {index[-1]}: a quote is not closed, so the file may be truncated. "
                 "Close it, or copy the file again."
             ) from error
+
         if coded:
             columns = (_stripped(column.array[1:]) for _, column in table.items())
             return pd.DataFrame(dict(zip(self.columns, columns, strict=True)), index=index, copy=False)
-        picks, texts = pd.factorize(table.to_numpy()[1:].ravel("F"))
-        cells = np.array([text.strip() for text in texts], dtype=object)[picks].reshape((len(index), -1), order="F")
+        # Each distinct text is stripped only once.
+        codes, texts = pd.factorize(table.to_numpy()[1:].ravel("F"))
+        stripped_texts = np.array([text.strip() for text in texts], dtype=object)
+        cells = stripped_texts[codes].reshape((len(index), -1), order="F")
         return pd.DataFrame(cells, index=index, columns=self.columns, dtype=object)
+
+
+def _quoted(cell: str) -> str:
+    """A cell as CSV writes one in quotes."""
+    return '"' + cell.replace('"', '""') + '"'
 
 
 def _stripped(cells: Any) -> pd.Categorical:
     """A categorical of text, without padding. The empty text is always among its categories."""
-    picks, texts = pd.factorize(np.array([*map(str.strip, cells.categories.tolist()), ""], dtype=object))
-    codes = picks.astype(np.int32)[cells.codes]
+    stripped_categories = np.array([*map(str.strip, cells.categories.tolist()), ""], dtype=object)
+    new_code_of_category, texts = pd.factorize(stripped_categories)
+    codes = new_code_of_category.astype(np.int32)[cells.codes]
     return pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object), validate=False)

@@ -5,15 +5,21 @@ from __future__ import annotations
 import contextlib
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pgm_discrim.errors import FileError
 from pgm_discrim.io.tables.header import filled_width, header_place, starts_with_split_header
 from pgm_discrim.support.wording import listing, option
 
 SEPARATORS = (",", ";", "\t", "|")
+
+Record = tuple[int, list[str], str]
+"""One row of CSV: the number of its first line, its cells, and its text, which a quoted cell may spread over lines.
+
+It is a plain tuple because one is made for every row of a file.
+"""
 
 
 @dataclass(frozen=True)
@@ -24,19 +30,27 @@ class Dialect:
     header_line: int
 
 
-def records(lines: Iterable[str], sep: str, first_line: int = 1) -> Iterator[tuple[int, list[str], str]]:
-    """Each record's first line number, its cells, and its text, which a quoted cell may spread over lines."""
-    taken: list[str] = []
+class _SeparatorTrial(NamedTuple):
+    """How a file reads under one separator: the share of rows that fit the header, and the header's line number."""
 
-    def noted() -> Iterator[str]:
+    fitting_share: float
+    header_line: int
+
+
+def records(lines: Iterable[str], sep: str, first_line: int = 1) -> Iterator[Record]:
+    """The records of some lines of CSV, of which the first has the number ``first_line``."""
+    record_lines: list[str] = []
+
+    def remembered_lines() -> Iterator[str]:
         for line in lines:
-            taken.append(line)
+            record_lines.append(line)
             yield line
 
-    for cells in csv.reader(noted(), delimiter=sep, skipinitialspace=sep != " "):
-        yield first_line, cells, "".join(taken)
-        first_line += len(taken)
-        taken.clear()
+    number = first_line
+    for cells in csv.reader(remembered_lines(), delimiter=sep, skipinitialspace=sep != " "):
+        yield number, cells, "".join(record_lines)
+        number += len(record_lines)
+        record_lines.clear()
 
 
 def sniff(sample: list[str], name: str, sep: str | None, header_line: int | None) -> Dialect:
@@ -45,20 +59,31 @@ def sniff(sample: list[str], name: str, sep: str | None, header_line: int | None
     Each separator is tried. The one under which the largest share of rows is as wide as the header wins, then the
     one with the fewest lines above the header. A tie raises ``FileError``, unless a ``.tsv`` name settles it.
     """
-    if hint := re.fullmatch(r'"?sep=(.)"?\s*', sample[0]):
-        sep, sample = sep or hint[1], ["\n", *sample[1:]]
-    readings = {s: reading for s in ([sep] if sep else SEPARATORS) if (reading := _reading(sample, s, header_line))}
-    if not readings:  # A single column.
-        first = next((number for number, line in enumerate(sample, 1) if line.strip()), 1)
-        return Dialect(sep or ",", header_line or first)
-    best = max(readings.values())
-    winners = [s for s, reading in readings.items() if reading == best]
-    if len(winners) > 1 and not ("\t" in winners and ".tsv" in name.lower()):
-        raise FileError(
-            f"{name}, line {-best[1]}: the table splits evenly at each of {listing(winners)}. Name the "
-            f"separator with {option('sep')}."
-        )
-    return Dialect("\t" if "\t" in winners else winners[0], -best[1])
+    hint = re.fullmatch(r'"?sep=(.)"?\s*', sample[0])  # Excel's way to name the separator, on a line of its own.
+    if hint:
+        sep = sep or hint[1]
+        sample = ["\n", *sample[1:]]
+
+    trials = {}
+    candidates = (sep,) if sep else SEPARATORS
+    for candidate in candidates:
+        trial = _try_separator(sample, candidate, header_line)
+        if trial is not None:
+            trials[candidate] = trial
+    if not trials:  # A single column.
+        first_filled_line = next((number for number, line in enumerate(sample, 1) if line.strip()), 1)
+        return Dialect(sep or ",", header_line or first_filled_line)
+
+    best = max(trials.values(), key=lambda trial: (trial.fitting_share, -trial.header_line))
+    winners = [candidate for candidate, trial in trials.items() if trial == best]
+    if len(winners) == 1:
+        return Dialect(winners[0], best.header_line)
+    if "\t" in winners and ".tsv" in name.lower():
+        return Dialect("\t", best.header_line)
+    raise FileError(
+        f"{name}, line {best.header_line}: the table splits evenly at each of {listing(winners)}. Name the "
+        f"separator with {option('sep')}."
+    )
 
 
 def sampled_rows(sample: list[str], sep: str, first_line: int) -> list[tuple[int, list[str]]]:
@@ -70,22 +95,22 @@ def sampled_rows(sample: list[str], sep: str, first_line: int) -> list[tuple[int
     return rows
 
 
-def _reading(sample: list[str], sep: str, header_line: int | None) -> tuple[float, int] | None:
-    """Score one separator, higher being better, or give None if it does not split the lines into a table.
-
-    The score is the share of rows that fit the header, then the header's line number, negated.
-    """
+def _try_separator(sample: list[str], sep: str, header_line: int | None) -> _SeparatorTrial | None:
+    """How well a separator splits the lines into a table, or None if it does not."""
     rows = sampled_rows(sample, sep, header_line or 1)
-    filled = [(number, cells) for number, cells in rows if filled_width(cells)]
-    widths = Counter(len(cells) for _, cells in filled if len(cells) > 1)
-    if not widths:
+    filled_rows = [(number, cells) for number, cells in rows if filled_width(cells)]
+    if not any(len(cells) > 1 for _, cells in filled_rows):
         return None
+
     if header_line:
-        start = int(starts_with_split_header([cells for _, cells in filled]))
+        n_titles = 1 if starts_with_split_header([cells for _, cells in filled_rows]) else 0
     else:
-        start = header_place(filled, {number for number, cells in rows if not filled_width(cells)})
-    (number, header), body = filled[start], filled[start + 1 :]
-    if len(header) < 2 or len(body) < start:  # More titles than rows: likely one column, with a stray separator.
+        blank_lines = {number for number, cells in rows if not filled_width(cells)}
+        n_titles = header_place(filled_rows, blank_lines)
+    number, header = filled_rows[n_titles]
+    body = [cells for _, cells in filled_rows[n_titles + 1 :]]
+    if len(header) < 2 or len(body) < n_titles:  # More titles than rows: likely one column, with a stray separator.
         return None
-    fitting = sum(filled_width(header) <= len(cells) and filled_width(cells) <= len(header) for _, cells in body)
-    return (fitting + 1) / (len(body) + 1), -number
+
+    n_fitting = sum(filled_width(header) <= len(cells) and filled_width(cells) <= len(header) for cells in body)
+    return _SeparatorTrial((n_fitting + 1) / (len(body) + 1), number)  # The header counts as a row that fits.

@@ -20,10 +20,11 @@ _SUMMARY = re.compile(
     re.IGNORECASE,
 )
 _ALSO_NAMES = ("min", "max", "n", "count")  # These sum a table up only below another such line. Max may be a patient.
-_MOST_SUMMARY_LINES = 12  # Such as a total, a few statistics and some footnotes.
-_FEWEST_ADDENDS = 3  # With fewer, the last number of one column is too often the others' sum by chance, as in 1, 2, 3.
+_MAX_SUMMARY_LINES = 12  # Such as a total, a few statistics and some footnotes.
+_MIN_ADDENDS = 3  # With fewer, the last number of one column is too often the others' sum by chance, as in 1, 2, 3.
 _ROUNDING = 0.005  # A total that is shown rounded differs by at most this share from the sum.
-_SAMPLE_ROWS = 200
+_MAX_ROUNDING_ERROR = 0.5  # Nor does it differ by more than rounding to a whole number would make it.
+_SAMPLE_ROWS = 200  # How many rows are looked at to tell what a column holds. It is a round figure.
 
 
 def is_summary_label(cell: Any) -> bool:
@@ -33,16 +34,23 @@ def is_summary_label(cell: Any) -> bool:
 
 def is_units_row(cells: Sequence[Any], below: Sequence[Sequence[Any]]) -> bool:
     """Whether a row says what its columns hold, as "mg/L" and "(yes/no)" do, given some of the rows ``below`` it."""
-    filled = {j: str(cell).strip() for j, cell in enumerate(cells) if str(cell).strip() not in MISSING_TEXTS}
-    if not below or any(cell in row[j : j + 1] for j, cell in filled.items() for row in below):
+    texts = [str(cell).strip() for cell in cells]
+    filled = {j: text for j, text in enumerate(texts) if text not in MISSING_TEXTS}
+    if not below or any(recurs_below(text, j, below) for j, text in filled.items()):
         return False
     if not filled:  # A dash says that a column has no unit, unless other rows have it for a missing value.
         return _has_dash(cells) and not any(map(_has_dash, below))
+
     words = [cell for cell in filled.values() if not re.fullmatch(r"units?:?", cell, re.IGNORECASE)]
     units = [word for word in words if is_unit(word.strip("()[] "))]
     bracketed = [word for word in words if re.fullmatch(r"\([^\d].*\)|\[[^\d].*\]", word)]
     are_codes = all(unit.isalpha() and (len(unit) == 1 or unit.isupper()) for unit in units)  # Such as Y, m or FL.
     return not are_codes and set(words) <= {*units, *bracketed}
+
+
+def recurs_below(cell: Any, column: int, below: Sequence[Sequence[Any]]) -> bool:
+    """Whether any of the rows ``below`` has this cell in the same column. Some of them may be too short to have one."""
+    return any(cell in row[column : column + 1] for row in below)
 
 
 def _has_dash(cells: Sequence[Any]) -> bool:
@@ -53,7 +61,7 @@ def without_units_row(blocks: Iterable[pd.DataFrame], name: str) -> Iterator[pd.
     """The blocks of cells without a first row of units, which a warning names. The blocks' ``attrs`` keep those."""
     units: dict[Hashable, str] = {}
     for number, block in enumerate(blocks):
-        if not number and len(block):
+        if number == 0 and len(block):
             first, *below = block.iloc[:_SAMPLE_ROWS].to_numpy().tolist()
             if is_units_row(first, below):
                 warn(f"{name}: skipped {block.index.name} {block.index[0]}, which holds the columns' units.")
@@ -78,30 +86,45 @@ def without_totals(blocks: Iterable[pd.DataFrame], name: str) -> Iterator[pd.Dat
         return
 
     n_cases = _rows_above_summary(last)
-    if n_cases == len(last) and n_cases and sums.are_held_by(last):
+    if 0 < n_cases == len(last) and sums.are_in_last_row_of(last):
         n_cases -= 1
-    if skipped := last.index[n_cases:].tolist():
+    skipped = last.index[n_cases:].tolist()
+    if skipped:
         lines = ", ".join(map(str, skipped))
         warn(f"{name}: skipped {last.index.name} {lines}, which holds the table's totals and is no case.")
-    yield last.iloc[:n_cases] if skipped else last
+        last = last.iloc[:n_cases]
+    yield last
+
+
+def _filled_cells(block: pd.DataFrame, row: int) -> dict[int, Any]:
+    """The cells of one row that are not missing, by the positions of their columns."""
+    return {j: cell for j, cell in enumerate(block.iloc[row].tolist()) if cell not in MISSING_TEXTS}
 
 
 def _rows_above_summary(block: pd.DataFrame) -> int:
     """How many rows come before a closing line such as "Total", after which there are only its like and footnotes."""
     n_cases = len(block)
+    if block.shape[1] <= 1:
+        return n_cases
+
     statistics = set()
-    for row in reversed(range(len(block))[-_MOST_SUMMARY_LINES:] if block.shape[1] > 1 else ()):
-        filled = {j: cell for j, cell in enumerate(block.iloc[row].tolist()) if cell not in MISSING_TEXTS}
+    last_rows = range(len(block))[-_MAX_SUMMARY_LINES:]
+    for row in reversed(last_rows):
+        filled = _filled_cells(block, row)
         if not filled:
             continue
-        place = min(filled)
-        label = filled.pop(place)
+        label_column = min(filled)
+        label = filled.pop(label_column)
         has_only_numbers = all(quantity_of(cell) or two_readings(cell) for cell in filled.values())
-        if not isinstance(label, str) or not has_only_numbers or (block.iloc[:row, place] == label).any():
+        if not isinstance(label, str) or not has_only_numbers:
             break
+        if (block.iloc[:row, label_column] == label).any():  # A label that recurs above is one of the column's values.
+            break
+
         if label.casefold() in _ALSO_NAMES:
             statistics.add(label.casefold())
-            n_cases = row if {"min", "max"} <= statistics else n_cases
+            if {"min", "max"} <= statistics:
+                n_cases = row
         elif is_summary_label(label):
             n_cases = row
         elif filled or " " not in label:  # A footnote is some words that stand alone.
@@ -115,35 +138,51 @@ class _ColumnSums:
     def __init__(self) -> None:
         self._sums: dict[int, float] = {}
         self._n_addends: dict[int, int] = {}
-        self._text: set[int] = set()
+        self._text_columns: set[int] = set()
 
     def add(self, block: pd.DataFrame) -> None:
+        """Add a block's numbers to their columns' sums."""
         for j, (_, column) in enumerate(block.items()):
-            if j in self._text or not len(column):
+            if j in self._text_columns or not len(column):
                 continue
-            sample = column.iloc[:_SAMPLE_ROWS]
-            sample = sample[~sample.isin(MISSING_TEXTS)]
-            if j not in self._sums and len(sample) and np.isnan(_numbers(sample.to_numpy())).mean() > 0.5:
-                self._text.add(j)
+            if j not in self._sums and _is_mostly_text(column):
+                self._text_columns.add(j)
                 continue
-            picks, cells = pd.factorize(column)
-            numbers = np.nan_to_num(_numbers(np.asarray(cells, dtype=object)), posinf=0.0, neginf=0.0)
-            copies = np.bincount(picks, minlength=len(cells))
+            codes, distinct_cells = pd.factorize(column)
+            numbers = np.nan_to_num(_numbers(np.asarray(distinct_cells, dtype=object)), posinf=0.0, neginf=0.0)
+            copies = np.bincount(codes, minlength=len(distinct_cells))
             self._sums[j] = self._sums.get(j, 0.0) + float(numbers @ copies)
             self._n_addends[j] = self._n_addends.get(j, 0) + int(copies[numbers != 0].sum())
 
-    def are_held_by(self, block: pd.DataFrame) -> bool:
-        """Whether the last row of the last block has only numbers, and under each column of numbers its sum."""
-        filled = {j: cell for j, cell in enumerate(block.iloc[-1].tolist()) if cell not in MISSING_TEXTS}
-        totals = {j: _totals(cell) for j, cell in filled.items()}
+    def are_in_last_row_of(self, block: pd.DataFrame) -> bool:
+        """Whether the last row of the last block has only numbers, and under each column of numbers its sum.
+
+        It may add the block's other rows to the sums, so call it only once.
+        """
+        filled = _filled_cells(block, -1)
+        totals = {j: _possible_totals(cell) for j, cell in filled.items()}
         if not all(totals.values()):
             return False
+
         self.add(block.iloc[:-1])
-        summed = [j for j in totals if self._n_addends.get(j, 0) > 1]
-        if not summed or not all(any(_is_sum(total, self._sums[j]) for total in totals[j]) for j in summed):
+        summed_columns = [j for j in totals if self._n_addends.get(j, 0) > 1]
+        if not summed_columns:
             return False
-        has_other_signs = len(summed) > 1 or len(filled) < block.shape[1] or not self._text.isdisjoint(filled)
-        return has_other_signs or self._n_addends[summed[0]] >= _FEWEST_ADDENDS
+        for j in summed_columns:
+            if not any(_is_sum(total, self._sums[j]) for total in totals[j]):
+                return False
+
+        has_empty_cells = len(filled) < block.shape[1]
+        has_number_under_text = not self._text_columns.isdisjoint(filled)
+        has_other_signs = len(summed_columns) > 1 or has_empty_cells or has_number_under_text
+        return has_other_signs or self._n_addends[summed_columns[0]] >= _MIN_ADDENDS
+
+
+def _is_mostly_text(column: pd.Series[Any]) -> bool:
+    """Whether more than half of the filled cells at the top of a column are no numbers."""
+    sample = column.iloc[:_SAMPLE_ROWS]
+    sample = sample[~sample.isin(MISSING_TEXTS)]
+    return len(sample) > 0 and bool(np.isnan(_numbers(sample.to_numpy())).mean() > 0.5)
 
 
 def _numbers(cells: Any) -> Any:
@@ -154,7 +193,7 @@ def _numbers(cells: Any) -> Any:
     return numbers
 
 
-def _totals(cell: Any) -> list[float]:
+def _possible_totals(cell: Any) -> list[float]:
     """The numbers that a cell may mean, if it has no unit. 2,964 and 2.964 mean either of two."""
     text = str(cell)
     if re.fullmatch(r"[0-9]{1,3}[.,][0-9]{3}", text):
@@ -164,4 +203,5 @@ def _totals(cell: Any) -> list[float]:
 
 
 def _is_sum(total: float, exact: float) -> bool:
-    return abs(total - exact) <= min(_ROUNDING * abs(exact), 0.5)
+    """Whether a total is the exact sum but for rounding."""
+    return abs(total - exact) <= min(_ROUNDING * abs(exact), _MAX_ROUNDING_ERROR)

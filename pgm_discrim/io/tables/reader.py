@@ -27,6 +27,9 @@ from pgm_discrim.support.arguments import require_choice, require_count
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import option
 
+# Blocks of rows, each as it stands in the file and as it is to be read.
+_Blocks = Iterator[tuple[pd.DataFrame, pd.DataFrame]]
+
 
 @dataclass(frozen=True)
 class TableFormat:
@@ -50,12 +53,8 @@ class TableFormat:
             raise InputError(f"sheet must be the name of a sheet, as text; got {self.sheet!r}.")
 
 
-# Blocks of rows, each as it stands in the file and as it is to be read.
-_Blocks = Iterator[tuple[pd.DataFrame, pd.DataFrame]]
-
-
 @contextmanager
-def _source(
+def _opened_table(
     path: FilePath, form: TableFormat, *, whole: bool, exact: bool = False, coded: bool = False
 ) -> Iterator[tuple[_Blocks, Numerals | None]]:
     """Open a table of any format, and give its blocks and the reader of their numbers.
@@ -65,39 +64,47 @@ def _source(
     """
     name = name_of(path)
     no_sheets = FileError(f"{name} is not a workbook, so it has no sheets. Leave out {option('sheet')}.")
-    if path != "-" and os.path.isdir(folder := os.path.expanduser(path)):
+    expanded_path = os.path.expanduser(path)
+    if path != "-" and os.path.isdir(expanded_path):
         if form.sheet is not None:
             raise no_sheets
-        yield _twice(parquet_blocks(Path(folder).resolve(), name, whole=whole, exact=exact)), None
+        folder = Path(expanded_path).resolve()
+        yield _each_twice(parquet_blocks(folder, name, whole=whole, exact=exact)), None
         return
+
     with opened(path, workbooks=True) as (head, stream):
         if is_workbook(head):
             cells = sheet_cells(stream, name, form.sheet, form.header_line)
-            yield _twice(_cases(cells, name)), Numerals(name, ",", form.decimal)
+            yield _each_twice(_cases(cells, name)), Numerals(name, ",", form.decimal)
         elif form.sheet is not None:
             raise no_sheets
         elif is_parquet(head):
-            yield _twice(parquet_blocks(stream, name, whole=whole, exact=exact)), None
+            yield _each_twice(parquet_blocks(stream, name, whole=whole, exact=exact)), None
         elif is_arff(head):
             yield ArffTable(stream, name, form.encoding).blocks(), None
         else:
             table = TextTable(stream, name, form.sep, form.encoding, form.header_line)
-            yield _twice(_cases(table.blocks(coded), name)), Numerals(name, table.sep, form.decimal)
+            yield _each_twice(_cases(table.blocks(coded), name)), Numerals(name, table.sep, form.decimal)
 
 
 def _cases(blocks: Iterator[pd.DataFrame], name: str) -> Iterator[pd.DataFrame]:
+    """The blocks of cells without a first row of units, or last rows of totals."""
     return without_totals(without_units_row(blocks, name), name)
 
 
-def _twice(blocks: Iterator[pd.DataFrame]) -> _Blocks:
+def _each_twice(blocks: Iterator[pd.DataFrame]) -> _Blocks:
+    """Each block paired with itself, for a format whose cells are read as they stand in the file."""
     return ((block, block) for block in blocks)
 
 
-def _gaps(missing_values: Collection[Any] | None) -> list[Any]:
+def _gap_spellings(missing_values: Collection[Any] | None) -> list[Any]:
     """The user's ``missing_values``, with each number both as text and as a number, since files hold either."""
-    given = [missing_values] if isinstance(missing_values, str) else [] if missing_values is None else missing_values
-    numerals = [text for text in map(str, given) if NUMBER.fullmatch(text)]
-    return [*given, *numerals, *map(float, numerals)]
+    if missing_values is None:
+        return []
+    if isinstance(missing_values, str):
+        missing_values = [missing_values]
+    numerals = [text for text in map(str, missing_values) if NUMBER.fullmatch(text)]
+    return [*missing_values, *numerals, *map(float, numerals)]
 
 
 @interruptible
@@ -150,24 +157,33 @@ def read_table(
     0  41.5    yes
     1   NaN     no
     """
-    gaps = _gaps(missing_values)
-    with _source(path, TableFormat(sep, decimal, encoding, header_line, sheet), whole=True) as (blocks, numerals):
+    gaps = _gap_spellings(missing_values)
+    form = TableFormat(sep, decimal, encoding, header_line, sheet)
+    with _opened_table(path, form, whole=True) as (blocks, numerals):
         if numerals is not None:
-            cells = (blanked(block, BLANKS if missing_values is None else gaps) for _, block in blocks)
-            return typed_table(cells, numerals, missing_values is None)
-        parts = [block for _, block in blocks]
-    table = pd.concat(parts, ignore_index=True) if parts[0].index.name == "line" else parts[0]
+            uses_default_gaps = missing_values is None
+            cells = (blanked(block, BLANKS if uses_default_gaps else gaps) for _, block in blocks)
+            return typed_table(cells, numerals, words_may_be_gaps=uses_default_gaps)
+        typed_blocks = [block for _, block in blocks]
+
+    # ARFF comes in blocks that are indexed by line, and Parquet as one frame that keeps its index.
+    is_indexed_by_line = typed_blocks[0].index.name == "line"
+    table = pd.concat(typed_blocks, ignore_index=True) if is_indexed_by_line else typed_blocks[0]
     return _without_gaps(table, gaps)
 
 
 def _without_gaps(table: pd.DataFrame, gaps: list[Any]) -> pd.DataFrame:
     """A table whose columns have declared types, with these values made missing."""
     table = table.copy(deep=False)
-    for name, column in table.items() if gaps else ():
+    if not gaps:
+        return table
+    for name, column in table.items():
         if isinstance(column.dtype, pd.CategoricalDtype):
             table[name] = column.cat.remove_categories([state for state in column.cat.categories if state in gaps])
-        elif column.dtype.kind in "iufOU" and (missing := column.isin(gaps)).any():
-            table[name] = column.mask(missing)
+        elif column.dtype.kind in "iufOU":  # Numbers and text.
+            is_gap = column.isin(gaps)
+            if is_gap.any():
+                table[name] = column.mask(is_gap)
     return table
 
 
@@ -188,26 +204,37 @@ def table_blocks(
     model was fitted with. ``exact`` keeps a Parquet file's integers from becoming floats beside a missing value.
     ``coded`` lets text be categorical, which is quicker to score. The index is the line number, or the row number.
     """
-    gaps = _gaps(missing_values) + _gaps(form.missing_values)
-    with _source(path, form, whole=False, exact=exact, coded=coded) as (blocks, numerals):
-        if numerals is None:
-            yield from ((original, _without_gaps(rows, _gaps(form.missing_values))) for original, rows in blocks)
-            return
+    file_gaps = _gap_spellings(form.missing_values)
+    all_gaps = _gap_spellings(missing_values) + file_gaps
+    with _opened_table(path, form, whole=False, exact=exact, coded=coded) as (blocks, numerals):
         for original, block in blocks:
-            columns = [block.columns[j] for j in match_columns(list(numeric), block.columns.tolist()).values()]
-            numerals.expect(columns)
-            rows = numerals.observed(blanked(block, gaps)).copy(deep=False)
-            for name in columns:
-                rows[name] = _replaced(rows[name], numerals.values(rows[name]) | numerals.respelled(rows[name]))
-            if rows.index.name == "row":  # A workbook's number in a column of text, which read_table makes text too.
-                rows = rows.apply(lambda column, keep=columns: column if column.name in keep else column.map(str))
-            yield original, rows
+            if numerals is None:
+                yield original, _without_gaps(block, file_gaps)
+            else:
+                yield original, _with_numbers(blanked(block, all_gaps), numeric, numerals)
 
 
-def _replaced(column: pd.Series[Any], values: Mapping[Any, Any]) -> pd.Series[Any]:
+def _with_numbers(cells: pd.DataFrame, numeric: Collection[Hashable], numerals: Numerals) -> pd.DataFrame:
+    """A block of cells with numbers in the columns of the ``numeric`` variables, and text in the others."""
+    positions = match_columns(list(numeric), cells.columns.tolist()).values()
+    numeric_columns = [cells.columns[j] for j in positions]
+    numerals.expect(numeric_columns)
+    rows = numerals.observed(cells).copy(deep=False)
+    for name in numeric_columns:
+        replacements = numerals.values(rows[name]) | numerals.respelled(rows[name])
+        rows[name] = _replaced(rows[name], replacements)
+
+    is_from_workbook = rows.index.name == "row"
+    if is_from_workbook:  # It may have a number in a column of text, which read_table makes text too.
+        rows = rows.apply(lambda column: column if column.name in numeric_columns else column.map(str))
+    return rows
+
+
+def _replaced(column: pd.Series[Any], replacements: Mapping[Any, Any]) -> pd.Series[Any]:
     """The column with some cells replaced. It holds floats if it then has only numbers and empty cells."""
-    picks, cells = pd.factorize(column)
-    replaced = pd.Series([values.get(cell, cell) if cell != "" else None for cell in cells.tolist()], dtype=object)
+    codes, distinct_cells = pd.factorize(column)
+    new_cells = [None if cell == "" else replacements.get(cell, cell) for cell in distinct_cells.tolist()]
+    replaced = pd.Series(new_cells, dtype=object)
     if pd.api.types.infer_dtype(replaced) in ("floating", "mixed-integer-float"):
-        return pd.Series(replaced.to_numpy(dtype=np.float64, na_value=np.nan)[picks], column.index)
-    return pd.Series(replaced.to_numpy()[picks], column.index, dtype=object)
+        return pd.Series(replaced.to_numpy(dtype=np.float64, na_value=np.nan)[codes], column.index)
+    return pd.Series(replaced.to_numpy()[codes], column.index, dtype=object)
