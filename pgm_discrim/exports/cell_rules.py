@@ -29,6 +29,7 @@ def cell_rules() -> dict[str, Any]:
 
 
 def _in_javascript(pattern: re.Pattern[str]) -> str:
+    """A pattern's text with its named groups in JavaScript's syntax."""
     return pattern.pattern.replace("(?P<", "(?<")
 
 
@@ -46,8 +47,9 @@ def node_rules(domain: Domain, position: int) -> dict[str, Any]:
 
 
 def _numbers(domain: Domain, position: int) -> dict[str, Any]:
+    """How a variable that takes numbers reads them: its states' spans, its unit, and the values that are in doubt."""
     matcher = domain.matchers[position]
-    known = training_range(domain, position)
+    trained = training_range(domain, position)
     return {
         "spans": [{"state": state, **_span(interval)} for state, interval in matcher.spans.items()],
         "isPartition": matcher.is_partition,
@@ -56,11 +58,14 @@ def _numbers(domain: Domain, position: int) -> dict[str, Any]:
         "suspectMarkers": matcher.suspect_markers,
         "unit": unit_of(domain, position),
         "doubtfulUnits": doubtful_units(domain, position),
-        "range": known and {"farBelow": known.far_below, "farAbove": known.far_above, "words": str(known)},
+        "range": None
+        if trained is None
+        else {"farBelow": trained.far_below, "farAbove": trained.far_above, "words": str(trained)},
     }
 
 
 def _span(interval: Any) -> dict[str, Any]:
+    """An interval as a span of ``cells.js``. An infinite end is None, since JSON has no infinity."""
     has_low = math.isfinite(interval.left)
     has_high = math.isfinite(interval.right)
     return {

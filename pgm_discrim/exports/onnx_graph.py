@@ -17,22 +17,28 @@ import numpy as np
 
 from pgm_discrim.core.table import arranged
 from pgm_discrim.errors import InputError
-from pgm_discrim.exports.parts import RULED_OUT, as_texts, buckets_of, plain_tables, spellings, takes_numbers
+from pgm_discrim.exports.parts import RULED_OUT, as_texts, buckets_of, has_numeric_input, plain_tables, spellings
 from pgm_discrim.inference import Distribution
 from pgm_discrim.rows.domain import Domain
+from pgm_discrim.rows.matching import Matcher
 from pgm_discrim.rows.spelling import UNKNOWN
 from pgm_discrim.support.arrays import Floats, Scope, logsumexp
 from pgm_discrim.support.libraries import import_extra
 
-_OPSET, _IR_VERSION = 19, 9  # The first in which Equal takes strings.
-_MOST_CELLS = 2**23  # Each row of a batch takes up to 8 bytes for each.
-_WIDEST = 690.0  # The largest spread, in nats, that float64 holds with all its digits.
+_OPSET = 19  # The first in which Equal takes strings.
+_IR_VERSION = 9  # The version of ONNX's file format that goes with that set of operators.
+_MAX_CELLS = 2**23  # Each row of a batch takes up to 8 bytes for each.
+_MAX_SPREAD = 690.0  # The largest spread, in nats, that float64 holds with all its digits.
 _OUTPUT = "probabilities"
-_FLOAT, _INT64 = 1, 7  # As in onnx.TensorProto.
+_FLOAT = 1  # onnx.TensorProto.FLOAT
+_INT64 = 7  # onnx.TensorProto.INT64
 
 
 class _Message(NamedTuple):
-    """A tensor's name, and a bound on the size of its positive cells' logarithms. Past ``_WIDEST`` it holds those."""
+    """A tensor's name, and a bound on the size of its positive cells' logarithms.
+
+    Where that ``spread`` passes ``_MAX_SPREAD``, the tensor holds logarithms, and otherwise probabilities.
+    """
 
     name: str
     spread: float
@@ -41,21 +47,26 @@ class _Message(NamedTuple):
 class _Graph:
     """Collects nodes and constants, under names that no input can have."""
 
-    def __init__(self, taken: Sequence[str]) -> None:
-        self.onnx, self._numbers = import_extra("onnx", "onnx"), count()
-        self._prefix = "_" * (1 + max(len(name) - len(name.lstrip("_")) for name in taken))
+    def __init__(self, input_names: Sequence[str]) -> None:
+        self.onnx = import_extra("onnx", "onnx")
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
+        max_leading_underscores = max(len(name) - len(name.lstrip("_")) for name in input_names)
+        self._prefix = "_" * (max_leading_underscores + 1)
+        self._numbers = count()
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
-        """The name of an operator's result. An input is such a name, or an array or a list that becomes a constant."""
-        names = [own if isinstance(own, str) else self.constant(own) for own in inputs]
-        self.nodes.append(self.onnx.helper.make_node(operator, names, [self._new_name()], **attributes))
-        return str(self.nodes[-1].output[0])
+        """Add a node, and return its result's name. An input is such a name, or values that become a constant."""
+        names = [operand if isinstance(operand, str) else self.constant(operand) for operand in inputs]
+        output = self._new_name()
+        self.nodes.append(self.onnx.helper.make_node(operator, names, [output], **attributes))
+        return output
 
     def constant(self, values: Any) -> str:
-        self.constants.append(self.onnx.numpy_helper.from_array(np.asarray(values), self._new_name()))
-        return str(self.constants[-1].name)
+        """Add a constant, and return its name."""
+        name = self._new_name()
+        self.constants.append(self.onnx.numpy_helper.from_array(np.asarray(values), name))
+        return name
 
     def _new_name(self) -> str:
         return f"{self._prefix}{next(self._numbers)}"
@@ -63,52 +74,80 @@ class _Graph:
 
 def onnx_bytes(model: Distribution) -> bytes:
     """The serialised model. Its inputs are the predictors that can affect the class."""
-    domain, methods = model.whole.domain, model.class_methods
+    domain = model.whole.domain
+    methods = model.class_methods
     inputs = sorted(i for i in methods.variables if i < model.domain.n_predictors)
-    names = as_texts([*domain.names(inputs), _OUTPUT], "the predictors' names and the output's")[:-1]
+    *names, _ = as_texts([*domain.names(inputs), _OUTPUT], "the predictors' names and the output's")
     if not inputs:
         raise InputError("No predictor can affect the class, so the graph would have no input. Choose another target.")
+    input_names = dict(zip(inputs, names, strict=True))
     tables = plain_tables(methods.tables, domain)
-    buckets = buckets_of([scope for scope, _ in tables], domain, methods.variables, _MOST_CELLS, "an ONNX graph")
+    buckets = buckets_of([scope for scope, _ in tables], domain, methods.variables, _MAX_CELLS, "an ONNX graph")
+
     graph = _Graph(names)
-    places = {i: _places(graph, domain, i, name) for i, name in zip(inputs, names, strict=True)}
+    slots = {i: _evidence_slots(graph, domain, i, name) for i, name in input_names.items()}
     messages: list[_Message] = []
     for bucket in buckets:
         scope = (bucket.variable, *bucket.rest)
-        own = sum((arranged(tables[t][1], tables[t][0], scope) for t in bucket.tables), np.zeros(domain.shape(scope)))
-        incoming = [
-            messages[t]._replace(name=_arranged(graph, messages[t].name, buckets[t].rest, scope)) for t in bucket.steps
-        ]
-        messages.append(_message(graph, own, incoming, places.get(bucket.variable), bucket is buckets[-1]))
-    peaks = graph("ReduceMax", scores := _in_logs(graph, messages[-1]), [0])
+        potential = np.zeros(domain.shape(scope))
+        for t in bucket.tables:
+            table_scope, values = tables[t]
+            potential = potential + arranged(values, table_scope, scope)
+        incoming = []
+        for step in bucket.steps:
+            tensor = _arranged(graph, messages[step].name, buckets[step].rest, scope)
+            incoming.append(_Message(tensor, messages[step].spread))
+        messages.append(_message(graph, potential, incoming, slots.get(bucket.variable), bucket is buckets[-1]))
+
+    _add_output(graph, _in_logs(graph, messages[-1]))
+    return _serialised(graph, domain, input_names)
+
+
+def _add_output(graph: _Graph, scores: str) -> None:
+    """Add the softmax of the classes' log-potentials, shaped (rows, classes). A row that is ruled out gets NaN."""
+    peaks = graph("ReduceMax", scores, [0])
     weights = graph("Exp", graph("Sub", scores, peaks))
-    shares = graph("Div", weights, graph("ReduceSum", weights, [0]))
-    graph("Transpose", graph("Where", graph("Greater", peaks, RULED_OUT / 2), shares, np.nan))
+    probabilities = graph("Div", weights, graph("ReduceSum", weights, [0]))
+    is_possible = graph("Greater", peaks, RULED_OUT / 2)
+    graph("Transpose", graph("Where", is_possible, probabilities, np.nan))
     graph.nodes[-1].output[0] = _OUTPUT
-    return _serialised(graph, domain, dict(zip(inputs, names, strict=True)))
 
 
-def _places(graph: _Graph, domain: Domain, i: int, name: str) -> str:
-    """Each row's state of one predictor, counted from 2, with 1 for a missing value and 0 for an unknown one."""
-    matcher, column = domain.matchers[i], graph("Unsqueeze", name, [0])
-    if not takes_numbers(domain, i):
-        known = spellings(domain, i)
-        equal = graph("Equal", column, np.array(list(known), dtype=object)[:, None])
-        places = graph("MatMul", np.array(list(known.values()), np.float32) - UNKNOWN, graph("Cast", equal, to=_FLOAT))
-        return graph("Cast", places, to=_INT64)
-    ends, codes = matcher.bin_edges()
-    passed = (
-        graph("Cast", graph(test, column, np.array(ends)[:, None]), to=_INT64) for test in ("Greater", "GreaterOrEqual")
-    )
-    places = graph("Gather", np.array(codes) - UNKNOWN, graph("ReduceSum", graph("Add", *passed), [0], keepdims=0))
-    missing = graph("IsNaN", name)
+def _evidence_slots(graph: _Graph, domain: Domain, i: int, name: str) -> str:
+    """Each row's *slot* for one predictor: 0 for an unknown value, 1 for a missing one, and its states from 2 on.
+
+    A slot is a code less ``UNKNOWN``, so that it can index a table. ``name`` is that of the predictor's input.
+    """
+    column = graph("Unsqueeze", name, [0])
+    if has_numeric_input(domain, i):
+        return _slots_of_numbers(graph, domain.matchers[i], name, column)
+
+    codes = spellings(domain, i)
+    texts = np.array(list(codes), dtype=object)
+    slot_of_text = np.array(list(codes.values()), np.float32) - UNKNOWN
+    # A row matches at most one text, so the product picks that text's slot, or else gives 0.
+    matches = graph("Cast", graph("Equal", column, texts[:, None]), to=_FLOAT)
+    return graph("Cast", graph("MatMul", slot_of_text, matches), to=_INT64)
+
+
+def _slots_of_numbers(graph: _Graph, matcher: Matcher, name: str, column: str) -> str:
+    """The slots of a binned predictor, whose input is ``name``, shaped (rows,), and ``column``, shaped (1, rows)."""
+    edges, codes = matcher.bin_edges()
+    edge_column = np.array(edges)[:, None]
+    # A number counts 2 for each edge below it and 1 for an edge that it equals, which is how the codes are laid out.
+    is_above = graph("Cast", graph("Greater", column, edge_column), to=_INT64)
+    is_at_or_above = graph("Cast", graph("GreaterOrEqual", column, edge_column), to=_INT64)
+    position = graph("ReduceSum", graph("Add", is_above, is_at_or_above), [0], keepdims=0)
+    slots = graph("Gather", np.array(codes) - UNKNOWN, position)
+
+    is_missing = graph("IsNaN", name)
     for number in matcher.missing_numbers:
-        missing = graph("Or", missing, graph("Equal", name, number))
-    return graph("Where", missing, matcher.missing - UNKNOWN, places)
+        is_missing = graph("Or", is_missing, graph("Equal", name, number))
+    return graph("Where", is_missing, matcher.missing - UNKNOWN, slots)
 
 
 def _arranged(graph: _Graph, message: str, axes: Scope, scope: Scope) -> str:
-    """``arranged`` for a message, whose last axis is the rows'."""
+    """A message over the variables ``axes``, laid out to broadcast against ``scope``. The rows' axis stays last."""
     order = [axes.index(i) for i in scope if i in axes]
     if order != sorted(order):
         message = graph("Transpose", message, perm=[*order, len(order)])
@@ -117,57 +156,81 @@ def _arranged(graph: _Graph, message: str, axes: Scope, scope: Scope) -> str:
 
 
 def _in_logs(graph: _Graph, message: _Message) -> str:
-    return message.name if message.spread > _WIDEST else graph("Max", graph("Log", message.name), RULED_OUT)
+    """The name of a tensor of the message's logarithms, with ``RULED_OUT`` for a zero."""
+    if message.spread > _MAX_SPREAD:
+        return message.name
+    return graph("Max", graph("Log", message.name), RULED_OUT)
 
 
-def _message(graph: _Graph, own: Floats, incoming: list[_Message], places: str | None, is_last: bool) -> _Message:
-    """One step's result, from its ``own`` tables and its ``incoming`` messages. The last sums nothing out."""
-    own, axis = own - own.max(), own.ndim - 1
-    spread = float(np.log(len(own)) - own[own > -np.inf].min()) + sum(part.spread for part in incoming)
-    in_logs = spread > _WIDEST
+def _message(graph: _Graph, potential: Floats, incoming: list[_Message], slots: str | None, is_last: bool) -> _Message:
+    """Add the nodes of one step of the elimination, and return its result. The last step sums nothing out.
+
+    ``potential`` is the sum of the step's tables, in logarithms, with the variable to sum out on its first axis.
+    ``slots`` are that variable's ``_evidence_slots``, or None if it is no input.
+    """
+    potential = potential - potential.max()
+    n_states, *rest_shape = potential.shape
+    smallest_log = potential[potential > -np.inf].min()
+    spread = float(np.log(n_states) - smallest_log) + sum(message.spread for message in incoming)
+    in_logs = spread > _MAX_SPREAD
 
     def stored(logs: Floats) -> Floats:
         return np.maximum(logs, RULED_OUT) if in_logs else np.exp(logs)
 
-    if places is not None and not incoming:  # A leaf's message is looked up.
-        options = np.concatenate([np.full((1, *own.shape[1:]), -np.inf), logsumexp(own, axis=0)[None], own])
-        return _Message(graph("Gather", stored(np.moveaxis(options, 0, -1)), places, axis=axis), spread)
-    parts = [_in_logs(graph, part) if in_logs else part.name for part in incoming]
-    if places is not None:
-        allowed = np.column_stack([np.zeros(len(own)), np.ones(len(own)), np.eye(len(own))])
-        evidence = np.where(allowed, 0.0, -np.inf).reshape(len(own), *[1] * axis, -1)
-        parts.insert(0, graph("Gather", stored(evidence), places, axis=own.ndim))
-    total = graph.constant(stored(own)[..., None])
-    for part in parts:
-        total = graph("Add" if in_logs else "Mul", total, part)
-    if is_last or not in_logs:
-        return _Message(total if is_last else graph("ReduceSum", total, [0], keepdims=0), spread)
-    peaks = graph("ReduceMax", total, [0], keepdims=0)
-    sums = graph("ReduceSum", graph("Exp", graph("Sub", total, peaks)), [0], keepdims=0)
-    return _Message(graph("Add", graph("Log", sums), peaks), spread)
+    if slots is not None and not incoming:  # A leaf's message is looked up.
+        if_unknown = np.full((1, *rest_shape), -np.inf)
+        if_missing = logsumexp(potential, axis=0)[None]
+        by_slot = np.moveaxis(np.concatenate([if_unknown, if_missing, potential]), 0, -1)
+        return _Message(graph("Gather", stored(by_slot), slots, axis=len(rest_shape)), spread)
+
+    factors = [_in_logs(graph, message) if in_logs else message.name for message in incoming]
+    if slots is not None:
+        # Shaped (states, slots): an unknown value allows no state, a missing one allows all, and a state itself.
+        is_allowed = np.column_stack([np.zeros(n_states), np.ones(n_states), np.eye(n_states)])
+        unit_axes = [1] * len(rest_shape)
+        evidence = np.where(is_allowed, 0.0, -np.inf).reshape(n_states, *unit_axes, -1)
+        factors.insert(0, graph("Gather", stored(evidence), slots, axis=potential.ndim))
+    product = graph.constant(stored(potential)[..., None])
+    for factor in factors:
+        product = graph("Add" if in_logs else "Mul", product, factor)
+
+    if is_last:
+        return _Message(product, spread)
+    if in_logs:
+        return _Message(_log_sum_exp(graph, product), spread)
+    return _Message(graph("ReduceSum", product, [0], keepdims=0), spread)
 
 
-def _serialised(graph: _Graph, domain: Domain, inputs: dict[int, str]) -> bytes:
-    helper, kinds = graph.onnx.helper, graph.onnx.TensorProto
-    declared = [
-        helper.make_tensor_value_info(name, kinds.DOUBLE if takes_numbers(domain, i) else kinds.STRING, ["N"])
-        for i, name in inputs.items()
+def _log_sum_exp(graph: _Graph, logs: str) -> str:
+    """Sum a tensor of logarithms over its first axis."""
+    peaks = graph("ReduceMax", logs, [0], keepdims=0)
+    weights = graph("Exp", graph("Sub", logs, peaks))
+    sums = graph("ReduceSum", weights, [0], keepdims=0)
+    return graph("Add", graph("Log", sums), peaks)
+
+
+def _serialised(graph: _Graph, domain: Domain, input_names: dict[int, str]) -> bytes:
+    """The checked ONNX model's bytes, with the target, the classes and the inputs' states as its metadata."""
+    helper = graph.onnx.helper
+    types = graph.onnx.TensorProto
+    inputs = [
+        helper.make_tensor_value_info(name, types.DOUBLE if has_numeric_input(domain, i) else types.STRING, ["N"])
+        for i, name in input_names.items()
     ]
-    output = helper.make_tensor_value_info(_OUTPUT, kinds.DOUBLE, ["N", domain.n_classes])
+    output = helper.make_tensor_value_info(_OUTPUT, types.DOUBLE, ["N", domain.n_classes])
     model = helper.make_model(
-        helper.make_graph(graph.nodes, "pgm_discrim", declared, [output], graph.constants),
+        helper.make_graph(graph.nodes, "pgm_discrim", inputs, [output], graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="pgm_discrim",
     )
-    states = {name: list(map(str, domain.states[i])) for i, name in inputs.items()}
-    described = {
+
+    states = {name: list(map(str, domain.states[i])) for i, name in input_names.items()}
+    metadata = {
         "target": as_texts([domain.target_name], "the target")[0],
-        "classes": as_texts(domain.classes, "the classes"),
-        "states": states,
+        "classes": json.dumps(as_texts(domain.classes, "the classes")),
+        "states": json.dumps(states),
     }
-    helper.set_model_props(
-        model, {key: own if isinstance(own, str) else json.dumps(own) for key, own in described.items()}
-    )
+    helper.set_model_props(model, metadata)
     graph.onnx.checker.check_model(model)
     return bytes(model.SerializeToString())

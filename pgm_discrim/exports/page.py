@@ -16,49 +16,78 @@ from pgm_discrim.io.models.writer import packed
 from pgm_discrim.render.one_row import in_words
 from pgm_discrim.support.wording import option
 
-_MOST_CELLS = 2**23  # A click then takes a second or two.
+_MAX_CELLS = 2**23  # A click then takes a second or two.
+_LONG_TITLE = 40  # Several faults' names make the default title only if they have fewer characters than this.
 _SCRIPTS = ("inference.js", "advice.js", "cells.js", "address.js", "page.js")  # Each after those that it imports.
 
 
 def page_text(model: DiagnosisModel, title: str | None, priced: bool) -> str:
-    """The document. With ``priced`` it shows costs, and says when to stop."""
+    """The page's HTML. With ``priced`` it shows costs, and says when to stop."""
     from jinja2 import Environment, StrictUndefined
 
-    names = [model.roles.labels.get(name, str(name)) for name in model.domain.names(model.roles.variables)]
-    title = title or (", ".join(names) if len(", ".join(names)) < 40 or len(names) == 1 else "Diagnosis")
     if priced:
         model.roles.require_all_costs(model.domain)
-    costs, worst = model.roles.costs.values(), sum(fault.losses.max() for fault in model.roles.faults)
-    if priced and any(costs) and all(cost >= worst for cost in costs if cost):
-        warn(f"No price is under the cost of an error, {worst:g}, so no such test can pay. Set {option('errors')}.")
-    folder = files("pgm_discrim.exports") / "assets"
-    page, style, *scripts = (
-        (folder / name).read_text(encoding="utf-8") for name in ("page.html", "page.css", *_SCRIPTS)
+        _warn_if_no_test_can_pay(model)
+
+    # The scripts become one module, so they need not import one another.
+    script = re.sub(r"(?m)^import .*;\n", "", "\n".join(map(_asset, _SCRIPTS)))
+    template = Environment(autoescape=True, undefined=StrictUndefined).from_string(_asset("page.html"))
+    return template.render(
+        title=title or _default_title(model),
+        style=_asset("page.css"),
+        script=script,
+        model=_model_data(model) | {"priced": priced},
     )
-    script = re.sub(r"(?m)^import .*;\n", "", "\n".join(scripts))
-    template = Environment(autoescape=True, undefined=StrictUndefined).from_string(page)
-    return template.render(title=title, style=style, script=script, model=_described(model) | {"priced": priced})
 
 
-def _described(model: DiagnosisModel) -> dict[str, Any]:
-    """What the scripts need. Variables are positions in the whole domain, with any hidden ones."""
-    coded, roles = model.model.coded, model.roles
-    whole, own = coded.whole.domain, coded.domain
-    tables = plain_tables(coded.tables, whole)
-    buckets = buckets_of([scope for scope, _ in tables], whole, range(whole.n_predictors), _MOST_CELLS, "a page")
-    places = [whole.positions[name] for name in own.variables]
-    names = as_texts(own.variables, "the variables' names")
+def _asset(name: str) -> str:
+    return (files("pgm_discrim.exports") / "assets" / name).read_text(encoding="utf-8")
+
+
+def _default_title(model: DiagnosisModel) -> str:
+    """The faults' labels, or "Diagnosis" if there are several and they are long."""
+    labels = [model.roles.labels.get(name, str(name)) for name in model.domain.names(model.roles.variables)]
+    title = ", ".join(labels)
+    return title if len(title) < _LONG_TITLE or len(labels) == 1 else "Diagnosis"
+
+
+def _warn_if_no_test_can_pay(model: DiagnosisModel) -> None:
+    """Warn if every test that has a price costs at least as much as being wrong about all the faults."""
+    prices = [cost for cost in model.roles.costs.values() if cost]
+    worst_loss = sum(fault.losses.max() for fault in model.roles.faults)
+    if prices and all(price >= worst_loss for price in prices):
+        warn(
+            f"No price is under the cost of an error, {worst_loss:g}, so no such test can pay. Set {option('errors')}."
+        )
+
+
+def _model_data(model: DiagnosisModel) -> dict[str, Any]:
+    """The model as the JSON that the scripts read. Variables are positions in the full domain, with any hidden ones."""
+    distribution = model.model.coded
+    full_domain = distribution.whole.domain
+    tables = plain_tables(distribution.tables, full_domain)
+    scopes = [scope for scope, _ in tables]
+    buckets = buckets_of(scopes, full_domain, range(full_domain.n_predictors), _MAX_CELLS, "a page")
+
+    variables = distribution.domain.variables
+    full_positions = [full_domain.positions[name] for name in variables]
+    names = as_texts(variables, "the variables' names")
     return {
         "rules": cell_rules(),
-        "sizes": whole.sizes,
+        "sizes": full_domain.sizes,
         "tables": [{"scope": list(map(int, scope)), **packed(values)} for scope, values in tables],
         "buckets": [bucket._asdict() for bucket in buckets],
-        "nodes": [{"variable": places[i], "name": name, **_node(model, i)} for i, name in enumerate(names)],
-        "faults": [{"variable": places[fault.variable], **_fault(model, fault)} for fault in roles.faults],
+        "nodes": [
+            {"variable": full_positions[i], "name": name, **_node_data(model, i)} for i, name in enumerate(names)
+        ],
+        "faults": [
+            {"variable": full_positions[fault.variable], **_fault_data(model, fault)} for fault in model.roles.faults
+        ],
     }
 
 
-def _node(model: DiagnosisModel, i: int) -> dict[str, Any]:
+def _node_data(model: DiagnosisModel, i: int) -> dict[str, Any]:
+    """One variable's words, its role as a test, and the rules for reading its cells. Only a test has a cost."""
     domain = model.domain
     name = domain.variables[i]
     cost = model.roles.costs.get(i)
@@ -73,11 +102,12 @@ def _node(model: DiagnosisModel, i: int) -> dict[str, Any]:
     }
 
 
-def _fault(model: DiagnosisModel, fault: Fault) -> dict[str, Any]:
+def _fault_data(model: DiagnosisModel, fault: Fault) -> dict[str, Any]:
+    """One fault's decisions, its losses by state and decision, and which of those mean that nothing is wrong."""
     states = model.domain.states[fault.variable]
     return {
         "decisions": list(map(in_words, fault.decisions)),
         "losses": fault.losses.tolist(),
         "normal": [is_normal(model.roles, model.domain, fault, state) for state in states],
-        "normalDecisions": [is_normal(model.roles, model.domain, fault, own) for own in fault.decisions],
+        "normalDecisions": [is_normal(model.roles, model.domain, fault, decision) for decision in fault.decisions],
     }

@@ -11,7 +11,7 @@ import re
 import sys
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.decisions import require_log_odds
 from pgm_discrim.core.table import merged
 from pgm_discrim.errors import TooLargeError
-from pgm_discrim.exports.parts import RULED_OUT, as_texts, spellings, takes_numbers
+from pgm_discrim.exports.parts import RULED_OUT, as_texts, has_numeric_input, spellings
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.matching import Matcher, stored_forms
 from pgm_discrim.rows.polarity import TRUTHS
@@ -27,18 +27,21 @@ from pgm_discrim.rows.spelling import MISSING, MISSING_TEXTS
 from pgm_discrim.support.arrays import Floats, Scope
 from pgm_discrim.support.libraries import import_extra
 
-_MOST_VALUES = 500_000  # Numbers and comparisons in one query, which then has about 15 MB.
-_MOST_COLUMNS = 1600  # PostgreSQL's limit for a table.
+_MAX_VALUES = 500_000  # Numbers and comparisons in one query, which then has about 15 MB.
+_MAX_COLUMNS = 1600  # PostgreSQL's limit for a table.
 _LONGEST_NAME = 63  # In bytes. PostgreSQL cuts off the rest.
 _LEAST_EXPONENT = -700  # PostgreSQL's exp raises an error where it would underflow.
 _LONGEST_CHAIN = 30  # Longer sums are grouped in brackets, since SQLite limits the depth of an expression.
 
+_Case = tuple[str, int]
+"""One branch of a CASE expression: a condition in SQL, and the code of the cells that meet it."""
 
-def _text(text: str) -> str:
+
+def _string_literal(text: str) -> str:
     return str(import_extra("sqlglot", "sql").exp.Literal.string(text).sql())
 
 
-def _name(name: str) -> str:
+def _identifier(name: str) -> str:
     return str(import_extra("sqlglot", "sql").exp.to_identifier(name, quoted=True).sql())
 
 
@@ -47,44 +50,62 @@ def _folded(name: str) -> str:
     return name.encode().lower().decode()
 
 
-def _number(value: float) -> str:
-    """With an exponent, without which DuckDB reads a decimal of limited precision."""
+def _float_literal(value: float) -> str:
+    """A number in SQL. It always has an exponent, without which DuckDB reads a decimal of limited precision."""
     text = repr(float(value))
     return text if "e" in text else f"{text}e0"
 
 
-def _joined(parts: Sequence[str], operator: str) -> str:
-    if len(parts) > _LONGEST_CHAIN:
-        groups = [parts[start : start + _LONGEST_CHAIN] for start in range(0, len(parts), _LONGEST_CHAIN)]
+def _joined(operands: Sequence[str], operator: str) -> str:
+    """The operands with an associative operator between them, in nested brackets if there are many."""
+    if len(operands) > _LONGEST_CHAIN:
+        groups = [operands[start : start + _LONGEST_CHAIN] for start in range(0, len(operands), _LONGEST_CHAIN)]
         return _joined([f"({_joined(group, operator)})" for group in groups], operator)
-    return operator.join(parts)
+    return operator.join(operands)
 
 
 def sql_text(function: CodedFunction, table: str, lower_case: bool = False) -> str:
     """The query, on the table of that name. ``ward.cases`` has a schema, and ``db.ward.cases`` a database too."""
-    domain, variables = function.domain, function.layout.variables
+    domain = function.domain
+    variables = function.layout.variables
     labels = as_texts(domain.classes, "the classes")
     require_log_odds(domain, "A query of probabilities")
     outputs = [*_probability_names(labels), "decision"]
-    names = as_texts([*domain.names(variables), *outputs], "the predictors' names and the outputs'")
+    all_names = as_texts([*domain.names(variables), *outputs], "the predictors' names and the outputs'")
     _require_size(function)
+
+    columns = all_names[: len(variables)]
     if lower_case:
         table = _folded(table)
-        names = as_texts(map(_folded, names[: len(variables)]), "the predictors' names in lower case")
+        columns = as_texts(map(_folded, columns), "the predictors' names in lower case")
+    source = _table_reference(table)
+    codes = {}
+    for i, column in zip(variables, columns, strict=True):
+        codes[f"x{i}"] = _code_expression(domain, i, f"t.{_identifier(column)}")
+    if not codes:  # A constant function still needs a column to join on.
+        codes["x"] = "0"
+
+    answers = zip(_answers(domain, labels), outputs, strict=True)
+    selected = ",\n  ".join(f"{expression} AS {_identifier(name)}" for expression, name in answers)
+    subquery = _scoring_subquery(function, source, codes)
+    same_codes = _joined([f"s.{column} = {code}" for column, code in codes.items()], "\n  AND ")
+    return f"SELECT t.*,\n  {selected}\nFROM {source} AS t\nLEFT JOIN (\n  {subquery}\n) AS s ON {same_codes}\n"
+
+
+def _table_reference(table: str) -> str:
+    """A table's name in SQL. Two or three words between points are quoted one by one, and any other name whole."""
     is_qualified = re.fullmatch(r"\w+(\.\w+){1,2}", table)
-    source = ".".join(map(_name, table.split(".") if is_qualified else as_texts([table], "table=")))
-    codes = {f"x{i}": _code(domain, i, f"t.{_name(name)}") for i, name in zip(variables, names, strict=False)}
-    codes = codes or {"x": "0"}
-    labels = labels if all(type(label) is int for label in domain.classes) else list(map(_text, labels))
-    decision = " ".join(f"WHEN s.s{k} THEN {label}" for k, label in enumerate(labels))
-    results = [f"{_weight(k)} / s.total" for k in range(len(labels))]
-    results.append(f"CASE WHEN s.total > 0 THEN CASE s.top {decision} END END")
-    selected = ",\n  ".join(f"{own} AS {_name(name)}" for own, name in zip(results, outputs, strict=True))
-    matching = _joined([f"s.{column} = {code}" for column, code in codes.items()], "\n  AND ")
-    return (
-        f"SELECT t.*,\n  {selected}\nFROM {source} AS t\nLEFT JOIN (\n  {_scored(function, source, codes)}\n) AS s "
-        f"ON {matching}\n"
-    )
+    names = table.split(".") if is_qualified else as_texts([table], "table=")
+    return ".".join(map(_identifier, names))
+
+
+def _answers(domain: Domain, labels: list[str]) -> list[str]:
+    """The expressions of each class's probability, and last of the decision. ``labels`` are the classes as text."""
+    probabilities = [f"{_weight(k)} / s.total" for k in range(len(labels))]
+    are_integers = all(type(label) is int for label in domain.classes)
+    literals = labels if are_integers else list(map(_string_literal, labels))
+    branches = " ".join(f"WHEN s.s{k} THEN {literal}" for k, literal in enumerate(literals))
+    return [*probabilities, f"CASE WHEN s.total > 0 THEN CASE s.top {branches} END END"]
 
 
 def _probability_names(labels: Sequence[str]) -> list[str]:
@@ -104,71 +125,118 @@ def _probability_names(labels: Sequence[str]) -> list[str]:
                 names[k] = cut(name, _LONGEST_NAME - len(suffix)) + suffix
 
 
-def _scored(function: CodedFunction, source: str, codes: dict[str, str]) -> str:
+def _scoring_subquery(function: CodedFunction, source: str, codes: dict[str, str]) -> str:
     """Each different row of codes, with its scores, their ``top``, and the ``total`` weight or NULL for no answer.
 
     The stages are materialised, or the database would copy each score's text to wherever it is used.
     """
     classes = range(function.domain.n_classes)
-    firsts = [f"WHEN {_joined([f's{k} >= s{j}' for j in classes[k + 1 :]], ' AND ')} THEN s{k}" for k in classes[:-1]]
-    answered = _joined([*(f"{column} >= 0" for column in codes), f"top > {_number(RULED_OUT / 2)}"], " AND ")
+    code_columns = [f"{code} AS {column}" for column, code in codes.items()]
+    score_columns = [f"CAST({score} AS DOUBLE PRECISION) AS s{k}" for k, score in enumerate(_scores(function))]
+    conditions = [f"{column} >= 0" for column in codes]
+    conditions.append(f"top > {_float_literal(RULED_OUT / 2)}")
+    has_answer = _joined(conditions, " AND ")
+    total = _joined([_weight(k) for k in classes], " + ")
+
     stages = [
-        (f"{source} AS t", [f"{code} AS {column}" for column, code in codes.items()]),
-        ("pgd_0", ["*", *(f"CAST({own} AS DOUBLE PRECISION) AS s{k}" for k, own in enumerate(_scores(function)))]),
-        ("pgd_1", ["*", f"CASE {' '.join(firsts)} ELSE s{classes[-1]} END AS top"]),
-        ("pgd_2 AS s", ["*", f"CASE WHEN {answered} THEN {_joined(list(map(_weight, classes)), ' + ')} END AS total"]),
+        _stage("pgd_0", code_columns, f"{source} AS t", distinct=True),
+        _stage("pgd_1", ["*", *score_columns], "pgd_0"),
+        _stage("pgd_2", ["*", f"{_top_score(classes)} AS top"], "pgd_1"),
+        _stage("pgd_3", ["*", f"CASE WHEN {has_answer} THEN {total} END AS total"], "pgd_2 AS s"),
     ]
-    steps = []
-    for number, (origin, columns) in enumerate(stages):
-        selected = "DISTINCT " * (not number) + ",\n      ".join(columns)
-        steps.append(f"pgd_{number} AS MATERIALIZED (\n    SELECT {selected}\n    FROM {origin}\n  )")
-    return f"WITH {', '.join(steps)}\n  SELECT * FROM pgd_3"
+    return f"WITH {', '.join(stages)}\n  SELECT * FROM pgd_3"
+
+
+def _stage(name: str, columns: list[str], source: str, distinct: bool = False) -> str:
+    """One materialised query of a WITH clause."""
+    select = "SELECT DISTINCT" if distinct else "SELECT"
+    column_list = ",\n      ".join(columns)
+    return f"{name} AS MATERIALIZED (\n    {select} {column_list}\n    FROM {source}\n  )"
+
+
+def _top_score(classes: range) -> str:
+    """The largest of the classes' scores, as the first that is no less than any later one."""
+    branches = []
+    for k in classes[:-1]:
+        beats_later_classes = _joined([f"s{k} >= s{j}" for j in classes[k + 1 :]], " AND ")
+        branches.append(f"WHEN {beats_later_classes} THEN s{k}")
+    return f"CASE {' '.join(branches)} ELSE s{classes[-1]} END"
 
 
 def _weight(k: int) -> str:
+    """One class's unnormalised probability, which is 1 for the class with the top score."""
     return f"CASE WHEN s.s{k} - s.top > {_LEAST_EXPONENT} THEN EXP(s.s{k} - s.top) ELSE 0 END"
 
 
 def _require_size(function: CodedFunction) -> None:
-    n_classes, n_columns = function.domain.n_classes, len(function.layout.variables)
-    n_values = int(np.isfinite(function.flat[n_classes == 2 :]).sum()) + n_classes**2 // 2
-    if n_values > _MOST_VALUES or n_columns + n_classes + 2 > _MOST_COLUMNS:
+    """Refuse a function whose query would have too many values or columns."""
+    n_classes = function.domain.n_classes
+    # With two classes the first is usually taken off both, which leaves only the second to be written.
+    counted_values = function.flat[1:] if n_classes == 2 else function.flat
+    n_comparisons = n_classes**2 // 2
+    n_values = int(np.isfinite(counted_values).sum()) + n_comparisons
+    n_columns = len(function.layout.variables) + n_classes + 2  # The codes, the scores, ``top`` and ``total``.
+    if n_values > _MAX_VALUES or n_columns > _MAX_COLUMNS:
         raise TooLargeError(
-            f"The query would have {n_values:,} values and {n_columns + n_classes + 2:,} columns, and takes at most "
-            f"{_MOST_VALUES:,} and {_MOST_COLUMNS:,}. Export the smaller f that simplify gives, fit a boosted "
-            f"estimator "
-            "with a lower max_cells, or export as .onnx."
+            f"The query would have {n_values:,} values and {n_columns:,} columns, and takes at most "
+            f"{_MAX_VALUES:,} and {_MAX_COLUMNS:,}. Export the smaller f that simplify gives, fit a boosted "
+            "estimator with a lower max_cells, or export as .onnx."
         )
 
 
-def _code(domain: Domain, i: int, column: str) -> str:
-    """A predictor's code, or -1. The unary plus stops SQLite from comparing a column of text as text."""
-    matcher, states = domain.matchers[i], domain.states[i][: domain.sizes[i] - domain.informative[i]]
-    cases = [(f"{column} IS NULL", matcher.missing)] * domain.informative[i]
+def _code_expression(domain: Domain, i: int, column: str) -> str:
+    """The expression of a predictor's code, which is -1 for a cell that is missing or matches no state."""
+    matcher = domain.matchers[i]
+    states = domain.states[i]
+    cases: list[_Case] = []
+    if domain.informative[i]:  # The last state is then the one for a missing value.
+        states = states[:-1]
+        cases.append((f"{column} IS NULL", matcher.missing))
+
     are_numbers = all(type(state) is int or (type(state) is float and math.isfinite(state)) for state in states)
-    if takes_numbers(domain, i):
-        cases += [
-            (f"+{column} = {_number(own)}", matcher.missing) for own in matcher.missing_numbers if math.isfinite(own)
-        ]
-        ends, codes = matcher.bin_edges()
-        for e, end in list(enumerate(ends))[1:-1]:
-            cases += [(f"+{column} < {_number(end)}", codes[2 * e])] * (codes[2 * e] != codes[2 * e + 1])
-            cases += [(f"+{column} <= {_number(end)}", codes[2 * e + 1])] * (codes[2 * e + 1] != codes[2 * e + 2])
-        cases.append((f"+{column} <= {_number(sys.float_info.max)}", codes[-2]))  # NaN and text are above that.
+    if has_numeric_input(domain, i):
+        cases += _bin_cases(column, matcher)
     elif are_numbers and not matcher.truths:  # The states 0 and 1 may be booleans, which are compared as text.
-        cases += [(f"{column} = {state!r}", k) for k, state in enumerate(states)]
-        fractions = [(k, state) for k, state in enumerate(states) if isinstance(state, float)]
-        cases += [(f"{column} = {_number(form)}", k) for k, state in fractions for form in stored_forms(state)[1:]]
-        cases += [(f"{column} = {own!r}", matcher.missing) for own in matcher.missing_numbers if math.isfinite(own)]
+        cases += _number_cases(column, states, matcher)
     else:
         cell = f"CAST({column} AS TEXT)"
-        known = spellings(domain, i)
-        cases += _text_cases(cell, known)
-        cases += _other_spellings(cell, known, matcher)
-    return f"CASE {' '.join(f'WHEN {test} THEN {max(code, MISSING)}' for test, code in cases)} ELSE -1 END"
+        codes = spellings(domain, i)
+        cases += _text_cases(cell, codes)
+        cases += _other_spellings(cell, codes, matcher)
+
+    branches = " ".join(f"WHEN {test} THEN {max(code, MISSING)}" for test, code in cases)
+    return f"CASE {branches} ELSE -1 END"
 
 
-def _text_cases(cell: str, codes: dict[str, int]) -> list[tuple[str, int]]:
+def _bin_cases(column: str, matcher: Matcher) -> list[_Case]:
+    """Tests for the numbers that mean a missing value, and then for each bin in rising order."""
+    cell = f"+{column}"  # The unary plus stops SQLite from comparing a column of text as text.
+    missing_numbers = filter(math.isfinite, matcher.missing_numbers)
+    cases = [(f"{cell} = {_float_literal(number)}", matcher.missing) for number in missing_numbers]
+
+    edges, codes = matcher.bin_edges()
+    for e in range(1, len(edges) - 1):
+        code_below, code_at, code_above = codes[2 * e : 2 * e + 3]
+        if code_below != code_at:
+            cases.append((f"{cell} < {_float_literal(edges[e])}", code_below))
+        if code_at != code_above:
+            cases.append((f"{cell} <= {_float_literal(edges[e])}", code_at))
+    cases.append((f"{cell} <= {_float_literal(sys.float_info.max)}", codes[-2]))  # NaN and text are above that.
+    return cases
+
+
+def _number_cases(column: str, states: Sequence[Hashable], matcher: Matcher) -> list[_Case]:
+    """Tests for states that are numbers, for the other forms in which a float is stored, and for missing values."""
+    cases = [(f"{column} = {state!r}", code) for code, state in enumerate(states)]
+    for code, state in enumerate(states):
+        if isinstance(state, float):
+            cases += [(f"{column} = {_float_literal(form)}", code) for form in stored_forms(state)[1:]]
+    missing_numbers = filter(math.isfinite, matcher.missing_numbers)
+    cases += [(f"{column} = {number!r}", matcher.missing) for number in missing_numbers]
+    return cases
+
+
+def _text_cases(cell: str, codes: dict[str, int]) -> list[_Case]:
     """A test for each text that has a code. A column's collation may take two states, such as A and a, for equal.
 
     REPLACE compares bytes whatever the collation, so it tells those apart.
@@ -182,19 +250,19 @@ def _text_cases(cell: str, codes: dict[str, int]) -> list[tuple[str, int]]:
         codes_alike[collated(text)].add(code)
     cases = []
     for text, code in codes.items():
-        test = f"{cell} = {_text(text)}"
+        test = f"{cell} = {_string_literal(text)}"
         if text and len(codes_alike[collated(text)]) > 1:
-            test += f" AND LENGTH(REPLACE({cell}, {_text(text)}, '')) = 0"
+            test += f" AND LENGTH(REPLACE({cell}, {_string_literal(text)}, '')) = 0"
         if code >= 0:
             cases.append((test, code))
     return cases
 
 
-def _other_spellings(cell: str, known: dict[str, int], matcher: Matcher) -> list[tuple[str, int]]:
+def _other_spellings(cell: str, codes: dict[str, int], matcher: Matcher) -> list[_Case]:
     """Tests for booleans and other words for yes and no, for decimals padded with zeros, and for missing values."""
 
     def is_among(expression: str, texts: Iterable[str]) -> str:
-        return f"{expression} IN ({', '.join(map(_text, texts))})"
+        return f"{expression} IN ({', '.join(map(_string_literal, texts))})"
 
     cases = []
     for truth, code in matcher.truths.items():
@@ -202,12 +270,12 @@ def _other_spellings(cell: str, known: dict[str, int], matcher: Matcher) -> list
         cases.append((is_among(f"LOWER({cell})", words), code))
     letters = [str(state).lower() for state in matcher.states]
     if sorted(letters) == ["f", "t"]:  # A database may load such a column as booleans.
-        cases += [(f"{cell} = {_text(word)}", letters.index(word[0])) for word in ("true", "false")]
+        cases += [(f"{cell} = {_string_literal(word)}", letters.index(word[0])) for word in ("true", "false")]
 
     digits = {f"{int(truth)}.0": code for truth, code in matcher.truths.items()}
-    for text, code in (digits | known).items():
+    for text, code in (digits | codes).items():
         if code >= 0 and re.fullmatch(r"-?[0-9]+\.[0-9]+", text) and matcher.code(f"{text}0") == code:
-            cases.append((f"RTRIM({cell}, '0') = {_text(text.rstrip('0'))}", code))
+            cases.append((f"RTRIM({cell}, '0') = {_string_literal(text.rstrip('0'))}", code))
     if matcher.missing >= 0:
         words = sorted(text for text in MISSING_TEXTS if matcher.code(text) == matcher.missing)
         cases.append((is_among(cell, words), matcher.missing))
@@ -215,21 +283,27 @@ def _other_spellings(cell: str, known: dict[str, int], matcher: Matcher) -> list
 
 
 def _scores(function: CodedFunction) -> list[str]:
-    """Each class's log-potential. Where no zero forbids it, that of the first is taken off all."""
-    tables = merged(function.tables)
-    terms = [(t.scope, t.values - t.values[..., :1] if t.values[..., 0].min() > -np.inf else t.values) for t in tables]
-    parts = (
-        [_lookup(scope, values[..., k]) for scope, values in terms if values[..., k].any()]
-        for k in range(function.domain.n_classes)
-    )
-    return [_joined(own or ["0"], "\n        + ") for own in parts]
+    """The expression of each class's log-potential. Where no zero forbids it, that of the first is taken off all."""
+    terms = []
+    for table in merged(function.tables):
+        first_class = table.values[..., :1]
+        values = table.values - first_class if first_class.min() > -np.inf else table.values
+        terms.append((table.scope, values))
+
+    scores = []
+    for k in range(function.domain.n_classes):
+        lookups = [_lookup(scope, values[..., k]) for scope, values in terms if values[..., k].any()]
+        scores.append(_joined(lookups or ["0"], "\n        + "))
+    return scores
 
 
 def _lookup(scope: Scope, values: Floats) -> str:
     """A table as nested CASEs, with the commonest branch of each as its ELSE."""
     if values.min() == values.max():
-        return _number(max(float(values.flat[0]), RULED_OUT))
-    branches = [_lookup(scope[1:], own) for own in values]
-    ((usual, n_usual),) = Counter(branches).most_common(1)
-    others = " ".join(f"WHEN {k} THEN {own}" for k, own in enumerate(branches) if own != usual)
-    return usual if n_usual == len(branches) else f"CASE x{scope[0]} {others} ELSE {usual} END"
+        return _float_literal(max(float(values.flat[0]), RULED_OUT))
+    branches = [_lookup(scope[1:], at_state) for at_state in values]
+    commonest, n_copies = Counter(branches).most_common(1)[0]
+    if n_copies == len(branches):
+        return commonest
+    others = " ".join(f"WHEN {code} THEN {branch}" for code, branch in enumerate(branches) if branch != commonest)
+    return f"CASE x{scope[0]} {others} ELSE {commonest} END"

@@ -76,15 +76,17 @@ def export(
             "A MarginalizingClassifier calls your own estimator, which cannot be written into the file. Export its "
             "model_, an exact model of the same table whose answers differ, or fit a BoostedDiscriminationClassifier."
         )
-    warn_unused(
-        "it is for .sql", table=table != "cases" and suffix != ".sql", lower_case=lower_case and suffix != ".sql"
-    )
-    warn_unused("it is for .html", title=title is not None and not suffix.startswith(".htm"))
-    if suffix.startswith(".htm"):
+
+    is_sql = suffix == ".sql"
+    is_page = suffix in (".html", ".htm")
+    warn_unused("it is for .sql", table=table != "cases" and not is_sql, lower_case=lower_case and not is_sql)
+    warn_unused("it is for .html", title=title is not None and not is_page)
+
+    if is_page:
         content = _page(model, target, title).encode(errors="backslashreplace")
     elif isinstance(model, Diagnosis):
         raise InputTypeError(f"A Diagnosis exports as .html only. For {suffix}, pass its model, with one target.")
-    elif suffix == ".sql":
+    elif is_sql:
         content = sql_text(subject_of(model, target).function.coded, table, lower_case).encode()
     else:
         content = onnx_bytes(subject_of(model, target).require_model("An ONNX graph").coded)
@@ -93,14 +95,22 @@ def export(
 
 
 def _page(model: Any, target: Any, title: str | None) -> str:
+    """The page's HTML. Only a ``Diagnosis`` that the user made has prices to show."""
+    diagnosis = _as_diagnosis(model, target)
+    return page_text(coded_diagnosis(diagnosis), title, priced=isinstance(model, Diagnosis))
+
+
+def _as_diagnosis(model: Any, target: Any) -> Diagnosis:
+    """The model as a ``Diagnosis`` whose faults are the targets, with the default tests."""
     if isinstance(model, Diagnosis):
         warn_unused("a Diagnosis has its own faults", target=target is not None)
-        diagnosis = model
-    elif is_network(model) and (target is not None or annotations_of(model).get("faults")):
-        diagnosis = Diagnosis(model, target)
-    else:
-        (subject := subject_of(model, None if isinstance(target, list) else target)).require_distribution("A page")
-        space, faults = subject.scorer.domain, target if isinstance(target, list) else None
-        tests = default_tests(space, marks_of(space), faults or [space.target_name])
-        diagnosis = Diagnosis(model, faults, tests=[name for name in tests if name not in space.reading.informative])
-    return page_text(coded_diagnosis(diagnosis), title, priced=diagnosis is model)
+        return model
+    if is_network(model) and (target is not None or annotations_of(model).get("faults")):
+        return Diagnosis(model, target)
+
+    faults = target if isinstance(target, list) else None
+    subject = subject_of(model, target if faults is None else None)
+    subject.require_distribution("A page")
+    domain = subject.scorer.domain
+    tests = default_tests(domain, marks_of(domain), faults or [domain.target_name])
+    return Diagnosis(model, faults, tests=[name for name in tests if name not in domain.reading.informative])

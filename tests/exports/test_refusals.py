@@ -38,7 +38,7 @@ def twins():
     ],
 )
 def test_a_refusal_names_its_cause_and_leaves_the_file(model, name, message, tmp_path, monkeypatch):
-    for module, limit in ((page, "_MOST_CELLS"), (onnx_graph, "_MOST_CELLS"), (sql_query, "_MOST_VALUES")):
+    for module, limit in ((page, "_MAX_CELLS"), (onnx_graph, "_MAX_CELLS"), (sql_query, "_MAX_VALUES")):
         monkeypatch.setattr(module, limit, 900)
     (path := tmp_path / name).write_text("earlier")
     with pytest.raises((pgd.PgmDiscrimError, ValueError), match=message):

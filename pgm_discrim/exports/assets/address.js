@@ -15,21 +15,23 @@ const readings = (text) => [text, text.replaceAll("+", " ")];
 
 // `texts` maps each node to its text. `strays` has the parts that name no node.
 export function readFragment(fragment, { nodes, rules }) {
-  const keyed = ["name", "label"].map((key) => nodes.map((node) => [node[key], node]));
+  const nodeTables = ["name", "label"].map((key) => nodes.map((node) => [node[key], node]));
   const texts = new Map();
   const strays = [];
   for (const part of fragment.replace(/^#/, "").split("&").filter(Boolean)) {
     const [name, ...value] = part.split("=").map(decoded);
-    const node = readings(name)
-      .flatMap((text) => keyed.map((entries) => lookUp(entries, text)))
-      .find(Boolean);
-    const text = value.join("=");
-    if (node && value.length) texts.set(node, readings(text).find((own) => readCell(node, own, rules).states) ?? text);
-    else strays.push(decoded(part));
+    const matches = readings(name).flatMap((text) => nodeTables.map((entries) => lookUp(entries, text)));
+    const node = matches.find(Boolean);
+    if (node && value.length) {
+      const text = value.join("=");
+      const accepted = readings(text).find((reading) => readCell(node, reading, rules).states);
+      texts.set(node, accepted ?? text);
+    } else strays.push(decoded(part));
   }
   return { texts, strays };
 }
 
 export function fragmentOf(texts) {
-  return `#${[...texts].map(([node, text]) => `${encodeURIComponent(node.name)}=${encodeURIComponent(text)}`).join("&")}`;
+  const parts = [...texts].map(([node, text]) => `${encodeURIComponent(node.name)}=${encodeURIComponent(text)}`);
+  return `#${parts.join("&")}`;
 }

@@ -4,7 +4,9 @@
 import { logSum, NEVER, Network, range } from "./inference.js";
 
 const TIE = 1e-13; // Costs that differ by this share of the largest error cost are equal but for rounding.
-const MOST_WORK = 400000; // The cells that planning may visit after one click, which takes some tens of milliseconds.
+const MAX_WORK = 400000; // The cells that planning may visit after one click, which takes some tens of milliseconds.
+const MIN_NATS = 1e-12; // A smaller gain in information counts as none.
+const NOT_DONE = -1; // The result of a test that has not been ordered.
 
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 const entropy = (shares) => sum(shares.map((share) => (share > 0 ? -share * Math.log(share) : 0)));
@@ -20,7 +22,7 @@ function bestDecision(fault, shares) {
     for (let d = 0; d < costs.length && share > 0; d++) costs[d] += share * fault.losses[state][d];
   });
   const cost = Math.min(...costs);
-  return { cost, decision: costs.findIndex((own) => own <= cost + TIE * mass * fault.worst) };
+  return { cost, decision: costs.findIndex((other) => other <= cost + TIE * mass * fault.worst) };
 }
 
 export class Adviser {
@@ -30,18 +32,19 @@ export class Adviser {
     this.priced = model.priced;
     this.faults = model.faults.map((fault) => ({
       ...fault,
-      worst: Math.max(...fault.losses.map((own) => Math.max(...own))),
+      worst: Math.max(...fault.losses.map((row) => Math.max(...row))),
     }));
     this.tie = TIE * sum(this.faults.map((fault) => fault.worst));
     // Where "missing" is a state of its own, a node without a finding is in that state.
     this.blank = model.sizes.map((size) => range(size).map(() => 0));
-    for (const node of model.nodes.filter((own) => own.blank >= 0)) {
+    for (const node of model.nodes.filter(({ blank }) => blank >= 0)) {
       this.blank[node.variable] = node.states.map((_, state) => (state === node.blank ? 0 : NEVER));
     }
     const run = this.network.run(this.blank);
     this.priors = this.faults.map((fault) => this.shares(run, this.blank, fault.variable));
   }
 
+  // For each variable, a logarithm for each state: 0 if the case allows it, and otherwise NEVER.
   weights(findings) {
     return this.blank.map((blank, variable) => {
       const allowed = findings.get(variable);
@@ -63,18 +66,21 @@ export class Adviser {
     const weights = this.weights(findings);
     const run = this.network.run(weights);
     if (run.total === NEVER) return { conflict: this.conflict(findings, run) };
+
     const posteriors = this.faults.map((fault) => this.shares(run, weights, fault.variable));
     const decisions = this.faults.map((fault, f) => bestDecision(fault, posteriors[f]));
+    // A state is live if it is still possible.
     const live = this.network.allStates.map((states, variable) =>
       states.filter((state) => run.gradient[variable][state] + weights[variable][state] !== NEVER),
     );
-    const now = { weights, live, total: run.total, risk: sum(decisions.map((own) => own.cost)) };
+    const now = { weights, live, total: run.total, risk: sum(decisions.map(({ cost }) => cost)) };
+
     const ranked = posteriors
       .flatMap((shares, f) => shares.map((share, state) => ({ f, state, share, normal: this.faults[f].normal[state] })))
       .sort((a, b) => a.normal - b.normal || b.share - a.share);
-    const lead = ranked.find((own) => !findings.has(this.faults[own.f].variable)) ?? ranked[0];
-    const open = this.nodes.filter((node) => node.cost !== null && findings.get(node.variable)?.length !== 1);
-    const tests = this.singleTests(open, now, posteriors);
+    const lead = ranked.find(({ f }) => !findings.has(this.faults[f].variable)) ?? ranked[0];
+    const openTests = this.nodes.filter((node) => node.cost !== null && findings.get(node.variable)?.length !== 1);
+    const tests = this.singleTests(openTests, now, posteriors);
     return {
       ranked,
       lead,
@@ -92,8 +98,9 @@ export class Adviser {
     if (singles.length) return { any: true, variables: singles };
     const kept = new Map();
     for (const [variable, allowed] of findings) {
-      const weights = this.weights(kept.set(variable, allowed));
-      const live = weights.map((own) => range(own.length).filter((state) => own[state] !== NEVER));
+      kept.set(variable, allowed);
+      const weights = this.weights(kept);
+      const live = weights.map((logs) => range(logs.length).filter((state) => logs[state] !== NEVER));
       if (this.network.run(weights, live).total === NEVER) kept.delete(variable);
     }
     return { any: false, variables: [...findings.keys()].filter((variable) => !kept.has(variable)) };
@@ -108,16 +115,16 @@ export class Adviser {
   }
 
   // Each test's `saving` in expected error cost, and the share of the faults' entropy that it removes.
-  singleTests(open, now, posteriors) {
-    const tests = open.map((node) => ({ node, saving: 0, nats: 0 }));
+  singleTests(openTests, now, posteriors) {
+    const tests = openTests.map((node) => ({ node, saving: 0, nats: 0 }));
     this.faults.forEach((fault, f) => {
       const runs = this.network.allStates[fault.variable].map((state) =>
-        open.length && posteriors[f][state] > 0
+        openTests.length && posteriors[f][state] > 0
           ? this.network.run(now.weights, replaced(now.live, fault.variable, [state]))
           : null,
       );
       const before = { cost: bestDecision(fault, posteriors[f]).cost, nats: entropy(posteriors[f]) };
-      for (const test of tests.filter((own) => now.live[own.node.variable].length > 1)) {
+      for (const test of tests.filter(({ node }) => now.live[node.variable].length > 1)) {
         const { variable } = test.node;
         const joint = runs.map((run) => run && this.shares(run, now.weights, variable, now.total));
         test.saving += before.cost;
@@ -129,11 +136,11 @@ export class Adviser {
         }
       }
     });
-    const whole = sum(posteriors.map(entropy));
+    const totalNats = sum(posteriors.map(entropy));
     return tests.map(({ node, saving, nats }) => ({
       node,
       saving: this.priced && saving > this.tie ? saving : 0,
-      share: nats > 1e-12 ? Math.min(1, nats / whole) : 0,
+      share: nats > MIN_NATS ? Math.min(1, nats / totalNats) : 0,
     }));
   }
 
@@ -143,61 +150,71 @@ export class Adviser {
     if (mandatory) return { test: mandatory, proved: false };
     const varying = tests.filter((test) => now.live[test.node.variable].length > 1);
     if (varying.every((test) => test.node.cost >= now.risk)) return { test: null, proved: true };
+
     const gain = (test) => Math.max(test.saving, test.share * now.risk);
-    const orders = [
-      (test) => test.saving - test.node.cost,
-      (test) => gain(test) / (test.node.cost + this.tie),
-      (test) => gain(test) - test.node.cost,
-    ].map((score) => [...varying].sort((a, b) => score(b) - score(a)));
-    const [best] = orders[0];
-    const rowWork = this.network.run(now.weights, now.live, []).work;
-    const cellWork = sum(this.faults.map((fault) => now.live[fault.variable].length * fault.decisions.length));
-    const chosen = [];
-    for (const test of new Set([best, ...range(varying.length).flatMap((k) => [orders[1][k], orders[2][k]])])) {
-      const sizes = [...chosen, test].map((own) => now.live[own.node.variable].length);
-      const work = sizes.reduce((a, b) => a * b, rowWork) + sizes.reduce((a, b) => a * (b + 1), 4 + cellWork / 8);
-      if (work <= MOST_WORK) chosen.push(test);
-    }
-    const first = chosen.includes(best)
-      ? this.firstOf(chosen.sort(byPrice), now)
-      : best.saving > best.node.cost
-        ? best
-        : null;
-    return { test: first, proved: chosen.length === varying.length };
+    const sortedBy = (score) => [...varying].sort((a, b) => score(b) - score(a));
+    const [best] = sortedBy((test) => test.saving - test.node.cost);
+    const byGainPerCost = sortedBy((test) => gain(test) / (test.node.cost + this.tie));
+    const byNetGain = sortedBy((test) => gain(test) - test.node.cost);
+    const inTurns = byGainPerCost.flatMap((test, k) => [test, byNetGain[k]]);
+    const chosen = this.withinWork(new Set([best, ...inTurns]), now);
+
+    const proved = chosen.length === varying.length;
+    if (chosen.includes(best)) return { test: this.firstOf(chosen.sort(byPrice), now), proved };
+    return { test: best.saving > best.node.cost ? best : null, proved };
   }
 
-  // Backward induction over the partial results of some tests, in which -1 stands for "not done". A later test must
-  // win by more than rounding.
+  // Takes each candidate in turn, if a plan over it and those already taken stays within MAX_WORK.
+  withinWork(candidates, now) {
+    const runWork = this.network.run(now.weights, now.live, []).work;
+    const lossCells = sum(this.faults.map((fault) => now.live[fault.variable].length * fault.decisions.length));
+    const chosen = [];
+    for (const test of candidates) {
+      const sizes = [...chosen, test].map(({ node }) => now.live[node.variable].length);
+      // There is a run for each full set of results, and a decision for each partial one.
+      const inferenceWork = sizes.reduce((work, size) => work * size, runWork);
+      const decisionWork = sizes.reduce((work, size) => work * (size + 1), 4 + lossCells / 8);
+      if (inferenceWork + decisionWork <= MAX_WORK) chosen.push(test);
+    }
+    return chosen;
+  }
+
+  // The first test of the best plan, or null, by backward induction over the partial `results` of some tests. A later
+  // test must win by more than rounding. A `joint` is p(state, results | case) for each state of each fault.
   firstOf(chosen, now) {
-    const results = chosen.map((test) => now.live[test.node.variable]);
-    const wanted = this.faults.map((fault) => fault.variable);
-    const known = new Map();
-    const after = (done, t) => results[t].map((state) => solved(replaced(done, t, state)));
-    const jointAt = (done) => {
+    const outcomes = chosen.map((test) => now.live[test.node.variable]);
+    const faultVariables = this.faults.map((fault) => fault.variable);
+    const solutions = new Map();
+
+    const jointAt = (results) => {
       const live = [...now.live];
-      for (const [t, test] of chosen.entries())
-        live[test.node.variable] = this.network.oneState[test.node.variable][done[t]];
-      const run = this.network.run(now.weights, live, wanted);
+      for (const [t, { node }] of chosen.entries()) {
+        live[node.variable] = this.network.oneState[node.variable][results[t]];
+      }
+      const run = this.network.run(now.weights, live, faultVariables);
       return this.faults.map((fault) => this.shares(run, now.weights, fault.variable, now.total));
     };
-    const solved = (done) => {
-      const key = done.reduce((number, state, t) => number * (chosen[t].node.states.length + 1) + state + 1, 0);
-      if (known.has(key)) return known.get(key);
+    const jointOver = (branches) =>
+      branches[0].joint.map((shares, f) => shares.map((_, s) => sum(branches.map(({ joint }) => joint[f][s]))));
+    const branchesOf = (results, t) => outcomes[t].map((state) => solve(replaced(results, t, state)));
+
+    const solve = (results) => {
+      const key = results.reduce((number, state, t) => number * (chosen[t].node.states.length + 1) + state + 1, 0);
+      if (solutions.has(key)) return solutions.get(key);
       const options = range(chosen.length)
-        .filter((t) => done[t] < 0)
-        .map((t) => ({ test: chosen[t], later: after(done, t) }));
-      const parts = options[0]?.later;
-      const joint = parts
-        ? parts[0].joint.map((shares, f) => shares.map((_, s) => sum(parts.map((own) => own.joint[f][s]))))
-        : jointAt(done);
-      const found = { joint, test: null, cost: sum(this.faults.map((fault, f) => bestDecision(fault, joint[f]).cost)) };
-      for (const { test, later } of options) {
-        const cost = (test.node.cost + this.tie) * sum(joint[0]) + sum(later.map((own) => own.cost));
-        if (cost + (this.tie / 16) * sum(joint[0]) < found.cost) Object.assign(found, { test, cost });
+        .filter((t) => results[t] === NOT_DONE)
+        .map((t) => ({ test: chosen[t], branches: branchesOf(results, t) }));
+      const joint = options.length ? jointOver(options[0].branches) : jointAt(results);
+      const probability = sum(joint[0]);
+      const stopCost = sum(this.faults.map((fault, f) => bestDecision(fault, joint[f]).cost));
+      let best = { joint, test: null, cost: stopCost };
+      for (const { test, branches } of options) {
+        const cost = (test.node.cost + this.tie) * probability + sum(branches.map((branch) => branch.cost));
+        if (cost + (this.tie / 16) * probability < best.cost) best = { joint, test, cost };
       }
-      known.set(key, found);
-      return found;
+      solutions.set(key, best);
+      return best;
     };
-    return solved(chosen.map(() => -1)).test;
+    return solve(chosen.map(() => NOT_DONE)).test;
   }
 }

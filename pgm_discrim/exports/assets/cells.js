@@ -1,6 +1,6 @@
 // What a typed text means for a node. These are the rules of pgm_discrim.rows, whose patterns and words `rules` holds.
 
-const whole = (pattern) => new RegExp(`^(?:${pattern})$`);
+const anchored = (pattern) => new RegExp(`^(?:${pattern})$`);
 const loosely = (text) => text.normalize("NFKC").trim().toLowerCase();
 const quoted = (node, states) => states.map((state) => `“${node.words[state]}”`);
 
@@ -27,12 +27,16 @@ function unitKey(unit, rules) {
 // A lone point is the decimal mark, and so is the later of a point and a comma. Other marks group thousands.
 function numberOf(numeral) {
   const digits = numeral.replace(/[ ']/g, "");
-  const last = Math.max(digits.lastIndexOf("."), digits.lastIndexOf(","));
-  if (last < 0 || digits.indexOf(digits[last]) < last) return Number(digits.replace(/[.,]/g, ""));
-  return Number(`${digits.slice(0, last).replace(/[.,]/g, "")}.${digits.slice(last + 1)}`);
+  const lastMark = Math.max(digits.lastIndexOf("."), digits.lastIndexOf(","));
+  const isInteger = lastMark < 0 || digits.indexOf(digits[lastMark]) < lastMark;
+  if (isInteger) return Number(digits.replace(/[.,]/g, ""));
+  return Number(`${digits.slice(0, lastMark).replace(/[.,]/g, "")}.${digits.slice(lastMark + 1)}`);
 }
 
-const bandEnd = (text) => Number(text.replaceAll(",", /^-?[1-9]\d{0,2}(,\d{3})+$/.test(text) ? "" : "."));
+function bandEnd(text) {
+  const hasThousands = /^-?[1-9]\d{0,2}(,\d{3})+$/.test(text);
+  return Number(text.replaceAll(",", hasThousands ? "" : "."));
+}
 
 // A span is an interval of numbers: { low, high, holdsLow, holdsHigh }. An open end is null, since JSON has no infinity.
 const point = (number) => ({ low: number, high: number, holdsLow: true, holdsHigh: true });
@@ -48,12 +52,12 @@ const areSame = (first, second) => ["low", "high", "holdsLow", "holdsHigh"].ever
 
 // A number or a limit as { span, number, unit, isLimit }; as { doubt } if it has two readings; or null.
 function quantityOf(text, rules) {
-  const match = whole(rules.quantity).exec(text);
+  const match = anchored(rules.quantity).exec(text);
   if (!match) return null;
   const [, relation = "", sign, currency, numeral, space, unit = ""] = match;
   const isCode = /^[a-zμ]$/.test(unit) && !space && /^\d+$/.test(numeral) && !rules.attachedLetters.includes(unit);
   if (unit && (currency || isCode || rules.noUnits.includes(unit))) return null;
-  if (whole(rules.ambiguousNumeral).test(numeral)) {
+  if (anchored(rules.ambiguousNumeral).test(numeral)) {
     return { doubt: `may be ${numberOf(numeral)} or ${numeral.replace(",", "")}` };
   }
   const number = (sign === "-" ? -1 : 1) * numberOf(numeral);
@@ -68,13 +72,13 @@ function quantityOf(text, rules) {
 function bandOf(text, rules) {
   const withUnit = (span, unit = "") =>
     rules.noUnits.includes(unit) ? null : { span, unit: unitKey(unit, rules), isLimit: true };
-  const between = whole(rules.between).exec(text)?.groups;
+  const between = anchored(rules.between).exec(text)?.groups;
   if (between) {
     const span = { ...point(bandEnd(between.low)), high: bandEnd(between.high) };
     return span.low < span.high ? withUnit(span, between.unit) : null;
   }
   for (const [pattern, isLow, isHeld] of rules.oneEnd) {
-    const groups = whole(pattern).exec(text)?.groups;
+    const groups = anchored(pattern).exec(text)?.groups;
     if (groups) return withUnit((isLow ? above : below)(bandEnd(groups.end), isHeld), groups.unit);
   }
   return null;
@@ -106,15 +110,16 @@ function readNumbers(node, text, rules) {
   const measured = quantityOf(text, rules) ?? bandOf(text, rules);
   if (!measured || measured.doubt) return { doubt: measured?.doubt };
   const { span, number, unit, isLimit } = measured;
-  const known = node.numbers;
-  if (!isLimit && known.missing.includes(number)) return { states: [] };
-  if (!isLimit && known.suspectMarkers.includes(number)) return { doubt: "may be a number or mark a missing value" };
-  if (unit && known.unit && unit !== known.unit) return { doubt: `is in ${unit}, and the model in ${known.unit}` };
-  if (known.doubtfulUnits.includes(unit)) return { doubt: `is in ${unit}s, and the model may count years` };
+  const { numbers } = node;
+  if (!isLimit && numbers.missing.includes(number)) return { states: [] };
+  if (!isLimit && numbers.suspectMarkers.includes(number)) return { doubt: "may be a number or mark a missing value" };
+  if (unit && numbers.unit && unit !== numbers.unit)
+    return { doubt: `is in ${unit}, and the model in ${numbers.unit}` };
+  if (numbers.doubtfulUnits.includes(unit)) return { doubt: `is in ${unit}s, and the model may count years` };
   const states = statesWithin(node, span, isLimit);
   if (!states.length) return { doubt: isLimit ? undefined : doubtBetweenBands(node, number) };
   if (states.length > 1 && !isLimit) return { doubt: `lies in each of ${quoted(node, states).join(" and ")}` };
-  const isFar = known.range !== null && (number < known.range.farBelow || number > known.range.farAbove);
+  const isFar = numbers.range !== null && (number < numbers.range.farBelow || number > numbers.range.farAbove);
   return { states, isMeasured: true, isFar };
 }
 

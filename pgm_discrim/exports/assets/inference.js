@@ -1,7 +1,8 @@
 // Exact inference: variable elimination in logarithms, and its derivatives by one pass back.
 // The derivatives give every variable's posterior, and the effect of clearing each finding (Darwiche, 2003).
 
-export const NEVER = Number.NEGATIVE_INFINITY;
+export const NEVER = Number.NEGATIVE_INFINITY; // The logarithm of zero.
+const CELLS_PER_STEP = 12; // Setting one step up takes about as long as so many cells.
 
 function logAdd(a, b) {
   if (a === NEVER) return b;
@@ -45,10 +46,10 @@ class Bucket {
     this.visited = 0; // The cells of the last `forward`.
     this.stale = true; // Whether this run needs a new message.
     this.needed = true; // Whether this run's pass back comes here.
-    this.ownStrides = Int32Array.from(factors, (factor) => stridesOf(factor.scope, [variable], sizes)[0]);
+    this.stateStrides = Int32Array.from(factors, (factor) => stridesOf(factor.scope, [variable], sizes)[0]);
     // For each axis, the stride of every factor, and last that of this step's own message.
     const strides = [...factors, this].map((factor) => stridesOf(factor.scope, rest, sizes));
-    this.strides = rest.map((_, axis) => Int32Array.from(strides, (own) => own[axis]));
+    this.strides = rest.map((_, axis) => Int32Array.from(strides, (byAxis) => byAxis[axis]));
     this.offsets = new Int32Array(factors.length + 1);
     this.digits = new Int32Array(rest.length);
     this.terms = new Float64Array(sizes[variable]);
@@ -81,8 +82,9 @@ class Bucket {
     return false;
   }
 
+  // Each cell of the message is a log-sum-exp over the variable's live states.
   forward(live, weights) {
-    const { inputs, offsets, ownStrides, terms } = this;
+    const { inputs, offsets, stateStrides, terms } = this;
     const states = live[this.variable];
     this.visited = 0;
     this.first(live);
@@ -91,7 +93,7 @@ class Bucket {
       for (let k = 0; k < states.length; k++) {
         let term = weights[states[k]];
         for (let f = 0; f < inputs.length && term !== NEVER; f++) {
-          term += inputs[f][offsets[f] + ownStrides[f] * states[k]];
+          term += inputs[f][offsets[f] + stateStrides[f] * states[k]];
         }
         terms[k] = term;
         if (term > peak) peak = term;
@@ -107,7 +109,7 @@ class Bucket {
 
   // The derivative by one factor is the product of the others. Zeros are counted, since they cannot be divided out.
   backward(live, weights, gradient) {
-    const { children, inputs, offsets, ownStrides } = this;
+    const { children, inputs, offsets, stateStrides } = this;
     const states = live[this.variable];
     this.first(live);
     do {
@@ -118,7 +120,7 @@ class Bucket {
         let product = slope;
         let zeros = 0;
         for (let f = 0; f < inputs.length && zeros < 2; f++) {
-          const value = inputs[f][offsets[f] + ownStrides[f] * state];
+          const value = inputs[f][offsets[f] + stateStrides[f] * state];
           if (value === NEVER) zeros++;
           else product += value;
         }
@@ -126,7 +128,7 @@ class Bucket {
         if (zeros > 1 || weights[state] === NEVER) continue;
         for (let f = 0; f < children.length; f++) {
           const { needed, slopes } = children[f];
-          const cell = offsets[f] + ownStrides[f] * state;
+          const cell = offsets[f] + stateStrides[f] * state;
           const value = inputs[f][cell];
           if (!needed || (zeros === 1 && value !== NEVER)) continue;
           slopes[cell] = logAdd(slopes[cell], product + weights[state] - (zeros ? 0 : value));
@@ -135,8 +137,6 @@ class Bucket {
     } while (this.next(live));
   }
 }
-
-const CELLS_PER_STEP = 12; // Setting one step up takes about as long as so many cells.
 
 export class Network {
   constructor({ sizes, tables, buckets }) {
@@ -159,8 +159,8 @@ export class Network {
     this.last = { weights, live };
     for (const bucket of this.buckets) {
       const { children, scope, variable } = bucket;
-      bucket.stale = changed[variable] || scope.some((v) => changed[v]) || children.some((own) => own.stale);
-      bucket.needed = !wanted || wanted.includes(variable) || children.some((own) => own.needed);
+      bucket.stale = changed[variable] || scope.some((v) => changed[v]) || children.some((child) => child.stale);
+      bucket.needed = !wanted || wanted.includes(variable) || children.some((child) => child.needed);
       if (bucket.stale) bucket.forward(live, weights[variable]);
       work += CELLS_PER_STEP + bucket.visited;
     }

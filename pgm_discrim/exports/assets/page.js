@@ -8,6 +8,9 @@ import { readCell } from "./cells.js";
 const SHOWN_FAULTS = 6;
 const SHOWN_TESTS = 5;
 const SEARCHED_FROM = 10; // With fewer findings than this there is no search box.
+const NEGLIGIBLE = 0.0005; // A smaller share rounds to 0.0%.
+const SHORT_WORD = 6; // States with fewer letters than this, such as "1" or "yes", say nothing without their node.
+const BEGUN_NUMBER = /^[<>≤≥]?=? ?[+-]?[.,]?$/; // Such as "-" or "<", which is not yet a mistake.
 
 const byId = (id) => document.getElementById(id);
 const model = JSON.parse(byId("model").textContent);
@@ -21,16 +24,16 @@ let drawnFor = null;
 const read = (node, text) => readCell(node, text, model.rules);
 
 function element(tag, attributes, ...children) {
-  const made = document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children);
-  return made;
+  const created = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) created.setAttribute(name, value);
+  created.append(...children);
+  return created;
 }
 
 function button(text, label, action, kind = "") {
-  const made = element("button", { type: "button", class: kind, "aria-label": label }, text);
-  made.addEventListener("click", action);
-  return made;
+  const created = element("button", { type: "button", class: kind, "aria-label": label }, text);
+  created.addEventListener("click", action);
+  return created;
 }
 
 function percent(share) {
@@ -41,11 +44,14 @@ function percent(share) {
 
 const amount = (cost) =>
   cost.toLocaleString("en", cost >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
-const several = faultNodes.length > 1;
+const severalFaults = faultNodes.length > 1;
 const pair = (node, state) => `${node.label}${/[?:]$/.test(node.label) ? "" : ":"} ${state}`;
-// A state such as "1" or "yes" says nothing without its node.
-const stateName = ({ f, state }, whole = several || faultNodes[f].words.every((word) => word.length < 6)) =>
-  whole ? pair(faultNodes[f], faultNodes[f].words[state]) : faultNodes[f].words[state];
+
+function stateName({ f, state }, withNode = severalFaults) {
+  const node = faultNodes[f];
+  const needsNode = withNode || node.words.every((word) => word.length < SHORT_WORD);
+  return needsNode ? pair(node, node.words[state]) : node.words[state];
+}
 
 const wordsOf = (node, states) => states.map((state) => node.words[state]).join(" or ");
 
@@ -57,7 +63,7 @@ function bar(from, to, kind, mark) {
   return element("span", { class: "bar", "aria-hidden": "true" }, fill, tick);
 }
 
-function go(texts, replace = false) {
+function navigate(texts, replace = false) {
   const fragment = fragmentOf(texts);
   if (fragment !== (location.hash || "#")) history[replace ? "replaceState" : "pushState"](null, "", fragment);
   draw();
@@ -67,9 +73,9 @@ function enter(node, text, typing = false) {
   const { texts } = readFragment(location.hash, model);
   if (text === "") texts.delete(node);
   else texts.set(node, text);
-  const again = typing && typedIn === node;
+  const isSameEdit = typing && typedIn === node;
   typedIn = typing ? node : null;
-  go(texts, again);
+  navigate(texts, isSameEdit);
 }
 
 function showControl(node) {
@@ -84,21 +90,17 @@ function addControl(node) {
   const options = node.states.flatMap((state, k) =>
     k === node.blank ? [] : [element("option", { value: state }, node.words[k])],
   );
-  const select = element(
-    "select",
-    { id, name: node.name },
-    element("option", { value: "" }, node.assumed === null ? "not entered" : `assumed: ${node.words[node.assumed]}`),
-    ...options,
-  );
+  const noFinding = node.assumed === null ? "not entered" : `assumed: ${node.words[node.assumed]}`;
+  const select = element("select", { id, name: node.name }, element("option", { value: "" }, noFinding), ...options);
   select.addEventListener("change", () => enter(node, select.value));
   let number = null;
   if (node.numbers?.hasIntervals) {
     const attributes = { type: "text", placeholder: "number", autocomplete: "off" };
     number = element("input", { ...attributes, "aria-label": `${node.label}, as a number` });
-    // A number that is only begun, such as "-" or "<", is not yet a mistake.
-    number.addEventListener("input", () =>
-      /^[<>≤≥]?=? ?[+-]?[.,]?$/.test(number.value) && number.value ? null : enter(node, number.value.trim(), true),
-    );
+    number.addEventListener("input", () => {
+      const isOnlyBegun = number.value && BEGUN_NUMBER.test(number.value);
+      if (!isOnlyBegun) enter(node, number.value.trim(), true);
+    });
   }
   const price = model.priced && node.cost ? [element("small", {}, ` costs ${amount(node.cost)}`)] : [];
   const inputs = element("span", { class: "inputs" }, ...(number ? [number] : []), select);
@@ -148,15 +150,17 @@ function clearButton(node, text) {
 }
 
 function drawEntered(texts, findings, advice) {
-  const counts = advice.contributions ?? new Map();
-  const largest = Math.max(0.01, ...[...counts.values()].map(Math.abs));
-  const order = [...findings.keys()].sort((a, b) => Math.abs(counts.get(b) ?? 0) - Math.abs(counts.get(a) ?? 0));
+  const contributionOf = (variable) => advice.contributions?.get(variable) ?? 0;
+  const sizeOf = (variable) => Math.abs(contributionOf(variable));
+  const order = [...findings.keys()].sort((a, b) => sizeOf(b) - sizeOf(a));
+  const largest = Math.max(0.01, ...order.map(sizeOf));
   const rows = order.map((variable) => {
     const node = nodeAt.get(variable);
-    const count = counts.get(variable) ?? 0;
-    const points = Math.abs(count) < 0.0005 ? "0" : `${count > 0 ? "+" : "−"}${Math.abs(100 * count).toFixed(1)}`;
-    const figure = element("span", { class: "figure", "data-contribution": count }, advice.lead ? points : "");
-    const drawn = bar(0.5, 0.5 + count / largest / 2, count > 0 ? "for" : "against", 0.5);
+    const contribution = contributionOf(variable);
+    const sign = contribution > 0 ? "+" : "−";
+    const points = sizeOf(variable) < NEGLIGIBLE ? "0" : sign + Math.abs(100 * contribution).toFixed(1);
+    const figure = element("span", { class: "figure", "data-contribution": contribution }, advice.lead ? points : "");
+    const drawn = bar(0.5, 0.5 + contribution / largest / 2, contribution > 0 ? "for" : "against", 0.5);
     drawn.style.visibility = advice.lead ? "" : "hidden";
     return element(
       "li",
@@ -173,24 +177,23 @@ function drawEntered(texts, findings, advice) {
 }
 
 function drawFaults(advice) {
-  const rows = (advice.ranked ?? []).map((own) => {
-    const node = faultNodes[own.f];
-    const prior = adviser.priors[own.f][own.state];
-    const data = { "data-node": node.name, "data-state": node.states[own.state], "data-probability": own.share };
+  const ranked = advice.ranked ?? [];
+  const rows = ranked.map(({ f, state, share }) => {
+    const node = faultNodes[f];
+    const prior = adviser.priors[f][state];
+    const data = { "data-node": node.name, "data-state": node.states[state], "data-probability": share };
     return element(
       "tr",
       {},
-      element("th", { scope: "row" }, stateName(own)),
-      element("td", { class: "wide" }, bar(0, own.share, "for", prior)),
+      element("th", { scope: "row" }, stateName({ f, state })),
+      element("td", { class: "wide" }, bar(0, share, "for", prior)),
       element("td", { class: "before" }, percent(prior)),
-      element("td", { class: "now", ...data }, percent(own.share)),
+      element("td", { class: "now", ...data }, percent(share)),
     );
   });
-  const shown = Math.min(
-    SHOWN_FAULTS,
-    advice.ranked?.filter((own, k) => k < 2 || own.share > 0).filter((own) => !own.normal).length || 1,
-  );
-  const cut = rows.length <= SHOWN_FAULTS && !several ? rows.length : shown;
+  const notable = ranked.filter(({ normal, share }, k) => !normal && (k < 2 || share > 0));
+  const showsAll = rows.length <= SHOWN_FAULTS && !severalFaults;
+  const cut = showsAll ? rows.length : Math.min(SHOWN_FAULTS, notable.length || 1);
   byId("faults").replaceChildren(...rows.slice(0, cut));
   byId("other-faults").replaceChildren(...rows.slice(cut));
   byId("more").hidden = rows.length <= cut;
@@ -198,24 +201,24 @@ function drawFaults(advice) {
   byId("probabilities").hidden = !rows.length;
 }
 
-function drawDecision(advice, texts, findings) {
-  byId("verdict").classList.toggle("impossible", Boolean(advice.conflict));
-  if (advice.conflict) {
-    const { any, variables } = advice.conflict;
-    const which = variables.length === 1 ? "this one" : any ? "any one of these" : "all of these";
-    const buttons = variables.map((variable) =>
-      clearButton(nodeAt.get(variable), findingName(nodeAt.get(variable), texts, findings)),
-    );
-    byId("decision").textContent = "These findings are impossible together";
-    byId("detail").replaceChildren(`Clear ${which}: `, ...buttons);
-    return;
-  }
-  const found = advice.decisions.flatMap(({ decision }, f) =>
+function drawConflict({ any, variables }, texts, findings) {
+  let which = any ? "any one of these" : "all of these";
+  if (variables.length === 1) which = "this one";
+  const nodes = variables.map((variable) => nodeAt.get(variable));
+  const buttons = nodes.map((node) => clearButton(node, findingName(node, texts, findings)));
+  byId("decision").textContent = "These findings are impossible together";
+  byId("detail").replaceChildren(`Clear ${which}: `, ...buttons);
+}
+
+function drawDecision(advice) {
+  const abnormal = advice.decisions.flatMap(({ decision }, f) =>
     model.faults[f].normalDecisions[decision] ? [] : [pair(faultNodes[f], model.faults[f].decisions[decision])],
   );
-  byId("decision").textContent = found.join("; ") || "Nothing abnormal";
+  byId("decision").textContent = abnormal.join("; ") || "Nothing abnormal";
   const [top] = advice.ranked;
-  const chance = `${model.priced || several ? `${found.length ? "Most probable" : "Likeliest to be missed"}: ${stateName(top)}, ` : "Probability "}${percent(top.share)}.`;
+  const heading = abnormal.length ? "Most probable" : "Likeliest to be missed";
+  const opening = model.priced || severalFaults ? `${heading}: ${stateName(top)},` : "Probability";
+  const chance = `${opening} ${percent(top.share)}.`;
   byId("detail").textContent = model.priced ? `${chance} Expected error cost: ${amount(advice.risk)}.` : chance;
 }
 
@@ -223,11 +226,11 @@ function drawTests(advice) {
   byId("next").hidden = !advice.tests;
   if (!advice.tests) return;
   const { plan } = advice;
-  const paying = (test) => Math.max(0, test.saving - test.node.cost);
+  const netSaving = (test) => Math.max(0, test.saving - test.node.cost);
   const perCost = (test) => test.share / (test.node.cost || 1e-9);
   const comesFirst = (test) => test.node.mandatory || test === plan?.test;
-  const useful = advice.tests.filter((test) => test.share >= 0.0005 || comesFirst(test));
-  useful.sort((a, b) => comesFirst(b) - comesFirst(a) || paying(b) - paying(a) || perCost(b) - perCost(a));
+  const useful = advice.tests.filter((test) => test.share >= NEGLIGIBLE || comesFirst(test));
+  useful.sort((a, b) => comesFirst(b) - comesFirst(a) || netSaving(b) - netSaving(a) || perCost(b) - perCost(a));
   const rows = useful.slice(0, SHOWN_TESTS).map((test) => {
     const name = button(test.node.label, `Enter ${test.node.label}`, () => showControl(test.node), "link");
     const figures = [percent(test.share), ...(plan ? [amount(test.node.cost), amount(test.saving)] : [])];
@@ -241,18 +244,22 @@ function drawTests(advice) {
   });
   byId("tests").replaceChildren(...rows);
   byId("tests").parentElement.hidden = !rows.length;
-  let text = rows.length ? "" : advice.tests.length ? "No single test would tell more." : "No test is left.";
-  if (plan?.test) text = `Test next: ${plan.test.node.label}.`;
-  else if (plan && advice.tests.length) {
-    text = plan.proved
-      ? "Stop: no more tests are worth their cost."
-      : "Stop: none of the most promising tests is worth its cost, alone or with others.";
-  } else if (plan) text = "Stop: no test is left.";
-  byId("advice").textContent = text;
+  byId("advice").textContent = nextStep(advice, rows.length > 0);
 }
 
-function draw() {
-  drawnFor = location.hash;
+function nextStep({ plan, tests }, anyUseful) {
+  if (!plan) {
+    if (anyUseful) return "";
+    return tests.length ? "No single test would tell more." : "No test is left.";
+  }
+  if (plan.test) return `Test next: ${plan.test.node.label}.`;
+  if (!tests.length) return "Stop: no test is left.";
+  if (plan.proved) return "Stop: no more tests are worth their cost.";
+  return "Stop: none of the most promising tests is worth its cost, alone or with others.";
+}
+
+// The findings in the address, with any default states, and remarks on the texts that are doubtful or left out.
+function readCase() {
   const { texts, strays } = readFragment(location.hash, model);
   const findings = new Map();
   const ignored = strays.map((part) => `“${part}” is no finding of this model`);
@@ -269,9 +276,17 @@ function draw() {
   for (const node of model.nodes) {
     if (node.assumed !== null && !findings.has(node.variable)) findings.set(node.variable, [node.assumed]);
   }
+  return { texts, findings, remarks };
+}
+
+function draw() {
+  drawnFor = location.hash;
+  const { texts, findings, remarks } = readCase();
   const advice = adviser.advise(findings);
   byId("notice").textContent = remarks.join(" ");
-  drawDecision(advice, texts, findings);
+  byId("verdict").classList.toggle("impossible", Boolean(advice.conflict));
+  if (advice.conflict) drawConflict(advice.conflict, texts, findings);
+  else drawDecision(advice);
   drawFaults(advice);
   drawTests(advice);
   drawEntered(texts, findings, advice);
@@ -279,11 +294,17 @@ function draw() {
 }
 
 // Tests come first, then other findings, and last the faults. A lone fault is the question, and gets no control.
-const rank = (node) => (faultNodes.includes(node) ? 2 : node.cost === null ? 1 : 0);
+function rank(node) {
+  if (faultNodes.includes(node)) return 2;
+  return node.cost === null ? 1 : 0;
+}
+
 const inOrder = [...model.nodes].sort(
   (a, b) => rank(a) - rank(b) || a.label.localeCompare(b.label, "en", { numeric: true }),
 );
-for (const node of inOrder.filter((own) => several || rank(own) < 2)) addControl(node);
+for (const node of inOrder) {
+  if (severalFaults || !faultNodes.includes(node)) addControl(node);
+}
 byId("search-box").hidden = controls.size < SEARCHED_FROM;
 byId("search").addEventListener("input", filter);
 byId("add").addEventListener("click", () => byId("picker").querySelector("p:not([hidden]) input, select")?.focus());
@@ -292,7 +313,7 @@ byId("reset").addEventListener("click", () => {
   byId("search").value = "";
   filter();
   typedIn = null;
-  go(new Map());
+  navigate(new Map());
 });
 for (const kind of ["hashchange", "popstate"]) {
   window.addEventListener(kind, () => {
