@@ -20,7 +20,7 @@ from pgm_discrim.inference.log_linear.expected_counts import TableCounter
 from pgm_discrim.inference.log_linear.family import Calibration, LogLinear, log_linear_family
 from pgm_discrim.inference.max_sum.margin_tree import ClassPairs, DecisionMargins, MarginTree
 from pgm_discrim.inference.ordering import eliminate
-from pgm_discrim.inference.posteriors import Posteriors
+from pgm_discrim.inference.protocol import Posteriors
 from pgm_discrim.inference.summation import reaching_class, sum_out
 from pgm_discrim.inference.tree.junction_tree import tree_cells
 

@@ -20,27 +20,30 @@ from pgm_discrim.errors import TooLargeError
 from pgm_discrim.inference.by_row.elimination import RowElimination
 from pgm_discrim.inference.circuit.method import CircuitMethod, Circuits
 from pgm_discrim.inference.mixture.component_tree import ComponentTree
-from pgm_discrim.inference.ordering import Step, eliminate
+from pgm_discrim.inference.ordering import Step, eliminate, elimination_cells
 from pgm_discrim.inference.protocol import DRAW, DROP_EXACT, DROP_ROUNDED, MARGINALS, SCORE, Answer, Method, Query
 from pgm_discrim.inference.summation import summed_to
-from pgm_discrim.inference.tree.junction_tree import JunctionTree
+from pgm_discrim.inference.tree.junction_tree import TREE_BYTES_PER_CELL, JunctionTree
 from pgm_discrim.inference.tree.method import CELL_NANOSECONDS, TreeMethod, tree_supports
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import RowTooLargeError
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support import limits
-from pgm_discrim.support.arrays import Codes, Floats, Ints, Scope
+from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, Scope
 
-_BUILDING_CELL = 100.0  # Building one cell of the tree.
-_PLANNING_VARIABLE = 150_000.0  # Finding the tree's shape, per variable.
-_PLANNING_ONCE = 20 * _PLANNING_VARIABLE  # A one-off query must be this slow to look for a tree, which may not exist.
-_LANES_WORTH = 8  # The tree's pass for one row costs as much as this many rows of a full batch.
-_SMALL_TREE = 2**13  # A tree with this many cells takes a few microseconds a row, which nothing else beats by much.
-_SMALL_TREE_PER_TABLE = 64  # Nor does anything beat this many cells per table, the cost of slicing it.
-_UNCOUNTED = 2.0  # Where a circuit can win, elimination takes this many times its estimate, in planning and slicing.
-_LONG_RUN = 48  # So many draws of one row repay elimination's slower pass up, since its pass down is quicker.
+_BUILDING_CELL_NANOSECONDS = 100.0  # Building one cell of the tree.
+_PLANNING_NANOSECONDS = 150_000.0  # Finding the tree's shape, per variable.
+# A one-off query must be this slow, per variable, to look for a tree, which may not exist.
+_ONE_OFF_NANOSECONDS = 20 * _PLANNING_NANOSECONDS
+_LEAST_BILLED_ROWS = 8  # The tree's pass for one row costs as much as this many rows of a full batch.
+_SMALL_TREE_CELLS = 2**13  # A tree with this many cells takes a few microseconds a row, which nothing beats by much.
+_SMALL_TREE_CELLS_PER_TABLE = 64  # Nothing beats this many cells per table, which is the cost of slicing the table.
+_ORDER_BUDGET_FACTOR = 2  # The search for an order gives up at this many times the cells that a tree may have.
+# Where a circuit can win, elimination takes this many times its estimate, because of planning and slicing.
+_ELIMINATION_OVERHEAD = 2.0
+_MANY_DRAWS = 48  # This many draws of one row repay elimination's slower pass up, since its pass down is quicker.
 _FEW_MARGINAL_ROWS = 256  # A marginal of up to this many rows is worked out row by row, unless the model is small.
-_MARGINAL_BLOCK = 2**14  # Rows of a marginal that are scored at once, which bounds its working memory.
+_MARGINAL_BLOCK_ROWS = 2**14  # Rows of a marginal that are scored at once, which bounds its working memory.
 _SAMPLED_ROWS = 6  # Rows of a block whose own cost is estimated.
 
 
@@ -80,12 +83,15 @@ class MethodChoice:
         layout: Layout | None = None,
         plan: bool = True,
     ) -> None:
-        self.tables, self._domain, self._specialised, self._layout = tables, domain, specialised, layout
+        self.tables = tables
         self.variables = range(domain.n_predictors) if variables is None else variables
         self.built: TreeMethod | None = None
+        self._domain = domain
+        self._specialised = specialised
+        self._layout = layout
         self._class_only = variables is not None
-        # No tree worth building has fewer cells.
-        self._least = max((table.values.size for table in tables), default=1) if plan else math.inf
+        # No tree worth building has fewer cells. Each search that fails raises this bound, and so is not repeated.
+        self._least_tree_cells = max((table.values.size for table in tables), default=1) if plan else math.inf
 
     def answer(
         self,
@@ -93,38 +99,38 @@ class MethodChoice:
         evidence: Evidence,
         rng: np.random.Generator | None = None,
         weights: Floats | None = None,
-        passed: Sequence[Method] = (),
+        tried: Sequence[Method] = (),
     ) -> Answer:
-        """``Method.answer`` by the quickest method but those ``passed``. Rows that it cannot answer go to the next."""
-        method = self._quickest(query, evidence, passed)
+        """Answer by the quickest method that has not been ``tried``. Rows that it cannot answer go to the next."""
+        method = self._quickest(query, evidence, tried)
         try:
             answer = method.answer(query, evidence, rng, weights)
         except RowTooLargeError as error:
-            if self.built in passed or not tree_supports(query, evidence, self._domain.target):
+            if self.built in tried or not tree_supports(query, evidence, self._domain.target):
                 raise
             try:
                 method = self.tree()  # Its order may be better than the row's own, as on a grid.
             except TooLargeError:
                 raise error from None
             answer = method.answer(query, evidence, rng, weights)
-        if np.count_nonzero(again := np.isnan(answer.scores[0])) and not isinstance(method, RowElimination):
-            others = self.answer(query, evidence.where(again), rng, passed=(*passed, method))
-            for part in ("scores", "filled", "marginals"):
-                own, other = getattr(answer, part), getattr(others, part)
-                if own.size and other.size:
-                    own[:, again] = other
+
+        passed_on = np.isnan(answer.scores[0])
+        if np.count_nonzero(passed_on) and not isinstance(method, RowElimination):
+            retried = self.answer(query, evidence.where(passed_on), rng, tried=(*tried, method))
+            _overwrite_rows(answer, passed_on, retried)
         return answer
 
     def draw_seeded(self, evidence: Evidence, seeds: Ints) -> Codes:
         """Joint draws of the missing values, in which each row's follows from its own seed, whatever the others are."""
         query = Query(DRAW, dropping=DROP_ROUNDED)
-        special = self._specialised()
-        if special is None:
+        specialised = self._specialised()
+        if specialised is None:
             return self.by_row.answer(query, evidence, seeds).filled
-        answer = special.answer(query, Evidence(evidence.codes), seeds)
-        again = np.isnan(answer.scores[0]) | evidence.needs_summing
-        if again.any():
-            answer.filled[:, again] = self.by_row.answer(query, evidence.where(again), seeds[again]).filled
+
+        answer = specialised.answer(query, Evidence(evidence.codes), seeds)
+        passed_on = np.isnan(answer.scores[0]) | evidence.needs_summing
+        if passed_on.any():
+            answer.filled[:, passed_on] = self.by_row.answer(query, evidence.where(passed_on), seeds[passed_on]).filled
         return answer.filled
 
     def log_marginal(self, scope: Scope, observed: Mapping[int, int], way_out: str) -> Floats:
@@ -139,62 +145,80 @@ class MethodChoice:
         *leading, last = scope
         query = Query(SCORE, keep=last, dropping=DROP_EXACT)
         n_rows = self._domain.cells(leading)
-        parts = []
-        for start in range(0, n_rows, _MARGINAL_BLOCK):
-            rows = Evidence.blank(len(self._domain), min(_MARGINAL_BLOCK, n_rows - start))
+        blocks = []
+        for start in range(0, n_rows, _MARGINAL_BLOCK_ROWS):
+            rows = Evidence.blank(len(self._domain), min(_MARGINAL_BLOCK_ROWS, n_rows - start))
             for i, code in observed.items():
                 rows.codes[i] = code
             rows.codes[leading] = grid(self._domain.shape(leading), start, start + len(rows))
-            parts.append(self.by_row.answer(query, rows).scores.T)
-        return np.vstack(parts).reshape(self._domain.shape(scope))
+            blocks.append(self.by_row.answer(query, rows).scores.T)
+        return np.vstack(blocks).reshape(self._domain.shape(scope))
 
     def nanoseconds(self, query: Query, evidence: Evidence) -> float:
-        """``Method.nanoseconds``, by the methods that do not depend on earlier calls."""
-        return (self._always(query, evidence, ()) or self._elimination(evidence)).nanoseconds(query, evidence)
+        """An estimate of the time for one of these rows, by the methods that do not depend on earlier calls."""
+        method = self._clear_winner(query, evidence, ()) or self._elimination(evidence)
+        return method.nanoseconds(query, evidence)
 
-    def _always(self, query: Query, evidence: Evidence, passed: Sequence[Method]) -> Method | None:
-        """The method that is the quickest for this query on any rows, if there is one."""
-        on_tree = tree_supports(query, evidence, self._domain.target)
-        special = (query.task == SCORE and on_tree) or (query.task in (DRAW, MARGINALS) and query.keep < 0)
-        if special and not evidence.potentials and (first := self._specialised()) is not None and first not in passed:
-            return first
-        if not on_tree:
+    def _clear_winner(self, query: Query, evidence: Evidence, tried: Sequence[Method]) -> Method | None:
+        """The method that is the quickest for this query on any rows; or None if costs must be compared."""
+        suits_tree = tree_supports(query, evidence, self._domain.target)
+        suits_specialised = (query.task == SCORE and suits_tree) or (query.task in (DRAW, MARGINALS) and query.keep < 0)
+        if suits_specialised and not evidence.potentials:
+            specialised = self._specialised()
+            if specialised is not None and specialised not in tried:
+                return specialised
+
+        if not suits_tree:
             return self._elimination(evidence)
-        tried = passed and any(isinstance(own, TreeMethod | CircuitMethod) for own in passed)
-        return self._elimination(evidence) if tried else self.small
+        if tried and any(isinstance(method, TreeMethod | CircuitMethod) for method in tried):
+            return self._elimination(evidence)
+        return self.small
 
-    def _quickest(self, query: Query, evidence: Evidence, passed: Sequence[Method]) -> Method:
-        codes = evidence.codes
+    def _quickest(self, query: Query, evidence: Evidence, tried: Sequence[Method]) -> Method:
+        """The method that should answer these rows, of those that have not been ``tried``."""
+        if query.task == DRAW:
+            specialised = self._specialised()
+            if specialised is not None and _has_long_runs(evidence.codes):
+                tried = (*tried, specialised)
+        winner = self._clear_winner(query, evidence, tried)
+        if winner is not None:
+            return winner
+        if query.task == DRAW or not len(evidence):  # A draw's method must not vary.
+            return self._elimination(evidence)
+        return self._quickest_by_estimates(query, evidence)
+
+    def _quickest_by_estimates(self, query: Query, evidence: Evidence) -> Method:
+        """A circuit or the tree, if one beats elimination's estimated time on these rows; or else elimination."""
+        elimination = self._elimination(evidence)
         n_rows = len(evidence)
-        if query.task == DRAW and (special := self._specialised()) is not None:
-            n_runs = 1 + np.count_nonzero((codes[:, 1:] != codes[:, :-1]).any(axis=0))
-            passed = (*passed, special) if n_rows >= _LONG_RUN * n_runs else passed
-        if (method := self._always(query, evidence, passed)) is not None:
-            return method
-        no_tree = self.built is None and (n_rows <= _SAMPLED_ROWS or self._least == math.inf)
-        may_trace = query.task == SCORE and n_rows > _SAMPLED_ROWS and len(self.variables) > 0
-        may_trace, elimination = may_trace and not evidence.potentials, self._elimination(evidence)
-        if query.task == DRAW or not n_rows or (no_tree and not may_trace):  # A draw's method must not vary.
+        has_many_rows = n_rows > _SAMPLED_ROWS
+        may_use_tree = self.built is not None or (has_many_rows and self._least_tree_cells != math.inf)
+        may_use_circuit = query.task == SCORE and has_many_rows and len(self.variables) > 0 and not evidence.potentials
+        if not may_use_tree and not may_use_circuit:
             return elimination
-        by_row = n_rows * elimination.nanoseconds(query, sampled_rows(evidence))
-        if (
-            may_trace
-            and (circuit := self._circuits.quicker_than(_UNCOUNTED * by_row / n_rows, query, evidence)) is not None
-        ):
-            return circuit
-        if no_tree or (query.one_off and self.built is None and by_row < _PLANNING_ONCE * len(self.variables)):
+
+        time_to_beat = n_rows * elimination.nanoseconds(query, sampled_rows(evidence))
+        if may_use_circuit:
+            circuit = self._circuits.quicker_than(_ELIMINATION_OVERHEAD * time_to_beat / n_rows, query, evidence)
+            if circuit is not None:
+                return circuit
+
+        if not may_use_tree:
             return elimination
-        return self.tree_quicker_than(by_row, n_rows) or elimination
+        if query.one_off and self.built is None and time_to_beat < _ONE_OFF_NANOSECONDS * len(self.variables):
+            return elimination
+        return self.tree_quicker_than(time_to_beat, n_rows) or elimination
 
     def tree_quicker_than(self, nanoseconds: float, n_rows: int) -> TreeMethod | None:
-        """The tree, if one pass for so many rows takes less than this, with any building."""
-        per_cell = CELL_NANOSECONDS * max(n_rows, _LANES_WORTH)
+        """The tree, if one pass for ``n_rows`` rows takes less than this time, with any planning and building."""
+        time_per_cell = CELL_NANOSECONDS * max(n_rows, _LEAST_BILLED_ROWS)
         if self.built is not None:
-            return self.built if self.built.tree.size * per_cell < nanoseconds else None
-        return self.tree_within((nanoseconds - _PLANNING_VARIABLE * len(self.variables)) / (per_cell + _BUILDING_CELL))
+            return self.built if self.built.tree.size * time_per_cell < nanoseconds else None
+        time_after_planning = nanoseconds - _PLANNING_NANOSECONDS * len(self.variables)
+        return self.tree_within(time_after_planning / (time_per_cell + _BUILDING_CELL_NANOSECONDS))
 
     def _elimination(self, evidence: Evidence) -> RowElimination:
-        """Folded leaves take no potentials."""
+        """The elimination that suits these rows. One with folded leaves takes no potentials."""
         return self._unfolded if self._class_only and evidence.potentials else self.by_row
 
     @cached_property
@@ -203,6 +227,7 @@ class MethodChoice:
 
     @cached_property
     def by_row(self) -> RowElimination:
+        """Elimination row by row. Its leaves are folded if only the class's scores will be asked for."""
         return RowElimination(self.tables, self._domain, class_only=self._class_only)
 
     @cached_property
@@ -211,31 +236,55 @@ class MethodChoice:
 
     @cached_property
     def small(self) -> TreeMethod | None:
-        """The tree, if it is the quicker way for any rows."""
-        return self.tree_within(max(_SMALL_TREE, _SMALL_TREE_PER_TABLE * len(self.tables)))
+        """The tree, if it is so small that it is the quicker way for any rows."""
+        return self.tree_within(max(_SMALL_TREE_CELLS, _SMALL_TREE_CELLS_PER_TABLE * len(self.tables)))
 
     def tree(self, steps: Sequence[Step] | None = None) -> TreeMethod:
-        """The tree however large, or ``TooLargeError``."""
+        """The tree, however large it is. Raises ``TooLargeError`` if it does not fit in memory."""
         if self.built is None:
-            tree = JunctionTree(steps or self._order(), self._domain, self._layout.scopes if self._layout else ())
+            projected = self._layout.scopes if self._layout else ()
+            tree = JunctionTree(steps or self._order(), self._domain, projected)
             self.built = TreeMethod(tree, self.tables, self._layout)
         return self.built
 
     def tree_within(self, cells: float) -> TreeMethod | None:
         """The tree, if it has at most this many cells and fits in memory."""
-        cells = min(cells, limits.current.memory / 64)
-        if cells < self._least:
+        max_cells = min(cells, limits.current.memory / TREE_BYTES_PER_CELL)
+        if max_cells < self._least_tree_cells:
             return None
-        steps = self._order(int(2 * cells))
-        found = sum(self._domain.cells((i, *rest)) for i, rest in steps)
-        if found > cells:
-            self._least = min(found, 2 * cells)
-            return None
-        with contextlib.suppress(TooLargeError):
-            return self.tree(steps)
-        self._least = math.inf
-        return None
 
-    def _order(self, *budget: int) -> list[Step]:
+        budget = _ORDER_BUDGET_FACTOR * max_cells
+        steps = self._order(int(budget))
+        n_cells = elimination_cells(steps, self._domain.sizes)
+        if n_cells > max_cells:
+            self._least_tree_cells = min(n_cells, budget)
+            return None
+
+        try:
+            return self.tree(steps)
+        except TooLargeError:
+            self._least_tree_cells = math.inf
+            return None
+
+    def _order(self, budget: int | None = None) -> list[Step]:
+        """An elimination order for the tree or a circuit. ``budget`` is the most cells that are of any use."""
         scopes = [joint_scope(table, self._domain) for table in self.tables]
-        return eliminate(scopes, self._domain.sizes, self.variables, *budget)
+        if budget is None:
+            return eliminate(scopes, self._domain.sizes, self.variables)
+        return eliminate(scopes, self._domain.sizes, self.variables, budget)
+
+
+def _has_long_runs(codes: Codes) -> bool:
+    """Whether runs of equal rows have a mean length of at least ``_MANY_DRAWS``."""
+    differs_from_previous = (codes[:, 1:] != codes[:, :-1]).any(axis=0)
+    n_runs = 1 + np.count_nonzero(differs_from_previous)
+    return bool(codes.shape[1] >= _MANY_DRAWS * n_runs)
+
+
+def _overwrite_rows(answer: Answer, rows: Mask, replacement: Answer) -> None:
+    """Write the results of ``replacement`` into these rows of ``answer``."""
+    for field in ("scores", "filled", "marginals"):
+        results = getattr(answer, field)
+        new_results = getattr(replacement, field)
+        if results.size and new_results.size:
+            results[:, rows] = new_results

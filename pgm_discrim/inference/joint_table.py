@@ -21,6 +21,8 @@ from pgm_discrim.support.arrays import Floats, Ints, Scope, log, logsumexp
 
 _CELL_NANOSECONDS = 25.0  # Adding up one cell of a bucket in NumPy, and summing it out in logs.
 _ROUNDED_SUM = 1e-6  # A table whose columns' sums differ by less counts as a CPD, as in ``DROP_ROUNDED``.
+_BYTES_PER_CELL = 32  # Of the memory limit, for each cell of the largest table: room for four float64 copies.
+_WAY_OUT = "Use fewer tests"
 
 
 class JointTable:
@@ -33,47 +35,63 @@ class JointTable:
     """
 
     def __init__(self, model: Distribution, row: Evidence, states: Mapping[int, Ints]) -> None:
-        full = model.whole.domain
-        kept = {full.target if i == model.domain.target else i: codes for i, codes in states.items()}
-        known = {i: code for i, code in enumerate(model.widened(row).codes[:, 0].tolist()) if code != MISSING}
-        observed = {i: code for i, code in known.items() if i not in kept}
-        tables = [
-            Table(joint_scope(table, full), table.values[..., None] if table.has_class else table.values)
-            for table in (*model.tables, *row_tables(row))
-        ]
-        for i in known.keys() & kept.keys():
-            tables.append(Table((i,), log(np.eye(full.sizes[i], 1, -known[i]))))
-        self._scope, self._space = (
-            tuple(kept),
-            StateSpace(
-                full.variables, tuple(tuple(kept[i]) if i in kept else own for i, own in enumerate(full.states))
-            ),
-        )
-        self._tables = _needed_for(self._scope, [_at_states(table.at(observed), kept) for table in tables])
+        domain = model.whole.domain
+        kept = {model.whole_position(i): codes for i, codes in states.items()}
+        self._scope = tuple(kept)
+        narrowed_states = tuple(tuple(kept.get(i, all_states)) for i, all_states in enumerate(domain.states))
+        self._space = StateSpace(domain.variables, narrowed_states)
+
+        self._tables = _needed_for(self._scope, _sliced_tables(model, row, kept))
         self._hidden = {i for table in self._tables for i in table.scope} - kept.keys()
+
         steps = eliminate((table.scope for table in self._tables), self._space.sizes, self._hidden)
-        cells = [self._space.cells(scope) for scope in (self._scope, *((i, *rest) for i, rest in steps))]
-        self.nanoseconds = _CELL_NANOSECONDS * sum(cells) if 32 * max(cells) <= limits.current.memory else math.inf
+        cliques = [(i, *separator) for i, separator in steps]
+        cells = [self._space.cells(scope) for scope in (self._scope, *cliques)]
+        within_memory = _BYTES_PER_CELL * max(cells) <= limits.current.memory
+        self.nanoseconds = _CELL_NANOSECONDS * sum(cells) if within_memory else math.inf
 
     def logs(self) -> Floats:
-        """With an axis per variable."""
-        way_out = "Use fewer tests"
-        return total(sum_out(self._tables, self._hidden, self._space, way_out), self._scope, self._space, 1, way_out)[
-            ..., 0
-        ]
+        """The table of logarithms, with an axis per variable."""
+        remaining = sum_out(self._tables, self._hidden, self._space, _WAY_OUT)
+        values = total(remaining, self._scope, self._space, 1, _WAY_OUT)
+        return values[..., 0]
+
+
+def _sliced_tables(model: Distribution, row: Evidence, kept: Mapping[int, Ints]) -> list[Table]:
+    """The tables of the model and the row, fixed at its findings and cut down to the ``kept`` states.
+
+    The class becomes an ordinary variable. A kept variable that the row observes keeps its axis, and gets a table that
+    rules out its other states.
+    """
+    domain = model.whole.domain
+    tables = []
+    for table in (*model.tables, *row_tables(row)):
+        values = table.values[..., None] if table.has_class else table.values
+        tables.append(Table(joint_scope(table, domain), values))
+
+    codes = model.widened(row).codes[:, 0].tolist()
+    observed = {i: code for i, code in enumerate(codes) if code != MISSING}
+    for i in observed.keys() & kept.keys():
+        indicator = np.eye(domain.sizes[i], 1, -observed[i])
+        tables.append(Table((i,), log(indicator)))
+
+    fixed = {i: code for i, code in observed.items() if i not in kept}
+    return [_at_states(table.at(fixed), kept) for table in tables]
 
 
 def _at_states(table: Table, states: Mapping[int, Ints]) -> Table:
+    """The table with only these states of some variables."""
     values = table.values
     for axis, i in enumerate(table.scope):
-        values = values.take(states[i], axis) if i in states else values
+        if i in states:
+            values = values.take(states[i], axis)
     return table.holding(values)
 
 
 def _needed_for(kept: Scope, tables: list[Table]) -> list[Table]:
     """The tables, less those of barren nodes, and those that nothing joins to the kept variables."""
 
-    def sums_out(t: int, variable: int) -> bool:
+    def has_constant_sum(t: int, variable: int) -> bool:
         if variable in kept:
             return False
         sums = logsumexp(tables[t].values, axis=tables[t].scope.index(variable))
@@ -81,6 +99,7 @@ def _needed_for(kept: Scope, tables: list[Table]) -> list[Table]:
 
     scopes = [table.scope for table in tables]
     holders = holders_of(scopes)
-    barren = barren_tables(scopes, sums_out)
+    barren = barren_tables(scopes, has_constant_sum)
     with_kept = {t for i in kept for t in holders.get(i, ())} - barren
-    return [tables[t] for t in sorted(linked(scopes, holders, with_kept, holders, barren).tables)]
+    reached = linked(scopes, holders, with_kept, holders, barren)
+    return [tables[t] for t in sorted(reached.tables)]

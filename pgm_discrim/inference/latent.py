@@ -30,14 +30,18 @@ class LatentDistribution(Distribution):
     """
 
     def __init__(self, whole: Distribution, n_hidden: int) -> None:
-        self._whole, self._full, self.tables = whole, whole.domain, whole.tables
-        n, states = whole.domain.n_predictors - n_hidden, whole.domain.state_names
-        self.hidden: StateSpace = StateSpace.of(states(range(n, n + n_hidden)))
+        self._whole = whole
+        self._whole_domain = whole.domain
+        self.tables = whole.tables
+        self.centered = False
+
+        n_visible = whole.domain.n_predictors - n_hidden
+        self.hidden: StateSpace = StateSpace.of(whole.domain.state_names(range(n_visible, n_visible + n_hidden)))
+
         reading = whole.domain.reading
         reading |= Reading(latent=tuple(name for name in self.hidden.variables if name not in reading.left_out))
-        visible = StateSpace.of(states(range(n)), reading)
+        visible = StateSpace.of(whole.domain.state_names(range(n_visible)), reading)
         self.domain = Domain.join(visible, whole.domain.target_name, whole.domain.classes)
-        self.centered = False
 
     @property
     def is_mixture(self) -> bool:
@@ -53,14 +57,18 @@ class LatentDistribution(Distribution):
 
     @cached_property
     def function(self) -> CodedFunction:  # type: ignore[override]
-        tables, hidden = reaching_class(self.tables, range(self.domain.n_predictors, self._full.n_predictors))
-        held = (table for table in sum_out(tables, hidden, self._full, WAY_OUT) if table.has_class)
-        return replace(self.whole.function, domain=self.domain, tables=tuple(held))
+        """f, with the hidden nodes summed out of the tables that they link to the class."""
+        hidden = range(self.domain.n_predictors, self._whole_domain.n_predictors)
+        linked_tables, linked_hidden = reaching_class(self.tables, hidden)
+        summed = sum_out(linked_tables, linked_hidden, self._whole_domain, WAY_OUT)
+        class_tables = tuple(table for table in summed if table.has_class)
+        return replace(self.whole.function, domain=self.domain, tables=class_tables)
 
     @property
     def g(self) -> tuple[Table, ...]:  # type: ignore[override]
-        names = self._full.variables[self.domain.n_predictors : -1]
+        names = self._whole_domain.variables[self.domain.n_predictors : -1]
         raise TooLargeError(f"Summing out {listing(names)} would give a table past the memory limit. {WAY_OUT}.")
 
     def shifted(self, shift: Floats) -> Distribution:
-        return LatentDistribution(self.whole.shifted(shift), len(self._full) - len(self.domain))
+        n_hidden = len(self._whole_domain) - len(self.domain)
+        return LatentDistribution(self.whole.shifted(shift), n_hidden)

@@ -1,4 +1,7 @@
-"""The potentials of some ``Evidence``, in the two forms that the methods of inference take them."""
+"""The potentials of some ``Evidence``, in the two forms that the methods of inference take them.
+
+Those on a single variable become ``StateWeights``. Those that span several variables become ordinary tables.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +21,8 @@ from pgm_discrim.support.limits import require_memory
 
 ROWS_WITH_TABLES = 2**12
 """Rows whose joint potentials become tables at once. Each is a state of one variable, and so must fit an int16."""
+
+_BYTES_PER_WEIGHT = 16  # A float64 for the logarithm, and another for its exponential.
 
 
 class StateWeights(NamedTuple):
@@ -39,39 +44,44 @@ class StateWeights(NamedTuple):
 
     @staticmethod
     def of(evidence: Evidence, keep: int = -1) -> StateWeights:
-        """The variable ``keep`` counts as missing in every row."""
+        """The weights of the rows' potentials on single variables. ``keep`` counts as missing in every row."""
         if not evidence.potentials:
             return NO_WEIGHTS
         unary = {i: potential for i, potential in evidence.potentials.items() if potential.is_on_states_of(i)}
         n_lines = sum(len(potential.logs) for potential in unary.values())
         width = max((potential.by_state.shape[1] for potential in unary.values()), default=0)
-        require_memory(16 * n_lines * width, "The uncertain findings", "Pass fewer rows at a time")
+        require_memory(_BYTES_PER_WEIGHT * n_lines * width, "The uncertain findings", "Pass fewer rows at a time")
         lines = np.full(evidence.codes.shape, -1, dtype=np.int32)
         logs = np.full((n_lines, width), -np.inf)
         log_scale = np.zeros(len(evidence))
 
-        first = 0
+        first_line = 0
         for variable, potential in unary.items():
             tables = potential.by_state
-            choices = potential.choices
+            n_tables, n_states = tables.shape
             peaks = tables.max(axis=1)
             is_possible = peaks > -np.inf
-            logs[first : first + len(tables), : tables.shape[1]] = tables - np.where(is_possible, peaks, 0.0)[:, None]
+            logs[first_line : first_line + n_tables, :n_states] = tables - np.where(is_possible, peaks, 0.0)[:, None]
+
+            choices = potential.choices
             codes = evidence.codes[variable]
             position = len(lines) - 1 if variable == CLASS else variable
             is_summed = (codes < 0) | (position == keep)
-            lines[variable] = np.where(is_summed & (choices > 0) & is_possible[choices], first + choices, -1)
+            has_line = is_summed & (choices > 0) & is_possible[choices]
+            lines[variable] = np.where(has_line, first_line + choices, -1)
             log_scale += np.where(is_summed, peaks[choices], tables[choices, codes])
-            first += len(tables)
+            first_line += n_tables
         return StateWeights(lines, logs, log_scale)
 
     def for_tree(self, in_logs: bool) -> tuple[NDArray[np.int32], Floats]:
         """The ``lines``, and their weights as logarithms or as probabilities."""
-        return self.lines, self.logs if in_logs or not self.logs.size else np.exp(self.logs)
+        if in_logs or not self.logs.size:
+            return self.lines, self.logs
+        return self.lines, np.exp(self.logs)
 
     @property
     def least_log(self) -> float:
-        """A bound under the logarithm of what the lines multiply any row by, unless that is zero."""
+        """A lower bound on the logarithm of what the lines multiply any row by, unless they multiply it by zero."""
         if not self.lines.size:
             return 0.0
         most_lines = int((self.lines >= 0).sum(axis=0).max())
@@ -101,23 +111,29 @@ def with_joint_tables(
     n_rows = len(evidence)
     names = (*domain.predictors.variables, object())
     states = (*domain.predictors.states, tuple(range(n_rows)))
-    wider = Domain.join(StateSpace(names, states), domain.target_name, domain.classes)
-    joint = evidence.joint_potentials
-    tables = [Table((*scope, selector), np.moveaxis(logs[choices], 0, -2)) for scope, logs, choices in joint]
+    wider_domain = Domain.join(StateSpace(names, states), domain.target_name, domain.classes)
+
+    tables = []
+    for scope, logs, choices in evidence.joint_potentials:
+        tables.append(Table((*scope, selector), np.moveaxis(logs[choices], 0, -2)))
     unary = {i: potential for i, potential in evidence.potentials.items() if potential.is_on_states_of(i)}
-    codes = np.insert(evidence.codes, selector, np.arange(n_rows), axis=0)
-    seed, keep = (wider.target if i == domain.target else i for i in (query.seed, query.keep))
+    wider_codes = np.insert(evidence.codes, selector, np.arange(n_rows), axis=0)
+    wider_query = query._replace(
+        seed=wider_domain.target if query.seed == domain.target else query.seed,
+        keep=wider_domain.target if query.keep == domain.target else query.keep,
+    )
 
     try:
-        found = answer(tables, wider, query._replace(seed=seed, keep=keep), Evidence(codes, unary))
+        wider_answer = answer(tables, wider_domain, wider_query, Evidence(wider_codes, unary))
     except RowTooLargeError as error:
         error.codes = np.delete(error.codes, selector)
         raise
 
-    if len(found.filled):
-        found = found._replace(filled=np.delete(found.filled, selector, axis=0))
-    if len(found.marginals):
+    scores, filled, marginals, counts = wider_answer
+    if len(filled):
+        filled = np.delete(filled, selector, axis=0)
+    if len(marginals):
         first_state = sum(domain.predictors.sizes)
-        found = found._replace(marginals=np.delete(found.marginals, np.s_[first_state : first_state + n_rows], axis=0))
+        marginals = np.delete(marginals, np.s_[first_state : first_state + n_rows], axis=0)
     n_added_cells = sum(table.values.size for table in tables)
-    return found._replace(counts=found.counts[:-n_added_cells])
+    return Answer(scores, filled, marginals, counts[:-n_added_cells])

@@ -14,18 +14,20 @@ from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes, Floats, Ints, logsumexp
 
 # The tasks. The kernels rely on the last three being last.
-SCORE = 0  # ln of the tables' product, summed over the missing values, for each state of ``keep``.
-ESTIMATE = 1  # Only the cost of doing so.
+SCORE = 0  # The logarithm of the tables' product, summed over the missing values, for each state of ``keep``.
+ESTIMATE = 1  # Only the cost of ``SCORE``.
 DRAW = 2  # One joint draw of the missing values.
-BEST = 3  # Their most probable joint state.
-MARGINALS = 4  # The distribution of each one.
-MODES = 5  # The most probable state of each one.
+BEST = 3  # The most probable joint state of the missing values.
+MARGINALS = 4  # The distribution of each missing value.
+MODES = 5  # The most probable state of each missing value.
 COUNTS = 6  # The distribution of each table's cells, weighted and summed over the rows.
 
 # Which tables may be dropped with a missing variable that no other table holds: a Bayesian network's barren nodes.
-KEEP_ALL = 0
-DROP_EXACT = 1  # Those whose sum over the variable is constant.
-DROP_ROUNDED = 2  # Also those where it would be, but for the rounding of a file's digits.
+KEEP_ALL = 0  # No table is dropped.
+DROP_EXACT = 1  # A table is dropped if its sum over the variable is constant.
+DROP_ROUNDED = 2  # A table is also dropped if that sum would be constant but for the rounding of a file's digits.
+
+_SEED_LIMIT = 2**62  # Seeds stay below this, which leaves the kernels room to add to them within an int64.
 
 
 class Query(NamedTuple):
@@ -77,6 +79,21 @@ class Answer(NamedTuple):
     counts: Floats = np.zeros(0)
 
 
+class Posteriors(NamedTuple):
+    """The posteriors of some variables for a block of rows, with the probability of each row.
+
+    Attributes
+    ----------
+    states
+        Shaped (states, rows): p(state | row) for each state of each variable in turn. An impossible row has NaN.
+    log_rows
+        ln p(row), up to a constant that all rows share. It is -inf for an impossible row.
+    """
+
+    states: Floats
+    log_rows: Floats
+
+
 class Method(Protocol):
     """One exact way to answer queries about a product of tables. ``MethodChoice`` picks among them."""
 
@@ -90,11 +107,17 @@ class Method(Protocol):
 
 
 def row_seeds(rng: np.random.Generator | Ints, n_rows: int) -> Ints:
-    """The number from which each row's draw follows: those given, or new ones from a generator."""
-    return rng if isinstance(rng, np.ndarray) else np.asarray(rng.integers(2**62, size=n_rows))
+    """One seed for each row's draw. ``rng`` is either a generator of new seeds, or the seeds themselves."""
+    if isinstance(rng, np.ndarray):
+        return rng
+    return np.asarray(rng.integers(_SEED_LIMIT, size=n_rows))
 
 
 def summed_over_classes(scores: Floats, codes: Codes) -> Floats:
-    """Scores by class as those of a query that keeps no variable, in which a row's label counts. NaN stays."""
-    passed = np.isnan(scores[:1])
-    return np.where(passed, np.nan, logsumexp(given_labels(np.where(passed, 0.0, scores), codes[-1]), axis=0))
+    """Turn scores shaped (classes, rows) into those of a query that keeps no variable, shaped (1, rows).
+
+    A row with a label gets that class's score, and any other the sum over the classes. A row with NaN keeps it.
+    """
+    is_passed_on = np.isnan(scores[:1])
+    labelled_scores = given_labels(np.where(is_passed_on, 0.0, scores), codes[-1])
+    return np.where(is_passed_on, np.nan, logsumexp(labelled_scores, axis=0))

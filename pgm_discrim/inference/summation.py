@@ -8,7 +8,7 @@ import numpy as np
 
 from pgm_discrim.core.pruning import holders_of, linked
 from pgm_discrim.core.table import Table, total
-from pgm_discrim.inference.ordering import eliminate, first_bucket
+from pgm_discrim.inference.ordering import eliminate, elimination_turns, first_bucket
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.support.arrays import Codes, Floats, Scope, logsumexp
 from pgm_discrim.support.wording import listing
@@ -17,29 +17,35 @@ from pgm_discrim.support.wording import listing
 def sum_out(
     tables: Sequence[Table], hidden: Collection[int], domain: StateSpace, way_out: str, *, largest: bool = False
 ) -> list[Table]:
-    """Tables over the other variables, whose product is that of ``tables`` summed, or maximised, over ``hidden``."""
+    """Tables over the other variables, whose product is that of ``tables`` summed over ``hidden``.
+
+    This is bucket elimination. With ``largest`` it takes maxima in place of sums. ``way_out`` is the advice that the
+    error gives if a table would pass the memory limit.
+    """
     if not hidden:
         return list(tables)
     steps = eliminate((table.scope for table in tables), domain.sizes, hidden)
-    widest = max(((i, *rest) for i, rest in steps), key=domain.cells)
-    domain.require_table(widest, max((table.values.shape[-1] for table in tables), default=1), way_out)
-    turn = {i: t for t, (i, _) in enumerate(steps)}
-    buckets: list[list[Table]] = [[] for _ in range(len(steps) + 1)]
+    largest_clique = max(((i, *separator) for i, separator in steps), key=domain.cells)
+    domain.require_table(largest_clique, _depth(tables), way_out)
 
-    def place(table: Table) -> None:
-        buckets[first_bucket(table.scope, turn)].append(table)
-
+    turns = elimination_turns(steps)
+    buckets: list[list[Table]] = [[] for _ in range(len(steps) + 1)]  # The last is for tables with nothing to sum out.
     for table in tables:
-        place(table)
+        buckets[first_bucket(table.scope, turns)].append(table)
+
     for bucket, (i, _) in zip(buckets, steps, strict=False):
-        rest = tuple(sorted({j for table in bucket for j in table.scope} - {i}))
-        depth = max((table.values.shape[-1] for table in bucket), default=1)
-        values = total(bucket, (i, *rest), domain, depth, way_out)
+        separator = tuple(sorted({j for table in bucket for j in table.scope} - {i}))
+        values = total(bucket, (i, *separator), domain, _depth(bucket), way_out)
         values = values.max(axis=0) if largest else logsumexp(values, axis=0)
-        origin = f"the table over {listing(domain.names(rest))} that summing out {domain.variables[i]!r} leaves"
+        origin = f"the table over {listing(domain.names(separator))} that summing out {domain.variables[i]!r} leaves"
         bucket.clear()
-        place(Table(rest, values, origin))
+        buckets[first_bucket(separator, turns)].append(Table(separator, values, origin))
     return buckets[-1]
+
+
+def _depth(tables: Iterable[Table]) -> int:
+    """The length of the last axis of the tables' sum: the number of classes if any holds the class, or else 1."""
+    return max((table.values.shape[-1] for table in tables), default=1)
 
 
 def reaching_class(tables: Sequence[Table], free: Iterable[int]) -> tuple[list[Table], set[int]]:
@@ -49,27 +55,36 @@ def reaching_class(tables: Sequence[Table], free: Iterable[int]) -> tuple[list[T
     """
     scopes = [table.scope for table in tables]
     with_class = [t for t, table in enumerate(tables) if table.has_class]
-    found = linked(scopes, holders_of(scopes), with_class, set(free))
-    return [tables[t] for t in sorted(found.tables)], found.variables
+    reached = linked(scopes, holders_of(scopes), with_class, set(free))
+    return [tables[t] for t in sorted(reached.tables)], reached.variables
 
 
 def summed_to(
     tables: Sequence[Table], scope: Scope, evidence: Mapping[int, int], domain: Domain, way_out: str
 ) -> Floats:
-    """The tables' product at the evidence, summed down to ``scope``, in logs. The class may be in either."""
-    kept = tuple(i for i in scope if i != domain.target)
+    """The tables' product at the evidence, summed down to ``scope``, in logs.
+
+    The class may be in the scope or in the evidence. If it is in neither, it is summed out.
+    """
+    kept_predictors = tuple(i for i in scope if i != domain.target)
     hidden = {i for table in tables for i in table.scope} - set(scope) - evidence.keys()
-    left = sum_out([table.at(evidence) for table in tables], hidden, domain, way_out)
-    values = total(left, kept, domain, domain.n_classes, way_out)
+    remaining = sum_out([table.at(evidence) for table in tables], hidden, domain, way_out)
+    values = total(remaining, kept_predictors, domain, domain.n_classes, way_out)
+
     if domain.target in scope:
         return np.moveaxis(values, -1, scope.index(domain.target))
-    return values[..., evidence[domain.target]] if domain.target in evidence else logsumexp(values)
+    if domain.target in evidence:
+        return values[..., evidence[domain.target]]
+    return logsumexp(values)
 
 
 def class_weights(tables: Sequence[Table], row: Codes, domain: Domain) -> Floats:
     """One row's log-weight for each class, from the tables that its missing values link to the class."""
-    observed = {i: code for i, code in enumerate(domain.predictor_codes(row).tolist()) if code >= 0}
-    needed, gaps = reaching_class(tables, set(range(domain.n_predictors)) - observed.keys())
+    codes = domain.predictor_codes(row).tolist()
+    observed = {i: code for i, code in enumerate(codes) if code >= 0}
+    missing = set(range(domain.n_predictors)) - observed.keys()
+    linked_tables, linked_gaps = reaching_class(tables, missing)
+
     way_out = "Observe more of the row's cells"
-    constants = sum_out([table.at(observed) for table in needed], gaps, domain, way_out)
+    constants = sum_out([table.at(observed) for table in linked_tables], linked_gaps, domain, way_out)
     return total(constants, (), domain, domain.n_classes, way_out)

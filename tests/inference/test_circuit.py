@@ -20,11 +20,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::pgm_discrim.ImpossibleRowsWarni
 
 def recording(patch):
     """A list that gets, for each block that a circuit answers, the share of its rows that it passes on."""
-    shares, answer = [], CircuitMethod.answer
+    shares = []
+    answer = CircuitMethod.answer
 
     def recorded(*arguments):
-        shares.append(np.isnan((found := answer(*arguments)).scores[0]).mean())
-        return found
+        circuit_answer = answer(*arguments)
+        shares.append(np.isnan(circuit_answer.scores[0]).mean())
+        return circuit_answer
 
     patch.setattr(CircuitMethod, "answer", recorded)
     return shares
@@ -41,7 +43,8 @@ def always(patch):
 @given(rngs)
 def test_posteriors_and_probabilities_on_tangled_networks(rng):
     with pytest.MonkeyPatch.context() as patch:
-        passed_on, (model, joint) = always(patch), tangled(rng)
+        passed_on = always(patch)
+        model, joint = tangled(rng)
         rows = blanked(model.sample(40, rng).astype(object), 0.4, rng)
         rows[rng.permutation(rows.columns)[: rng.integers(1, 9)]] = None
         rows.iloc[0] = rows.apply(lambda column: column.dropna().max())  # It may have probability zero.
@@ -53,8 +56,11 @@ def test_posteriors_and_probabilities_on_tangled_networks(rng):
 
 
 def test_rows_that_would_underflow_are_passed_on(monkeypatch):
-    passed_on, n, rng = always(monkeypatch), 400, np.random.default_rng(0)
-    states, rare = binary([*range(n), "h", "y"]), rng.uniform(1e-4, 1.3e-4, (n, 2))
+    passed_on = always(monkeypatch)
+    n = 400
+    rng = np.random.default_rng(0)
+    states = binary([*range(n), "h", "y"])
+    rare = rng.uniform(1e-4, 1.3e-4, (n, 2))
     link = np.array([[0.7, 0.2], [0.3, 0.8]])
     tables = [cpd(states, i, ["h"], [1 - rare[i], rare[i]]) for i in range(n)]
     model = from_pgmpy(bayesian([cpd(states, "y", [], [0.5, 0.5]), cpd(states, "h", ["y"], link), *tables]), "y")
@@ -74,7 +80,8 @@ def test_a_column_that_the_circuit_lacks_is_not_ignored(monkeypatch):
 
 
 def test_many_rows_of_leaves_get_a_circuit_and_a_case_report_does_not(monkeypatch):
-    used, andes = recording(monkeypatch), network("andes")
+    used = recording(monkeypatch)
+    andes = network("andes")
     model = from_pgmpy(andes, "NEED36")
     rows = blanked(model.sample(4000, 0)[[node for node in andes if not andes.out_degree(node)]], 0.3)
     alone = pd.concat(model.predict_proba(rows.iloc[[r]]) for r in range(5))
@@ -85,12 +92,15 @@ def test_many_rows_of_leaves_get_a_circuit_and_a_case_report_does_not(monkeypatc
 
 
 def test_a_circuit_that_does_not_fit_is_tried_once(monkeypatch):
-    used, builds, build = always(monkeypatch), [], CircuitMethod.__init__
+    used = always(monkeypatch)
+    builds = []
+    build = CircuitMethod.__init__
     monkeypatch.setattr(CircuitMethod, "__init__", lambda *arguments: (builds.append(1), build(*arguments))[1])
     model = from_pgmpy(network("andes"), "NEED36")
     rows = blanked(model.sample(40, 0), 0.3)
     with pgd.set_limits(memory=2**20):
-        first, second = model.predict_proba(rows), model.predict_proba(rows)
+        first = model.predict_proba(rows)
+        second = model.predict_proba(rows)
     assert (len(builds), used) == (1, [])
     assert_allclose(first, second)
     assert_allclose(first, from_pgmpy(network("andes"), "NEED36").predict_proba(rows), atol=1e-12)

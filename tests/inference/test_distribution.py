@@ -32,7 +32,8 @@ def random_model(rng, **options):
 
 
 def grid_model(side):
-    rng, graph = np.random.default_rng(0), nx.convert_node_labels_to_integers(nx.grid_2d_graph(side, side))
+    rng = np.random.default_rng(0)
+    graph = nx.convert_node_labels_to_integers(nx.grid_2d_graph(side, side))
     f = pgd.DiscriminationFunction(binary(graph), {edge: 0.1 * rng.normal(size=(2, 2)) for edge in graph.edges})
     return pgd.MarkovClassifier(f), pd.DataFrame(rng.integers(2, size=(50, side**2)))
 
@@ -52,7 +53,8 @@ def test_posteriors_and_log_probabilities_with_gaps(rng):
 def test_marginals_come_in_the_order_asked(rng):
     model, joint = random_model(rng)
     names = rng.permutation(list(joint.state_names)).tolist()
-    asked, evidence = names[:2], {name: joint.state_names[name][-1] for name in names[2 : rng.integers(2, 5)]}
+    asked = names[:2]
+    evidence = {name: joint.state_names[name][-1] for name in names[2 : rng.integers(2, 5)]}
     factor = model.marginal(asked, evidence)
     assert factor.variables == asked
     assert factor.state_names == {name: joint.state_names[name] for name in asked}
@@ -89,7 +91,8 @@ def test_imputation_keeps_the_types_and_spellings_of_the_table():
 @pytest.mark.usefixtures("engine")
 @pytest.mark.parametrize("seed", range(4))
 def test_samples_and_drawn_imputations_follow_the_joint(seed):
-    rng, n = np.random.default_rng(seed), 40_000
+    rng = np.random.default_rng(seed)
+    n = 40_000
     model, joint = random_model(rng, states=random_states(rng, 4, fewest=2), scale=0.5)
     evidence = {"x1": "s1"}
     drawn = model.impute(pd.DataFrame({"x1": ["s1"] * n, "C": None}), method="sample", seed=seed)
@@ -128,13 +131,16 @@ def test_zeros_cancel_just_where_the_row_separates_them_from_the_class(rng):
 @pytest.mark.usefixtures("engine")
 def test_rows_that_underflow_are_exact():
     """The first half of a chain favours one class by e^1500, and the second half the other."""
-    n, rng = 1000, np.random.default_rng(0)
+    n = 1000
+    rng = np.random.default_rng(0)
     slopes = np.repeat([3.0, -3.0], n // 2)
     couplings = rng.normal(size=(n - 1, 2, 2))
     f = pgd.DiscriminationFunction(binary(range(n)), {(i,): [-w, w] for i, w in enumerate(slopes)})
     model = pgd.MarkovClassifier(f, {(i, i + 1): couplings[i] for i in range(n - 1)})
     rows = pd.DataFrame(np.ones((3, n)))
-    rows.iloc[0, [5, 700]], rows.iloc[1, 10:990], rows.iloc[2, ::2] = np.nan, np.nan, np.nan
+    rows.iloc[0, [5, 700]] = np.nan
+    rows.iloc[1, 10:990] = np.nan
+    rows.iloc[2, ::2] = np.nan
 
     def forward(row, c):
         local = np.where(np.isnan(row)[:, None] | (row[:, None] == [0, 1]), c * slopes[:, None] * [-0.5, 0.5], -np.inf)
@@ -174,7 +180,8 @@ def test_a_ten_by_ten_grid_is_fitted_and_the_limit_is_adjustable():
 
 def test_working_memory_does_not_grow_with_the_rows_and_threads_do_not_matter():
     model = pgd.MarkovClassifier(ring(30, np.random.default_rng(0))[0])
-    rows, peaks = model.sample(70_000, 0).drop(columns=[3, 17]), []
+    rows = model.sample(70_000, 0).drop(columns=[3, 17])
+    peaks = []
     with pgd.set_limits(threads=1):
         alone = model.predict_proba(rows)
     for table in (pd.concat([rows] * 2), pd.concat([rows] * 10)):  # Each has several whole blocks.

@@ -11,22 +11,24 @@ from pgmpy.inference import VariableElimination
 import pgm_discrim as pgd
 from tests.random_cases import bayesian, cpd
 
-HIDDEN, SEEN = [f"h{k}" for k in range(8)], [f"x{k}" for k in range(40)]
+HIDDEN = [f"h{k}" for k in range(8)]
+SEEN = [f"x{k}" for k in range(40)]
 ROW = {"x0": "a", "x7": "b", "x21": "a", "x39": "b"}
 
 
 @cache
 def network():
     """Eight hidden nodes in a chain under the class, each with five findings."""
-    rng, states = np.random.default_rng(0), {name: ["a", "b"] for name in ("y", *HIDDEN, *SEEN)}
+    rng = np.random.default_rng(0)
+    states = {name: ["a", "b"] for name in ("y", *HIDDEN, *SEEN)}
     parents = {"y": [], "h0": ["y"]} | {h: ["y", HIDDEN[k]] for k, h in enumerate(HIDDEN[1:])}
     parents |= {name: [HIDDEN[k % 8]] for k, name in enumerate(SEEN)}
-    tables = [cpd(states, name, own, rng.dirichlet([1, 1], 2 ** len(own)).T) for name, own in parents.items()]
+    tables = [cpd(states, name, above, rng.dirichlet([1, 1], 2 ** len(above)).T) for name, above in parents.items()]
     return bayesian(tables, HIDDEN)
 
 
 def models():
-    return (pgd.MarkovClassifier.from_pgmpy(network(), "y", predictors=own) for own in (None, [*SEEN, *HIDDEN]))
+    return (pgd.MarkovClassifier.from_pgmpy(network(), "y", predictors=names) for names in (None, [*SEEN, *HIDDEN]))
 
 
 def test_predictions_agree_with_pgmpy():
@@ -53,7 +55,9 @@ def test_cases_and_diagnosis():
     for ask in (pgd.explain, pgd.value_of_information):
         assert_allclose(ask(network(), row, target="y"), ask(whole, row)[SEEN], atol=1e-12)
     for asked, tolerance in ((SEEN[:6], 1e-12), (SEEN, 0.03)):
-        ours, theirs = (pgd.same_decision_probability(own, row, asked, target="y") for own in (network(), whole))
+        ours, theirs = (
+            pgd.same_decision_probability(subject, row, asked, target="y") for subject in (network(), whole)
+        )
         assert ours.item() == pytest.approx(theirs.item(), abs=tolerance)
     report = pgd.case_report(network(), row, target="y").to_dict()
     assert report["next_tests"]

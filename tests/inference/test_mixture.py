@@ -96,8 +96,10 @@ def test_draws_follow_each_row_s_own_distribution(seed, run):
 @pytest.mark.parametrize("scale", [1.0, 300.0])
 def test_a_long_chain_does_not_underflow(scale):
     """Two thousand columns, and components that disagree by hundreds of nats at each."""
-    rng, n = np.random.default_rng(0), 2000
-    odds, g = rng.normal(size=(n, 2)), scale * rng.normal(size=(n, 2, 3))
+    rng = np.random.default_rng(0)
+    n = 2000
+    odds = rng.normal(size=(n, 2))
+    g = scale * rng.normal(size=(n, 2, 3))
     f = pgd.DiscriminationFunction(binary(range(n)), {(i,): odds[i] for i in range(n)})
     tables = [Table((i, n), g[i, ..., None]) for i in range(n)]
     model = as_model(Distribution(f.coded, tables, True, hidden_variable(3, [])))
@@ -112,7 +114,8 @@ def test_a_long_chain_does_not_underflow(scale):
 @given(rngs)
 def test_exports_have_the_joint_and_a_latent_node(rng):
     model, joint = random_mixture(rng, zeros=rng.choice([0, 0.3]))
-    bayesian, markov = model.to_bayesian_network(), model.to_markov_network()
+    bayesian = model.to_bayesian_network()
+    markov = model.to_markov_network()
     for network, factors in ((bayesian, bayesian.cpds), (markov, markov.factors)):
         assert (network.check_model(), set(network.latents)) == (True, {"H"})
         assert_allclose(oracle.Joint.of_factors(factors, joint.state_names).p, joint.p, atol=1e-12)

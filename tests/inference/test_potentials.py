@@ -24,17 +24,18 @@ def random_evidence(rng, model):
     codes = model.sample(N_ROWS, rng)
     codes[rng.random(codes.shape) < 0.5] = -1
     codes[-1] = -1
-    found = {}
+    by_variable = {}
     for variable in [*range(domain.n_predictors), CLASS]:
         scope, depth = ((), domain.n_classes) if variable == CLASS else ((variable,), 1)
         if variable != CLASS and rng.random() < 0.3:
             table = model.tables[rng.integers(len(model.tables))]
-            scope, depth = table.scope, table.values.shape[-1]
+            scope = table.scope
+            depth = table.values.shape[-1]
         logs = rng.normal(rng.normal(scale=5), rng.choice([1, 400]), size=(3, *domain.shape(scope), depth))
         logs[0] = 0.0
         if rng.random() < 0.5:
-            found[variable] = Potential(scope, logs, rng.integers(3, size=N_ROWS))
-    return Evidence(codes, found)
+            by_variable[variable] = Potential(scope, logs, rng.integers(3, size=N_ROWS))
+    return Evidence(codes, by_variable)
 
 
 def log_tables(joint, evidence):

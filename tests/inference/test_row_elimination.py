@@ -36,7 +36,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::pgm_discrim.ImpossibleRowsWarni
 def tangled(rng):
     """A network of 13 variables with many cycles and zeros, and its joint table."""
     states = {name: list(range(rng.integers(2, 4))) for name in rng.permutation([*"abcdefghijkl", "y"]).tolist()}
-    names, tables, zeros = list(states), [], rng.choice([0, 0.3, 0.6])
+    names = list(states)
+    tables = []
+    zeros = rng.choice([0, 0.3, 0.6])
     for place, child in enumerate(names):
         parents = rng.permutation(names[:place])[:3].tolist()
         values = rng.uniform(0.05, 1, [len(states[name]) for name in (child, *parents)])
@@ -66,8 +68,8 @@ def test_every_query_on_tangled_networks(rng):
         assert chances[tuple(best[r][name] for name in gaps)] == pytest.approx(chances.max(), rel=1e-11)
         assert chances[tuple(drawn[r][name] for name in gaps)] > 0
         for axis, name in enumerate(gaps):
-            own = np.einsum(chances, range(len(gaps)), [axis])
-            assert own[modes[r][name]] == pytest.approx(own.max(), rel=1e-11)
+            marginal = np.einsum(chances, range(len(gaps)), [axis])
+            assert marginal[modes[r][name]] == pytest.approx(marginal.max(), rel=1e-11)
 
 
 @pytest.mark.usefixtures("engine")
@@ -75,17 +77,18 @@ def test_every_query_on_tangled_networks(rng):
 @given(rngs)
 def test_a_diagnostic_network_s_branches_fold_exactly(rng):
     states = {name: list(range(rng.integers(2, 5))) for name in "yabcdefghij"}
-    names, tables, zeros = list(states), [], rng.choice([0, 0.3])
+    names = list(states)
+    tables = []
+    zeros = rng.choice([0, 0.3])
     for place, child in enumerate(names):
-        parents = ["y"] * (0 < place != 7) + rng.permutation(names[1:place])[: rng.choice([0, 1, 1, 2])].tolist()
+        parents = [] if place in (0, 7) else ["y"]
+        parents += rng.permutation(names[1:place])[: rng.choice([0, 1, 1, 2])].tolist()
         values = rng.uniform(0.05, 1, [len(states[name]) for name in (child, *parents)])
         values[(rng.random(values.shape) < zeros) & (values < values.max(axis=0))] = 0
         tables.append(cpd(states, child, parents, values / values.sum(axis=0)))
     operands = [part for table in tables for part in (table.values, list(map(names.index, table.variables)))]
-    model, joint = (
-        from_pgmpy(bayesian(tables), "y"),
-        oracle.Joint(states, np.einsum(*operands, range(11), optimize=True)),
-    )
+    model = from_pgmpy(bayesian(tables), "y")
+    joint = oracle.Joint(states, np.einsum(*operands, range(11), optimize=True))
     rows = blanked(model.sample(12, rng).astype(object), rng.choice([0.3, 0.7]), rng)
     with mock.patch.multiple(folded_leaves, _USUAL_CELLS=int(rng.choice([64, 2**14])), _PATTERNS=1):
         assert_allclose(model.predict_proba(rows), joint.posteriors("y", rows), atol=1e-13)
@@ -94,7 +97,8 @@ def test_a_diagnostic_network_s_branches_fold_exactly(rng):
 @given(rngs)
 def test_the_joint_filling_is_the_most_probable_and_an_impossible_row_keeps_its_gaps(rng):
     net, states = random_bayesian(rng, zeros=0.5)
-    joint, rows = oracle.Joint.of_factors(net.cpds, states), random_rows(rng, states, 8, missing=0.5)
+    joint = oracle.Joint.of_factors(net.cpds, states)
+    rows = random_rows(rng, states, 8, missing=0.5)
     filled = from_pgmpy(net, "y").impute(rows, method="joint")
     for before, after in zip(oracle.records(rows), oracle.records(filled), strict=True):
         gaps = [name for name in before if pd.isna(before[name])]
@@ -106,7 +110,8 @@ def test_the_joint_filling_is_the_most_probable_and_an_impossible_row_keeps_its_
 @pytest.mark.usefixtures("engine")
 @pytest.mark.parametrize("seed", range(3))
 def test_draws_from_a_network_with_zeros_follow_it(seed):
-    (model, joint), n = tangled(np.random.default_rng(seed)), 20_000
+    model, joint = tangled(np.random.default_rng(seed))
+    n = 20_000
     evidence = model.sample(1, 0)[["c", "k"]].iloc[0].to_dict()
     drawn = model.impute(pd.DataFrame([evidence | {"y": None}] * n), method="sample", seed=0)
     for rows, given_ in ((model.sample(n, 1), {}), (drawn, evidence)):
@@ -125,16 +130,17 @@ def test_tables_that_span_thousands_of_nats_are_exact(rng):
     rows = random_rows(rng, f.state_names, 6, missing=0.5)
     model = pgd.MarkovClassifier(f)
     for r, row in enumerate(oracle.records(rows)):
-        index = tuple(slice(None) if pd.isna(row[v]) else own.index(row[v]) for v, own in f.state_names.items())
+        index = tuple(slice(None) if pd.isna(row[v]) else labels.index(row[v]) for v, labels in f.state_names.items())
         expected = logsumexp(logs[index].reshape(-1, 2), axis=0) - logsumexp(logs)
-        found = [model.log_probability(rows[r : r + 1].assign(C=label)).item() for label in f.classes]
-        assert_allclose(found, expected, atol=1e-9)
+        log_joint = [model.log_probability(rows[r : r + 1].assign(C=label)).item() for label in f.classes]
+        assert_allclose(log_joint, expected, atol=1e-9)
 
 
 def test_a_row_too_large_is_named_before_anything_is_allocated():
     model, rows = grid_model(30)
     rows = rows[:3].astype(float).set_axis(pd.Index(["ann", "bob", "cy"], name="patient"))
-    rows.iloc[0, 5], rows.iloc[1, 1:] = np.nan, np.nan
+    rows.iloc[0, 5] = np.nan
+    rows.iloc[1, 1:] = np.nan
     model.predict_proba(rows[:1])
     tracemalloc.start()
     with pytest.raises(pgd.TooLargeError, match=r"At patient 'bob': .*899 missing values.*over the limit of 1.0 GiB"):
@@ -153,7 +159,9 @@ def test_modes_fall_back_on_one_query_per_gap(monkeypatch):
 
 
 def test_the_method_is_chosen_by_cost(monkeypatch):
-    used, collect, answer = [], Propagation.log_joint, row_elimination.RowElimination.answer
+    used = []
+    collect = Propagation.log_joint
+    answer = row_elimination.RowElimination.answer
     monkeypatch.setattr(Propagation, "log_joint", lambda *a: used.append("tree") or collect(*a))
     monkeypatch.setattr(row_elimination.RowElimination, "answer", lambda *a: used.append("rows") or answer(*a))
     model, rows = grid_model(8)
@@ -172,7 +180,8 @@ def test_real_networks_agree_with_pyagrum(name, target):
     from benchmarks.networks import Agrum
 
     net = network(name)
-    model, peer = from_pgmpy(net, target), Agrum(net, target)
+    model = from_pgmpy(net, target)
+    peer = Agrum(net, target)
     complete = model.sample(200, 0)
     rows = blanked(complete.drop(columns=target), 0.3)
     with pgd.set_limits(threads=1):
@@ -188,7 +197,10 @@ def test_real_networks_agree_with_pyagrum(name, target):
 
 
 def test_ctrl_c_stops_the_kernel_in_the_middle_of_a_row(monkeypatch):
-    (model, rows), entered, left, states = grid_model(16), threading.Event(), threading.Event(), []
+    model, rows = grid_model(16)
+    entered = threading.Event()
+    left = threading.Event()
+    states = []
     model.predict_proba(blanked(rows, 0.1))
     answer_rows = row_elimination.answer_rows
 
@@ -246,7 +258,8 @@ def test_one_dense_table_gives_the_tree_s_fit(monkeypatch, missing):
 
 def test_all_pairs_of_22_predictors_fit_under_the_default_limit():
     rng = np.random.default_rng(0)
-    f, rows = all_pairs(22, rng), pd.DataFrame(rng.integers(2, size=(500, 22)))
+    f = all_pairs(22, rng)
+    rows = pd.DataFrame(rng.integers(2, size=(500, 22)))
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         model = pgd.fit_fixed_discrimination(f, rows, equivalent_sample_size=4, show_progress=False)

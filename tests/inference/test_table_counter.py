@@ -1,4 +1,4 @@
-"""Expected counts of tables, on the tree and row by row, against the whole joint table."""
+"""Expected counts of tables, on the tree and row by row, against the log_total joint table."""
 
 import numpy as np
 import pytest
@@ -30,11 +30,14 @@ def test_counts_match_the_joint_table(by_row, rng):
     grid = np.indices(domain.sizes).reshape(n, -1)
     offsets = counter.layout.offsets
     cells = [offsets[t] + np.ravel_multi_index(grid[list(s)], domain.shape(s)) for t, s in enumerate(scopes)]
-    joint, expected = logs[cells].sum(axis=0), np.zeros(len(logs))
-    for row, weight, found in zip(codes.T, weights, log_rows, strict=True):
-        own = np.where(((row == grid.T) | (row < 0)).all(axis=1), joint, -np.inf)
-        whole = np.logaddexp.reduce(own)
-        assert found == pytest.approx(whole, rel=1e-10, abs=1e-10)
-        for table in cells if whole > -np.inf else ():
-            np.add.at(expected, table, weight * np.exp(own - whole))
+    joint = logs[cells].sum(axis=0)
+    expected = np.zeros(len(logs))
+    for row, weight, log_row in zip(codes.T, weights, log_rows, strict=True):
+        completions = np.where(((row == grid.T) | (row < 0)).all(axis=1), joint, -np.inf)
+        log_total = np.logaddexp.reduce(completions)
+        assert log_row == pytest.approx(log_total, rel=1e-10, abs=1e-10)
+        if log_total == -np.inf:
+            continue
+        for table in cells:
+            np.add.at(expected, table, weight * np.exp(completions - log_total))
     np.testing.assert_allclose(counts, expected, atol=1e-9)

@@ -27,7 +27,8 @@ def case(rng, n=8):
         model, joint = random_mixture(rng)
     else:
         net, states = random_bayesian(rng, zeros=rng.choice([0, 0.3]))
-        model, joint = pgd.MarkovClassifier.from_pgmpy(net, "y"), oracle.Joint.of_factors(net.cpds, states)
+        model = pgd.MarkovClassifier.from_pgmpy(net, "y")
+        joint = oracle.Joint.of_factors(net.cpds, states)
     states = model.discrimination.state_names
     rows = uncertain_rows(rng, states, n)
     return model, joint, states, rows[[joint.weights([], row) > 0 for row in oracle.records(rows)]]
@@ -53,18 +54,20 @@ def test_information_shapley_values_and_same_decision_probability(engine, rng):
     model, joint, states, rows = case(rng, 4)
     information = pgd.value_of_information(model, rows)
     shares = pgd.explain(model, rows, positive=model.classes[0], scale="probability")
-    stands = pgd.same_decision_probability(model, rows, asked := list(states)[:2])
+    asked = list(states)[:2]
+    stands = pgd.same_decision_probability(model, rows, asked)
     for r, row in enumerate(oracle.records(rows)):
         for name in states:
             p = joint.marginal([name, "y"], row)
             apart = np.outer(p.sum(axis=1), p.sum(axis=0))
             nats = (p[p > 0] * np.log(p[p > 0] / apart[p > 0])).sum() * is_open(row[name], states[name])
             assert information[name].iloc[r] == pytest.approx(nats, abs=1e-10)
-            others, share = [other for other in states if other != name], 0.0
+            others = [other for other in states if other != name]
+            share = 0.0
             for size in range(len(states)):
                 for kept in combinations(others, size):
                     before, after = (
-                        joint.marginal(["y"], {v: row[v] for v in own})[0] for own in (kept, (*kept, name))
+                        joint.marginal(["y"], {v: row[v] for v in names})[0] for names in (kept, (*kept, name))
                     )
                     share += (after - before) / (len(states) * math.comb(len(others), size))
             assert shares[name].iloc[r] == pytest.approx(share, abs=1e-10)
@@ -78,9 +81,11 @@ def test_a_reason_holds_for_the_states_that_its_findings_allow_and_has_none_to_s
     net, states = random_bayesian(rng)
     model = pgd.MarkovClassifier.from_pgmpy(net, "y")
     states = model.discrimination.state_names
-    rows, everything = uncertain_rows(rng, states, 6), oracle.space(states)
+    rows = uncertain_rows(rng, states, 6)
+    everything = oracle.space(states)
     rule = {"threshold": 0.4, "positive": "a"} if rng.random() < 0.4 else {}
-    decisions, reasons = model.predict(everything, **rule), pgd.sufficient_reason(model, rows, **rule)
+    decisions = model.predict(everything, **rule)
+    reasons = pgd.sufficient_reason(model, rows, **rule)
 
     def settles(row, names, decision):
         allowed = np.ones(len(everything), dtype=bool)
@@ -92,7 +97,8 @@ def test_a_reason_holds_for_the_states_that_its_findings_allow_and_has_none_to_s
         return (decisions[allowed] == decision).all()
 
     for r, row in enumerate(oracle.records(rows)):
-        decision, cells = reasons.decision[r], set(reasons.cells.columns[reasons.cells.iloc[r]])
+        decision = reasons.decision[r]
+        cells = set(reasons.cells.columns[reasons.cells.iloc[r]])
         assert reasons.settled[r] == settles(row, states, decision)
         if reasons.settled[r]:
             assert settles(row, cells, decision)
@@ -103,10 +109,11 @@ def test_a_reason_holds_for_the_states_that_its_findings_allow_and_has_none_to_s
 @settings(max_examples=30)
 def test_the_smallest_change_leaves_uncertain_findings_as_they_are(rng):
     net, states = random_bayesian(rng)
-    model, joint = pgd.MarkovClassifier.from_pgmpy(net, "y"), oracle.Joint.of_factors(net.cpds, states)
+    model = pgd.MarkovClassifier.from_pgmpy(net, "y")
+    joint = oracle.Joint.of_factors(net.cpds, states)
     rows = uncertain_rows(rng, model.discrimination.state_names, 4)
-    found = pgd.counterfactual(model, rows)
-    assert found.proved.all()
+    changes = pgd.counterfactual(model, rows)
+    assert changes.proved.all()
     for r, row in enumerate(oracle.records(rows)):
         hard = {
             name: np.array(states[name])[
@@ -116,17 +123,18 @@ def test_the_smallest_change_leaves_uncertain_findings_as_they_are(rng):
             if not is_open(cell, states[name])
         }
         sizes = [
-            sum(new != hard[name] for name, new in zip(hard, own, strict=True))
-            for own in product(*(states[name] for name in hard))
-            if joint.marginal(["y"], row | dict(zip(hard, own, strict=True))).argmax()
+            sum(new != hard[name] for name, new in zip(hard, filling, strict=True))
+            for filling in product(*(states[name] for name in hard))
+            if joint.marginal(["y"], row | dict(zip(hard, filling, strict=True))).argmax()
             != joint.marginal(["y"], row).argmax()
         ]
-        assert found.n_changed.fillna(-1)[r] == min(sizes, default=-1)
+        assert changes.n_changed.fillna(-1)[r] == min(sizes, default=-1)
 
 
 def test_sampled_answers_follow_the_likelihood():
     hepar2 = network("hepar2")
-    model, row = pgd.MarkovClassifier.from_pgmpy(hepar2, "PBC"), {"sex": "female", "itching": "present"}
+    model = pgd.MarkovClassifier.from_pgmpy(hepar2, "PBC")
+    row = {"sex": "female", "itching": "present"}
     soft = row | {"ama": Likelihood({"present": 0.9, "absent": 0.1})}
     child = hepar2.copy()
     child.add_edge("ama", "report")
@@ -147,7 +155,8 @@ def test_virtual_evidence_agrees_with_pgmpy():
         cpd(states, "smoke", [], [0.2, 0.8]),
         cpd(states, "lung", [], [0.6, 0.4]),
     ]
-    model, rows = pgd.MarkovClassifier.from_pgmpy(asia, "lung"), [{"dysp": "yes"}, {"asia": "yes", "smoke": "no"}]
+    model = pgd.MarkovClassifier.from_pgmpy(asia, "lung")
+    rows = [{"dysp": "yes"}, {"asia": "yes", "smoke": "no"}]
     for used in (virtual[:1], virtual):
         expected = [VariableElimination(asia).query(["lung"], row, virtual_evidence=used).values for row in rows]
         assert_allclose(model.predict_proba(rows, virtual_evidence=used), expected, atol=1e-12)
@@ -186,9 +195,9 @@ def test_bad_virtual_evidence(virtual, message):
 def test_text_with_a_bar_means_either_unless_it_is_a_state(dtype):
     f = pgd.DiscriminationFunction({"a": ["x", "y", "z", "x|z"]}, {("a",): [0.0, 1.0, 2.0, 3.0]})
     model = pgd.MarkovClassifier(f)
-    found = model.predict_proba(pd.DataFrame({"a": pd.Series(["x|y", " Y | x", "x|z"] * 4, dtype=dtype)}))
-    assert_allclose(found[:3], model.predict_proba({"a": [Likelihood.any_of("x", "y")] * 2 + ["x|z"]}))
-    assert found.iloc[2, 1] == pytest.approx(1 / (1 + math.exp(-3)))
+    probabilities = model.predict_proba(pd.DataFrame({"a": pd.Series(["x|y", " Y | x", "x|z"] * 4, dtype=dtype)}))
+    assert_allclose(probabilities[:3], model.predict_proba({"a": [Likelihood.any_of("x", "y")] * 2 + ["x|z"]}))
+    assert probabilities.iloc[2, 1] == pytest.approx(1 / (1 + math.exp(-3)))
     with pytest.raises(pgd.UnknownStateError, match=r"'x\|w' at row 0"):
         model.predict_proba({"a": "x|w"})
 
@@ -196,7 +205,7 @@ def test_text_with_a_bar_means_either_unless_it_is_a_state(dtype):
 def test_more_different_findings_than_an_int16_can_count():
     model = pgd.MarkovClassifier.from_pgmpy(network("asia"), "lung")
     odds = np.linspace(0.01, 0.99, 40_000)
-    rows = pd.DataFrame({"xray": [Likelihood({"yes": own, "no": 1.0}) for own in odds.tolist()]})
+    rows = pd.DataFrame({"xray": [Likelihood({"yes": ratio, "no": 1.0}) for ratio in odds.tolist()]})
     joint = model.marginal(["xray", "lung"]).values
     expected = (odds * joint[0, 0] + joint[1, 0]) / (odds * joint[0].sum() + joint[1].sum())
     assert_allclose(model.predict_proba(rows)["yes"], expected, atol=1e-12)
@@ -210,35 +219,37 @@ def test_weights_that_would_underflow_together(engine):
         pgd.DiscriminationFunction(states, {(name,): [0.0, 1.0] for name in states}),
         {(name,): [-np.inf, 0.0] for name in states},
     )
-    found = model.predict_proba(dict.fromkeys(states, Likelihood({0: 1.0, 1: 1e-120})))
-    assert found.iloc[0, 1] == pytest.approx(1 / (1 + math.exp(-4)))
+    probabilities = model.predict_proba(dict.fromkeys(states, Likelihood({0: 1.0, 1: 1e-120})))
+    assert probabilities.iloc[0, 1] == pytest.approx(1 / (1 + math.exp(-4)))
 
 
 def test_the_estimators_take_them():
     X, y = (part[:150] for part in votes())
     X = X[["V3", "V4", "V5"]].astype(object)
-    row, soft = {"V3": "y", "V5": "n"}, Likelihood({"y": 0.9, "n": 0.2})
+    row = {"V3": "y", "V5": "n"}
+    soft = Likelihood({"y": 0.9, "n": 0.2})
     regression = make_pipeline(OneHotEncoder(), LogisticRegression())
-    for clf in (
+    for estimator in (
         pgd.FixedDiscriminationClassifier(random_state=0),
         pgd.FixedDiscriminationClassifier(structure="aode", random_state=0),
         pgd.MarginalizingClassifier(regression, random_state=0),
     ):
-        clf.set_params(informative_gaps=False).fit(X, y)
-        each = np.vstack([clf.predict_proba(row | {"V4": state}) for state in "yn"])
-        share = (clf.predict_proba(row | {"V4": None})[0, 0] - each[1, 0]) / (each[0, 0] - each[1, 0])
+        estimator.set_params(informative_gaps=False).fit(X, y)
+        each = np.vstack([estimator.predict_proba(row | {"V4": state}) for state in "yn"])
+        share = (estimator.predict_proba(row | {"V4": None})[0, 0] - each[1, 0]) / (each[0, 0] - each[1, 0])
         weights = np.array([0.9 * share, 0.2 * (1 - share)])
-        assert_allclose(clf.predict_proba(row | {"V4": soft})[0], weights @ each / weights.sum(), atol=1e-10)
-        assert_allclose(clf.predict_proba(row | {"V4": Likelihood.none_of("n")})[0], each[0], atol=1e-12)
-        shares = pgd.explain(clf, row | {"V4": soft}, scale="probability")
+        assert_allclose(estimator.predict_proba(row | {"V4": soft})[0], weights @ each / weights.sum(), atol=1e-10)
+        assert_allclose(estimator.predict_proba(row | {"V4": Likelihood.none_of("n")})[0], each[0], atol=1e-12)
+        shares = pgd.explain(estimator, row | {"V4": soft}, scale="probability")
         assert shares["V4"].item() > 0.05
-        assert pgd.value_of_information(clf, row | {"V4": soft})["V4"].item() > 0.01
+        assert pgd.value_of_information(estimator, row | {"V4": soft})["V4"].item() > 0.01
 
 
 def test_a_report_names_the_finding():
     row = {"ESR": "a200_50|a49_15", "ama": Likelihood({"present": 4, "absent": 1}), "sex": "female"}
     report = pgd.case_report(network("hepar2"), row, target="PBC", variables=["ama", "ggtp"])
-    text, facts = " ".join(str(report).split()), report.to_dict()
+    text = " ".join(str(report).split())
+    facts = report.to_dict()
     assert "3 findings and 66 missing values" in text
     assert "ama = present (likelihood 4) or absent (likelihood 1) (+" in text
     assert (facts["uncertain"], facts["notes"], facts["next_tests"][0]["variable"]) == (["ama", "ESR"], [], "ama")
@@ -266,7 +277,8 @@ def test_bad_findings(make, message):
 def test_where_it_has_no_meaning_the_error_says_so():
     model = pgd.MarkovClassifier.from_pgmpy(network("asia"), "bronc")
     rows = model.sample(30, 0).astype(object)
-    rows.loc[3, "dysp"] = soft = Likelihood({"yes": 0.8, "no": 0.2})
+    soft = Likelihood({"yes": 0.8, "no": 0.2})
+    rows.loc[3, "dysp"] = soft
     for call in (
         lambda: model.discrimination(rows),
         lambda: model.impute(rows),
@@ -284,5 +296,5 @@ def test_where_it_has_no_meaning_the_error_says_so():
 def test_findings_compare_print_and_pickle():
     findings = [Likelihood({"a": 0.5, "b": 2}), Likelihood.any_of("a", "b"), Likelihood.none_of("a", "b")]
     assert len({*findings, *pickle.loads(pickle.dumps(findings))}) == 3
-    assert [eval(repr(own)) for own in findings] == findings
-    assert [str(own) for own in findings[1:]] == ["a or b", "not a nor b"]
+    assert [eval(repr(finding)) for finding in findings] == findings
+    assert [str(finding) for finding in findings[1:]] == ["a or b", "not a nor b"]

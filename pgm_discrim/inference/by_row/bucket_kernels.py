@@ -3,6 +3,8 @@
 A missing value's bucket lists the factors in which it is the first to be eliminated. Its message is their product,
 summed or maximised over the missing value, and has its axes in the order of elimination. The message's last axes form a
 run of cells that one tight loop covers, and the digits of its first axes count through the runs.
+
+A bucket is a linked list: ``variable.bucket`` is its first factor, and each factor has the ``next``, or -1.
 """
 
 from __future__ import annotations
@@ -20,337 +22,426 @@ from pgm_discrim.support.jit.kernel import step
 from pgm_discrim.support.splitmix import uniform_of
 
 _FLOOR = 1e-290  # A product that is known to stay above this has lost no digit to underflow.
+_NO_CHANCE = -1.0  # In place of a uniform number, this asks for the most probable state.
 
 
 @step
-def _file(w: Workspace, f: int) -> None:
+def _file_in_bucket(work: Workspace, f: int) -> None:
     """Put a factor in the bucket of its first variable to be eliminated."""
-    factor = w.factors[f]
-    first = w.variables[w.axes[factor.start].variable]
-    for a in range(factor.start + 1, factor.stop):
-        if w.variables[w.axes[a].variable].turn < first.turn:
-            first = w.variables[w.axes[a].variable]
-    factor.next, first.bucket = first.bucket, f
+    factor = work.factors[f]
+    earliest = work.variables[work.axes[factor.first_axis].variable]
+    for a in range(factor.first_axis + 1, factor.stop_axis):
+        variable = work.variables[work.axes[a].variable]
+        if variable.turn < earliest.turn:
+            earliest = variable
+    factor.next = earliest.bucket
+    earliest.bucket = f
 
 
 @step
-def _new_message(w: Workspace, i: int, base: int) -> float:
-    """Add the factor for a variable's message, still empty. Gives a bound under its bucket's positive products."""
-    progress, variable = w.progress[0], w.variables[i]
-    message, start = w.factors[progress.n_factors], progress.n_axes
+def _new_message(work: Workspace, i: int, base: int) -> float:
+    """Add the factor for variable i's message, with its cells, still unset, from ``base`` on.
+
+    Gives a lower bound on the positive products in the variable's bucket.
+    """
+    progress = work.progress[0]
+    variable = work.variables[i]
+    message = work.factors[progress.n_factors]
+    variable.message = progress.n_factors
     progress.mark += 1
-    variable.message, variable.marked, stop, low = progress.n_factors, progress.mark, start, variable.low
+    variable.mark = progress.mark
+
+    # Each other variable of the bucket gets one axis. An insertion sort keeps them in the order of elimination.
+    first_axis = progress.n_axes
+    stop_axis = first_axis
+    low = variable.low
     f = variable.bucket
     while f >= 0:
-        for a in range(w.factors[f].start, w.factors[f].stop):
-            other = w.variables[w.axes[a].variable]
-            if other.marked != progress.mark:
-                other.marked, place = progress.mark, stop
-                while place > start and w.variables[w.axes[place - 1].variable].turn > other.turn:
-                    w.axes[place].variable = w.axes[place - 1].variable
+        factor = work.factors[f]
+        for a in range(factor.first_axis, factor.stop_axis):
+            other = work.variables[work.axes[a].variable]
+            if other.mark != progress.mark:
+                other.mark = progress.mark
+                place = stop_axis
+                while place > first_axis and work.variables[work.axes[place - 1].variable].turn > other.turn:
+                    work.axes[place].variable = work.axes[place - 1].variable
                     place -= 1
-                w.axes[place].variable = w.axes[a].variable
-                stop += 1
-        low *= w.factors[f].low
-        f = w.factors[f].next
+                work.axes[place].variable = work.axes[a].variable
+                stop_axis += 1
+        low *= factor.low
+        f = factor.next
+
     size = 1
-    for a in range(stop - 1, start - 1, -1):
-        w.axes[a].stride, w.axes[a].lookup = size, w.progress[0].n_states
-        size *= w.variables[w.axes[a].variable].n_live
-    message.base, message.start, message.stop, message.size = base, start, stop, size
+    for a in range(stop_axis - 1, first_axis - 1, -1):
+        work.axes[a].stride = size
+        work.axes[a].lookup = progress.n_states  # A message has only live states, and there ``live`` has 0, 1, 2, ...
+        size *= work.variables[work.axes[a].variable].n_live
+
+    message.base = base
+    message.first_axis = first_axis
+    message.stop_axis = stop_axis
+    message.size = size
     progress.n_factors += 1
-    progress.n_axes = stop
+    progress.n_axes = stop_axis
     return float(low)
 
 
 @step
-def _lay_out_run(w: Workspace, i: int) -> tuple[int, int]:
+def _lay_out_run(work: Workspace, i: int) -> tuple[int, int]:
     """Fill ``offsets`` with where each factor of a bucket has a run's cells. Gives the run's first axis and length."""
-    variable, n_factors = w.variables[i], 0
-    message, f = w.factors[variable.message], variable.bucket
+    variable = work.variables[i]
+    message = work.factors[variable.message]
+    n_factors = 0
+    f = variable.bucket
     while f >= 0:
-        n_factors, f = n_factors + 1, w.factors[f].next
-    split, length = message.stop, 1
-    while split > message.start:
-        longer = length * w.variables[w.axes[split - 1].variable].n_live
-        if longer > INNER_CELLS or longer * n_factors > w.progress[0].n_offsets:
+        n_factors += 1
+        f = work.factors[f].next
+
+    # The run takes as many of the message's last axes as there is room for.
+    run_axis = message.stop_axis
+    length = 1
+    while run_axis > message.first_axis:
+        longer = length * work.variables[work.axes[run_axis - 1].variable].n_live
+        if longer > INNER_CELLS or longer * n_factors > work.progress[0].n_offsets:
             break
-        split, length = split - 1, longer
-    f, first = variable.bucket, 0
+        run_axis -= 1
+        length = longer
+
+    first_offset = 0
+    f = variable.bucket
     while f >= 0:
-        factor, filled = w.factors[f], 1
-        w.offsets[first] = 0
-        for a in range(message.stop - 1, split - 1, -1):
-            stride, lookup = 0, w.progress[0].n_states
-            for b in range(factor.start, factor.stop):
-                if w.axes[b].variable == w.axes[a].variable:
-                    stride, lookup = w.axes[b].stride, w.axes[b].lookup
-            n_live = w.variables[w.axes[a].variable].n_live
-            for k in range(n_live if filled == 1 else 0):  # The same as below, without its inner loop of one step.
-                w.offsets[first + k] = stride * w.live[lookup + k]
-            for k in range(n_live - 1 if filled > 1 else -1, -1, -1):
-                shift = stride * w.live[lookup + k]
-                for c in range(first, first + filled):
-                    w.offsets[c + k * filled] = w.offsets[c] + shift
-            filled *= n_live
-        f, first = factor.next, first + length
-    return split, length
+        factor = work.factors[f]
+        work.offsets[first_offset] = 0
+        n_filled = 1
+        for a in range(message.stop_axis - 1, run_axis - 1, -1):
+            stride = 0  # It stays zero if the factor lacks this variable.
+            lookup = work.progress[0].n_states
+            for b in range(factor.first_axis, factor.stop_axis):
+                if work.axes[b].variable == work.axes[a].variable:
+                    stride = work.axes[b].stride
+                    lookup = work.axes[b].lookup
+            n_live = work.variables[work.axes[a].variable].n_live
+            if n_filled == 1:  # This spares the general case's inner loop, which would have one step.
+                for k in range(n_live):
+                    work.offsets[first_offset + k] = stride * work.live[lookup + k]
+            else:
+                for k in range(n_live - 1, -1, -1):  # Backwards, since k = 0 overwrites what the others copy.
+                    shift = stride * work.live[lookup + k]
+                    for c in range(first_offset, first_offset + n_filled):
+                        work.offsets[c + k * n_filled] = work.offsets[c] + shift
+            n_filled *= n_live
+        first_offset += length
+        f = factor.next
+    return run_axis, length
 
 
 @step
-def _locate(w: Workspace, i: int, split: int) -> None:
-    """Point each factor of a bucket at the current digits of the message's axes before ``split``."""
-    variable = w.variables[i]
-    last = w.variables[w.axes[split - 1].variable].turn if split > w.factors[variable.message].start else -1
+def _locate(work: Workspace, i: int, run_axis: int) -> None:
+    """Point each factor of variable i's bucket at the current digits of the message's axes before ``run_axis``."""
+    variable = work.variables[i]
+    has_digits = run_axis > work.factors[variable.message].first_axis
+    last_turn = work.variables[work.axes[run_axis - 1].variable].turn if has_digits else -1
     f = variable.bucket
     while f >= 0:
-        factor = w.factors[f]
-        factor.at = factor.base
-        for a in range(factor.start, factor.stop):
-            axis = w.axes[a]
+        factor = work.factors[f]
+        factor.cursor = factor.base
+        for a in range(factor.first_axis, factor.stop_axis):
+            axis = work.axes[a]
             if axis.variable == i:
-                factor.step, factor.lookup = axis.stride, axis.lookup
-            elif w.variables[axis.variable].turn <= last:
-                factor.at += axis.stride * w.live[axis.lookup + w.variables[axis.variable].digit]
+                factor.summed_stride = axis.stride
+                factor.summed_lookup = axis.lookup
+            elif work.variables[axis.variable].turn <= last_turn:
+                factor.cursor += axis.stride * work.live[axis.lookup + work.variables[axis.variable].digit]
         f = factor.next
 
 
 @step
-def _cell(w: Workspace, factor: Any, k: int) -> Any:
+def _run_start(work: Workspace, factor: Any, k: int) -> Any:
     """Where a located factor has the current run, with the bucket's own variable at its k-th live state."""
-    return factor.at + factor.step * w.live[factor.lookup + k]
+    return factor.cursor + factor.summed_stride * work.live[factor.summed_lookup + k]
 
 
 @step
-def _product(w: Workspace, f: int, k: int, weight: float, length: int, logs: bool) -> None:
-    """Set ``term`` to ``weight`` times the factors from f on, over the current run."""
+def _multiply_bucket(work: Workspace, f: int, k: int, weight: float, length: int, logs: bool) -> None:
+    """Set ``term`` to ``weight`` times the factors from f on, over the current run and at the k-th live state."""
     for c in range(length):
-        w.term[c] = weight
-    first = 0
+        work.term[c] = weight
+    first_offset = 0
     while f >= 0:
-        at = _cell(w, w.factors[f], k)
+        start = _run_start(work, work.factors[f], k)
         for c in range(length):
-            value = w.values[at + w.offsets[first + c]]
-            w.term[c] = w.term[c] + value if logs else w.term[c] * value
-        f, first = w.factors[f].next, first + length
+            value = work.values[start + work.offsets[first_offset + c]]
+            work.term[c] = work.term[c] + value if logs else work.term[c] * value
+        first_offset += length
+        f = work.factors[f].next
 
 
 @step
-def _add_state(w: Workspace, f: int, k: int, weight: float, out: int, length: int, task: int, logs: bool) -> None:
-    """Add one state's products to the run of the message that starts at ``out``, or keep the larger of each."""
-    second = w.factors[f].next if f >= 0 else -1
+def _add_state(work: Workspace, f: int, k: int, weight: float, run: int, length: int, task: int, logs: bool) -> None:
+    """Add the k-th live state's products to the message's cells from ``run`` on, or for ``BEST`` keep the larger.
+
+    f is the bucket's first factor, and ``weight`` is the state's own.
+    """
+    second = work.factors[f].next if f >= 0 else -1
     if not logs and f >= 0 and second < 0:  # Most buckets have one factor or two, which need no ``term``.
-        at = _cell(w, w.factors[f], k)
+        start = _run_start(work, work.factors[f], k)
         for c in range(length):
-            w.values[out + c] += weight * w.values[at + w.offsets[c]]
-    elif not logs and f >= 0 and w.factors[second].next < 0:
-        at, other = _cell(w, w.factors[f], k), _cell(w, w.factors[second], k)
+            work.values[run + c] += weight * work.values[start + work.offsets[c]]
+    elif not logs and f >= 0 and work.factors[second].next < 0:
+        start = _run_start(work, work.factors[f], k)
+        second_start = _run_start(work, work.factors[second], k)
         for c in range(length):
-            value = w.values[at + w.offsets[c]] * w.values[other + w.offsets[length + c]]
-            w.values[out + c] += weight * value
+            value = work.values[start + work.offsets[c]] * work.values[second_start + work.offsets[length + c]]
+            work.values[run + c] += weight * value
     else:
-        _product(w, f, k, weight, length, logs)
+        _multiply_bucket(work, f, k, weight, length, logs)
         for c in range(length):
-            place = out + c
+            place = run + c
             if not logs:
-                w.values[place] += w.term[c]
+                work.values[place] += work.term[c]
                 continue
-            high, low = max(w.values[place], w.term[c]), min(w.values[place], w.term[c])
-            w.values[place] = high if task == BEST or low == -np.inf else high + math.log1p(math.exp(low - high))
+            high = max(work.values[place], work.term[c])
+            low = min(work.values[place], work.term[c])
+            work.values[place] = high if task == BEST or low == -np.inf else high + math.log1p(math.exp(low - high))
 
 
 @step
-def _normalize(w: Workspace, message: Any, logs: bool) -> bool:
+def _normalize(work: Workspace, message: Any, logs: bool) -> bool:
     """Divide a message by its largest value, which ``log_scale`` keeps in the message's own form. False if it is 0."""
     zero = -np.inf if logs else 0.0
-    peak, low = zero, np.inf
+    peak = zero
+    low = np.inf
     for c in range(message.base, message.base + message.size):
-        value = w.values[c]
-        peak, low = max(peak, value), min(low, value if value > zero else np.inf)
+        value = work.values[c]
+        peak = max(peak, value)
+        low = min(low, value if value > zero else np.inf)
     if peak == zero:
         return False
+
     inverse = 1.0 if logs else 1.0 / peak
     for c in range(message.base, message.base + message.size):
-        w.values[c] = w.values[c] - peak if logs else w.values[c] * inverse
-    message.log_scale, message.low = peak, low * inverse
-    rescale(w.progress[0], peak, logs)
+        work.values[c] = work.values[c] - peak if logs else work.values[c] * inverse
+    message.log_scale = peak
+    message.low = low * inverse
+    rescale(work.progress[0], peak, logs)
     return True
 
 
 @step
-def eliminate_gaps(w: Workspace, keep: int, base: int, task: int, logs: bool) -> int:
-    """Eliminate the missing values in ``order``, writing their messages from ``base`` on.
+def eliminate_gaps(work: Workspace, keep: int, base: int, task: int, logs: bool) -> int:
+    """Eliminate the missing values in ``order``, writing their messages from ``base`` on. Gives a status.
 
-    The row's probability is then its scale, times the weights of ``keep``. From ``MARGINALS`` on, each
-    message is followed by as many cells again, for its probabilities.
+    The row's probability is then its scale, times the weights of ``keep``. For ``MARGINALS`` and the tasks after it,
+    each message is followed by as many cells again, for its probabilities.
     """
-    progress, zero = w.progress[0], -np.inf if logs else 0.0
+    progress = work.progress[0]
+    zero = -np.inf if logs else 0.0
     for g in range(progress.n_gaps):
-        variable = w.variables[w.gaps[g]]
-        variable.turn = progress.n_order
-        if variable.n_live == 1 and w.gaps[g] != keep:
-            rescale(progress, w.weights[variable.first + w.live[variable.first]], logs)
+        variable = work.variables[work.gaps[g]]
+        variable.turn = progress.n_order  # Those that are not in the order come after all that are.
+        if variable.n_live == 1 and work.gaps[g] != keep:
+            rescale(progress, work.weights[variable.first_state + work.live[variable.first_state]], logs)
     for t in range(progress.n_order):
-        w.variables[w.order[t]].turn = t
-    for f in range(progress.n_active):
-        _file(w, w.active[f])
+        work.variables[work.order[t]].turn = t
+    for place in range(progress.n_active):
+        _file_in_bucket(work, work.active[place])
+
     for t in range(progress.n_order):
-        i = w.order[t]
-        if _new_message(w, i, base) < _FLOOR and not logs:
+        i = work.order[t]
+        least_product = _new_message(work, i, base)
+        if least_product < _FLOOR and not logs:
             return UNDERFLOW
-        variable = w.variables[i]
-        message = w.factors[variable.message]
-        split, length = _lay_out_run(w, i)
-        for out in range(base, base + message.size, length):
+        variable = work.variables[i]
+        message = work.factors[variable.message]
+
+        run_axis, length = _lay_out_run(work, i)
+        for run in range(base, base + message.size, length):
             if progress.stop:
-                return IMPOSSIBLE
-            _locate(w, i, split)
-            for c in range(out, out + length):
-                w.values[c] = zero
+                return IMPOSSIBLE  # After Ctrl-C, any status will do that ends the row.
+            _locate(work, i, run_axis)
+            for c in range(run, run + length):
+                work.values[c] = zero
             for k in range(variable.n_live):
-                weight = w.weights[variable.first + w.live[variable.first + k]]
+                weight = work.weights[variable.first_state + work.live[variable.first_state + k]]
                 if weight > zero:
-                    _add_state(w, variable.bucket, k, weight, out, length, task, logs)
-            advance(w, message.start, split)
-        if not _normalize(w, message, logs):
+                    _add_state(work, variable.bucket, k, weight, run, length, task, logs)
+            advance(work, message.first_axis, run_axis)
+        if not _normalize(work, message, logs):
             return IMPOSSIBLE
+
         base += message.size
         if task >= MARGINALS:
             for c in range(base, base + message.size):
-                w.values[c] = 0.0
+                work.values[c] = 0.0
             base += message.size
-        if message.stop - message.start > 1:
-            _file(w, variable.message)
-        elif message.stop > message.start:
-            status = absorb(w, message, logs)
+
+        n_axes = message.stop_axis - message.first_axis
+        if n_axes > 1:
+            _file_in_bucket(work, variable.message)
+        elif n_axes == 1:
+            status = absorb(work, message, logs)
             if status != DONE:
                 return status
     return DONE
 
 
 @step
-def _pick(w: Workspace, n: int, chance: float, logs: bool) -> int:
-    """An index drawn in proportion to term[:n] by the uniform ``chance``, or the largest if that is negative."""
-    best, total = 0, 0.0
-    for k in range(n):
-        best = k if w.term[k] > w.term[best] else best
-    if chance < 0.0:
+def _pick(work: Workspace, n_states: int, uniform: float, logs: bool) -> int:
+    """An index drawn in proportion to term[:n_states] by a ``uniform`` number; or the largest, for ``_NO_CHANCE``."""
+    best = 0
+    for k in range(n_states):
+        best = k if work.term[k] > work.term[best] else best
+    if uniform < 0.0:
         return best
-    peak = w.term[best]
-    for k in range(n):
-        w.term[k] = math.exp(w.term[k] - peak) if logs else w.term[k]
-        total += w.term[k]
-    total *= chance
-    for k in range(n):
-        total -= w.term[k]
-        if total < 0.0:
+
+    peak = work.term[best]
+    total = 0.0
+    for k in range(n_states):
+        if logs:
+            work.term[k] = math.exp(work.term[k] - peak)
+        total += work.term[k]
+    remaining = total * uniform
+    for k in range(n_states):
+        remaining -= work.term[k]
+        if remaining < 0.0:
             return k
     return best
 
 
 @step
-def fill_gaps_back(w: Workspace, seed: int, task: int, logs: bool, filled: Codes, row: int) -> None:
+def fill_gaps_back(work: Workspace, seed: int, task: int, logs: bool, filled: Codes, row: int) -> None:
     """After ``eliminate_gaps``, choose each variable's state given the later ones: at random, or for ``BEST``."""
-    progress = w.progress[0]
+    progress = work.progress[0]
     for t in range(progress.n_order - 1, -1, -1):
-        variable = w.variables[w.order[t]]
-        _locate(w, w.order[t], w.factors[variable.message].stop)
+        i = work.order[t]
+        variable = work.variables[i]
+        _locate(work, i, work.factors[variable.message].stop_axis)
         for k in range(variable.n_live):
-            weight, f = w.weights[variable.first + w.live[variable.first + k]], variable.bucket
+            weight = work.weights[variable.first_state + work.live[variable.first_state + k]]
+            f = variable.bucket
             while f >= 0:
-                value = w.values[_cell(w, w.factors[f], k)]
-                weight, f = weight + value if logs else weight * value, w.factors[f].next
-            w.term[k] = weight
-        variable.digit = _pick(w, variable.n_live, -1.0 if task == BEST else uniform_of(seed + w.order[t]), logs)
+                value = work.values[_run_start(work, work.factors[f], k)]
+                weight = weight + value if logs else weight * value
+                f = work.factors[f].next
+            work.term[k] = weight
+        uniform = _NO_CHANCE if task == BEST else uniform_of(seed + i)
+        variable.digit = _pick(work, variable.n_live, uniform, logs)
+
+    # A barren node has no live states. It gets state 0 for now, so that it adds nothing to ``column`` below.
     for g in range(progress.n_gaps):
-        variable = w.variables[w.gaps[g]]
-        filled[w.gaps[g], row] = w.live[variable.first + variable.digit] if variable.n_live else 0
+        variable = work.variables[work.gaps[g]]
+        filled[work.gaps[g], row] = work.live[variable.first_state + variable.digit] if variable.n_live else 0
+
+    # Barren nodes were dropped children first, so in reverse each one's parents already have their states.
     for b in range(progress.n_barren - 1, -1, -1):
-        i = w.barren[b]
-        factor = w.factors[w.variables[i].holder]
-        at, stride = factor.base, 0
-        for a in range(factor.start, factor.stop):
-            at += w.axes[a].stride * int(filled[w.axes[a].variable, row])
-            stride = w.axes[a].stride if w.axes[a].variable == i else stride
-        for k in range(w.variables[i].size):
-            w.term[k] = w.values[at + stride * k]
-        filled[i, row] = _pick(w, w.variables[i].size, uniform_of(seed + i), logs)
+        i = work.barren[b]
+        variable = work.variables[i]
+        factor = work.factors[variable.holder]
+        column = factor.base
+        stride = 0
+        for a in range(factor.first_axis, factor.stop_axis):
+            axis = work.axes[a]
+            column += axis.stride * int(filled[axis.variable, row])
+            stride = axis.stride if axis.variable == i else stride
+        for k in range(variable.size):
+            work.term[k] = work.values[column + stride * k]
+        filled[i, row] = _pick(work, variable.size, uniform_of(seed + i), logs)
 
 
 @step
-def spread_back(w: Workspace, weight: float, logs: bool) -> None:
+def spread_back(work: Workspace, row_weight: float, logs: bool) -> None:
     """After ``eliminate_gaps``, set ``marginals`` to each missing value's distribution given the row.
 
     Each bucket shares its message's probabilities among its own cells, and passes their sums on to the messages
-    that it took in. Unless the row's ``weight`` is zero, its tables get that multiple of theirs in ``counts``.
+    that it took in. Unless ``row_weight`` is zero, the row's tables get that multiple of theirs in ``counts``.
     """
-    progress, zero = w.progress[0], -np.inf if logs else 0.0
+    progress = work.progress[0]
+    zero = -np.inf if logs else 0.0
     for g in range(progress.n_gaps):
-        variable = w.variables[w.gaps[g]]
+        variable = work.variables[work.gaps[g]]
         for state in range(variable.size):
-            w.marginals[variable.first + state] = variable.n_live == 1 and state == w.live[variable.first]
+            is_certain = variable.n_live == 1 and state == work.live[variable.first_state]
+            work.marginals[variable.first_state + state] = is_certain
+
     for t in range(progress.n_order - 1, -1, -1):
-        variable = w.variables[w.order[t]]
-        message = w.factors[variable.message]
-        mass = message.base + message.size
-        if message.stop == message.start:
-            w.values[mass] = 1.0
-        elif message.stop == message.start + 1:
-            other = w.variables[w.axes[message.start].variable]
+        i = work.order[t]
+        variable = work.variables[i]
+        message = work.factors[variable.message]
+        mass_start = message.base + message.size
+
+        # A message of fewer than two variables was in no bucket, so nothing has given it its probabilities yet.
+        if message.stop_axis == message.first_axis:
+            work.values[mass_start] = 1.0
+        elif message.stop_axis == message.first_axis + 1:
+            other = work.variables[work.axes[message.first_axis].variable]
             for k in range(message.size):
-                w.values[mass + k] = w.marginals[other.first + w.live[other.first + k]]
-        split, length = _lay_out_run(w, w.order[t])
-        for out in range(message.base, mass, length):
+                work.values[mass_start + k] = work.marginals[other.first_state + work.live[other.first_state + k]]
+
+        run_axis, length = _lay_out_run(work, i)
+        for run in range(message.base, mass_start, length):
             if progress.stop:
                 return
-            _locate(w, w.order[t], split)
+            _locate(work, i, run_axis)
             for k in range(variable.n_live):
-                place = variable.first + w.live[variable.first + k]
-                if w.weights[place] > zero:
-                    _product(w, variable.bucket, k, w.weights[place], length, logs)
-                    w.marginals[place] += _share(w, variable.bucket, k, message, out, length, weight, logs)
-            advance(w, message.start, split)
-    if weight:
-        _count_small_factors(w, weight)
+                place = variable.first_state + work.live[variable.first_state + k]
+                if work.weights[place] > zero:
+                    _multiply_bucket(work, variable.bucket, k, work.weights[place], length, logs)
+                    work.marginals[place] += _share(work, variable.bucket, k, message, run, length, row_weight, logs)
+            advance(work, message.first_axis, run_axis)
+
+    if row_weight:
+        _count_small_factors(work, row_weight)
 
 
 @step
-def _count_small_factors(w: Workspace, weight: float) -> None:
+def _count_small_factors(work: Workspace, row_weight: float) -> None:
     """Add to ``counts`` for the tables that had fewer than two missing values, and so were in no bucket."""
-    for f in range(w.progress[0].n_factors):
-        factor = w.factors[f]
-        if factor.size or not factor.pending:
+    for f in range(work.progress[0].n_factors):
+        factor = work.factors[f]
+        is_message = factor.size > 0
+        if is_message or not factor.is_kept:
             continue
-        if factor.stop == factor.start:
-            w.counts[factor.base] += weight
-        elif factor.stop == factor.start + 1:
-            axis = w.axes[factor.start]
-            variable = w.variables[axis.variable]
+        if factor.stop_axis == factor.first_axis:
+            work.counts[factor.base] += row_weight
+        elif factor.stop_axis == factor.first_axis + 1:
+            axis = work.axes[factor.first_axis]
+            variable = work.variables[axis.variable]
             for k in range(variable.n_live):
-                state = w.live[variable.first + k]
-                w.counts[factor.base + axis.stride * state] += weight * w.marginals[variable.first + state]
+                state = work.live[variable.first_state + k]
+                probability = work.marginals[variable.first_state + state]
+                work.counts[factor.base + axis.stride * state] += row_weight * probability
 
 
 @step
-def _share(w: Workspace, f: int, k: int, message: Any, out: int, length: int, weight: float, logs: bool) -> float:
-    """Turn ``term`` into probabilities, add them to those of the factors from f on, and give their sum."""
-    total, first = 0.0, 0
+def _share(
+    work: Workspace, f: int, k: int, message: Any, run: int, length: int, row_weight: float, logs: bool
+) -> float:
+    """Turn ``term`` into probabilities, add them to those of the factors from f on, and give their sum.
+
+    A message keeps its probabilities right after its cells. A table's go into ``counts``, times ``row_weight``.
+    """
+    total = 0.0
     for c in range(length):
-        whole, mass = w.values[out + c], w.values[out + message.size + c]
+        entry = work.values[run + c]
+        mass = work.values[run + message.size + c]
         if logs:
-            share = math.exp(w.term[c] - whole - message.log_scale)
+            share = math.exp(work.term[c] - entry - message.log_scale)
         else:
-            share = w.term[c] / np.float64(whole * message.log_scale)
-        w.term[c] = mass * share if mass > 0.0 else 0.0
-        total += w.term[c]
+            share = work.term[c] / np.float64(entry * message.log_scale)  # Python's own floats refuse to divide by 0.
+        work.term[c] = mass * share if mass > 0.0 else 0.0
+        total += work.term[c]
+
+    first_offset = 0
     while f >= 0:
-        if w.factors[f].size:
-            at = _cell(w, w.factors[f], k) + w.factors[f].size
+        factor = work.factors[f]
+        if factor.size:
+            start = _run_start(work, factor, k) + factor.size
             for c in range(length):
-                w.values[at + w.offsets[first + c]] += w.term[c]
-        elif weight:
-            at = _cell(w, w.factors[f], k)
+                work.values[start + work.offsets[first_offset + c]] += work.term[c]
+        elif row_weight:
+            start = _run_start(work, factor, k)
             for c in range(length):
-                w.counts[at + w.offsets[first + c]] += weight * w.term[c]
-        f, first = w.factors[f].next, first + length
+                work.counts[start + work.offsets[first_offset + c]] += row_weight * work.term[c]
+        first_offset += length
+        f = factor.next
     return total

@@ -40,6 +40,7 @@ from pgm_discrim.support.wording import counted
 
 _CELL_NANOSECONDS = 1.5  # One cell of ``RowElimination.cost``, as measured on pgmpy's networks.
 _WORK_PER_TABLE = 100  # A low guess of a row's multiply-adds per table, to decide whether to start threads.
+_CELL_BYTES = 8  # A float64.
 
 
 class _Findings(NamedTuple):
@@ -56,23 +57,29 @@ class RowElimination:
         """With ``class_only`` it will be asked for nothing but the class's scores, and prepares more for those."""
         self._folded = FoldedLeaves(tables, domain) if class_only else None
         if self._folded:
-            tables, domain = self._folded.tables, self._folded.domain
-        self._flat, self._domain, self._n_tables = FlatTables(tables, domain), domain, len(tables)
+            tables = self._folded.tables
+            domain = self._folded.domain
         self._tables = tables
+        self._domain = domain
+        self._flat = FlatTables(tables, domain)
         self._new_cells: Floats | None = None
+        # Workspaces that no thread is using, by whether they are in logs and by their room.
         self._idle: dict[tuple[bool, int], list[Workspace]] = {}
 
     def set_cells(self, logs: Floats) -> None:
         """Give the tables new values, with the same zeros and constant sums. Only queries in logs may follow."""
         self._new_cells = logs
         self._flat.set_logs(logs)
-        for workspace in (own for (in_logs, _), idle in self._idle.items() if in_logs for own in idle):
-            workspace.values[: len(logs)] = logs
+        for (in_logs, _), workspaces in self._idle.items():
+            if in_logs:
+                for workspace in workspaces:
+                    workspace.values[: len(logs)] = logs
 
     def cost(self, query: Query, evidence: Evidence) -> Floats:
         """About how many cells each row would visit."""
-        answers, room = self._blank(query, evidence.codes), min(USUAL_ROOM, limits.current.memory // 8)
+        answers = self._blank_answers(query, evidence.codes)
         findings = _Findings(evidence.codes, StateWeights.of(evidence, query.keep))
+        room = min(USUAL_ROOM, limits.current.memory // _CELL_BYTES)
         self._run(query._replace(task=ESTIMATE), findings, np.arange(len(evidence)), answers, room)
         return answers.cost
 
@@ -86,34 +93,41 @@ class RowElimination:
         rng: np.random.Generator | Ints | None = None,
         weights: Floats | None = None,
     ) -> Answer:
-        """Raises ``RowTooLargeError`` for the first row whose messages would not fit in memory.
+        """Answer for each row, or raise ``RowTooLargeError`` for the first whose messages would not fit in memory.
 
         Rows are tried in a small workspace first, and in probabilities. The few that need more room or logarithms
         are done again.
         """
         if evidence.potentials and evidence.joint_potentials:
             return self._answer_with_joint_potentials(query, evidence, rng, weights)
-        codes = evidence.codes
-        findings = _Findings(codes, StateWeights.of(evidence, query.keep))
-        found = self._blank(query, codes, rng)
+        n_rows = len(evidence)
+        findings = _Findings(evidence.codes, StateWeights.of(evidence, query.keep))
+        answers = self._blank_answers(query, evidence.codes, rng)
         if weights is not None:
-            found = found._replace(counts=np.zeros(self._flat.n_cells), weights=np.array(weights))
+            answers = answers._replace(counts=np.zeros(self._flat.n_cells), weights=np.array(weights))
         elif query.task == MARGINALS:
-            found = found._replace(marginals=np.zeros((sum(self._domain.sizes), codes.shape[1])))
-        first = query._replace(
-            task=MARGINALS if query.task == MODES else query.task, logs=query.logs or query.task == BEST
-        )
+            answers = answers._replace(marginals=np.zeros((sum(self._domain.sizes), n_rows)))
+
+        # The kernel reads modes off the marginals, and maximises only in logs.
+        kernel_task = MARGINALS if query.task == MODES else query.task
+        kernel_query = query._replace(task=kernel_task, logs=query.logs or query.task == BEST)
         try:
-            self._settle(first, findings, np.arange(codes.shape[1]), found)
-            self._settle(first._replace(logs=True), findings, np.flatnonzero(found.status == UNDERFLOW), found)
+            self._run_with_enough_room(kernel_query, findings, np.arange(n_rows), answers)
+            near_underflow = np.flatnonzero(answers.status == UNDERFLOW)
+            self._run_with_enough_room(kernel_query._replace(logs=True), findings, near_underflow, answers)
         except RowTooLargeError:
             if query.task != MODES:
                 raise
-            for i, missing in enumerate(codes < 0):  # A query about one variable may drop the other barren nodes.
-                scores = self.answer(Query(SCORE, keep=i, dropping=DROP_EXACT), evidence.where(missing)).scores
-                found.filled[i, missing] = winners(scores)
-        scores = found.scores + findings.weights.log_scale if evidence.potentials else found.scores
-        return Answer(scores, found.filled, found.marginals, found.counts)
+            self._fill_modes_one_by_one(evidence, answers.filled)
+
+        scores = answers.scores + findings.weights.log_scale if evidence.potentials else answers.scores
+        return Answer(scores, answers.filled, answers.marginals, answers.counts)
+
+    def _fill_modes_one_by_one(self, evidence: Evidence, filled: Codes) -> None:
+        """Find the modes by one query per variable, which needs less room since it may drop the other barren nodes."""
+        for i, is_missing in enumerate(evidence.codes < 0):
+            scores = self.answer(Query(SCORE, keep=i, dropping=DROP_EXACT), evidence.where(is_missing)).scores
+            filled[i, is_missing] = winners(scores)
 
     def _answer_with_joint_potentials(
         self, query: Query, evidence: Evidence, rng: np.random.Generator | Ints | None, weights: Floats | None
@@ -122,16 +136,18 @@ class RowElimination:
         model_tables = self._present_tables()
         seeds = None if rng is None else row_seeds(rng, len(evidence))
 
-        def answer(rows: Ints, tables: Sequence[Table], domain: Domain, query: Query, evidence: Evidence) -> Answer:
-            seeds_there = None if seeds is None else seeds[rows]
-            weights_there = None if weights is None else weights[rows]
-            return RowElimination([*model_tables, *tables], domain).answer(query, evidence, seeds_there, weights_there)
+        def answer_block(
+            rows: Ints, tables: Sequence[Table], domain: Domain, query: Query, evidence: Evidence
+        ) -> Answer:
+            block_seeds = None if seeds is None else seeds[rows]
+            block_weights = None if weights is None else weights[rows]
+            return RowElimination([*model_tables, *tables], domain).answer(query, evidence, block_seeds, block_weights)
 
-        parts = []
+        blocks = []
         for start in range(0, len(evidence), ROWS_WITH_TABLES):
             rows = np.arange(start, min(start + ROWS_WITH_TABLES, len(evidence)))
-            parts.append(with_joint_tables(partial(answer, rows), self._domain, query, evidence.take(rows)))
-        scores, filled, marginals, counts = zip(*parts, strict=True)
+            blocks.append(with_joint_tables(partial(answer_block, rows), self._domain, query, evidence.take(rows)))
+        scores, filled, marginals, counts = zip(*blocks, strict=True)
         return Answer(np.hstack(scores), np.hstack(filled), np.hstack(marginals), np.sum(counts, axis=0))
 
     def _present_tables(self) -> Sequence[Table]:
@@ -142,45 +158,56 @@ class RowElimination:
         pieces = zip(self._tables, np.split(self._new_cells, ends[:-1]), strict=True)
         return [table.holding(cells.reshape(table.values.shape)) for table, cells in pieces]
 
-    def _settle(self, query: Query, findings: _Findings, rows: Ints, answers: Answers) -> None:
+    def _run_with_enough_room(self, query: Query, findings: _Findings, rows: Ints, answers: Answers) -> None:
+        """Run the kernel on some rows with the usual room, and again with more for those that need it."""
         if not len(rows):
             return
-        most = limits.current.memory // 8
-        self._run(query, findings, rows, answers, min(USUAL_ROOM, most))
-        rows = rows[answers.status[rows] == NO_ROOM]
-        huge, large = rows[answers.room[rows] > most], rows[answers.room[rows] <= most]
-        if len(huge) and query.dropping == DROP_EXACT:
-            self._settle(query._replace(dropping=DROP_ROUNDED), findings, huge, answers)
-        elif len(huge):
-            row = findings.codes[:, huge[0]]
-            n_gaps = int((self._domain.predictor_codes(row) < 0).sum())
-            what = f"Summing out the row's {counted(n_gaps, 'missing value')}, which many cycles join,"
-            error = RowTooLargeError(over_the_limit(8 * int(answers.room[huge[0]]), what, "Observe more of its cells"))
-            error.codes = row
-            raise error
-        if len(large):
-            self._run(query, findings, large, answers, int(answers.room[large].max()))
+        max_room = limits.current.memory // _CELL_BYTES
+        self._run(query, findings, rows, answers, min(USUAL_ROOM, max_room))
 
-    def _blank(self, query: Query, codes: Codes, rng: np.random.Generator | Ints | None = None) -> Answers:
-        n = codes.shape[1]
+        cramped = rows[answers.status[rows] == NO_ROOM]
+        too_large = cramped[answers.room[cramped] > max_room]
+        within_memory = cramped[answers.room[cramped] <= max_room]
+        if len(too_large):
+            if query.dropping != DROP_EXACT:
+                first = too_large[0]
+                raise self._too_large_error(findings.codes[:, first], int(answers.room[first]))
+            self._run_with_enough_room(query._replace(dropping=DROP_ROUNDED), findings, too_large, answers)
+        if len(within_memory):
+            self._run(query, findings, within_memory, answers, int(answers.room[within_memory].max()))
+
+    def _too_large_error(self, row: Codes, room: int) -> RowTooLargeError:
+        """The error for a row whose messages would have ``room`` cells."""
+        n_gaps = int((self._domain.predictor_codes(row) < 0).sum())
+        subject = f"Summing out the row's {counted(n_gaps, 'missing value')}, which many cycles join,"
+        error = RowTooLargeError(over_the_limit(_CELL_BYTES * room, subject, "Observe more of its cells"))
+        error.codes = row
+        return error
+
+    def _blank_answers(self, query: Query, codes: Codes, rng: np.random.Generator | Ints | None = None) -> Answers:
+        """The arrays for the kernel to write into. Every row starts as impossible."""
+        n_rows = codes.shape[1]
+        n_scores = self._domain.sizes[query.keep] if query.keep >= 0 else 1
         return Answers(
-            status=np.zeros(n, dtype=np.intp),
-            cost=np.zeros(n),
-            room=np.zeros(n),
-            scores=np.full((self._domain.sizes[query.keep] if query.keep >= 0 else 1, n), -np.inf),
+            status=np.zeros(n_rows, dtype=np.intp),
+            cost=np.zeros(n_rows),
+            room=np.zeros(n_rows),
+            scores=np.full((n_scores, n_rows), -np.inf),
             filled=np.array(codes[:0] if query.task in (SCORE, COUNTS) else codes, order="C"),
-            marginals=np.zeros((0, n)),
+            marginals=np.zeros((0, n_rows)),
             counts=np.zeros(0),
             weights=np.zeros(0),
-            seeds=np.zeros(n, dtype=np.intp) if rng is None else row_seeds(rng, n),
+            seeds=np.zeros(n_rows, dtype=np.intp) if rng is None else row_seeds(rng, n_rows),
         )
 
     def _run(self, query: Query, findings: _Findings, rows: Ints, answers: Answers, room: int) -> None:
         """One pass of the kernel over some rows, with this much room in each thread's workspace."""
         codes = np.ascontiguousarray(self._folded.recode(findings.codes) if self._folded else findings.codes)
-        large, bar, cancelled = room > USUAL_ROOM, current_bar(), Event()
-        idle = [] if large else self._idle.setdefault((query.logs, room), [])
+        is_large = room > USUAL_ROOM
+        idle = [] if is_large else self._idle.setdefault((query.logs, room), [])  # Large workspaces are not kept.
         busy: list[Workspace] = []
+        bar = current_bar()
+        cancelled = Event()
 
         def cancel() -> None:
             cancelled.set()
@@ -192,21 +219,20 @@ class RowElimination:
                 workspace = idle.pop()
             except IndexError:
                 workspace = self._flat.workspace(query.logs, room)
-            workspace.progress["last"] = -1
+            workspace.progress["last_row"] = -1
             busy.append(workspace)
             while start < stop and not cancelled.is_set():
-                done = rows[
-                    start : start + answer_rows(workspace, query, codes, findings.weights, rows[start:stop], answers)
-                ]
-                start += len(done)
-                bar.advance(int((answers.status[done] < UNDERFLOW).sum()))
+                n_done = answer_rows(workspace, query, codes, findings.weights, rows[start:stop], answers)
+                statuses = answers.status[rows[start : start + n_done]]
+                bar.advance(int((statuses < UNDERFLOW).sum()))  # The other rows will come through again.
+                start += n_done
 
-        work, most_threads = (
-            room if large else _WORK_PER_TABLE * self._n_tables,
-            limits.current.memory // (8 * room + 1),
-        )
-        split_rows(task, len(rows), work, cancel=cancel, most_threads=most_threads, aside=large)
-        for workspace in busy if query.task == COUNTS else ():
-            answers.counts[:] += workspace.counts
-            workspace.counts[:] = 0.0
+        work_per_row = room if is_large else _WORK_PER_TABLE * len(self._tables)
+        most_threads = limits.current.memory // (_CELL_BYTES * room + 1)
+        split_rows(task, len(rows), work_per_row, cancel=cancel, most_threads=most_threads, aside=is_large)
+
+        if query.task == COUNTS:
+            for workspace in busy:
+                answers.counts[:] += workspace.counts
+                workspace.counts[:] = 0.0
         idle += busy

@@ -1,4 +1,8 @@
-"""A compiled search for an elimination order of one row's missing values. ``Workspace`` describes the arrays."""
+"""A compiled search for an elimination order of one row's missing values. ``Workspace`` describes the arrays.
+
+The graph has a node for each missing value with several live states. Each node's neighbours are a bit set of
+``n_words`` words in ``adjacency``: node v is bit ``v & _BIT_MASK`` of word ``v >> _WORD_SHIFT``.
+"""
 
 from __future__ import annotations
 
@@ -9,127 +13,167 @@ from pgm_discrim.support.jit.kernel import step, trailing_zeros, without_lowest
 from pgm_discrim.support.splitmix import uniform_of
 
 _CELLS_PER_NODE = 4000.0  # Another order is tried while the best costs more than this per node and try so far.
-_MOST_TRIES = 24
+_MAX_TRIES = 24  # However costly the row, no more orders than this are tried.
+_LAST_PLAIN_TRY = 2  # Tries after this one, counted from 0, multiply each fill by a random factor from 1 to 2.
+_KEYS_PER_TRY = 1_000_003  # Sets the random keys of one try's nodes apart from those of the next.
+_FILL_WEIGHT = 1000.0  # In a rank, the weight of the added edges against the message's size, which thus breaks ties.
 _HOPELESS = 1e18  # The cost of an order with a message wider than ``WIDEST``, and the rank of a node that has one.
+_WORD_SHIFT = 6  # A shift by this divides by the 64 bits of a word.
+_BIT_MASK = 63  # This mask gives the remainder of that division.
 
 
 @step
-def plan(w: Workspace, keep: int, thorough: bool) -> None:
+def plan(work: Workspace, keep: int, thorough: bool) -> None:
     """Set ``order`` to the cheapest order found, with its ``cost`` in cells and the ``room`` for its messages.
 
     The first try always takes the missing value with the smallest message. With ``thorough``, a costly row gets more
     tries, which take the missing value that joins the fewest neighbours, and break near ties at random.
     """
-    progress, n = w.progress[0], 0
+    progress = work.progress[0]
+    n_nodes = 0
     for g in range(progress.n_gaps):
-        if w.variables[w.gaps[g]].n_live > 1:
-            w.variables[w.gaps[g]].slot, w.nodes[n] = n, w.gaps[g]
-            n += 1
-    kept = w.variables[keep].slot if keep >= 0 and w.variables[keep].n_live > 1 else -1
-    progress.n_order, progress.cost = n - (kept >= 0), np.inf
-    for attempt in range(_MOST_TRIES if thorough else 1):
-        if attempt and progress.cost < _CELLS_PER_NODE * (n + 1) * attempt:
+        variable = work.variables[work.gaps[g]]
+        if variable.n_live > 1:
+            variable.node = n_nodes
+            work.nodes[n_nodes] = work.gaps[g]
+            n_nodes += 1
+    kept_node = work.variables[keep].node if keep >= 0 and work.variables[keep].n_live > 1 else -1
+    progress.n_order = n_nodes - (kept_node >= 0)
+    progress.cost = np.inf
+
+    n_tries = _MAX_TRIES if thorough else 1
+    for attempt in range(n_tries):
+        if attempt and progress.cost < _CELLS_PER_NODE * (n_nodes + 1) * attempt:
             return
-        _connect(w, n)
-        cost, room = _greedy(w, n, kept, attempt)
+        _connect(work, n_nodes)
+        cost, room = _greedy_order(work, n_nodes, kept_node, attempt)
         if cost < progress.cost:
-            progress.cost, progress.room = cost, room
+            progress.cost = cost
+            progress.room = room
             for t in range(progress.n_order):
-                w.order[t] = w.trial[t]
+                work.order[t] = work.trial[t]
 
 
 @step
-def _connect(w: Workspace, n: int) -> None:
-    """Join each two nodes that share a factor."""
-    words = (n + 63) >> 6
-    for place in range(n * words):
-        w.adjacency[place] = 0
-    for f in range(w.progress[0].n_active):
-        factor = w.factors[w.active[f]]
-        for a in range(factor.start + 1, factor.stop):
-            u = w.variables[w.axes[a].variable].slot
-            for b in range(factor.start, a):
-                v = w.variables[w.axes[b].variable].slot
-                w.adjacency[u * words + (v >> 6)] |= 1 << (v & 63)
-                w.adjacency[v * words + (u >> 6)] |= 1 << (u & 63)
+def _connect(work: Workspace, n_nodes: int) -> None:
+    """Start the graph afresh, with an edge between each two nodes that share a factor."""
+    n_words = (n_nodes + _BIT_MASK) >> _WORD_SHIFT
+    for place in range(n_nodes * n_words):
+        work.adjacency[place] = 0
+    for place in range(work.progress[0].n_active):
+        factor = work.factors[work.active[place]]
+        for a in range(factor.first_axis + 1, factor.stop_axis):
+            u = work.variables[work.axes[a].variable].node
+            for b in range(factor.first_axis, a):
+                v = work.variables[work.axes[b].variable].node
+                work.adjacency[u * n_words + (v >> _WORD_SHIFT)] |= 1 << (v & _BIT_MASK)
+                work.adjacency[v * n_words + (u >> _WORD_SHIFT)] |= 1 << (u & _BIT_MASK)
 
 
 @step
-def _rank(w: Workspace, u: int, words: int, attempt: int) -> float:
-    """How bad it is to eliminate a node now: the size of its message, and after the first try the edges it adds."""
-    size, fill, degree = 0.0, 0.0, 0
-    for word in range(words):
-        near = w.adjacency[u * words + word]
-        while near:
-            v = (word << 6) + trailing_zeros(near)
-            near = without_lowest(near)
-            n_live = w.variables[w.nodes[v]].n_live
-            size += w.bits[n_live]
+def _rank(work: Workspace, u: int, n_words: int, attempt: int) -> float:
+    """How bad it is to eliminate node u now: the size of its message, and after the first try the edges it adds.
+
+    Odd tries weigh each added edge by the states of its ends (weighted min-fill), and even ones count it as 1.
+    """
+    log_size = 0.0
+    fill = 0.0
+    degree = 0
+    for word in range(n_words):
+        neighbours = work.adjacency[u * n_words + word]
+        while neighbours:
+            v = (word << _WORD_SHIFT) + trailing_zeros(neighbours)
+            neighbours = without_lowest(neighbours)
+            n_live = work.variables[work.nodes[v]].n_live
+            log_size += work.log_sizes[n_live]
             degree += 1
             if degree > WIDEST:
                 return _HOPELESS
-            for other in range(word + 1 if attempt else 0):
-                apart = w.adjacency[u * words + other] & ~w.adjacency[v * words + other]
-                while apart:
-                    x = (other << 6) + trailing_zeros(apart)
-                    apart = without_lowest(apart)
+            if not attempt:
+                continue
+            for other_word in range(word + 1):
+                unjoined = work.adjacency[u * n_words + other_word] & ~work.adjacency[v * n_words + other_word]
+                while unjoined:
+                    x = (other_word << _WORD_SHIFT) + trailing_zeros(unjoined)
+                    unjoined = without_lowest(unjoined)
                     if x < v:
-                        fill += n_live * w.variables[w.nodes[x]].n_live if attempt % 2 else 1
-    if attempt > 2:
-        fill *= 1.0 + uniform_of(attempt * 1_000_003 + u)
-    return 1000.0 * fill + size
+                        fill += n_live * work.variables[work.nodes[x]].n_live if attempt % 2 else 1
+    if attempt > _LAST_PLAIN_TRY:
+        fill *= 1.0 + uniform_of(attempt * _KEYS_PER_TRY + u)
+    return _FILL_WEIGHT * fill + log_size
 
 
 @step
-def _greedy(w: Workspace, n: int, kept: int, attempt: int) -> tuple[float, float]:
-    """Fill ``trial`` by always taking the node of lowest rank. Gives the cells of its cliques and of its messages."""
-    words = (n + 63) >> 6
-    stale = n * words  # After the graph comes one more bit set: the nodes whose rank is out of date.
-    for word in range(words):
-        w.adjacency[stale + word] = -1 if word < n >> 6 else (1 << (n & 63)) - 1
-    if kept >= 0:
-        w.ranks[kept] = np.inf
-    cost, room = 0.0, 0.0
-    for t in range(n - (kept >= 0)):
-        for word in range(words):
-            nodes, w.adjacency[stale + word] = w.adjacency[stale + word], 0
-            while nodes:
-                v = (word << 6) + trailing_zeros(nodes)
-                nodes = without_lowest(nodes)
-                if v != kept:
-                    w.ranks[v] = _rank(w, v, words, attempt)
-        u, lowest = 0, np.inf
-        for v in range(n):
-            if w.ranks[v] < lowest:
-                u, lowest = v, w.ranks[v]
-        if lowest >= _HOPELESS or cost >= w.progress[0].cost:
+def _greedy_order(work: Workspace, n_nodes: int, kept_node: int, attempt: int) -> tuple[float, float]:
+    """Fill ``trial`` by always taking the node of lowest rank. Gives the cells of its cliques and of its messages.
+
+    Both are ``_HOPELESS`` if it gives up, as it does once it cannot beat the best order so far.
+    """
+    n_words = (n_nodes + _BIT_MASK) >> _WORD_SHIFT
+    stale = n_nodes * n_words  # After the graph comes one more bit set: the nodes whose rank is out of date.
+    for word in range(n_words):
+        is_full = word < n_nodes >> _WORD_SHIFT
+        work.adjacency[stale + word] = -1 if is_full else (1 << (n_nodes & _BIT_MASK)) - 1
+    if kept_node >= 0:
+        work.ranks[kept_node] = np.inf
+
+    cost = 0.0
+    room = 0.0
+    for t in range(n_nodes - (kept_node >= 0)):
+        for word in range(n_words):
+            stale_nodes = work.adjacency[stale + word]
+            work.adjacency[stale + word] = 0
+            while stale_nodes:
+                v = (word << _WORD_SHIFT) + trailing_zeros(stale_nodes)
+                stale_nodes = without_lowest(stale_nodes)
+                if v != kept_node:
+                    work.ranks[v] = _rank(work, v, n_words, attempt)
+
+        u = 0
+        lowest_rank = np.inf
+        for v in range(n_nodes):
+            if work.ranks[v] < lowest_rank:
+                u = v
+                lowest_rank = work.ranks[v]
+        if lowest_rank >= _HOPELESS or cost >= work.progress[0].cost:
             return _HOPELESS, _HOPELESS
-        w.ranks[u], w.trial[t], cells = np.inf, w.nodes[u], 1.0
-        for word in range(words):
-            near = w.adjacency[u * words + word]
-            w.adjacency[stale + word] |= near
-            while near:
-                v = (word << 6) + trailing_zeros(near)
-                near = without_lowest(near)
-                cells *= w.variables[w.nodes[v]].n_live
-                _inherit(w, u, v, words, stale if attempt else -1)
-        w.adjacency[stale + (u >> 6)] &= ~(1 << (u & 63))
-        cost += cells * w.variables[w.nodes[u]].n_live
-        room += cells
+
+        work.ranks[u] = np.inf
+        work.trial[t] = work.nodes[u]
+        message_cells = 1.0
+        for word in range(n_words):
+            neighbours = work.adjacency[u * n_words + word]
+            work.adjacency[stale + word] |= neighbours
+            while neighbours:
+                v = (word << _WORD_SHIFT) + trailing_zeros(neighbours)
+                neighbours = without_lowest(neighbours)
+                message_cells *= work.variables[work.nodes[v]].n_live
+                _inherit_neighbours(work, u, v, n_words, stale if attempt else -1)
+        work.adjacency[stale + (u >> _WORD_SHIFT)] &= ~(1 << (u & _BIT_MASK))
+        cost += message_cells * work.variables[work.nodes[u]].n_live
+        room += message_cells
     return cost, room
 
 
 @step
-def _inherit(w: Workspace, u: int, v: int, words: int, stale: int) -> None:
-    """Join v to the other neighbours of u, which is being eliminated. Nodes beside a new edge become ``stale``."""
-    for word in range(words if stale >= 0 else 0):
-        fresh = w.adjacency[u * words + word] & ~w.adjacency[v * words + word]
-        while fresh:
-            x = (word << 6) + trailing_zeros(fresh)
-            fresh = without_lowest(fresh)
-            for other in range(words if x != v else 0):
-                w.adjacency[stale + other] |= w.adjacency[v * words + other] & w.adjacency[x * words + other]
-    for word in range(words):
-        w.adjacency[v * words + word] |= w.adjacency[u * words + word]
-    w.adjacency[v * words + (v >> 6)] &= ~(1 << (v & 63))
-    w.adjacency[v * words + (u >> 6)] &= ~(1 << (u & 63))
+def _inherit_neighbours(work: Workspace, u: int, v: int, n_words: int, stale: int) -> None:
+    """Join v to the other neighbours of u, which is being eliminated.
+
+    The nodes beside both ends of a new edge join the bit set that starts at ``stale``, unless that is -1.
+    """
+    if stale >= 0:
+        for word in range(n_words):
+            new_neighbours = work.adjacency[u * n_words + word] & ~work.adjacency[v * n_words + word]
+            while new_neighbours:
+                x = (word << _WORD_SHIFT) + trailing_zeros(new_neighbours)
+                new_neighbours = without_lowest(new_neighbours)
+                if x == v:
+                    continue
+                for other_word in range(n_words):
+                    beside_both = work.adjacency[v * n_words + other_word] & work.adjacency[x * n_words + other_word]
+                    work.adjacency[stale + other_word] |= beside_both
+
+    for word in range(n_words):
+        work.adjacency[v * n_words + word] |= work.adjacency[u * n_words + word]
+    work.adjacency[v * n_words + (v >> _WORD_SHIFT)] &= ~(1 << (v & _BIT_MASK))
+    work.adjacency[v * n_words + (u >> _WORD_SHIFT)] &= ~(1 << (u & _BIT_MASK))

@@ -25,47 +25,55 @@ from pgm_discrim.support.jit.kernel import as_pointers, interpretable, step
 _WORTH_NARROWING = 4.0  # Zeros are followed through the factors when the plan costs this many times their cells.
 _CELLS_PER_FACTOR = 60.0  # Slicing and planning for one factor takes about as long as eliminating this many cells.
 _CELLS_PER_CALL = 1e7  # The loop returns after about this much work, some milliseconds, so that Ctrl-C is seen.
+_STEPS_PER_TABLE = 150  # A guess at the interpreted steps of one row, for each table. It decides only when to compile.
+_STEPS_PER_CELL = 2  # That guess's further steps for each cell.
 
 
 @step
-def _active_cells(w: Workspace) -> float:
+def _active_cells(work: Workspace) -> float:
     """About what one more look at the active factors costs."""
     cells = 0.0
-    for f in range(w.progress[0].n_active):
-        factor, size = w.factors[w.active[f]], 1.0
-        for a in range(factor.start, factor.stop):
-            size *= w.variables[w.axes[a].variable].n_live
+    for place in range(work.progress[0].n_active):
+        factor = work.factors[work.active[place]]
+        size = 1.0
+        for a in range(factor.first_axis, factor.stop_axis):
+            size *= work.variables[work.axes[a].variable].n_live
         cells += size + _CELLS_PER_FACTOR
     return cells
 
 
 @step
-def _forward(w: Workspace, query: Query, codes: Codes, weights: StateWeights, row: int) -> int:
-    """Slice, plan and eliminate. Gives how the row ended."""
-    progress = w.progress[0]
-    progress.cost, progress.room = 0.0, 0.0
-    slice_tables(w, codes, row, query.seed, query.keep, query.logs)
-    if len(weights.lines) and weigh_uncertain(w, weights.lines, row, weights.logs, query.logs) != DONE:
+def _eliminate_row(work: Workspace, query: Query, codes: Codes, weights: StateWeights, row: int) -> int:
+    """Slice the tables at one row, plan an order, and eliminate its missing values. Gives how the row ended."""
+    progress = work.progress[0]
+    progress.cost = 0.0
+    progress.room = 0.0
+    slice_tables(work, codes, row, query.seed, query.keep, query.logs)
+    if len(weights.lines) and weigh_uncertain(work, weights.lines, row, weights.logs, query.logs) != DONE:
         return UNDERFLOW
     if query.dropping:
-        drop_barren(w, query.keep, query.dropping)
+        drop_barren(work, query.keep, query.dropping)
+
+    # The first round is cheap. Only a row whose plan is costly gets the second, which is thorough.
     for thorough in range(2):
-        status = drop_unsupported_states(w, query.logs) if thorough else apply_masks(w)
+        status = drop_unsupported_states(work, query.logs) if thorough else apply_masks(work)
         if status == DONE:
-            status = absorb_small_factors(w, query.logs)
+            status = absorb_small_factors(work, query.logs)
         if status != DONE:
             return status
-        plan(w, query.keep, thorough > 0)
-        if progress.cost <= _WORTH_NARROWING * _active_cells(w):
+        plan(work, query.keep, thorough > 0)
+        if progress.cost <= _WORTH_NARROWING * _active_cells(work):
             break
-    progress.room *= 2 if query.task >= MARGINALS else 1
-    if query.task == ESTIMATE or progress.room > w.progress[0].n_values - progress.n_cells:
+
+    if query.task >= MARGINALS:
+        progress.room *= 2  # Each message is followed by its cells' probabilities.
+    if query.task == ESTIMATE or progress.room > progress.n_values - progress.n_cells:
         return NO_ROOM
-    return eliminate_gaps(w, query.keep, progress.n_cells, query.task, query.logs)
+    return eliminate_gaps(work, query.keep, progress.n_cells, query.task, query.logs)
 
 
 @step
-def _repeats(codes: Codes, weights: StateWeights, row: int, earlier: int) -> bool:
+def _same_findings(codes: Codes, weights: StateWeights, row: int, earlier: int) -> bool:
     """Whether two rows have the same findings."""
     for i in range(len(codes)):
         if codes[i, row] != codes[i, earlier]:
@@ -76,64 +84,80 @@ def _repeats(codes: Codes, weights: StateWeights, row: int, earlier: int) -> boo
 
 
 @step
-def _write_scores(w: Workspace, query: Query, out: Floats, row: int) -> None:
-    log_scale = w.progress[0].log_scale + math.log(w.progress[0].scale)
+def _write_scores(work: Workspace, query: Query, scores: Floats, row: int) -> None:
+    """Write the row's log-probability, for each live state of ``query.keep`` if there is such a variable."""
+    log_scale = work.progress[0].log_scale + math.log(work.progress[0].scale)
     if query.keep < 0:
-        out[0, row] = log_scale
+        scores[0, row] = log_scale
         return
-    variable = w.variables[query.keep]
+    variable = work.variables[query.keep]
     for k in range(variable.n_live):
-        state = w.live[variable.first + k]
-        weight = w.weights[variable.first + state]
-        out[state, row] = log_scale + (weight if query.logs else np.log(weight))
+        state = work.live[variable.first_state + k]
+        weight = work.weights[variable.first_state + state]
+        scores[state, row] = log_scale + (weight if query.logs else np.log(weight))
 
 
 @step
-def _write_marginals(w: Workspace, answers: Answers, row: int) -> None:
-    for g in range(w.progress[0].n_gaps):
-        variable, best = w.variables[w.gaps[g]], 0
+def _write_marginals(work: Workspace, answers: Answers, row: int) -> None:
+    """Write each missing value's most probable state, and its distribution unless ``answers.marginals`` is empty."""
+    for g in range(work.progress[0].n_gaps):
+        variable = work.variables[work.gaps[g]]
+        first = variable.first_state
+        mode = 0
         for state in range(variable.size):
-            best = state if w.marginals[variable.first + state] > w.marginals[variable.first + best] else best
+            mode = state if work.marginals[first + state] > work.marginals[first + mode] else mode
             if len(answers.marginals):
-                answers.marginals[variable.first + state, row] = w.marginals[variable.first + state]
-        answers.filled[w.gaps[g], row] = best
+                answers.marginals[first + state, row] = work.marginals[first + state]
+        answers.filled[work.gaps[g], row] = mode
 
 
-def _steps(workspace: Workspace, query: Query, codes: Codes, weights: StateWeights, rows: Ints, _: Answers) -> float:
-    """A guess, since the plans are not made yet. A row that needs more than the usual room is never interpreted."""
+def _interpreted_steps(
+    workspace: Workspace, query: Query, codes: Codes, weights: StateWeights, rows: Ints, _: Answers
+) -> float:
+    """A guess at the steps of an interpreted call, since the plans are not made yet.
+
+    A row that needs more than the usual room is never interpreted.
+    """
     n_cells = len(workspace.counts)
     if len(workspace.values) - n_cells > USUAL_ROOM:
         return math.inf
-    return len(rows) * (150 * len(workspace.tables) + 2 * n_cells)
+    return len(rows) * (_STEPS_PER_TABLE * len(workspace.tables) + _STEPS_PER_CELL * n_cells)
 
 
-@interpretable(_steps, 8.0, lean=True)
+@interpretable(_interpreted_steps, compile_seconds=8.0, lean=True)
 def answer_rows(
     workspace: Workspace, query: Query, codes: Codes, weights: StateWeights, rows: Ints, answers: Answers
 ) -> int:
     """Answer the query for the first few of ``rows``, and give how many that was.
 
-    Draws for equal rows in succession share one elimination, that of the row ``progress.last``.
+    Draws for equal rows in succession share one elimination, that of the row ``progress.last_row``.
     """
-    w = as_pointers(workspace)
-    progress, spent = w.progress[0], 0.0
+    work = as_pointers(workspace)
+    progress = work.progress[0]
+    cells_spent = 0.0
     for r in range(len(rows)):
         row = rows[r]
-        if spent > _CELLS_PER_CALL or progress.stop:
+        if cells_spent > _CELLS_PER_CALL or progress.stop:
             return r
-        if not (progress.last >= 0 and query.task == DRAW and _repeats(codes, weights, row, progress.last)):
-            progress.status, progress.last = _forward(w, query, codes, weights, row), row
-            spent += min(progress.cost, _CELLS_PER_CALL)
-        spent += _CELLS_PER_FACTOR * progress.n_factors
-        answers.status[row], answers.room[row] = progress.status, progress.room
+
+        may_share = progress.last_row >= 0 and query.task == DRAW
+        if not (may_share and _same_findings(codes, weights, row, progress.last_row)):
+            progress.status = _eliminate_row(work, query, codes, weights, row)
+            progress.last_row = row
+            cells_spent += min(progress.cost, _CELLS_PER_CALL)
+        cells_spent += _CELLS_PER_FACTOR * progress.n_factors
+        answers.status[row] = progress.status
+        answers.room[row] = progress.room
         answers.cost[row] = progress.cost + _CELLS_PER_FACTOR * progress.n_factors
         if progress.status != DONE:
             continue
-        _write_scores(w, query, answers.scores, row)
+
+        _write_scores(work, query, answers.scores, row)
         if query.task >= MARGINALS:
-            spread_back(w, answers.weights[row] if query.task == COUNTS else 0.0, query.logs)
+            row_weight = answers.weights[row] if query.task == COUNTS else 0.0
+            spread_back(work, row_weight, query.logs)
             if query.task == MARGINALS:
-                _write_marginals(w, answers, row)
+                _write_marginals(work, answers, row)
         elif query.task != SCORE:
-            fill_gaps_back(w, answers.seeds[row], query.task, query.logs, answers.filled, row)
+            fill_gaps_back(work, answers.seeds[row], query.task, query.logs, answers.filled, row)
     return len(rows)

@@ -1,4 +1,8 @@
-"""Compiled steps that shrink a model to what one row needs. ``Workspace`` describes the arrays."""
+"""Compiled steps that shrink a model to what one row needs. ``Workspace`` describes the arrays.
+
+Which cells a row lacks cannot be predicted, so inner loops do arithmetic on a condition where they might branch. They
+build a list by writing each candidate at its end, and adding the condition to its length.
+"""
 
 from __future__ import annotations
 
@@ -12,8 +16,10 @@ from pgm_discrim.inference.by_row.workspace import DONE, IMPOSSIBLE, UNDERFLOW, 
 from pgm_discrim.support.arrays import Codes, Floats
 from pgm_discrim.support.jit.kernel import step
 
-_SMALL = 1e-60  # Weights and scales are brought back near 1 once they pass this, or its inverse.
-_LEAST = 1e-140  # Two numbers above this multiply without underflow. A row with a smaller one is done in logs.
+_RESCALE_BELOW = 1e-60  # Weights and scales are brought back near 1 once they pass this, or its inverse.
+_LEAST_SAFE = 1e-140  # Two numbers above this multiply without underflow. A row with a smaller one is done in logs.
+_ALL_STATES = -1  # A set of states with every bit set.
+_WEIGHTS_DEGREE = 2  # What an uncertain finding adds to a variable's degree, so that it never comes down to 1.
 
 
 @step
@@ -21,248 +27,329 @@ def rescale(progress: Any, value: float, logs: bool) -> None:
     """Multiply the row's probability by a positive ``value``, which with ``logs`` is a logarithm."""
     if logs:
         progress.log_scale += value
-    elif value < _SMALL:
+    elif value < _RESCALE_BELOW:
         progress.log_scale += math.log(value)
     else:
         progress.scale *= value
-        if not _SMALL < progress.scale < 1 / _SMALL:
+        if not _RESCALE_BELOW < progress.scale < 1 / _RESCALE_BELOW:
             progress.log_scale += math.log(progress.scale)
             progress.scale = 1.0
 
 
 @step
-def _open(w: Workspace, i: int, logs: bool) -> None:
-    """Start a missing value with all its states possible."""
-    variable = w.variables[i]
-    variable.n_live, variable.bucket, variable.digit, variable.allowed = variable.size, -1, 0, -1
-    w.progress[0].newly_fixed |= variable.size == 1
-    variable.low, first = 1.0, variable.first
+def _start_gap(work: Workspace, i: int, logs: bool) -> None:
+    """Start a missing value with all its states possible, and an empty bucket."""
+    variable = work.variables[i]
+    variable.n_live = variable.size
+    variable.allowed = _ALL_STATES
+    variable.bucket = -1
+    variable.digit = 0
+    variable.low = 1.0
+    work.progress[0].newly_fixed |= variable.size == 1
+    first = variable.first_state
     for state in range(variable.size):
-        w.live[first + state] = state
-        w.weights[first + state] = 0.0 if logs else 1.0
+        work.live[first + state] = state
+        work.weights[first + state] = 0.0 if logs else 1.0
 
 
 @step
-def slice_tables(w: Workspace, codes: Codes, row: int, seed: int, keep: int, logs: bool) -> None:
+def slice_tables(work: Workspace, codes: Codes, row: int, seed: int, keep: int, logs: bool) -> None:
     """Make a factor of each table that matters, fixed at the row's observed cells. ``keep`` counts as missing.
 
-    Those are the tables linked to the variable ``seed`` through missing values, or all tables if ``seed`` is -1.
-    Whether a cell is a missing value cannot be predicted, so the inner loop does arithmetic on that where it might
-    branch.
+    Those are the tables linked to the variable ``seed`` through missing values, which a breadth-first search finds; or
+    all tables if ``seed`` is -1.
     """
-    progress = w.progress[0]
-    for g in range(progress.n_gaps):
-        w.variables[w.gaps[g]].degree = w.variables[w.gaps[g]].holder = 0
-    progress.row += 1
-    stamp, n_gaps, n_factors, n_axes, log_scale = progress.row, 0, 0, progress.n_table_axes, 0.0
-    start, stop = w.progress[0].n_holders - w.progress[0].n_tables, w.progress[0].n_holders
+    progress = work.progress[0]
+    for g in range(progress.n_gaps):  # These are still the last row's.
+        variable = work.variables[work.gaps[g]]
+        variable.degree = 0
+        variable.holder = 0
+    progress.row_stamp += 1
+    stamp = progress.row_stamp
+
     if seed >= 0:
-        start, stop = w.variables[seed].holders_start, w.variables[seed].holders_stop
-    for i in range(max(seed, 0), seed + 1 if seed >= 0 else w.progress[0].n_variables):
-        w.gaps[n_gaps], w.variables[i].opened = i, stamp
+        first_seed = seed
+        stop_seed = seed + 1
+        holders_start = work.variables[seed].holders_start
+        holders_stop = work.variables[seed].holders_stop
+    else:
+        first_seed = 0
+        stop_seed = progress.n_variables
+        holders_start = progress.n_holders - progress.n_tables  # ``holders`` ends with a list of all tables.
+        holders_stop = progress.n_holders
+    n_gaps = 0
+    for i in range(first_seed, stop_seed):
+        work.gaps[n_gaps] = i
+        work.variables[i].row_stamp = stamp
         n_gaps += int((codes[i, row] < 0) | (i == keep))
-    followed = n_gaps
+
+    n_followed = n_gaps  # The missing values whose tables have been taken, or are about to be.
+    n_factors = 0
+    n_axes = progress.n_table_axes
+    log_scale = 0.0
     while True:
-        for h in range(start, stop):
-            table = w.tables[w.holders[h]]
-            if table.opened == stamp:
+        for h in range(holders_start, holders_stop):
+            table = work.tables[work.holders[h]]
+            if table.row_stamp == stamp:
                 continue
-            table.opened, first, base = stamp, n_axes, table.base
-            for a in range(table.start, table.stop):
-                axis = w.axes[a]
+            table.row_stamp = stamp
+            first_axis = n_axes
+            base = table.base
+            for a in range(table.first_axis, table.stop_axis):
+                axis = work.axes[a]
                 i = axis.variable
-                variable, code = w.variables[i], int(codes[np.uintp(i), np.uintp(row)])
+                variable = work.variables[i]
+                code = int(codes[np.uintp(i), np.uintp(row)])  # Unsigned indices spare the test for a negative one.
                 is_gap = int((code < 0) | (i == keep))
                 base += axis.stride * code * (1 - is_gap)
-                w.gaps[n_gaps], w.axes[n_axes] = i, axis
-                n_gaps += is_gap & int(variable.opened != stamp)
+                work.gaps[n_gaps] = i
+                work.axes[n_axes] = axis
+                n_gaps += is_gap & int(variable.row_stamp != stamp)
                 n_axes += is_gap
-                variable.opened = stamp
+                variable.row_stamp = stamp
                 variable.degree += is_gap
                 variable.holder ^= n_factors * is_gap
-            factor = w.factors[n_factors]
-            factor.base, factor.start, factor.stop, factor.pending, factor.size = base, first, n_axes, 1, 0
-            factor.low, factor.has_zeros, factor.table = table.low, table.has_zeros, w.holders[h]
-            w.active[n_factors] = n_factors
+
+            factor = work.factors[n_factors]
+            factor.base = base
+            factor.first_axis = first_axis
+            factor.stop_axis = n_axes
+            factor.is_kept = 1
+            factor.size = 0
+            factor.low = table.low
+            factor.has_zeros = table.has_zeros
+            factor.table = work.holders[h]
+            work.active[n_factors] = n_factors
             log_scale += table.log_scale
             n_factors += 1
-        if followed == n_gaps:
+
+        if n_followed == n_gaps:
             break
-        start, stop = w.variables[w.gaps[followed]].holders_start, w.variables[w.gaps[followed]].holders_stop
-        followed += 1
-    progress.n_gaps, progress.n_barren, progress.n_axes, progress.newly_fixed = n_gaps, 0, n_axes, 0
-    progress.n_factors, progress.n_active, progress.scale, progress.log_scale = n_factors, n_factors, 1.0, log_scale
+        next_gap = work.variables[work.gaps[n_followed]]
+        holders_start = next_gap.holders_start
+        holders_stop = next_gap.holders_stop
+        n_followed += 1
+
+    progress.n_gaps = n_gaps
+    progress.n_barren = 0
+    progress.n_axes = n_axes
+    progress.n_factors = n_factors
+    progress.n_active = n_factors
+    progress.newly_fixed = 0
+    progress.scale = 1.0
+    progress.log_scale = log_scale
     for g in range(n_gaps):
-        _open(w, w.gaps[g], logs)
+        _start_gap(work, work.gaps[g], logs)
 
 
 @step
-def weigh_uncertain(w: Workspace, lines: NDArray[np.int32], row: int, log_weights: Floats, logs: bool) -> int:
-    """Start each missing value at its ``StateWeights``. They count as one more factor, so it is never barren."""
-    for g in range(w.progress[0].n_gaps):
-        variable, k, kept = w.variables[w.gaps[g]], lines[w.gaps[g], row], 0
-        if k < 0:
+def weigh_uncertain(work: Workspace, lines: NDArray[np.int32], row: int, log_weights: Floats, logs: bool) -> int:
+    """Start each missing value at its ``StateWeights``, if it has any. It is then never barren. Gives a status."""
+    for g in range(work.progress[0].n_gaps):
+        line = lines[work.gaps[g], row]
+        if line < 0:
             continue
+        variable = work.variables[work.gaps[g]]
+        n_live = 0
         for state in range(variable.size):
-            weight = log_weights[k, state] if logs else math.exp(log_weights[k, state])
-            w.weights[variable.first + state] = weight
-            if log_weights[k, state] > -np.inf:
-                w.live[variable.first + kept], kept = state, kept + 1
-                variable.low = variable.low if logs else min(variable.low, weight)
-        variable.n_live, variable.degree = kept, variable.degree + 2
-        if variable.low < _SMALL:
+            log_weight = log_weights[line, state]
+            weight = log_weight if logs else math.exp(log_weight)
+            work.weights[variable.first_state + state] = weight
+            if log_weight > -np.inf:
+                work.live[variable.first_state + n_live] = state
+                n_live += 1
+                if not logs:
+                    variable.low = min(variable.low, weight)
+        variable.n_live = n_live
+        variable.degree += _WEIGHTS_DEGREE
+        if variable.low < _RESCALE_BELOW:
             return UNDERFLOW
     return DONE
 
 
 @step
-def drop_barren(w: Workspace, keep: int, dropping: int) -> None:
+def drop_barren(work: Workspace, keep: int, dropping: int) -> None:
     """Drop each missing value that only one factor holds, if summing it out of that factor leaves a constant.
 
     A dropped missing value has no live states, and remembers its factor as its ``holder``.
     """
-    progress, n_waiting = w.progress[0], 0
+    progress = work.progress[0]
+    waiting = work.trial  # No order is being tried yet, so that list is free.
+    n_waiting = 0
     for g in range(progress.n_gaps):
-        w.trial[n_waiting] = w.gaps[g]
-        n_waiting += w.variables[w.gaps[g]].degree == 1
+        waiting[n_waiting] = work.gaps[g]
+        n_waiting += work.variables[work.gaps[g]].degree == 1
+
     while n_waiting:
         n_waiting -= 1
-        i = w.trial[n_waiting]
-        if i == keep or w.variables[i].degree != 1:
+        i = waiting[n_waiting]
+        variable = work.variables[i]
+        if i == keep or variable.degree != 1:
             continue
-        f = w.variables[i].holder
-        factor = w.factors[f]
-        own = factor.start
-        while w.axes[own].variable != i:
-            own += 1
-        if w.axes[own].droppable > dropping:
+        f = variable.holder
+        factor = work.factors[f]
+        summed_axis = factor.first_axis
+        while work.axes[summed_axis].variable != i:
+            summed_axis += 1
+        if work.axes[summed_axis].droppable > dropping:
             continue
-        progress.log_scale += w.axes[own].log_sum
-        factor.pending, w.variables[i].n_live = 0, 0
-        w.barren[progress.n_barren] = i
+
+        progress.log_scale += work.axes[summed_axis].log_sum
+        factor.is_kept = 0
+        variable.n_live = 0
+        work.barren[progress.n_barren] = i
         progress.n_barren += 1
-        for a in range(factor.start, factor.stop):
-            if a != own:
-                other = w.variables[w.axes[a].variable]
-                other.degree -= 1
-                other.holder ^= f
-                if other.degree == 1:
-                    w.trial[n_waiting] = w.axes[a].variable
+
+        for a in range(factor.first_axis, factor.stop_axis):
+            if a != summed_axis:
+                parent = work.variables[work.axes[a].variable]
+                parent.degree -= 1
+                parent.holder ^= f
+                if parent.degree == 1:
+                    waiting[n_waiting] = work.axes[a].variable
                     n_waiting += 1
 
 
 @step
-def absorb(w: Workspace, factor: Any, logs: bool) -> int:
+def absorb(work: Workspace, factor: Any, logs: bool) -> int:
     """Multiply a factor of one variable into that variable's weights, or one of none into the row's scale.
 
-    A table's zeros take states off the live list. A message's do not, since other messages are indexed by it.
+    A table's zeros take states off the live list. A message's do not, since other messages are indexed by it. Gives a
+    status.
     """
     zero = -np.inf if logs else 0.0
-    if not logs and factor.low < _LEAST:
+    if not logs and factor.low < _LEAST_SAFE:
         return UNDERFLOW
-    if factor.stop == factor.start:
-        if w.values[factor.base] == zero:
+    if factor.stop_axis == factor.first_axis:
+        if work.values[factor.base] == zero:
             return IMPOSSIBLE
-        rescale(w.progress[0], w.values[factor.base], logs)
+        rescale(work.progress[0], work.values[factor.base], logs)
         return DONE
-    axis = w.axes[factor.start]
-    variable = w.variables[axis.variable]
-    first, base, stride, lookup, is_message = variable.first, factor.base, axis.stride, axis.lookup, factor.size > 0
-    kept, possible = 0, False
+
+    axis = work.axes[factor.first_axis]
+    variable = work.variables[axis.variable]
+    first = variable.first_state
+    base = factor.base
+    stride = axis.stride
+    lookup = axis.lookup
+    is_message = factor.size > 0
+    n_live = 0
+    is_possible = False
     for k in range(variable.n_live):
-        state = w.live[first + k]
-        value = w.values[base + stride * w.live[lookup + k]]
+        state = work.live[first + k]
+        value = work.values[base + stride * work.live[lookup + k]]
         place = first + state
-        weight = w.weights[place] + value if logs else w.weights[place] * value
-        w.weights[place], w.live[first + kept] = weight, state
-        kept += (weight > zero) | is_message
-        possible |= weight > zero
-    w.progress[0].newly_fixed |= (kept == 1) & (variable.n_live > 1)
-    variable.n_live = kept
-    if not possible:
+        weight = work.weights[place] + value if logs else work.weights[place] * value
+        work.weights[place] = weight
+        work.live[first + n_live] = state
+        n_live += (weight > zero) | is_message
+        is_possible |= weight > zero
+    work.progress[0].newly_fixed |= (n_live == 1) & (variable.n_live > 1)
+    variable.n_live = n_live
+    if not is_possible:
         return IMPOSSIBLE
-    variable.low *= 1.0 if logs else factor.low
-    return _raise_weights(w, variable) if variable.low < _SMALL else DONE
+
+    if not logs:
+        variable.low *= factor.low
+    return _raise_weights(work, variable) if variable.low < _RESCALE_BELOW else DONE
 
 
 @step
-def _raise_weights(w: Workspace, variable: Any) -> int:
-    """Scale a variable's weights to a largest of 1, and set ``low`` to the least that is positive."""
-    peak, low = 0.0, 1.0
+def _raise_weights(work: Workspace, variable: Any) -> int:
+    """Scale a variable's weights to a largest of 1, and set ``low`` to the least that is positive. Gives a status."""
+    first = variable.first_state
+    peak = 0.0
+    low = 1.0
     for k in range(variable.n_live):
-        weight = w.weights[variable.first + w.live[variable.first + k]]
-        peak, low = max(peak, weight), min(low, weight if weight > 0.0 else 1.0)
+        weight = work.weights[first + work.live[first + k]]
+        peak = max(peak, weight)
+        low = min(low, weight if weight > 0.0 else 1.0)
     for k in range(variable.n_live):
-        w.weights[variable.first + w.live[variable.first + k]] /= peak
-    rescale(w.progress[0], peak, False)
+        work.weights[first + work.live[first + k]] /= peak
+    rescale(work.progress[0], peak, False)
     variable.low = low / peak
-    return UNDERFLOW if variable.low < _LEAST else DONE
+    return UNDERFLOW if variable.low < _LEAST_SAFE else DONE
 
 
 @step
-def _fix_certain_gaps(w: Workspace) -> None:
+def _fix_certain_gaps(work: Workspace) -> None:
     """Fix the active factors at each missing value that has one possible state left, as if the row observed it."""
-    for f in range(w.progress[0].n_active):
-        factor = w.factors[w.active[f]]
-        stop = factor.start
-        for a in range(factor.start, factor.stop if factor.pending else 0):
-            variable = w.variables[w.axes[a].variable]
-            factor.base += w.axes[a].stride * w.live[variable.first] * (variable.n_live == 1)
-            w.axes[stop] = w.axes[a]
-            stop += variable.n_live > 1
-        factor.stop = stop if factor.pending else factor.stop
+    for place in range(work.progress[0].n_active):
+        factor = work.factors[work.active[place]]
+        if not factor.is_kept:
+            continue
+        stop_axis = factor.first_axis
+        for a in range(factor.first_axis, factor.stop_axis):
+            variable = work.variables[work.axes[a].variable]
+            factor.base += work.axes[a].stride * work.live[variable.first_state] * (variable.n_live == 1)
+            work.axes[stop_axis] = work.axes[a]
+            stop_axis += variable.n_live > 1
+        factor.stop_axis = stop_axis
 
 
 @step
-def apply_masks(w: Workspace) -> int:
+def apply_masks(work: Workspace) -> int:
     """Rule out states by the tables' ``masks``, before any multiplying. Of many classes, few are then left.
 
-    It uses the factors whose table's last axis is a missing value, with at most one other.
+    It uses the factors whose table's last axis is a missing value, with at most one other. Gives a status.
     """
-    for f in range(w.progress[0].n_factors):
-        factor = w.factors[f]
-        table, n_axes = w.tables[factor.table], factor.stop - factor.start
-        if table.masks < 0 or not factor.pending or not 0 < n_axes <= 2 or w.axes[factor.stop - 1].stride != 1:
+    for f in range(work.progress[0].n_factors):
+        factor = work.factors[f]
+        table = work.tables[factor.table]
+        n_axes = factor.stop_axis - factor.first_axis
+        if table.first_mask < 0 or not factor.is_kept or not 0 < n_axes <= 2:
             continue
-        variable, other = w.variables[w.axes[factor.stop - 1].variable], w.axes[factor.start]
-        place, allowed = table.masks + (factor.base - table.base) // variable.size, 0
-        for state in range(w.variables[other.variable].size if n_axes == 2 else 1):
-            allowed |= w.masks[place + state * (other.stride // variable.size)]
+        last_axis = work.axes[factor.stop_axis - 1]
+        if last_axis.stride != 1:
+            continue
+        variable = work.variables[last_axis.variable]
+        other_axis = work.axes[factor.first_axis]
+        n_other_states = work.variables[other_axis.variable].size if n_axes == 2 else 1
+        first_mask = table.first_mask + (factor.base - table.base) // variable.size
+        allowed = 0
+        for state in range(n_other_states):
+            allowed |= work.masks[first_mask + state * (other_axis.stride // variable.size)]
         variable.allowed &= allowed
-    for g in range(w.progress[0].n_gaps):
-        variable = w.variables[w.gaps[g]]
-        if variable.allowed != -1:
-            kept = 0
-            for k in range(variable.first, variable.first + variable.n_live):
-                state = w.live[k]
-                w.live[variable.first + kept] = state
-                kept += (variable.allowed >> state) & 1
-            w.progress[0].newly_fixed |= kept == 1
-            variable.n_live = kept
-            if not kept:
-                return IMPOSSIBLE
+
+    for g in range(work.progress[0].n_gaps):
+        variable = work.variables[work.gaps[g]]
+        if variable.allowed == _ALL_STATES:
+            continue
+        n_live = 0
+        for k in range(variable.first_state, variable.first_state + variable.n_live):
+            state = work.live[k]
+            work.live[variable.first_state + n_live] = state
+            n_live += (variable.allowed >> state) & 1
+        work.progress[0].newly_fixed |= n_live == 1
+        variable.n_live = n_live
+        if not n_live:
+            return IMPOSSIBLE
     return DONE
 
 
 @step
-def absorb_small_factors(w: Workspace, logs: bool) -> int:
-    """Absorb every factor of fewer than two variables, and leave the others in ``active``."""
-    progress = w.progress[0]
+def absorb_small_factors(work: Workspace, logs: bool) -> int:
+    """Absorb every factor of fewer than two variables, and leave the others in ``active``. Gives a status."""
+    progress = work.progress[0]
     while True:
         if progress.newly_fixed:
             progress.newly_fixed = 0
-            _fix_certain_gaps(w)
-        n_small, n_active = 0, 0
-        for f in range(progress.n_active):
-            own = w.active[f]
-            factor = w.factors[own]
-            is_small = int(factor.stop - factor.start < 2)
-            w.small[n_small], w.active[n_active] = own, own
-            n_small += factor.pending & is_small
-            n_active += factor.pending & (1 - is_small)
+            _fix_certain_gaps(work)
+
+        n_small = 0
+        n_active = 0
+        for place in range(progress.n_active):
+            f = work.active[place]
+            factor = work.factors[f]
+            is_small = int(factor.stop_axis - factor.first_axis < 2)
+            work.small[n_small] = f
+            work.active[n_active] = f
+            n_small += factor.is_kept & is_small
+            n_active += factor.is_kept & (1 - is_small)
         progress.n_active = n_active
-        for f in range(n_small):
-            status = absorb(w, w.factors[w.small[f]], logs)
+
+        for place in range(n_small):
+            status = absorb(work, work.factors[work.small[place]], logs)
             if status != DONE:
                 return status
         if not progress.newly_fixed:
@@ -270,10 +357,10 @@ def absorb_small_factors(w: Workspace, logs: bool) -> int:
 
 
 @step
-def advance(w: Workspace, start: int, stop: int) -> bool:
+def advance(work: Workspace, start: int, stop: int) -> bool:
     """Move the digits of the variables of axes[start:stop] on by one cell. False once they are back at zero."""
     for a in range(stop - 1, start - 1, -1):
-        variable = w.variables[w.axes[a].variable]
+        variable = work.variables[work.axes[a].variable]
         variable.digit += 1
         if variable.digit < variable.n_live:
             return True
@@ -282,60 +369,74 @@ def advance(w: Workspace, start: int, stop: int) -> bool:
 
 
 @step
-def drop_unsupported_states(w: Workspace, logs: bool) -> int:
-    """Rule out each state that some factor gives zero with all live states of its other variables.
+def drop_unsupported_states(work: Workspace, logs: bool) -> int:
+    """Rule out each state that some factor gives zero with all live states of its other variables. Gives a status.
 
-    This is arc consistency. ``marginals`` serves as the flags, and ``marked`` says when a variable last shrank.
+    This is arc consistency. A variable's ``mark`` says when it last lost a state, and a factor's ``cursor`` when it was
+    last checked, so a factor is checked again only after one of its variables has changed.
     """
-    progress, zero = w.progress[0], -np.inf if logs else 0.0
-    for f in range(progress.n_active):
-        w.factors[w.active[f]].at = -1
-    again = True
-    while again:
-        again = False
-        for f in range(progress.n_active):
-            factor = w.factors[w.active[f]]
+    progress = work.progress[0]
+    zero = -np.inf if logs else 0.0
+    for place in range(progress.n_active):
+        work.factors[work.active[place]].cursor = -1
+
+    lost_states = True
+    while lost_states:
+        lost_states = False
+        for place in range(progress.n_active):
+            factor = work.factors[work.active[place]]
             if not factor.has_zeros:
                 continue
-            changed = False
-            for a in range(factor.start, factor.stop):
-                changed |= w.variables[w.axes[a].variable].marked > factor.at
-            if not changed:
+            needs_check = False
+            for a in range(factor.first_axis, factor.stop_axis):
+                needs_check |= work.variables[work.axes[a].variable].mark > factor.cursor
+            if not needs_check:
                 continue
-            _flag_supported(w, factor, zero)
+
+            _flag_supported(work, factor, zero)
             progress.mark += 1
-            factor.at = progress.mark
-            for a in range(factor.start, factor.stop):
-                variable, kept = w.variables[w.axes[a].variable], 0
+            factor.cursor = progress.mark
+            for a in range(factor.first_axis, factor.stop_axis):
+                variable = work.variables[work.axes[a].variable]
+                n_live = 0
                 for k in range(variable.n_live):
-                    w.live[variable.first + kept] = w.live[variable.first + k]
-                    kept += w.marginals[variable.first + k] > 0.0
-                if not kept:
+                    work.live[variable.first_state + n_live] = work.live[variable.first_state + k]
+                    n_live += work.marginals[variable.first_state + k] > 0.0
+                if not n_live:
                     return IMPOSSIBLE
-                if kept < variable.n_live:
-                    variable.n_live, variable.marked, again = kept, progress.mark, True
-                    progress.newly_fixed |= kept == 1
+                if n_live < variable.n_live:
+                    variable.n_live = n_live
+                    variable.mark = progress.mark
+                    progress.newly_fixed |= n_live == 1
+                    lost_states = True
     return DONE
 
 
 @step
-def _flag_supported(w: Workspace, factor: Any, zero: float) -> None:
+def _flag_supported(work: Workspace, factor: Any, zero: float) -> None:
     """Set ``marginals`` to 1 at each live place that some positive cell of the factor has, and to 0 at the others."""
-    for a in range(factor.start, factor.stop):
-        variable = w.variables[w.axes[a].variable]
+    for a in range(factor.first_axis, factor.stop_axis):
+        variable = work.variables[work.axes[a].variable]
         for k in range(variable.n_live):
-            w.marginals[variable.first + k] = 0.0
-    last = w.axes[factor.stop - 1]
-    first, n_live = last.lookup, w.variables[last.variable].n_live
+            work.marginals[variable.first_state + k] = 0.0
+
+    # The inner loop covers the last axis, and the digits count through the others.
+    last_axis = work.axes[factor.stop_axis - 1]
+    lookup = last_axis.lookup
+    n_live = work.variables[last_axis.variable].n_live
     while True:
-        base, found = factor.base, False
-        for a in range(factor.start, factor.stop - 1):
-            base += w.axes[a].stride * w.live[w.axes[a].lookup + w.variables[w.axes[a].variable].digit]
+        base = factor.base
+        for a in range(factor.first_axis, factor.stop_axis - 1):
+            axis = work.axes[a]
+            base += axis.stride * work.live[axis.lookup + work.variables[axis.variable].digit]
+        has_positive_cell = False
         for k in range(n_live):
-            if w.values[base + last.stride * w.live[first + k]] > zero:
-                w.marginals[first + k], found = 1.0, True
-        if found:
-            for a in range(factor.start, factor.stop - 1):
-                w.marginals[w.axes[a].lookup + w.variables[w.axes[a].variable].digit] = 1.0
-        if not advance(w, factor.start, factor.stop - 1):
+            if work.values[base + last_axis.stride * work.live[lookup + k]] > zero:
+                work.marginals[lookup + k] = 1.0
+                has_positive_cell = True
+        if has_positive_cell:
+            for a in range(factor.first_axis, factor.stop_axis - 1):
+                axis = work.axes[a]
+                work.marginals[axis.lookup + work.variables[axis.variable].digit] = 1.0
+        if not advance(work, factor.first_axis, factor.stop_axis - 1):
             return

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support.arrays import Codes, Floats, Ints, log
 
 # How a row ended.
-DONE = 0
+DONE = 0  # It has its answer.
 IMPOSSIBLE = 1  # It has probability zero.
 UNDERFLOW = 2  # Probabilities might lose digits: it must be done again in logs.
 NO_ROOM = 3  # Its messages do not fit in ``values``.
@@ -28,39 +29,108 @@ WIDEST = 40
 INNER_CELLS = 512
 """A message is worked out in runs of up to this many cells, which stay in the processor's first cache."""
 
-_MASKED_SIZES = range(8, 65)  # A last axis of this many states gets ``masks``. Fewer are as quick to multiply.
+WORD_BITS = 64
+"""The members of a bit set that one int64 holds."""
+
+_MASKED_SIZES = range(8, WORD_BITS + 1)  # A last axis of such a size gets ``masks``. Fewer are as quick to multiply.
 _EXACT_SUM = 4e-15  # How far float64's own rounding moves the sum of a column of probabilities.
-_ROUNDED_SUM = 1e-6  # The same for probabilities that were written with seven digits.
+_ROUNDED_SUM = 1e-6  # How far that sum moves when the probabilities are written with seven digits.
+_LEAST_SUM = 1e-100  # Columns with a smaller sum never count as having a constant one.
+_NEVER_DROPPED = DROP_ROUNDED + 1  # The ``droppable`` of an axis whose sums differ.
+_FULL_RUN_FACTORS = 32  # ``offsets`` has room for full runs of this many factors. A larger bucket gets shorter runs.
+_STEPS_PER_BIT = 16  # In planning, the base-2 logarithm of a size is rounded to a whole number of such steps.
 
+VARIABLE = np.dtype(
+    [
+        ("size", np.intp),  # Its number of states.
+        ("first_state", np.intp),  # Where its states start in the arrays over all states.
+        ("holders_start", np.intp),  # Its tables are holders[holders_start:holders_stop].
+        ("holders_stop", np.intp),
+        ("row_stamp", np.intp),  # The stamp of the last row that met it.
+        ("n_live", np.intp),  # How many of its states are still possible. They come first in its part of ``live``.
+        ("allowed", np.intp),  # The states that the ``masks`` allow, as bits.
+        ("degree", np.intp),  # How many of the row's factors hold it.
+        ("holder", np.intp),  # The XOR of those factors' numbers. Once only one is left, this is its number.
+        ("node", np.intp),  # Its node in the graph that is planned on.
+        ("turn", np.intp),  # Its place in the order of elimination.
+        ("bucket", np.intp),  # The first factor in its bucket, or -1.
+        ("message", np.intp),  # The factor that eliminating it gives.
+        ("digit", np.intp),  # Which of its live states is current, while cells are counted through.
+        ("mark", np.intp),  # The value of ``progress.mark`` when a step last marked it.
+        ("low", np.float64),  # A lower bound on its positive weights.
+    ],
+    align=True,
+)
+"""One variable of the model, with its state in the current row."""
 
-def _record(integers: str, floats: str) -> np.dtype[Any]:
-    fields = [(name, np.intp) for name in integers.split()] + [(name, np.float64) for name in floats.split()]
-    return np.dtype(fields, align=True)
+AXIS = np.dtype(
+    [
+        ("variable", np.intp),
+        ("stride", np.intp),  # The variable's k-th live state is at stride * live[lookup + k].
+        ("lookup", np.intp),
+        ("droppable", np.intp),  # The least ``DROP_...`` at which the table's sum along this axis counts as constant.
+        ("log_sum", np.float64),  # The logarithm of that constant.
+    ],
+    align=True,
+)
+"""One axis of a table, a factor or a message."""
 
+FACTOR = np.dtype(
+    [
+        ("base", np.intp),  # Where its cells start in ``values``.
+        ("first_axis", np.intp),  # Its axes are axes[first_axis:stop_axis].
+        ("stop_axis", np.intp),
+        ("has_zeros", np.intp),
+        ("table", np.intp),  # The table that a row's factor was sliced from.
+        ("first_mask", np.intp),  # Where a table's ``masks`` start, or -1 if it has none.
+        ("row_stamp", np.intp),  # The stamp of the last row that met a table.
+        ("is_kept", np.intp),  # 1, or 0 once it is dropped with a barren node.
+        ("size", np.intp),  # A message's number of cells. Other factors have 0.
+        ("next", np.intp),  # The next factor in its bucket, or -1.
+        ("cursor", np.intp),  # Where it has the current run. In arc consistency, the mark of its last check.
+        ("summed_stride", np.intp),  # The ``stride`` and ``lookup`` of its axis for the bucket's own variable.
+        ("summed_lookup", np.intp),
+        ("low", np.float64),  # Its least positive value.
+        # The logarithm of what its values were divided by. A message in probabilities has that divisor itself.
+        ("log_scale", np.float64),
+    ],
+    align=True,
+)
+"""A table of the model, a table fixed at a row's observed cells, or a message."""
 
-VARIABLE = _record(
-    "size first holders_start holders_stop "  # Its states start at ``first`` in the arrays over all states.
-    "opened n_live allowed degree holder "  # The row that last met it; its possible states; its factors' count and XOR.
-    "slot turn bucket message digit marked",  # Its node in the plan's graph, its place in the order, and so on.
-    "low",  # A bound under its positive weights.
+PROGRESS = np.dtype(
+    [
+        # Sizes, which never change. The kernels hold the arrays as bare pointers, which have no length.
+        ("n_variables", np.intp),
+        ("n_states", np.intp),
+        ("n_tables", np.intp),
+        ("n_table_axes", np.intp),
+        ("n_holders", np.intp),
+        ("n_cells", np.intp),
+        ("n_values", np.intp),
+        ("n_offsets", np.intp),
+        # The lengths of the row's lists.
+        ("n_gaps", np.intp),
+        ("n_factors", np.intp),
+        ("n_axes", np.intp),
+        ("n_active", np.intp),
+        ("n_barren", np.intp),
+        ("n_order", np.intp),
+        # Counters, whose values stamp a table or a variable as seen, so that no flags need clearing.
+        ("row_stamp", np.intp),
+        ("mark", np.intp),
+        ("newly_fixed", np.intp),  # Whether a missing value has just come down to one live state.
+        ("last_row", np.intp),  # The last row that was eliminated, or -1.
+        ("status", np.intp),  # How that row ended.
+        ("stop", np.intp),  # Set from another thread on Ctrl-C.
+        ("scale", np.float64),  # The row's probability so far is scale * exp(log_scale).
+        ("log_scale", np.float64),
+        ("cost", np.float64),  # The cells that the row's plan visits.
+        ("room", np.float64),  # The cells that its messages take.
+    ],
+    align=True,
 )
-AXIS = _record(
-    "variable stride lookup "  # The k-th possible state is at stride * live[lookup + k].
-    "droppable",  # The least ``DROP_...`` at which the table's sum along this axis counts as constant.
-    "log_sum",  # The logarithm of that constant.
-)
-FACTOR = _record(
-    "base start stop has_zeros table masks "  # Its values start at ``base``, and its axes are axes[start:stop].
-    "opened pending size next at step lookup",  # ``size`` is 0 but in a message. The rest serve one elimination.
-    "low log_scale",  # Its least positive value, and the logarithm of what its values were divided by.
-)
-PROGRESS = _record(
-    "n_variables n_states n_tables n_table_axes n_holders n_cells n_values n_offsets "  # Sizes, which stay.
-    "n_gaps n_factors n_axes n_active n_barren n_order "  # The lengths of the row's lists.
-    "row mark "  # Counters, whose values stamp a table or a variable as seen.
-    "newly_fixed last status stop",  # Whether a missing value became certain; the last row eliminated; Ctrl-C.
-    "scale log_scale cost room",  # The row's probability so far is scale * exp(log_scale).
-)
+"""The numbers that the kernels keep for the current row."""
 
 
 class Workspace(NamedTuple):
@@ -85,10 +155,10 @@ class Workspace(NamedTuple):
     live, weights, marginals
         Over all states: those that zeros have not ruled out, the product of the factors of one variable, and the
         results. ``live`` ends with 0, 1, 2, ..., by which messages are indexed.
-    missing values, barren, order, trial
+    gaps, barren, order, trial
         Lists of variables: the row's missing values, those dropped, the order of elimination, and one being tried.
-    adjacency, ranks, nodes, bits
-        For planning: the graph as bit sets, each node's rank and variable, and 16 log2(n) for n states.
+    adjacency, ranks, nodes, log_sizes
+        For planning: the graph as bit sets, each node's rank and variable, and a multiple of log2(n) for n states.
     offsets, term
         For one run of a message's cells: where each factor has them, and their product.
     progress
@@ -115,7 +185,7 @@ class Workspace(NamedTuple):
     adjacency: NDArray[np.int64]
     ranks: Floats
     nodes: Ints
-    bits: Floats
+    log_sizes: Floats
     offsets: Ints
     term: Floats
     progress: Any
@@ -131,7 +201,7 @@ class Answers(NamedTuple):
     scores, filled, marginals, counts
         As in ``Answer``.
     seeds, weights
-        The inputs here: each row's source of chance, and its weight in ``counts``.
+        Inputs, unlike the rest: the seed of each row's draw, and its weight in ``counts``.
     """
 
     status: Ints
@@ -149,95 +219,146 @@ class FlatTables:
     """A model's tables, laid out once, from which workspaces are made. The class is an ordinary variable."""
 
     def __init__(self, tables: Sequence[Table], domain: Domain) -> None:
-        scopes = [joint_scope(table, domain) for table in tables]
         self._sizes = np.array(domain.sizes, dtype=np.intp)
-        self._variables = np.zeros(len(domain), VARIABLE)
-        self._variables["size"], self._variables["first"] = self._sizes, np.cumsum(self._sizes) - self._sizes
+        first_states = np.cumsum(self._sizes) - self._sizes
         holders: list[list[int]] = [[] for _ in domain.variables]
-        axes: list[tuple[Any, ...]] = []
-        records, parts, masks = [], [np.empty(0)], [np.empty(0, dtype=np.int64)]
-        self.n_cells = n_masks = 0
-        for t, (table, scope) in enumerate(zip(tables, scopes, strict=True)):
+        table_records = []
+        axis_records: list[tuple[Any, ...]] = []
+        cells = [np.empty(0)]
+        masks = [np.empty(0, dtype=np.int64)]
+        self.n_cells = 0
+        n_masks = 0
+
+        for t, table in enumerate(tables):
+            scope = joint_scope(table, domain)
             peak = float(table.values.max())
-            peak = peak if peak > -np.inf else 0.0
-            logs = table.values.reshape(domain.shape(scope)) - peak
-            least = math.exp(logs.min(where=logs > -np.inf, initial=0.0))
+            log_scale = peak if peak > -np.inf else 0.0
+            logs = table.values.reshape(domain.shape(scope)) - log_scale
+            low = math.exp(logs.min(where=logs > -np.inf, initial=0.0))
             has_zeros = bool(logs.min() == -np.inf)
-            masked = has_zeros and bool(scope) and logs.shape[-1] in _MASKED_SIZES
-            span = (len(axes), len(axes) + len(scope))
-            records.append((self.n_cells, *span, has_zeros, n_masks if masked else -1, least, peak))
-            if masked:
-                masks.append(((logs > -np.inf).astype(np.int64) << np.arange(logs.shape[-1])).sum(axis=-1).ravel())
+
+            first_mask = -1
+            if has_zeros and scope and logs.shape[-1] in _MASKED_SIZES:
+                first_mask = n_masks
+                masks.append(_positive_states(logs))
                 n_masks += len(masks[-1])
-            for axis, (i, sums) in enumerate(zip(scope, _constant_sums(logs), strict=True)):
+
+            first_axis = len(axis_records)
+            for axis, (droppable, log_sum) in enumerate(_constant_sums(logs)):
+                i = scope[axis]
                 holders[i].append(t)
-                axes.append((i, math.prod(logs.shape[axis + 1 :]), self._variables["first"][i], *sums))
-            parts.append(logs.ravel())
+                stride = math.prod(logs.shape[axis + 1 :])
+                axis_records.append((i, stride, first_states[i], droppable, log_sum))
+
+            table_records.append((self.n_cells, first_axis, len(axis_records), has_zeros, first_mask, low, log_scale))
+            cells.append(logs.ravel())
             self.n_cells += logs.size
+
         self._tables = np.zeros(len(tables), FACTOR)
-        self._tables[["base", "start", "stop", "has_zeros", "masks", "low", "log_scale"]] = records
-        self._axes, self._logs = np.array(axes, AXIS), np.concatenate(parts)
+        self._tables[["base", "first_axis", "stop_axis", "has_zeros", "first_mask", "low", "log_scale"]] = table_records
+        self._axes = np.array(axis_records, AXIS)
+        self._logs = np.concatenate(cells)
         self._masks = np.concatenate(masks)
-        ends = np.cumsum([0, *map(len, holders)])
-        self._variables["holders_start"], self._variables["holders_stop"] = ends[:-1], ends[1:]
-        self._holders = np.array([*(t for held in holders for t in held), *range(len(tables))], dtype=np.intp)
+        self._variables = _variable_records(self._sizes, first_states, holders)
+        self._holders = np.array([*chain.from_iterable(holders), *range(len(tables))], dtype=np.intp)
 
     def set_logs(self, logs: Floats) -> None:
-        """New values with the same zeros and the same constant sums, for workspaces in logs."""
+        """Give later workspaces in logs new values, which must have the same zeros and the same constant sums."""
         self._logs = logs
 
     def workspace(self, logs: bool, room: int) -> Workspace:
         """A workspace for rows whose messages have up to ``room`` cells in all."""
-        n, n_states, most = len(self._variables), int(self._sizes.sum()), int(self._sizes.max())
+        n_variables = len(self._variables)
+        n_tables = len(self._tables)
+        n_states = int(self._sizes.sum())
+        max_size = int(self._sizes.max())
+
         values = np.empty(self.n_cells + room)
         values[: self.n_cells] = self._logs if logs else np.exp(self._logs)
-        axes = np.zeros(2 * len(self._axes) + WIDEST * n + 1, AXIS)
+        # The tables' axes come first, then those of the row's factors, and then those of one message per variable.
+        axes = np.zeros(2 * len(self._axes) + WIDEST * n_variables + 1, AXIS)
         axes[: len(self._axes)] = self._axes
-        gaps, barren, order, trial, nodes = np.zeros((5, n + 1), dtype=np.intp)
-        active, small = np.zeros((2, len(self._tables) + 1), dtype=np.intp)
+        offsets = np.zeros(_FULL_RUN_FACTORS * INNER_CELLS + n_tables + n_variables, dtype=np.intp)
+        # Each list has a spare place, since the kernels write an item before they know whether it counts.
+        gaps, barren, order, trial, nodes = np.zeros((5, n_variables + 1), dtype=np.intp)
+        active, small = np.zeros((2, n_tables + 1), dtype=np.intp)
+
         progress = np.zeros(1, PROGRESS)
-        offsets = np.zeros(32 * INNER_CELLS + len(self._tables) + n, dtype=np.intp)
-        sizes = (n, n_states, len(self._tables), len(self._axes), len(self._holders), self.n_cells)
-        progress[list(progress.dtype.names or ())[:8]] = (*sizes, len(values), len(offsets))
+        progress["n_variables"] = n_variables
+        progress["n_states"] = n_states
+        progress["n_tables"] = n_tables
+        progress["n_table_axes"] = len(self._axes)
+        progress["n_holders"] = len(self._holders)
+        progress["n_cells"] = self.n_cells
+        progress["n_values"] = len(values)
+        progress["n_offsets"] = len(offsets)
+
         return Workspace(
             variables=self._variables.copy(),
             tables=self._tables.copy(),
             axes=axes,
             holders=self._holders,
             masks=self._masks,
-            factors=np.zeros(len(self._tables) + n, FACTOR),
+            factors=np.zeros(n_tables + n_variables, FACTOR),
             active=active,
             small=small,
             values=values,
             counts=np.zeros(self.n_cells),
-            live=np.concatenate([np.zeros(n_states, dtype=np.intp), np.arange(most)]),
+            live=np.concatenate([np.zeros(n_states, dtype=np.intp), np.arange(max_size)]),
             weights=np.zeros(n_states),
             marginals=np.zeros(n_states),
             gaps=gaps,
             barren=barren,
             order=order,
             trial=trial,
-            adjacency=np.zeros((n + 1) * (n // 64 + 1), dtype=np.int64),
-            ranks=np.zeros(n),
+            adjacency=np.zeros((n_variables + 1) * (n_variables // WORD_BITS + 1), dtype=np.int64),
+            ranks=np.zeros(n_variables),
             nodes=nodes,
-            bits=np.round(16 * np.log2(np.maximum(np.arange(most + 1), 1))),
+            log_sizes=np.round(_STEPS_PER_BIT * np.log2(np.maximum(np.arange(max_size + 1), 1))),
             offsets=offsets,
-            term=np.zeros(max(INNER_CELLS, most)),
+            term=np.zeros(max(INNER_CELLS, max_size)),
             progress=progress,
         )
 
 
+def _variable_records(sizes: Ints, first_states: Ints, holders: Sequence[Sequence[int]]) -> Any:
+    """The records of ``VARIABLE``, with the fields that are the same for every row filled in."""
+    holder_bounds = np.cumsum([0, *map(len, holders)])
+    variables = np.zeros(len(sizes), VARIABLE)
+    variables["size"] = sizes
+    variables["first_state"] = first_states
+    variables["holders_start"] = holder_bounds[:-1]
+    variables["holders_stop"] = holder_bounds[1:]
+    return variables
+
+
+def _positive_states(logs: Floats) -> NDArray[np.int64]:
+    """For each cell of all but a table's last axis, the states of that axis that are not zero, as bits."""
+    bits = (logs > -np.inf).astype(np.int64) << np.arange(logs.shape[-1])
+    return np.ravel(bits.sum(axis=-1))
+
+
 def _constant_sums(logs: Floats) -> list[tuple[int, float]]:
     """For each axis of a table, the ``droppable`` and ``log_sum`` of ``AXIS``."""
-    values, found = np.exp(logs), []
-    for axis in range(values.ndim):
-        # Two columns settle most axes, without a pass over the table.
-        columns = np.moveaxis(values, axis, -1)
-        first, last = columns[(0,) * (values.ndim - 1)].sum(), columns[(-1,) * (values.ndim - 1)].sum()
-        if not abs(first - last) < 2 * _ROUNDED_SUM * first or first < 1e-100:
-            found.append((DROP_ROUNDED + 1, 0.0))
-            continue
-        sums = values.sum(axis=axis)
-        spread = float(np.ptp(sums)) / 2 / first
-        found.append((DROP_EXACT + (spread > _EXACT_SUM) + (spread > _ROUNDED_SUM), float(log(sums.mean()))))
-    return found
+    values = np.exp(logs)
+    return [_constant_sum(values, axis) for axis in range(values.ndim)]
+
+
+def _constant_sum(values: Floats, axis: int) -> tuple[int, float]:
+    """The least ``DROP_...`` at which a table's sums along an axis count as equal, and the logarithm of their mean."""
+    # Two columns settle most axes, without a pass over the table.
+    columns = np.moveaxis(values, axis, -1)
+    first_sum = columns[(0,) * (values.ndim - 1)].sum()
+    last_sum = columns[(-1,) * (values.ndim - 1)].sum()
+    ends_agree = abs(first_sum - last_sum) < 2 * _ROUNDED_SUM * first_sum
+    if not ends_agree or first_sum < _LEAST_SUM:
+        return _NEVER_DROPPED, 0.0
+
+    sums = values.sum(axis=axis)
+    log_sum = float(log(sums.mean()))
+    spread = float(np.ptp(sums)) / 2 / first_sum
+    if spread > _ROUNDED_SUM:
+        return _NEVER_DROPPED, log_sum
+    if spread > _EXACT_SUM:
+        return DROP_ROUNDED, log_sum
+    return DROP_EXACT, log_sum

@@ -29,7 +29,7 @@ class Sums(NamedTuple):
     left, right
         Nodes while the circuit is built, and then the slots that hold their values.
     low
-        For each node, a bound under its positive values.
+        For each node, a lower bound on its positive values.
     slots
         Where each node's value is kept. While the circuit is built, the last term that has it on the left.
     """
@@ -43,9 +43,18 @@ class Sums(NamedTuple):
 
 
 class Circuit(NamedTuple):
-    """The classes' weights are exp(``log_scales``) times the values in the slots ``roots``.
+    """A finished circuit, as the kernel evaluates it.
 
-    ``inputs`` has each indicator's variable and state.
+    Attributes
+    ----------
+    sums
+        The nodes after the indicators, in the order in which they are evaluated.
+    inputs
+        Shaped (indicators, 2): each indicator's variable and state.
+    roots, log_scales
+        The classes' weights are exp(``log_scales``) times the values in the slots ``roots``.
+    n_slots
+        How many values are held at once for each row.
     """
 
     sums: Sums

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgm_discrim.core.table import Table, arranged, joint_scope
 from pgm_discrim.errors import TooLargeError
@@ -23,90 +24,156 @@ from pgm_discrim.support.arrays import Floats, Scope, log
 
 _BYTES_PER_TERM = 64  # Of the memory limit. A term takes 16, and its share of the nodes and tensors as much again.
 _BYTES_PER_CELL = 80  # Of the memory limit, for a tensor's cell: 12, in the tensor, its copy, the result and its hash.
+_MAX_TERMS = 2**30  # Terms are indexed by int32.
 
 
 class _Tensor(NamedTuple):
-    """Each cell is its weight times its node."""
+    """A table with an axis for each variable of ``scope``, in which each cell is its weight times its node."""
 
     scope: Scope
     weights: Floats
-    nodes: Any
+    nodes: NDArray[Any]
 
 
 def build_circuit(tables: Sequence[Table], domain: Domain, steps: Sequence[Step], observed: Sequence[int]) -> Circuit:
     """The circuit for rows that have only these variables. Raises ``TooLargeError`` if it cannot be held in floats."""
     inputs = np.array([(i, x) for i in observed for x in range(domain.sizes[i])], dtype=np.intp).reshape(-1, 2)
-    firsts = 1 + np.cumsum([0, *domain.shape(observed)])
-    tensors = {
-        t: _Tensor((i,), np.ones(domain.sizes[i]), np.arange(firsts[t], firsts[t + 1], dtype=np.int32))
-        for t, i in enumerate(observed)
-    }
+    n_inputs = 1 + len(inputs)  # ``ONE`` and the indicators.
+    tensors, log_scale = _starting_tensors(tables, domain, steps, observed)
+
+    scopes = [tensor.scope for tensor in tensors.values()]
+    max_cells = limits.current.memory // _BYTES_PER_CELL
+    tree = ContractionTree.of(scopes, range(len(observed)), steps, domain.sizes, max_cells)
+    contractions = list(tree.contractions())
+
+    terms_without_zeros = sum(domain.cells(tuple({*tree.scopes[a], *tree.scopes[b]})) for _, a, b in contractions)
+    max_terms = min(terms_without_zeros, limits.current.memory // _BYTES_PER_TERM, _MAX_TERMS)
+    builder = _Builder(domain, n_inputs, max_terms)
+    for product, a, b in contractions:
+        tensors[product] = builder.contracted(tensors.pop(a), tensors.pop(b), tree.scopes[product])
+
+    (by_class,) = tensors.values()
+    roots = by_class.nodes
+    sums, n_slots = builder.finished(roots)
+    log_scales = log(by_class.weights) + log_scale + builder.log_scale
+    return Circuit(sums, inputs, roots.astype(np.intp), log_scales, n_slots)
+
+
+def _starting_tensors(
+    tables: Sequence[Table], domain: Domain, steps: Sequence[Step], observed: Sequence[int]
+) -> tuple[dict[int, _Tensor], float]:
+    """The tensors to multiply, by number, and the logarithm of all that they were divided by.
+
+    The indicators of each observed variable come first. The tables follow, each scaled to a largest weight of 1.
+    """
+    tensors = {}
+    first_nodes = 1 + np.cumsum([0, *domain.shape(observed)])
+    for t, i in enumerate(observed):
+        indicators = np.arange(first_nodes[t], first_nodes[t + 1], dtype=np.int32)
+        tensors[t] = _Tensor((i,), np.ones(domain.sizes[i]), indicators)
+
+    # A table of ones brings in the class, and each variable that would otherwise be in no tensor.
     constants = [(joint_scope(table, domain), table.values) for table in tables]
     held = {*observed, *(i for scope, _ in constants for i in scope)}
-    constants += [((i,), np.zeros(domain.sizes[i])) for i in [*(i for i, _ in steps if i not in held), domain.target]]
+    not_held = [i for i, _ in steps if i not in held]
+    constants += [((i,), np.zeros(domain.sizes[i])) for i in [*not_held, domain.target]]
+
     log_scale = 0.0
     for scope, logs in constants:
-        log_scale += (peak := float(np.nan_to_num(logs.max(), neginf=0.0)))
+        peak = float(np.nan_to_num(logs.max(), neginf=0.0))
+        log_scale += peak
         if logs.min(where=logs > -np.inf, initial=peak) < peak + math.log(LEAST):
             raise TooLargeError("A table spans too many orders of magnitude for a circuit.")
         weights = np.exp(logs - peak).reshape(domain.shape(scope))
         tensors[len(tensors)] = _Tensor(scope, weights, np.broadcast_to(np.int32(ONE), weights.shape))
-    scopes, most_cells = [own.scope for own in tensors.values()], limits.current.memory // _BYTES_PER_CELL
-    tree = ContractionTree.of(scopes, range(len(observed)), steps, domain.sizes, most_cells)
-    order = list(tree.steps())
-    n_terms = sum(domain.cells(tuple({*tree.scopes[a], *tree.scopes[b]})) for _, a, b in order)
-    builder = _Builder(domain, len(inputs) + 1, min(n_terms, limits.current.memory // _BYTES_PER_TERM, 2**30))
-    for node, a, b in order:
-        tensors[node] = builder.contracted(tensors.pop(a), tensors.pop(b), tree.scopes[node])
-    ((_, weights, roots),), sums, n = tensors.values(), builder.sums, builder.n_nodes
-    uses, free = np.zeros((2, n + 1), dtype=np.int32)
-    n_terms, n_slots = assign_slots(sums, len(inputs) + 1, n, roots, uses, free)
-    kept = len(inputs) + 1 + np.flatnonzero(sums.slots[len(inputs) + 1 : n] >= 0)
-    terms = (own[:n_terms].copy() for own in (sums.left, sums.right, sums.weights))
-    sums = Sums(sums.starts[np.append(kept, n)], *terms, sums.low[kept], sums.slots[kept])  # type: ignore[call-arg,arg-type]
-    return Circuit(sums, inputs, roots.astype(np.intp), log(weights) + log_scale + builder.log_scale, n_slots)
+    return tensors, log_scale
 
 
 class _Builder:
-    """The nodes so far, and the logarithm of all that the tensors were divided by."""
+    """The nodes so far. ``log_scale`` is the logarithm of all that the contracted tensors were divided by."""
 
-    def __init__(self, domain: Domain, n_inputs: int, most_terms: int) -> None:
-        most_nodes = n_inputs + 2 + min(most_terms, limits.current.memory // _BYTES_PER_TERM // 2)
-        starts, slots = np.zeros((2, most_nodes), dtype=np.int32)
-        left, right = np.empty((2, most_terms), dtype=np.int32)
-        self.sums = Sums(starts, left, right, np.empty(most_terms), np.empty(most_nodes), slots)
-        self.sums.low[:n_inputs] = 1.0
-        self._domain, self.n_nodes, self.log_scale = domain, n_inputs, 0.0
+    def __init__(self, domain: Domain, n_inputs: int, max_terms: int) -> None:
+        max_sums = min(max_terms, limits.current.memory // _BYTES_PER_TERM // 2)
+        max_nodes = n_inputs + max_sums + 2  # ``contract`` needs the start and the end of one node beyond the last.
+        starts, slots = np.zeros((2, max_nodes), dtype=np.int32)
+        left, right = np.empty((2, max_terms), dtype=np.int32)
+        self._sums = Sums(starts, left, right, weights=np.empty(max_terms), low=np.empty(max_nodes), slots=slots)
+        self._sums.low[:n_inputs] = 1.0
+        self._domain = domain
+        self._n_inputs = n_inputs
+        self._n_nodes = n_inputs
+        self.log_scale = 0.0
 
     def contracted(self, a: _Tensor, b: _Tensor, kept: Scope) -> _Tensor:
         """The product of two tensors, summed down to the variables ``kept``, and scaled to a largest weight of 1."""
-        if a.weights.size * a.nodes.any() < b.weights.size * b.nodes.any():
+        if _row_dependent_size(a) < _row_dependent_size(b):
             a, b = b, a  # Nodes in a row then read the same cells of the larger tensor, which stay in the cache.
-        domain, summed = self._domain, tuple(sorted({*a.scope, *b.scope} - set(kept)))
+        domain = self._domain
+        summed = tuple(sorted({*a.scope, *b.scope} - set(kept)))
         shared = tuple(i for i in kept if i in a.scope and i in b.scope)
-        only_a, only_b = (tuple(i for i in own.scope if i in kept and i not in shared) for own in (a, b))
-        shape = tuple(map(domain.cells, (shared, only_a, only_b)))
-        cells = max(math.prod(shape), shape[0] * max(shape[1:]) * domain.cells(summed))
-        limits.require_memory(_BYTES_PER_CELL * cells, "A tensor of the circuit", "")
+        only_a = tuple(i for i in a.scope if i in kept and i not in shared)
+        only_b = tuple(i for i in b.scope if i in kept and i not in shared)
 
-        def blocks(tensor: _Tensor, own: Scope) -> tuple[Any, Any]:
-            axes = (*shared, *own, *summed)
-            weights, nodes = np.empty(domain.shape(axes)), np.empty(domain.shape(axes), dtype=np.int32)
-            weights[...], nodes[...] = (arranged(part, tensor.scope, axes) for part in tensor[1:])
-            return weights.reshape(shape[0], domain.cells(own), -1), nodes.reshape(shape[0], domain.cells(own), -1)
+        # The product is a batch of matrix products, one for each cell of the shared variables.
+        shape = (domain.cells(shared), domain.cells(only_a), domain.cells(only_b))
+        larger_operand_cells = shape[0] * max(shape[1:]) * domain.cells(summed)
+        n_cells = max(math.prod(shape), larger_operand_cells)
+        limits.require_memory(_BYTES_PER_CELL * n_cells, "A tensor of the circuit", "")
 
-        weights, nodes = np.zeros(shape), np.zeros(shape, dtype=np.int32)
-        most = min(weights.size, len(self.sums.starts) - self.n_nodes)
-        nonzero, known = (
-            np.empty(domain.cells(summed) + 1, np.intp),
-            np.zeros(1 << (most + most // 2).bit_length(), np.int32),
+        weights = np.zeros(shape)
+        nodes = np.zeros(shape, dtype=np.int32)
+        max_new_nodes = min(weights.size, len(self._sums.starts) - self._n_nodes)
+        # The hash table's size is a power of two, with room for half as many nodes again.
+        hash_table = np.zeros(1 << (max_new_nodes + max_new_nodes // 2).bit_length(), np.int32)
+        nonzero = np.empty(domain.cells(summed) + 1, np.intp)
+        self._n_nodes = contract(
+            self._sums,
+            self._n_nodes,
+            self._as_matrices(a, shared, only_a, summed),
+            self._as_matrices(b, shared, only_b, summed),
+            (weights, nodes),
+            nonzero,
+            hash_table,
         )
-        self.n_nodes = contract(
-            self.sums, self.n_nodes, blocks(a, only_a), blocks(b, only_b), (weights, nodes), nonzero, known
-        )
-        weights /= (peak := float(weights.max()) or 1.0)
-        if self.n_nodes < 0 or weights.min(where=weights > 0, initial=1.0) < LEAST:
+
+        peak = float(weights.max()) or 1.0
+        weights /= peak
+        if self._n_nodes < 0 or weights.min(where=weights > 0, initial=1.0) < LEAST:
             raise TooLargeError("The circuit has too many terms, or too small a weight.")
         self.log_scale += math.log(peak)
         scope = (*shared, *only_a, *only_b)
         return _Tensor(scope, weights.reshape(domain.shape(scope)), nodes.reshape(domain.shape(scope)))
+
+    def _as_matrices(
+        self, tensor: _Tensor, shared: Scope, unshared: Scope, summed: Scope
+    ) -> tuple[Floats, NDArray[np.int32]]:
+        """Copies of a tensor's weights and nodes, with one axis for each of these three groups of variables."""
+        domain = self._domain
+        axes = (*shared, *unshared, *summed)
+        weights = np.empty(domain.shape(axes))
+        weights[...] = arranged(tensor.weights, tensor.scope, axes)
+        nodes = np.empty(domain.shape(axes), dtype=np.int32)
+        nodes[...] = arranged(tensor.nodes, tensor.scope, axes)
+        shape = (domain.cells(shared), domain.cells(unshared), -1)
+        return weights.reshape(shape), nodes.reshape(shape)
+
+    def finished(self, roots: NDArray[np.int32]) -> tuple[Sums, int]:
+        """The sums that the roots need, and the number of slots for their values. ``roots`` become slots in place."""
+        sums = self._sums
+        uses, free_slots = np.zeros((2, self._n_nodes + 1), dtype=np.int32)
+        n_terms, n_slots = assign_slots(sums, self._n_inputs, self._n_nodes, roots, uses, free_slots)
+        needed = self._n_inputs + np.flatnonzero(sums.slots[self._n_inputs : self._n_nodes] >= 0)
+        needed_sums = Sums(
+            starts=sums.starts[np.append(needed, self._n_nodes)],
+            left=sums.left[:n_terms].copy(),
+            right=sums.right[:n_terms].copy(),
+            weights=sums.weights[:n_terms].copy(),
+            low=sums.low[needed],
+            slots=sums.slots[needed],
+        )
+        return needed_sums, n_slots
+
+
+def _row_dependent_size(tensor: _Tensor) -> int:
+    """A tensor's number of cells, or 0 if all of them are constants."""
+    return tensor.weights.size if tensor.nodes.any() else 0

@@ -12,26 +12,40 @@ from pgm_discrim.inference.circuit.arrays import LEAST, ONE, Sums
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.jit.kernel import lean_kernel, step
 
+# A node's hash mixes in each of its terms by a multiplication and a shift.
+_LEFT_MULTIPLIER = 1_000_003  # Sets a term's left node apart from its right one.
+_WEIGHT_TO_INTEGER = 2.0**52  # A weight is at most 1, and a float64 has 52 bits of fraction.
+_HASH_MULTIPLIER = 0x2545F4914F6CDD1D  # A large odd number, which spreads low bits upward.
+_HASH_SHIFT = 32  # Brings the high half of the hash down to the bits that index the table.
+
 
 @step
-def _same_node(sums: Sums, node: int, stop: int, known: Any) -> int:
-    """An earlier node with the terms of this one, which end at ``stop``; or else this one, now in the hash table."""
-    start, key = sums.starts[node], 0
+def _same_node(sums: Sums, node: int, stop: int, hash_table: Any) -> int:
+    """An earlier node with the terms of this one, which end at ``stop``; or else this one, now in the hash table.
+
+    The table is probed linearly, and has 0 in its empty places.
+    """
+    start = sums.starts[node]
+    key = 0
     for t in range(start, stop):
-        key = (key + sums.left[t] * 1_000_003 + sums.right[t] + int(sums.weights[t] * 2.0**52)) * 0x2545F4914F6CDD1D
-        key ^= key >> 32
-    place = key & (len(known) - 1)
-    while known[place]:
-        other = known[place]
-        first = sums.starts[other]
-        same = sums.starts[other + 1] - first == stop - start
-        for t in range(stop - start if same else 0):
-            same &= (sums.left[first + t] == sums.left[start + t]) & (sums.right[first + t] == sums.right[start + t])
-            same &= sums.weights[first + t] == sums.weights[start + t]
-        if same:
-            return int(other)
-        place = (place + 1) & (len(known) - 1)
-    known[place] = node
+        term_key = sums.left[t] * _LEFT_MULTIPLIER + sums.right[t] + int(sums.weights[t] * _WEIGHT_TO_INTEGER)
+        key = (key + term_key) * _HASH_MULTIPLIER
+        key ^= key >> _HASH_SHIFT
+
+    place = key & (len(hash_table) - 1)
+    while hash_table[place]:
+        other = hash_table[place]
+        other_start = sums.starts[other]
+        if sums.starts[other + 1] - other_start == stop - start:
+            is_same = True
+            for t in range(stop - start):
+                is_same &= sums.left[other_start + t] == sums.left[start + t]
+                is_same &= sums.right[other_start + t] == sums.right[start + t]
+                is_same &= sums.weights[other_start + t] == sums.weights[start + t]
+            if is_same:
+                return int(other)
+        place = (place + 1) & (len(hash_table) - 1)
+    hash_table[place] = node
     return node
 
 
@@ -43,21 +57,29 @@ def contract(
     b: tuple[Floats, Any],
     out: tuple[Floats, Any],
     nonzero: Any,
-    known: Any,
+    hash_table: Any,
 ) -> int:
     """out[s, m, n] = Σ_k a[s, m, k] · b[s, n, k], where each tensor is (weights, nodes), and ``out`` starts as zeros.
 
-    Gives the new number of nodes, or -1 if there is no room or a weight is under ``LEAST``.
+    ``nonzero`` is working space for a list of k's, and ``hash_table`` starts as zeros. Gives the new number of nodes,
+    or -1 if there is no room or a weight is under ``LEAST``.
     """
-    (a_weights, a_nodes), (b_weights, b_nodes), (out_weights, out_nodes) = a, b, out
+    a_weights, a_nodes = a
+    b_weights, b_nodes = b
+    out_weights, out_nodes = out
     for s in range(a_weights.shape[0]):
         for m in range(a_weights.shape[1]):
             n_nonzero = 0
             for k in range(a_weights.shape[2]):
                 nonzero[n_nonzero] = k
                 n_nonzero += a_weights[s, m, k] > 0.0
-            for n in range(b_weights.shape[1] if n_nonzero else 0):
-                start = stop = sums.starts[n_nodes]
+            if not n_nonzero:
+                continue
+
+            for n in range(b_weights.shape[1]):
+                # The cell's terms are written after the last node's. They stay only if they make a new node.
+                start = sums.starts[n_nodes]
+                stop = start
                 if start + n_nonzero > len(sums.left) or n_nodes + 1 >= len(sums.starts):
                     return -1
                 total = 0.0
@@ -66,62 +88,90 @@ def contract(
                     weight = a_weights[s, m, k] * b_weights[s, n, k]
                     if weight == 0.0:
                         continue
-                    left, right = max(a_nodes[s, m, k], b_nodes[s, n, k]), min(a_nodes[s, m, k], b_nodes[s, n, k])
-                    total, t = total + weight, sums.slots[left]
+                    total += weight
+                    left = max(a_nodes[s, m, k], b_nodes[s, n, k])
+                    right = min(a_nodes[s, m, k], b_nodes[s, n, k])
+                    t = sums.slots[left]  # The last term with this left node, which may be a like term of this cell.
                     if start <= t < stop and sums.left[t] == left and sums.right[t] == right:
                         sums.weights[t] += weight
                     else:
-                        sums.left[stop], sums.right[stop], sums.weights[stop] = left, right, weight
+                        sums.left[stop] = left
+                        sums.right[stop] = right
+                        sums.weights[stop] = weight
                         sums.slots[left] = stop
                         stop += 1
                 out_weights[s, m, n] = total
-                if stop == start or (stop == start + 1 and sums.right[start] == ONE):
-                    out_nodes[s, m, n] = sums.left[start] if stop > start else ONE
+
+                if stop == start:  # The cell is zero.
+                    out_nodes[s, m, n] = ONE
                     continue
+                if stop == start + 1 and sums.right[start] == ONE:  # The cell is a multiple of one node.
+                    out_nodes[s, m, n] = sums.left[start]
+                    continue
+
                 low = 1.0
                 for t in range(start, stop):
                     sums.weights[t] /= total
                     if sums.weights[t] < LEAST:
                         return -1
                     low = min(low, sums.weights[t] * sums.low[sums.left[t]] * sums.low[sums.right[t]])
-                out_nodes[s, m, n] = _same_node(sums, n_nodes, stop, known)
+                out_nodes[s, m, n] = _same_node(sums, n_nodes, stop, hash_table)
                 if out_nodes[s, m, n] == n_nodes:
-                    sums.low[n_nodes], sums.starts[n_nodes + 1] = max(low, LEAST), stop
+                    sums.low[n_nodes] = max(low, LEAST)
+                    sums.starts[n_nodes + 1] = stop
                     n_nodes += 1
     return n_nodes
 
 
 @lean_kernel
-def assign_slots(sums: Sums, n_inputs: int, n_nodes: int, roots: Any, uses: Any, free: Any) -> tuple[int, int]:
+def assign_slots(sums: Sums, n_inputs: int, n_nodes: int, roots: Any, uses: Any, free_slots: Any) -> tuple[int, int]:
     """Drop the nodes that no root needs, and let each other one take a slot whose value is needed no more.
 
-    ``roots`` become slots too, and ``uses`` starts as zeros. Gives the numbers of terms and of slots, and a dropped
-    node gets the slot -1.
+    ``roots`` become slots too, and a dropped node gets the slot -1. ``uses``, which starts as zeros, and ``free_slots``
+    are working space. Gives the numbers of terms and of slots.
     """
     for root in roots:
         uses[root] += 1
     for node in range(n_nodes - 1, n_inputs - 1, -1):
-        for t in range(sums.starts[node], sums.starts[node + 1] if uses[node] else 0):
-            uses[sums.left[t]] += 1
-            uses[sums.right[t]] += 1
+        if uses[node]:
+            for t in range(sums.starts[node], sums.starts[node + 1]):
+                uses[sums.left[t]] += 1
+                uses[sums.right[t]] += 1
+
     for node in range(n_inputs):
         sums.slots[node] = node
-    n_free, n_slots, n_terms, stop = 0, n_inputs, 0, 0
+    n_slots = n_inputs
+    n_free = 0
+    n_terms = 0
+    stop = 0
     for node in range(n_inputs, n_nodes):
-        start, stop = stop, sums.starts[node + 1]
+        start = stop  # Terms move up as others are dropped, so ``starts[node]`` has been overwritten.
+        stop = sums.starts[node + 1]
         if not uses[node]:
-            sums.slots[node], sums.starts[node + 1] = -1, n_terms
+            sums.slots[node] = -1
+            sums.starts[node + 1] = n_terms
             continue
+
         for t in range(start, stop):
-            for used in (sums.left[t], sums.right[t]):
-                uses[used] -= 1
-                free[n_free] = sums.slots[used]
-                n_free += uses[used] == 0 and used >= n_inputs
-            sums.left[n_terms], sums.right[n_terms] = sums.slots[sums.left[t]], sums.slots[sums.right[t]]
+            left = sums.left[t]
+            right = sums.right[t]
+            for operand in (left, right):
+                uses[operand] -= 1
+                free_slots[n_free] = sums.slots[operand]
+                n_free += uses[operand] == 0 and operand >= n_inputs
+            sums.left[n_terms] = sums.slots[left]
+            sums.right[n_terms] = sums.slots[right]
             sums.weights[n_terms] = sums.weights[t]
             n_terms += 1
-        sums.starts[node + 1], sums.slots[node] = n_terms, free[n_free - 1] if n_free else n_slots
-        n_free, n_slots = max(n_free - 1, 0), n_slots + (n_free == 0)
+        sums.starts[node + 1] = n_terms
+
+        if n_free:
+            n_free -= 1
+            sums.slots[node] = free_slots[n_free]
+        else:
+            sums.slots[node] = n_slots
+            n_slots += 1
+
     for place in range(len(roots)):
         roots[place] = sums.slots[roots[place]]
     return n_terms, n_slots

@@ -5,16 +5,30 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from pgm_discrim.inference.circuit.annealing_kernels import anneal
-from pgm_discrim.inference.ordering import Step, first_bucket
+from pgm_discrim.inference.circuit.annealing_kernels import WORD_BITS, anneal
+from pgm_discrim.inference.ordering import Step, elimination_turns, first_bucket
 from pgm_discrim.support.arrays import Ints, Scope
 
-_ROWS = 16.0  # What depends on the row costs this many times what does not: building a term, over evaluating it.
-_CELLS_PER_MOVE, _MOST_MOVES = 10, 2**21  # Annealing gets about as long as building the circuit would take.
-_FIRST_BETA, _LAST_BETA, _STAGES = 1.5, 20.0, 16  # Inverse temperatures. A hotter start loses the elimination order.
+# The row counts as an index of this size, so what depends on the row costs this many times what does not: the time of
+# building a term, over that of evaluating it.
+_ROW_SIZE = 16.0
+_CELLS_PER_MOVE = 10  # One move for this many cells gives annealing about as long as building the circuit would take.
+_MAX_MOVES = 2**21  # However large the tree, annealing stops after about this many moves.
+_FIRST_BETA = 1.5  # The first inverse temperature. A hotter start loses the elimination order.
+_LAST_BETA = 20.0  # The last inverse temperature.
+_N_STAGES = 16  # The number of temperatures, which fall geometrically.
+
+
+class Contraction(NamedTuple):
+    """An inner node of the tree, which is the ``product`` of the nodes ``left`` and ``right``."""
+
+    product: int
+    left: int
+    right: int
 
 
 @dataclass(frozen=True)
@@ -39,54 +53,82 @@ class ContractionTree:
         by_row: Collection[int],
         steps: Sequence[Step],
         sizes: Sequence[int],
-        most_cells: int,
+        max_cells: int,
     ) -> ContractionTree:
         """Start from an elimination order, and improve on it by simulated annealing (Kalachev, Panteleev and Yung).
 
         The tensors numbered in ``by_row`` depend on the row, which is one more index, and is never summed out. A
-        result of over ``most_cells`` cells is avoided.
+        result of over ``max_cells`` cells is avoided.
         """
-        row, weights = len(sizes), np.array([*sizes, _ROWS], dtype=np.float64)
-        sets = [{*scope, *[row] * (t in by_row)} for t, scope in enumerate(scopes)]
-        children = _by_buckets(sets, steps, weights.tolist())
-        flags = np.zeros((len(sets), 64 * (row // 64 + 1)), dtype=bool)
-        for node, own in enumerate(sets):
-            flags[node, list(own)] = True
-        bits = np.packbits(flags, axis=1, bitorder="little").view("<i8")
-        least, best = anneal(children, bits, weights, most_cells, 0.0, 0, 0), (children.copy(), bits.copy())
-        sweeps = int(min(least / _ROWS / _CELLS_PER_MOVE, _MOST_MOVES) / len(scopes) / _STAGES) + 1
-        for stage, beta in enumerate(np.geomspace(_FIRST_BETA, _LAST_BETA, _STAGES).tolist()):
-            if (cost := anneal(children, bits, weights, most_cells, beta, sweeps, stage)) < least:
-                least, best = cost, (children.copy(), bits.copy())
-        flags = np.unpackbits(best[1].view(np.uint8), axis=1, bitorder="little")[:, :row]
-        return cls(best[0], [tuple(np.flatnonzero(own).tolist()) for own in flags])
+        row_index = len(sizes)
+        index_sizes = np.array([*sizes, _ROW_SIZE], dtype=np.float64)
+        index_sets = [{*scope, row_index} if t in by_row else {*scope} for t, scope in enumerate(scopes)]
+        children = _by_buckets(index_sets, steps, index_sizes.tolist())
+        bits = _as_bit_sets(index_sets, len(index_sizes))
 
-    def steps(self) -> Iterator[tuple[int, int, int]]:
+        least_cost = anneal(children, bits, index_sizes, max_cells, 0.0, 0, 0)  # With no sweeps, this is only the cost.
+        best_children = children.copy()
+        best_bits = bits.copy()
+        n_moves = min(least_cost / _ROW_SIZE / _CELLS_PER_MOVE, _MAX_MOVES)
+        n_sweeps = int(n_moves / len(scopes) / _N_STAGES) + 1
+        for stage, beta in enumerate(np.geomspace(_FIRST_BETA, _LAST_BETA, _N_STAGES).tolist()):
+            cost = anneal(children, bits, index_sizes, max_cells, beta, n_sweeps, stage)
+            if cost < least_cost:
+                least_cost = cost
+                best_children = children.copy()
+                best_bits = bits.copy()
+
+        has_variable = np.unpackbits(best_bits.view(np.uint8), axis=1, bitorder="little")[:, :row_index]
+        return cls(best_children, [tuple(np.flatnonzero(flags).tolist()) for flags in has_variable])
+
+    def contractions(self) -> Iterator[Contraction]:
         """Each inner node with its two children, depth first, so that few results are held at once."""
-        pending, order, pairs = [len(self.scopes) - 1], list[tuple[int, int, int]](), self.children.tolist()
+        children = self.children.tolist()
+        root_first = []
+        pending = [len(self.scopes) - 1]
         while pending:
-            if pairs[node := pending.pop()][0] >= 0:
-                order.append((node, pairs[node][0], pairs[node][1]))
-                pending += pairs[node]
-        return reversed(order)
+            node = pending.pop()
+            left, right = children[node]
+            if left >= 0:
+                root_first.append(Contraction(node, left, right))
+                pending += [left, right]
+        return reversed(root_first)
 
 
-def _by_buckets(sets: list[set[int]], steps: Sequence[Step], sizes: Sequence[float]) -> Ints:
-    """The children of bucket elimination, in which a bucket's smallest tensors meet first. Extends ``sets``."""
-    turn, children = {i: t for t, (i, _) in enumerate(steps)}, [(-1, -1)] * len(sets)
-    buckets: list[list[int]] = [[] for _ in range(len(steps) + 1)]
-    for node, own in enumerate(sets):
-        buckets[first_bucket(own, turn)].append(node)
+def _as_bit_sets(index_sets: Sequence[set[int]], n_indices: int) -> Ints:
+    """Sets of indices as bits, shaped (sets, words)."""
+    n_words = math.ceil(n_indices / WORD_BITS)
+    flags = np.zeros((len(index_sets), WORD_BITS * n_words), dtype=bool)
+    for node, indices in enumerate(index_sets):
+        flags[node, list(indices)] = True
+    return np.packbits(flags, axis=1, bitorder="little").view("<i8")
+
+
+def _by_buckets(index_sets: list[set[int]], steps: Sequence[Step], sizes: Sequence[float]) -> Ints:
+    """Each node's children under bucket elimination, in which a bucket's smallest tensors meet first.
+
+    ``index_sets`` has each tensor's indices, and gains those of each inner node.
+    """
+    turns = elimination_turns(steps)
+    children = [(-1, -1)] * len(index_sets)
+    buckets: list[list[int]] = [[] for _ in range(len(steps) + 1)]  # The last is for tensors with nothing to sum out.
+    for node, indices in enumerate(index_sets):
+        buckets[first_bucket(indices, turns)].append(node)
+
     for t, bucket in enumerate(buckets):
         if not bucket:
             continue
-        node, *others = sorted(bucket, key=lambda node: math.prod(sizes[i] for i in sets[node]))
+        node, *others = sorted(bucket, key=lambda node: math.prod(sizes[i] for i in index_sets[node]))
         for other in others:
             children.append((node, other))
-            sets.append({i for i in sets[node] | sets[other] if turn.get(i, t) >= t})
-            node = len(sets) - 1
+            # A tensor that was alone in an earlier bucket still has that bucket's variable, which goes now.
+            index_sets.append({i for i in index_sets[node] | index_sets[other] if turns.get(i, t) >= t})
+            node = len(index_sets) - 1
+
         if t < len(steps):
             if others:
-                sets[node].discard(steps[t][0])
-            buckets[min((turn[i] for i in sets[node] if turn.get(i, t) > t), default=-1)].append(node)
+                variable, _ = steps[t]
+                index_sets[node].discard(variable)
+            later_variables = (i for i in index_sets[node] if turns.get(i, t) > t)
+            buckets[first_bucket(later_variables, turns)].append(node)
     return np.array(children, dtype=np.intp)

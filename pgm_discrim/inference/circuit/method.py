@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import math
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from threading import Event
@@ -14,8 +14,9 @@ from pgm_discrim.core.table import Table
 from pgm_discrim.errors import TooLargeError
 from pgm_discrim.inference.circuit.arrays import LANES
 from pgm_discrim.inference.circuit.building import build_circuit
-from pgm_discrim.inference.ordering import Step
+from pgm_discrim.inference.ordering import Step, elimination_cells
 from pgm_discrim.inference.protocol import Answer, Query, summed_over_classes
+from pgm_discrim.inference.tree.propagation import aligned_lanes
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support import limits
@@ -23,114 +24,174 @@ from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.progress import current_bar
 from pgm_discrim.support.threads import split_rows
 
-_TERM_NANOSECONDS, _NODE_NANOSECONDS = 0.25, 0.25  # For one row, as measured on pgmpy's networks.
-_CACHED_BYTES, _MOST_LANES = 2**20, 4 * LANES  # A circuit with few slots takes more rows at once.
-_NANOSECONDS_PER_CALL = 2e7  # Between two chances to stop.
+_TERM_NANOSECONDS = 0.25  # Evaluating one term for one row, as measured on pgmpy's networks.
+_NODE_NANOSECONDS = 0.25  # Evaluating one node for one row, beside its terms, as measured on the same networks.
+_VALUE_BYTES = 8  # A float64.
+_CACHED_BYTES = 2**20  # A circuit with few slots takes more rows at once, while their values take no more than this.
+_MAX_LANE_GROUPS = 4  # It takes at most this many times ``LANES`` rows at once.
+_MEMORY_MARGIN = 2  # Each thread's values count this many times against the memory limit.
+_NANOSECONDS_PER_CALL = 2e7  # The time between two chances to stop.
+
+_BUILDING_TABLE_NANOSECONDS = 300_000.0  # Building a circuit takes this long for each table.
+_BUILDING_CELL_NANOSECONDS = 30.0  # It takes this much longer for each cell of the junction tree.
+_MAX_TREE_CELLS = 2**29  # A circuit of a larger tree never fitted the default memory limit.
+_MAY_WIN_NANOSECONDS = 0.02  # A row's time, per cell of the tree, from which a circuit may be quicker.
+_WILL_WIN_NANOSECONDS = 0.2  # A row's time, per cell of the tree, from which a circuit will be quicker.
+_PATIENCE_IF_SURE = 2.0  # A circuit that will win is built once the rows have cost this many times its building.
+_PATIENCE_IF_UNSURE = 4.0  # One that only may win waits until they have cost this many times its building.
+_PATIENCE_GROWTH = 4.0  # Each build multiplies the next wait by this, should the rows keep changing their columns.
+_MAX_PATIENCE_GROWTHS = 20  # The wait stops growing after this many builds, which keeps the power finite.
+_NARROWING_FACTOR = 2  # A circuit for over this many times the rows' variables may be joined by a narrower one.
+_FEW_ROWS = 32  # Fewer rows than this may lack, by chance, a leaf that later ones have.
+_NEARLY_ALL = 0.8  # A circuit for more than this share of the variables takes them all, and so serves any rows.
+_ONE_OFF_NANOSECONDS = 3e9  # A slower one-off query may get a circuit. It takes all variables, to serve others.
+_ONE_OFF_TREE_CELLS = 2**24  # A larger tree's circuit takes over a second to build, and may then not fit.
+_MAX_KEPT = 2  # Only this many of the latest circuits are kept.
 
 
 class CircuitMethod:
     """Scores the rows that observe no variable beyond ``observed``. Raises ``TooLargeError`` if it cannot be built."""
 
     def __init__(self, tables: Sequence[Table], domain: Domain, steps: Sequence[Step], observed: Sequence[int]) -> None:
+        circuit = build_circuit(tables, domain, steps, observed)
         self.observed = frozenset(observed)
-        self._circuit = circuit = build_circuit(tables, domain, steps, observed)
-        self._lanes = LANES * int(np.clip(_CACHED_BYTES // (8 * LANES * circuit.n_slots), 1, _MOST_LANES // LANES))
-        self._bytes = 8 * self._lanes * circuit.n_slots
-        limits.require_memory(2 * self._bytes, "The circuit's values", "")
-        n_nodes = len(circuit.sums.slots) + len(circuit.inputs)
-        self._nanoseconds = _TERM_NANOSECONDS * len(circuit.sums.left) + _NODE_NANOSECONDS * (n_nodes + 1)
+        self._circuit = circuit
+
+        groups_in_cache = _CACHED_BYTES // (_VALUE_BYTES * LANES * circuit.n_slots)
+        self._n_lanes = LANES * int(np.clip(groups_in_cache, 1, _MAX_LANE_GROUPS))
+        self._bytes_per_thread = _MEMORY_MARGIN * _VALUE_BYTES * self._n_lanes * circuit.n_slots
+        limits.require_memory(self._bytes_per_thread, "The circuit's values", "")
+
+        n_terms = len(circuit.sums.left)
+        n_nodes = 1 + len(circuit.inputs) + len(circuit.sums.slots)
+        self._row_nanoseconds = _TERM_NANOSECONDS * n_terms + _NODE_NANOSECONDS * n_nodes
 
     def nanoseconds(self, query: Query, evidence: Evidence) -> float:
-        codes = evidence.codes
-        return self._nanoseconds * max(1.0, LANES / codes.shape[1])
+        """The time for one of these rows. Fewer than ``LANES`` rows share the time of that many."""
+        return self._row_nanoseconds * max(1.0, LANES / len(evidence))
 
     def answer(
         self, query: Query, evidence: Evidence, rng: np.random.Generator | None = None, weights: Floats | None = None
     ) -> Answer:
-        """Rows that near underflow are passed on, as are those that rule out every class."""
+        """The rows' scores. Rows that near underflow are passed on, as are those that rule out every class."""
         from pgm_discrim.inference.circuit.evaluation_kernels import evaluate
 
-        codes = evidence.codes
-        circuit, codes, lanes = self._circuit, np.ascontiguousarray(codes), self._lanes
-        scores, bar, cancelled = np.empty((len(circuit.roots), codes.shape[1])), current_bar(), Event()
-        step = lanes * (1 + int(_NANOSECONDS_PER_CALL / self._nanoseconds / lanes))
+        circuit = self._circuit
+        n_lanes = self._n_lanes
+        codes = np.ascontiguousarray(evidence.codes)
+        n_rows = len(evidence)
+        scores = np.empty((len(circuit.roots), n_rows))
+        rows_per_call = n_lanes * (1 + int(_NANOSECONDS_PER_CALL / self._row_nanoseconds / n_lanes))
+        bar = current_bar()
+        cancelled = Event()
 
-        def task(start: int, stop: int) -> None:
-            room = np.zeros(circuit.n_slots * lanes + 8)
-            values = room[-room.ctypes.data // 8 % 8 :][: len(room) - 8].reshape(-1, lanes)  # On whole cache lines.
-            small, stop = np.empty(lanes), min(stop * LANES, codes.shape[1])
-            for row in range(start * LANES, stop, step):
-                if not cancelled.is_set():
-                    evaluate(circuit, codes, row, min(row + step, stop), values, small, scores)
-                    bar.advance(min(step, stop - row))
+        def task(first_group: int, stop_group: int) -> None:
+            values = aligned_lanes(circuit.n_slots, n_lanes, np.zeros)
+            least_values = np.empty(n_lanes)
+            stop_row = min(stop_group * LANES, n_rows)
+            for start in range(first_group * LANES, stop_row, rows_per_call):
+                if cancelled.is_set():
+                    return
+                stop = min(start + rows_per_call, stop_row)
+                evaluate(circuit, codes, start, stop, values, least_values, scores)
+                bar.advance(stop - start)
 
-        n_groups, most_threads = -(-codes.shape[1] // LANES), limits.current.memory // (2 * self._bytes)
-        split_rows(task, n_groups, int(LANES * self._nanoseconds), cancel=cancelled.set, most_threads=most_threads)
+        # Threads share out whole groups of lanes.
+        n_groups = math.ceil(n_rows / LANES)
+        most_threads = limits.current.memory // self._bytes_per_thread
+        split_rows(task, n_groups, int(LANES * self._row_nanoseconds), cancel=cancelled.set, most_threads=most_threads)
         return Answer(scores if query.keep >= 0 else summed_over_classes(scores, codes))
 
 
-_BUILDING_TABLE, _BUILDING_CELL = 300_000.0, 30.0  # Nanoseconds per table, and per cell of the junction tree.
-_MOST_CELLS = 2**29  # A circuit of a larger tree never fitted the default memory limit.
-_LEAST_WORK, _SURE_WORK = 0.02, 0.2  # A row's nanoseconds per cell of the tree, at which a circuit may and will win.
-_FEW_ROWS = 32  # So few rows may lack, by chance, a leaf that later ones have.
-_NEARLY_ALL = 0.8  # A circuit for so many of the variables takes them all, and so serves any rows.
-_ONE_OFF = 3e9  # Nanoseconds past which a one-off query may get a circuit. It takes all variables, to serve others.
-_ONE_OFF_CELLS = 2**24  # A larger tree's circuit takes over a second to build, and may then not fit.
-_MOST_KEPT = 2
-
-
 class Circuits:
-    """Builds a circuit once the rows so far have cost about as much as that would, as in the ski-rental problem."""
+    """Builds a circuit once the rows so far have cost about as much as that would, as in the ski-rental problem.
+
+    ``variables`` are the predictors that the tables hold, and ``order`` gives an elimination order for them.
+    """
 
     def __init__(
         self, tables: Sequence[Table], domain: Domain, variables: Collection[int], order: Callable[[], list[Step]]
     ) -> None:
-        self._tables, self._domain, self._variables, self._order = tables, domain, np.array(sorted(variables)), order
+        self._tables = tables
+        self._domain = domain
+        self._variables = np.array(sorted(variables))
+        self._order = order
         self._kept: list[CircuitMethod] = []
-        self._failed: list[frozenset[int]] = []
-        self._spent, self._n_built = 0.0, 0  # Each build waits longer, should the rows keep changing their columns.
+        self._failed: list[frozenset[int]] = []  # The observed variables of each circuit that could not be built.
+        self._time_spent = 0.0  # What the rows since the last build have cost, in nanoseconds.
+        self._n_built = 0
 
     def quicker_than(self, nanoseconds: float, query: Query, evidence: Evidence) -> CircuitMethod | None:
-        """A circuit that takes less than so long on each of these rows, if there is one or it is time to build one."""
-        codes = evidence.codes
-        observed = frozenset(self._variables[codes.max(axis=1)[self._variables] >= 0].tolist())
-        covering = [own for own in self._kept if own.observed >= observed]
-        best = min(covering, key=lambda own: own.nanoseconds(query, evidence), default=None)
+        """A circuit that takes at most this long on each of these rows, if there is one or it is time to build one."""
+        is_observed = evidence.codes.max(axis=1)[self._variables] >= 0
+        observed = frozenset(self._variables[is_observed].tolist())
+        covering = [circuit for circuit in self._kept if circuit.observed >= observed]
+        best = min(covering, key=lambda circuit: circuit.nanoseconds(query, evidence), default=None)
         if best is not None:
             nanoseconds = min(nanoseconds, best.nanoseconds(query, evidence))
+
+        n_rows = len(evidence)
         if query.one_off:
-            cost = nanoseconds * codes.shape[1]
-            wanted = best is None and not self._failed and cost > _ONE_OFF
-            if wanted and self._cells <= _ONE_OFF_CELLS and self._is_due(nanoseconds, cost):
-                best = self._built(frozenset(self._variables.tolist()), False)
-        elif best is None or (codes.shape[1] >= _FEW_ROWS and len(best.observed) > 2 * len(observed)):
-            self._spent += nanoseconds * codes.shape[1]
-            if self._is_due(nanoseconds, self._spent) and not any(observed >= failed for failed in self._failed):
-                best = self._built(observed, codes.shape[1] < _FEW_ROWS) or best
-        return best if best is not None and best.nanoseconds(query, evidence) <= nanoseconds else None
+            if best is None:
+                best = self._build_for_one_off(nanoseconds, n_rows)
+        elif best is None or (n_rows >= _FEW_ROWS and len(best.observed) > _NARROWING_FACTOR * len(observed)):
+            best = self._build_if_due(observed, nanoseconds, n_rows) or best
+
+        if best is not None and best.nanoseconds(query, evidence) <= nanoseconds:
+            return best
+        return None
+
+    def _build_for_one_off(self, row_nanoseconds: float, n_rows: int) -> CircuitMethod | None:
+        """A circuit for all variables, if these rows alone repay it."""
+        block_time = row_nanoseconds * n_rows
+        is_wanted = not self._failed and block_time > _ONE_OFF_NANOSECONDS
+        if is_wanted and self._tree_cells <= _ONE_OFF_TREE_CELLS and self._is_due(row_nanoseconds, block_time):
+            return self._build(frozenset(self._variables.tolist()), with_leaves=False)
+        return None
+
+    def _build_if_due(self, observed: frozenset[int], row_nanoseconds: float, n_rows: int) -> CircuitMethod | None:
+        """Count these rows' time as spent, and build a circuit for their variables if that makes it due."""
+        self._time_spent += row_nanoseconds * n_rows
+        if not self._is_due(row_nanoseconds, self._time_spent):
+            return None
+        if any(observed >= failed for failed in self._failed):
+            return None
+        return self._build(observed, with_leaves=n_rows < _FEW_ROWS)
 
     @cached_property
-    def _cells(self) -> int:
-        return sum(self._domain.cells((i, *rest)) for i, rest in self._order())
+    def _tree_cells(self) -> int:
+        return elimination_cells(self._order(), self._domain.sizes)
 
-    def _is_due(self, nanoseconds: float, spent: float) -> bool:
-        least = _BUILDING_TABLE * len(self._tables)
-        if spent < least / 2:
+    def _is_due(self, row_nanoseconds: float, time_spent: float) -> bool:
+        """Whether a circuit could beat this time per row, and rows have cost enough to justify building it."""
+        time_for_tables = _BUILDING_TABLE_NANOSECONDS * len(self._tables)
+        if time_spent < time_for_tables / 2:
+            return False  # This comes first, since counting the tree's cells needs an elimination order.
+        n_cells = self._tree_cells
+        if n_cells > _MAX_TREE_CELLS or row_nanoseconds < _MAY_WIN_NANOSECONDS * n_cells:
             return False
-        if (cells := self._cells) > _MOST_CELLS or nanoseconds < _LEAST_WORK * cells:
-            return False
-        patience = (2.0 if nanoseconds > _SURE_WORK * cells else 4.0) * 4.0 ** min(self._n_built, 20)
-        return spent > patience * (least + _BUILDING_CELL * cells)
 
-    def _built(self, observed: frozenset[int], with_leaves: bool) -> CircuitMethod | None:
-        holders, self._spent = holders_of(table.scope for table in self._tables), 0.0
-        leaves = {i for i, held in holders.items() if len(held) == 1 and with_leaves}
+        will_win = row_nanoseconds > _WILL_WIN_NANOSECONDS * n_cells
+        patience = _PATIENCE_IF_SURE if will_win else _PATIENCE_IF_UNSURE
+        patience *= _PATIENCE_GROWTH ** min(self._n_built, _MAX_PATIENCE_GROWTHS)
+        building_time = time_for_tables + _BUILDING_CELL_NANOSECONDS * n_cells
+        return time_spent > patience * building_time
+
+    def _build(self, observed: frozenset[int], with_leaves: bool) -> CircuitMethod | None:
+        """Build and keep a circuit for these variables, and for all leaves if asked. None if it is too large."""
+        self._time_spent = 0.0
+        self._n_built += 1
         if len(observed) > _NEARLY_ALL * len(self._variables):
             observed = frozenset(self._variables.tolist())
-        self._n_built += 1
-        with contextlib.suppress(TooLargeError):
-            circuit = CircuitMethod(self._tables, self._domain, self._order(), sorted(observed | leaves))
-            self._kept = [*self._kept, circuit][-_MOST_KEPT:]
-            return circuit
-        self._failed.append(observed)
-        return None
+        inputs = set(observed)
+        if with_leaves:
+            holders = holders_of(table.scope for table in self._tables)
+            inputs.update(i for i, numbers in holders.items() if len(numbers) == 1)
+
+        try:
+            circuit = CircuitMethod(self._tables, self._domain, self._order(), sorted(inputs))
+        except TooLargeError:
+            self._failed.append(observed)
+            return None
+        self._kept = [*self._kept, circuit][-_MAX_KEPT:]
+        return circuit

@@ -46,12 +46,13 @@ class TableCounter:
         near_class: bool = False,
         by_row: bool = False,
     ) -> None:
-        self.layout, self._domain = Layout(scopes, domain.sizes), domain
+        self.layout = Layout(scopes, domain.sizes)
+        self._domain = domain
         seed = domain.target if near_class else -1
-        self._query = Query(COUNTS, seed, dropping=DROP_ROUNDED if conditionals else KEEP_ALL)
+        self._query = Query(COUNTS, seed=seed, dropping=DROP_ROUNDED if conditionals else KEEP_ALL)
         self._tree: TreeMethod | None = None
-        self._chosen = by_row
-        self._estimated: tuple[Floats, MethodChoice] | None = None
+        self._method_is_chosen = by_row
+        self._last_estimate: tuple[Floats, MethodChoice] | None = None
 
     def count(self, logs: Floats, codes: Codes, weights: Floats) -> tuple[Floats, Floats]:
         """Per row, ln of the tables' product summed over its missing values; and per cell, Σ weight · p(cell | row).
@@ -66,17 +67,22 @@ class TableCounter:
         else:
             choice = self._choice(logs)
             answer = choice.answer(self._query, Evidence(codes), weights=weights)
-            self._tree, self._chosen = choice.built, True
+            self._tree = choice.built
+            self._method_is_chosen = True
         return answer.scores[0], answer.counts
 
     def nanoseconds(self, logs: Floats, row: Codes) -> float:
         """An estimate of the time to count one row, shaped (variables, 1)."""
-        self._estimated = (logs, self._choice(logs))
-        return self._estimated[1].nanoseconds(self._query, Evidence(row))
+        choice = self._choice(logs)
+        self._last_estimate = (logs, choice)
+        return choice.nanoseconds(self._query, Evidence(row))
 
     def _choice(self, logs: Floats) -> MethodChoice:
         """A choice for these values. One that has only estimated a time is used again, since it may have a tree."""
-        if self._estimated is not None and self._estimated[0] is logs:
-            (_, choice), self._estimated = self._estimated, None
-            return choice
-        return MethodChoice(self.layout.unpack(logs[None]), self._domain, layout=self.layout, plan=not self._chosen)
+        if self._last_estimate is not None:
+            estimated_logs, choice = self._last_estimate
+            if estimated_logs is logs:
+                self._last_estimate = None
+                return choice
+        tables = self.layout.unpack(logs[None])
+        return MethodChoice(tables, self._domain, layout=self.layout, plan=not self._method_is_chosen)

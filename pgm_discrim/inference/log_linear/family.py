@@ -70,6 +70,7 @@ def log_linear_family(domain: Domain, free: Sequence[Scope], room: Sequence[Scop
 
     ``room`` lists scopes, with the class where needed, that cover both the free tables and any fixed ones to come.
     """
-    if list(free) == [tuple(range(domain.n_predictors))] and domain.cells(free[0]) > _LARGE_TABLE:
+    all_predictors = tuple(range(domain.n_predictors))
+    if list(free) == [all_predictors] and domain.cells(all_predictors) > _LARGE_TABLE:
         return DenseLogLinear(domain)
     return TreeLogLinear(domain, free, room)

@@ -18,40 +18,46 @@ from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes, Floats, Scope
 
-_LARGE_TREE = (
-    2**18
-)  # Past this many cells and links, a row's own missing values may be much quicker to sum than the whole tree.
+# Past this many cells and links, a row's own missing values may be much quicker to sum than the whole tree.
+_LARGE_TREE = 2**18
 
 
 class TreeLogLinear:
-    """The general ``LogLinear``. ``log_linear_family`` describes the arguments."""
+    """A ``LogLinear`` with free tables on any scopes.
+
+    ``free`` lists those scopes. The tree is built on the scopes in ``room``, which cover the free and the fixed tables.
+    """
 
     saturated = False
 
     def __init__(self, domain: Domain, free: Sequence[Scope], room: Sequence[Scope]) -> None:
         self._tree = JunctionTree(eliminate(room, domain.sizes, range(domain.n_predictors)), domain, free)
         self.layout = Layout(free, domain.sizes)
-        to_tree = self._tree.projection(self.layout)
-        self._projections = (to_tree, to_tree.T.tocsr())
+        self._to_tree = self._tree.projection(self.layout)
+        self._from_tree = self._to_tree.T.tocsr()
         self._fixed = np.zeros(self._tree.size)
-        self._by_counter: _ByCounter | None = None
+        self._row_counter: _RowCounter | None = None
 
     def can_hold(self, tables: Iterable[Table]) -> bool:
         return all(self._tree.holds(table.scope) for table in tables)
 
     def fixing(self, tables: Iterable[Table]) -> TreeLogLinear:
-        tables, other = list(tables), copy.copy(self)
-        by_counter = _ByCounter(self._tree.domain, self.layout, tables) if self._tree.work > _LARGE_TREE else None
-        other._fixed, other._by_counter = self._tree.load(tables), by_counter  # noqa: SLF001
-        return other
+        family = copy.copy(self)
+        TreeLogLinear._fix(family, list(tables))
+        return family
+
+    def _fix(self, tables: Sequence[Table]) -> None:
+        """Take these fixed tables in place of the present ones."""
+        is_large = self._tree.work > _LARGE_TREE
+        self._row_counter = _RowCounter(self._tree.domain, self.layout, tables) if is_large else None
+        self._fixed = self._tree.load(tables)
 
     def at(self, free: Floats, temperature: float = 1.0) -> TreeCalibration:
-        to_tree, from_tree = self._projections
-        propagation = Propagation(self._tree, self._fixed + to_tree @ free, temperature)
-        return TreeCalibration(propagation, to_tree, from_tree, free, self._by_counter)
+        propagation = Propagation(self._tree, self._fixed + self._to_tree @ free, temperature)
+        return TreeCalibration(propagation, self._to_tree, self._from_tree, free, self._row_counter)
 
 
-class _ByCounter:
+class _RowCounter:
     """EM's expectation by a ``TableCounter``, which need not visit the whole tree for every row."""
 
     def __init__(self, domain: Domain, free: Layout, fixed: Sequence[Table]) -> None:
@@ -59,20 +65,28 @@ class _ByCounter:
         self._fixed = [table.values.ravel() for table in fixed]
 
     def __call__(self, free: Floats, codes: Codes, weights: Floats) -> tuple[Floats, Floats]:
+        """Each row's logarithm of its unnormalised probability, and the free cells' expected counts."""
         log_sums, counts = self._counter.count(np.concatenate([free, *self._fixed]), codes, weights)
         return log_sums, counts[: len(free)]
 
 
 class TreeCalibration:
-    """The ``Calibration`` of a ``TreeLogLinear``."""
+    """The ``Calibration`` of a ``TreeLogLinear``.
+
+    The sparse matrix ``to_tree`` copies the free cells into the tree's cells, and ``from_tree`` sums those back.
+    """
 
     def __init__(
-        self, propagation: Propagation, to_tree: Any, from_tree: Any, free: Floats, by_counter: _ByCounter | None
+        self, propagation: Propagation, to_tree: Any, from_tree: Any, free: Floats, row_counter: _RowCounter | None
     ) -> None:
-        self._free, self._by_counter = free, by_counter
-        self._propagation, self._to_tree, self._from_tree = propagation, to_tree, from_tree
+        self._propagation = propagation
+        self._to_tree = to_tree
+        self._from_tree = from_tree
+        self._free = free
+        self._row_counter = row_counter
         self.domain = propagation.tree.domain
-        self.log_z, self.temperature = propagation.log_z, propagation.temperature
+        self.log_z = propagation.log_z
+        self.temperature = propagation.temperature
         self.marginals: Floats = from_tree @ propagation.marginals
 
     def curvature(self, direction: Floats) -> Floats:
@@ -82,8 +96,8 @@ class TreeCalibration:
         return self._propagation.log_joint(Evidence(codes))
 
     def expect(self, codes: Codes, weights: Floats) -> tuple[Floats, Floats]:
-        if self._by_counter is not None:
-            log_sums, counts = self._by_counter(self._free, codes, weights)
+        if self._row_counter is not None:
+            log_sums, counts = self._row_counter(self._free, codes, weights)
             return log_sums - self.log_z, counts
         log_rows, counts = self._propagation.expect(codes, weights)
         return log_rows, self._from_tree @ counts

@@ -9,7 +9,7 @@ import numpy as np
 from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.support.arrays import Codes, Floats, Ints
 
-_MOST_HELP = 10.0  # Nats at which a margin is capped, so that ruling a class out is not an infinite help.
+_MAX_MARGIN = 10.0  # Nats at which a margin is capped, so that ruling a class out is not an infinite help.
 
 
 class CellRanking:
@@ -20,34 +20,55 @@ class CellRanking:
     """
 
     def __init__(self, function: CodedFunction) -> None:
-        sizes, tables = function.domain.sizes, [table for table in function.tables if table.scope]
+        sizes = function.domain.sizes
+        n_classes = function.domain.n_classes
+        tables = [table for table in function.tables if table.scope]
         self._variables = np.array(function.layout.variables, dtype=np.intp)
         self._first_state = np.cumsum([0, *sizes])
-        lines = [table.values.reshape(-1, function.domain.n_classes) for table in tables]
-        self._potentials = np.vstack(lines) if lines else np.zeros((0, function.domain.n_classes))
-        states: list[int] = []
-        slices, first, axis_sizes = [], 0, []
-        for table, own in zip(tables, lines, strict=True):
-            cells = np.arange(first, first := first + len(own)).reshape(table.values.shape[:-1])
+        flat_tables = [table.values.reshape(-1, n_classes) for table in tables]
+        self._potentials = np.vstack(flat_tables) if tables else np.zeros((0, n_classes))
+
+        slices: list[Ints] = []
+        slice_states: list[int] = []
+        axis_sizes = []
+        first_cell = 0
+        for table, flat_table in zip(tables, flat_tables, strict=True):
+            cells = np.arange(first_cell, first_cell + len(flat_table)).reshape(table.values.shape[:-1])
+            first_cell += len(flat_table)
             for axis, i in enumerate(table.scope):
-                slices += list(np.moveaxis(cells, axis, 0).reshape(sizes[i], -1))
-                states += range(self._first_state[i], self._first_state[i + 1])
+                slices.extend(np.moveaxis(cells, axis, 0).reshape(sizes[i], -1))
+                slice_states.extend(range(self._first_state[i], self._first_state[i + 1]))
                 axis_sizes.append(sizes[i])
-        self._cells = np.concatenate(slices) if slices else np.zeros(0, dtype=np.intp)
-        self._lengths = np.array(list(map(len, slices)))
-        self._states, self._axis_sizes = np.array(states), np.array(axis_sizes)
+
+        self._slice_cells = np.concatenate(slices) if slices else np.zeros(0, dtype=np.intp)
+        self._slice_lengths = np.array([len(cells) for cells in slices])
+        self._slice_states = np.array(slice_states)
+        self._axis_sizes = np.array(axis_sizes)
 
     def least_helpful_first(self, margins_of: Callable[[Floats], Floats], codes: Codes) -> Ints:
-        """For each row, f's variables in order. ``margins_of`` turns potentials into the rivals' margins."""
-        if not len(self._cells):
+        """f's variables in order for each row, shaped (rows, variables).
+
+        ``margins_of`` turns potentials into the rivals' margins.
+        """
+        if not len(self._slice_cells):
             return np.zeros((codes.shape[1], 0), dtype=np.intp)
-        cells, lengths = self._cells, self._lengths
-        starts, axes = np.cumsum(lengths) - lengths, np.cumsum(self._axis_sizes) - self._axis_sizes
-        rivals, drops = np.clip(margins_of(self._potentials), -_MOST_HELP, _MOST_HELP).T, np.zeros(len(lengths))
-        for margins in rivals:
-            sliced = margins[cells]
-            for summary in (np.maximum.reduceat(sliced, starts), np.add.reduceat(sliced, starts) / lengths):
-                drops += np.maximum.reduceat(summary, axes).repeat(self._axis_sizes) - summary
-        help_ = np.bincount(self._states, drops, self._first_state[-1])
-        helps = help_[self._first_state[self._variables] + np.maximum(codes[self._variables], 0).T]
-        return np.ascontiguousarray(self._variables[np.argsort(helps, axis=1, kind="stable")])
+        help_by_state = self._help_by_state(margins_of(self._potentials))
+        row_states = self._first_state[self._variables] + np.maximum(codes[self._variables], 0).T
+        order = np.argsort(help_by_state[row_states], axis=1, kind="stable")
+        return np.ascontiguousarray(self._variables[order])
+
+    def _help_by_state(self, margins: Floats) -> Floats:
+        """How much each state of each variable lowers these margins, which are shaped (cells, rivals)."""
+        lengths = self._slice_lengths
+        slice_starts = np.cumsum(lengths) - lengths
+        axis_starts = np.cumsum(self._axis_sizes) - self._axis_sizes
+
+        help_by_slice = np.zeros(len(lengths))
+        for rival_margins in np.clip(margins, -_MAX_MARGIN, _MAX_MARGIN).T:
+            sliced = rival_margins[self._slice_cells]
+            best = np.maximum.reduceat(sliced, slice_starts)
+            mean = np.add.reduceat(sliced, slice_starts) / lengths
+            for summary in (best, mean):
+                highest_on_axis = np.maximum.reduceat(summary, axis_starts).repeat(self._axis_sizes)
+                help_by_slice += highest_on_axis - summary
+        return np.asarray(np.bincount(self._slice_states, help_by_slice, self._first_state[-1]))

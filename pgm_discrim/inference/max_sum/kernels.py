@@ -1,9 +1,12 @@
 """Compiled max-sum passes on f's tree. ``Wiring`` and ``Shape`` describe it.
 
-``margins`` has a line per cell of each clique, and a column per rival. A row is one code per variable.
+``margins`` has a line per cell of each clique, and a column per rival. A row is one code per variable. Its missing
+values may take any state, and the observed cells that are ``free`` may change at a cost of one each.
 """
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 
@@ -12,105 +15,143 @@ from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
 from pgm_discrim.support.jit.kernel import inlined, interpretable, step
 
 
-def _steps(tree: Wiring, margins: Floats) -> int:
-    """About the steps of one pass over all cells."""
+def _pass_steps(tree: Wiring, margins: Floats) -> int:
+    """About the steps of one interpreted pass over all cells."""
     return int((len(margins) + len(tree.links)) * (1 + margins.shape[1]))
 
 
-@step
-def _list_entries(shape: Shape, b: int, row: Codes, free: Mask, most: int, found: Ints, spent: Ints) -> int:
-    """List the cells of a separator that differ from the row in at most ``most`` cells, all of them ``free``.
+def _shrink_steps(tree: Wiring, shape: Shape, margins: Floats, rows: Codes, orders: Ints, *_: Any) -> float:
+    """A guess at the steps of ``shrink``: one pass for each row, and half a pass for each cell that is blanked."""
+    return _pass_steps(tree, margins) * (len(rows) + orders.size / 2)
 
-    Writes them to ``found``, with their numbers of changes in ``spent``, and gives how many there are.
+
+def _fewest_changes_steps(tree: Wiring, shape: Shape, margins: Floats, free: Mask, max_changes: int, *_: Any) -> float:
+    """A guess at the steps of ``fewest_changes``, which pairs each number of changes with each other."""
+    return _pass_steps(tree, margins) * (max_changes + 1) ** 2
+
+
+@step
+def _list_entries(shape: Shape, b: int, row: Codes, free: Mask, max_changes: int, entries: Ints, changes: Ints) -> int:
+    """List the cells of clique b's separator that differ from the row in at most ``max_changes`` ``free`` cells.
+
+    Writes them to ``entries``, with their numbers of changes in ``changes``, and gives how many there are.
     """
-    found[0], spent[0], n = 0, 0, 1
+    entries[0] = 0
+    changes[0] = 0
+    n_entries = 1
     for a in range(shape.first_axis[b], shape.first_axis[b + 1]):
-        i, stride = shape.axes[a, 0], shape.axes[a, 1]
-        own, cost, end = max(int(row[i]), 0), int(row[i] >= 0), n
-        for state in range(shape.sizes[i] if row[i] < 0 or (most and free[i]) else 0):
-            for e in range(n if state != own else 0):
-                if spent[e] + cost <= most:
-                    found[end], spent[end] = found[e] + stride * state, spent[e] + cost
-                    end += 1
-        for e in range(n):
-            found[e] += stride * own
-        n = end
-    return n
+        i = shape.axes[a, 0]
+        stride = shape.axes[a, 1]
+        base_state = max(int(row[i]), 0)
+        cost = int(row[i] >= 0)
+
+        # The entries so far take the base state, after copies of them have been made for each other state.
+        end = n_entries
+        if row[i] < 0 or (max_changes and free[i]):
+            for state in range(shape.sizes[i]):
+                if state == base_state:
+                    continue
+                for e in range(n_entries):
+                    if changes[e] + cost <= max_changes:
+                        entries[end] = entries[e] + stride * state
+                        changes[end] = changes[e] + cost
+                        end += 1
+        for e in range(n_entries):
+            entries[e] += stride * base_state
+        n_entries = end
+    return n_entries
 
 
 @step
 def _maximize(
-    tree: Wiring, margins: Floats, b: int, row: Codes, found: Ints, n: int, messages: Floats, term: Floats
+    tree: Wiring, margins: Floats, b: int, row: Codes, entries: Ints, n_entries: int, messages: Floats, term: Floats
 ) -> None:
-    """Work out clique b's message at the first n ``found`` cells of its separator."""
-    own, n_children, width = int(row[tree.variable[b]]) if tree.variable[b] >= 0 else 0, tree.children[b], len(term)
-    for e in range(n):
-        entry = np.uintp(tree.entries[b] + found[e])
-        for k in range(width):
+    """Work out clique b's message at the listed cells of its separator. ``term`` is working space, one per rival."""
+    code = int(row[tree.variable[b]]) if tree.variable[b] >= 0 else 0
+    first_state = max(code, 0)
+    stop_state = code + 1 if code >= 0 else tree.size[b]
+    n_children = tree.n_children[b]
+    n_rivals = len(term)
+    for e in range(n_entries):
+        entry = np.uintp(tree.first_entry[b] + entries[e])  # Unsigned indices spare the test for a negative one.
+        for k in range(n_rivals):
             messages[entry, k] = -np.inf
-        for state in range(max(own, 0), own + 1 if own >= 0 else tree.size[b]):
-            cell = found[e] * tree.size[b] + state
-            line, link = np.uintp(tree.cells[b] + cell), tree.linked[b] + cell * n_children
-            for k in range(width):
+        for state in range(first_state, stop_state):
+            cell = entries[e] * tree.size[b] + state
+            line = np.uintp(tree.first_cell[b] + cell)
+            link = tree.first_link[b] + cell * n_children
+            for k in range(n_rivals):
                 term[k] = margins[line, k]
             for j in range(n_children):
                 child = tree.links[np.uintp(link + j)]
-                for k in range(width):
+                for k in range(n_rivals):
                     term[k] += messages[child, k]
-            for k in range(width):
+            for k in range(n_rivals):
                 messages[entry, k] = term[k] if term[k] > messages[entry, k] else messages[entry, k]
 
 
 @step
-def _mark(shape: Shape, i: int, stale: Mask) -> None:
-    """Mark the cliques whose messages depend on variable i."""
-    for h in range(shape.first_holding[i], shape.first_holding[i + 1]):
-        b = shape.holding[h]
+def _mark_stale(shape: Shape, i: int, stale: Mask) -> None:
+    """Mark the cliques whose messages depend on variable i: those that hold it, and their ancestors."""
+    for h in range(shape.first_holder[i], shape.first_holder[i + 1]):
+        b = shape.holders[h]
         while b >= 0 and not stale[b]:
-            stale[b], b = True, shape.parent[b]
+            stale[b] = True
+            b = shape.parent[b]
 
 
-@interpretable(lambda tree, _, margins, rows, orders, __: _steps(tree, margins) * (len(rows) + orders.size / 2))
+@interpretable(_shrink_steps)
 def shrink(tree: Wiring, shape: Shape, margins: Floats, rows: Codes, orders: Ints, largest: Floats) -> None:
     """Find each row's ``largest`` margins. If none is positive, blank its cells in its order while that stays so.
 
-    After a cell is blanked, only the messages that depend on it are worked out again.
+    ``rows``, shaped (rows, variables), is changed in place. After a cell is blanked, only the messages that depend on
+    it are worked out again.
     """
-    n_cliques, root = len(tree.size), tree.entries[-2]
-    messages, term = np.empty((root + 1, margins.shape[1])), np.empty(margins.shape[1])
-    found, spent = np.empty(root + 1, dtype=np.intp), np.empty(root + 1, dtype=np.intp)
+    n_cliques = len(tree.size)
+    n_rivals = margins.shape[1]
+    root_entry = tree.first_entry[-2]
+    messages = np.empty((root_entry + 1, n_rivals))
+    term = np.empty(n_rivals)
+    entries = np.empty(root_entry + 1, dtype=np.intp)
+    changes = np.empty(root_entry + 1, dtype=np.intp)
     stale = np.empty(n_cliques, dtype=np.bool_)
+
     for r in range(len(rows)):
         row = rows[r]
         stale[:] = True
         for turn in range(-1, orders.shape[1]):
-            i = orders[r, turn] if turn >= 0 else 0
+            is_first_pass = turn < 0  # This one takes the row as it is. Each later one blanks a cell.
+            i = 0 if is_first_pass else orders[r, turn]
             state = row[i]
-            if turn >= 0:
+            if not is_first_pass:
                 if state < 0:
                     continue
                 row[i] = -1
-                _mark(shape, i, stale)
+                _mark_stale(shape, i, stale)
+
             for b in range(n_cliques):
                 if stale[b]:
                     stale[b] = False
-                    n = _list_entries(shape, b, row, stale, 0, found, spent)
-                    _maximize(tree, margins, b, row, found, n, messages, term)
-            stands = True
-            for k in range(len(term)):
-                stands &= not messages[root, k] > 0.0
-                largest[r, k] = messages[root, k] if turn < 0 else largest[r, k]
-            if turn < 0 and not stands:
-                break
-            if not stands:
+                    # With no changes allowed, the mask of free cells is never read, so any mask will do.
+                    n_entries = _list_entries(shape, b, row, stale, 0, entries, changes)
+                    _maximize(tree, margins, b, row, entries, n_entries, messages, term)
+
+            decision_stands = True
+            for k in range(n_rivals):
+                decision_stands &= not messages[root_entry, k] > 0.0
+                if is_first_pass:
+                    largest[r, k] = messages[root_entry, k]
+            if not decision_stands:
+                if is_first_pass:
+                    break
                 row[i] = state
-                _mark(shape, i, stale)
+                _mark_stale(shape, i, stale)
 
 
 @step
-def _combine(term: Floats, child: Floats, most: int) -> None:
-    """term[c] becomes the best sum of itself and ``child`` with c changes between them, for c up to ``most``."""
-    for c in range(most, -1, -1):
+def _combine(term: Floats, child: Floats, max_changes: int) -> None:
+    """term[c] becomes the best sum of itself and ``child`` with c changes between them: a max-plus convolution."""
+    for c in range(max_changes, -1, -1):
         for k in range(term.shape[1]):
             term[c, k] += child[0, k]
         for j in range(1, c + 1):
@@ -119,75 +160,104 @@ def _combine(term: Floats, child: Floats, most: int) -> None:
 
 
 @step
-def _cost(tree: Wiring, b: int, state: int, row: Codes, free: Mask, most: int) -> int:
-    """The changes that giving clique b's own variable this state takes: over ``most`` if it may not have it."""
+def _cost(tree: Wiring, b: int, state: int, row: Codes, free: Mask, max_changes: int) -> int:
+    """The changes that giving clique b's own variable this state takes: over ``max_changes`` if it may not have it."""
     i = tree.variable[b]
     if i < 0 or row[i] < 0 or row[i] == state:
         return 0
-    return 1 if free[i] else most + 1
+    return 1 if free[i] else max_changes + 1
 
 
-@interpretable(lambda tree, _, margins, __, most, ___: _steps(tree, margins) * (most + 1) ** 2, 6.0)
-def fewest_changes(tree: Wiring, shape: Shape, margins: Floats, free: Mask, most: int, row: Codes) -> int:
-    """The fewest changes, up to ``most``, that give some rival a positive margin; or -1. They are made in ``row``.
+@interpretable(_fewest_changes_steps, compile_seconds=6.0)
+def fewest_changes(tree: Wiring, shape: Shape, margins: Floats, free: Mask, max_changes: int, row: Codes) -> int:
+    """The fewest changes, up to ``max_changes``, that give some rival a positive margin; or -1.
 
-    messages[entry, c] is the best margin below a clique with at most c changes there. Of the rows with the fewest
-    changes, the one with the largest margin is taken.
+    They are made in ``row``. Of the rows with the fewest changes, the one with the largest margin is taken.
     """
-    root, width = tree.entries[-2], margins.shape[1]
-    messages, term = np.empty((root + 1, most + 1, width)), np.empty((most + 1, width))
-    found, spent = np.empty(root + 1, dtype=np.intp), np.empty(root + 1, dtype=np.intp)
+    n_rivals = margins.shape[1]
+    root_entry = tree.first_entry[-2]
+    # messages[entry, c] is the best margin below a clique with at most c changes there.
+    messages = np.empty((root_entry + 1, max_changes + 1, n_rivals))
+    term = np.empty((max_changes + 1, n_rivals))
+    entries = np.empty(root_entry + 1, dtype=np.intp)
+    changes = np.empty(root_entry + 1, dtype=np.intp)
+
     for b in range(len(tree.size)):
-        for e in range(_list_entries(shape, b, row, free, most, found, spent)):
-            out, left = messages[tree.entries[b] + found[e]], most - spent[e]
-            out[: left + 1] = -np.inf
+        n_children = tree.n_children[b]
+        n_entries = _list_entries(shape, b, row, free, max_changes, entries, changes)
+        for e in range(n_entries):
+            message = messages[tree.first_entry[b] + entries[e]]
+            budget = max_changes - changes[e]
+            message[: budget + 1] = -np.inf
             for state in range(tree.size[b]):
-                cost, cell = _cost(tree, b, state, row, free, most), found[e] * tree.size[b] + state
-                for c in range(left - cost + 1):
-                    for k in range(width):
-                        term[c, k] = margins[tree.cells[b] + cell, k]
-                for j in range(tree.children[b] if cost <= left else 0):
-                    _combine(term, messages[tree.links[tree.linked[b] + cell * tree.children[b] + j]], left - cost)
-                for c in range(cost, left + 1):
-                    for k in range(width):
-                        out[c, k] = max(out[c, k], term[c - cost, k])
-    for c in range(most + 1):
-        best = 0
-        for k in range(width):
-            best = k if messages[root, c, k] > messages[root, c, best] else best
-        if messages[root, c, best] > 0.0:
-            _trace_back(tree, shape, margins[:, best], messages[:, :, best], free, c, row)
+                cost = _cost(tree, b, state, row, free, max_changes)
+                if cost > budget:
+                    continue
+                cell = entries[e] * tree.size[b] + state
+                for c in range(budget - cost + 1):
+                    for k in range(n_rivals):
+                        term[c, k] = margins[tree.first_cell[b] + cell, k]
+                for j in range(n_children):
+                    child_entry = tree.links[tree.first_link[b] + cell * n_children + j]
+                    _combine(term, messages[child_entry], budget - cost)
+                for c in range(cost, budget + 1):
+                    for k in range(n_rivals):
+                        message[c, k] = max(message[c, k], term[c - cost, k])
+
+    for c in range(max_changes + 1):
+        rival = 0
+        for k in range(n_rivals):
+            rival = k if messages[root_entry, c, k] > messages[root_entry, c, rival] else rival
+        if messages[root_entry, c, rival] > 0.0:
+            _trace_back(tree, shape, margins[:, rival], messages[:, :, rival], free, c, row)
             return c
     return -1
 
 
 @inlined
 def _trace_back(
-    tree: Wiring, shape: Shape, margins: Floats, messages: Floats, free: Mask, changes: int, row: Codes
+    tree: Wiring, shape: Shape, margins: Floats, messages: Floats, free: Mask, n_changes: int, row: Codes
 ) -> None:
-    """From the root down, give each observed variable the state, and each child the changes, of the best margin."""
-    entry, budget = np.zeros(len(tree.size), dtype=np.intp), np.zeros(len(tree.size), dtype=np.intp)
-    budget[-1] = changes
+    """From the root down, give each observed variable the state, and each child the changes, of the best margin.
+
+    ``margins`` and ``messages`` are those of one rival.
+    """
+    entry = np.zeros(len(tree.size), dtype=np.intp)  # The cell of each clique's separator that was chosen above it.
+    budget = np.zeros(len(tree.size), dtype=np.intp)  # The changes that each clique and those below it may make.
+    budget[-1] = n_changes
     for b in range(len(tree.size) - 1, -1, -1):
-        n, best, chosen = tree.children[b], -np.inf, 0
-        sums, shares = np.empty(changes + 1), np.zeros((n, changes + 1), dtype=np.intp)
+        n_children = tree.n_children[b]
+        best_margin = -np.inf
+        best_state = 0
+        sums = np.empty(n_changes + 1)  # The best margin so far, for each number of changes.
+        shares = np.zeros((n_children, n_changes + 1), dtype=np.intp)  # How many of those go to each child.
         for state in range(tree.size[b]):
-            left, cell = budget[b] - _cost(tree, b, state, row, free, changes), entry[b] * tree.size[b] + state
-            if left < 0:
+            remaining = budget[b] - _cost(tree, b, state, row, free, n_changes)
+            if remaining < 0:
                 continue
-            sums[:] = margins[tree.cells[b] + cell]
-            links = tree.links[tree.linked[b] + cell * n : tree.linked[b] + (cell + 1) * n]
-            for j in range(n):
-                for c in range(left, -1, -1):
-                    sums[c], shares[j, c] = sums[c] + messages[links[j], 0], 0
-                    for given in range(1, c + 1):
-                        if sums[c - given] + messages[links[j], given] > sums[c]:
-                            sums[c], shares[j, c] = sums[c - given] + messages[links[j], given], given
-            if sums[left] > best:
-                best, chosen = sums[left], state
-                for j in range(n - 1, -1, -1):
-                    child = shape.below[shape.first_below[b] + j]
-                    entry[child], budget[child] = links[j] - tree.entries[child], shares[j, left]
-                    left -= shares[j, left]
+            cell = entry[b] * tree.size[b] + state
+            first_link = tree.first_link[b] + cell * n_children
+            links = tree.links[first_link : first_link + n_children]
+
+            sums[:] = margins[tree.first_cell[b] + cell]
+            for j in range(n_children):
+                for c in range(remaining, -1, -1):
+                    sums[c] += messages[links[j], 0]
+                    shares[j, c] = 0
+                    for share in range(1, c + 1):
+                        margin = sums[c - share] + messages[links[j], share]
+                        if margin > sums[c]:
+                            sums[c] = margin
+                            shares[j, c] = share
+
+            if sums[remaining] > best_margin:
+                best_margin = sums[remaining]
+                best_state = state
+                for j in range(n_children - 1, -1, -1):
+                    child = shape.children[shape.first_child[b] + j]
+                    entry[child] = links[j] - tree.first_entry[child]
+                    budget[child] = shares[j, remaining]
+                    remaining -= shares[j, remaining]
+
         if tree.variable[b] >= 0 and row[tree.variable[b]] >= 0:
-            row[tree.variable[b]] = chosen
+            row[tree.variable[b]] = best_state

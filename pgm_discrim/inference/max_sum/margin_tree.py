@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from threading import Event
 from typing import Any
 
@@ -17,9 +18,10 @@ import numpy as np
 from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.decisions import DecisionRule
 from pgm_discrim.core.pruning import holders_of
+from pgm_discrim.core.table import Table
 from pgm_discrim.inference.max_sum.cell_ranking import CellRanking
-from pgm_discrim.inference.ordering import eliminate
-from pgm_discrim.inference.tree.junction_tree import JunctionTree, Shape, Wiring
+from pgm_discrim.inference.ordering import eliminate, elimination_cells
+from pgm_discrim.inference.tree.junction_tree import JunctionTree, Shape
 from pgm_discrim.support import clock, limits
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, add_into
 from pgm_discrim.support.limits import require_memory
@@ -28,11 +30,12 @@ from pgm_discrim.support.threads import split_rows
 from pgm_discrim.support.wording import amount
 
 _TIE = 1e-13  # A margin of at most this share of the tables' size is a tie, which rounding has blurred.
-
-
-def _packed(lists: Sequence[Sequence[Any]]) -> tuple[Ints, Ints]:
-    starts = np.cumsum([0, *map(len, lists)], dtype=np.intp)
-    return np.array([item for items in lists for item in items], dtype=np.intp), starts
+_LEAST_TIE = 1e-300  # Keeps a tie's offset above zero when all tables are zero.
+_CERTAIN_FACTOR = 8  # The margin ``certain`` is this many times all that could count against it.
+_BYTES_PER_CELL = 32  # Of the memory limit, for each cell of the tree and each class: room for four float64 copies.
+_FLOAT_BYTES = 8
+_BLANKS_PER_PASS = 8  # Blanking this many cells of a row counts as one more pass over the tree.
+_WORK_PER_CALL = 10**7  # Some milliseconds of work for one call of a kernel, so that Ctrl-C is seen.
 
 
 class ClassPairs:
@@ -45,53 +48,45 @@ class ClassPairs:
 
     def __init__(self, function: CodedFunction, rivals: Any, holders: Any, rule: DecisionRule) -> None:
         self._rivals, self._holders = np.broadcast_arrays(np.atleast_1d(rivals), holders)
-        size, cut = function.finite_size, rule.cut
+        size = function.finite_size
+        finite_cut = abs(rule.cut) if math.isfinite(rule.cut) else 0.0
         # The rest together outweigh the best of them by at most this, so a threshold's test can be made pairwise.
         slack = 0.0 if rule.threshold is None else math.log(len(rule.classes) - 1)
-        self.certain = 8 * size + 8 * (abs(cut) if math.isfinite(cut) else 0.0) + 8 * slack + 8
-        tie = _TIE * size + 1e-300
-        self.offsets: Floats = np.where(self._rivals > self._holders, -tie, tie)
+        self.certain = _CERTAIN_FACTOR * (size + finite_cut + slack + 1)
+
+        tie = _TIE * size + _LEAST_TIE
+        self.offsets: Floats = np.where(self._rivals > self._holders, -tie, tie)  # A tie goes to the earlier class.
         if rule.threshold is not None:
             # At a threshold of 1, a row that allows only the positive class goes to the first of the others.
-            most = np.where(self._holders == int(rule.positive == 0), np.inf, self.certain / 2)
-            cuts = np.clip(cut, -self.certain / 2, most) + tie
+            first_other_class = 1 if rule.positive == 0 else 0
+            max_cuts = np.where(self._holders == first_other_class, np.inf, self.certain / 2)
+            cuts = np.clip(rule.cut, -self.certain / 2, max_cuts) + tie
             self.offsets = np.where(self._rivals == rule.positive, -cuts, self.offsets)
             self.offsets = np.where(self._holders == rule.positive, cuts + slack, self.offsets)
 
     def margins(self, potentials: Floats) -> Floats:
         """Log-potentials with a last axis over the classes, as margins with a last axis over the pairs."""
-        ahead, behind = potentials[..., self._rivals], potentials[..., self._holders]
+        of_rivals = potentials[..., self._rivals]
+        of_holders = potentials[..., self._holders]
         with np.errstate(invalid="ignore"):
-            return np.where(ahead == -np.inf, -np.inf, np.minimum(ahead - behind, self.certain))
+            return np.where(of_rivals == -np.inf, -np.inf, np.minimum(of_rivals - of_holders, self.certain))
 
 
 class MarginTree:
     """f's junction tree, with a pass that maximises margins. A decision is a class's position."""
 
     def __init__(self, function: CodedFunction) -> None:
-        domain, self._function = function.domain, function
+        domain = function.domain
         steps = eliminate(function.layout.scopes, domain.sizes, function.layout.variables)
-        cells = sum(domain.cells((i, *rest)) for i, rest in steps)
-        what = f"The junction tree of f's own terms, with {amount(cells)} cells,"
-        require_memory(32 * cells * domain.n_classes, what, "Use a function with fewer interactions")
-        self._tree = tree = JunctionTree(steps, domain)
-        root, self._ranking = len(steps), CellRanking(function)
-        homes: dict[int, list[Floats]] = {}
-        for table in function.tables:
-            b = tree.home(table.scope)
-            homes.setdefault(b, []).append(table.over(tree.cliques[b] if b < root else ()))
-        self._potentials = np.zeros((tree.wiring.cells[root] + 1, domain.n_classes))  # The root needs one cell.
-        for b, parts in homes.items():
-            place = self._potentials[tree.wiring.cells[b] : tree.wiring.cells[b + 1]]
-            add_into(place.reshape(*domain.shape(tree.cliques[b] if b < root else ()), -1), parts)
-        separators = [*(rest for _, rest in steps), ()]
-        axes, first_axis = _packed([[(i, domain.cells(s[a + 1 :])) for a, i in enumerate(s)] for s in separators])
-        holders, parent = holders_of(tree.cliques[:root]), np.full(root + 1, -1, dtype=np.intp)
-        for b, children in enumerate(tree.below):
-            parent[children] = b
-        holding = _packed([sorted(holders.get(i, ())) for i in range(len(domain))])
-        sizes = np.array(domain.sizes, dtype=np.intp)
-        self._shape = Shape(sizes, axes.reshape(-1, 2), first_axis, *_packed(tree.below), parent, *holding)
+        n_cells = elimination_cells(steps, domain.sizes)
+        subject = f"The junction tree of f's own terms, with {amount(n_cells)} cells,"
+        require_memory(_BYTES_PER_CELL * n_cells * domain.n_classes, subject, "Use a function with fewer interactions")
+
+        self._function = function
+        self._tree = JunctionTree(steps, domain)
+        self._ranking = CellRanking(function)
+        self._potentials = _potentials_by_class(self._tree, function.tables)
+        self._shape = _shape_of(self._tree)
 
     def against(self, decision: int | list[int], rule: DecisionRule, to: int | None = None) -> DecisionMargins:
         """The margins over a decision: of the class ``to``, or of every other class.
@@ -102,9 +97,53 @@ class MarginTree:
         class_pairs = ClassPairs(self._function, others if to is None else to, decision, rule)
         margins = np.ascontiguousarray(class_pairs.margins(self._potentials))
         margins[-1] += class_pairs.offsets
-        return DecisionMargins(
-            self._function, class_pairs, self._tree, (self._tree.wiring, self._shape, margins), self._ranking
-        )
+        return DecisionMargins(self._function, class_pairs, self._tree, self._shape, margins, self._ranking)
+
+
+def _potentials_by_class(tree: JunctionTree, tables: Sequence[Table]) -> Floats:
+    """The tables added into the tree's cliques, shaped (cells, classes).
+
+    The class runs along the last axis and is in no clique, so the root has a single cell.
+    """
+    scopes = [*tree.cliques[:-1], ()]
+    addends_by_clique: dict[int, list[Floats]] = {}
+    for table in tables:
+        b = tree.home(table.scope)
+        addends_by_clique.setdefault(b, []).append(table.over(scopes[b]))
+
+    first_cell = tree.wiring.first_cell
+    root = len(scopes) - 1
+    potentials = np.zeros((first_cell[root] + 1, tree.n_classes))
+    for b, addends in addends_by_clique.items():
+        cells = potentials[first_cell[b] : first_cell[b + 1]]
+        add_into(cells.reshape(*tree.domain.shape(scopes[b]), -1), addends)
+    return potentials
+
+
+def _shape_of(tree: JunctionTree) -> Shape:
+    """What the max-sum kernels need of a tree beyond its wiring."""
+    domain = tree.domain
+    axes_by_clique = []
+    for clique in tree.cliques:
+        separator = clique[:-1]
+        axes_by_clique.append([(i, domain.cells(separator[a + 1 :])) for a, i in enumerate(separator)])
+    axes, first_axis = _end_to_end(axes_by_clique)
+
+    children, first_child = _end_to_end(tree.children)
+    parent = np.full(len(tree.cliques), -1, dtype=np.intp)
+    for b, clique_children in enumerate(tree.children):
+        parent[clique_children] = b
+
+    cliques_of = holders_of(tree.cliques[:-1])
+    holders, first_holder = _end_to_end([sorted(cliques_of.get(i, ())) for i in range(len(domain))])
+    sizes = np.array(domain.sizes, dtype=np.intp)
+    return Shape(sizes, axes.reshape(-1, 2), first_axis, children, first_child, parent, holders, first_holder)
+
+
+def _end_to_end(lists: Sequence[Sequence[Any]]) -> tuple[Ints, Ints]:
+    """The lists joined in one array, and where each starts in it, with the total length last."""
+    starts = np.cumsum([0, *map(len, lists)], dtype=np.intp)
+    return np.array(list(chain.from_iterable(lists)), dtype=np.intp), starts
 
 
 @dataclass(frozen=True)
@@ -114,27 +153,33 @@ class DecisionMargins:
     _function: CodedFunction
     _pairs: ClassPairs
     _tree: JunctionTree
-    _arrays: tuple[Wiring, Shape, Floats]
+    _shape: Shape
+    _margins: Floats
     _ranking: CellRanking
 
     def largest(self, codes: Codes) -> Floats:
         """Each pair's largest margin, offset included, over the fillings of each row; shaped (pairs, rows)."""
-        return self._shrink(codes, np.zeros((codes.shape[1], 0), dtype=np.intp))[0]
+        nothing_to_blank = np.zeros((codes.shape[1], 0), dtype=np.intp)
+        largest, _ = self._shrink(codes, nothing_to_blank)
+        return largest
 
     def settled(self, codes: Codes) -> Mask:
         """For each row, whether the decision stands under every filling of its missing values."""
         return np.asarray(~(self.largest(codes) > 0).any(axis=0))
 
     def reasons(self, codes: Codes) -> tuple[Mask, Mask]:
-        """``settled``, and for each settled row a set of cells that settles it with none to spare.
+        """Which rows are settled, and for each of those a set of cells that settles it with none to spare.
 
         Cells are dropped one at a time while the rest suffice, the least helpful first, which gives short reasons.
         """
-        variables, domain = list(self._function.layout.variables), self._function.domain
-        largest, left = self._shrink(codes, self._ranking.least_helpful_first(self._pairs.margins, codes))
-        settled, cells = ~(largest > 0).any(axis=0), np.zeros((len(domain), codes.shape[1]), dtype=bool)
-        cells[variables] = (left[:, variables].T >= 0) & settled
-        return np.asarray(settled), cells
+        orders = self._ranking.least_helpful_first(self._pairs.margins, codes)
+        largest, shrunk_rows = self._shrink(codes, orders)
+        settled = ~(largest > 0).any(axis=0)
+
+        variables = list(self._function.layout.variables)
+        in_reason = np.zeros((len(self._function.domain), codes.shape[1]), dtype=bool)
+        in_reason[variables] = (shrunk_rows[:, variables].T >= 0) & settled
+        return np.asarray(settled), in_reason
 
     def fewest_changes(self, row: Codes, free: Mask, deadline: float) -> tuple[int, Codes | None]:
         """A least number of changes among the observed, ``free`` cells that can let a rival win, and such a row.
@@ -144,30 +189,44 @@ class DecisionMargins:
         """
         from pgm_discrim.inference.max_sum.kernels import fewest_changes
 
-        least, most = 0, 1
-        while 8 * self._tree.n_entries * (most + 1) * self._arrays[2].shape[1] <= limits.current.memory:
+        free = np.ascontiguousarray(free)
+        bytes_per_count = _FLOAT_BYTES * self._tree.n_entries * self._margins.shape[1]
+        lower_bound = 0
+        max_changes = 1
+        while bytes_per_count * (max_changes + 1) <= limits.current.memory:
             changed = row.copy()
-            if (found := fewest_changes(*self._arrays, np.ascontiguousarray(free), most, changed)) >= 0:
-                return found, changed
-            least, most = most + 1, 2 * most
-            if least > free.sum() or clock.now() > deadline:
+            n_changes = fewest_changes(self._tree.wiring, self._shape, self._margins, free, max_changes, changed)
+            if n_changes >= 0:
+                return n_changes, changed
+            lower_bound = max_changes + 1
+            max_changes *= 2
+            if lower_bound > free.sum() or clock.now() > deadline:
                 break
-        return least, None
+        return lower_bound, None
 
     def _shrink(self, codes: Codes, orders: Ints) -> tuple[Floats, Codes]:
+        """Blank each settled row's cells in its order, while it stays settled.
+
+        Gives the largest margins before any blanking, shaped (pairs, rows), and the rows after it, shaped (rows,
+        variables).
+        """
         from pgm_discrim.inference.max_sum.kernels import shrink
 
-        rows, cancelled = np.array(codes.T, order="C"), Event()
-        largest = np.zeros((len(rows), self._arrays[2].shape[1]))
-        work = self._tree.work * self._arrays[2].shape[1] * (1 + orders.shape[1] // 8)
-        step, bar = max(1, 10**7 // work), current_bar()  # Some milliseconds a call, so that Ctrl-C is seen.
+        rows = np.array(codes.T, order="C")
+        n_pairs = self._margins.shape[1]
+        largest = np.zeros((len(rows), n_pairs))
+        work_per_row = self._tree.work * n_pairs * (1 + orders.shape[1] // _BLANKS_PER_PASS)
+        rows_per_call = max(1, _WORK_PER_CALL // work_per_row)
+        bar = current_bar()
+        cancelled = Event()
 
         def task(start: int, stop: int) -> None:
-            for first in range(start, stop, step):
-                if not cancelled.is_set():
-                    part = slice(first, min(first + step, stop))
-                    shrink(*self._arrays, rows[part], orders[part], largest[part])
-                    bar.advance((part.stop - first) * bool(orders.size))
+            for first in range(start, stop, rows_per_call):
+                if cancelled.is_set():
+                    return
+                block = slice(first, min(first + rows_per_call, stop))
+                shrink(self._tree.wiring, self._shape, self._margins, rows[block], orders[block], largest[block])
+                bar.advance(block.stop - first if orders.size else 0)
 
-        split_rows(task, len(rows), work, cancel=cancelled.set)
+        split_rows(task, len(rows), work_per_row, cancel=cancelled.set)
         return largest.T, rows

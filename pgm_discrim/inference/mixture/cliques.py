@@ -6,6 +6,18 @@ from typing import NamedTuple
 
 from pgm_discrim.support.arrays import Floats, Ints
 
+# The columns of ``Cliques.axes``.
+AXIS_VARIABLE = 0
+AXIS_SIZE = 1  # The variable's number of states.
+AXIS_STRIDE = 2  # Its stride in the clique's tables.
+AXIS_IN_PARENT = 3  # The parent's axis for the same variable, or -1.
+
+# The columns of ``Work.walk``.
+WALK_SIZE = 0  # The missing value's number of states.
+WALK_STATE = 1  # Its current state.
+WALK_STRIDE = 2  # Its stride in the clique's tables.
+WALK_LINKS = 3  # From this column on, its stride in each linked message.
+
 
 class Cliques(NamedTuple):
     """A junction tree of maximal cliques, children first, as flat arrays.
@@ -13,15 +25,14 @@ class Cliques(NamedTuple):
     Attributes
     ----------
     axes
-        Clique b's are ``axes[first_axis[b]:first_axis[b + 1]]``. Each has its variable, that one's number of states,
-        its stride in the clique's tables, and the parent's axis for the same variable or -1.
+        Clique b's are ``axes[first_axis[b]:first_axis[b + 1]]``. The ``AXIS_`` constants name the columns.
     children
         Those of clique b are ``children[first_child[b]:first_child[b + 1]]``.
     g, f
         The exponentials of the tables, shaped (cells, components) and (cells, classes). Clique b's start at
         ``first_cell[b]``, and peak at 1.
     scales
-        For each lane, which is class * components + component, the logarithm that was taken out for that.
+        For each lane, which is class * components + component, the logarithm of what its tables were divided by.
     """
 
     first_axis: Ints
@@ -37,25 +48,31 @@ class Cliques(NamedTuple):
 class Work(NamedTuple):
     """One thread's working space.
 
+    A clique's *links* are the messages that its cells touch: first its own, and then those that its children send.
+
     Attributes
     ----------
     strides, gap_of
         For each axis: its stride in its clique's message, or 0; and its place among the clique's missing values.
     begins, lengths
-        Where each clique's message is.
-    at, walk
-        The walk over one clique's cells.
+        Where each clique's message starts in ``messages``, and how many numbers it has.
+    cursors
+        During the walk over one clique's cells, the current place in each link.
+    walk
+        For that walk, a line for each missing value of the clique. The ``WALK_`` constants name the columns.
     peaks, products, logs
         For each lane: a message's largest value, and the lane's weight so far as a product and as a logarithm.
-    messages, mass, sums
-        The messages up; their cells' probabilities; and those of each state and class, as vectors.
+    messages, mass
+        The messages that go up, and the probabilities of their cells.
+    sums
+        The probability of each state given each class, as a vector of partial sums.
     """
 
     strides: Ints
     gap_of: Ints
     begins: Ints
     lengths: Ints
-    at: Ints
+    cursors: Ints
     walk: Ints
     peaks: Floats
     products: Floats

@@ -10,14 +10,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pgm_discrim.core.lookup import Layout
 from pgm_discrim.core.table import Table, added_into
-from pgm_discrim.inference.mixture.cliques import Cliques, Work
-from pgm_discrim.inference.ordering import Step, eliminate
+from pgm_discrim.inference.mixture.cliques import AXIS_VARIABLE, WALK_LINKS, Cliques, Work
+from pgm_discrim.inference.ordering import Step, eliminate, elimination_turns, first_bucket
 from pgm_discrim.inference.protocol import MARGINALS, Answer, Query, row_seeds, summed_over_classes
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.evidence import Evidence
@@ -26,9 +26,23 @@ from pgm_discrim.support.arrays import Floats, Ints, Scope
 from pgm_discrim.support.progress import current_bar
 from pgm_discrim.support.threads import split_rows
 
-_VECTOR_WIDTH = 4  # That of ``support.vectors``. Components of no weight make up a multiple of it.
+# The ``WIDTH`` of ``support.jit.vectors``, which is not imported because that would load numba. Components of no weight
+# pad the number of components to a multiple of it.
+_VECTOR_WIDTH = 4
 _WORK_PER_CALL = 2**27  # Cells times lanes between two chances to stop: at most a tenth of a second.
-_LANE_NANOSECONDS, _CELL_NANOSECONDS = 0.7, 15.0  # For one lane of one cell, and for stepping to a cell.
+_WORK_DIVISOR = 64  # In deciding on threads, a row counts as all cells times lanes, divided by this.
+_LANE_NANOSECONDS = 0.7  # The time for one lane of one cell.
+_CELL_NANOSECONDS = 15.0  # The time to step to a cell.
+_FLOAT_BYTES = 8
+_WAY_OUT = "Use a model with fewer cells"
+
+
+class _CliqueTree(NamedTuple):
+    """Maximal cliques, children first, with each one's separator and its parent's position, or -1."""
+
+    scopes: list[Scope]
+    separators: list[Scope]
+    parents: list[int]
 
 
 class ComponentTree:
@@ -40,45 +54,43 @@ class ComponentTree:
     def __init__(self, domain: Domain, f: Sequence[Table], g: Sequence[Table], n_components: int) -> None:
         g = [_by_component(table, domain.n_predictors) for table in g]
         steps = eliminate((table.scope for table in (*f, *g)), domain.sizes, range(domain.n_predictors))
-        scopes, separators, parents = _maximal_cliques(steps)
-        padding = -n_components % _VECTOR_WIDTH
-        self._lanes, self._sizes = (n_components + padding) * domain.n_classes, np.array(domain.sizes)
-        self._n_components, self._n_entries = n_components, sum(map(domain.cells, separators))
-        way_out = "Use a model with fewer cells"
-        limits.require_memory(8 * self._n_entries * self._lanes, "A mixture's messages", way_out)
-        domain.require_tables(scopes, n_components + domain.n_classes, way_out)
-        self._layout = layout = Layout(scopes, domain.sizes)
-        (g_values, g_scales), (f_values, f_scales) = (
-            _exponentials(layout, added_into(tables, scopes, domain, depth, way_out))
-            for tables, depth in ((g, n_components), (f, domain.n_classes))
-        )
-        g_values = np.pad(g_values, ((0, 0), (0, padding)), mode="edge")
-        g_scales = np.pad(g_scales, (0, padding), constant_values=-np.inf)
-        first_axis = np.cumsum([0, *map(len, scopes)], dtype=np.intp)
-        axes = [
-            (i, shape[a], math.prod(shape[a + 1 :]), first_axis[up] + scopes[up].index(i) if i in shared else -1)
-            for scope, shape, shared, up in zip(scopes, layout.shapes, separators, parents, strict=True)
-            for a, i in enumerate(scope)
-        ]
-        children = np.argsort(parents, kind="stable")
-        first_child = np.searchsorted(np.array(parents)[children], np.arange(len(scopes) + 1))
-        self._tree = Cliques(
-            first_axis,
-            np.array(axes, dtype=np.intp),
-            first_child,
-            children,
-            layout.offsets[:-1],
-            g_values,
-            f_values,
-            (f_scales[:, None] + g_scales).ravel(),
+        tree = _maximal_cliques(steps)
+        n_padding = -n_components % _VECTOR_WIDTH
+        self._n_components = n_components
+        self._n_lanes = (n_components + n_padding) * domain.n_classes
+        self._sizes = np.array(domain.sizes)
+        self._n_message_values = sum(map(domain.cells, tree.separators)) * self._n_lanes
+        limits.require_memory(_FLOAT_BYTES * self._n_message_values, "A mixture's messages", _WAY_OUT)
+        domain.require_tables(tree.scopes, n_components + domain.n_classes, _WAY_OUT)
+
+        layout = Layout(tree.scopes, domain.sizes)
+        self._work_per_row = layout.size * self._n_lanes
+        g_values, g_scales = _exponentials(layout, added_into(g, tree.scopes, domain, n_components, _WAY_OUT))
+        f_values, f_scales = _exponentials(layout, added_into(f, tree.scopes, domain, domain.n_classes, _WAY_OUT))
+        g_values = np.pad(g_values, ((0, 0), (0, n_padding)), mode="edge")
+        g_scales = np.pad(g_scales, (0, n_padding), constant_values=-np.inf)
+
+        first_axis = np.cumsum([0, *map(len, tree.scopes)], dtype=np.intp)
+        children = np.argsort(tree.parents, kind="stable")
+        first_child = np.searchsorted(np.array(tree.parents)[children], np.arange(len(tree.scopes) + 1))
+        self._cliques = Cliques(
+            first_axis=first_axis,
+            axes=_axes(tree, layout, first_axis),
+            first_child=first_child,
+            children=children,
+            first_cell=layout.offsets[:-1],
+            g=g_values,
+            f=f_values,
+            scales=(f_scales[:, None] + g_scales).ravel(),
         )
 
     def nanoseconds(self, query: Query, evidence: Evidence) -> float:
-        codes = evidence.codes
-        variables = self._tree.axes[:, 0]
-        states = np.where(codes[variables] < 0, self._sizes[variables, None], 1.0)
-        cells = np.multiply.reduceat(states, self._tree.first_axis[:-1]).sum(axis=0).mean()
-        return float(cells * (_CELL_NANOSECONDS + _LANE_NANOSECONDS * self._lanes))
+        """The mean time for one of these rows, from the cells that its missing values span in each clique."""
+        variables = self._cliques.axes[:, AXIS_VARIABLE]
+        states_by_axis = np.where(evidence.codes[variables] < 0, self._sizes[variables, None], 1.0)
+        cells_by_clique = np.multiply.reduceat(states_by_axis, self._cliques.first_axis[:-1])
+        mean_cells = cells_by_clique.sum(axis=0).mean()
+        return float(mean_cells * (_CELL_NANOSECONDS + _LANE_NANOSECONDS * self._n_lanes))
 
     def answer(
         self,
@@ -87,65 +99,117 @@ class ComponentTree:
         rng: np.random.Generator | Ints | None = None,
         weights: Floats | None = None,
     ) -> Answer:
-        """Rows that meet a zero, or come near underflow, are passed on. So are marginals without a class."""
+        """Answer for each row, or pass it on if it meets a zero, nears underflow, or lacks the class for marginals."""
         from pgm_discrim.inference.mixture import kernels
 
-        codes = evidence.codes
-        tree, codes, n = self._tree, np.ascontiguousarray(codes), codes.shape[1]
-        out, bar, cancelled = np.empty((tree.f.shape[1], n)), current_bar(), Event()
-        kernel: Any = kernels.score_rows
-        answer, more = Answer(), list[Any]()
+        codes = np.ascontiguousarray(evidence.codes)
+        n_rows = len(evidence)
+        n_classes = self._cliques.f.shape[1]
+        scores = np.empty((n_classes, n_rows))
+
+        kernel: Any
+        more_arguments: list[Any]
         if rng is not None:
             answer = Answer(filled=codes.copy())
-            kernel, more = kernels.draw_rows, [row_seeds(rng, n), answer.filled]
+            kernel = kernels.draw_rows
+            more_arguments = [row_seeds(rng, n_rows), answer.filled]
         elif query.task == MARGINALS:
-            firsts = np.cumsum([0, *self._sizes[:-1]])
-            answer = Answer(marginals=np.zeros((firsts[-1] + self._n_components + len(out), n)))
-            kernel, more = kernels.marginals_by_class, [firsts, answer.marginals]
-        cost = self._layout.size * self._lanes
+            first_states = np.cumsum([0, *self._sizes[:-1]])
+            n_states = first_states[-1] + self._n_components + n_classes
+            answer = Answer(marginals=np.zeros((n_states, n_rows)))
+            kernel = kernels.marginals_by_class
+            more_arguments = [first_states, answer.marginals]
+        else:
+            answer = Answer()
+            kernel = kernels.score_rows
+            more_arguments = []
+
+        rows_per_call = max(1, _WORK_PER_CALL // self._work_per_row)
+        bar = current_bar()
+        cancelled = Event()
 
         def task(start: int, stop: int) -> None:
-            work = self._work(query.task == MARGINALS)
+            work = self._new_work(for_marginals=query.task == MARGINALS)
             while start < stop and not cancelled.is_set():
-                end = min(stop, start + max(1, _WORK_PER_CALL // cost))
-                kernel(tree, codes, start, end, work, out, *more)
+                end = min(stop, start + rows_per_call)
+                kernel(self._cliques, codes, start, end, work, scores, *more_arguments)
                 bar.advance(end - start)
                 start = end
 
-        most_threads = limits.current.memory // (16 * self._n_entries * self._lanes)
-        split_rows(task, n, cost // 64, cancel=cancelled.set, most_threads=most_threads)
-        if query.task == MARGINALS:
-            out[:, codes[-1] < 0] = np.nan
-        return answer._replace(scores=out if query.keep >= 0 else summed_over_classes(out, codes))
+        bytes_per_thread = 2 * _FLOAT_BYTES * self._n_message_values  # The messages and their mass.
+        most_threads = limits.current.memory // bytes_per_thread
+        split_rows(task, n_rows, self._work_per_row // _WORK_DIVISOR, cancel=cancelled.set, most_threads=most_threads)
 
-    def _work(self, marginals: bool) -> Work:
-        tree, size = self._tree, self._n_entries * self._lanes
-        strides, gap_of, begins, lengths, at = np.zeros((5, len(tree.axes) + 1), dtype=np.intp)
-        walk = np.zeros((np.diff(tree.first_axis).max() + 1, 4 + np.diff(tree.first_child).max()), dtype=np.intp)
-        peaks, products, logs = np.empty((3, self._lanes))
-        sums = np.empty(self._sizes[:-1].sum() * tree.f.shape[1] * _VECTOR_WIDTH * marginals)
-        rest = np.empty(size), np.empty(size * marginals), sums
-        return Work(strides, gap_of, begins, lengths, at, walk, peaks, products, logs, *rest)
+        if query.task == MARGINALS:
+            scores[:, codes[-1] < 0] = np.nan
+        return answer._replace(scores=scores if query.keep >= 0 else summed_over_classes(scores, codes))
+
+    def _new_work(self, for_marginals: bool) -> Work:
+        """One thread's working space. Only marginals need ``mass`` and ``sums``."""
+        cliques = self._cliques
+        strides, gap_of, begins, lengths, cursors = np.zeros((5, len(cliques.axes) + 1), dtype=np.intp)
+        peaks, products, logs = np.empty((3, self._n_lanes))
+        max_axes = np.diff(cliques.first_axis).max()
+        max_links = 1 + np.diff(cliques.first_child).max()
+        n_sums = self._sizes[:-1].sum() * cliques.f.shape[1] * _VECTOR_WIDTH
+        return Work(
+            strides=strides,
+            gap_of=gap_of,
+            begins=begins,
+            lengths=lengths,
+            cursors=cursors,
+            walk=np.zeros((max_axes + 1, WALK_LINKS + max_links), dtype=np.intp),
+            peaks=peaks,
+            products=products,
+            logs=logs,
+            messages=np.empty(self._n_message_values),
+            mass=np.empty(self._n_message_values if for_marginals else 0),
+            sums=np.empty(n_sums if for_marginals else 0),
+        )
 
 
 def _by_component(table: Table, hidden: int) -> Table:
     """A table of g over the other variables, with the hidden one along the last axis, where f has the classes."""
+    if hidden not in table.scope:
+        return table
     scope = tuple(i for i in table.scope if i != hidden)
-    return Table(scope, table.over((*scope, hidden))[..., 0]) if hidden in table.scope else table
+    return Table(scope, table.over((*scope, hidden))[..., 0])
 
 
-def _maximal_cliques(steps: Sequence[Step]) -> tuple[list[Scope], list[Scope], list[int]]:
-    """The cliques of an elimination, children first; each one's separator; and its parent's position, or -1."""
-    sending: dict[frozenset[int], Scope] = {}  # A clique whose separator is a whole later one takes that one's place.
-    separators: dict[Scope, Scope] = {}
-    summed_in = {}
-    for i, rest in steps:
-        summed_in[i] = clique = sending.pop(frozenset((i, *rest)), None) or tuple(sorted((i, *rest)))
-        separators.pop(clique, None)
-        separators[clique], sending[frozenset(rest)] = rest, clique
-    turn, place = {i: t for t, (i, _) in enumerate(steps)}, {clique: b for b, clique in enumerate(separators)}
-    parents = [place[summed_in[min(rest, key=turn.__getitem__)]] if rest else -1 for rest in separators.values()]
-    return list(separators), list(separators.values()), parents
+def _maximal_cliques(steps: Sequence[Step]) -> _CliqueTree:
+    """The junction tree of an elimination's maximal cliques.
+
+    A step whose clique is the whole separator of an earlier one is not maximal. The earlier clique takes its place.
+    """
+    sender_of: dict[frozenset[int], Scope] = {}  # The latest clique with each separator.
+    separator_of: dict[Scope, Scope] = {}  # In the order of each clique's last step, which puts children first.
+    clique_at_turn = []
+    for i, separator in steps:
+        variables = (i, *separator)
+        clique = sender_of.pop(frozenset(variables), None) or tuple(sorted(variables))
+        clique_at_turn.append(clique)
+        separator_of.pop(clique, None)
+        separator_of[clique] = separator
+        sender_of[frozenset(separator)] = clique
+
+    turns = elimination_turns(steps)
+    positions = {clique: b for b, clique in enumerate(separator_of)}
+    parents = []
+    for separator in separator_of.values():
+        turn = first_bucket(separator, turns)
+        parents.append(positions[clique_at_turn[turn]] if turn >= 0 else -1)
+    return _CliqueTree(list(separator_of), list(separator_of.values()), parents)
+
+
+def _axes(tree: _CliqueTree, layout: Layout, first_axis: Ints) -> Ints:
+    """The array ``Cliques.axes``, with a line for each variable of each clique."""
+    axes = []
+    for scope, shape, separator, parent in zip(tree.scopes, layout.shapes, tree.separators, tree.parents, strict=True):
+        for a, i in enumerate(scope):
+            stride = math.prod(shape[a + 1 :])
+            axis_in_parent = first_axis[parent] + tree.scopes[parent].index(i) if i in separator else -1
+            axes.append((i, shape[a], stride, axis_in_parent))
+    return np.array(axes, dtype=np.intp)
 
 
 def _exponentials(layout: Layout, tables: Sequence[Table]) -> tuple[Floats, Floats]:

@@ -11,66 +11,75 @@ from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.jit.kernel import interpretable
 
 
-@interpretable(lambda tree, values, *_: 2 * len(values) + len(tree.links), 1.0)
+def _interpreted_steps(tree: Wiring, values: Floats, *_: Floats) -> int:
+    """About how many steps one interpreted pass takes: two for each cell, and one for each link."""
+    return 2 * len(values) + len(tree.links)
+
+
+@interpretable(_interpreted_steps, compile_seconds=1.0)
 def normalize(tree: Wiring, values: Floats) -> Floats:
-    """Turn log-potentials into ln p(variable | separator), in place. Returns the log messages."""
-    _, size, cells, entries, children, linked, links = tree
-    messages = np.empty(entries[-1])
+    """Turn log-potentials into ln p(variable | separator), in place. Gives the logarithms of the messages."""
+    _, size, first_cell, first_entry, n_children, first_link, links = tree
+    messages = np.empty(first_entry[-1])
     for b in range(len(size)):
-        cell, link = cells[b], linked[b]
-        for entry in range(entries[b], entries[b + 1]):
+        cell = first_cell[b]
+        link = first_link[b]
+        for entry in range(first_entry[b], first_entry[b + 1]):
             peak = -np.inf
             for c in range(cell, cell + size[b]):
-                for _ in range(children[b]):
+                for _ in range(n_children[b]):
                     values[c] += messages[links[link]]
                     link += 1
                 peak = max(peak, values[c])
             messages[entry] = peak
             if peak > -np.inf:
-                weight = 0.0
+                total = 0.0
                 for c in range(cell, cell + size[b]):
                     values[c] -= peak
-                    weight += math.exp(values[c])
-                weight = math.log(weight)
-                messages[entry] += weight
+                    total += math.exp(values[c])
+                log_total = math.log(total)
+                messages[entry] += log_total
                 for c in range(cell, cell + size[b]):
-                    values[c] -= weight
+                    values[c] -= log_total
             cell += size[b]
     return messages
 
 
-@interpretable(lambda tree, values, *_: 2 * len(values) + len(tree.links), 1.0)
+@interpretable(_interpreted_steps, compile_seconds=1.0)
 def spread(tree: Wiring, conditionals: Floats, extra: Floats) -> Floats:
     """Pass probability down the tree: each cell gets its ``extra``, plus its conditional's share of its separator.
 
     With the class probabilities as the root's ``extra``, and zero elsewhere, the results are the cliques' marginals.
     """
-    _, size, cells, entries, children, linked, links = tree
-    mass = np.zeros(entries[-1])
-    out = np.empty(len(conditionals))
+    _, size, first_cell, first_entry, n_children, first_link, links = tree
+    entry_mass = np.zeros(first_entry[-1])
+    cell_mass = np.empty(len(conditionals))
     for b in range(len(size) - 1, -1, -1):
-        cell, link = cells[b], linked[b]
-        for entry in range(entries[b], entries[b + 1]):
+        cell = first_cell[b]
+        link = first_link[b]
+        for entry in range(first_entry[b], first_entry[b + 1]):
             for _ in range(size[b]):
-                value = out[cell] = extra[cell] + conditionals[cell] * mass[entry]
-                for _ in range(children[b]):
-                    mass[links[link]] += value
+                value = extra[cell] + conditionals[cell] * entry_mass[entry]
+                cell_mass[cell] = value
+                for _ in range(n_children[b]):
+                    entry_mass[links[link]] += value
                     link += 1
                 cell += 1
-    return out
+    return cell_mass
 
 
-@interpretable(lambda tree, values, *_: 2 * len(values) + len(tree.links), 1.0)
+@interpretable(_interpreted_steps, compile_seconds=1.0)
 def differentiate(tree: Wiring, conditionals: Floats, change: Floats) -> None:
     """Turn a change of the log-potentials into the change of the log conditionals, in place."""
-    _, size, cells, entries, children, linked, links = tree
-    means = np.empty(entries[-1])
+    _, size, first_cell, first_entry, n_children, first_link, links = tree
+    means = np.empty(first_entry[-1])
     for b in range(len(size)):
-        cell, link = cells[b], linked[b]
-        for entry in range(entries[b], entries[b + 1]):
+        cell = first_cell[b]
+        link = first_link[b]
+        for entry in range(first_entry[b], first_entry[b + 1]):
             mean = 0.0
             for c in range(cell, cell + size[b]):
-                for _ in range(children[b]):
+                for _ in range(n_children[b]):
                     change[c] += means[links[link]]
                     link += 1
                 mean += conditionals[c] * change[c]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pgm_discrim.core.lookup import Layout, cell_positions
 from pgm_discrim.core.table import Table, arranged, joint_scope
 from pgm_discrim.errors import TooLargeError
-from pgm_discrim.inference.ordering import Step, eliminate
+from pgm_discrim.inference.ordering import Step, eliminate, elimination_cells, elimination_turns, first_bucket
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support.arrays import Floats, Ints, Scope, add_into
 from pgm_discrim.support.limits import require_memory
@@ -20,8 +20,10 @@ from pgm_discrim.support.wording import amount, listing
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_BYTES_PER_CELL = 64  # The float64 arrays over all cells that a fit holds at once.
+TREE_BYTES_PER_CELL = 64  # The float64 arrays over all cells that a fit holds at once.
 _BYTES_PER_LINK = 16  # An index from a cell into a message or a table, with its weight.
+_CELL_INDEX_LIMIT = 2**31  # Cells are indexed by int32.
+_MAX_CLIQUE_PREDICTORS = 62  # A clique is an array with an axis per variable, and NumPy limits the axes.
 _WAY_OUT = (
     "Only fitting and export need this tree: prediction and the other queries do not. For those two, use a graph "
     "with fewer or shorter cycles, fewer variables, or fewer states; an f with fewer edges, from simplify(f, "
@@ -33,90 +35,128 @@ _WAY_OUT = (
 class Wiring(NamedTuple):
     """The tree as flat arrays for the kernels. Cliques come children first, and the root is last.
 
-    Clique b sums out ``variable[b]``, of ``size[b]`` states, which is its last axis. Its cells start at
-    ``cells[b]`` and the entries of its message at ``entries[b]``. For its cell c and child j, the child's
-    message entry is ``links[linked[b] + c * children[b] + j]``.
+    A clique sums out one variable, which is its last axis, and sends its parent a message over the others. One number
+    of a message is an *entry*. The cells of all cliques lie end to end, and so do the entries of all messages.
+
+    Attributes
+    ----------
+    variable, size
+        The variable that each clique sums out, and its number of states. The root has -1 and 1.
+    first_cell, first_entry, first_link
+        Where each clique's cells, entries and links start. One more number at the end gives the total.
+    n_children
+        How many cliques send their message to each clique.
+    links
+        The entry of each child's message that agrees with each cell. For cell c of clique b and its child j, that is
+        ``links[first_link[b] + c * n_children[b] + j]``.
     """
 
     variable: Ints
     size: Ints
-    cells: Ints
-    entries: Ints
-    children: Ints
-    linked: Ints
+    first_cell: Ints
+    first_entry: Ints
+    n_children: Ints
+    first_link: Ints
     links: NDArray[np.uint32]
 
 
 class Shape(NamedTuple):
     """What the max-sum kernels need of the tree beyond its ``Wiring``.
 
-    Clique b's separator has the variables and strides ``axes[first_axis[b] : first_axis[b + 1]]``, and its children
-    are ``below[first_below[b] : first_below[b + 1]]``. ``parent`` is -1 at the root. Variable i is in the cliques
-    ``holding[first_holding[i] : first_holding[i + 1]]``.
+    Attributes
+    ----------
+    sizes
+        Each variable's number of states.
+    axes, first_axis
+        Clique b's separator has the variables and strides ``axes[first_axis[b] : first_axis[b + 1]]``.
+    children, first_child
+        Clique b's children are ``children[first_child[b] : first_child[b + 1]]``.
+    parent
+        Each clique's parent, or -1 at the root.
+    holders, first_holder
+        Variable i is in the cliques ``holders[first_holder[i] : first_holder[i + 1]]``.
     """
 
     sizes: Ints
     axes: Ints
     first_axis: Ints
-    below: Ints
-    first_below: Ints
+    children: Ints
+    first_child: Ints
     parent: Ints
-    holding: Ints
-    first_holding: Ints
+    holders: Ints
+    first_holder: Ints
 
 
 class JunctionTree:
     """One clique per variable in an elimination order, under a root that holds the class alone.
 
-    The class joins only the cliques that need it, so parts of a
-    network without it are summed once for all classes. The root sums nothing out: its message has one
-    entry per class.
+    The class joins only the cliques that need it, so parts of a network without it are summed once for all classes. The
+    root sums nothing out: its message has one entry per class.
+
+    Attributes
+    ----------
+    cliques, children
+        Each clique's variables, with the one that it sums out last; and the cliques that send it their messages.
+    size, n_entries
+        The number of cells in all cliques, and of entries in all messages.
+    work
+        The number of cells and links, which measures the cost of one pass.
+    wiring
+        The tree as the kernels take it.
     """
 
     def __init__(self, steps: Sequence[Step], domain: Domain, projected: Iterable[Scope] = ()) -> None:
         """``steps`` come from ``eliminate``. ``projected`` are the scopes that ``projection`` will be asked for."""
-        target = domain.target
+        root = (domain.target,)
         self.domain = domain
         self.n_classes = domain.n_classes
-        self.cliques: list[Scope] = [(*rest, i) for i, rest in steps] + [(target,)]
-        self._turn = {clique[-1]: b for b, clique in enumerate(self.cliques)}
-        separators = [rest for _, rest in steps] + [(target,)]
-        below: list[list[int]] = [[] for _ in self.cliques]
+        self.cliques: list[Scope] = [(*separator, i) for i, separator in steps] + [root]
+        self._turns = elimination_turns([*steps, (domain.target, ())])
+
+        separators = [separator for _, separator in steps] + [root]
+        self.children: list[list[int]] = [[] for _ in self.cliques]
         for b, separator in enumerate(separators[:-1]):
-            below[self.home(separator)].append(b)
-        self.below = below
-        cells = [domain.cells(clique) for clique in self.cliques]
-        links = [count * len(children) for count, children in zip(cells, below, strict=True)]
-        self.size = sum(cells)
-        self.work = self.size + sum(links)
+            self.children[self.home(separator)].append(b)
+
+        cell_counts = [domain.cells(clique) for clique in self.cliques]
+        link_counts = [count * len(children) for count, children in zip(cell_counts, self.children, strict=True)]
+        self.size = sum(cell_counts)
+        self.work = self.size + sum(link_counts)
         self.require_room(projected)
+
         self.wiring = Wiring(
             variable=np.array([i for i, _ in steps] + [-1], dtype=np.intp),
             size=np.array([domain.sizes[i] for i, _ in steps] + [1], dtype=np.intp),
-            cells=np.cumsum([0, *cells], dtype=np.intp),
-            entries=np.cumsum([0, *map(domain.cells, separators)], dtype=np.intp),
-            children=np.array([len(children) for children in below], dtype=np.intp),
-            linked=np.cumsum([0, *links], dtype=np.intp),
-            links=np.empty(sum(links), dtype=np.uint32),
+            first_cell=np.cumsum([0, *cell_counts], dtype=np.intp),
+            first_entry=np.cumsum([0, *map(domain.cells, separators)], dtype=np.intp),
+            n_children=np.array([len(children) for children in self.children], dtype=np.intp),
+            first_link=np.cumsum([0, *link_counts], dtype=np.intp),
+            links=np.empty(sum(link_counts), dtype=np.uint32),
         )
-        self.n_entries = int(self.wiring.entries[-1])
-        for b, children in enumerate(below):
-            block = self.wiring.links[self.wiring.linked[b] : self.wiring.linked[b + 1]]
+        self.n_entries = int(self.wiring.first_entry[-1])
+        self._fill_links(separators)
+
+    def _fill_links(self, separators: Sequence[Scope]) -> None:
+        """Point each cell of each clique at the entries of its children's messages that agree with it."""
+        wiring = self.wiring
+        for b, children in enumerate(self.children):
+            links = wiring.links[wiring.first_link[b] : wiring.first_link[b + 1]]
             for j, child in enumerate(children):
-                block[j :: len(children)] = self.wiring.entries[child] + self._positions(separators[child], b)
+                links[j :: len(children)] = wiring.first_entry[child] + self._positions(separators[child], b)
 
     def require_room(self, projected: Iterable[Scope]) -> None:
         """Raise TooLargeError unless the tree fits in memory, together with the ``projection`` of these scopes."""
-        target, cells = self.domain.target, self.size
-        links = self.work - cells + sum(self.domain.cells(self.cliques[self.home(scope)]) for scope in projected)
-        widest = [i for i in max(self.cliques, key=self.domain.cells) if i != target]
-        what = (
-            f"A junction tree of width {len(widest) - 1} and {amount(cells)} cells, whose largest clique "
-            f"holds {listing(self.domain.names(widest))},"
+        domain = self.domain
+        n_projected_links = sum(domain.cells(self.cliques[self.home(scope)]) for scope in projected)
+        n_links = self.work - self.size + n_projected_links
+        widest = [i for i in max(self.cliques, key=domain.cells) if i != domain.target]
+        subject = (
+            f"A junction tree of width {len(widest) - 1} and {amount(self.size)} cells, whose largest clique "
+            f"holds {listing(domain.names(widest))},"
         )
-        require_memory(_BYTES_PER_CELL * cells + _BYTES_PER_LINK * links, what, _WAY_OUT)
-        if cells >= 2**31 or len(widest) > 62:
-            raise TooLargeError(f"{what} is more than can be indexed. {_WAY_OUT}.")
+        require_memory(TREE_BYTES_PER_CELL * self.size + _BYTES_PER_LINK * n_links, subject, _WAY_OUT)
+        if self.size >= _CELL_INDEX_LIMIT or len(widest) > _MAX_CLIQUE_PREDICTORS:
+            raise TooLargeError(f"{subject} is more than can be indexed. {_WAY_OUT}.")
 
     def holds(self, scope: Scope) -> bool:
         """Whether some clique has all of ``scope``."""
@@ -124,26 +164,28 @@ class JunctionTree:
 
     def home(self, scope: Scope) -> int:
         """The clique that holds ``scope``, if any does: that of its first variable to be eliminated."""
-        return min((self._turn[i] for i in scope), default=len(self.cliques) - 1)
+        return first_bucket(scope, self._turns) if scope else len(self.cliques) - 1
 
     def _positions(self, scope: Scope, b: int) -> Ints:
+        """For each cell of clique b, the cell that agrees with it in a flat table over ``scope``."""
         return cell_positions(scope, self.domain.shape(scope), self.cliques[b], self.domain.shape(self.cliques[b]))
 
     def view(self, flat: Floats, b: int) -> Floats:
         """Clique b's part of an array over all cells, with an axis per variable."""
-        return flat[self.wiring.cells[b] : self.wiring.cells[b + 1]].reshape(self.domain.shape(self.cliques[b]))
+        cells = flat[self.wiring.first_cell[b] : self.wiring.first_cell[b + 1]]
+        return cells.reshape(self.domain.shape(self.cliques[b]))
 
     def load(self, tables: Iterable[Table]) -> Floats:
         """The tables' sum, as an array over all cliques' cells. Each table is added to one clique that covers it."""
-        homes: dict[int, list[Floats]] = {}
+        addends_by_clique: dict[int, list[Floats]] = {}
         for table in tables:
             scope = joint_scope(table, self.domain)
             b = self.home(scope)
             values = table.values if table.has_class else table.values[..., 0]
-            homes.setdefault(b, []).append(arranged(values, scope, self.cliques[b]))
+            addends_by_clique.setdefault(b, []).append(arranged(values, scope, self.cliques[b]))
         flat = np.zeros(self.size)
-        for b, parts in homes.items():
-            add_into(self.view(flat, b), parts)
+        for b, addends in addends_by_clique.items():
+            add_into(self.view(flat, b), addends)
         return flat
 
     def projection(self, layout: Layout) -> csr_array:
@@ -153,10 +195,11 @@ class JunctionTree:
         """
         from scipy.sparse import csr_array
 
-        rows, columns = [np.empty(0, dtype=np.int32)], [np.empty(0, dtype=np.int32)]
+        rows = [np.empty(0, dtype=np.int32)]
+        columns = [np.empty(0, dtype=np.int32)]
         for scope, offset in zip(layout.scopes, layout.offsets, strict=False):
             b = self.home(scope)
-            rows.append(np.arange(self.wiring.cells[b], self.wiring.cells[b + 1], dtype=np.int32))
+            rows.append(np.arange(self.wiring.first_cell[b], self.wiring.first_cell[b + 1], dtype=np.int32))
             columns.append((offset + self._positions(scope, b)).astype(np.int32))
         index = (np.concatenate(rows), np.concatenate(columns))
         return csr_array((np.ones(len(index[0])), index), shape=(self.size, layout.size))
@@ -165,4 +208,4 @@ class JunctionTree:
 def tree_cells(scopes: Iterable[Scope], domain: Domain) -> int:
     """About how many cells a junction tree over these scopes would have, with the class in every clique."""
     steps = eliminate(scopes, domain.sizes, range(domain.n_predictors))
-    return domain.n_classes * sum(domain.cells((i, *rest)) for i, rest in steps)
+    return domain.n_classes * elimination_cells(steps, domain.sizes)

@@ -21,6 +21,7 @@ CELL_NANOSECONDS = 0.6  # One cell of the tree, with its links, for one row. Mea
 
 
 def no_distribution() -> InputError:
+    """The error for a model whose zeros rule out every row."""
     return InputError(f"The model's zeros rule out every row, so it is no distribution. {smoothing_advice()}")
 
 
@@ -37,8 +38,9 @@ class TreeMethod:
     """Answers queries by message passing. ``COUNTS`` needs the ``layout`` of the tables' cells."""
 
     def __init__(self, tree: JunctionTree, tables: Sequence[Table], layout: Layout | None = None) -> None:
-        self.tree, self.propagation = tree, Propagation(tree, tree.load(tables))
-        self._has_other_zeros = any(not table.has_class and table.values.min() == -np.inf for table in tables)
+        self.tree = tree
+        self.propagation = Propagation(tree, tree.load(tables))
+        self._has_zeros_without_class = any(table.values.min() == -np.inf for table in tables if not table.has_class)
         if layout is not None:
             self._to_tree = tree.projection(layout)
             self._from_tree = self._to_tree.T.tocsr()
@@ -66,8 +68,13 @@ class TreeMethod:
             return Answer(filled=self.normalized().fill(evidence.codes, rng))
         if query.seed >= 0:
             scores = self.propagation.log_joint(evidence)
-            if self._has_other_zeros:  # A row may be ruled out only by a table that it separates from the class.
+            if self._has_zeros_without_class:
+                # The zero may be in a table that the row separates from the class. Only elimination can tell.
                 scores[:, scores.max(axis=0) == -np.inf] = np.nan
             return Answer(scores)
+
         scores = self.normalized().log_joint(evidence) + self.propagation.log_z
-        return Answer(scores if query.keep >= 0 else logsumexp(given_labels(scores, evidence.codes[-1]), axis=0)[None])
+        if query.keep >= 0:
+            return Answer(scores)
+        labelled_scores = given_labels(scores, evidence.codes[-1])
+        return Answer(logsumexp(labelled_scores, axis=0)[None])

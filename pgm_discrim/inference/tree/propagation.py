@@ -6,15 +6,17 @@ import math
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from threading import Event
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from pgm_discrim.core.decisions import given_labels
 from pgm_discrim.core.lookup import select
 from pgm_discrim.inference.potentials import NO_WEIGHTS, StateWeights
+from pgm_discrim.inference.protocol import Posteriors
 from pgm_discrim.inference.tree.calibration_kernels import differentiate, normalize, spread
 from pgm_discrim.inference.tree.junction_tree import JunctionTree
-from pgm_discrim.inference.tree.lane_kernels import PASSED, SKIPPED, collect, distribute, draw, weigh_classes
+from pgm_discrim.inference.tree.lane_kernels import PASS_THROUGH, SKIPPED, collect, distribute, draw, weigh_classes
 from pgm_discrim.rows.evidence import CLASS, Evidence
 from pgm_discrim.support import limits
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, Scope, log, logsumexp, softmax
@@ -23,19 +25,37 @@ from pgm_discrim.support.progress import current_bar
 from pgm_discrim.support.threads import split_rows
 
 _LANES = 128  # Rows that go through the tree together. Each has a lane, its column in the array of messages.
-_MOST_LANES, _CACHE_BYTES = 512, 2**23  # Scoring takes more, while the messages stay in the processor's cache.
+_MAX_SCORING_LANES = 512  # Scoring takes up to this many lanes, while the messages stay in the processor's cache.
+_CACHE_BYTES = 2**23  # How much of the messages is taken to stay in that cache.
 _INTERPRETED_LANES = 4096  # Enough that NumPy's cost per call is small.
 _MESSAGE_BYTES = 2**25  # The most that one thread's messages may take. A larger tree gets fewer lanes.
 _REPORTED_WORK = 2**15  # On a smaller tree a whole block of rows is too quick to report progress within it.
+_MESSAGE_MEMORY_DIVISOR = 4  # The messages of all threads may take the memory limit divided by this.
+_COLLECT_WORK_DIVISOR = 4  # In deciding on threads, a pass up alone counts as the tree's work divided by this.
+_FLOAT_BYTES = 8
+_CACHE_LINE_BYTES = 64
 _NO_MARGINALS: Floats = np.zeros((0, 0))
-_FLOOR = -640.0
+_LOG_FLOOR = -640.0
 """Messages are probabilities, so underflow costs at most 1e-308 a step: nothing, to a result above e^-640."""
 
+_Weigher: TypeAlias = Callable[[slice, Floats, Floats], None]
+"""Called as ``weigh(rows, messages, mass)`` after the pass up, it sets each class's mass in a group of lanes."""
 
-def _aligned(n_entries: int, lanes: int) -> Floats:
-    """An empty array that starts on a cache line of 64 bytes, so that no vector of lanes lies across two."""
-    room = np.empty(n_entries * lanes + 8)
-    return room[-room.ctypes.data % 64 // 8 :][: n_entries * lanes].reshape(n_entries, lanes)
+
+class _LaneGroup(NamedTuple):
+    """Rows that went up the tree together. ``messages`` is shaped (entries, lanes), and the next group reuses it."""
+
+    first_row: int
+    width: int
+    messages: Floats
+
+
+def aligned_lanes(n_lines: int, n_lanes: int, allocate: Callable[[int], Floats] = np.empty) -> Floats:
+    """An array shaped (lines, lanes) that starts on a cache line, so that no vector of lanes lies across two."""
+    size = n_lines * n_lanes
+    buffer = allocate(size + _CACHE_LINE_BYTES // _FLOAT_BYTES)
+    start = -buffer.ctypes.data % _CACHE_LINE_BYTES // _FLOAT_BYTES
+    return buffer[start : start + size].reshape(n_lines, n_lanes)
 
 
 class Propagation:
@@ -52,11 +72,12 @@ class Propagation:
         self.tree = tree
         self.temperature = temperature
         self._root = slice(tree.size - tree.n_classes, None)
-        weights = normalize(tree.wiring, potentials)[-tree.n_classes :] / temperature
-        self.log_z = temperature * float(logsumexp(weights))
+        log_messages = normalize(tree.wiring, potentials)
+        class_weights = log_messages[-tree.n_classes :] / temperature
+        self.log_z = temperature * float(logsumexp(class_weights))
         if self.log_z > -np.inf:
-            weights -= weights.max()
-            potentials[self._root] = weights - logsumexp(weights)
+            class_weights -= class_weights.max()
+            potentials[self._root] = class_weights - logsumexp(class_weights)
         self.log_conditionals = potentials
 
     @cached_property
@@ -84,46 +105,62 @@ class Propagation:
     def log_joint(self, evidence: Evidence) -> Floats:
         """ln p(the row's findings, class), shaped (classes, rows). A label plays no part."""
         state_weights = StateWeights.of(evidence.without_potential(CLASS)) if evidence.potentials else NO_WEIGHTS
-        out = log(self._collect(evidence.codes, state_weights, logs=False))
-        if self._can_underflow(state_weights) and (again := out.min(axis=0) < _FLOOR).any():
-            low = evidence.where(again).without_potential(CLASS)
-            out[:, again] = self._collect(low.codes, StateWeights.of(low), logs=True)
-        if evidence.potentials:
-            out += state_weights.log_scale
-        if CLASS in evidence.potentials:
-            about_class = evidence.potentials[CLASS]
-            out += about_class.logs[about_class.choices].T
-        return out
+        scores = log(self._root_messages(evidence.codes, state_weights, logs=False))
+        if self._can_underflow(state_weights):
+            near_underflow = scores.min(axis=0) < _LOG_FLOOR
+            if near_underflow.any():
+                rows = evidence.where(near_underflow).without_potential(CLASS)
+                scores[:, near_underflow] = self._root_messages(rows.codes, StateWeights.of(rows), logs=True)
 
-    def posteriors(self, variables: Scope, evidence: Evidence, logs: bool = False) -> Floats:
-        """p(state | row) for each state of the variables in turn, and last ln p(row); shaped (states + 1, rows).
+        if evidence.potentials:
+            scores += state_weights.log_scale
+        if CLASS in evidence.potentials:
+            class_potential = evidence.potentials[CLASS]
+            scores += class_potential.logs[class_potential.choices].T
+        return scores
+
+    def posteriors(self, variables: Scope, evidence: Evidence, logs: bool = False) -> Posteriors:
+        """p(state | row) for each state of the variables in turn, and ln p(row).
 
         A row's label counts, but no potential on the class does. The pass down visits only the cliques on the way to
         the variables.
         """
-        domain, tree = self.tree.domain, self.tree
+        domain = self.tree.domain
         codes = evidence.codes
+        n_rows = len(evidence)
         state_weights = StateWeights.of(evidence)
-        starts = np.cumsum([0, *domain.shape(variables)])
-        out, places = np.zeros((starts[-1] + 1, codes.shape[1])), np.full(len(tree.cliques), SKIPPED, dtype=np.intp)
-        for i, start in zip(variables, starts, strict=False):
-            places[tree.home((i,))] = PASSED if i == domain.target else start
-        for b, children in enumerate(tree.below):
-            if places[b] == SKIPPED and any(places[child] != SKIPPED for child in children):
-                places[b] = PASSED
-        weigh = self._weigher(codes, np.ones(codes.shape[1]), logs, out[-1], state_weights)
+        first_states = np.cumsum([0, *domain.shape(variables)])
+        states = np.zeros((first_states[-1], n_rows))
+        log_rows = np.zeros(n_rows)
+        weigh = self._weigher(codes, np.ones(n_rows), logs, log_rows, state_weights)
 
-        def weigh_and_note(rows: slice, messages: Floats, mass: Floats) -> None:
+        def weigh_and_record_class(rows: slice, messages: Floats, mass: Floats) -> None:
             weigh(rows, messages, mass)
             if domain.target in variables:
-                first = starts[variables.index(domain.target)]
-                out[first : first + len(mass), rows] = mass[:, : rows.stop - rows.start]
+                first = first_states[variables.index(domain.target)]
+                states[first : first + len(mass), rows] = mass[:, : rows.stop - rows.start]
 
-        self._distribute(codes, weigh_and_note, logs, codes[:0].copy(), state_weights, places, out)
-        out[-1] += state_weights.log_scale
-        if (again := np.isnan(out[-1])).any():
-            out[:, again] = self.posteriors(variables, evidence.where(again), logs=True)
-        return out
+        places = self._marginal_places(variables, first_states)
+        self._distribute(codes, weigh_and_record_class, logs, None, state_weights, places, states)
+        log_rows += state_weights.log_scale
+
+        near_underflow = np.isnan(log_rows)
+        if near_underflow.any():
+            in_logs = self.posteriors(variables, evidence.where(near_underflow), logs=True)
+            states[:, near_underflow] = in_logs.states
+            log_rows[near_underflow] = in_logs.log_rows
+        return Posteriors(states, log_rows)
+
+    def _marginal_places(self, variables: Scope, first_states: Ints) -> Ints:
+        """For each clique, where ``distribute`` should write its variable's marginal; or PASS_THROUGH, or SKIPPED."""
+        tree = self.tree
+        places = np.full(len(tree.cliques), SKIPPED, dtype=np.intp)
+        for i, first_state in zip(variables, first_states, strict=False):
+            places[tree.home((i,))] = PASS_THROUGH if i == tree.domain.target else first_state
+        for b, children in enumerate(tree.children):
+            if places[b] == SKIPPED and any(places[child] != SKIPPED for child in children):
+                places[b] = PASS_THROUGH
+        return places
 
     def expect(self, codes: Codes, weights: Floats) -> tuple[Floats, Floats]:
         """EM's expectation: ln p(row) for each row, and for every cell Σ weight · p(cell | row).
@@ -131,81 +168,106 @@ class Propagation:
         A row's label counts, if it has one. An impossible row adds nothing to the cells.
         """
         log_rows, counts = self._expect(codes, weights, logs=False)
-        again = np.isnan(log_rows)
-        if again.any():
-            log_rows[again], more = self._expect(select(codes, again), weights[again], logs=True)
-            counts += more
+        near_underflow = np.isnan(log_rows)
+        if near_underflow.any():
+            low_codes = select(codes, near_underflow)
+            low_log_rows, low_counts = self._expect(low_codes, weights[near_underflow], logs=True)
+            log_rows[near_underflow] = low_log_rows
+            counts += low_counts
         return log_rows, counts
 
     def _expect(self, codes: Codes, weights: Floats, logs: bool) -> tuple[Floats, Floats]:
-        weigh = self._weigher(codes, np.ascontiguousarray(weights), logs, log_rows := np.empty(len(weights)))
-        return log_rows, self._distribute(codes, weigh, logs, codes[:0].copy())
+        """EM's expectation in one kind of arithmetic. A row that nears underflow gets NaN, and adds no counts."""
+        log_rows = np.empty(len(weights))
+        weigh = self._weigher(codes, np.ascontiguousarray(weights), logs, log_rows)
+        counts = self._distribute(codes, weigh, logs)
+        return log_rows, counts
 
     def _weigher(
         self, codes: Codes, weights: Floats, logs: bool, log_rows: Floats, state_weights: StateWeights = NO_WEIGHTS
-    ) -> Callable[[slice, Floats, Floats], None]:
-        """``weigh_classes`` for some of these rows."""
+    ) -> _Weigher:
+        """A function that shares each row's weight among its classes, and writes ln p(row) into ``log_rows``."""
         labels = np.ascontiguousarray(self.tree.domain.labels(codes))
-        floor = math.exp(_FLOOR) if not logs and self._can_underflow(state_weights) else -np.inf
-        return lambda rows, messages, mass: weigh_classes(
-            labels[rows], weights[rows], logs, floor, messages, mass, log_rows[rows]
-        )
+        floor = math.exp(_LOG_FLOOR) if not logs and self._can_underflow(state_weights) else -np.inf
+
+        def weigh(rows: slice, messages: Floats, mass: Floats) -> None:
+            weigh_classes(labels[rows], weights[rows], logs, floor, messages, mass, log_rows[rows])
+
+        return weigh
 
     def fill(self, codes: Codes, rng: np.random.Generator | None) -> Codes:
-        """Missing values, the class included, drawn jointly; or without ``rng``, each at its mode."""
-        domain, filled, rows = self.tree.domain, codes.copy(), codes.min(axis=0) < 0
-        log_joint = self.log_joint(Evidence(select(codes, rows)))
-        scores = given_labels(log_joint, domain.labels(codes)[rows])
-        possible = scores.max(axis=0) > -np.inf
-        rows[rows] = possible
-        part, log_joint, posteriors = codes[:, rows], log_joint[:, possible], softmax(scores[:, possible])
+        """The rows with their missing values, the class included, drawn jointly; or without ``rng``, each at its mode.
+
+        An impossible row is left as it is.
+        """
+        domain = self.tree.domain
+        filled = codes.copy()
+        is_incomplete = codes.min(axis=0) < 0
+        log_joint = self.log_joint(Evidence(select(codes, is_incomplete)))
+        scores = given_labels(log_joint, domain.labels(codes)[is_incomplete])
+        is_possible = scores.max(axis=0) > -np.inf
+
+        to_fill = is_incomplete.copy()
+        to_fill[is_incomplete] = is_possible
+        rows = codes[:, to_fill]
+        log_joint = log_joint[:, is_possible]
+        posteriors = softmax(scores[:, is_possible])
+
         if rng is None:
-            part[domain.target] = posteriors.argmax(axis=0)
-            filled[:, rows] = self._modes(part, log_joint, posteriors)
+            rows[domain.target] = posteriors.argmax(axis=0)
+            filled[:, to_fill] = self._modes(rows, log_joint, posteriors)
         else:
-            bounds = posteriors.cumsum(axis=0)
-            part[domain.target] = (bounds <= rng.random(bounds.shape[1]) * bounds[-1]).sum(axis=0)
-            filled[:, rows] = self._draw(part, log_joint, rng)
+            cumulative = posteriors.cumsum(axis=0)
+            thresholds = rng.random(cumulative.shape[1]) * cumulative[-1]
+            rows[domain.target] = (cumulative <= thresholds).sum(axis=0)
+            filled[:, to_fill] = self._draw(rows, log_joint, rng)
         return filled
 
     def _modes(self, codes: Codes, log_joint: Floats, posteriors: Floats) -> Codes:
         """The rows with each missing predictor at its most probable state."""
         filled = codes.copy()
         for rows, logs in self._by_arithmetic(log_joint):
-            part = codes.compress(rows, axis=1)
-            self._distribute(select(codes, rows), partial(_copy_lanes, posteriors[:, rows]), logs, part)
-            filled[:, rows] = part
+            modes = codes.compress(rows, axis=1)
+            weigh = partial(_weigh_by_posteriors, posteriors[:, rows])
+            self._distribute(select(codes, rows), weigh, logs, modes)
+            filled[:, rows] = modes
         return filled
 
     def _draw(self, codes: Codes, log_joint: Floats, rng: np.random.Generator) -> Codes:
         """The rows, whose classes are given, with their missing predictors drawn jointly."""
         filled = codes.copy()
         for rows, logs in self._by_arithmetic(log_joint):
-            part = codes.compress(rows, axis=1)
-            labels = self.tree.domain.labels(part)
-            for row, width, messages in self._collected(part, NO_WEIGHTS, logs, 0, part.shape[1]):
-                chance = rng.random((width, len(self.tree.cliques)))
-                draw(self.tree.wiring, self._values(logs), logs, row, messages, chance, labels, part)
-            filled[:, rows] = part
+            drawn = codes.compress(rows, axis=1)
+            labels = self.tree.domain.labels(drawn)
+            for first_row, width, messages in self._lane_groups(drawn, NO_WEIGHTS, logs, 0, drawn.shape[1]):
+                uniforms = rng.random((width, len(self.tree.cliques)))
+                draw(self.tree.wiring, self._values(logs), logs, first_row, messages, uniforms, labels, drawn)
+            filled[:, rows] = drawn
         return filled
 
     def _values(self, logs: bool) -> Floats:
+        """The conditionals, as logarithms or as probabilities."""
         return self.log_conditionals if logs else self._conditionals
 
     @cached_property
     def _least_log(self) -> float:
-        """A bound under the logarithm of any row's probability, unless that is zero."""
+        """A lower bound on the logarithm of any row's probability, unless that probability is zero."""
         finite = np.where(self.log_conditionals > -np.inf, self.log_conditionals, 0.0)
-        return float(np.minimum.reduceat(finite, self.tree.wiring.cells[:-1]).sum())
+        least_by_clique = np.minimum.reduceat(finite, self.tree.wiring.first_cell[:-1])
+        return float(least_by_clique.sum())
 
     def _can_underflow(self, state_weights: StateWeights) -> bool:
-        return self._least_log + state_weights.least_log < _FLOOR
+        return self._least_log + state_weights.least_log < _LOG_FLOOR
 
     def _by_arithmetic(self, log_joint: Floats) -> Iterator[tuple[Mask, bool]]:
-        low = (log_joint.min(axis=0) < _FLOOR) & (self._least_log < _FLOOR)
-        return ((rows, logs) for rows, logs in ((~low, False), (low, True)) if rows.any())
+        """The rows that are safe in probabilities, and then those that need logarithms, each with its ``logs``."""
+        needs_logs = (log_joint.min(axis=0) < _LOG_FLOOR) & (self._least_log < _LOG_FLOOR)
+        if not needs_logs.all():
+            yield ~needs_logs, False
+        if needs_logs.any():
+            yield needs_logs, True
 
-    def _collected(
+    def _lane_groups(
         self,
         codes: Codes,
         state_weights: StateWeights,
@@ -213,81 +275,108 @@ class Propagation:
         start: int,
         stop: int,
         cancelled: Event | None = None,
-        widest: int = _LANES,
-    ) -> Iterator[tuple[int, int, Floats]]:
-        """The first row, the number of rows and the upward messages of each group of lanes."""
-        room = min(_MESSAGE_BYTES, limits.current.memory // (4 * limits.current.threads))
-        row, messages = start, np.empty((0, 0))
+        max_lanes: int = _LANES,
+    ) -> Iterator[_LaneGroup]:
+        """Pass the rows from ``start`` to ``stop`` up the tree, one group of lanes at a time."""
+        memory_per_thread = limits.current.memory // (_MESSAGE_MEMORY_DIVISOR * limits.current.threads)
+        lanes_in_memory = min(_MESSAGE_BYTES, memory_per_thread) // (_FLOAT_BYTES * self.tree.n_entries)
         lines, weights = state_weights.for_tree(logs)
-        while row < stop and not (cancelled is not None and cancelled.is_set()):
-            most = widest if is_compiled(collect) else _INTERPRETED_LANES
-            lanes = max(1, min(most, stop - start, room // (8 * self.tree.n_entries)))
-            if lanes != messages.shape[1]:
-                messages = _aligned(self.tree.n_entries, lanes)
-            width = min(lanes, stop - row)
+        messages = np.empty((0, 0))
+        row = start
+        while row < stop:
+            if cancelled is not None and cancelled.is_set():
+                return
+            # The kernel may go over to machine code between two groups.
+            best_lanes = max_lanes if is_compiled(collect) else _INTERPRETED_LANES
+            n_lanes = max(1, min(best_lanes, stop - start, lanes_in_memory))
+            if n_lanes != messages.shape[1]:
+                messages = aligned_lanes(self.tree.n_entries, n_lanes)
+            width = min(n_lanes, stop - row)
             collect(self.tree.wiring, self._values(logs), logs, codes, row, width, messages, lines, weights)
-            yield row, width, messages
+            yield _LaneGroup(row, width, messages)
             row += width
 
-    def _collect(self, codes: Codes, state_weights: StateWeights, logs: bool) -> Floats:
-        if codes.shape[1] == 1:
-            messages = np.empty((self.tree.n_entries, 1))
-            collect(
-                self.tree.wiring,
-                self._values(logs),
-                logs,
-                np.ascontiguousarray(codes),
-                0,
-                1,
-                messages,
-                *state_weights.for_tree(logs),
-            )
-            return messages[-self.tree.n_classes :]
-        codes, cancelled = np.ascontiguousarray(codes), Event()
-        out, bar = np.empty((self.tree.n_classes, codes.shape[1])), current_bar()
-        slow = self.tree.work > _REPORTED_WORK
-        widest = _LANES * max(1, min(_MOST_LANES, _CACHE_BYTES // (8 * self.tree.n_entries)) // _LANES)
+    def _root_messages(self, codes: Codes, state_weights: StateWeights, logs: bool) -> Floats:
+        """p(the row's findings, class), or with ``logs`` its logarithm, shaped (classes, rows)."""
+        tree = self.tree
+        codes = np.ascontiguousarray(codes)
+        n_rows = codes.shape[1]
+        if n_rows == 1:
+            messages = np.empty((tree.n_entries, 1))
+            lines, weights = state_weights.for_tree(logs)
+            collect(tree.wiring, self._values(logs), logs, codes, 0, 1, messages, lines, weights)
+            return messages[-tree.n_classes :]
+
+        root_messages = np.empty((tree.n_classes, n_rows))
+        cancelled = Event()
+        bar = current_bar()
+        reports_progress = tree.work > _REPORTED_WORK
+        lanes_in_cache = min(_MAX_SCORING_LANES, _CACHE_BYTES // (_FLOAT_BYTES * tree.n_entries))
+        max_lanes = _LANES * max(1, lanes_in_cache // _LANES)
 
         def task(start: int, stop: int) -> None:
-            for row, width, messages in self._collected(codes, state_weights, logs, start, stop, cancelled, widest):
-                out[:, row : row + width] = messages[-len(out) :, :width]
-                if slow:
+            groups = self._lane_groups(codes, state_weights, logs, start, stop, cancelled, max_lanes)
+            for row, width, messages in groups:
+                root_messages[:, row : row + width] = messages[-tree.n_classes :, :width]
+                if reports_progress:
                     bar.advance(width)
 
-        split_rows(task, codes.shape[1], self.tree.work // 4, cancel=cancelled.set)
-        return out
+        split_rows(task, n_rows, tree.work // _COLLECT_WORK_DIVISOR, cancel=cancelled.set)
+        return root_messages
 
     def _distribute(
         self,
         codes: Codes,
-        weigh: Callable[[slice, Floats, Floats], None],
+        weigh: _Weigher,
         logs: bool,
-        modes: Codes,
+        modes: Codes | None = None,
         state_weights: StateWeights = NO_WEIGHTS,
         places: Ints | None = None,
         marginals: Floats = _NO_MARGINALS,
     ) -> Floats:
-        """The cells' shares of the rows; or with ``places``, only the ``marginals`` that ``distribute`` writes.
+        """Pass the rows up the tree and down again, and give each cell's share of their mass.
 
-        ``weigh(rows, messages, mass)`` sets the classes' mass in a group of lanes.
+        Any ``modes`` get each variable's most probable state. With ``places``, no shares are summed, and ``marginals``
+        is written instead, as the kernel ``distribute`` describes.
         """
-        codes, cancelled, values = np.ascontiguousarray(codes), Event(), self._values(logs)
-        wanted = (
-            *state_weights.for_tree(logs),
-            np.full(len(self.tree.cliques), PASSED, np.intp) if places is None else places,
-            marginals,
-        )
+        tree = self.tree
+        codes = np.ascontiguousarray(codes)
+        values = self._values(logs)
+        lines, weights = state_weights.for_tree(logs)
+        n_counts = tree.size if places is None else 0
+        if places is None:
+            places = np.full(len(tree.cliques), PASS_THROUGH, np.intp)
+        if modes is None:
+            modes = codes[:0].copy()
+        cancelled = Event()
 
         def task(start: int, stop: int) -> Floats:
-            counts = np.zeros(self.tree.size if places is None else 0)
-            for row, width, messages in self._collected(codes, state_weights, logs, start, stop, cancelled):
+            counts = np.zeros(n_counts)
+            for row, width, messages in self._lane_groups(codes, state_weights, logs, start, stop, cancelled):
                 mass = np.zeros_like(messages)
-                weigh(slice(row, row + width), messages, mass[-self.tree.n_classes :])
-                distribute(self.tree.wiring, values, logs, codes, row, width, messages, mass, counts, modes, *wanted)
+                weigh(slice(row, row + width), messages, mass[-tree.n_classes :])
+                distribute(
+                    tree.wiring,
+                    values,
+                    logs,
+                    codes,
+                    row,
+                    width,
+                    messages,
+                    mass,
+                    counts,
+                    modes,
+                    lines,
+                    weights,
+                    places,
+                    marginals,
+                )
             return counts
 
-        return np.asarray(sum(split_rows(task, codes.shape[1], self.tree.work, cancel=cancelled.set)))
+        counts_by_thread = split_rows(task, codes.shape[1], tree.work, cancel=cancelled.set)
+        return np.asarray(sum(counts_by_thread))
 
 
-def _copy_lanes(posteriors: Floats, rows: slice, _: Floats, mass: Floats) -> None:
+def _weigh_by_posteriors(posteriors: Floats, rows: slice, _messages: Floats, mass: Floats) -> None:
+    """Give each class of each lane its posterior as its mass. With ``posteriors`` bound, this is a ``_Weigher``."""
     mass[:, : rows.stop - rows.start] = posteriors[:, rows]
