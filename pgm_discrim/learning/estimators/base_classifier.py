@@ -30,6 +30,12 @@ from pgm_discrim.support.progress import fit_bar
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.threads import one_blas_thread
 
+_IMPORTANCE_ROWS = 4000  # They are drawn from the model, since a fitted estimator keeps no training rows.
+_MIN_ROWS_PER_MODEL = 200  # AODE's members share those rows, but each gets at least this many.
+_LEAST_NATS = 1e-12  # A smaller total importance is rounding.
+
+_Estimator = TypeVar("_Estimator", bound="RawTableClassifier")
+
 
 class RawLabelScoring(Refittable, ClassifierMixin):  # type: ignore[misc]
     """scikit-learn's ``ClassifierMixin``, for labels in any spelling and rows that have none."""
@@ -54,19 +60,21 @@ class RawLabelScoring(Refittable, ClassifierMixin):  # type: ignore[misc]
         domain = self._fitted_domain()
         require_same_order(X, y=y, sample_weight=sample_weight)
         decisions = self.predict(X)
+
         matcher = domain.matchers[domain.target]
-        picks, labels = factorized(label_column(y, len(decisions)))
-        truths = np.array([*map(matcher.code, labels), MISSING])[picks]  # A label that is no class is a miss.
-        weights = np.ones(len(truths)) if sample_weight is None else checked_weights(sample_weight, len(truths))
-        weights = weights * (truths != MISSING)
+        picks, distinct_labels = factorized(label_column(y, len(decisions)))
+        # A label that is no class gets a code that no decision has, and so counts as a miss.
+        true_codes = np.array([*map(matcher.code, distinct_labels), MISSING])[picks]
+
+        n_rows = len(true_codes)
+        weights = np.ones(n_rows) if sample_weight is None else checked_weights(sample_weight, n_rows)
+        weights = weights * (true_codes != MISSING)
         if not weights.any():
             raise InputError("No row has a label, so there is nothing to score. Pass rows whose class is known.")
-        positions = {label: k for k, label in enumerate(domain.classes)}
-        are_right = truths == [positions.get(decision, MISSING) for decision in decisions.tolist()]
-        return float(np.average(are_right, weights=weights))
 
-
-_Estimator = TypeVar("_Estimator", bound="RawTableClassifier")
+        class_codes = {label: code for code, label in enumerate(domain.classes)}
+        decided_codes = [class_codes.get(decision, MISSING) for decision in decisions.tolist()]
+        return float(np.average(true_codes == decided_codes, weights=weights))
 
 
 def finished(table: EncodedTable, state: FittedState, informative_gaps: Any) -> FittedState:
@@ -93,7 +101,8 @@ class RawTableClassifier(RawLabelScoring, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
         return tags
 
     @interruptible
@@ -115,20 +124,24 @@ class RawTableClassifier(RawLabelScoring, BaseEstimator):  # type: ignore[misc]
             This estimator. A fit that fails or is interrupted leaves it as it was.
         """
         with one_blas_thread(), fit_bar(self.show_progress):
-            self._adopt(finished(*self._fitted(X, y, sample_weight), self.informative_gaps))
+            table, state = self._fitted(X, y, sample_weight)
+            self._adopt(finished(table, state, self.informative_gaps))
         return self
 
     def _fitted(self, X: Any, y: Any, sample_weight: Any) -> tuple[EncodedTable, FittedState]:
-        """The stages of the fit, which each estimator gives."""
+        """Run the stages of the fit, and give the encoded table with the result. Each estimator has its own."""
         raise NotImplementedError
 
     def _adopt(self, state: FittedState) -> None:
         """Take on a finished fit, or a saved one, all at once."""
         if hasattr(self, "gap_"):
             delattr(self, "gap_")
-        self.models_, self.classes_ = state.models, state.classes
-        self.dropped_, self.selection_ = state.dropped, state.selection
-        self._columns, self._averaged = state.columns, state.averaged
+        self.models_ = state.models
+        self.classes_ = state.classes
+        self.dropped_ = state.dropped
+        self.selection_ = state.selection
+        self._columns = state.columns
+        self._averaged = state.averaged
         record_columns(self, state.columns)
         self.n_iter_ = max(model.report.n_iter if model.report else 0 for model in state.models)
         if "gap" in state.selection:
@@ -138,8 +151,15 @@ class RawTableClassifier(RawLabelScoring, BaseEstimator):  # type: ignore[misc]
     def _state(self) -> FittedState:
         """The fit, in positions and codes."""
         check_is_fitted(self)
-        found = (self.models_, self.classes_, self._columns, self.dropped_, self.selection_, self._averaged)
-        return FittedState(*found, type(self).__name__)
+        return FittedState(
+            models=self.models_,
+            classes=self.classes_,
+            columns=self._columns,
+            dropped=self.dropped_,
+            selection=self.selection_,
+            averaged=self._averaged,
+            kind=type(self).__name__,
+        )
 
     def __subject__(self, target: Hashable | None) -> Subject:
         return EstimatorSubject(self._state).__subject__(target)
@@ -162,7 +182,7 @@ class RawTableClassifier(RawLabelScoring, BaseEstimator):  # type: ignore[misc]
         A column's part is how far the posterior moves, in nats, when its values are shuffled among the model's own
         rows. Columns that were left out get zero.
         """
-        return column_importances(self._state)
+        return _column_importances(self._state)
 
     def predict_proba(self, X: Any, *, virtual_evidence: Any = None) -> Floats:
         """The probability of each class, given each row's observed cells.
@@ -211,8 +231,10 @@ class RawTableClassifier(RawLabelScoring, BaseEstimator):  # type: ignore[misc]
         numpy.ndarray
             One label per row.
         """
-        picks = self._scored(X, DecisionRule.of(self._state.domain, threshold, positive))
-        return self.classes_[picks] if (picks >= 0).all() else labels(picks, self.classes_.tolist())
+        decisions = self._scored(X, DecisionRule.of(self._state.domain, threshold, positive))
+        if (decisions >= 0).all():
+            return self.classes_[decisions]
+        return labels(decisions, self.classes_.tolist())
 
     def _fitted_domain(self) -> Domain:
         return self._state.domain
@@ -237,6 +259,7 @@ class RawTableClassifier(RawLabelScoring, BaseEstimator):  # type: ignore[misc]
 
     @interruptible
     def _scored(self, X: Any, convert: Callable[[Floats], NDArray[Any]], virtual_evidence: Any = None) -> NDArray[Any]:
+        """What ``convert`` makes of the rows' class scores, which are shaped (classes, rows)."""
         state = self._state
         return score_rows(state, state.rows(X), convert, self.show_progress, virtual_evidence)
 
@@ -246,26 +269,30 @@ def restore_fit(estimator: RawTableClassifier, state: FittedState) -> None:
     estimator._adopt(state)  # noqa: SLF001
 
 
-_ROWS = 4000  # Drawn from the model, since a fitted estimator keeps no training rows.
-_LEAST_NATS = 1e-12  # A smaller total is rounding.
+def _column_importances(state: FittedState) -> Floats:
+    """Each training column's share of the permutation importance, averaged over AODE's members."""
+    rng = np.random.default_rng(0)
+    n_rows = max(_MIN_ROWS_PER_MODEL, _IMPORTANCE_ROWS // len(state.models))
+    predictor_nats = sum(_shuffled_nats(model.coded.function, model.coded.sample(n_rows, rng)) for model in state.models)
 
-
-def column_importances(state: FittedState) -> Floats:
-    """Each training column's share of the nats, averaged over AODE's members."""
-    rng, n_rows = np.random.default_rng(0), max(200, _ROWS // len(state.models))
-    nats = sum(_shuffled_nats(model.coded.function, model.coded.sample(n_rows, rng)) for model in state.models)
-    by_name = dict(zip(state.domain.predictors.variables, np.asarray(nats), strict=True))
-    shares = np.array([by_name.get(name, 0.0) for name in state.columns])
-    return np.asarray(shares / shares.sum()) if shares.sum() > _LEAST_NATS else np.zeros(len(shares))
+    nats_by_name = dict(zip(state.domain.predictors.variables, np.asarray(predictor_nats), strict=True))
+    column_nats = np.array([nats_by_name.get(name, 0.0) for name in state.columns])
+    if column_nats.sum() > _LEAST_NATS:
+        return np.asarray(column_nats / column_nats.sum())
+    return np.zeros(len(column_nats))
 
 
 def _shuffled_nats(f: CodedFunction, codes: Codes) -> Floats:
-    """For each predictor, the mean divergence when each row takes its value from the row before."""
-    scores, nats = f.scores(codes), np.zeros(f.domain.n_predictors)
+    """For each predictor, the posterior's mean divergence when each row takes that value from the row before."""
+    scores = f.scores(codes)
+    nats = np.zeros(f.domain.n_predictors)
     for i, holders in holders_of(f.layout.scopes).items():
-        moved, other = scores.copy(), np.roll(codes[i], 1)
-        for table in (f.tables[t] for t in holders):
-            moved += table.values[tuple(other if j == i else codes[j] for j in table.scope)].T
-            moved -= table.values[tuple(codes[list(table.scope)])].T
-        nats[i] = divergences(scores, moved).mean()
+        shuffled_column = np.roll(codes[i], 1)
+        shuffled_scores = scores.copy()
+        for position in holders:  # Only the terms that hold the predictor change.
+            table = f.tables[position]
+            shuffled_cells = tuple(shuffled_column if j == i else codes[j] for j in table.scope)
+            shuffled_scores += table.values[shuffled_cells].T
+            shuffled_scores -= table.values[tuple(codes[list(table.scope)])].T
+        nats[i] = divergences(scores, shuffled_scores).mean()
     return nats

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pgm_discrim.learning.estimators.base_classifier import RawTableClassifier
 from pgm_discrim.learning.estimators.boosted_stages import FINE_BINS, fit_boosted
 from pgm_discrim.learning.estimators.fitted import FittedState
-from pgm_discrim.learning.estimators.options import seed_of, table_options
+from pgm_discrim.learning.estimators.options import is_auto, seed_of, table_options
 from pgm_discrim.learning.raw_table.encoding import EncodedTable, encode_table
 from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.public import public
@@ -86,8 +86,11 @@ class BoostedDiscriminationClassifier(RawTableClassifier):
         self.informative_gaps = informative_gaps
 
     def _fitted(self, X: Any, y: Any, sample_weight: Any) -> tuple[EncodedTable, FittedState]:
-        auto = isinstance(self.n_components, str) and self.n_components == "auto"
-        n_components = None if auto else require_count('n_components, unless "auto",', self.n_components, 1)
-        max_cells, seed = int(require_number("max_cells", self.max_cells, 1)), seed_of(self.random_state)
+        n_components = None
+        if not is_auto(self.n_components):
+            n_components = require_count('n_components, unless "auto",', self.n_components, 1)
+        max_cells = int(require_number("max_cells", self.max_cells, 1))
+        seed = seed_of(self.random_state)
+
         table = encode_table(X, y, sample_weight, table_options(self.get_params(deep=False), FINE_BINS))
         return fit_boosted(table, max_cells, n_components, seed)

@@ -11,6 +11,7 @@ import numpy as np
 
 from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.fit_report import FitReport
+from pgm_discrim.core.lookup import Layout
 from pgm_discrim.core.table import Table
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import ChordalFamily, Distribution
@@ -41,13 +42,17 @@ from pgm_discrim.support.arrays import Floats, Scope
 
 FINE_BINS = 255
 """The quantile bins that the pilot model sees. The model's cuts are some of theirs."""
-_FOLDS, _PILOT_FOLDS = 5, 3  # f is the mean of the folds' functions, so each should see most of the rows.
-_ENOUGH_ROWS = 10_000  # Held-out rows past which only two of the folds are used.
+
+_FOLDS = 5  # f is the mean of the folds' functions, so each should see most of the rows.
+_PILOT_FOLDS = 3  # The pilot model uses at most this many of them.
+_ENOUGH_ROWS = 10_000  # Held-out rows past which no more of the folds are used.
+_MIN_FOLDS = 2  # Even the longest table uses this many.
 _CLEAR_GAIN = 0.02  # The share of the held-out loss that coarser bins must save, by the larger cliques that they allow.
 _MANY_GAPS = 0.05  # With a larger share of cells missing, they are drawn again from a first model, and f learnt again.
+_FIRST_COMPONENTS_PER_CLASS = 3  # The most components of that first model.
 
 
-class _Shape(NamedTuple):
+class _BinsAndGraph(NamedTuple):
     """One choice of bins, and the graph that they leave room for."""
 
     size: SizePlan
@@ -57,158 +62,207 @@ class _Shape(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Frame:
-    """The table in its final bins, with its folds, and all that was decided before f is learnt."""
+class _Blueprint:
+    """The table in its final bins, with its folds, and all that was decided before f is learnt.
+
+    Attributes
+    ----------
+    folds
+        The labelled rows, with their missing values.
+    usefulness
+        Each predictor's, according to the pilot model.
+    edge_scores
+        The score of every edge of the graph, which is zero for one that only keeps it chordal.
+    """
 
     table: EncodedTable
     folds: FoldedRows
     usefulness: Floats
-    size: SizePlan
+    max_components: int
     edge_scores: EdgeScores
     cliques: list[Scope]
     family: ChordalFamily
     seed: int
 
-    def fitter(self, stack: Stack, terms: Floats, rows: WeightedRows) -> MixtureFitter:
-        """For the f with these terms, and these complete rows."""
-        f = CodedFunction(rows.domain, tuple(stack.layout.unpack(in_single_precision(terms))))
+    def g_fitter(self, layout: Layout, terms: Floats, rows: WeightedRows) -> MixtureFitter:
+        """The fitter of g to some complete rows, around the f that has these terms on the layout."""
+        f = CodedFunction(rows.domain, tuple(layout.unpack(in_single_precision(terms))))
         return MixtureFitter(f, self.family, rows, self.usefulness, self.table.columns, self.seed)
 
 
 def fit_boosted(
     fine: EncodedTable, max_cells: int, n_components: int | None, seed: int
 ) -> tuple[EncodedTable, FittedState]:
-    """The whole fit, from a table in ``FINE_BINS``; and that table in the model's bins."""
+    """Fit the boosted model to a table in ``FINE_BINS``. Gives that table in the model's bins, and the fit."""
     rng = np.random.default_rng(seed)
     if not fine.rows.n_predictors:
         return fine, _classes_alone(fine)
-    frame = _framed(fine, max_cells, n_components, rng)
-    rows = frame.table.rows
-    filler = _tree_model(frame.folds.rows, _edge_scores(frame))
-    folds, stack = _learn_f(frame, filler, rng)
-    labelled = frame.folds.rows
-    if np.average((labelled.predictor_codes < 0).mean(axis=0), weights=labelled.weights) > _MANY_GAPS:
-        first = MixtureSetting(min(frame.size.n_components, 3 * rows.n_classes), USUAL_NOISE)
-        filler = frame.fitter(stack, stack.terms.mean(axis=0), folds.rows).fit(first, rough=True)[0]
-        folds, stack = _learn_f(frame, filler, rng)
-    setting = _tune_g(frame, folds, stack, n_components is None, rng)
-    everything = _all_rows(frame, folds, stack, filler, rng)
-    model, components = frame.fitter(stack, stack.terms.mean(axis=0), everything).fit(setting)
+    blueprint = _blueprint(fine, max_cells, n_components, rng)
+    n_classes = fine.rows.n_classes
+
+    imputer = _tree_model(blueprint.folds.rows, blueprint.edge_scores)
+    filled, stack = _learn_f(blueprint, imputer, rng)
+    if _missing_share(blueprint.folds.rows) > _MANY_GAPS:
+        n_first_components = min(blueprint.max_components, _FIRST_COMPONENTS_PER_CLASS * n_classes)
+        first_setting = MixtureSetting(n_first_components, USUAL_NOISE)
+        imputer, _ = blueprint.g_fitter(stack.layout, stack.mean_terms(), filled.rows).fit(first_setting, rough=True)
+        filled, stack = _learn_f(blueprint, imputer, rng)
+
+    setting = _tune_g(blueprint, filled, stack, n_components is None, rng)
+    all_rows = _with_unlabelled(filled.rows, blueprint.table.rows, stack, imputer, rng)
+    model, components = blueprint.g_fitter(stack.layout, stack.mean_terms(), all_rows).fit(setting)
+
     selection = {
         "weights": stack.weights,
         "n_components": len(components),
         "noise": setting.noise,
-        "cells": stack.layout.size * rows.n_classes * len(components),
+        "cells": stack.layout.size * n_classes * len(components),
     }
-    return frame.table, _state(frame.table, model, components, selection)
+    return blueprint.table, _fitted_state(blueprint.table, model, components, selection)
 
 
-def _framed(fine: EncodedTable, max_cells: int, n_components: int | None, rng: np.random.Generator) -> _Frame:
+def _blueprint(fine: EncodedTable, max_cells: int, n_components: int | None, rng: np.random.Generator) -> _Blueprint:
     """Boost the pilot model on the fine bins, then choose the model's bins and its graph.
 
     Bins and cliques compete for the cells. If trees lose by being confined to the cliques, coarser bins are tried.
     """
-    fine = replace(fine, rows=in_numeric_order(fine.rows.domain)(fine.rows))
-    domain, rows = fine.rows.domain, fine.rows.labelled()
-    folds = FoldedRows.of(rows.merged() if fine.divisible else rows, fine.divisible, rng, _FOLDS, _ENOUGH_ROWS, 2)
-    filled = replace(folds, held=folds.held[:_PILOT_FOLDS]).filled(_tree_model(folds.rows, {}), rng)
-    pilot, n_seen = fit_pilot(filled, rng), (folds.rows.codes >= 0) @ folds.rows.weights
-    choices = bin_widths(filled, pilot, {i: n_seen[i] for i in map(domain.position, fine.numbers)}, rng)
+    sort_states = in_numeric_order(fine.rows.domain)
+    fine = replace(fine, rows=sort_states(fine.rows))
+    domain = fine.rows.domain
+    labelled = fine.rows.labelled()
+    if fine.divisible:
+        labelled = labelled.merged()
+    folds = FoldedRows.of(labelled, fine.divisible, rng, _FOLDS, _ENOUGH_ROWS, _MIN_FOLDS)
+
+    naive_bayes = _tree_model(labelled, {})
+    pilot_folds = replace(folds, held=folds.held[:_PILOT_FOLDS]).filled(naive_bayes, rng)
+    pilot = fit_pilot(pilot_folds, rng)
+
+    n_observed = (labelled.codes >= 0) @ labelled.weights
+    numeric_columns = map(domain.position, fine.numbers)
+    width_choices = bin_widths(pilot_folds, pilot, {i: n_observed[i] for i in numeric_columns}, rng)
     seed = int(rng.integers(2**31))
-    shapes = (_shape(fine, folds.rows, widths, pilot, max_cells, n_components) for widths in choices)
-    size, recode, edge_scores, cliques = _best_shape(shapes, filled, pilot, seed) if len(choices) > 1 else next(shapes)
-    require_room(sum(map(recode.domain.cells, cliques)), domain.n_classes, size.n_components)
-    table, folds = replace(fine, rows=recode(fine.rows)), replace(folds, rows=recode(folds.rows))
-    return _Frame(
-        table, folds, pilot.usefulness, size, edge_scores, cliques, ChordalFamily(recode.domain, cliques), seed
+    candidates = (_bins_and_graph(fine, labelled, widths, pilot, max_cells, n_components) for widths in width_choices)
+    chosen = _best_candidate(candidates, pilot_folds, pilot, seed) if len(width_choices) > 1 else next(candidates)
+
+    recode = chosen.recode
+    require_room(sum(map(recode.domain.cells, chosen.cliques)), domain.n_classes, chosen.size.n_components)
+    edges = [pair for clique in chosen.cliques for pair in combinations(clique, 2)]
+    return _Blueprint(
+        table=replace(fine, rows=recode(fine.rows)),
+        folds=replace(folds, rows=recode(labelled)),
+        usefulness=pilot.usefulness,
+        max_components=chosen.size.n_components,
+        edge_scores={pair: chosen.edge_scores.get(pair, 0.0) for pair in edges},
+        cliques=chosen.cliques,
+        family=ChordalFamily(recode.domain, chosen.cliques),
+        seed=seed,
     )
 
 
-def _shape(
+def _bins_and_graph(
     fine: EncodedTable,
-    rows: WeightedRows,
+    labelled: WeightedRows,
     widths: dict[int, Floats],
     pilot: PilotModel,
     max_cells: int,
     n_components: int | None,
-) -> _Shape:
-    size = plan_size(rows, {i: n_bins(own) for i, own in widths.items()}, max_cells, n_components)
-    recode = merged_bins(fine, {i: merged_states(widths[i], n) for i, n in size.n_bins.items()})
-    edge_scores = score_pairs(recode(rows), pilot)
-    return _Shape(
-        size, recode, edge_scores, grown_cliques(edge_scores, recode.domain.predictors.sizes, size.clique_cells)
-    )
+) -> _BinsAndGraph:
+    """Merge the fine bins by one choice of ``widths``, and grow a graph in the cells that they leave."""
+    wanted_bins = {i: n_bins(column_widths) for i, column_widths in widths.items()}
+    size = plan_size(labelled, wanted_bins, max_cells, n_components)
+    recode = merged_bins(fine, {i: merged_states(widths[i], max_bins) for i, max_bins in size.n_bins.items()})
+    edge_scores = score_pairs(recode(labelled), pilot)
+    cliques = grown_cliques(edge_scores, recode.domain.predictors.sizes, size.clique_cells)
+    return _BinsAndGraph(size, recode, edge_scores, cliques)
 
 
-def _best_shape(shapes: Iterable[_Shape], filled: FoldedRows, pilot: PilotModel, seed: int) -> _Shape:
-    """The first within which trees do as well as the pilot model, or else the one within which they do clearly best."""
-    best, least = None, np.inf
-    for shape in shapes:
-        loss = loss_within(replace(filled, rows=shape.recode(filled.rows)), shape.cliques, np.random.default_rng(seed))
-        if loss < least:
-            best, least = shape, (1 - _CLEAR_GAIN) * loss
+def _best_candidate(
+    candidates: Iterable[_BinsAndGraph], pilot_folds: FoldedRows, pilot: PilotModel, seed: int
+) -> _BinsAndGraph:
+    """The bins and graph within which trees do best. A later candidate must be clearly better than an earlier one.
+
+    The search ends as soon as trees do better within a candidate than the pilot model did without limits.
+    """
+    best = None
+    loss_to_beat = np.inf
+    for candidate in candidates:
+        folds = replace(pilot_folds, rows=candidate.recode(pilot_folds.rows))
+        loss = loss_within(folds, candidate.cliques, np.random.default_rng(seed))
+        if loss < loss_to_beat:
+            best = candidate
+            loss_to_beat = (1 - _CLEAR_GAIN) * loss
         if loss < pilot.loss:
             break
     assert best is not None
     return best
 
 
-def _edge_scores(frame: _Frame) -> EdgeScores:
-    return {pair: frame.edge_scores.get(pair, 0.0) for clique in frame.cliques for pair in combinations(clique, 2)}
+def _missing_share(rows: WeightedRows) -> float:
+    """The weighted share of the predictors' cells that are missing."""
+    return float(np.average((rows.predictor_codes < 0).mean(axis=0), weights=rows.weights))
 
 
 def _tree_model(rows: WeightedRows, edge_scores: EdgeScores) -> Distribution:
     """The generative estimate on the best tree among these pairs, from which missing values are first drawn."""
-    return TrainingSet(rows, lambda _: structures.spanning_forest(edge_scores, rows.n_predictors), 0).generative_model
+    forest = structures.spanning_forest(edge_scores, rows.n_predictors)
+    return TrainingSet(rows, lambda _: forest, seed=0).generative_model
 
 
-def _learn_f(frame: _Frame, filler: Distribution, rng: np.random.Generator) -> tuple[FoldedRows, Stack]:
-    folds, edges = frame.folds.filled(filler, rng), _edge_scores(frame)
-    return folds, stacked(folds, frame.cliques, sorted(edges, key=lambda pair: (-edges[pair], pair)), rng)
+def _learn_f(blueprint: _Blueprint, imputer: Distribution, rng: np.random.Generator) -> tuple[FoldedRows, Stack]:
+    """The folds with their missing values drawn from the ``imputer``, and the f that is learnt on them."""
+    filled = blueprint.folds.filled(imputer, rng)
+    best_edges_first = sorted(blueprint.edge_scores, key=lambda pair: (-blueprint.edge_scores[pair], pair))
+    return filled, stacked(filled, blueprint.cliques, best_edges_first, rng)
 
 
-def _tune_g(frame: _Frame, folds: FoldedRows, stack: Stack, auto: bool, rng: np.random.Generator) -> MixtureSetting:
+def _tune_g(
+    blueprint: _Blueprint, filled: FoldedRows, stack: Stack, may_have_fewer: bool, rng: np.random.Generator
+) -> MixtureSetting:
     """Each fold's g is fitted around its own f, and tested on held-out rows that keep their real missing values."""
-    used = range(n_folds_to_use(list(folds.held @ folds.rows.weights)))
-    fitters = [frame.fitter(stack, stack.terms[k], folds.training(k)) for k in used]
-    held_out = [frame.folds.held_out(k) for k in used]
-    return tuned_setting(fitters, held_out, frame.size.n_components, auto, rng)
+    used_folds = range(n_folds_to_use(list(filled.held @ filled.rows.weights)))
+    fitters = [blueprint.g_fitter(stack.layout, stack.terms[fold], filled.training(fold)) for fold in used_folds]
+    held_out = [blueprint.folds.held_out(fold) for fold in used_folds]
+    return tuned_setting(fitters, held_out, blueprint.max_components, may_have_fewer, rng)
 
 
-def _all_rows(
-    frame: _Frame, folds: FoldedRows, stack: Stack, filler: Distribution, rng: np.random.Generator
+def _with_unlabelled(
+    filled: WeightedRows, all_rows: WeightedRows, stack: Stack, imputer: Distribution, rng: np.random.Generator
 ) -> WeightedRows:
-    """The labelled rows, and the others with their missing values drawn and their labels drawn from f."""
-    rows = frame.table.rows
-    if rows.labels.min() >= 0:
-        return folds.rows
-    others = filled_copies(rows.where(rows.labels < 0).merged(), filler, rng, {})[0]
-    scores = stack.layout.gather(stack.terms.mean(axis=0), others.codes)
-    others.labels[:] = (scores + rng.gumbel(size=scores.shape)).argmax(axis=0)
-    return folds.rows.joined(others)
+    """The ``filled`` labelled rows, and the others with their missing values drawn and their labels drawn from f."""
+    if all_rows.labels.min() >= 0:
+        return filled
+    unlabelled, _ = filled_copies(all_rows.where(all_rows.labels < 0).merged(), imputer, rng, {})
+    scores = stack.layout.gather(stack.mean_terms(), unlabelled.codes)
+    unlabelled.labels[:] = (scores + rng.gumbel(size=scores.shape)).argmax(axis=0)  # The Gumbel-max trick.
+    return filled.joined(unlabelled)
 
 
 def _classes_alone(table: EncodedTable) -> FittedState:
-    """The model of a table in which no column can help."""
+    """The fit of a table in which no column can help."""
     prior = np.log(table.rows.by_class.sum(axis=1) + 1)
     model = Distribution(table.rows.function([Table((), prior)]).coded, centered=True)
-    return _state(table, model, [], {"weights": {}, "n_components": 1, "noise": 0.0, "cells": len(prior)})
+    selection = {"weights": {}, "n_components": 1, "noise": 0.0, "cells": len(prior)}
+    return _fitted_state(table, model, [], selection)
 
 
-def _state(
+def _fitted_state(
     table: EncodedTable, model: Distribution, components: list[Component], selection: dict[str, Any]
 ) -> FittedState:
-    rows, error = table.rows, max((component.error for component in components), default=0.0)
+    """The finished fit, with a report on how well the components converged."""
+    rows = table.rows
+    error = max((component.error for component in components), default=0.0)
+    log_likelihood = float(rows.weights @ model.log_probability(Evidence(rows.codes)))
     report = FitReport(
         converged=all(component.converged for component in components),
         n_iter=1,
         marginal_error=error,
-        log_likelihood=(float(rows.weights @ model.log_probability(Evidence(rows.codes))),),
+        log_likelihood=(log_likelihood,),
         marginal_errors=(error,),
         n_rows=len(rows),
         n_incomplete=int(rows.domain.has_gaps(rows.codes).sum()),
         n_labelled=int((rows.labels >= 0).sum()),
         method="mixture",
     )
-    fitted = as_model(model, report)
-    return FittedState([fitted], table.classes, table.columns, table.dropped, selection, False)
+    models = [as_model(model, report)]
+    return FittedState(models, table.classes, table.columns, table.dropped, selection, averaged=False)

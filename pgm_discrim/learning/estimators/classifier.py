@@ -15,6 +15,9 @@ from pgm_discrim.learning.estimators.structure_plans import plan_structure
 from pgm_discrim.learning.raw_table.encoding import EncodedTable, encode_table
 from pgm_discrim.support.public import public
 
+# The defaults of the options that a pickle of release 0.1.0 lacks.
+_OPTIONS_SINCE_0_1 = {"weight_kind": "auto", "bins": None, "class_weight": None, "show_progress": None}
+
 
 @public
 class FixedDiscriminationClassifier(RawTableClassifier):
@@ -147,13 +150,14 @@ class FixedDiscriminationClassifier(RawTableClassifier):
         self.informative_gaps = informative_gaps
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        added = {"weight_kind": "auto", "bins": None, "class_weight": None, "show_progress": None}  # Since 0.1.0.
-        super().__setstate__(added | state)
-        if "weight_kind" not in state and "models_" in state:
+        super().__setstate__(_OPTIONS_SINCE_0_1 | state)
+        is_fit_of_0_1 = "weight_kind" not in state and "models_" in state
+        if is_fit_of_0_1:
             self._adopt(self._state.knowing_gaps(self.missing_values))
 
     def _fitted(self, X: Any, y: Any, sample_weight: Any) -> tuple[EncodedTable, FittedState]:
         options = Options.read(self.get_params(deep=False))
         # A scikit-learn estimator may pick columns by position, so it sees them in the user's order.
-        table = encode_table(X, y, sample_weight, options.table, isinstance(self.estimator, str))
-        return table, fit_models(table, plan_structure(self.structure, self.k, table, options), options)
+        table = encode_table(X, y, sample_weight, options.table, sort_by_name=isinstance(self.estimator, str))
+        plan = plan_structure(self.structure, self.k, table, options)
+        return table, fit_models(table, plan, options)

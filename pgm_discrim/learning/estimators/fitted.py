@@ -55,59 +55,62 @@ class FittedState:
 
     def knowing_gaps(self, missing_values: Any) -> FittedState:
         """The state with ``missing_values`` moved into its models, where release 0.1.0 did not keep them."""
-        old = self.domain
-        domain = Domain(old.variables, old.states, old.reading | Reading(listed_gaps(missing_values)))
-        models = [
-            as_model(
-                Distribution(
-                    replace(model.coded.function, domain=domain), model.coded.g, centered=model.coded.centered
-                ),
-                model.report,
-            )
-            for model in self.models
-        ]
+        old_domain = self.domain
+        reading = old_domain.reading | Reading(listed_gaps(missing_values))
+        domain = Domain(old_domain.variables, old_domain.states, reading)
+        models = []
+        for model in self.models:
+            f = replace(model.coded.function, domain=domain)
+            models.append(as_model(Distribution(f, model.coded.g, centered=model.coded.centered), model.report))
         return replace(self, models=models)
 
     def in_column_order(self) -> FittedState:
         """The same models, with their predictors in the order of the training columns."""
-        old = self.domain
-        order = [old.positions[name] for name in self.columns if old.predictors.has(name)]
+        old_domain = self.domain
+        order = [old_domain.positions[name] for name in self.columns if old_domain.predictors.has(name)]
         if order == sorted(order):
             return self
-        domain = Domain.join(StateSpace.of(old.state_names(order), old.reading), old.target_name, old.classes)
-        places = [*np.argsort(order).tolist(), len(order)]  # A hidden variable stays after the predictors.
+        predictors = StateSpace.of(old_domain.state_names(order), old_domain.reading)
+        domain = Domain.join(predictors, old_domain.target_name, old_domain.classes)
+        new_positions = [*np.argsort(order).tolist(), len(order)]  # A hidden variable stays after the predictors.
 
-        def moved(table: Table) -> Table:
-            axes = tuple(places[i] for i in table.scope)
-            return Table(tuple(sorted(axes)), np.ascontiguousarray(arranged(table.values, axes, sorted(axes))))
+        def renumbered(table: Table) -> Table:
+            axes = tuple(new_positions[i] for i in table.scope)
+            scope = sorted(axes)
+            return Table(tuple(scope), np.ascontiguousarray(arranged(table.values, axes, scope)))
 
-        def reordered(model: MarkovClassifier) -> MarkovClassifier:
+        models = []
+        for model in self.models:
             coded = model.coded
-            f = replace(coded.function, domain=domain, tables=tuple(map(moved, coded.function.tables)))
-            return as_model(Distribution(f, map(moved, coded.g), coded.centered, coded.hidden), model.report)
-
-        return replace(self, models=list(map(reordered, self.models)))
+            f = replace(coded.function, domain=domain, tables=tuple(map(renumbered, coded.function.tables)))
+            distribution = Distribution(f, map(renumbered, coded.g), coded.centered, coded.hidden)
+            models.append(as_model(distribution, model.report))
+        return replace(self, models=models)
 
     def table(self, data: Any) -> pd.DataFrame:
-        """The raw table as a DataFrame. An array's columns get the names of the training columns."""
-        table = named_frame(data)
-        numbered = self.columns == list(range(len(self.columns)))
-        if table is None or (numbered and not table.columns.isin(self.columns).any()):
-            from pgm_discrim.learning.raw_table.encoding import as_table  # It loads scikit-learn.
+        """The raw table as a DataFrame. An array's columns get the names of the training columns.
 
-            table = as_table(data if table is None else table)
-            if table.shape[1] != len(self.columns):
-                raise InputError(
-                    f"X has {table.shape[1]} features, but {self.kind} is expecting "
-                    f"{len(self.columns)} features as input."
-                )
-            table = table.set_axis(name_index(self.columns), axis=1)
-        return table
+        So do a DataFrame's, if the training columns were only numbered and it has none of those numbers.
+        """
+        frame = named_frame(data)
+        if frame is not None:
+            were_numbered = self.columns == list(range(len(self.columns)))
+            if not were_numbered or frame.columns.isin(self.columns).any():
+                return frame
+
+        from pgm_discrim.learning.raw_table.encoding import as_table  # It loads scikit-learn.
+
+        table = as_table(data if frame is None else frame)
+        if table.shape[1] != len(self.columns):
+            raise InputError(
+                f"X has {table.shape[1]} features, but {self.kind} is expecting {len(self.columns)} features as input."
+            )
+        return table.set_axis(name_index(self.columns), axis=1)
 
     def rows(self, data: Any, on_unknown: OnUnknown = "error", ignored: Collection[Hashable] = ()) -> Rows:
         """The raw table, matched to the training columns. A category unseen in training is always missing.
 
-        ``on_unknown`` is about other text in a column of numbers.
+        ``on_unknown`` says only whether text in a column of numbers is an error, or missing too.
         """
         rows = self.models[0].coded.rows(self.table(data), "missing", [*ignored, *self.dropped])
         rows.reports_unknown = True

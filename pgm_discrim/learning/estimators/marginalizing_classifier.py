@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
+from pgm_discrim.learning.estimators.fitted import FittedState
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,7 @@ from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import Encoder
 from pgm_discrim.support.arguments import require_count
-from pgm_discrim.support.arrays import Floats, log
+from pgm_discrim.support.arrays import Floats, Ints, log
 from pgm_discrim.support.progress import fit_bar, report_step
 from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
@@ -111,7 +112,8 @@ class MarginalizingClassifier(RawLabelScoring, MetaEstimatorMixin, BaseEstimator
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
         return tags
 
     @interruptible
@@ -134,39 +136,44 @@ class MarginalizingClassifier(RawLabelScoring, MetaEstimatorMixin, BaseEstimator
         """
         require_probabilities(self.estimator)
         require_count("n_draws", self.n_draws, 1)
-        frozen = isinstance(self.estimator, FrozenEstimator) or not hasattr(self.estimator, "fit")
-        estimator = self.estimator if frozen else unfitted_copy(self.estimator)
-        weighing = None if frozen or sample_weight is None else weight_argument(estimator)
-        seed, table = seed_of(self.random_state), as_table(X)
+        is_frozen = isinstance(self.estimator, FrozenEstimator) or not hasattr(self.estimator, "fit")
+        estimator = self.estimator if is_frozen else unfitted_copy(self.estimator)
+        weight_keyword = None if is_frozen or sample_weight is None else weight_argument(estimator)
+        seed = seed_of(self.random_state)
+
+        table = as_table(X)
         options = replace(table_options(self.get_params(deep=False), FINE_BINS), warns_of_dropped=False)
         encoded = encode_table(X, y, sample_weight, options)
-        with_numbers, _ = with_plain_numbers(table, self.missing_values, ())
-        if with_numbers is not table and not frozen:  # The estimator would not read "<5" or "87 mg/dL".
-            table = with_numbers
+        plain_table, _ = with_plain_numbers(table, self.missing_values, ())
+        order = None
+        if is_frozen:
+            order = column_order(estimator, encoded.columns)
+            class_order(estimator, encoded.rows.domain)  # This refuses other classes before the long fit.
+        elif plain_table is not table:  # The estimator would not read "<5" or "87 mg/dL".
+            table = plain_table
             X = table.to_numpy() if isinstance(X, np.ndarray) else table
-        order = column_order(estimator, encoded.columns) if frozen else None
-        if frozen:
-            class_order(estimator, encoded.rows.domain)
+
         with fit_bar(self.show_progress):
             with one_blas_thread():
-                state = finished(*fit_boosted(encoded, _MAX_CELLS, None, seed), self.informative_gaps)
+                binned, state = fit_boosted(encoded, _MAX_CELLS, None, seed)
+                state = finished(binned, state, self.informative_gaps)
             weights = np.ones(len(table)) if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
             filler = Filler(state.models[0], X, table, weights, self.missing_values)
-            filler.order = order or filler.order
-            with _naming_empty_columns(filler):
-                if not frozen:
+            if order:
+                filler.order = order
+
+            with _explaining_missing_values(filler):
+                if not is_frozen:
                     report_step("training the estimator")
-                    rows, labels, kept = _training_set(filler, X, table, y, seed)
-                    estimator.fit(rows, labels, **({weighing: weights[kept]} if weighing else {}))
-                places = class_order(estimator, state.domain)
-                domain = Domain.join(
-                    filler.domain.predictors, state.domain.target_name, [state.domain.classes[k] for k in places]
-                )
-                fitted = Marginalizer(
-                    estimator, filler, domain, replace(state, kind=type(self).__name__).table, 1, seed
-                )
-                fitted.predict_proba(table[:_TRIED_ROWS], False)
-        self.estimator_, self.model_, self._fitted = estimator, state.models[0], fitted
+                    training = _training_rows(filler, X, table, y, seed)
+                    fit_params = {weight_keyword: weights[training.positions]} if weight_keyword else {}
+                    estimator.fit(training.X, training.y, **fit_params)
+                marginalizer = _marginalizer_of(estimator, filler, replace(state, kind=type(self).__name__), seed)
+                marginalizer.predict_proba(table[:_TRIED_ROWS], show_progress=False)
+
+        self.estimator_ = estimator
+        self.model_ = state.models[0]
+        self._fitted = marginalizer
         self.classes_ = np.asarray(getattr(estimator, "classes_", state.classes))
         record_columns(self, state.columns)
         return self
@@ -233,31 +240,49 @@ class MarginalizingClassifier(RawLabelScoring, MetaEstimatorMixin, BaseEstimator
             One label per row.
         """
         rule = DecisionRule.of(self._marginalizer.domain, threshold, positive)
-        if np.isnan(logs := self.predict_log_proba(X)).any():
+        log_probabilities = self.predict_log_proba(X)
+        if np.isnan(log_probabilities).any():
             raise InputError("The estimator gave NaN as a probability, so there is no decision. See predict_proba.")
-        return self.classes_[rule(logs.T)]
+        return self.classes_[rule(log_probabilities.T)]
 
 
-def _training_set(filler: Filler, X: Any, table: pd.DataFrame, y: Any, seed: int) -> tuple[Any, Any, Any]:
-    """The labelled rows, filled; their labels; and their positions. Complete data goes to the estimator untouched."""
-    labels, domain = label_column(y, len(table)), filler.model.domain
-    named = labels.to_frame().set_axis([domain.target_name], axis=1)
-    picks = domain.labels(Encoder(domain).rows(named, variables=(), labels=True, on_unknown="missing").codes())
-    kept, (block,) = np.flatnonzero(picks >= 0), filler.blocks(filler.rows(table), len(table))
-    if labels.iloc[kept].nunique() > domain.n_classes:  # Some classes have several spellings.
-        labels = pd.Series(domain.class_index.take(picks), labels.index, name=labels.name)
-    if len(kept) == len(table) and not block.missing.any() and isinstance(X, pd.DataFrame | np.ndarray):
-        return X, labels if isinstance(y, pd.Series) else labels.to_numpy(), kept
-    labels = labels.iloc[kept].reset_index(drop=True).infer_objects()
-    return (
-        filler.imputed(block.taken(kept), picks[kept], seed),
-        labels if isinstance(y, pd.Series) else labels.to_numpy(),
-        kept,
-    )
+class _EstimatorRows(NamedTuple):
+    """What the user's estimator is trained on, and the ``positions`` of those rows in the user's table."""
+
+    X: Any
+    y: Any
+    positions: Ints
+
+
+def _training_rows(filler: Filler, X: Any, table: pd.DataFrame, y: Any, seed: int) -> _EstimatorRows:
+    """The labelled rows, with their missing values drawn. Complete data goes to the estimator untouched."""
+    domain = filler.model.domain
+    labels = label_column(y, len(table))
+    label_frame = labels.to_frame().set_axis([domain.target_name], axis=1)
+    label_rows = Encoder(domain).rows(label_frame, variables=(), labels=True, on_unknown="missing")
+    label_codes = domain.labels(label_rows.codes())
+    labelled = np.flatnonzero(label_codes >= 0)
+
+    (block,) = filler.blocks(filler.rows(table), len(table))
+    if labels.iloc[labelled].nunique() > domain.n_classes:  # Some classes have several spellings.
+        labels = pd.Series(domain.class_index.take(label_codes), labels.index, name=labels.name)
+
+    is_complete = len(labelled) == len(table) and not block.missing.any()
+    if not (is_complete and isinstance(X, pd.DataFrame | np.ndarray)):
+        labels = labels.iloc[labelled].reset_index(drop=True).infer_objects()
+        X = filler.imputed(block.taken(labelled), label_codes[labelled], seed)
+    return _EstimatorRows(X, labels if isinstance(y, pd.Series) else labels.to_numpy(), labelled)
+
+
+def _marginalizer_of(estimator: Any, filler: Filler, state: FittedState, seed: int) -> Marginalizer:
+    """A fitted estimator's marginalizer, with the classes in that estimator's order. It makes one draw a row."""
+    classes = [state.domain.classes[code] for code in class_order(estimator, state.domain)]
+    domain = Domain.join(filler.domain.predictors, state.domain.target_name, classes)
+    return Marginalizer(estimator, filler, domain, state.table, n_draws=1, seed=seed)
 
 
 @contextmanager
-def _naming_empty_columns(filler: Filler) -> Iterator[None]:
+def _explaining_missing_values(filler: Filler) -> Iterator[None]:
     """Add to an estimator's refusal that it was given missing values, and why."""
     try:
         yield
@@ -265,11 +290,10 @@ def _naming_empty_columns(filler: Filler) -> Iterator[None]:
         informative = filler.model.domain.reading.informative
         if isinstance(error, InputError) or not (filler.empty or informative):
             raise
-        cause = (
-            f"{listing(filler.empty)} has no value in any training row, so nothing can be drawn for it. Drop it"
-            if filler.empty
-            else f"It gets the missing values of {listing(informative)} as they are. Leave out informative_gaps="
-        )
+        if filler.empty:
+            cause = f"{listing(filler.empty)} has no value in any training row, so nothing can be drawn for it. Drop it"
+        else:
+            cause = f"It gets the missing values of {listing(informative)} as they are. Leave out informative_gaps="
         raise InputError(
             f"The estimator refused the rows. {cause}, or use an estimator that takes NaN. It said: {error}"
         ) from error

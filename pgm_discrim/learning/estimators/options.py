@@ -19,6 +19,9 @@ from pgm_discrim.learning.raw_table.encoding import TableOptions
 from pgm_discrim.support.arguments import require_choice, require_count, require_number
 from pgm_discrim.support.wording import listing
 
+_TABLE_OPTIONS = ("missing_values", "weight_kind", "bins", "class_weight", "informative_gaps")
+_LEAST_SETTINGS = {"penalty": 1e-12, "shrinkage": 0.0, "back_off": 1e-12}  # The two that divide must be positive.
+
 _LOGISTIC = RegularisedLearner(logistic, ("penalty", "shrinkage", "back_off"))
 
 LEARNERS: Mapping[str, Learner] = {
@@ -28,6 +31,7 @@ LEARNERS: Mapping[str, Learner] = {
     "error": FewestErrorsLearner(_LOGISTIC),
     "generative": RegularisedLearner(generative, ("back_off",), discriminative=False),
 }
+"""The learners that ``estimator=`` can name."""
 
 
 def learner_for(estimator: Any) -> Learner:
@@ -35,7 +39,8 @@ def learner_for(estimator: Any) -> Learner:
     if isinstance(estimator, str):
         require_choice("estimator", estimator, LEARNERS)
         return LEARNERS[estimator]
-    if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")) or isinstance(estimator, type):
+    has_methods = hasattr(estimator, "fit") and hasattr(estimator, "get_params")
+    if not has_methods or isinstance(estimator, type):
         raise InputTypeError(f"estimator must be one of {listing(LEARNERS)} or a classifier; got {estimator!r}.")
     return ExternalLearner(estimator)
 
@@ -48,14 +53,14 @@ class Options:
     ----------
     fixed
         The fields of ``Setting`` that the user gave.
-    prior
+    sample_size
         The user's ``equivalent_sample_size``.
     """
 
     table: TableOptions
     learner: Learner
     fixed: Mapping[str, float]
-    prior: float | None
+    sample_size: float | None
     widen: bool | None
     time_limit: float
     tol: float
@@ -63,29 +68,28 @@ class Options:
     seed: int
 
     @classmethod
-    def read(cls, given: Mapping[str, Any]) -> Options:
-        """From an estimator's ``get_params``."""
-        widen = given["widen"]
+    def read(cls, params: Mapping[str, Any]) -> Options:
+        """The checked options, from an estimator's ``get_params``."""
+        widen = params["widen"]
         if not isinstance(widen, bool | np.bool_):
             require_choice("widen, unless True or False,", widen, ["auto"])
-        n_bins = None if given["n_bins"] == "auto" else require_count("n_bins", given["n_bins"], 2)
+        n_bins = None if params["n_bins"] == "auto" else require_count("n_bins", params["n_bins"], 2)
         return cls(
-            table=table_options(given, n_bins),
-            learner=learner_for(given["estimator"]),
-            fixed=_numbers(given, "penalty", "shrinkage", "back_off"),
-            prior=_numbers(given, "equivalent_sample_size").get("equivalent_sample_size"),
+            table=table_options(params, n_bins),
+            learner=learner_for(params["estimator"]),
+            fixed=_fixed_settings(params),
+            sample_size=_number_unless_auto(params, "equivalent_sample_size"),
             widen=None if isinstance(widen, str) else bool(widen),
-            time_limit=require_number("time_limit", given["time_limit"]),
-            tol=require_number("tol", given["tol"]),
-            max_iter=require_count("max_iter", given["max_iter"], 1),
-            seed=seed_of(given["random_state"]),
+            time_limit=require_number("time_limit", params["time_limit"]),
+            tol=require_number("tol", params["tol"]),
+            max_iter=require_count("max_iter", params["max_iter"], 1),
+            seed=seed_of(params["random_state"]),
         )
 
 
-def table_options(given: Mapping[str, Any], n_bins: int | None) -> TableOptions:
+def table_options(params: Mapping[str, Any], n_bins: int | None) -> TableOptions:
     """Those of an estimator's ``get_params`` that are about the raw table."""
-    shared = ("missing_values", "weight_kind", "bins", "class_weight", "informative_gaps")
-    return TableOptions(n_bins, **{name: given[name] for name in shared if name in given})
+    return TableOptions(n_bins, **{name: params[name] for name in _TABLE_OPTIONS if name in params})
 
 
 def seed_of(random_state: Any) -> int:
@@ -95,12 +99,21 @@ def seed_of(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
 
 
-def _numbers(given: Mapping[str, Any], *names: str) -> dict[str, float]:
-    """Those of the named options that are not left at "auto", as checked numbers."""
+def is_auto(value: Any) -> bool:
+    """Whether an option is left at "auto". It may be an array, which cannot simply be compared."""
+    return isinstance(value, str) and value == "auto"
+
+
+def _fixed_settings(params: Mapping[str, Any]) -> dict[str, float]:
+    """The fields of ``Setting`` that the user did not leave at "auto", as checked numbers."""
     fixed = {}
-    for name in names:
-        value = given[name]
-        if not (isinstance(value, str) and value == "auto"):
-            least = 1e-12 if name in ("penalty", "back_off") else 0.0
-            fixed[name] = math.inf if (name, value) == ("back_off", math.inf) else require_number(name, value, least)
+    for name, least in _LEAST_SETTINGS.items():
+        if name == "back_off" and params[name] == math.inf:
+            fixed[name] = math.inf
+        elif not is_auto(params[name]):
+            fixed[name] = require_number(name, params[name], least)
     return fixed
+
+
+def _number_unless_auto(params: Mapping[str, Any], name: str) -> float | None:
+    return None if is_auto(params[name]) else require_number(name, params[name], 0.0)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
+from collections.abc import Callable
+from pgm_discrim.fitting.weighted_rows import WeightedRows
 
 import numpy as np
 
@@ -15,10 +17,31 @@ from pgm_discrim.learning.estimators.structure_plans import StructurePlan
 from pgm_discrim.learning.estimators.tuning.g_fitting import GFitter, g_scopes
 from pgm_discrim.learning.estimators.tuning.smoothing import blended, choose_smoothing
 from pgm_discrim.learning.learners.folds import splits
-from pgm_discrim.learning.learners.protocol import Task
+from pgm_discrim.learning.learners.protocol import Learnt, Task
 from pgm_discrim.learning.learners.training_set import USUAL_BACK_OFF, Fold, TrainingSet
 from pgm_discrim.learning.raw_table.encoding import EncodedTable
 from pgm_discrim.support.progress import report_step
+
+_GFitterMaker = Callable[[DiscriminationFunction, TrainingSet], GFitter]
+
+
+class _Choices(NamedTuple):
+    """What cross-validation chose.
+
+    Attributes
+    ----------
+    learn, settings
+        The function that learns f, and its settings for ``selection_``, as in ``Tuned``.
+    blend
+        The share of the generative log-odds in f.
+    sample_size
+        The pseudo-counts that smooth g.
+    """
+
+    learn: Callable[[TrainingSet], Learnt]
+    settings: list[dict[str, float]] | None
+    blend: float
+    sample_size: float
 
 
 def fit_models(table: EncodedTable, plan: StructurePlan, options: Options) -> FittedState:
@@ -27,33 +50,63 @@ def fit_models(table: EncodedTable, plan: StructurePlan, options: Options) -> Fi
     The learner's settings are chosen on complete held-out rows, and the blend and the smoothing on blanked ones. f is
     learnt from the labelled rows, and g from all.
     """
-    rows, rng, labelled = table.rows, np.random.default_rng(options.seed), table.rows.labelled().merged()
-    widen = plan.learnt and options.learner.discriminative if options.widen is None else options.widen
+    first_training = TrainingSet(table.rows.labelled().merged(), plan.choices[0], options.seed)
+    g_fitter = _g_fitter_maker(table.rows, plan, options)
+    choices = _tuned_choices(table, first_training, plan, options, g_fitter)
+
+    # An average of models holds one of these training sets at a time.
+    later_trainings = (TrainingSet(first_training.rows, choose, options.seed) for choose in plan.choices[1:])
+    models = []
+    figures_by_model = []
+    for training in chain([first_training], later_trainings):
+        report_step("learning f")
+        learnt = choices.learn(training)
+        f = blended(learnt.function, training, choices.blend)
+        models.append(g_fitter(f, training).exact(f, table.rows, choices.sample_size, options.tol, options.max_iter))
+        figures_by_model.append(learnt.figures)
+
+    reports = [model.report for model in models if model.report is not None]
+    warn_unless_converged(max(reports, key=lambda report: report.marginal_error), options.tol)
+
+    selection: dict[str, Any] = {"equivalent_sample_size": choices.sample_size}
+    if choices.settings is not None:
+        selection |= {"blend": choices.blend, "settings": choices.settings}
+    # The figures shown are those of the model that is furthest from its proved bound.
+    selection.update(max(reversed(figures_by_model), key=lambda figures: figures.get("gap", 0.0)))
+    return FittedState(models, table.classes, table.columns, table.dropped, selection, plan.averaged)
+
+
+def _g_fitter_maker(rows: WeightedRows, plan: StructurePlan, options: Options) -> _GFitterMaker:
+    """A function that chooses g's cliques for an f and its training set, and gives the fitter on those."""
+    widen = options.widen
+    if widen is None:
+        widen = plan.learnt and options.learner.discriminative
     n_incomplete = int(rows.domain.has_gaps(rows.codes).sum())
 
     def g_fitter(f: DiscriminationFunction, training: TrainingSet) -> GFitter:
         return GFitter(training, g_scopes(training, f.coded.layout.scopes, widen, n_incomplete))
 
-    first = TrainingSet(labelled, plan.choices[0], options.seed)
-    parts = splits(labelled if table.divisible else rows.labelled(), table.divisible, rng)
-    folds = [Fold(TrainingSet(training, plan.choices[0], options.seed), held_out) for training, held_out in parts]
-    # In an average, the first model's edges may be useless, which is no reason to drop the others'.
-    fixed = {"back_off": USUAL_BACK_OFF, **options.fixed} if len(plan.choices) > 1 else options.fixed
-    tuned = options.learner.tune(first, folds, Task(fixed, len(plan.choices), plan.given, options.time_limit))
+    return g_fitter
+
+
+def _tuned_choices(
+    table: EncodedTable, all_rows: TrainingSet, plan: StructurePlan, options: Options, g_fitter: _GFitterMaker
+) -> _Choices:
+    """Cross-validate on the first model's structure. The folds are freed on return, as the final fits need memory."""
+    rng = np.random.default_rng(options.seed)
+    # Equal rows are merged only if weights are counts. Otherwise each row stays a unit of its own.
+    labelled = all_rows.rows if table.divisible else table.rows.labelled()
+    folds = [
+        Fold(TrainingSet(training, plan.choices[0], options.seed), held_out)
+        for training, held_out in splits(labelled, table.divisible, rng)
+    ]
+
+    n_models = len(plan.choices)
+    fixed = options.fixed
+    if n_models > 1:  # The first model's edges may be useless, which is no reason to drop the others'.
+        fixed = {"back_off": USUAL_BACK_OFF, **fixed}
+    tuned = options.learner.tune(all_rows, folds, Task(fixed, n_models, plan.given, options.time_limit))
+
     fitters = map(g_fitter, tuned.fold_functions, (fold.training for fold in folds))
-    blend, prior = choose_smoothing(first, folds, tuned, fitters, options.prior, rng)
-    learn, settings, models, figures = tuned.learn, tuned.settings, [], []
-    del parts, folds, tuned, fitters  # The final fits need the memory, and an average holds one training set at a time.
-    for training in chain([first], (TrainingSet(labelled, choose, options.seed) for choose in plan.choices[1:])):
-        report_step("learning f")
-        learnt = learn(training)
-        f = blended(learnt.function, training, blend)
-        models.append(g_fitter(f, training).exact(f, rows, prior, options.tol, options.max_iter))
-        figures.append(learnt.figures)
-    reports = [model.report for model in models if model.report is not None]
-    warn_unless_converged(max(reports, key=lambda report: report.marginal_error), options.tol)
-    selection: dict[str, Any] = {"equivalent_sample_size": prior}
-    if settings is not None:
-        selection |= {"blend": blend, "settings": settings}
-    worst = max(reversed(figures), key=lambda found: found.get("gap", 0.0))  # The furthest from its proved bound.
-    return FittedState(models, table.classes, table.columns, table.dropped, {**selection, **worst}, plan.averaged)
+    blend, sample_size = choose_smoothing(all_rows, folds, tuned, fitters, options.sample_size, rng)
+    return _Choices(tuned.learn, tuned.settings, blend, sample_size)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -50,24 +50,31 @@ class StructurePlan:
 def plan_structure(structure: Any, k: int, table: EncodedTable, options: Options) -> StructurePlan:
     """The second stage of a fit. A learnt structure is only planned here, since each fold learns its own."""
     domain = table.rows.domain
-    n = domain.n_predictors
     if not isinstance(structure, str):
-        fixed = _given_structure(structure, domain, table.columns)
-        return StructurePlan([lambda _: fixed], given=True)
+        user_structure = _user_structure(structure, domain, table.columns)
+        return StructurePlan([lambda _: user_structure], given=True)
+
     require_choice("structure", structure, STRUCTURES)
-    naive = [partial(_k_dependence, 0)]
     if structure == "naive":
-        return StructurePlan(naive)
+        return StructurePlan([_naive])
     if structure == "aode":
         if not options.learner.follows_structure:
             raise InputError(
                 "AODE needs one f per predictor, which a scikit-learn estimator does not give. Name a loss."
             )
-        return StructurePlan([partial(_super_parent, parent) for parent in range(n)] or naive, averaged=True)
-    if structure == "learned" and n:
+        members: list[StructureChoice] = [partial(_super_parent, parent) for parent in range(domain.n_predictors)]
+        return StructurePlan(members or [_naive], averaged=True)
+    if structure == "learned" and domain.n_predictors:
         return StructurePlan([partial(_searched, options.time_limit)], learnt=True)
-    parents = 1 if structure == "tan" else require_count("k", k, 0)
-    return StructurePlan([partial(_k_dependence, parents)] if n else naive, learnt=True)
+
+    max_parents = 1 if structure == "tan" else require_count("k", k, 0)
+    if not max_parents or not domain.n_predictors:
+        return StructurePlan([_naive], learnt=True)
+    return StructurePlan([partial(_k_dependence, max_parents)], learnt=True)
+
+
+def _naive(training: TrainingSet) -> Structure:
+    return structures.naive(training.rows.n_predictors)
 
 
 def _searched(seconds: float, training: TrainingSet) -> Structure:
@@ -79,37 +86,59 @@ def _super_parent(parent: int, training: TrainingSet) -> Structure:
 
 
 def _k_dependence(k: int, training: TrainingSet) -> Structure:
-    if not k:
-        return structures.naive(training.rows.n_predictors)
-    tree = structures.tan(training.strength)
-    return tree if k == 1 else structures.widened(tree, training.strength, training.rows.domain.sizes, k)
+    """TAN's tree, widened to at most k parents for each predictor."""
+    tree = structures.tan(training.information)
+    if k == 1:
+        return tree
+    return structures.widened(tree, training.information, training.rows.domain.sizes, k)
 
 
-def _given_structure(structure: Any, domain: Domain, columns: Collection[Hashable]) -> Structure:
-    """A user's graph, DAG, PDAG or network. It may hold the class, and columns that were left out."""
+def _user_structure(structure: Any, domain: Domain, columns: Collection[Hashable]) -> Structure:
+    """The structure of a user's graph, DAG, PDAG or network. It may hold the class, and columns that were left out."""
     if has_graph(structure):
         structure = plain_graph(structure, roots=[node for node in variables_of(structure) if node not in columns])
-    directed = isinstance(structure, nx.DiGraph)
-    graph: Graph = structure if directed else as_graph(structure)
-    strangers = [node for node in graph if node not in columns]
-    # A DAG's class may go by another name than y's, as when y is an array.
-    if strangers not in ([], [domain.target_name]) and not (
-        directed and len(strangers) == 1 and _like_class(graph, strangers[0])
-    ):
-        name = next(node for node in strangers if node != domain.target_name)
-        raise InputError(f"The structure has the node {name!r}, which is not a column. {suggestion(name, columns)}")
-    position = {name: i for i, name in enumerate(domain.predictors.variables)}
-    if directed and not nx.is_directed_acyclic_graph(graph):
+    is_directed = isinstance(structure, nx.DiGraph)
+    graph: Graph = structure if is_directed else as_graph(structure)
+    class_nodes = _class_nodes(graph, domain.target_name, columns)
+    positions = {name: i for i, name in enumerate(domain.predictors.variables)}
+
+    if not is_directed:
+        return _on_cliques(graph, positions)
+    if not nx.is_directed_acyclic_graph(graph):
         raise InputError("The structure has a directed cycle. Pass a DAG, or an undirected graph.")
-    if not directed or any(graph.pred[node] for node in strangers):  # type: ignore[attr-defined]
-        edges = (undirected_graph(graph) if directed else graph).edges
-        pairs = [(position[a], position[b]) for a, b in edges if a in position and b in position]
-        return structures.of_graph(graph_of(pairs, len(position)))
-    order = [node for node in nx.topological_sort(structure) if node in position]
-    families = [tuple(position[v] for v in (*structure.pred[node], node) if v in position) for node in order]
-    return Structure.of(families + [(i,) for name, i in position.items() if name not in graph])
+    if any(structure.pred[node] for node in class_nodes):  # The class has parents, which a ``Structure`` cannot hold.
+        return _on_cliques(undirected_graph(graph), positions)
+    return _on_families(structure, positions)
 
 
-def _like_class(dag: Graph, node: Hashable) -> bool:
+def _class_nodes(graph: Graph, target: Hashable, columns: Collection[Hashable]) -> list[Hashable]:
+    """The graph's one node for the class, or none. Any other node that is not a column is refused."""
+    non_columns = [node for node in graph if node not in columns]
+    if non_columns in ([], [target]):
+        return non_columns
+    # A DAG's class may go by another name than y's, as when y is an array.
+    if isinstance(graph, nx.DiGraph) and len(non_columns) == 1 and _looks_like_class(graph, non_columns[0]):
+        return non_columns
+    name = next(node for node in non_columns if node != target)
+    raise InputError(f"The structure has the node {name!r}, which is not a column. {suggestion(name, columns)}")
+
+
+def _looks_like_class(dag: Graph, node: Hashable) -> bool:
     """Whether a node is joined to at least half of the others, as a classifier's class usually is."""
     return bool(2 * dag.degree[node] >= len(dag) - 1)
+
+
+def _on_cliques(graph: Graph, positions: Mapping[Hashable, int]) -> Structure:
+    """The structure with terms on the cliques of an undirected graph, less its nodes that are not predictors."""
+    pairs = [(positions[a], positions[b]) for a, b in graph.edges if a in positions and b in positions]
+    return structures.of_graph(graph_of(pairs, len(positions)))
+
+
+def _on_families(dag: Any, positions: Mapping[Hashable, int]) -> Structure:
+    """The structure with a DAG's families. A predictor that the DAG lacks has no parents."""
+    families = []
+    for child in nx.topological_sort(dag):
+        if child in positions:
+            families.append(tuple(positions[node] for node in (*dag.pred[child], child) if node in positions))
+    families += [(i,) for name, i in positions.items() if name not in dag]
+    return Structure.of(families)

@@ -30,22 +30,24 @@ from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.wording import listing
 
 _ENCODERS = (OneHotEncoder, OrdinalEncoder, TargetEncoder)
+_BYTES_PER_FEATURE = 8  # One-hot columns are dense floats.
 
 
 class ExternalLearner:
     """A ``Learner`` made from the user's classifier. Its log-odds are kept as they are. A margin is scaled."""
 
-    discriminative, follows_structure = True, False
+    discriminative = True
+    follows_structure = False
 
     def __init__(self, estimator: Any) -> None:
         self._estimator = estimator
 
-    def tune(self, whole: TrainingSet, folds: Sequence[Fold], task: Task) -> Tuned:
-        f, is_margin = _fitted_function(self._estimator, whole.seed, whole.complete)
+    def tune(self, all_rows: TrainingSet, folds: Sequence[Fold], task: Task) -> Tuned:
+        f, is_margin = _fitted_function(self._estimator, all_rows.seed, all_rows.complete)
         if is_margin:
             f = self._held_out_scale(folds) * f
         if task.must_fit_structure:
-            f = within(f, graph_of(whole.structure.scopes, whole.rows.n_predictors))
+            f = within(f, graph_of(all_rows.structure.scopes, all_rows.rows.n_predictors))
         return Tuned(lambda _: Learnt(f), [f] * len(folds))
 
     def _held_out_scale(self, folds: Sequence[Fold]) -> float:
@@ -72,40 +74,57 @@ def _fitted_function(estimator: Any, seed: int, rows: WeightedRows) -> tuple[Dis
     A pipeline with its own encoder gets the states, under the columns' names. ``CategoricalNB`` gets codes,
     and any other classifier gets one-hot columns.
     """
-    domain, n = rows.domain, rows.n_predictors
-    if not n:
+    domain = rows.domain
+    positions = range(rows.n_predictors)
+    if not positions:
         raise InputError("Every column was left out, so the estimator has nothing to fit. Pass other columns.")
-    model = clone(estimator)
-    options = model.get_params()
-    if model is not estimator:  # A frozen estimator is its own clone, and must not be changed.
-        model.set_params(**{k: seed for k, v in options.items() if k.endswith("random_state") and v is None})
-    encodes = any(isinstance(part, _ENCODERS) for part in unwrapped(model).get_params().values())
-    values = [_values(domain.states[i]) if encodes else list(range(domain.sizes[i])) for i in range(n)]
-    names = (
-        list(domain.predictors.variables)
-        if all(isinstance(v, str) for v in domain.predictors.variables)
-        else list(range(n))
-    )
-    # Repeating rows serves classifiers that take no weights. It is exact for whole weights.
-    copies = np.random.default_rng(seed).random(len(rows)) + rows.weights
-    require_memory(
-        8 * int(copies.sum()) * sum(domain.sizes), "The rows, repeated by their weights,", "Scale the weights down"
-    )
-    codes = np.repeat(rows.codes, copies.astype(int), axis=1)
-    codes = codes[:, np.random.default_rng(seed).permutation(codes.shape[1])]
-    table = pd.DataFrame({name: pd.Index(values[i]).take(codes[i]) for i, name in enumerate(names)})
+
+    model = _seeded_clone(estimator, seed)
+    has_encoder = any(isinstance(step, _ENCODERS) for step in unwrapped(model).get_params().values())
+    if has_encoder:
+        categories = [_encodable_states(domain.states[i]) for i in positions]
+    else:
+        categories = [list(range(domain.sizes[i])) for i in positions]
+    has_text_names = all(isinstance(name, str) for name in domain.predictors.variables)
+    names = list(domain.predictors.variables) if has_text_names else list(positions)
+
+    codes = _repeated_by_weight(rows, seed)
+    table = pd.DataFrame({name: pd.Index(categories[i]).take(codes[i]) for i, name in enumerate(names)})
     if isinstance(model, CategoricalNB):
         model.set_params(min_categories=np.array(domain.predictors.sizes))
-    elif not encodes:
-        model = make_pipeline(OneHotEncoder(categories=values, sparse_output=False), model)
-    f = from_sklearn(_fit(model, table, domain, codes), state_names=dict(zip(names, values, strict=True)))
+    elif not has_encoder:
+        model = make_pipeline(OneHotEncoder(categories=categories, sparse_output=False), model)
+    f = from_sklearn(_fit(model, table, domain, codes), state_names=dict(zip(names, categories, strict=True)))
+
     # The model knows the classes by their labels, in an order of its own, or else by their codes.
-    known = domain.classes if set(f.classes) == set(domain.classes) else range(rows.n_classes)
-    if set(f.classes) != set(known) or f.variables != tuple(names):
+    labels = domain.classes if set(f.classes) == set(domain.classes) else range(rows.n_classes)
+    if set(f.classes) != set(labels) or f.variables != tuple(names):
         raise InputError("The estimator was fitted on other columns or classes than these. Pass an unfitted one.")
-    order = [f.classes.index(label) for label in known]
-    terms = [term.holding(term.values[..., order]) for term in f.coded.tables]
+    class_order = [f.classes.index(label) for label in labels]
+    terms = [term.holding(term.values[..., class_order]) for term in f.coded.tables]
     return rows.function(terms), f.coded.domain.reading.is_margin
+
+
+def _seeded_clone(estimator: Any, seed: int) -> Any:
+    """A clone in which every ``random_state`` that was None is the seed."""
+    model = clone(estimator)
+    params = model.get_params()
+    if model is not estimator:  # A frozen estimator is its own clone, and must not be changed.
+        unseeded = [name for name, value in params.items() if name.endswith("random_state") and value is None]
+        model.set_params(**dict.fromkeys(unseeded, seed))
+    return model
+
+
+def _repeated_by_weight(rows: WeightedRows, seed: int) -> Codes:
+    """The rows' codes, each repeated by its weight, and shuffled. This serves classifiers that take no weights.
+
+    A fractional weight is rounded up or down at random, so it is exact only for whole weights.
+    """
+    n_copies = np.random.default_rng(seed).random(len(rows)) + rows.weights
+    n_bytes = _BYTES_PER_FEATURE * int(n_copies.sum()) * sum(rows.domain.sizes)
+    require_memory(n_bytes, "The rows, repeated by their weights,", "Scale the weights down")
+    codes = np.repeat(rows.codes, n_copies.astype(int), axis=1)
+    return codes[:, np.random.default_rng(seed).permutation(codes.shape[1])]
 
 
 def _fit(model: Any, table: pd.DataFrame, domain: Domain, codes: Codes) -> Any:
@@ -128,7 +147,7 @@ def _fit(model: Any, table: pd.DataFrame, domain: Domain, codes: Codes) -> Any:
         return model
 
 
-def _values(states: tuple[Any, ...]) -> list[Any]:
+def _encodable_states(states: tuple[Any, ...]) -> list[Any]:
     """The states if scikit-learn's encoders take them, and otherwise their codes."""
-    uniform = any(all(isinstance(state, kind) for state in states) for kind in (str, numbers.Real))
-    return list(states) if uniform else list(range(len(states)))
+    are_of_one_kind = any(all(isinstance(state, kind) for state in states) for kind in (str, numbers.Real))
+    return list(states) if are_of_one_kind else list(range(len(states)))

@@ -63,7 +63,7 @@ class Tuned:
 
 
 class Learner(Protocol):
-    """A way to get f from labelled rows. To add one, implement this and list it in ``learners.registry``."""
+    """A way to get f from labelled rows. To add one, implement this and list it in ``options.LEARNERS``."""
 
     @property
     def discriminative(self) -> bool:
@@ -73,5 +73,5 @@ class Learner(Protocol):
     def follows_structure(self) -> bool:
         """Whether f's terms are those of the training set's structure, so that each structure gives its own f."""
 
-    def tune(self, whole: TrainingSet, folds: Sequence[Fold], task: Task) -> Tuned:
-        """Choose the settings on the folds. ``whole`` holds all labelled rows; with few rows there are no folds."""
+    def tune(self, all_rows: TrainingSet, folds: Sequence[Fold], task: Task) -> Tuned:
+        """Choose the settings on the folds. ``all_rows`` has every labelled row. With few rows there are no folds."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
@@ -26,80 +26,131 @@ START = Setting(penalty=1.6, shrinkage=0.25, back_off=USUAL_BACK_OFF)
 
 # These four were chosen by held-out log-loss on the benchmark's tables and on others of 100 to 3,000 rows.
 _FEW_ROWS = 1000  # With fewer held-out rows, every neighbour of the best setting is tried too.
-_MOST_AVERAGED = 12  # The most settings in the average. Each costs one more fit on all rows.
+_MAX_AVERAGED = 12  # The most settings in the average. Each costs one more fit on all rows.
 _TEMPERATURE = 6.0  # A setting that loses this many nats in all gets 1/e of the best one's weight.
 _STEP_PENALTY = 1.5  # Nats charged per squared step from the start, so that noise alone does not lead away.
+
+_PENALTY_RATIO_PER_STEP = 4  # About the ratio of two neighbours in the grid of penalties.
+_STEPS_PER_SHRINKAGE = 3  # The whole range of the shrinkage, from 0 to 1, is charged as this many steps.
+_LEAST_WEIGHT = 0.1  # A setting with no more than this share of the best one's weight is left out of the average.
 
 
 @dataclass(frozen=True)
 class SettingAverage:
-    """A weighted sum of a learner's functions at several settings. It is again a sum of the same terms."""
+    """A weighted sum of a learner's functions at several settings. It is again a sum of the same terms.
+
+    The ``weights`` are in the order of the settings' held-out loss, the best first.
+    """
 
     weights: Mapping[Setting, float]
 
-    def __call__(self, learn: Callable[[Setting], DiscriminationFunction]) -> DiscriminationFunction:
-        first, *others = (weight * learn(setting) for setting, weight in self.weights.items())
+    def function(self, function_at: Callable[[Setting], DiscriminationFunction]) -> DiscriminationFunction:
+        """The weighted sum, given a way to get the function at each setting."""
+        first, *others = (weight * function_at(setting) for setting, weight in self.weights.items())
         return sum(others, first)
 
-    def best(self) -> SettingAverage:
-        """The first setting alone, which validation liked best, at the same overall scale."""
-        return SettingAverage({next(iter(self.weights)): sum(self.weights.values())})
+    @property
+    def best_setting(self) -> Setting:
+        return next(iter(self.weights))
+
+    def best_alone(self) -> SettingAverage:
+        """The best setting with the weight of all, so that the overall scale stays the same."""
+        return SettingAverage({self.best_setting: sum(self.weights.values())})
 
 
 def choose_settings(
-    learner: Fit, folds: Sequence[Fold], start: Setting, free: Sequence[str], *, margins: bool
+    fit: Fit, folds: Sequence[Fold], start: Setting, free_fields: Sequence[str], *, margins: bool
 ) -> tuple[SettingAverage, list[DiscriminationFunction]]:
-    """Walk the grids downhill, one at a time, in the held-out log-loss; then average the best settings.
+    """Search the grids by coordinate descent on the held-out log-loss, and then average the best settings.
 
     On a few hundred rows the best setting is mostly luck. So each step from the start costs a little, and
     settings within a few nats of the best are averaged. With ``margins`` each function is first scaled into
     log-odds. Also returns the average's function on each fold.
     """
-    complete = [fold.training.completed(fold.held_out) for fold in folds]
-    fitted: dict[Setting, list[DiscriminationFunction]] = {}
+    held_out = [fold.training.completed(fold.held_out) for fold in folds]
+    fold_functions: dict[Setting, list[DiscriminationFunction]] = {}
     scales: dict[Setting, float] = {}
 
     @cache
     def loss(setting: Setting) -> float:
+        """The setting's penalised held-out loss. It also records the setting's functions and their scale."""
         report_step("tuning f")
-        fitted[setting] = [learner(fold.training, setting) for fold in folds]
-        scores = [f.coded.scores(rows.codes) for f, rows in zip(fitted[setting], complete, strict=True)]
-        scales[setting] = calibrating_scale(scores, complete) if margins else 1.0
-        held_out = sum(log_loss(scales[setting] * s, rows) for s, rows in zip(scores, complete, strict=True))
-        steps = math.log(setting.penalty / start.penalty, 4) ** 2 + (3 * (setting.shrinkage - start.shrinkage)) ** 2
-        return held_out + _STEP_PENALTY * steps
+        functions = [fit(fold.training, setting) for fold in folds]
+        scores_by_fold = [f.coded.scores(rows.codes) for f, rows in zip(functions, held_out, strict=True)]
+        scale = calibrating_scale(scores_by_fold, held_out) if margins else 1.0
+        fold_functions[setting] = functions
+        scales[setting] = scale
+        nats = sum(log_loss(scale * scores, rows) for scores, rows in zip(scores_by_fold, held_out, strict=True))
+        return nats + _STEP_PENALTY * _squared_steps(start, setting)
 
-    best, before = start, None
-    while best != before:
-        before = best
-        for name in free:
-            best = _descend(loss, best, name)
-    loss(best)
-    if sum(rows.weights.sum() for rows in complete) < _FEW_ROWS:  # Fits are cheap, and the walk is least sure.
-        for values in product(*(_around(GRIDS[name], getattr(best, name)) for name in free)):
-            loss(replace(best, **dict(zip(free, values, strict=True))))
-    ranked = sorted(fitted, key=loss)[:_MOST_AVERAGED]
+    best = _coordinate_descent(loss, start, free_fields)
+    loss(best)  # With no free field, nothing has been fitted yet.
+    if sum(rows.weights.sum() for rows in held_out) < _FEW_ROWS:  # Fits are cheap, and the descent is least sure.
+        for neighbour in _neighbourhood(best, free_fields):
+            loss(neighbour)
+
+    ranked = sorted(fold_functions, key=loss)[:_MAX_AVERAGED]
+    average = _average_of(ranked, loss, scales)
+    averaged_functions = []
+    for fold in range(len(folds)):
+        by_setting = {setting: fold_functions[setting][fold] for setting in ranked}
+        averaged_functions.append(average.function(by_setting.__getitem__))
+    return average, averaged_functions
+
+
+def _squared_steps(start: Setting, setting: Setting) -> float:
+    """The squared distance of a setting from the start, in steps. The back-off does not count."""
+    penalty_steps = math.log(setting.penalty / start.penalty, _PENALTY_RATIO_PER_STEP)
+    shrinkage_steps = _STEPS_PER_SHRINKAGE * (setting.shrinkage - start.shrinkage)
+    return penalty_steps**2 + shrinkage_steps**2
+
+
+def _average_of(
+    ranked: Sequence[Setting], loss: Callable[[Setting], float], scales: Mapping[Setting, float]
+) -> SettingAverage:
+    """Weigh settings, which come best first, by a softmax of their losses. Each weight includes the setting's scale."""
     shares = np.exp([(loss(ranked[0]) - loss(setting)) / _TEMPERATURE for setting in ranked])
-    shares = np.where(shares > 0.1, shares, 0.0)
-    mixture = SettingAverage({s: scales[s] * float(w / shares.sum()) for s, w in zip(ranked, shares, strict=True) if w})
-    return mixture, [mixture({s: fitted[s][k] for s in ranked}.__getitem__) for k in range(len(folds))]
+    shares = np.where(shares > _LEAST_WEIGHT, shares, 0.0)
+    weights = {}
+    for setting, share in zip(ranked, shares, strict=True):
+        if share:
+            weights[setting] = scales[setting] * float(share / shares.sum())
+    return SettingAverage(weights)
 
 
-def _around(grid: Sequence[float], value: float) -> Sequence[float]:
-    """The value and its two neighbours in the grid."""
-    return grid[max(0, grid.index(value) - 1) : grid.index(value) + 2]
+def _neighbourhood(setting: Setting, fields: Sequence[str]) -> Iterator[Setting]:
+    """Every setting that is at most one step from this one along each of these fields' grids."""
+    nearby_values = []
+    for name in fields:
+        position = GRIDS[name].index(getattr(setting, name))
+        nearby_values.append(GRIDS[name][max(0, position - 1) : position + 2])
+    for values in product(*nearby_values):
+        yield replace(setting, **dict(zip(fields, values, strict=True)))
 
 
-def _descend(loss: Callable[[Setting], float], best: Setting, name: str) -> Setting:
+def _coordinate_descent(loss: Callable[[Setting], float], start: Setting, fields: Sequence[str]) -> Setting:
+    """Descend along each field's grid in turn, until a whole round changes nothing."""
+    best = start
+    while True:
+        before = best
+        for name in fields:
+            best = _descend(loss, best, name)
+        if best == before:
+            return best
+
+
+def _descend(loss: Callable[[Setting], float], start: Setting, name: str) -> Setting:
     """Step along one grid, in the first direction that helps, for as long as the loss falls."""
     grid = GRIDS[name]
+    best = start
     for step in (1, -1):
-        position, start = grid.index(getattr(best, name)), best
-        while 0 <= (position := position + step) < len(grid):
+        position = grid.index(getattr(start, name)) + step
+        while 0 <= position < len(grid):
             trial = replace(best, **{name: grid[position]})
             if loss(trial) >= loss(best):
                 break
             best = trial
+            position += step
         if best != start:
             break
     return best

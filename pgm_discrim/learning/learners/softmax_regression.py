@@ -11,12 +11,15 @@ import numpy as np
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.support.arrays import Floats, logsumexp
 
+_SCALE_PENALTY = 0.05  # Nats charged per square of a margin's scale, which keeps that finite on separable rows.
+_LOG_SCALE_BOUNDS = (-8, 4)  # The range in which the logarithm of that scale is sought.
+
 Penalty = Callable[[Floats], tuple[float, Floats]]
 """From coefficients to a penalty's value and gradient."""
 
 
 def ridge(weight: Floats | float) -> Penalty:
-    """Half the sum of ``weight`` times each squared coefficient."""
+    """The penalty that is half the sum of ``weight`` times each squared coefficient."""
     return lambda values: ((weight * values**2).sum() / 2, weight * values)
 
 
@@ -49,21 +52,26 @@ def softmax_regression(
     """
     from scipy.optimize import minimize
 
-    def loss(scaled: Floats) -> tuple[float, Floats]:
-        values = scaled.reshape(start.shape) * scale
-        scores = design(values)
+    def loss_and_gradient(preconditioned: Floats) -> tuple[float, Floats]:
+        coefficients = preconditioned.reshape(start.shape) * scale
+
+        # These arrays are as long as the rows, so they are updated in place.
+        scores = design(coefficients)
         scores += offset
         scores -= scores.max(axis=0)
         residuals = np.exp(scores)
-        sums = residuals.sum(axis=0)
-        residuals *= weights / sums
+        normalisers = residuals.sum(axis=0)
+        residuals *= weights / normalisers
         residuals -= labels
-        cost, gradient = penalty(values)
-        value = np.vdot(weights, np.log(sums)) - np.vdot(labels, scores) + constant + cost
-        return float(value), ((transpose(residuals) + gradient) * scale).ravel()
 
-    result = minimize(loss, (start / scale).ravel(), jac=True, method="L-BFGS-B", bounds=bounds, options=options)  # type: ignore[call-overload]
-    return result.x.reshape(start.shape) * scale, float(result.fun)
+        penalty_value, penalty_gradient = penalty(coefficients)
+        loss = np.vdot(weights, np.log(normalisers)) - np.vdot(labels, scores) + constant + penalty_value
+        gradient = (transpose(residuals) + penalty_gradient) * scale
+        return float(loss), gradient.ravel()
+
+    first = (start / scale).ravel()
+    optimum = minimize(loss_and_gradient, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options)  # type: ignore[call-overload]
+    return optimum.x.reshape(start.shape) * scale, float(optimum.fun)
 
 
 def row_losses(scores: Floats, rows: WeightedRows) -> Floats:
@@ -76,12 +84,13 @@ def log_loss(scores: Floats, rows: WeightedRows) -> float:
     return float((rows.weights * logsumexp(scores, axis=0)).sum() - (rows.by_class * scores).sum())
 
 
-def calibrating_scale(scores: list[Floats], rows: list[WeightedRows]) -> float:
-    """The factor that best turns margins into log-odds. A small penalty keeps it finite on separable rows."""
+def calibrating_scale(margins_by_fold: list[Floats], rows_by_fold: list[WeightedRows]) -> float:
+    """The one factor that best turns margins into log-odds, given the margins of some sets of labelled rows."""
     from scipy.optimize import minimize_scalar
 
-    def loss(exponent: float) -> float:
-        scale = math.exp(exponent)
-        return sum(log_loss(scale * s, part) for s, part in zip(scores, rows, strict=True)) + 0.05 * scale**2
+    def loss(log_scale: float) -> float:
+        scale = math.exp(log_scale)
+        nats = sum(log_loss(scale * margins, rows) for margins, rows in zip(margins_by_fold, rows_by_fold, strict=True))
+        return nats + _SCALE_PENALTY * scale**2
 
-    return math.exp(minimize_scalar(loss, bounds=(-8, 4), method="bounded").x)
+    return math.exp(minimize_scalar(loss, bounds=_LOG_SCALE_BOUNDS, method="bounded").x)

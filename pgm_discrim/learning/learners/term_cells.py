@@ -13,46 +13,68 @@ from pgm_discrim.learning.learners.softmax_regression import ridge, softmax_regr
 from pgm_discrim.support.arrays import Codes, Floats, Ints
 from pgm_discrim.support.clock import check_deadline
 
-_DEEP = 8  # From so many classes on, a sparse matrix is quicker in any case, since it adds all classes at once.
+_MANY_CLASSES = 8  # From so many on, a sparse matrix is quicker in any case, since it adds all classes at once.
+
+# A table into which small terms are merged may have one cell for this many rows, within the two limits below.
+_ROWS_PER_MERGED_CELL = 8
+_MIN_MERGED_CELLS = 16
+_MAX_MERGED_CELLS = 256
 
 
 class TermCells:
-    """``Layout.gather`` and ``Layout.scatter`` for fixed rows, with values only for the cells in ``used``.
+    """Maps the values of f's terms to the scores of fixed rows, and back, as a solver does at each step.
 
-    Small terms are merged, so that a row needs fewer look-ups. Terms with more cells than the rows could fill go
-    through a sparse matrix, which leaves the empty cells out. Past the ``deadline``, ``gather`` raises TimeoutError.
+    Only the cells in ``used`` have values. Small terms are merged, so that a row needs fewer look-ups. Terms with more
+    cells than the rows could fill go through a sparse matrix, which leaves the empty cells out.
+
+    Parameters
+    ----------
+    deadline
+        The time past which ``gather`` raises TimeoutError.
+    depth
+        How many values each cell will have: usually one for each class.
     """
 
     def __init__(self, layout: Layout, codes: Codes, deadline: float = math.inf, depth: int = 1) -> None:
-        self.layout, self._codes, self._deadline = layout, codes, deadline
+        self.layout = layout
         self.used: Ints | slice = slice(None)
+        self._codes = codes
+        self._deadline = deadline
         self._merged: Layout | None = None
-        self._spread: Any
-        if depth >= _DEEP or layout.size > codes.shape[1] * len(layout.scopes):
+        self._spread: Any  # A sparse matrix from the used cells to the merged tables' cells, or else to the rows.
+
+        n_rows = codes.shape[1]
+        if depth >= _MANY_CLASSES or layout.size > n_rows * len(layout.scopes):
             design = layout.design(codes)
             self.used = np.unique(design.indices).astype(np.intp)
             self._spread = design[:, self.used]
         else:
-            self._merged, self._spread = layout.grouped(int(np.clip(codes.shape[1] // 8, 16, 256)))
+            max_cells = int(np.clip(n_rows // _ROWS_PER_MERGED_CELL, _MIN_MERGED_CELLS, _MAX_MERGED_CELLS))
+            self._merged, self._spread = layout.grouped(max_cells)
         self._collect = self._spread.T.tocsr()
 
     def fit(
         self, offset: Floats, labels: Floats, weights: Floats, penalty: Floats | float, scale: Floats, **options: Any
     ) -> tuple[list[Table], float]:
         """The terms of a ridge ``softmax_regression`` from zero, and its loss. A cell with no row stays at zero."""
-        start, found = np.zeros((len(labels), scale.shape[-1])), np.zeros((len(labels), self.layout.size))
-        found[:, self.used], loss = softmax_regression(
+        n_classes = len(labels)
+        start = np.zeros((n_classes, scale.shape[-1]))
+        used_values, loss = softmax_regression(
             self.gather, self.scatter, offset, labels, weights, ridge(penalty), start, scale, **options
         )
-        return self.layout.unpack(found), loss
+        values = np.zeros((n_classes, self.layout.size))
+        values[:, self.used] = used_values
+        return self.layout.unpack(values), loss
 
     def gather(self, values: Floats) -> Floats:
-        """From (depth, used cells) to (depth, rows)."""
+        """Each row's sum of the values in its cells: from (depth, used cells) to (depth, rows)."""
         check_deadline(self._deadline)
         spread = (self._spread @ values.T).T
-        return np.ascontiguousarray(spread) if self._merged is None else self._merged.gather(spread, self._codes)
+        if self._merged is None:
+            return np.ascontiguousarray(spread)
+        return self._merged.gather(spread, self._codes)
 
     def scatter(self, weights: Floats) -> Floats:
-        """From (depth, rows) to (depth, used cells)."""
+        """Each cell's sum of the weights of its rows: from (depth, rows) to (depth, used cells)."""
         counts = weights if self._merged is None else self._merged.scatter(weights, self._codes)
         return np.asarray(self._collect @ counts.T).T

@@ -22,6 +22,7 @@ def _unwrapped(estimator: Any) -> Any:
 
 
 def require_probabilities(estimator: Any) -> None:
+    """Refuse anything but an object with ``predict_proba``."""
     if isinstance(estimator, type):
         raise InputTypeError(f"The estimator is a class. Pass an object of it, such as {estimator.__name__}().")
     if not hasattr(estimator, "predict_proba"):
@@ -32,6 +33,7 @@ def require_probabilities(estimator: Any) -> None:
 
 
 def unfitted_copy(estimator: Any) -> Any:
+    """A clone of the estimator, or a deep copy if it does not follow scikit-learn's conventions."""
     try:
         return clone(estimator, safe=False)
     except RuntimeError as error:
@@ -41,7 +43,8 @@ def unfitted_copy(estimator: Any) -> Any:
 def weight_argument(estimator: Any) -> str:
     """The keyword by which the estimator's ``fit`` takes the rows' weights."""
     if hasattr(estimator, "steps"):
-        return f"{estimator.steps[-1][0]}__{weight_argument(estimator.steps[-1][1])}"
+        name, last_step = estimator.steps[-1]
+        return f"{name}__{weight_argument(last_step)}"
     if not has_fit_parameter(estimator, "sample_weight"):
         raise InputError(
             f"The {type(estimator).__name__} takes no sample_weight. Leave it out, or fit the estimator yourself and "
@@ -53,29 +56,42 @@ def weight_argument(estimator: Any) -> str:
 def column_order(estimator: Any, columns: Sequence[Hashable]) -> list[int]:
     """The positions of a fitted estimator's columns among the table's. Some libraries go by position alone."""
     first = first_step(_unwrapped(estimator))
-    names, width = fitted_names(first), getattr(first, "n_features_in_", None) or len(columns)
-    if names and list(columns) != list(range(len(columns))):
-        # Some libraries keep labels as text, and LightGBM with underscores for spaces.
-        places = {str(name).replace(" ", "_"): j for j, name in enumerate(columns)}
-        places |= {str(name): j for j, name in enumerate(columns)}
-        order = [places.get(str(name), -1) for name in names]
-        absent = [name for name, j in zip(names, order, strict=True) if j < 0]
-        if absent or len(order) < len(columns):
-            surplus = [name for j, name in enumerate(columns) if j not in order]
-            faults = [f"lacks {listing(absent)}"] * bool(absent) + [f"has {listing(surplus)} besides"] * bool(surplus)
-            raise InputError(f"X {' and '.join(faults)}. Pass just the columns that the estimator was fitted on.")
-        return order
-    if width != len(columns):
+    fitted_columns = fitted_names(first)
+    n_fitted = getattr(first, "n_features_in_", None) or len(columns)
+    are_numbered = list(columns) == list(range(len(columns)))
+    if fitted_columns and not are_numbered:
+        return _order_by_name(fitted_columns, columns)
+    if n_fitted != len(columns):
         raise InputError(
-            f"X has {counted(len(columns), 'column')}, but the estimator was fitted on {width:,}. Pass the same "
+            f"X has {counted(len(columns), 'column')}, but the estimator was fitted on {n_fitted:,}. Pass the same "
             "columns, or put the encoder and the classifier in one Pipeline."
         )
-    return list(range(width))
+    return list(range(n_fitted))
+
+
+def _order_by_name(fitted_columns: Sequence[Hashable], columns: Sequence[Hashable]) -> list[int]:
+    """The position of each of the estimator's columns among the table's, which must be just those."""
+    # Some libraries keep labels as text, and LightGBM with underscores for spaces.
+    positions = {str(name).replace(" ", "_"): j for j, name in enumerate(columns)}
+    positions |= {str(name): j for j, name in enumerate(columns)}
+    order = [positions.get(str(name), -1) for name in fitted_columns]
+    absent = [name for name, j in zip(fitted_columns, order, strict=True) if j < 0]
+    if not absent and len(order) >= len(columns):
+        return order
+
+    surplus = [name for j, name in enumerate(columns) if j not in order]
+    faults = []
+    if absent:
+        faults.append(f"lacks {listing(absent)}")
+    if surplus:
+        faults.append(f"has {listing(surplus)} besides")
+    raise InputError(f"X {' and '.join(faults)}. Pass just the columns that the estimator was fitted on.")
 
 
 def class_order(estimator: Any, domain: Domain) -> list[int]:
     """The position of each of a fitted estimator's classes among the table's. Without ``classes_`` they are sorted."""
-    classes = list(map(plain, np.asarray(getattr(estimator, "classes_", domain.classes), dtype=object)))
+    labels = np.asarray(getattr(estimator, "classes_", domain.classes), dtype=object)
+    classes = [plain(label) for label in labels]
     order = [domain.matchers[domain.target].code(label) for label in classes]
     if sorted(order) != list(range(domain.n_classes)):
         raise InputError(

@@ -12,7 +12,7 @@ from pgm_discrim.learning.raw_table.gaps import factorized
 from pgm_discrim.rows.quantities import quantity_of
 from pgm_discrim.support.arrays import Codes, Floats, Ints
 
-_MOST_QUANTILES = 256  # For one bin. More would not change a mean over some draws.
+_MAX_QUANTILES = 256  # For one bin. More would not change a mean over some draws.
 _ROWS_PER_QUANTILE = 5  # Each stands for at least so many rows, unless its bin has fewer.
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -27,23 +27,25 @@ def donors_by_state(
     ranks = _ranks(column.iloc[rows]) if is_binned else np.zeros(len(rows))
     rows = rows[np.lexsort((ranks, codes[rows]))]
 
-    picked = []
-    for in_state in np.split(rows, np.cumsum(np.bincount(codes[rows]))[:-1]):
-        n_quantiles = int(np.clip(len(in_state) // _ROWS_PER_QUANTILE, 1, _MOST_QUANTILES)) if is_binned else 1
-        picked.append(_quantile_rows(in_state, weights, n_quantiles))
-    donors = column.take(np.concatenate(picked)).reset_index(drop=True)
+    state_ends = np.cumsum(np.bincount(codes[rows]))
+    donor_rows_by_state = []
+    for state_rows in np.split(rows, state_ends[:-1]):
+        n_quantiles = int(np.clip(len(state_rows) // _ROWS_PER_QUANTILE, 1, _MAX_QUANTILES)) if is_binned else 1
+        donor_rows_by_state.append(_quantile_rows(state_rows, weights, n_quantiles))
+
+    donors = column.take(np.concatenate(donor_rows_by_state)).reset_index(drop=True)
     if is_binned and isinstance(donors.dtype, pd.CategoricalDtype):
         donors = donors.cat.remove_unused_categories()
-    return donors, np.cumsum([0, *map(len, picked)])
+    return donors, np.cumsum([0, *map(len, donor_rows_by_state)])
 
 
 def _quantile_rows(rows: Ints, weights: Floats, n_quantiles: int) -> Ints:
     """The rows at evenly spaced weighted quantiles, among rows that are in order."""
     if not len(rows):
         return rows
-    below = np.cumsum(weights[rows])
-    levels = (np.arange(n_quantiles) + 0.5) / n_quantiles * below[-1]
-    return np.asarray(rows[np.searchsorted(below[:-1], levels)])
+    cumulative_weights = np.cumsum(weights[rows])
+    levels = (np.arange(n_quantiles) + 0.5) / n_quantiles * cumulative_weights[-1]
+    return np.asarray(rows[np.searchsorted(cumulative_weights[:-1], levels)])
 
 
 def _ranks(cells: pd.Series[Any]) -> Any:
@@ -51,15 +53,23 @@ def _ranks(cells: pd.Series[Any]) -> Any:
     if cells.dtype.kind in "iufM":
         return cells.rank().to_numpy(dtype=np.float64, na_value=np.inf)
     picks, values = factorized(cells)
-    quantities = [quantity_of(value) for value in values]
-    keys = [str(value) if own is None else own.number for value, own in zip(values, quantities, strict=True)]
-    order = sorted(range(len(keys)), key=lambda k: (isinstance(keys[k], str), keys[k]))
-    return np.append(np.argsort(order), len(order))[picks]
+    keys = [_number_or_text(value) for value in values]
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    return np.append(np.argsort(order), len(order))[picks]  # A missing cell ranks last.
+
+
+def _number_or_text(value: Any) -> tuple[bool, Any]:
+    """A sort key that puts quantities first, by their numbers, and then other values by their text."""
+    quantity = quantity_of(value)
+    return (True, str(value)) if quantity is None else (False, quantity.number)
 
 
 def holds_dates(cells: pd.Series[Any]) -> bool:
     """Whether some filled cells are all dates, as timestamps or as ISO text."""
-    return cells.dtype.kind == "M" or all(_ISO_DATE.match(str(value)) for value in factorized(cells)[1])
+    if cells.dtype.kind == "M":
+        return True
+    _, values = factorized(cells)
+    return all(_ISO_DATE.match(str(value)) for value in values)
 
 
 def placeholder(cells: pd.Series[Any]) -> pd.Series[Any]:

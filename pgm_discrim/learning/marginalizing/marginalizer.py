@@ -41,59 +41,75 @@ class Marginalizer:
     seed: int
 
     def rows(self, data: Any) -> Rows:
+        """Any input, with its columns matched to the training columns."""
         return self.filler.rows(self.table(data))
 
-    def blocks(self, rows: Rows, step: int, show_progress: bool | None) -> Iterator[tuple[slice, Block]]:
-        """The rows in blocks, each with its place, under a progress bar."""
+    def blocks(self, rows: Rows, block_rows: int, show_progress: bool | None) -> Iterator[tuple[slice, Block]]:
+        """The rows in blocks, each with its place among all rows, under a progress bar."""
         with progress_bar(len(rows), show_progress) as bar:
-            for number, block in enumerate(self.filler.blocks(rows, step)):
+            for number, block in enumerate(self.filler.blocks(rows, block_rows)):
+                start = number * block_rows
                 with bar.block(len(block)), counting_rows():
-                    yield slice(number * step, number * step + len(block)), block
+                    yield slice(start, start + len(block)), block
 
     def at_fillings(self, block: Block, fillings: Fillings) -> Floats:
         """The estimator's probabilities, shaped (classes, fillings)."""
         table = self.filler.table(block, fillings)
         try:
-            found = np.asarray(self.estimator.predict_proba(table), dtype=np.float64)
+            probabilities = np.asarray(self.estimator.predict_proba(table), dtype=np.float64)
         except ValueError as error:
-            if not (withheld := self.filler.withheld_in(block)):
+            withheld = self.filler.withheld_in(block)
+            if not withheld:
                 raise
             raise InputError(
                 f"The estimator refused rows that lack {listing(withheld)}. That looked like identifiers or free text, "
                 "so none of its values were kept, and a placeholder took their place. If it holds categories, fit with "
                 f"it categorical. It said: {error}"
             ) from error
-        if found.shape != (expected := (len(fillings.owners), self.domain.n_classes)):
+
+        n_rows = len(fillings.owners)
+        n_classes = self.domain.n_classes
+        if probabilities.shape != (n_rows, n_classes):
             raise InputError(
-                f"The estimator's predict_proba gave shape {found.shape} for {expected[0]:,} rows of {expected[1]:,} "
+                f"The estimator's predict_proba gave shape {probabilities.shape} for {n_rows:,} rows of {n_classes:,} "
                 "classes. It must give one probability for each row and each class of y."
             )
-        return found.T
+        return probabilities.T
 
     def probabilities(self, block: Block, seeds: Ints | None = None, n_draws: int | None = None) -> Floats:
-        """Shaped (classes, rows). With ``seeds``, one for each row, the draws are other than a prediction's."""
-        n_draws, out = n_draws or self.n_draws, np.empty((self.domain.n_classes, len(block)))
-        for start in range(0, len(block), step := self.filler.most_rows(n_draws)):
-            part = block.taken(rows := slice(start, start + step))
-            fillings = self.filler.fillings(part, n_draws, self.seed if seeds is None else seeds[rows])
-            weighted = self.at_fillings(part, fillings) * fillings.weights
-            out[:, rows] = [np.bincount(fillings.owners, own, len(part)) for own in weighted]
-        return out.clip(0.0, 1.0)  # The weights sum to 1 only up to rounding.
+        """The estimator's mean probabilities over each row's fillings, shaped (classes, rows).
+
+        With ``seeds``, one for each row, the draws are other than a prediction's.
+        """
+        n_draws = n_draws or self.n_draws
+        batch_rows = self.filler.most_rows(n_draws)
+        means = np.empty((self.domain.n_classes, len(block)))
+        for start in range(0, len(block), batch_rows):
+            place = slice(start, start + batch_rows)
+            batch = block.taken(place)
+            fillings = self.filler.fillings(batch, n_draws, self.seed if seeds is None else seeds[place])
+            weighted = self.at_fillings(batch, fillings) * fillings.weights
+            means[:, place] = [np.bincount(fillings.owners, of_class, len(batch)) for of_class in weighted]
+        return means.clip(0.0, 1.0)  # The weights sum to 1 only up to rounding.
 
     def predict_proba(self, data: Any, show_progress: bool | None) -> Floats:
-        """Shaped (rows, classes)."""
+        """The mean probabilities for a raw table, shaped (rows, classes)."""
         rows = self.rows(data)
-        about_class = rows.class_potential()
-        rows.class_place = None  # The estimator knows nothing of it, so it is applied here.
-        out = np.empty((len(rows), self.domain.n_classes))
+        # The estimator knows nothing of an uncertain finding on the class, so that is applied afterwards.
+        class_potential = rows.class_potential()
+        rows.class_place = None
+
+        probabilities = np.empty((len(rows), self.domain.n_classes))
         for place, block in self.blocks(rows, self.filler.most_rows(self.n_draws), show_progress):
-            out[place] = self.probabilities(block).T
-        if about_class is not None:
-            class_evidence = about_class.logs[about_class.choices].T
-            uncertain = class_evidence.any(axis=0)
-            order = [self.filler.domain.classes.index(label) for label in self.domain.classes]
-            out[uncertain] = softmax(log(out[uncertain].T) + class_evidence[order][:, uncertain]).T
-        return out
+            probabilities[place] = self.probabilities(block).T
+
+        if class_potential is not None:
+            log_likelihoods = class_potential.logs[class_potential.choices].T
+            has_finding = log_likelihoods.any(axis=0)
+            estimator_order = [self.filler.domain.classes.index(label) for label in self.domain.classes]
+            scores = log(probabilities[has_finding].T) + log_likelihoods[estimator_order][:, has_finding]
+            probabilities[has_finding] = softmax(scores).T
+        return probabilities
 
 
 class MarginalizingSubject(Subject):

@@ -16,34 +16,38 @@ from pgm_discrim.support.arrays import Floats, Ints, softmax
 # for interactions.
 _BINS_PER_CUBE_ROOT = 1.6  # A column of average use gets this many bins per cube root of the number of rows.
 _USE_EXPONENT = 0.6  # How that grows with the column's use.
-_FEWEST_BINS, _MOST_BINS = 3, 32  # For trees.
-_MOST_LINEAR_BINS = 48
+_MIN_TREE_BINS = 3
+_MAX_TREE_BINS = 32
+_MAX_LINEAR_BINS = 48
 _COARSE = 2.5  # The coarser choice has so many times fewer bins for trees, and follows the gains so much more.
 _TRUSTED_ROWS = 1000  # With fewer rows the gains are mostly luck, and bins that follow them overfit.
 _ROUNDING = 0.05  # The share of a linear f's log-loss that rounding the numbers to bins may add.
 
+_TINY = 1e-12  # Prevents a division by zero.
+
 
 def bin_widths(
-    folds: FoldedRows, pilot: PilotModel, n_seen: dict[int, float], rng: np.random.Generator
+    folds: FoldedRows, pilot: PilotModel, n_observed: dict[int, float], rng: np.random.Generator
 ) -> list[dict[int, Floats]]:
-    """For each numeric column, how many bins the step from each fine bin to the next deserves; and a coarser choice.
+    """One or two choices of bins, the second of them coarser. Each has the *widths* of every numeric column.
 
-    ``n_seen`` has the weight of the rows in which each was no missing value.
+    A width says how many of the model's bins the step from one fine bin to the next deserves. ``n_observed`` has, for
+    each numeric column, the weight of the rows in which it was not missing.
     """
-    linear = _for_linear_f(folds, list(n_seen), pilot.loss, rng) if n_seen and folds.held.any() else {}
+    linear_widths: dict[int, Floats] = {}
+    if n_observed and folds.held.any():
+        linear_widths = _widths_for_linear_f(folds, list(n_observed), pilot.loss, rng)
 
-    def widths(i: int, coarseness: float) -> Floats:
-        own = _for_trees(folds, pilot, i, n_seen[i], coarseness)
-        own = np.maximum(own, _at_most(linear[i], _MOST_LINEAR_BINS)) if linear else own
-        return own[: len(own) - folds.rows.domain.informative[i]]
+    def column_widths(i: int, coarseness: float) -> Floats:
+        widths = _widths_for_trees(folds, pilot, i, n_observed[i], coarseness)
+        if linear_widths:
+            widths = np.maximum(widths, _capped(linear_widths[i], _MAX_LINEAR_BINS))
+        if folds.rows.domain.informative[i]:  # The last step leads to the state for a missing value, which is no bin.
+            return widths[:-1]
+        return widths
 
-    return [{i: widths(i, coarseness) for i in n_seen} for coarseness in (1.0, _COARSE)[: 1 + bool(linear)]]
-
-
-def _at_most(widths: Floats, most: int) -> Floats:
-    """No step deserves more than it would get if every fine bin were kept, and all together no more than ``most``."""
-    widths = widths.clip(max=1 + 1 / max(1, len(widths)))
-    return np.asarray(widths * min(1.0, most / (widths.sum() + 1e-12)))
+    coarsenesses = (1.0, _COARSE) if linear_widths else (1.0,)
+    return [{i: column_widths(i, coarseness) for i in n_observed} for coarseness in coarsenesses]
 
 
 def n_bins(widths: Floats) -> int:
@@ -51,28 +55,42 @@ def n_bins(widths: Floats) -> int:
     return int(np.clip(round(widths.sum()), 1, len(widths) + 1))
 
 
-def merged_states(widths: Floats, most: int) -> Ints:
-    """For each fine bin, its place among at most ``most`` bins with equal shares of the widths."""
-    if len(widths) < most:
-        return np.arange(len(widths) + 1)
-    lasts = np.unique(np.searchsorted(np.cumsum(widths) / widths.sum(), np.arange(1, most) / most))
-    return np.searchsorted(lasts, np.arange(len(widths) + 1))
+def merged_states(widths: Floats, max_bins: int) -> Ints:
+    """For each fine bin, its place among at most ``max_bins`` bins with equal shares of the widths."""
+    fine_bins = np.arange(len(widths) + 1)
+    if len(fine_bins) <= max_bins:
+        return fine_bins
+    cumulative_shares = np.cumsum(widths) / widths.sum()
+    last_before_cut = np.unique(np.searchsorted(cumulative_shares, np.arange(1, max_bins) / max_bins))
+    return np.searchsorted(last_before_cut, fine_bins)
 
 
-def _for_trees(folds: FoldedRows, pilot: PilotModel, i: int, n_rows: float, coarseness: float) -> Floats:
-    """A mix of the rows and the pilot model's gains, so bins are narrow where f is steep."""
-    wanted = _BINS_PER_CUBE_ROOT * n_rows ** (1 / 3) * pilot.usefulness[i] ** _USE_EXPONENT
-    count = min(max(round(min(wanted, _MOST_BINS) / coarseness), _FEWEST_BINS), folds.rows.domain.sizes[i])
-    shares = np.minimum(folds.rows.shares(i), 1 / count)  # A heavy value needs no more than one bin.
-    beside, gains = shares[1:] + shares[:-1], pilot.cuts[i].copy()
-    if folds.rows.domain.informative[i] and len(gains) > 1:  # The step to the state for a missing value is always cut.
-        beside[-1] = gains[-1] = 0.0
-    trust = 1 / (1 + (_TRUSTED_ROWS / folds.rows.weights.sum()) ** 2)
-    mix = beside / beside.sum() + coarseness * trust * gains / (gains.sum() + 1e-12)
-    return np.asarray(count * mix / mix.sum())
+def _capped(widths: Floats, max_bins: int) -> Floats:
+    """The widths, each at most what it would be if every fine bin were kept, and at most ``max_bins`` in all."""
+    widths = widths.clip(max=1 + 1 / max(1, len(widths)))
+    return np.asarray(widths * min(1.0, max_bins / (widths.sum() + _TINY)))
 
 
-def _for_linear_f(
+def _widths_for_trees(folds: FoldedRows, pilot: PilotModel, i: int, n_rows: float, coarseness: float) -> Floats:
+    """Widths that follow both the rows and the pilot model's gains, so that bins are narrow where f is steep."""
+    rows = folds.rows
+    n_wanted = _BINS_PER_CUBE_ROOT * n_rows ** (1 / 3) * pilot.usefulness[i] ** _USE_EXPONENT
+    n_wanted = round(min(n_wanted, _MAX_TREE_BINS) / coarseness)
+    n_allowed = min(max(n_wanted, _MIN_TREE_BINS), rows.domain.sizes[i])
+
+    shares = np.minimum(rows.shares(i), 1 / n_allowed)  # A heavy value needs no more than one bin.
+    step_shares = shares[1:] + shares[:-1]
+    step_gains = pilot.cut_gains[i].copy()
+    if rows.domain.informative[i] and len(step_gains) > 1:  # The step to the state for a missing value is always cut.
+        step_shares[-1] = 0.0
+        step_gains[-1] = 0.0
+
+    trust = 1 / (1 + (_TRUSTED_ROWS / rows.weights.sum()) ** 2)
+    mix = step_shares / step_shares.sum() + coarseness * trust * step_gains / (step_gains.sum() + _TINY)
+    return np.asarray(n_allowed * mix / mix.sum())
+
+
+def _widths_for_linear_f(
     folds: FoldedRows, columns: Sequence[int], trees_loss: float, rng: np.random.Generator
 ) -> dict[int, Floats]:
     """The fewest bins that cost a linear f little of its held-out log-loss, or little beside how far it trails trees.
@@ -82,17 +100,24 @@ def _for_linear_f(
     """
     rows = folds.rows
     layout = Layout([(i,) for i in range(rows.n_predictors)], rows.domain.sizes)
-    terms = smooth_terms(folds, layout, None, rng)
-    scores = [layout.gather(own, rows.codes) + folds.prior()[:, None] for own in terms]
+    terms_by_fold = smooth_terms(folds, layout, None, rng)
+    scores_by_fold = [layout.gather(terms, rows.codes) + folds.prior()[:, None] for terms in terms_by_fold]
+
     curvature = np.zeros((rows.n_classes, rows.n_classes))
-    for own, held in zip(map(softmax, scores), folds.held * rows.weights, strict=True):
-        curvature += np.diag(own @ held) - (own * held) @ own.T
-    mean, places, roots = terms.mean(axis=0), layout.slices(), {}
+    for scores, held_weights in zip(scores_by_fold, folds.held * rows.weights, strict=True):
+        posteriors = softmax(scores)
+        curvature += np.diag(posteriors @ held_weights) - (posteriors * held_weights) @ posteriors.T
+
+    mean_terms = terms_by_fold.mean(axis=0)
+    places = layout.slices()
+    cube_roots = {}
     for i in columns:
-        steps, shares = np.diff(mean[:, places[i]]), rows.shares(i)
-        curvatures = ((curvature @ steps) * steps).sum(axis=0).clip(0)
-        roots[i] = np.cbrt(np.minimum(shares[1:], shares[:-1]) * curvatures)
-    loss = folds.loss(scores)
-    allowed = _ROUNDING * loss + max(0.0, loss - trees_loss)
-    factor = np.sqrt(sum(own.sum() for own in roots.values()) / (24 * allowed + 1e-12))
-    return {i: factor * own for i, own in roots.items()}
+        steps = np.diff(mean_terms[:, places[i]])
+        step_costs = ((curvature @ steps) * steps).sum(axis=0).clip(0)
+        shares = rows.shares(i)
+        cube_roots[i] = np.cbrt(np.minimum(shares[1:], shares[:-1]) * step_costs)
+
+    loss = folds.loss(scores_by_fold)
+    allowed_loss = _ROUNDING * loss + max(0.0, loss - trees_loss)
+    factor = np.sqrt(sum(roots.sum() for roots in cube_roots.values()) / (24 * allowed_loss + _TINY))
+    return {i: factor * roots for i, roots in cube_roots.items()}

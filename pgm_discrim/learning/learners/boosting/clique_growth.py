@@ -10,6 +10,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -24,127 +25,182 @@ from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Floats, Scope
 from pgm_discrim.support.progress import report_step
 
-_MOST_JOINED = 400  # Only this many columns, the most useful, get edges. That keeps the time linear in the others.
-_GROUPS = 5  # Dependence is measured on at most this many groups of a number's states,
-_CATEGORY_GROUPS = 12  # and of a category's. With more it would be mostly noise.
-_DEPENDENCE_WEIGHT = (
-    0.5  # All dependence together counts this much beside all gains. From 0.1 to 1.5 it matters little.
-)
+EdgeScores = Mapping[tuple[int, int], float]
+"""``{(i, j): score}`` with i < j: how much an edge between two predictors is worth."""
+
+_MAX_JOINED = 400  # Only this many columns, the most useful, get edges. That keeps the time linear in the others.
+
+# Dependence is measured on at most this many groups of a column's states. With more it would be mostly noise.
+_NUMBER_GROUPS = 5
+_CATEGORY_GROUPS = 12
+
+_DEPENDENCE_WEIGHT = 0.5  # All dependence counts this much beside all gains. From 0.1 to 1.5 it matters little.
+_KEPT_INFORMATION = 0.02  # Every pair keeps this share of its own, so that spare room still goes to the likelier ones.
+_TINY = 1e-12  # Prevents a division by zero.
+
+_BUDGET_STEPS = (1 / 64, 1 / 16, 1 / 4, 1 / 2, 1, 1)  # The share of the budget that each round of growth may reach.
+_PAIRS_PER_VARIABLE = 25  # Only the best pairs are tried, this many for each variable that has any.
+_EDGE_CHARGE = 0.25  # An edge costs this share of one variable's budget extra, so that cheap noise does not go first.
+_STALE = 0.95  # An edge whose score per cell has fallen under this share of the next one's waits for its turn again.
 
 
 def score_pairs(rows: WeightedRows, pilot: PilotModel) -> dict[tuple[int, int], float]:
-    """``{(i, j): score}`` with i < j, for the pairs that have any. The rows may have missing values."""
-    joined = np.sort(np.argsort(-pilot.usefulness, kind="stable")[:_MOST_JOINED]).tolist()
-    information = np.triu(_excess_information(_grouped(rows, joined)), 1)
-    information *= _DEPENDENCE_WEIGHT / (information.sum() + 1e-12)
-    edge_scores = {(joined[a], joined[b]): float(information[a, b]) for a, b in np.argwhere(information > 0).tolist()}
-    whole, members = sum(pilot.pairs.values()), set(joined)
-    for pair, gain in pilot.pairs.items():
-        if members.issuperset(pair):
-            edge_scores[pair] = edge_scores.get(pair, 0.0) + float(gain / whole)
+    """The ``EdgeScores`` of the pairs that have any. The rows may have missing values.
+
+    A score adds the pair's share of all dependence given the class to its share of the pilot model's gains.
+    """
+    columns = np.sort(np.argsort(-pilot.usefulness, kind="stable")[:_MAX_JOINED]).tolist()
+    information = np.triu(_excess_information(_grouped(rows, columns)), 1)
+    information *= _DEPENDENCE_WEIGHT / (information.sum() + _TINY)
+    edge_scores = {}
+    for first, second in np.argwhere(information > 0).tolist():
+        edge_scores[columns[first], columns[second]] = float(information[first, second])
+
+    total_gain = sum(pilot.pair_gains.values())
+    joinable = set(columns)
+    for pair, gain in pilot.pair_gains.items():
+        if joinable.issuperset(pair):
+            edge_scores[pair] = edge_scores.get(pair, 0.0) + float(gain / total_gain)
     return edge_scores
 
 
 def _grouped(rows: WeightedRows, variables: list[int]) -> WeightedRows:
-    """Those columns, with neighbouring bins merged, and with all but the commonest categories merged."""
-    ordered, columns, states = rows.ordered, [], {}
+    """The rows over these variables, with neighbouring bins merged, and with all but the commonest categories."""
+    is_ordered = rows.ordered
+    columns = []
+    states = {}
     for i in variables:
         size = rows.domain.sizes[i]
-        if ordered[i]:
-            groups = np.arange(size) * min(size, _GROUPS) // size
+        if is_ordered[i]:
+            group_of_state = np.arange(size) * min(size, _NUMBER_GROUPS) // size
         else:
-            ranks = np.argsort(np.argsort(-rows.counts((i,)).sum(axis=1), kind="stable"))
-            groups = ranks.clip(max=_CATEGORY_GROUPS - 1)
-        columns.append(np.append(groups, MISSING)[rows.codes[i]])
-        states[i] = range(groups.max() + 1)
+            commonest_first = np.argsort(-rows.counts((i,)).sum(axis=1), kind="stable")
+            group_of_state = np.argsort(commonest_first).clip(max=_CATEGORY_GROUPS - 1)
+        columns.append(np.append(group_of_state, MISSING)[rows.codes[i]])
+        states[i] = range(group_of_state.max() + 1)
     domain = Domain.join(StateSpace.of(states), None, rows.domain.classes)
     return WeightedRows(domain, np.array([*columns, rows.labels], dtype=np.int16), rows.weights)
 
 
 def _excess_information(rows: WeightedRows) -> Floats:
     """Each pair's mutual information given the class, less what chance alone gives: its degrees of freedom over 2n."""
-    free = np.array([np.count_nonzero(rows.counts((i,)), axis=0) - 1 for i in range(rows.n_predictors)]).clip(min=0)
-    information, seen = dependence(rows), (rows.predictor_codes >= 0) @ rows.weights
-    together = np.maximum(np.outer(seen, seen) / rows.weights.sum(), 1)  # About how many rows have both.
-    # A little is kept of every pair's, so that room which nothing else wants still goes to the likelier ones.
-    return np.asarray(np.maximum(information - free @ free.T / (2 * together), 0.02 * information))
+    n_seen_states = np.array([np.count_nonzero(rows.counts((i,)), axis=0) for i in range(rows.n_predictors)])
+    n_free_states = (n_seen_states - 1).clip(min=0)  # Shaped (predictors, classes).
+    degrees_of_freedom = n_free_states @ n_free_states.T
+
+    information = dependence(rows)
+    n_observed = (rows.predictor_codes >= 0) @ rows.weights
+    n_with_both = np.maximum(np.outer(n_observed, n_observed) / rows.weights.sum(), 1)  # An estimate.
+    excess = information - degrees_of_freedom / (2 * n_with_both)
+    return np.asarray(np.maximum(excess, _KEPT_INFORMATION * information))
 
 
-_BUDGET_STEPS = (1 / 64, 1 / 16, 1 / 4, 1 / 2, 1, 1)
-_PAIRS_PER_VARIABLE = 25  # Only the best pairs are tried, this many for each variable that has any.
-_LEAST_COST = (
-    0.25  # An edge is charged this share of one variable's budget more, so that cheap noise does not go first.
-)
-_STALE = 0.95  # An edge whose score per cell has fallen under this share of the next one's waits for its turn again.
+class _Addition(NamedTuple):
+    """What one more edge does to a chordal graph, along with the fill-in edges that keep it chordal.
 
-EdgeScores = Mapping[tuple[int, int], float]
+    Attributes
+    ----------
+    changes
+        The new entries of ``later_neighbours``.
+    cells
+        How many cells it adds.
+    score
+        The sum over all the new edges.
+    """
+
+    changes: dict[int, frozenset[int]]
+    cells: int
+    score: float
 
 
 class _ChordalGraph:
-    """``later[i]`` holds the neighbours of i that are eliminated after it. With i they form a clique."""
+    """A chordal graph with a fixed order of elimination.
+
+    ``later_neighbours[i]`` holds the neighbours of i that are eliminated after it. With i they form a clique.
+    """
 
     def __init__(self, scopes: Sequence[Scope], sizes: Sequence[int], variables: Sequence[int]) -> None:
         steps = eliminate(scopes, sizes, variables)
-        self._sizes, self._turn = sizes, {i: t for t, (i, _) in enumerate(steps)}
-        self.later = {i: frozenset(rest) for i, rest in steps}
+        self._sizes = sizes
+        self._turn = {i: turn for turn, (i, _) in enumerate(steps)}
+        self.later_neighbours = {i: frozenset(neighbours) for i, neighbours in steps}
 
     def cells(self) -> int:
-        return sum(self._sizes[i] * self._product(rest) for i, rest in self.later.items())
+        """The cells of all the variables' elimination cliques together."""
+        return sum(self._sizes[i] * self._n_cells(neighbours) for i, neighbours in self.later_neighbours.items())
 
     def cliques(self) -> list[Scope]:
-        return maximal((i, *rest) for i, rest in self.later.items())
+        return maximal((i, *neighbours) for i, neighbours in self.later_neighbours.items())
 
-    def _product(self, variables: frozenset[int]) -> int:
+    def _n_cells(self, variables: frozenset[int]) -> int:
         return math.prod(map(self._sizes.__getitem__, variables))
 
-    def joining(
-        self, pair: tuple[int, int], edge_scores: EdgeScores, room: float
-    ) -> tuple[dict[int, frozenset[int]], int, float]:
-        """The entries of ``later`` that an edge changes, the cells that it adds, and the score of all new edges.
-
-        There are no changes if the edge is there already, or needs more than ``room`` cells.
-        """
+    def _addition(self, pair: tuple[int, int], edge_scores: EdgeScores, spare_cells: float) -> _Addition | None:
+        """What joining a pair would do; or None if it is joined already, or needs more than the ``spare_cells``."""
         i, last = sorted(pair, key=self._turn.__getitem__)
-        changes, cells, gain, needed = {}, 0, 0.0, frozenset([last])
-        while new := needed - self.later[i]:
-            cells += self._sizes[i] * self._product(self.later[i]) * (self._product(new) - 1)
-            if cells > room:
-                return {}, 0, 0.0
-            gain += sum(edge_scores.get((i, j) if i < j else (j, i), 0.0) for j in new)
-            changes[i] = rest = self.later[i] | new
-            i = min(rest, key=self._turn.__getitem__)
-            needed = rest - {i}
-        return changes, cells, gain
+        changes = {}
+        cells = 0
+        score = 0.0
+        new_neighbours = frozenset([last]) - self.later_neighbours[i]
+        while new_neighbours:
+            cells += self._sizes[i] * self._n_cells(self.later_neighbours[i]) * (self._n_cells(new_neighbours) - 1)
+            if cells > spare_cells:
+                return None
+            score += sum(edge_scores.get((i, j) if i < j else (j, i), 0.0) for j in new_neighbours)
+            neighbours = self.later_neighbours[i] | new_neighbours
+            changes[i] = neighbours
+
+            # Those must form a clique, so the first of them to be eliminated needs all the others.
+            i = min(neighbours, key=self._turn.__getitem__)
+            new_neighbours = neighbours - {i} - self.later_neighbours[i]
+        return _Addition(changes, cells, score) if changes else None
 
     def grow(self, pairs: Sequence[tuple[int, int]], edge_scores: EdgeScores, budget: float) -> None:
-        room, charge = budget - self.cells(), _LEAST_COST * budget / len(self.later)
-        trials = ((pair, self.joining(pair, edge_scores, room)) for pair in pairs)
-        queue = sorted((-gain / (cells + charge), pair) for pair, (changes, cells, gain) in trials if changes)
+        """Join pairs by their score per cell, within the budget. It is lazy greedy: only the top one is rescored."""
+        spare_cells = budget - self.cells()
+        charge = _EDGE_CHARGE * budget / len(self.later_neighbours)
+
+        queue = []  # A heap of (−score per cell, pair).
+        for pair in pairs:
+            addition = self._addition(pair, edge_scores, spare_cells)
+            if addition is not None:
+                queue.append((-addition.score / (addition.cells + charge), pair))
+        queue.sort()
+
         while queue:
-            changes, cells, gain = self.joining(pair := heapq.heappop(queue)[1], edge_scores, room)
-            if changes and queue and gain / (cells + charge) < -_STALE * queue[0][0]:
-                heapq.heappush(queue, (-gain / (cells + charge), pair))
+            _, pair = heapq.heappop(queue)
+            addition = self._addition(pair, edge_scores, spare_cells)
+            if addition is None:
+                continue
+            score_per_cell = addition.score / (addition.cells + charge)
+            if queue and score_per_cell < -_STALE * queue[0][0]:
+                heapq.heappush(queue, (-score_per_cell, pair))
             else:
-                self.later.update(changes)
-                room -= cells
+                self.later_neighbours.update(addition.changes)
+                spare_cells -= addition.cells
 
 
 def grown_cliques(edge_scores: EdgeScores, sizes: Sequence[int], budget: float) -> list[Scope]:
     """Cliques that cover all variables, with at most ``budget`` cells in all unless the variables alone have more."""
     variables = sorted({i for pair in edge_scores for i in pair})
-    alone = sorted(set(range(len(sizes))).difference(variables))
+    isolated = sorted(set(range(len(sizes))).difference(variables))
+    singletons: list[Scope] = [(i,) for i in isolated]
     if not variables:
-        return [(i,) for i in alone]
-    budget -= sum(sizes[i] for i in alone)
+        return singletons
+    budget -= sum(sizes[i] for i in isolated)
     pairs = sorted(edge_scores, key=lambda pair: -edge_scores[pair])[: _PAIRS_PER_VARIABLE * len(variables)]
-    # The first order is that of the best tree, which then costs no further edges.
-    tree = nx.maximum_spanning_edges(nx.Graph([(*pair, {"weight": edge_scores[pair]}) for pair in pairs]), data=False)
-    graph = _ChordalGraph(list(tree), sizes, variables)
-    graph.later = dict.fromkeys(graph.later, frozenset())
+
+    # The graph starts empty, in the order of elimination of the best tree, which then costs no further edges.
+    scored_graph = nx.Graph([(*pair, {"weight": edge_scores[pair]}) for pair in pairs])
+    tree = list(nx.maximum_spanning_edges(scored_graph, data=False))
+    graph = _ChordalGraph(tree, sizes, variables)
+    graph.later_neighbours = dict.fromkeys(graph.later_neighbours, frozenset())
+
     for share in _BUDGET_STEPS:
         report_step("choosing the graph")
         graph.grow(pairs, edge_scores, share * budget)
         reordered = _ChordalGraph(graph.cliques(), sizes, variables)
-        if any(graph.later.values()) and reordered.cells() <= max(graph.cells(), share * budget):
+        has_edges = any(graph.later_neighbours.values())
+        if has_edges and reordered.cells() <= max(graph.cells(), share * budget):
             graph = reordered
-    return sorted([*graph.cliques(), *((i,) for i in alone)])
+    return sorted([*graph.cliques(), *singletons])
