@@ -17,33 +17,6 @@ from pgm_discrim.support.arrays import Scope
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import amount, suggestion
 
-
-def read_space(
-    graph: GraphLike | None, scopes: Iterable[Any] | None, variables: Sequence[Hashable] | None
-) -> tuple[list[Hashable], list[Scope]]:
-    """The variables, and the scopes of the terms as positions among them, from the user's graph or scopes.
-
-    A graph's scopes are its cliques. If ``variables`` is None, they are those that the structure mentions.
-    """
-    if (graph is None) == (scopes is None):
-        raise InputError("Give either a graph or scopes=. A graph with no edges is [].")
-    if graph is not None:
-        named = as_graph(graph)
-        groups: list[Any] = [(node,) for node in named] + list(named.edges)
-    else:
-        groups = list(scopes or ())
-        for group in groups:
-            if isinstance(group, str) or not isinstance(group, Iterable):
-                raise InputTypeError(f"A scope is a tuple of variables; got {group!r}. For one, write ({group!r},).")
-    mentioned = list(dict.fromkeys(name for group in groups for name in group))
-    position = {name: i for i, name in enumerate(mentioned if variables is None else variables)}
-    for name in mentioned:
-        if name not in position:
-            raise InputError(f"{name!r} is not a known variable. {suggestion(name, position)}")
-    found = [tuple(sorted({position[name] for name in group})) for group in groups]
-    return list(position), found if graph is None else cliques(graph_of(found, len(position)))
-
-
 Cardinality: TypeAlias = int | Mapping[Any, int]
 _Vector: TypeAlias = tuple[int, ...]
 
@@ -61,14 +34,53 @@ _EXACT_WORK = 10**7
 """Up to this work, in binomial terms times digits, the logarithm too is taken from the exact integer."""
 
 
-def _read(graph: GraphLike | None, cardinality: Cardinality | None, scopes: Any) -> tuple[list[Scope], list[int]]:
+def read_space(
+    graph: GraphLike | None, scopes: Iterable[Any] | None, variables: Sequence[Hashable] | None
+) -> tuple[list[Hashable], list[Scope]]:
+    """The variables, and the scopes of the terms as positions among them, from the user's graph or scopes.
+
+    A graph's scopes are its cliques. If ``variables`` is None, they are those that the structure mentions.
+    """
+    groups = _named_groups(graph, scopes)
+    mentioned = list(dict.fromkeys(name for group in groups for name in group))
+    position = {name: i for i, name in enumerate(mentioned if variables is None else variables)}
+    for name in mentioned:
+        if name not in position:
+            raise InputError(f"{name!r} is not a known variable. {suggestion(name, position)}")
+
+    term_scopes = [tuple(sorted({position[name] for name in group})) for group in groups]
+    if graph is not None:
+        term_scopes = cliques(graph_of(term_scopes, len(position)))
+    return list(position), term_scopes
+
+
+def _named_groups(graph: GraphLike | None, scopes: Iterable[Any] | None) -> list[Any]:
+    """The groups of names that the user gave: the scopes, or else the graph's single nodes and its edges."""
+    if (graph is None) == (scopes is None):
+        raise InputError("Give either a graph or scopes=. A graph with no edges is [].")
+    if graph is not None:
+        named_graph = as_graph(graph)
+        return [(node,) for node in named_graph] + list(named_graph.edges)
+
+    groups = list(scopes or ())
+    for group in groups:
+        if isinstance(group, str) or not isinstance(group, Iterable):
+            raise InputTypeError(f"A scope is a tuple of variables; got {group!r}. For one, write ({group!r},).")
+    return groups
+
+
+def _read_structure(
+    graph: GraphLike | None, cardinality: Cardinality | None, scopes: Any
+) -> tuple[list[Scope], list[int]]:
     """The user's structure as scopes over positions, and each variable's number of states."""
     if isinstance(cardinality, Mapping):
         sizes = [require_count(f"The cardinality of {name!r}", size, 1) for name, size in cardinality.items()]
-        return read_space(graph, scopes, list(cardinality))[1], sizes
+        _, term_scopes = read_space(graph, scopes, list(cardinality))
+        return term_scopes, sizes
+
     size = require_count("cardinality, unless it is {variable: states},", cardinality, 1)
-    variables, found = read_space(graph, scopes, None)
-    return found, [size] * len(variables)
+    variables, term_scopes = read_space(graph, scopes, None)
+    return term_scopes, [size] * len(variables)
 
 
 @interruptible
@@ -103,27 +115,31 @@ def dimension(
     >>> pgd.dimension([(1, 2), (2, 3), (3, 4), (4, 1)], 2)
     9
     """
-    return dimension_of(*_read(graph, cardinality, scopes))
+    term_scopes, sizes = _read_structure(graph, cardinality, scopes)
+    return dimension_of(term_scopes, sizes)
 
 
 def dimension_of(scopes: Iterable[Scope], sizes: Sequence[int]) -> int:
-    """``dimension`` for scopes over positions, where variable i has ``sizes[i]`` states."""
+    """The dimension of the sums of terms on these scopes, where variable i has ``sizes[i]`` states."""
 
     @cache
     def count(family: frozenset[Scope]) -> int:
         """The dimension for these scopes, without listing their subsets.
 
         Variables that all scopes share multiply it by their sizes. The other subsets are grouped by their first
-        variable i, and ``links[i]`` holds what can follow i in a scope.
+        variable i, and ``tails_after[i]`` holds what can follow i in a scope.
         """
         shared = set.intersection(*map(set, family)) if family else set()
-        links: dict[int, set[Scope]] = {}
+        tails_after: dict[int, set[Scope]] = {}
         for scope in family:
-            rest = tuple(i for i in scope if i not in shared)
-            for place, i in enumerate(rest):
-                links.setdefault(i, set()).update([rest[place + 1 :]] if place + 1 < len(rest) else [])
-        subsets = 1 + sum((sizes[i] - 1) * count(frozenset(link)) for i, link in links.items())
-        return subsets * math.prod(sizes[i] for i in shared)
+            unshared = tuple(i for i in scope if i not in shared)
+            for place, i in enumerate(unshared):
+                tails = tails_after.setdefault(i, set())
+                if place + 1 < len(unshared):
+                    tails.add(unshared[place + 1 :])
+
+        unshared_dimension = 1 + sum((sizes[i] - 1) * count(frozenset(tails)) for i, tails in tails_after.items())
+        return unshared_dimension * math.prod(sizes[i] for i in shared)
 
     return count(frozenset(tuple(sorted(scope)) for scope in scopes if scope))
 
@@ -177,50 +193,67 @@ def decision_bound(
     >>> pgd.decision_bound([(1, 2), (2, 3), (3, 4), (4, 1)], 2)
     45638
     """
-    found, sizes = _read(graph, cardinality, scopes)
-    d, rows = dimension_of(found, sizes), math.prod(sizes)
-    digits = log10_bound(d, rows)
+    term_scopes, sizes = _read_structure(graph, cardinality, scopes)
+    d = dimension_of(term_scopes, sizes)
+    n_rows = math.prod(sizes)
+    digits = log10_bound(d, n_rows)
     if log10:
         return digits
-    if digits > MAX_BOUND_DIGITS or (d < rows and d * digits > _MAX_EXACT_WORK):
+
+    if digits > MAX_BOUND_DIGITS or (d < n_rows and d * digits > _MAX_EXACT_WORK):
         raise TooLargeError(
-            f"The bound for dimension {amount(d)} on {amount(rows)} rows has about {digits:.3g} digits, "
+            f"The bound for dimension {amount(d)} on {amount(n_rows)} rows has about {digits:.3g} digits, "
             "too many to work out. Pass log10=True."
         )
-    return exact_bound(d, rows)
+    return exact_bound(d, n_rows)
 
 
-def exact_bound(d: int, rows: int) -> int:
-    """Corollary 2's bound as an integer, for dimension ``d`` and that many possible ``rows``."""
-    if d >= rows:
-        return 1 << rows
-    result, term = 0, 1
+def exact_bound(d: int, n_rows: int) -> int:
+    """Corollary 2's bound, 2 Σ_{k<d} C(n_rows − 1, k), for dimension ``d`` and ``n_rows`` possible rows."""
+    if d >= n_rows:
+        return 1 << n_rows
+
+    total = 0
+    binomial = 1
     for k in range(d):
-        result += term
-        term = term * (rows - 1 - k) // (k + 1)
-    return 2 * result
+        total += binomial
+        binomial = binomial * (n_rows - 1 - k) // (k + 1)
+    return 2 * total
 
 
-def log10_bound(d: int, rows: int) -> float:
-    """The log10 of ``exact_bound``. Where the integer would be slow to work out, it is found in floating point."""
-    n, m = rows - 1, d - 1
+def log10_bound(d: int, n_rows: int) -> float:
+    """The log10 of Corollary 2's bound. Where the integer would be slow to work out, it is found in floating point."""
     if d > _MAX_DIMENSION:
         raise TooLargeError(f"With dimension {amount(d)}, even the bound's logarithm is too large for a float.")
-    if d >= rows:
-        return rows * math.log10(2)
-    if d < _SMALL_DIMENSION or (d < _EXACT_WORK and d * d * math.log10(rows) < _EXACT_WORK):
-        return math.log10(exact_bound(d, rows))
+    if d >= n_rows:
+        return n_rows * math.log10(2)
+    if d < _SMALL_DIMENSION or (d < _EXACT_WORK and d * d * math.log10(n_rows) < _EXACT_WORK):
+        return math.log10(exact_bound(d, n_rows))
+
+    # The bound is twice the sum of C(n, k) for k up to m.
+    n = n_rows - 1
+    m = d - 1
     if 2 * m >= n:  # The sum is 2^n times a binomial distribution function, which is at least 1/2 here.
         from scipy.special import betainc
 
-        return rows * math.log10(2) + math.log10(betainc(float(n - m), float(m + 1), 0.5))
-    # Stirling's series for the last term, C(n, m), times the sum of all terms as multiples of it.
+        return n_rows * math.log10(2) + math.log10(betainc(float(n - m), float(m + 1), 0.5))
+    return _log10_twice_binomial_tail(n, m)
+
+
+def _log10_twice_binomial_tail(n: int, m: int) -> float:
+    """The log10 of 2 Σ_{k≤m} C(n, k), for a large m under n / 2.
+
+    Stirling's series gives the last term, C(n, m). The earlier terms are summed as multiples of it.
+    """
     p = m / n
-    rest = -(1 - p) * math.log1p(-p) / p if p else 1.0
-    last = m * (math.log(n) - math.log(m) + rest) - math.log(2 * math.pi * m * (1 - p)) / 2
-    last += (1 / n - 1 / m - 1 / (n - m)) / 12
+    complement_part = -(1 - p) * math.log1p(-p) / p if p else 1.0  # It tends to 1 as p underflows.
+    log_last_term = m * (math.log(n) - math.log(m) + complement_part) - math.log(2 * math.pi * m * (1 - p)) / 2
+    log_last_term += (1 / n - 1 / m - 1 / (n - m)) / 12
+
     steps = np.arange(min(m, _SERIES_TERMS)) * (1 / n)
-    return (math.log(2) + last + math.log1p(np.cumprod((p - steps) / (1 - p + 1 / n + steps)).sum())) / math.log(10)
+    term_ratios = (p - steps) / (1 - p + 1 / n + steps)  # C(n, k − 1) / C(n, k), for k from m down.
+    earlier_terms = np.cumprod(term_ratios).sum()
+    return (math.log(2) + log_last_term + math.log1p(earlier_terms)) / math.log(10)
 
 
 @interruptible
@@ -258,42 +291,58 @@ def count_decisions(
     >>> pgd.count_decisions([("a", "b"), ("b", "c")], 2)
     196
     """
-    found, sizes = _read(graph, cardinality, scopes)
-    used = {i for scope in found for i in scope}
+    term_scopes, sizes = _read_structure(graph, cardinality, scopes)
+    used = {i for scope in term_scopes for i in scope}
     sizes = [size if i in used else 1 for i, size in enumerate(sizes)]  # Unused variables add no decisions.
-    d, rows = dimension_of(found, sizes), math.prod(sizes)
-    digits = log10_bound(d, rows)
-    if d == rows and digits <= MAX_BOUND_DIGITS:
-        return exact_bound(d, rows)
+    d = dimension_of(term_scopes, sizes)
+    n_rows = math.prod(sizes)
+    digits = log10_bound(d, n_rows)
+
+    if d == n_rows and digits <= MAX_BOUND_DIGITS:
+        return exact_bound(d, n_rows)
     if digits > math.log10(require_count("max_bound", max_bound, 1)):
         raise TooLargeError(
-            f"A space of {amount(rows)} rows and dimension {amount(d)} may have 10^{digits:.4g} decisions, too many to "
-            f"count with max_bound={max_bound:,}. Use decision_bound, or raise max_bound."
+            f"A space of {amount(n_rows)} rows and dimension {amount(d)} may have 10^{digits:.4g} decisions, too many "
+            f"to count with max_bound={max_bound:,}. Use decision_bound, or raise max_bound."
         )
-    space = list(product(*map(range, sizes)))
-    basis = [cell for cell in space if any(all(not x or i in s for i, x in enumerate(cell)) for s in [(), *found])]
-    return _regions(
-        frozenset(
-            tuple(int(all(b in (0, x) for b, x in zip(cell, row, strict=True))) for cell in basis) for row in space
-        ),
-        {},
-    )
+    return _count_regions(_row_normals(term_scopes, sizes), {})
 
 
-def _regions(normals: frozenset[_Vector], known: dict[frozenset[_Vector], int]) -> int:
+def _row_normals(scopes: list[Scope], sizes: list[int]) -> frozenset[_Vector]:
+    """For each possible row x, the normal of the hyperplane f(x) = 0, in the basis of Möbius terms.
+
+    A basis function is named by a row whose non-zero states all lie in one scope. It is 1 on the rows that have those
+    states, and 0 elsewhere.
+    """
+    rows = list(product(*map(range, sizes)))
+    basis = []
+    for row in rows:
+        off_center = {i for i, state in enumerate(row) if state}
+        if any(off_center.issubset(scope) for scope in [(), *scopes]):
+            basis.append(row)
+
+    def basis_value(basis_row: _Vector, row: _Vector) -> int:
+        return int(all(required in (0, state) for required, state in zip(basis_row, row, strict=True)))
+
+    return frozenset(tuple(basis_value(basis_row, row) for basis_row in basis) for row in rows)
+
+
+def _count_regions(normals: frozenset[_Vector], known: dict[frozenset[_Vector], int]) -> int:
     """The number of regions into which hyperplanes through the origin, given by their ``normals``, cut the space.
 
     They are added one by one: each makes as many new regions as the earlier ones cut it into. ``known`` caches the
     counts.
     """
     ordered = sorted(normals)
-    if len(ordered) <= 2 or len(ordered[0]) == 2:
+    if len(ordered) <= 2 or len(ordered[0]) == 2:  # In a plane, or with up to two hyperplanes, each adds two regions.
         return max(1, 2 * len(ordered))
+
     if normals not in known:
-        known[normals] = 1 + sum(
-            _regions(frozenset(_restricted(other, normal) for other in ordered[:place]), known)
-            for place, normal in enumerate(ordered)
-        )
+        n_regions = 1
+        for place, normal in enumerate(ordered):
+            intersections = frozenset(_restricted(earlier, normal) for earlier in ordered[:place])
+            n_regions += _count_regions(intersections, known)
+        known[normals] = n_regions
     return known[normals]
 
 
@@ -304,8 +353,13 @@ def _restricted(vector: _Vector, normal: _Vector) -> _Vector:
     intersections compare equal.
     """
     pivot = next(axis for axis, x in enumerate(normal) if x)
-    a, b = normal[pivot], vector[pivot]
-    trace = [a * x - b * y for x, y in zip(vector, normal, strict=True)]
-    del trace[pivot]
-    divisor = math.gcd(*trace) * (1 if next(filter(None, trace)) > 0 else -1)
-    return tuple(x // divisor for x in trace)
+    normal_pivot = normal[pivot]
+    vector_pivot = vector[pivot]
+    eliminated = [normal_pivot * x - vector_pivot * y for x, y in zip(vector, normal, strict=True)]
+    del eliminated[pivot]
+
+    first_nonzero = next(filter(None, eliminated))
+    divisor = math.gcd(*eliminated)
+    if first_nonzero < 0:
+        divisor = -divisor
+    return tuple(x // divisor for x in eliminated)

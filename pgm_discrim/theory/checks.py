@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -20,7 +20,7 @@ from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import counted, listing
 
-_SHOWN = 5
+_VIOLATIONS_SHOWN = 5
 """How many violations a ``Check`` prints."""
 
 
@@ -57,8 +57,10 @@ class Check:
         if self.holds:
             return f"{self.question} Yes."
         lines = [f"{self.question} No: {counted(len(self.violations), 'offending pair')}."]
-        lines += [f"  {violation}" for violation in self.violations[:_SHOWN]]
-        return "\n".join(lines + ["  ..."] * (len(self.violations) > _SHOWN))
+        lines += [f"  {violation}" for violation in self.violations[:_VIOLATIONS_SHOWN]]
+        if len(self.violations) > _VIOLATIONS_SHOWN:
+            lines.append("  ...")
+        return "\n".join(lines)
 
 
 @interruptible
@@ -107,8 +109,12 @@ def check_markov(
     """
     subject = subject_of(f, target)
     function = subject.function
-    edges = read_graph(graph, function.coded.predictors, function.target)
-    return _check(subject, "Is {} Markov to the graph?", lambda i, j: not edges.has_edge(i, j), center, tol)
+    allowed = read_graph(graph, function.coded.predictors, function.target)
+
+    def is_forbidden(i: int, j: int) -> bool:
+        return not allowed.has_edge(i, j)
+
+    return _check(subject, "Is {} Markov to the graph?", is_forbidden, center, tol)
 
 
 @interruptible
@@ -152,38 +158,60 @@ def check_independence(
     """
     subject = subject_of(f, target)
     domain = subject.function.coded.predictors
-    first, second = domain.scope(a), domain.scope(b)
-    left, right = set(first), set(second)
-    if left & right:
-        raise InputError(f"The two sets must be disjoint, but both hold {listing(domain.names(left & right))}.")
-    sides = f"{listing(domain.names(first))} independent of {listing(domain.names(second))}"
-    question = f"In {{}}, is {sides}, given the other predictors and the class?"
-    return _check(subject, question, lambda i, j: (i in left and j in right) or (j in left and i in right), center, tol)
+    scope_a = domain.scope(a)
+    scope_b = domain.scope(b)
+    set_a = set(scope_a)
+    set_b = set(scope_b)
+    if set_a & set_b:
+        raise InputError(f"The two sets must be disjoint, but both hold {listing(domain.names(set_a & set_b))}.")
+
+    def is_forbidden(i: int, j: int) -> bool:
+        return (i in set_a and j in set_b) or (j in set_a and i in set_b)
+
+    claim = f"{listing(domain.names(scope_a))} independent of {listing(domain.names(scope_b))}"
+    question = f"In {{}}, is {claim}, given the other predictors and the class?"
+    return _check(subject, question, is_forbidden, center, tol)
 
 
 def _check(
     subject: Subject,
     question: str,
-    forbidden: Callable[[int, int], bool],
+    is_forbidden: Callable[[int, int], bool],
     center: Mapping[Any, Any] | None,
     tol: float | None,
 ) -> Check:
-    """Look for interacting pairs of positions that are ``forbidden``. ``question`` has a {} for what was checked."""
-    f, model = subject.function, subject.model
-    domain, limit = f.coded.predictors, f.coded.tolerance(tol)
-    whole = model is not None
-    if model is not None:
-        domain, tables = model.coded.whole.domain.predictors, list(model.coded.tables)
+    """Look for pairs of predictors that interact although ``is_forbidden`` says that they may not.
+
+    A model is checked on all its tables, and a function on its log-odds. ``question`` has a {} for which it was.
+    """
+    f = subject.function
+    model = subject.model
+    tolerance = f.coded.tolerance(tol)
+    if model is None:
+        domain = f.coded.predictors
+        tables = f.coded.odds("A Δ check")
+    else:
+        domain = model.coded.whole.domain.predictors
+        tables = list(model.coded.tables)
         require_positive(tables, domain, f.classes, "A Δ check")
         if tol is None:
-            limit = max([limit, *(ROUNDING * float(np.abs(table.values).max()) for table in model.coded.g)])
-    else:
-        tables = f.coded.odds("A Δ check")
-    interacting = mobius.interacting_pairs(tables, len(domain), limit)
-    pairs = [pair for pair in interacting if max(pair) < len(f.variables) and forbidden(*pair)]
-    found = violations(tables, pairs, domain, f.classes, domain.center(center))
-    asked = question.replace("{}", "this model" if whole else "some model with this f", 1)
-    for name in () if model is None else model.hidden:
-        joint = "and" if question.endswith("the class?") else "given the class and"
-        asked = f"{asked[:-1]}, {joint} its hidden variable {name!r}?"
-    return Check(not found, found, "model" if whole else "function", asked, limit)
+            g_rounding = [ROUNDING * float(np.abs(table.values).max()) for table in model.coded.g]
+            tolerance = max([tolerance, *g_rounding])
+
+    interacting = mobius.interacting_pairs(tables, len(domain), tolerance)
+    # A hidden variable comes after f's variables, and may interact with any of them.
+    offending = [pair for pair in interacting if max(pair) < len(f.variables) and is_forbidden(*pair)]
+    witnesses = violations(tables, offending, domain, f.classes, domain.center(center))
+
+    if model is None:
+        return Check(not witnesses, witnesses, "function", question.replace("{}", "some model with this f", 1), tolerance)
+    return Check(not witnesses, witnesses, "model", _question_about_model(question, model.hidden), tolerance)
+
+
+def _question_about_model(question: str, hidden_variables: Iterable[Hashable]) -> str:
+    """The question with "this model" filled in, and with a clause for each hidden variable that it is given."""
+    worded = question.replace("{}", "this model", 1)
+    conjunction = "and" if question.endswith("the class?") else "given the class and"
+    for name in hidden_variables:
+        worded = f"{worded.removesuffix('?')}, {conjunction} its hidden variable {name!r}?"
+    return worded

@@ -54,12 +54,14 @@ def mobius_terms(
     {(): array(1.), ('b',): array([0., 2.])}
     """
     f = subject_of(f, target).function
-    codes = f.coded.predictors.center(center)
-    constant, *tables = mobius.coefficients(
-        [Table((), np.zeros(len(f.classes))), *f.coded.odds("The Möbius split")], codes
-    )
-    pieces = sorted(mobius.pieces(tables, codes, f.coded.tolerance(tol)), key=lambda t: (len(t.scope), t.scope))
-    return {f.coded.predictors.names(piece.scope): log_odds(piece.values) for piece in (constant, *pieces)}
+    domain = f.coded.predictors
+    center_codes = domain.center(center)
+
+    zero_constant = Table((), np.zeros(len(f.classes)))  # This makes sure that there is a constant term.
+    constant, *coefficients = mobius.coefficients([zero_constant, *f.coded.odds("The Möbius split")], center_codes)
+    terms = mobius.pieces(coefficients, center_codes, f.coded.tolerance(tol))
+    smallest_first = sorted(terms, key=lambda term: (len(term.scope), term.scope))
+    return {domain.names(term.scope): log_odds(term.values) for term in (constant, *smallest_first)}
 
 
 @interruptible
@@ -98,8 +100,10 @@ def factorize(
     f = subject_of(f, target).function
     domain = f.coded.predictors
     f.coded.require_positive("Factorisation")
+
     if graph is None:
-        return on_scopes(f, cliques(graph_of(f.coded.pairs(tol), len(domain))))
-    edges = read_graph(graph, domain, f.target)
-    require_markov(f, edges, tol)
-    return on_scopes(f, cliques(edges))
+        coded_graph = graph_of(f.coded.pairs(tol), len(domain))
+    else:
+        coded_graph = read_graph(graph, domain, f.target)
+        require_markov(f, coded_graph, tol)
+    return on_scopes(f, cliques(coded_graph))

@@ -104,37 +104,44 @@ def represent(
     """
     seconds = require_number("time_limit", time_limit)
     data = require_frame(data)
-    blank, codes = _read(data, labels, state_names, classes)
-    found = read_space(graph, scopes, blank.variables)[1]
-    blank.coded.predictors.require_tables(
-        found, _NUMBERS_PER_WEIGHT * len(blank.classes), "Use a graph with smaller cliques"
-    )
+    blank, codes = _read_labelled_rows(data, labels, state_names, classes)
     domain = blank.coded.domain
-    layout = Layout([(), *filter(None, found)], blank.coded.predictors.sizes)
-    codes[[i for i in range(len(blank.variables)) if i not in layout.variables]] = 0
+    n_classes = len(blank.classes)
+
+    _, term_scopes = read_space(graph, scopes, blank.variables)
+    domain.predictors.require_tables(term_scopes, _NUMBERS_PER_WEIGHT * n_classes, "Use a graph with smaller cliques")
+    layout = Layout([(), *filter(None, term_scopes)], domain.predictors.sizes)
+
+    # A variable that is in no term cannot tell two rows apart, and may be missing.
+    unused_variables = [i for i in range(len(blank.variables)) if i not in layout.variables]
+    codes[unused_variables] = 0
     if not layout.complete(codes).all() or domain.labels(codes).min() < 0:
-        gaps = blank.coded.domain.names(np.flatnonzero(codes.min(axis=1) < 0).tolist())
+        incomplete = domain.names(np.flatnonzero(codes.min(axis=1) < 0).tolist())
         raise InputError(
-            f"represent needs complete rows and labels, but {listing(gaps)} has missing values. Drop those rows."
+            f"represent needs complete rows and labels, but {listing(incomplete)} has missing values. Drop those rows."
         )
+
     rows, copies = distinct(codes)
-    conflict = _twins(domain.predictor_codes(rows))
+    conflict = _rows_with_equal_predictors(domain.predictor_codes(rows))
     if conflict is None:
-        matrix = margin_matrix(layout.design(rows), domain.labels(rows).astype(np.intp), len(blank.classes))[
-            :, layout.size :
-        ]
-        f, first = _separate(matrix, layout, blank, seconds)
+        # The first class's scores are fixed at zero, so its columns are dropped.
+        matrix = margin_matrix(layout.design(rows), domain.labels(rows).astype(np.intp), n_classes)
+        matrix = matrix[:, layout.size :]
+        f, separation = _seek_function(matrix, layout, blank, seconds)
         if f is not None:
             return Representation(f, None)
-        constraints, second = _certificate(matrix, seconds)
+
+        constraints, refutation = _seek_conflict(matrix, seconds)
         if constraints is None:
-            raise _undecided(first, second, matrix.shape[0], seconds)
-        conflict = np.unique(constraints % rows.shape[1])
-    positions = np.sort(np.unique(copies, return_index=True)[1][conflict])
+            raise _undecided(separation, refutation, matrix.shape[0], seconds)
+        conflict = np.unique(constraints % rows.shape[1])  # Each row has one constraint for each rival class.
+
+    _, first_copies = np.unique(copies, return_index=True)
+    positions = np.sort(first_copies[conflict])
     return Representation(None, data.iloc[positions], tuple(positions.tolist()))
 
 
-def _read(
+def _read_labelled_rows(
     data: pd.DataFrame, labels: Any, state_names: StateNames | None, classes: Iterable[Hashable] | None
 ) -> tuple[DiscriminationFunction, Codes]:
     """A function with no terms, which carries the variables and classes, and the rows with their labels as codes."""
@@ -142,39 +149,57 @@ def _read(
     if not pd.api.types.is_list_like(labels):
         if labels not in data.columns:
             raise InputError(f"labels names the column {labels!r}, which the data does not have.")
-        target, labels, data = labels, data[labels], data.drop(columns=[labels])
-    given = pd.Series(list(labels), dtype=object)
-    if len(given) != len(data) or not len(data):
+        target = labels
+        labels = data[target]
+        data = data.drop(columns=[target])
+    label_column = pd.Series(list(labels), dtype=object)
+    if len(label_column) != len(data) or not len(data):
         raise InputError(
-            f"Expected one or more rows and a label for each; got {counted(len(data), 'row')} and {len(given):,}."
+            "Expected one or more rows and a label for each; "
+            f"got {counted(len(data), 'row')} and {len(label_column):,}."
         )
+
     if state_names is None:
-        state_names = {name: sorted(column.dropna().unique(), key=sort_key) or [0] for name, column in data.items()}
+        state_names = {name: _sorted_values(column) or [0] for name, column in data.items()}
     if classes is None:
-        seen = sorted(given.dropna().unique(), key=sort_key)
-        classes = seen if len(seen) != 1 else _with_opposite(seen[0])
+        seen_labels = _sorted_values(label_column)
+        classes = _with_opposite(seen_labels[0]) if len(seen_labels) == 1 else seen_labels
     blank = DiscriminationFunction(state_names, {}, classes=classes, target=target)
+
     codes = blank.coded.encoder.rows(data).codes()
     domain = blank.coded.domain
-    codes[domain.target] = [MISSING if pd.isna(label) is True else domain.code(domain.target, label) for label in given]
+    codes[domain.target] = [
+        MISSING if pd.isna(label) is True else domain.code(domain.target, label) for label in label_column
+    ]
     return blank, codes
+
+
+def _sorted_values(column: pd.Series[Any]) -> list[Any]:
+    """The different values in a column, without the missing ones."""
+    return sorted(column.dropna().unique(), key=sort_key)
 
 
 def _with_opposite(label: Any) -> tuple[Hashable, Hashable]:
     """Two classes for data that shows only one label: that label and its natural opposite."""
     if isinstance(label, bool | np.bool_):
         return False, True
-    return (-1, 1) if label in (-1, 1) else (0, 1) if label == 0 else (f"not {label}", label)
+    if label in (-1, 1):
+        return -1, 1
+    if label == 0:
+        return 0, 1
+    return f"not {label}", label
 
 
-def _twins(rows: Codes) -> Ints | None:
+def _rows_with_equal_predictors(rows: Codes) -> Ints | None:
     """The positions of two rows with equal predictors, or None. The caller has merged repeats, so they conflict."""
     _, copies = distinct(rows)
     repeats = np.bincount(copies)
-    return np.flatnonzero(copies == repeats.argmax())[:2] if repeats.max() > 1 else None
+    if repeats.max() <= 1:
+        return None
+    return np.flatnonzero(copies == repeats.argmax())[:2]
 
 
-def _separate(
+def _seek_function(
     matrix: Any, layout: Layout, blank: DiscriminationFunction, seconds: float
 ) -> tuple[DiscriminationFunction | None, Solution]:
     """A function under which each row's label leads by at least 1, or None; and how the solver ended.
@@ -182,16 +207,22 @@ def _separate(
     ``matrix`` is the ``margin_matrix`` without the first class's columns, as that class's scores are fixed at zero.
     """
     n_margins, n_weights = matrix.shape
-    result = solve_lp(
+    solution = solve_lp(
         np.zeros(n_weights), A_ub=-matrix, b_ub=-np.ones(n_margins), bounds=(None, None), time_limit=seconds
     )
-    if result.x is None or (margin := (matrix @ result.x).min()) <= _LEAST_MARGIN:
-        return None, result
-    values = np.concatenate([np.zeros(layout.size), result.x / min(1.0, margin)])
-    return function_over(blank.coded.domain, layout.unpack(values.reshape(len(blank.classes), -1))), result
+    if solution.x is None:
+        return None, solution
+    least_margin = (matrix @ solution.x).min()
+    if least_margin <= _LEAST_MARGIN:
+        return None, solution
+
+    weights = solution.x / min(1.0, least_margin)  # Rounding may have left a margin a little under 1.
+    values = np.concatenate([np.zeros(layout.size), weights])
+    tables = layout.unpack(values.reshape(len(blank.classes), -1))
+    return function_over(blank.coded.domain, tables), solution
 
 
-def _certificate(matrix: Any, seconds: float) -> tuple[Ints | None, Solution]:
+def _seek_conflict(matrix: Any, seconds: float) -> tuple[Ints | None, Solution]:
     """The indices of rows of ``matrix`` that no function can satisfy together, or None; and how the solver ended.
 
     By Farkas's lemma, the margins cannot all be positive exactly when some weighted average of the matrix's rows is
@@ -203,24 +234,25 @@ def _certificate(matrix: Any, seconds: float) -> tuple[Ints | None, Solution]:
     n_margins, n_weights = matrix.shape
     system: Any = sparse.vstack([matrix.T, sparse.csr_array(np.ones((1, n_margins)))])
     goal = np.append(np.zeros(n_weights), 1.0)
-    result = solve_lp(np.zeros(n_margins), A_eq=system, b_eq=goal, method="highs-ds", time_limit=seconds)
-    if result.x is not None:
-        weights = np.where(result.x > _ZERO_MULTIPLIER, result.x, 0.0)
-        if np.abs(system @ weights - goal).max() < _RESIDUAL:
-            return np.flatnonzero(weights), result
-    return None, result
+    solution = solve_lp(np.zeros(n_margins), A_eq=system, b_eq=goal, method="highs-ds", time_limit=seconds)
+    if solution.x is not None:
+        multipliers = np.where(solution.x > _ZERO_MULTIPLIER, solution.x, 0.0)
+        if np.abs(system @ multipliers - goal).max() < _RESIDUAL:
+            return np.flatnonzero(multipliers), solution
+    return None, solution
 
 
-def _undecided(first: Solution, second: Solution, n_margins: int, seconds: float) -> UndecidedError:
+def _undecided(separation: Solution, refutation: Solution, n_margins: int, seconds: float) -> UndecidedError:
     """The error for two programmes that gave no answer that checks out. More time helps only if one was stopped."""
     opening = f"Neither a function nor a conflict was found for {n_margins:,} constraints"
-    if "stopped" in (first.status, second.status):
+    if "stopped" in (separation.status, refutation.status):
         return UndecidedError(
             f"{opening} in {seconds:g} seconds. Use fewer rows, or allow more time with {option('time_limit')}.",
             {"constraints": n_margins},
         )
-    failed = [result.message.strip() for result in (first, second) if result.status == "failed"]
-    failure = failed[0] if failed else "Its answers did not check out."
+
+    messages = [solution.message.strip() for solution in (separation, refutation) if solution.status == "failed"]
+    failure = messages[0] if messages else "Its answers did not check out."
     return UndecidedError(
         f"{opening}, because the solver failed: {failure} More time will not help. Use fewer rows or smaller terms.",
         {"constraints": n_margins, "solver_failure": failure},
@@ -238,8 +270,10 @@ def margin_matrix(design: Any, labels: Ints, n_classes: int) -> Any:
     """
     from scipy import sparse
 
-    def block(chosen: Ints) -> Any:
-        return sparse.hstack([sparse.diags_array((chosen == k) * 1.0) @ design for k in range(n_classes)])
+    def scores_of(row_classes: Ints) -> Any:
+        """The matrix that maps the table entries to each row's score for one class of its own."""
+        return sparse.hstack([sparse.diags_array((row_classes == k) * 1.0) @ design for k in range(n_classes)])
 
-    own = block(labels)
-    return sparse.vstack([own - block((labels + shift) % n_classes) for shift in range(1, n_classes)]).tocsr()
+    label_scores = scores_of(labels)
+    margins = [label_scores - scores_of((labels + shift) % n_classes) for shift in range(1, n_classes)]
+    return sparse.vstack(margins).tocsr()

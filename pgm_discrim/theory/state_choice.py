@@ -15,6 +15,8 @@ from pgm_discrim.support.linear_programs import solve_milp
 
 SOLVER_SLACK = 1e-6
 """How far to loosen a constraint on values scaled to at most 1: above HiGHS's feasibility tolerance."""
+LEAST_SCALE = 1e-300
+"""The least number that values are divided by when they are scaled to at most 1, so that all zeros stay zeros."""
 
 
 class SolverFailed(Exception):
@@ -35,15 +37,21 @@ class StateChoice:
     def __init__(self, terms: Sequence[Table], variables: Sequence[int], sizes: Sequence[int], depth: int) -> None:
         from scipy import sparse
 
-        self._variables, self._sizes = variables, sizes
-        singles = [Table((i,), np.zeros((sizes[i], 1))) for i in variables]
-        self._layout = layout = Layout((table.scope for table in (*singles, *terms)), sizes)
-        self.values = layout.pack([*singles, *terms], depth)
-        self._binary = np.arange(layout.size) < layout.offsets[len(singles)]
-        self._constraints: list[tuple[Any, Any, Any]] = [
-            (sparse.block_diag([np.ones((1, count)) for count in np.diff(layout.offsets)]), 1, 1),
-            *([(self._agreement(layout), 0, 0)] if singles else []),
-        ]
+        self._variables = variables
+        self._sizes = sizes
+
+        # The binaries are laid out first, as the cells of an all-zero table on each variable.
+        binaries = [Table((i,), np.zeros((sizes[i], 1))) for i in variables]
+        layout = Layout((table.scope for table in (*binaries, *terms)), sizes)
+        self._layout = layout
+        self.values = layout.pack([*binaries, *terms], depth)
+        self._is_binary = np.arange(layout.size) < layout.offsets[len(binaries)]
+
+        # Each constraint is a matrix, and the least and the greatest value of its product with the unknowns.
+        table_sums = sparse.block_diag([np.ones((1, n_cells)) for n_cells in np.diff(layout.offsets)])
+        self._constraints: list[tuple[Any, Any, Any]] = [(table_sums, 1, 1)]
+        if binaries:
+            self._constraints.append((self._agreement_matrix(), 0, 0))
 
     def solutions(
         self, matrix: Floats, least: Any, deadline: float, cost: Floats | None = None, upper: Any = 1
@@ -53,18 +61,25 @@ class StateChoice:
         A no-good cut excludes each one once it is yielded, so running out proves that there are no more. ``upper``
         bounds the unknowns. It raises TimeoutError at the deadline, and SolverFailed if HiGHS breaks down.
         """
-        constraints, n = [(matrix, least, np.inf), *self._constraints], len(self._variables)
+        n_variables = len(self._variables)
+        constraints = [(matrix, least, np.inf), *self._constraints]
         objective = np.zeros(self._layout.size) if cost is None else cost
+
         while (seconds := deadline - clock.now()) > 0:
-            found = solve_milp(objective, constraints, integral=self._binary, bounds=(0, upper), time_limit=seconds)
-            if found.status == "infeasible":
+            solution = solve_milp(
+                objective, constraints, integral=self._is_binary, bounds=(0, upper), time_limit=seconds
+            )
+            if solution.status == "infeasible":
                 return
-            if found.status == "failed":
-                raise SolverFailed(found.message.strip())
-            if found.x is None or (cost is not None and found.status != "optimal"):
+            if solution.status == "failed":
+                raise SolverFailed(solution.message.strip())
+            if solution.x is None or (cost is not None and solution.status != "optimal"):
                 break
-            yield (states := np.array([found.x[place].argmax() for place in self._layout.slices()[:n]], dtype=np.intp))
-            constraints.append((self.indicator(states), -np.inf, n - 1))
+
+            binary_slices = self._layout.slices()[:n_variables]
+            states = np.array([solution.x[binaries].argmax() for binaries in binary_slices], dtype=np.intp)
+            yield states
+            constraints.append((self.indicator(states), -np.inf, n_variables - 1))
         raise TimeoutError
 
     def indicator(self, states: Any) -> Floats:
@@ -73,7 +88,7 @@ class StateChoice:
         line[0, self._layout.offsets[: len(self._variables)] + states] = 1
         return line
 
-    def _agreement(self, layout: Layout) -> Any:
+    def _agreement_matrix(self) -> Any:
         """The sparse matrix A of the constraints A x = 0 that tie each term's weights to the binary unknowns.
 
         It has a row for each term, variable and state: the weights of the term's cells with that state, minus the
@@ -81,15 +96,20 @@ class StateChoice:
         """
         from scipy import sparse
 
-        first = dict(zip(self._variables, layout.offsets, strict=False))
-        rows, columns, values, count = [], [], [], 0
-        for t in range(len(first), len(layout.scopes)):
-            for i in layout.scopes[t]:
-                own = np.arange(self._sizes[i])
-                states = cell_positions((i,), own.shape, layout.scopes[t], layout.shapes[t])
-                rows += [count + states, count + own]
-                columns += [layout.offsets[t] + np.arange(len(states)), first[i] + own]
-                values += [np.ones(len(states)), -np.ones(len(own))]
-                count += len(own)
+        layout = self._layout
+        first_binary = dict(zip(self._variables, layout.offsets, strict=False))
+        rows = []
+        columns = []
+        entries = []
+        n_rows = 0
+        for term in range(len(first_binary), len(layout.scopes)):
+            for i in layout.scopes[term]:
+                states = np.arange(self._sizes[i])
+                cell_states = cell_positions((i,), states.shape, layout.scopes[term], layout.shapes[term])
+                rows += [n_rows + cell_states, n_rows + states]
+                columns += [layout.offsets[term] + np.arange(len(cell_states)), first_binary[i] + states]
+                entries += [np.ones(len(cell_states)), -np.ones(len(states))]
+                n_rows += len(states)
+
         index = (np.concatenate(rows), np.concatenate(columns))
-        return sparse.csr_array((np.concatenate(values), index), shape=(count, layout.size))
+        return sparse.csr_array((np.concatenate(entries), index), shape=(n_rows, layout.size))

@@ -36,7 +36,7 @@ def test_a_failure_rules_out_no_xor(monkeypatch, fault):
     with pytest.raises(pgd.UndecidedError, match=r"from 0 to 2.*solver failed"):
         pgd.xor_order(XOR, method="milp")
     monkeypatch.setattr(xor_search, "MAX_ENUMERATED", 0)
-    monkeypatch.setattr(xor_search, "_NODES", ())
+    monkeypatch.setattr(xor_search, "_NODES_BY_RESTART", ())
     monkeypatch.setattr(xor_search.XorSearch, "_try_contexts", lambda *_: None)
     report = pgd.analyze(XOR)
     assert [finding.status for finding in report.findings.xors] == ["undecided"]

@@ -12,11 +12,11 @@ from tests import oracle
 from tests.random_cases import binary, random_function, random_states, random_terms, ring, rngs
 
 ROUTES = {
-    "enumeration": ("enumerate", {"_NODES": 0}),
-    "milp": ("milp", {"_NODES": 0}),
+    "enumeration": ("enumerate", {"_NODES_BY_RESTART": 0}),
+    "milp": ("milp", {"_NODES_BY_RESTART": 0}),
     "sampling, then bounds": ("auto", {"MAX_ENUMERATED": 0}),
     "branching alone": ("auto", {"MAX_ENUMERATED": 0, "_TRIED_CELLS": 0, "_SCREENED_CELLS": 0}),
-    "restarts, then milp": ("auto", {"MAX_ENUMERATED": 0, "_TRIED_CELLS": 0, "_NODES": (1, 2, 3)}),
+    "restarts, then milp": ("auto", {"MAX_ENUMERATED": 0, "_TRIED_CELLS": 0, "_NODES_BY_RESTART": (1, 2, 3)}),
 }
 
 

@@ -1,8 +1,8 @@
 """Finding the contexts in which one box is an XOR, by integer programming.
 
-``search.py`` defines boxes, corners and contexts. It yields candidate rows, which the caller checks
-against f. The constraints are loosened by the rounding that they may suffer, so running out of candidates proves
-that there is no such context.
+``search.py`` defines boxes, corners and contexts. The programme yields candidate rows, which the caller checks against
+f. The constraints are loosened by the rounding that they may suffer, so running out of candidates proves that there is
+no such context.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from pgm_discrim.core.table import Table, merged
 from pgm_discrim.support.arrays import Codes, Scope
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.theory.state_choice import SOLVER_SLACK, StateChoice
+from pgm_discrim.theory.state_choice import LEAST_SCALE
 
 _BYTES_PER_BOUND = 64
 """What the memory check allows for each bound on each cell: eight floats, for working copies."""
@@ -43,33 +44,41 @@ class BoxProblem:
         least_margin: float,
         slack: float,
     ) -> None:
-        sides = grid([2] * len(scope)).T
-        cells = sum(table.values.size for table in (*tables, *zeros))
-        require_memory(_BYTES_PER_BOUND * cells * len(sides), "The search for this XOR", "Ask about fewer variables")
-        even = (1 - sides).sum(axis=1) % 2 == 0
-        corners = [{i: pair[s] for i, pair, s in zip(scope, box, side, strict=True)} for side in sides]
-        signed = [
-            table.at(corners[0]).holding(np.concatenate([table.at(c).values for c in corners], -1) * (2.0 * even - 1))
-            for table in tables
-        ]
-        forbidden = -2 * sum(float(np.abs(table.values).max()) for table in tables) - 1
+        corner_sides = grid([2] * len(scope)).T  # Shaped (corners, variables): 0 for a pair's first state, else 1.
+        n_cells = sum(table.values.size for table in (*tables, *zeros))
+        n_bytes = _BYTES_PER_BOUND * n_cells * len(corner_sides)
+        require_memory(n_bytes, "The search for this XOR", "Ask about fewer variables")
+
+        is_even = (1 - corner_sides).sum(axis=1) % 2 == 0
+        corners = [{i: pair[side] for i, pair, side in zip(scope, box, sides, strict=True)} for sides in corner_sides]
+
+        signs = 2.0 * is_even - 1
+        terms = []
+        for table in tables:
+            by_corner = np.concatenate([table.at(corner).values for corner in corners], -1)
+            terms.append(table.at(corners[0]).holding(by_corner * signs))
+
+        # An even corner needs the positive class, and an odd one the negative. No other terms can outweigh the penalty.
+        penalty = -2 * sum(float(np.abs(table.values).max()) for table in tables) - 1
         for table in zeros:
-            needed = [table.at(corner).values[..., int(k)] for corner, k in zip(corners, even, strict=True)]
-            signed.append(table.at(corners[0]).holding(forbidden * np.stack(needed, axis=-1)))
-        self._terms = merged(signed)
-        self._needed = least_margin * even - slack
-        self._sizes, self._context = sizes, sorted({i for term in self._terms for i in term.scope})
+            ruled_out = [table.at(corner).values[..., int(even)] for corner, even in zip(corners, is_even, strict=True)]
+            terms.append(table.at(corners[0]).holding(penalty * np.stack(ruled_out, axis=-1)))
+
+        self._terms = merged(terms)
+        self._needed_margins = least_margin * is_even - slack
+        self._sizes = sizes
+        self._context = sorted({i for term in self._terms for i in term.scope})
+
+    def by_milp(self, deadline: float) -> Iterator[Codes]:
+        """Candidate rows by integer programming. They run out only on a proof; a failure raises SolverFailed."""
+        choice = StateChoice(self._terms, self._context, self._sizes, len(self._needed_margins))
+        scale = max(float(np.abs(choice.values).max()), float(np.abs(self._needed_margins).max()), LEAST_SCALE)
+        least = self._needed_margins / scale - SOLVER_SLACK
+        for states in choice.solutions(choice.values / scale, least, deadline):
+            yield self._row(states)
 
     def _row(self, states: Any) -> Codes:
         """A whole row with the context variables at these states, and the others at code 0."""
         row = np.zeros(len(self._sizes), dtype=np.int16)
         row[self._context] = states
         return row
-
-    def by_milp(self, deadline: float) -> Iterator[Codes]:
-        """Candidate rows by integer programming. They run out only on a proof; a failure raises SolverFailed."""
-        choice = StateChoice(self._terms, self._context, self._sizes, len(self._needed))
-        scale = max(float(np.abs(choice.values).max()), float(np.abs(self._needed).max()), 1e-300)
-        yield from map(
-            self._row, choice.solutions(choice.values / scale, self._needed / scale - SOLVER_SLACK, deadline)
-        )

@@ -9,9 +9,36 @@ import numpy as np
 from pgm_discrim.support.arrays import Floats, Ints
 from pgm_discrim.support.jit.kernel import lean_kernel, step
 
-FINISHED, PAUSED, CANDIDATE, GAVE_UP = range(4)  # Why the search returned.
-TERM, ZEROS, MESSAGE = range(3)  # What an input of a mini-bucket is.
-_WORK_PER_CALL = 2**23  # Some milliseconds, between two looks at the clock.
+# Why ``branch`` returned.
+FINISHED = 0  # Every box has been searched.
+PAUSED = 1  # It is time to look at the clock.
+CANDIDATE = 2  # The path holds a whole context that passes every bound.
+GAVE_UP = 3  # The box before the current one needed too many nodes.
+
+# The kinds of input to a mini-bucket.
+TERM = 0  # A term of f.
+ZEROS = 1  # A table that marks where each class is ruled out.
+MESSAGE = 2  # A deeper mini-bucket, maximised over its last variable.
+
+# The columns of ``MiniBuckets.buckets``.
+_BUCKET_DEPTH = 0
+_DEPENDS_ON_BOX = 1
+_FIRST_AXIS = 2
+_FIRST_INPUT = 3
+_FIRST_LINE = 4
+_FIRST_MESSAGE_LINE = 5
+
+# The entries of ``Path.counters``.
+BOX = 0
+_DEPTH = 1
+_NODES_VISITED = 2
+
+_WORK_PER_CALL = 2**23
+"""The work, in about one operation on one bound, between two looks at the clock. It takes some milliseconds."""
+_WORK_PER_FILLED_BOUND = 4
+"""A round figure for the work of filling one bound of a mini-bucket."""
+_WORK_PER_NODE = 20
+"""A round figure for the work of visiting a node, beyond expanding it."""
 
 
 class MiniBuckets(NamedTuple):
@@ -55,128 +82,187 @@ class MiniBuckets(NamedTuple):
 
 
 class Path(NamedTuple):
-    """Where the search stands.
+    """Where the search stands. A face's *room* is how far its bound exceeds the margin that it needs.
 
-    ``counters`` has the box, the depth or -1 before a box starts, and the nodes that the box has visited. ``rooms``,
-    shaped (depths, states, faces), says by how much the best completion clears each face, and ``least`` is its least
-    over the faces, or -inf once that state is tried. ``digits`` and ``offsets`` are working space.
+    Attributes
+    ----------
+    counters
+        The number of the current box, the depth or -1 before a box starts, and the nodes that the box has visited.
+    states
+        The state that is chosen at each depth.
+    rooms
+        Shaped (depths + 1, states, faces): by how much the best completion clears each face. The last depth holds the
+        room before any state is chosen.
+    least_rooms
+        Shaped (depths + 1, states): the least room over the faces, or -inf once that state is tried.
+    digits, corner_offsets
+        Working space: the state on each axis of a mini-bucket, and each corner's offset within a term.
     """
 
     counters: Ints
     states: Ints
     rooms: Floats
-    least: Floats
+    least_rooms: Floats
     digits: Ints
-    offsets: Ints
+    corner_offsets: Ints
 
 
 @step
-def _fill(m: MiniBuckets, b: int, box: Ints, path: Path) -> None:
-    """Work out a mini-bucket's bounds for a box, and its message."""
-    first_axis, n_axes, bounds = m.buckets[b, 2], m.buckets[b + 1, 2] - m.buckets[b, 2], m.bounds
-    first, n_cells, n_corners = m.buckets[b, 4], m.buckets[b, 5] - m.buckets[b, 4], len(m.sides)
-    for line in range(first, first + n_cells):
+def _fill(plan: MiniBuckets, bucket: int, box: Ints, path: Path) -> None:
+    """Work out the bounds and the message of one mini-bucket, for a ``box`` shaped (variables, 2).
+
+    The first pass adds up the terms and zeros at the corners, and averages those for the larger faces. The second adds
+    the messages, which already have every face. Both share one walk over the cells, in which a loop that belongs to the
+    other pass has an empty range.
+    """
+    bounds = plan.bounds
+    first_axis = plan.buckets[bucket, _FIRST_AXIS]
+    n_axes = plan.buckets[bucket + 1, _FIRST_AXIS] - first_axis
+    first_line = plan.buckets[bucket, _FIRST_LINE]
+    n_cells = plan.buckets[bucket, _FIRST_MESSAGE_LINE] - first_line
+    n_corners = len(plan.sides)
+
+    for line in range(first_line, first_line + n_cells):
         for face in range(n_corners):
             bounds[line, face] = 0.0
-    for messages in range(2):
-        for own in range(m.buckets[b, 3], m.buckets[b + 1, 3]):
-            kind, at, stride = m.inputs[own, 0], m.inputs[own, 1], m.inputs[own, 2]
-            if (kind == MESSAGE) != messages:
+
+    for adds_messages in range(2):
+        for source in range(plan.buckets[bucket, _FIRST_INPUT], plan.buckets[bucket + 1, _FIRST_INPUT]):
+            kind = plan.inputs[source, 0]
+            position = plan.inputs[source, 1]
+            first_stride = plan.inputs[source, 2]
+            if (kind == MESSAGE) != adds_messages:
                 continue
-            for corner in range(0 if messages else n_corners):
-                path.offsets[corner] = 0
+
+            for corner in range(0 if adds_messages else n_corners):
+                path.corner_offsets[corner] = 0
                 for v in range(len(box)):
-                    path.offsets[corner] += m.strides[stride + n_axes + v] * box[v, m.sides[corner, v]]
-            for line in range(first, first + n_cells):
-                for face in range(bounds.shape[1] if messages else 0):
-                    bounds[line, face] += bounds[at, face]
-                for corner in range(0 if messages else n_corners):
-                    value, even = m.values[at + path.offsets[corner]], m.sides[corner, len(box)]
+                    corner_state = box[v, plan.sides[corner, v]]
+                    path.corner_offsets[corner] += plan.strides[first_stride + n_axes + v] * corner_state
+
+            for line in range(first_line, first_line + n_cells):
+                for face in range(bounds.shape[1] if adds_messages else 0):
+                    bounds[line, face] += bounds[position, face]
+                for corner in range(0 if adds_messages else n_corners):
+                    value = plan.values[position + path.corner_offsets[corner]]
+                    is_even = plan.sides[corner, len(box)]
                     if kind == TERM:
-                        bounds[line, corner] += value if even else -value
-                    elif int(value) >> even & 1:
+                        bounds[line, corner] += value if is_even else -value
+                    elif int(value) >> is_even & 1:  # The class that this corner needs is ruled out.
                         bounds[line, corner] = -np.inf
-                for a in range(n_axes - 1, -1, -1):
-                    move = 1 if path.digits[a] + 1 < m.sizes[m.axes[first_axis + a]] else -path.digits[a]
-                    path.digits[a] += move
-                    at += move * m.strides[stride + a]
+
+                # Step to the next cell like an odometer. After the last cell, all digits are 0 again.
+                for axis in range(n_axes - 1, -1, -1):
+                    has_next = path.digits[axis] + 1 < plan.sizes[plan.axes[first_axis + axis]]
+                    move = 1 if has_next else -path.digits[axis]
+                    path.digits[axis] += move
+                    position += move * plan.strides[first_stride + axis]
                     if move > 0:
                         break
-        for line in range(first, first if messages else first + n_cells):
-            for face in range(len(m.halves)):
-                bounds[line, n_corners + face] = (bounds[line, m.halves[face, 0]] + bounds[line, m.halves[face, 1]]) / 2
-            for face in range(bounds.shape[1] if len(m.halves) and bounds[line, -1] == -np.inf else 0):
+
+        for line in range(first_line, first_line if adds_messages else first_line + n_cells):
+            for face in range(len(plan.halves)):
+                sum_of_halves = bounds[line, plan.halves[face, 0]] + bounds[line, plan.halves[face, 1]]
+                bounds[line, n_corners + face] = sum_of_halves / 2
+            # The last face is the whole box. If any corner rules the cell out, no face may count on it.
+            for face in range(bounds.shape[1] if len(plan.halves) and bounds[line, -1] == -np.inf else 0):
                 bounds[line, face] = -np.inf
-    size = m.sizes[m.buckets[b, 0]] if n_axes else 1
-    for entry in range(n_cells // size):
+
+    # The message is the maximum over the last axis.
+    n_states = plan.sizes[plan.buckets[bucket, _BUCKET_DEPTH]] if n_axes else 1
+    for entry in range(n_cells // n_states):
         for face in range(bounds.shape[1]):
             best = -np.inf
-            for state in range(size):
-                best = max(best, bounds[first + entry * size + state, face])
-            bounds[first + n_cells + entry, face] = best
+            for state in range(n_states):
+                best = max(best, bounds[first_line + entry * n_states + state, face])
+            bounds[first_line + n_cells + entry, face] = best
 
 
 @step
-def _expand(m: MiniBuckets, depth: int, room: Floats, path: Path) -> int:
-    """The room that each state of the variable at this depth leaves. Gives the work done."""
-    size, rooms, bounds = m.sizes[depth], path.rooms[depth], m.bounds
-    for state in range(size):
+def _expand(plan: MiniBuckets, depth: int, room: Floats, path: Path) -> int:
+    """Write into ``path`` the room that each state of the variable at this depth leaves, and return the work done.
+
+    ``room`` has each face's room before that variable is fixed. Fixing it replaces each of its mini-buckets' messages
+    by the mini-bucket's bound at the state.
+    """
+    n_states = plan.sizes[depth]
+    rooms = path.rooms[depth]
+    bounds = plan.bounds
+    for state in range(n_states):
         for face in range(len(room)):
             rooms[state, face] = room[face]
-    stop = m.at_depth[depth - 1]
-    for b in range(m.at_depth[depth], stop):
+
+    end_bucket = plan.at_depth[depth - 1]
+    for bucket in range(plan.at_depth[depth], end_bucket):
         entry = 0
-        for a in range(m.buckets[b, 2], m.buckets[b + 1, 2] - 1):
-            entry = entry * m.sizes[m.axes[a]] + path.states[m.axes[a]]
-        message = bounds[m.buckets[b, 5] + entry]
-        for state in range(size):
-            own, sums = bounds[m.buckets[b, 4] + entry * size + state], rooms[state]
+        for axis in range(plan.buckets[bucket, _FIRST_AXIS], plan.buckets[bucket + 1, _FIRST_AXIS] - 1):
+            entry = entry * plan.sizes[plan.axes[axis]] + path.states[plan.axes[axis]]
+        message = bounds[plan.buckets[bucket, _FIRST_MESSAGE_LINE] + entry]
+        for state in range(n_states):
+            state_bounds = bounds[plan.buckets[bucket, _FIRST_LINE] + entry * n_states + state]
+            state_room = rooms[state]
             for face in range(len(room)):
-                sums[face] += own[face] - message[face]
-    for state in range(size):
+                state_room[face] += state_bounds[face] - message[face]
+
+    for state in range(n_states):
         least = np.inf
         for face in range(len(room)):
             least = min(least, rooms[state, face])
-        path.least[depth, state] = least
-    return int(size * len(room) * (2 + stop - m.at_depth[depth]))
+        path.least_rooms[depth, state] = least
+    return int(n_states * len(room) * (2 + end_bucket - plan.at_depth[depth]))
 
 
 @lean_kernel
-def branch(m: MiniBuckets, boxes: Ints, most_nodes: int, path: Path) -> int:
-    """Go on with the depth-first search of each box, shaped (variables, 2), until there is something to report."""
-    work, counters, n_depths = 0, path.counters, len(m.sizes)
-    while counters[0] < len(boxes):
-        depth = counters[1]
+def branch(plan: MiniBuckets, boxes: Ints, most_nodes: int, path: Path) -> int:
+    """Go on with the depth-first search from where ``path`` stands, until there is something to report.
+
+    ``boxes`` is shaped (boxes, variables, 2), and each may visit ``most_nodes`` nodes. The result is ``FINISHED``,
+    ``PAUSED``, ``CANDIDATE`` or ``GAVE_UP``.
+    """
+    work = 0
+    counters = path.counters
+    n_depths = len(plan.sizes)
+    while counters[BOX] < len(boxes):
+        depth = counters[_DEPTH]
         if work > _WORK_PER_CALL:
             return PAUSED
-        if depth < 0:
-            for b in range(len(m.buckets) - 1):
-                if m.buckets[b, 1] or not counters[0]:
-                    _fill(m, b, boxes[counters[0]], path)
-                    work += 4 * (m.buckets[b, 5] - m.buckets[b, 4]) * len(m.needed)
-            room, stands = path.rooms[n_depths, 0], True
+
+        if depth < 0:  # A box starts. Mini-buckets that no box changes are filled only for the first one.
+            for bucket in range(len(plan.buckets) - 1):
+                if plan.buckets[bucket, _DEPENDS_ON_BOX] or not counters[BOX]:
+                    _fill(plan, bucket, boxes[counters[BOX]], path)
+                    n_cells = plan.buckets[bucket, _FIRST_MESSAGE_LINE] - plan.buckets[bucket, _FIRST_LINE]
+                    work += _WORK_PER_FILLED_BOUND * n_cells * len(plan.needed)
+            room = path.rooms[n_depths, 0]
+            is_possible = True
             for face in range(len(room)):
-                room[face] = m.bounds[-1, face] - m.needed[face]
-                stands &= room[face] >= 0.0
-            if not stands:
-                counters[0] += 1
+                room[face] = plan.bounds[-1, face] - plan.needed[face]
+                is_possible &= room[face] >= 0.0
+            if not is_possible:
+                counters[BOX] += 1
                 continue
-            counters[1], counters[2] = 0, 0
-            _expand(m, 0, room, path)
+            counters[_DEPTH] = 0
+            counters[_NODES_VISITED] = 0
+            _expand(plan, 0, room, path)
             continue
+
         best = 0
-        for state in range(m.sizes[depth]):
-            best = state if path.least[depth, state] > path.least[depth, best] else best
-        if not path.least[depth, best] >= 0.0:
-            counters[0], counters[1] = counters[0] + (depth == 0), depth - 1
+        for state in range(plan.sizes[depth]):
+            best = state if path.least_rooms[depth, state] > path.least_rooms[depth, best] else best
+        if not path.least_rooms[depth, best] >= 0.0:  # No state is left. Back up, which from depth 0 ends the box.
+            counters[BOX] += depth == 0
+            counters[_DEPTH] = depth - 1
             continue
-        path.states[depth], path.least[depth, best] = best, -np.inf
-        counters[2] += 1
-        if counters[2] > most_nodes:
-            counters[0], counters[1] = counters[0] + 1, -1
+
+        path.states[depth] = best
+        path.least_rooms[depth, best] = -np.inf
+        counters[_NODES_VISITED] += 1
+        if counters[_NODES_VISITED] > most_nodes:
+            counters[BOX] += 1
+            counters[_DEPTH] = -1
             return GAVE_UP
         if depth == n_depths - 1:
             return CANDIDATE
-        counters[1] = depth + 1
-        work += 20 + _expand(m, depth + 1, path.rooms[depth, best], path)
+        counters[_DEPTH] = depth + 1
+        work += _WORK_PER_NODE + _expand(plan, depth + 1, path.rooms[depth, best], path)
     return FINISHED

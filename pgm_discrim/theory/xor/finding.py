@@ -43,9 +43,11 @@ def witness(answer: XorAnswer, scope: Scope, domain: StateSpace) -> Xor | None:
     """The search's answer under the variables' and states' names, or None if it found no XOR."""
     if answer.box is None:
         return None
-    pairs = zip(scope, answer.box, strict=True)
-    states = {domain.variables[i]: (domain.states[i][a], domain.states[i][b]) for i, (a, b) in pairs}
-    return Xor(states, {name: state for name, state in domain.row(answer.row).items() if name not in states})
+    states = {}
+    for i, (first, second) in zip(scope, answer.box, strict=True):
+        states[domain.variables[i]] = (domain.states[i][first], domain.states[i][second])
+    context = {name: state for name, state in domain.row(answer.row).items() if name not in states}
+    return Xor(states, context)
 
 
 @interruptible
@@ -140,20 +142,34 @@ def xor_order(
     require_choice("method", method, _METHODS)
     deadline = clock.now() + require_number("time_limit", time_limit)
     search = XorSearch(require_binary(subject_of(f, target).function, positive, negative))
-    most = max(map(len, search.supports), default=0)
-    for order in range(1, most + 1):
+
+    largest_order = max(map(len, search.supports), default=0)
+    for order in range(1, largest_order + 1):
         try:
-            left = (search.decide(s, method, max(0.0, deadline - clock.now())) for s in subsets(search, order))
-            if all(answer.box is None for answer in left):
-                return order - 1
+            if not _has_xor_of_order(search, order, method, deadline):
+                return order - 1  # Every subset of an XOR is an XOR too, so there is no larger one.
         except UndecidedError as error:
-            known, bounds = {"at_least": order - 1, "at_most": most}, f"known only to be from {order - 1} to {most}."
-            if "solver_failure" in error.known:
-                failure = {"solver_failure": error.known["solver_failure"]}
-                raise UndecidedError(f"The order is {bounds} {error}", known | failure) from None
-            advice = f"Allow more time with {option('time_limit')}."
-            raise UndecidedError(f"After {time_limit:g} seconds the order is {bounds} {advice}", known) from None
-    return most
+            raise _order_undecided(error, order - 1, largest_order, time_limit) from None
+    return largest_order
+
+
+def _has_xor_of_order(search: XorSearch, order: int, method: str, deadline: float) -> bool:
+    for scope in subsets(search, order):
+        seconds_left = max(0.0, deadline - clock.now())
+        if search.decide(scope, method, seconds_left).box is not None:
+            return True
+    return False
+
+
+def _order_undecided(cause: UndecidedError, at_least: int, at_most: int, time_limit: float) -> UndecidedError:
+    """The error of ``xor_order`` when one set of variables was left undecided."""
+    known = {"at_least": at_least, "at_most": at_most}
+    bounds = f"known only to be from {at_least} to {at_most}."
+    if "solver_failure" in cause.known:
+        failure = {"solver_failure": cause.known["solver_failure"]}
+        return UndecidedError(f"The order is {bounds} {cause}", known | failure)
+    advice = f"Allow more time with {option('time_limit')}."
+    return UndecidedError(f"After {time_limit:g} seconds the order is {bounds} {advice}", known)
 
 
 def subsets(search: XorSearch, order: int) -> Iterator[Scope]:

@@ -33,6 +33,7 @@ from pgm_discrim.support.wording import listing, option
 from pgm_discrim.theory.state_choice import SolverFailed
 from pgm_discrim.theory.xor.boxes import BoxProblem
 from pgm_discrim.theory.xor.branching import Branching
+from typing import NamedTuple
 
 Box: TypeAlias = tuple[tuple[int, int], ...]
 """For each variable, the state that flips the decision and the state at the positive corner."""
@@ -45,11 +46,9 @@ _SCREENED_CELLS = 2**17
 """The most cells in the table that screens boxes. Past that, every box is searched."""
 _PAIRED_CELLS = 2**15
 """About how many values are compared in one array operation, while states are paired off."""
-
 _FEW_BOXES = 200
-"""So few boxes are quicker to search than to screen."""
-
-_NODES = (*(2**k for k in range(11, 20)), 2**22)
+"""Up to this many boxes are quicker to search than to screen."""
+_NODES_BY_RESTART = (*(2**k for k in range(11, 20)), 2**22)
 """The nodes that branch and bound may visit for one box at each restart, before integer programming takes over."""
 
 _LATTICE_STEP = 2**-10
@@ -59,6 +58,7 @@ _LATTICE_RANGE = 2**36
 _SUM_ROUNDING = 1e-12
 """The rounding allowed for in a sum of terms, as a share of the largest size that the sum could have."""
 _WAY_OUT = 'Use method="auto"'
+"""The advice when a table of f's values would pass the memory limit."""
 
 
 @dataclass(frozen=True)
@@ -77,40 +77,46 @@ class XorSearch:
     """
 
     def __init__(self, f: DiscriminationFunction) -> None:
-        self.f, self._domain = f, f.coded.predictors
+        self.f = f
+        self._domain = f.coded.predictors
         f.coded.scores(np.zeros((len(f.variables), 1), dtype=np.int16))  # Compiling must not spend a question's time.
-        self._zeros = [t.holding((t.values == -np.inf) * 1.0) for t in f.coded.tables if t.values.min() == -np.inf]
-        certain = 2.0 ** np.ceil(np.log2(4 * f.coded.finite_size + 1))
-        floored = (table.holding(np.maximum(table.values, -certain)) for table in f.coded.tables)
-        self._finite = function_over(f.coded.domain, floored, f.coded.precision) if self._zeros else f
-        self._tables = [t.holding(t.values[..., 1:] - t.values[..., :1]) for t in essential(self._finite).coded.tables]
-        self.supports = [table.scope for table in self._tables if table.scope]
-        self._active = sorted({i for table in (*self._tables, *self._zeros) for i in table.scope})
-        largest = sum(float(np.abs(table.values).max()) for table in self._tables)
-        # How far the essential terms may be from f, through rounding and interactions under the tolerance.
-        self._slack = 0.0 if self._on_lattice else _SUM_ROUNDING * largest + self._finite.coded.tolerance(None)
 
-    @cached_property
-    def _on_lattice(self) -> bool:
-        """Whether sums of f's entries are exact in floating point, so that a tie can be told from a small margin."""
-        flat = self._finite.coded.flat / _LATTICE_STEP
-        return bool((flat == np.round(flat)).all() and np.abs(flat).max(initial=0.0) < _LATTICE_RANGE)
+        # Each table of zeros has 1 where a class is ruled out, and 0 elsewhere.
+        self._zeros = [
+            table.holding((table.values == -np.inf) * 1.0) for table in f.coded.tables if table.values.min() == -np.inf
+        ]
+        self._finite_f = _with_finite_zeros(f) if self._zeros else f
+
+        # These terms hold the log-odds alone, on a last axis of length 1.
+        essential_tables = essential(self._finite_f).coded.tables
+        self._tables = [table.holding(table.values[..., 1:] - table.values[..., :1]) for table in essential_tables]
+        self.supports = [table.scope for table in self._tables if table.scope]
+        self._active_variables = sorted({i for table in (*self._tables, *self._zeros) for i in table.scope})
+
+        # The slack is how far the essential terms may be from f, through rounding and interactions under the tolerance.
+        # The least margin is the smallest positive value that f can take, where that is known.
+        if _is_on_lattice(self._finite_f):
+            self._slack = 0.0
+            self._least_margin = _LATTICE_STEP
+        else:
+            largest_sum = sum(float(np.abs(table.values).max()) for table in self._tables)
+            self._slack = _SUM_ROUNDING * largest_sum + self._finite_f.coded.tolerance(None)
+            self._least_margin = 0.0
 
     @cached_property
     def _branching(self) -> Branching:
-        return Branching(self._tables, self._zeros, self._domain.sizes, _LATTICE_STEP * self._on_lattice, self._slack)
+        return Branching(self._tables, self._zeros, self._domain.sizes, self._least_margin, self._slack)
+
+    def allows(self, scope: Scope) -> bool:
+        """Whether the variables share a term, as those of an XOR must."""
+        return any(set(scope) <= set(support) for support in self.supports)
 
     def decide(self, scope: Scope, method: str, seconds: float) -> XorAnswer:
         """The answer for one set of variables, or UndecidedError when the time runs out or the solver fails."""
         if not self.allows(scope):
             return XorAnswer(None, (), "graph")
-        deadline = clock.now() + seconds
         try:
-            check_deadline(deadline)
-            if method == "enumerate" or (method == "auto" and self._domain.cells(self._active) <= MAX_ENUMERATED):
-                return self._enumerate(scope, deadline)
-            tried = self._try_contexts(scope, deadline) if method == "auto" else None
-            return tried or self._box_by_box(scope, method == "auto", deadline)
+            return self._decide_by(method, scope, clock.now() + seconds)
         except TimeoutError:
             names = self._domain.names(scope)
             raise UndecidedError(
@@ -126,7 +132,41 @@ class XorSearch:
                 {"variables": names, "allowed_by_graph": True, "solver_failure": str(failure)},
             ) from None
 
-    def _dense(self, tables: Sequence[Table], scope: Scope, context: Scope) -> Floats:
+    def boxes_at(self, scope: Scope, rows: Codes, deadline: float) -> Iterator[tuple[Box, list[int]]]:
+        """Each box that is an XOR in the context of some of these complete rows, with those rows' numbers."""
+        shape = self._domain.shape(scope)
+        cells = grid(shape)
+        n_rows = rows.shape[1]
+        varied_rows = np.tile(rows, cells.shape[1])  # Each row, with the scope at each of its cells.
+        varied_rows[list(scope)] = cells.repeat(n_rows, axis=1)
+        values = log_odds(self.f.coded.scores(varied_rows).T).reshape(*shape, n_rows)
+        return _possible_boxes(values, 0.0, 0.0, deadline)
+
+    def verified(self, scope: Scope, box: Box, row: Codes, route: str) -> XorAnswer | None:
+        """The answer with this box, if f itself makes it an XOR in the context of ``row``; and otherwise None."""
+        sides = grid([2] * len(scope))
+        corners = np.repeat(row[:, None], sides.shape[1], axis=1)
+        corners[list(scope)] = np.take_along_axis(np.array(box), sides, axis=1)
+        negative, positive = self.f.coded.scores(corners)
+
+        is_even = (1 - sides).sum(axis=0) % 2 == 0
+        has_right_sign = (positive > negative) == is_even
+        is_possible = np.maximum(positive, negative) > -np.inf
+        if not (has_right_sign & is_possible).all():
+            return None
+        return XorAnswer(box, tuple(row.tolist()), route)
+
+    def _decide_by(self, method: str, scope: Scope, deadline: float) -> XorAnswer:
+        """The answer by the user's ``method``. It may raise TimeoutError or SolverFailed."""
+        check_deadline(deadline)
+        is_auto = method == "auto"
+        if method == "enumerate" or (is_auto and self._domain.cells(self._active_variables) <= MAX_ENUMERATED):
+            return self._enumerate(scope, deadline)
+        if is_auto:
+            return self._try_contexts(scope, deadline) or self._by_bounds(scope, deadline)
+        return self._by_milp(scope, list(self._all_boxes(scope, deadline)), deadline)
+
+    def _tabulated(self, tables: Sequence[Table], scope: Scope, context: Scope) -> Floats:
         """The sum of the tables, with an axis per variable of ``scope`` and a last axis over all contexts."""
         values = total(tables, (*scope, *context), self._domain, 1, _WAY_OUT)
         return values.reshape(*self._domain.shape(scope), -1)
@@ -139,154 +179,196 @@ class XorSearch:
 
     def _enumerate(self, scope: Scope, deadline: float) -> XorAnswer:
         """Decide by tabulating f in every context."""
-        context = tuple(i for i in self._active if i not in scope)
-        values = self._dense(self._tables, scope, context)
+        context = tuple(i for i in self._active_variables if i not in scope)
+        values = self._tabulated(self._tables, scope, context)
         if self._zeros:
-            zeros = total(self._zeros, (*scope, *context), self._domain, 2, _WAY_OUT)
-            values[zeros.all(axis=-1).reshape(values.shape)] = np.nan
-        for box, cells in _boxes(values, -self._slack, self._slack, deadline):
+            ruled_out = total(self._zeros, (*scope, *context), self._domain, 2, _WAY_OUT)
+            is_impossible = ruled_out.all(axis=-1).reshape(values.shape)
+            values[is_impossible] = np.nan
+
+        for box, cells in _possible_boxes(values, -self._slack, self._slack, deadline):
             for cell in cells:
                 check_deadline(deadline)
-                if answer := self.verified(scope, box, self._row(context, cell), "enumeration"):
+                answer = self.verified(scope, box, self._row(context, cell), "enumeration")
+                if answer is not None:
                     return answer
         return XorAnswer(None, (), "enumeration")
 
     def _try_contexts(self, scope: Scope, deadline: float) -> XorAnswer | None:
         """Look for an XOR in a sample of random contexts. This is quick, but None proves nothing."""
-        n = max(1, _TRIED_CELLS // self._domain.cells(scope))
-        rows = np.zeros((len(self._domain), n), dtype=np.int16)
-        sizes = np.array(self._domain.shape(self._active))[:, None]
-        rows[self._active] = np.random.default_rng(0).integers(sizes, size=(len(sizes), n))
-        for box, found in self.boxes_at(scope, rows, deadline):
-            if answer := self.verified(scope, box, rows[:, found[0]], "sampling"):
+        n_rows = max(1, _TRIED_CELLS // self._domain.cells(scope))
+        rows = np.zeros((len(self._domain), n_rows), dtype=np.int16)
+        sizes = np.array(self._domain.shape(self._active_variables))[:, None]
+        rows[self._active_variables] = np.random.default_rng(0).integers(sizes, size=(len(sizes), n_rows))
+
+        for box, row_numbers in self.boxes_at(scope, rows, deadline):
+            answer = self.verified(scope, box, rows[:, row_numbers[0]], "sampling")
+            if answer is not None:
                 return answer
         return None
 
-    def boxes_at(self, scope: Scope, rows: Codes, deadline: float) -> Iterator[tuple[Box, list[int]]]:
-        """Each box that is an XOR in the context of some of these complete rows, with those rows' numbers."""
-        cells, n = grid(self._domain.shape(scope)), rows.shape[1]
-        corners = np.tile(rows, cells.shape[1])
-        corners[list(scope)] = cells.repeat(n, axis=1)
-        return _boxes(
-            log_odds(self.f.coded.scores(corners).T).reshape(*self._domain.shape(scope), n), 0.0, 0.0, deadline
-        )
+    def _by_bounds(self, scope: Scope, deadline: float) -> XorAnswer:
+        """Decide by screening the boxes, and then by branch and bound with restarts that may visit ever more nodes.
 
-    def allows(self, scope: Scope) -> bool:
-        """Whether the variables share a term, as those of an XOR must."""
-        return any(set(scope) <= set(support) for support in self.supports)
-
-    def _box_by_box(self, scope: Scope, shortcuts: bool, deadline: float) -> XorAnswer:
-        """Decide by searching each box's contexts with integer programming.
-
-        With ``shortcuts``, boxes are screened and tried by branch and bound first, and only those left open go to
-        the integer programme.
+        Only the boxes that are still open after that go to the integer programme.
         """
+        n_boxes = 2 * math.prod(math.comb(size, 2) for size in self._domain.shape(scope))
+        are_few = n_boxes <= _FEW_BOXES
+        open_boxes = list(self._all_boxes(scope, deadline) if are_few else self._screened_boxes(scope, deadline))
 
-        def problem(box: Box) -> BoxProblem:
-            return BoxProblem(
-                self._tables, self._zeros, self._domain.sizes, scope, box, _LATTICE_STEP * self._on_lattice, self._slack
-            )
+        for restart, most_nodes in enumerate(_NODES_BY_RESTART):
+            if restart == 1 and are_few and open_boxes:  # Screening sees exact ties, which the loosened bounds cannot.
+                open_boxes = list(self._screened_boxes(scope, deadline))
+            if not open_boxes:
+                break
 
-        def first(box: Box, rows: Iterator[Codes], route: str) -> XorAnswer | None:
-            return next(filter(None, (self.verified(scope, box, row, route) for row in rows)), None)
-
-        few = 2 * math.prod(math.comb(size, 2) for size in self._domain.shape(scope)) <= _FEW_BOXES
-        hard = list(self._candidates(scope, shortcuts and not few, deadline))
-        for restart, nodes in enumerate(_NODES if shortcuts else ()):
-            if restart == 1 and few and hard:  # Screening sees exact ties, which the loosened bounds cannot.
-                hard = list(self._candidates(scope, True, deadline))
-            boxes, hard = hard, []
-            found = self._branching.candidates(scope, np.array(boxes, dtype=np.intp), nodes, deadline, restart)
-            for number, row in found if boxes else ():
+            boxes = open_boxes
+            open_boxes = []
+            box_array = np.array(boxes, dtype=np.intp)
+            for number, row in self._branching.candidates(scope, box_array, most_nodes, deadline, restart):
                 if row is None:
-                    hard.append(boxes[number])
-                elif answer := self.verified(scope, boxes[number], row, "bounds"):
+                    open_boxes.append(boxes[number])
+                    continue
+                answer = self.verified(scope, boxes[number], row, "bounds")
+                if answer is not None:
                     return answer
+        return self._by_milp(scope, open_boxes, deadline)
+
+    def _by_milp(self, scope: Scope, boxes: list[Box], deadline: float) -> XorAnswer:
+        """Decide by searching each box's contexts with integer programming. All other boxes are ruled out already."""
         failures = []
-        for box in hard:
+        for box in boxes:
             check_deadline(deadline)
+            problem = BoxProblem(
+                self._tables, self._zeros, self._domain.sizes, scope, box, self._least_margin, self._slack
+            )
             try:
-                if answer := first(box, problem(box).by_milp(deadline), "milp"):
-                    return answer
+                for row in problem.by_milp(deadline):
+                    answer = self.verified(scope, box, row, "milp")
+                    if answer is not None:
+                        return answer
             except SolverFailed as failure:  # Another box may still hold an XOR, but none can now be ruled out.
                 failures.append(failure)
+
         if failures:
             raise failures[0]
-        return XorAnswer(None, (), "milp" if hard else "bounds")
+        return XorAnswer(None, (), "milp" if boxes else "bounds")
 
-    def _candidates(self, scope: Scope, screen: bool, deadline: float) -> Iterator[Box]:
-        """The boxes worth searching: all of them, unless ``screen`` is set and the screening table is small.
+    def _all_boxes(self, scope: Scope, deadline: float) -> Iterator[Box]:
+        """Each choice of two states for each variable, with each of the two ways to place the positive corners."""
+        pairs_by_variable = [combinations(range(size), 2) for size in self._domain.shape(scope)]
+        for first_pair, *other_pairs in product(*pairs_by_variable):
+            check_deadline(deadline)
+            yield (first_pair, *other_pairs)
+            yield (first_pair[::-1], *other_pairs)
+
+    def _screened_boxes(self, scope: Scope, deadline: float) -> Iterator[Box]:
+        """The boxes that pass screening, or all of them if the screening table would be too large.
 
         Screening tabulates the terms that hold a variable of the XOR. The other terms add the same amount to every
         corner, so a box is dropped if no amount within their range makes it an XOR.
         """
-        near = [table for table in self._tables if not set(scope).isdisjoint(table.scope)]
-        context = tuple(sorted({i for table in near for i in table.scope} - set(scope)))
-        if screen and self._domain.cells((*scope, *context)) <= _SCREENED_CELLS:
-            far = [table.values for table in self._tables if table not in near]
-            low, high = sum(v.min() for v in far) - self._slack, sum(v.max() for v in far) + self._slack
-            yield from (box for box, _ in _boxes(self._dense(near, scope, context), low, high, deadline))
+        near_terms = [table for table in self._tables if not set(scope).isdisjoint(table.scope)]
+        context = tuple(sorted({i for table in near_terms for i in table.scope} - set(scope)))
+        if self._domain.cells((*scope, *context)) > _SCREENED_CELLS:
+            yield from self._all_boxes(scope, deadline)
             return
-        for first, *others in product(*(combinations(range(size), 2) for size in self._domain.shape(scope))):
-            check_deadline(deadline)
-            yield from ((first, *others), (first[::-1], *others))
 
-    def verified(self, scope: Scope, box: Box, row: Codes, route: str) -> XorAnswer | None:
-        """The answer, if f itself makes the box an XOR in this context."""
-        sides = grid([2] * len(scope))
-        corners = np.repeat(row[:, None], sides.shape[1], axis=1)
-        corners[list(scope)] = np.take_along_axis(np.array(box), sides, axis=1)
-        negative, positive = self.f.coded.scores(corners)
-        even = (1 - sides).sum(axis=0) % 2 == 0
-        return (
-            XorAnswer(box, tuple(row.tolist()), route)
-            if (((positive > negative) == even) & (np.maximum(positive, negative) > -np.inf)).all()
-            else None
+        far_values = [table.values for table in self._tables if table not in near_terms]
+        lowest_shift = sum(values.min() for values in far_values) - self._slack
+        highest_shift = sum(values.max() for values in far_values) + self._slack
+        near_values = self._tabulated(near_terms, scope, context)
+        for box, _ in _possible_boxes(near_values, lowest_shift, highest_shift, deadline):
+            yield box
+
+
+def _with_finite_zeros(f: DiscriminationFunction) -> DiscriminationFunction:
+    """The function with each -inf raised to a negative power of two that still outweighs all the finite terms."""
+    certain = 2.0 ** np.ceil(np.log2(4 * f.coded.finite_size + 1))
+    floored = (table.holding(np.maximum(table.values, -certain)) for table in f.coded.tables)
+    return function_over(f.coded.domain, floored, f.coded.precision)
+
+
+def _is_on_lattice(f: DiscriminationFunction) -> bool:
+    """Whether sums of f's entries are exact in floating point, so that a tie can be told from a small margin."""
+    steps = f.coded.flat / _LATTICE_STEP
+    return bool((steps == np.round(steps)).all() and np.abs(steps).max(initial=0.0) < _LATTICE_RANGE)
+
+
+class _Extremes(NamedTuple):
+    """The least and the greatest value of f at the even corners and at the odd corners of a partly chosen box.
+
+    Each array has an axis for each variable whose states are yet to be chosen, and a last axis over contexts.
+    """
+
+    least_even: Floats
+    most_even: Floats
+    least_odd: Floats
+    most_odd: Floats
+
+    def paired(self, flipping: Ints, keeping: Ints) -> _Extremes:
+        """The extremes with each of these pairs of states for the next variable. The first axis is over the pairs.
+
+        A corner changes its parity at the ``flipping`` state, and not at the ``keeping`` one.
+        """
+        return _Extremes(
+            np.minimum(self.least_even[keeping], self.least_odd[flipping]),
+            np.maximum(self.most_even[keeping], self.most_odd[flipping]),
+            np.minimum(self.least_odd[keeping], self.least_even[flipping]),
+            np.maximum(self.most_odd[keeping], self.most_even[flipping]),
         )
 
 
-def _boxes(values: Floats, low: float, high: float, deadline: float) -> Iterator[tuple[Box, list[int]]]:
+def _possible_boxes(
+    values: Floats, lowest_shift: float, highest_shift: float, deadline: float
+) -> Iterator[tuple[Box, list[int]]]:
     """Each box that may be an XOR, with the indices of the contexts in which it may.
 
-    ``values`` has an axis per variable of the XOR and a last axis over contexts. A box is kept if adding some
-    amount from ``low`` to ``high`` to all its corners makes it an XOR. Two states are chosen for one variable at a
-    time. Every face of an XOR is an XOR too, so contexts that fail are dropped early.
+    ``values`` has an axis per variable of the XOR and a last axis over contexts. A box is kept if adding some amount
+    from ``lowest_shift`` to ``highest_shift`` to all its corners makes it an XOR. Two states are chosen for one
+    variable at a time. Every face of an XOR is an XOR too, so contexts that fail are dropped early.
     """
 
-    def possible(least: Floats, most: Floats) -> Mask:
+    def separable(least: Floats, most: Floats) -> Mask:
         """Whether some shift makes ``least``, the lowest positive corner, positive and leaves ``most`` not so."""
-        return np.asarray((least > most) & (least + high > 0) & (most + low <= 0))
+        return np.asarray((least > most) & (least + highest_shift > 0) & (most + lowest_shift <= 0))
 
-    def pair_off(bounds: Sequence[Floats], contexts: Ints, box: Box) -> Iterator[tuple[Box, list[int]]]:
-        """Extend ``box`` by each pair of the next variable's states. ``bounds`` are its corners' extremes so far."""
-        least_even, most_even, least_odd, most_odd = bounds
-        pairs, step = np.triu_indices(len(least_even), 1), max(1, _PAIRED_CELLS // least_even[0].size)
-        for start in range(0, len(pairs[0]), step):
+    def completions(box: Box, extremes: _Extremes, contexts: Ints) -> Iterator[tuple[Box, list[int]]]:
+        """Extend a partly chosen ``box`` by each pair of the next variable's states, and so on to the last variable."""
+        first_states, second_states = np.triu_indices(len(extremes.least_even), 1)
+        pairs_at_once = max(1, _PAIRED_CELLS // extremes.least_even[0].size)
+        for start in range(0, len(first_states), pairs_at_once):
             check_deadline(deadline)
-            flip, keep = (own[start : start + step] for own in pairs)
-            new = (
-                np.minimum(least_even[keep], least_odd[flip]),
-                np.maximum(most_even[keep], most_odd[flip]),
-                np.minimum(least_odd[keep], least_even[flip]),
-                np.maximum(most_odd[keep], most_even[flip]),
-            )
-            as_is, swapped = possible(new[0], new[3]), possible(new[2], new[1])
-            if is_last := as_is.ndim == 2:
-                alive = as_is | swapped
+            flipping = first_states[start : start + pairs_at_once]
+            keeping = second_states[start : start + pairs_at_once]
+            paired = extremes.paired(flipping, keeping)
+            even_positive = separable(paired.least_even, paired.most_odd)
+            odd_positive = separable(paired.least_odd, paired.most_even)
+
+            # ``alive`` is shaped (pairs, contexts).
+            is_last_variable = even_positive.ndim == 2
+            if is_last_variable:
+                alive = even_positive | odd_positive
             else:  # The next variable must be able to reverse the face.
-                reversible = as_is.any(axis=1) & swapped.any(axis=1)
-                alive = np.asarray(reversible.reshape(len(flip), -1, len(contexts)).any(axis=1))
+                reversible = even_positive.any(axis=1) & odd_positive.any(axis=1)
+                alive = np.asarray(reversible.reshape(len(flipping), -1, len(contexts)).any(axis=1))
+
             for p in np.flatnonzero(alive.any(axis=1)).tolist():
-                pair = int(flip[p]), int(keep[p])
-                if not is_last:
-                    yield from pair_off([part[p][..., alive[p]] for part in new], contexts[alive[p]], (*box, pair))
+                pair = int(flipping[p]), int(keeping[p])
+                if not is_last_variable:
+                    surviving = _Extremes(*[extreme[p][..., alive[p]] for extreme in paired])
+                    yield from completions((*box, pair), surviving, contexts[alive[p]])
                     continue
-                for states, hits in ((pair, as_is[p]), (pair[::-1], swapped[p])):
+                for states, hits in ((pair, even_positive[p]), (pair[::-1], odd_positive[p])):
                     if hits.any():
                         yield (*box, states), contexts[hits].tolist()
 
-    flat = values.reshape(-1, values.shape[-1])
-    contexts = np.flatnonzero(possible(np.fmax.reduce(flat), np.fmin.reduce(flat)))
+    by_cell = values.reshape(-1, values.shape[-1])
+    contexts = np.flatnonzero(separable(np.fmax.reduce(by_cell), np.fmin.reduce(by_cell)))
+    if not len(contexts):
+        return iter(())
+
+    # A box of no variables has one even corner, and no odd one.
     values = values[..., contexts]
-    nothing = np.broadcast_to(np.inf, values.shape), np.broadcast_to(-np.inf, values.shape)
-    return pair_off((values, values, *nothing), contexts, ()) if len(contexts) else iter(())
+    extremes = _Extremes(values, values, np.broadcast_to(np.inf, values.shape), np.broadcast_to(-np.inf, values.shape))
+    return completions((), extremes, contexts)
