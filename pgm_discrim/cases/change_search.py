@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,14 +22,29 @@ from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
 from pgm_discrim.theory.state_choice import SOLVER_SLACK, SolverFailed, StateChoice
 
-_FIRST_BATCH = 256  # Rows scored at once. It doubles while a batch takes under ``_BATCH_SECONDS``.
-_BATCH_SECONDS = 0.02
-_BATCH_CELLS = 2**22
+_FIRST_BATCH = 256  # Rows that are scored at once to begin with.
+_BATCH_SECONDS = 0.02  # The batch doubles while one takes less than this. The clock is read only between batches.
+_BATCH_CELLS = 2**22  # Codes in the largest batch. A round figure that bounds memory.
+_MOVE_SETS_AT_ONCE = 2**16  # About how many sets of moves are listed at once. A round figure that bounds memory.
+
+
+class TrialOutcomes(NamedTuple):
+    """For each of some changed rows, whether it has ``reached`` a goal, and its margin towards it in log-odds."""
+
+    reached: Mask
+    margins: Floats
+
+    def best(self) -> int:
+        """The row with the largest margin among those that reach the goal, or among all if none does."""
+        return int(np.lexsort((self.margins, self.reached))[-1])
 
 
 @dataclass(frozen=True)
 class Goal:
-    """A row, the cells that may change, and the decisions that would do: ``to``, or any but ``decision``."""
+    """A row, the cells that may change, and the decisions that would do: ``to``, or any but ``decision``.
+
+    A *move* gives one of those cells another state.
+    """
 
     scorer: Scorer
     findings: Evidence
@@ -39,24 +55,32 @@ class Goal:
 
     @cached_property
     def row(self) -> Codes:
+        """The codes before any change."""
         return self.findings.codes[:, 0]
 
-    def judge(self, codes: Codes) -> tuple[Mask, Floats]:
-        """Whether each row reaches the goal, and by what margin in log-odds."""
+    def judge(self, codes: Codes) -> TrialOutcomes:
+        """How changed rows, shaped (variables, rows), stand towards the goal."""
         scores = self.scorer.class_scores(self.findings.with_codes(codes))
-        picks, pivot = self.rule(scores), self.decision if self.to is None else self.to
-        with np.errstate(invalid="ignore"):
-            if not self.rule.is_pairwise:  # Put the positive class as far above the best other as above its threshold.
-                best = np.delete(scores, self.rule.positive, axis=0).max(axis=0)
-                scores[self.rule.positive] = np.where(best > -np.inf, best + self.rule.odds(scores) - self.rule.cut, 0)
-            margin = scores[pivot] - np.delete(scores, pivot, axis=0).max(axis=0)
-        reached = (picks >= 0) & (picks != pivot) if self.to is None else picks == pivot
-        return reached, np.nan_to_num(
-            -margin if self.to is None else margin, nan=-np.inf, posinf=np.inf, neginf=-np.inf
-        )
+        decisions = self.rule(scores)
+        if self.to is None:
+            reached = (decisions >= 0) & (decisions != self.decision)
+            margins = -self._lead(self.decision, scores)
+        else:
+            reached = decisions == self.to
+            margins = self._lead(self.to, scores)
+        return TrialOutcomes(reached, np.nan_to_num(margins, nan=-np.inf, posinf=np.inf, neginf=-np.inf))
 
-    def reached(self, row: Codes) -> bool:
-        return bool(self.judge(row[:, None].copy())[0][0])
+    def _lead(self, leader: int, scores: Floats) -> Floats:
+        """How far one class is ahead of the best other in each row. It may overwrite ``scores``."""
+        rule = self.rule
+        with np.errstate(invalid="ignore"):
+            if not rule.is_pairwise:  # Put the positive class as far above the best other as above its threshold.
+                best_other = np.delete(scores, rule.positive, axis=0).max(axis=0)
+                scores[rule.positive] = np.where(best_other > -np.inf, best_other + rule.odds(scores) - rule.cut, 0)
+            return np.asarray(scores[leader] - np.delete(scores, leader, axis=0).max(axis=0))
+
+    def is_reached_by(self, row: Codes) -> bool:
+        return bool(self.judge(row[:, None].copy()).reached[0])
 
     def n_changed(self, row: Codes) -> int:
         return int((row != self.row).sum())
@@ -68,63 +92,93 @@ class Goal:
         moves = [(i, state) for i in self.cells for state in range(sizes[i]) if state != self.row[i]]
         return np.array(moves, dtype=np.intp).reshape(-1, 2).T
 
-    def moved(self, row: Codes, choices: Ints) -> Codes:
-        """A copy of ``row`` for each line of ``choices``, with that line's moves made."""
-        codes = row[:, None].repeat(len(choices), axis=1)
-        codes[self.moves[0, choices], np.arange(len(choices))[:, None]] = self.moves[1, choices]
+    @property
+    def n_moves(self) -> int:
+        return int(self.moves.shape[1])
+
+    def moved(self, row: Codes, move_sets: Ints) -> Codes:
+        """A copy of ``row`` for each set of moves, with those moves made. ``move_sets`` is shaped (sets, moves)."""
+        cells, states = self.moves
+        n_sets = len(move_sets)
+        codes = row[:, None].repeat(n_sets, axis=1)
+        codes[cells[move_sets], np.arange(n_sets)[:, None]] = states[move_sets]
         return codes
 
 
 def climb(goal: Goal, start: Codes, deadline: float) -> Codes | None:
-    """Make the best single change until the goal is reached, then undo those that can be spared. None if stuck."""
-    row, everything = start, np.arange(goal.moves.shape[1])[:, None]
-    (done,), (margin,) = goal.judge(row[:, None].copy())
-    while not done:
-        if not len(everything) or clock.now() > deadline:
+    """Hill climbing: make the best single move until the goal is reached, then undo those that can be spared.
+
+    It gives None if no move helps, or at the deadline.
+    """
+    single_moves = np.arange(goal.n_moves)[:, None]
+    row = start
+    outcomes = goal.judge(row[:, None].copy())
+    is_reached = outcomes.reached[0]
+    margin = outcomes.margins[0]
+    while not is_reached:
+        if not goal.n_moves or clock.now() > deadline:
             return None
-        trials = goal.moved(row, everything)
-        reached, margins = goal.judge(trials)
-        best = np.lexsort((margins, reached))[-1]
-        if not (done := reached[best]) and margins[best] <= margin:
+        trials = goal.moved(row, single_moves)
+        outcomes = goal.judge(trials)
+        best = outcomes.best()
+        is_reached = outcomes.reached[best]
+        if not is_reached and outcomes.margins[best] <= margin:
             return None
-        row, margin = trials[:, best].copy(), margins[best]
-    while len(changed := np.flatnonzero(row != goal.row)) > 1:
+        row = trials[:, best].copy()
+        margin = outcomes.margins[best]
+    return _without_spare_changes(goal, row)
+
+
+def _without_spare_changes(goal: Goal, row: Codes) -> Codes:
+    """Undo a row's changes one at a time, for as long as it still reaches the goal."""
+    while goal.n_changed(row) > 1:
+        changed = np.flatnonzero(row != goal.row)
         trials = row[:, None].repeat(len(changed), axis=1)
         trials[changed, np.arange(len(changed))] = goal.row[changed]
-        reached, margins = goal.judge(trials)
-        if not reached.any():
+        outcomes = goal.judge(trials)
+        if not outcomes.reached.any():
             break
-        row = trials[:, np.lexsort((margins, reached))[-1]].copy()
+        row = trials[:, outcomes.best()].copy()
     return row
 
 
-def try_all(goal: Goal, size: int, deadline: float) -> Codes | None:
-    """A row that reaches the goal by just ``size`` changes, or None if there is none. May raise ``TimeoutError``."""
-    batch = _FIRST_BATCH
-    for choices in _choices(goal.moves[0], size):
-        while len(choices):
-            if (started := clock.now()) >= deadline:
+def try_all(goal: Goal, n_changes: int, deadline: float) -> Codes | None:
+    """A row that reaches the goal by just so many changes, or None if there is none. May raise ``TimeoutError``."""
+    batch_size = _FIRST_BATCH
+    largest_batch = max(_FIRST_BATCH, _BATCH_CELLS // len(goal.row))
+    move_cells, _ = goal.moves
+    for untried in _move_sets(move_cells, n_changes):
+        while len(untried):
+            started = clock.now()
+            if started >= deadline:
                 raise TimeoutError
-            trials, choices = goal.moved(goal.row, choices[:batch]), choices[batch:]
-            reached, margins = goal.judge(trials)
-            if reached.any():
-                return trials[:, np.lexsort((margins, reached))[-1]].copy()
+            trials = goal.moved(goal.row, untried[:batch_size])
+            untried = untried[batch_size:]
+            outcomes = goal.judge(trials)
+            if outcomes.reached.any():
+                return trials[:, outcomes.best()].copy()
             if clock.now() - started < _BATCH_SECONDS:
-                batch = min(2 * batch, max(_FIRST_BATCH, _BATCH_CELLS // len(goal.row)))
+                batch_size = min(2 * batch_size, largest_batch)
     return None
 
 
-def _choices(cells: Ints, size: int) -> Iterator[Ints]:
-    """Every set of ``size`` moves on different cells, in blocks shaped (sets, size). ``cells`` is sorted."""
+def _move_sets(move_cells: Ints, size: int) -> Iterator[Ints]:
+    """Every set of ``size`` moves on different cells, in blocks shaped (sets, size).
+
+    ``move_cells`` has each move's cell, and is sorted. A set grows only by a move on a later cell, so it comes once.
+    """
+    all_moves = np.arange(len(move_cells))
     if size == 1:
-        yield np.arange(len(cells))[:, None]
+        yield all_moves[:, None]
         return
-    following, step = np.searchsorted(cells, cells, side="right"), max(1, 2**16 // max(1, len(cells)))
-    for shorter in _choices(cells, size - 1):
-        for start in range(0, len(shorter), step):
-            part = shorter[start : start + step]
-            line, move = np.nonzero(np.arange(len(cells)) >= following[part[:, -1], None])
-            yield np.column_stack([part[line], move])
+    first_on_later_cell = np.searchsorted(move_cells, move_cells, side="right")
+    prefixes_at_once = max(1, _MOVE_SETS_AT_ONCE // max(1, len(move_cells)))
+    for smaller_sets in _move_sets(move_cells, size - 1):
+        for start in range(0, len(smaller_sets), prefixes_at_once):
+            prefixes = smaller_sets[start : start + prefixes_at_once]
+            may_follow = all_moves >= first_on_later_cell[prefixes[:, -1], None]
+            extended, added_moves = np.nonzero(may_follow)
+            yield np.column_stack([prefixes[extended], added_moves])
 
 
 def by_milp(goal: Goal, function: CodedFunction, deadline: float) -> Codes | None:
@@ -132,20 +186,23 @@ def by_milp(goal: Goal, function: CodedFunction, deadline: float) -> Codes | Non
 
     The constraints are loosened by the solver's tolerance, so each answer is checked on f, and cut off if it fails.
     """
-    domain, variables = function.domain, function.layout.variables
-    fixed = {i: int(goal.row[i]) for i in variables if i not in goal.cells}
-    class_pairs = ClassPairs(function, goal.to, [k for k in range(domain.n_classes) if k != goal.to], goal.rule)
-    terms = merged(table.at(fixed) for table in function.tables)
-    terms = [term.holding(class_pairs.margins(term.values)) for term in terms]
-    choice = StateChoice(terms, goal.cells, domain.sizes, domain.n_classes - 1)
-    allowed = choice.values.min(axis=0) > -np.inf
-    margins = np.where(allowed, choice.values, 0.0) / class_pairs.certain
-    cost = -choice.indicator(goal.row[goal.cells])[0]
+    domain = function.domain
+    fixed_states = {i: int(goal.row[i]) for i in function.layout.variables if i not in goal.cells}
+    rivals = [k for k in range(domain.n_classes) if k != goal.to]
+    class_pairs = ClassPairs(function, goal.to, rivals, goal.rule)
+    score_terms = merged(table.at(fixed_states) for table in function.tables)
+    margin_terms = [term.holding(class_pairs.margins(term.values)) for term in score_terms]
+
+    choice = StateChoice(margin_terms, goal.cells, domain.sizes, domain.n_classes - 1)
+    is_allowed = choice.values.min(axis=0) > -np.inf
+    upper_bounds = is_allowed.astype(np.float64)
+    margins = np.where(is_allowed, choice.values, 0.0) / class_pairs.certain
+    cost = -choice.indicator(goal.row[goal.cells])[0]  # Each cell that keeps its state lowers the cost by 1.
     try:
-        for states in choice.solutions(margins, -SOLVER_SLACK, deadline, cost, allowed * 1.0):
+        for states in choice.solutions(margins, -SOLVER_SLACK, deadline, cost, upper_bounds):
             row = goal.row.copy()
             row[goal.cells] = states
-            if goal.reached(row):
+            if goal.is_reached_by(row):
                 return row
     except SolverFailed:
         raise TimeoutError from None

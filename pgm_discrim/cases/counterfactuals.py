@@ -6,7 +6,7 @@ import contextlib
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
 
 _WORTH_A_SOLVER = 2**16  # With more sets of changes than this to try, an integer programme is quicker.
+_PROOF_ROUNDS = 2  # The second round gets the time that quick proofs left over.
 
 
 @public
@@ -105,8 +106,11 @@ def counterfactual(
     """
     deadline = clock.now() + require_number("time_limit", time_limit)
     query = CaseQuery("counterfactual", subject_of(model, target), data, on_unknown, threshold, positive)
-    wanted = None if to is None else query.domain.code(query.domain.target, to)
-    finder = ChangeFinder(query, query.scope(() if fixed is None else fixed), wanted, deadline)
+    wanted_class = None if to is None else query.domain.code(query.domain.target, to)
+    fixed_predictors = query.scope(() if fixed is None else fixed)
+    finder = ChangeFinder(query, fixed_predictors, wanted_class, deadline)
+
+    # All the blocks are kept, since the rows share one time limit.
     blocks = []
 
     def decide(block: Evidence) -> Ints:
@@ -117,116 +121,181 @@ def counterfactual(
     evidence = Evidence.joined(blocks)
     firsts, copies = first_of_each(evidence.fingerprints())
     with progress_bar(len(firsts), show_progress) as bar, bar.block(len(firsts)):
-        changed, picks, proved = finder.changes(evidence.take(firsts), decisions[firsts])
-    changed, picks, proved = changed[:, copies], picks[copies], proved[copies]
-    differs = changed != evidence.codes
+        changes = finder.changes(evidence.take(firsts), decisions[firsts])
+
+    new_codes = changes.codes[:, copies]
+    new_decisions = changes.decisions[copies]
+    is_changed = new_codes != evidence.codes
     return Counterfactuals(
-        _with_changes(query.rows, changed, differs),
-        query.decisions(picks),
-        query.series(differs.sum(axis=0), "n_changed", "Int64").mask(picks < 0),
-        query.series(proved, "proved"),
+        rows=_with_changes(query.rows, new_codes, is_changed),
+        decision=query.decisions(new_decisions),
+        n_changed=query.series(is_changed.sum(axis=0), "n_changed", "Int64").mask(new_decisions < 0),
+        proved=query.series(changes.proved[copies], "proved"),
     )
 
 
-def _with_changes(rows: Rows, codes: Codes, differs: Mask) -> pd.DataFrame:
-    """A copy of the user's table with the states of ``codes`` in the cells that differ."""
+def _with_changes(rows: Rows, codes: Codes, is_changed: Mask) -> pd.DataFrame:
+    """A copy of the user's table, with the states of ``codes`` in the cells that are changed."""
     table = rows.frame.copy()
-    for i, j in rows.places.items():
-        if differs[i].any():
-            column = table.iloc[:, j].reset_index(drop=True)
+    for variable, place in rows.places.items():
+        if is_changed[variable].any():
+            column = table.iloc[:, place].reset_index(drop=True)
             as_numbers = pd.api.types.is_numeric_dtype(column.dropna().infer_objects())
-            table.isetitem(j, with_states(column, differs[i], codes[i], rows.domain, i, as_numbers).array)
+            new_column = with_states(column, is_changed[variable], codes[variable], rows.domain, variable, as_numbers)
+            table.isetitem(place, new_column.array)
     return table
+
+
+class ChangedRows(NamedTuple):
+    """The answer of ``ChangeFinder``. Where no change was found, a row is as it was and its decision is -1.
+
+    Attributes
+    ----------
+    codes
+        The rows with the changes made, shaped (variables, rows).
+    decisions
+        The class of each changed row.
+    proved
+        Whether no smaller change exists; or where none was found, whether none exists at all.
+    """
+
+    codes: Codes
+    decisions: Ints
+    proved: Mask
 
 
 @dataclass
 class _Search:
-    """One row's state: the ``best`` changed row so far, and that no fewer than ``least`` changes can do."""
+    """How far the search for one row's change has come.
+
+    Attributes
+    ----------
+    goal
+        None if there is nothing to search for: the row has no decision, or has the wanted one already.
+    best
+        The changed row with the fewest changes so far, if any.
+    lower_bound
+        It is proved that no fewer changes can do. It is infinite if no number can.
+    """
 
     row: Codes
     goal: Goal | None = None
     best: Codes | None = None
-    least: float = 1
+    lower_bound: float = 1
 
     @property
     def proved(self) -> bool:
         if self.goal is None:
             return self.best is not None
-        return self.least >= (len(self.goal.cells) + 1 if self.best is None else self.goal.n_changed(self.best))
+        if self.best is None:
+            return self.lower_bound > len(self.goal.cells)
+        return self.lower_bound >= self.goal.n_changed(self.best)
 
 
 class ChangeFinder:
     """Finds the fewest changes, outside the ``fixed`` predictors, that give encoded rows ``to`` or another class."""
 
     def __init__(self, query: CaseQuery, fixed: list[int], to: int | None, deadline: float) -> None:
-        self.query, self.function, self.to, self.deadline = query, query.function, to, deadline
-        self.free = np.ones(len(query.domain), dtype=bool)
-        self.free[[query.domain.target, *fixed]] = False
+        self._query = query
+        self._function = query.function
+        self._to = to
+        self._deadline = deadline
+        self._may_change = np.ones(len(query.domain), dtype=bool)
+        self._may_change[[query.domain.target, *fixed]] = False
 
-    def changes(self, evidence: Evidence, picks: Ints) -> tuple[Codes, Ints, Mask]:
-        """For rows with the decisions ``picks``: the changed rows, their decisions or -1, and which are proved."""
+    def changes(self, evidence: Evidence, decisions: Ints) -> ChangedRows:
+        """The smallest changes that are found in time, for rows that now have these ``decisions``."""
         with counting_rows() as advance:
-            searches = self._solve(evidence, picks, advance)
-        changed = np.array([search.row if search.best is None else search.best for search in searches], dtype=np.int16)
-        changed = np.ascontiguousarray(changed.reshape(len(searches), len(evidence.codes)).T)
-        solved, proved = [search.best is not None for search in searches], [search.proved for search in searches]
-        decisions = np.where(solved, self.query.rule(self.query.scorer.class_scores(evidence.with_codes(changed))), -1)
-        return changed, decisions, np.array(proved, dtype=bool)
+            searches = self._quick_answers(evidence, decisions, advance)
+            for _ in range(_PROOF_ROUNDS):
+                self._prove_in_turn(searches, advance)
 
-    def _solve(self, evidence: Evidence, picks: Ints, advance: Callable[[float], None]) -> list[_Search]:
-        """A quick answer for every row, and then proofs for those that lack one, with equal shares of the time."""
-        codes = evidence.codes
-        searches = [_Search(row) for row in np.ascontiguousarray(codes.T)]
-        for decision in np.unique(picks[picks >= 0]).tolist():
-            rows = np.flatnonzero(picks == decision)
-            if decision == self.to:
+        rows = np.array([search.row if search.best is None else search.best for search in searches], dtype=np.int16)
+        codes = np.ascontiguousarray(rows.reshape(len(searches), len(evidence.codes)).T)
+        is_solved = [search.best is not None for search in searches]
+        scores = self._query.scorer.class_scores(evidence.with_codes(codes))
+        new_decisions = np.where(is_solved, self._query.rule(scores), -1)
+        return ChangedRows(codes, new_decisions, np.array([search.proved for search in searches], dtype=bool))
+
+    def _quick_answers(self, evidence: Evidence, decisions: Ints, advance: Callable[[float], None]) -> list[_Search]:
+        """A search for each row, with a lower bound and, if one comes easily, a first answer."""
+        searches = [_Search(row) for row in np.ascontiguousarray(evidence.codes.T)]
+        for decision in np.unique(decisions[decisions >= 0]).tolist():
+            rows = np.flatnonzero(decisions == decision)
+            if decision == self._to:
                 for r in rows:
                     searches[r].best = searches[r].row
                 continue
-            margins_over = self.query.margin_tree.against(decision, self.query.rule, self.to)
-            hopeless = margins_over.settled(np.where(self.free[:, None], np.int16(MISSING), codes[:, rows]))
-            for r, none in zip(rows, hopeless, strict=True):
-                self._start(searches[r], evidence.row(r), decision, None if none else margins_over)
-                advance(searches[r].proved)
-        for _ in range(2):  # The second round gets the time that quick proofs left over.
-            waiting = [search for search in searches if search.goal is not None and not search.proved]
-            for turn, search in enumerate(waiting):
-                now = clock.now()
-                with contextlib.suppress(TimeoutError):
-                    self._prove(search, now + (self.deadline - now) / (len(waiting) - turn))
-                    advance(1)
+
+            margins = self._query.margin_tree.against(decision, self._query.rule, self._to)
+            only_fixed_cells = np.where(self._may_change[:, None], np.int16(MISSING), evidence.codes[:, rows])
+            for r, is_hopeless in zip(rows, margins.settled(only_fixed_cells), strict=True):
+                search = searches[r]
+                search.goal = self._goal(search.row, evidence.row(r), decision)
+                if is_hopeless:
+                    search.lower_bound = math.inf
+                else:
+                    self._start(search, search.goal, margins)
+                advance(search.proved)
         return searches
 
-    def _start(self, search: _Search, findings: Evidence, decision: int, margins_over: DecisionMargins | None) -> None:
+    def _goal(self, row: Codes, findings: Evidence, decision: int) -> Goal:
+        """One row's goal. Its cells are those that are observed, may change, and can affect the class."""
+        layout = self._function.layout
+        linked = layout.variables if self._is_complete(row) else sorted(self._query.inference.linked_in(findings))
+        cells = [i for i in linked if self._may_change[i] and row[i] >= 0]
+        return Goal(self._query.scorer, findings, cells, decision, self._to, self._query.rule)
+
+    def _is_complete(self, row: Codes) -> bool:
+        """Whether the row has all of f's variables."""
+        return bool(self._function.layout.complete(row[:, None])[0])
+
+    def _start(self, search: _Search, goal: Goal, margins: DecisionMargins) -> None:
         """Get a bound from f's tree, where missing values take their most helpful states, and a first answer."""
-        row = search.row
-        complete = bool(self.function.layout.complete(row[:, None])[0])
-        linked = self.function.layout.variables if complete else sorted(self.query.inference.linked_in(findings))
-        cells = [i for i in linked if self.free[i] and row[i] >= 0]
-        search.goal = goal = Goal(self.query.scorer, findings, cells, decision, self.to, self.query.rule)
-        if margins_over is None:
-            search.least = math.inf
-            return
-        least, hint = margins_over.fewest_changes(row, self.free, self.deadline)
-        search.least = max(1, least)
-        if hint is not None and least and goal.reached(hint):
-            search.best = hint
-            return
-        for start in [row, *([hint] if hint is not None and least else [])]:
-            found = None if search.proved else climb(goal, start, self.deadline)
-            if found is not None and (search.best is None or goal.n_changed(found) < goal.n_changed(search.best)):
-                search.best = found
+        n_changes, hint = margins.fewest_changes(search.row, self._may_change, self._deadline)
+        search.lower_bound = max(1, n_changes)
+        starts = [search.row]
+        if hint is not None and n_changes > 0:
+            if goal.is_reached_by(hint):
+                search.best = hint
+                return
+            starts.append(hint)
+
+        for start in starts:
+            if search.proved:
+                return
+            climbed = climb(goal, start, self._deadline)
+            if climbed is None:
+                continue
+            if search.best is None or goal.n_changed(climbed) < goal.n_changed(search.best):
+                search.best = climbed
+
+    def _prove_in_turn(self, searches: list[_Search], advance: Callable[[float], None]) -> None:
+        """Give each search that lacks a proof an equal share of the time that is left."""
+        unproved = [search for search in searches if search.goal is not None and not search.proved]
+        for turn, search in enumerate(unproved):
+            now = clock.now()
+            seconds = (self._deadline - now) / (len(unproved) - turn)
+            with contextlib.suppress(TimeoutError):
+                self._prove(search, now + seconds)
+                advance(1)
 
     def _prove(self, search: _Search, deadline: float) -> None:
+        """Raise the lower bound until it meets an answer, by iterative deepening. May raise ``TimeoutError``."""
         goal = search.goal
         assert goal is not None
-        complete = self.function.layout.complete(goal.row[:, None])[0]
-        several = self.to is not None and self.query.domain.n_classes > 2 and self.query.rule.threshold is None
+        must_beat_several = (
+            self._to is not None and self._query.domain.n_classes > 2 and self._query.rule.threshold is None
+        )
+        suits_solver = self._is_complete(goal.row) and must_beat_several
         while not search.proved:
-            if complete and several and math.comb(goal.moves.shape[1], int(search.least)) > _WORTH_A_SOLVER:
-                search.best = by_milp(goal, self.function, deadline)
-                search.least = math.inf if search.best is None else goal.n_changed(search.best)
-            elif (found := try_all(goal, int(search.least), deadline)) is not None:
-                search.best = found
+            n_changes = int(search.lower_bound)
+            if suits_solver and math.comb(goal.n_moves, n_changes) > _WORTH_A_SOLVER:
+                search.best = by_milp(goal, self._function, deadline)
+                search.lower_bound = math.inf if search.best is None else goal.n_changed(search.best)
+                continue
+            changed_row = try_all(goal, n_changes, deadline)
+            if changed_row is None:
+                search.lower_bound += 1
             else:
-                search.least += 1
+                search.best = changed_row

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.cases.interventional import against_background
-from pgm_discrim.cases.shapley import CoalitionValue, Shapley
+from pgm_discrim.cases.shapley import CoalitionValue, Shapley, ShapleyValues
 from pgm_discrim.core.decisions import class_sides
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
 from pgm_discrim.learning.marginalizing.marginalizer import MarginalizingSubject
@@ -23,6 +23,9 @@ from pgm_discrim.support.arguments import require_choice, require_number, warn_u
 from pgm_discrim.support.arrays import Floats, Seed
 from pgm_discrim.support.progress import counting_rows
 from pgm_discrim.support.signals import interruptible
+
+_DEFAULT_TOL = 0.01  # As in the signature of ``explain``.
+_LEAST_TOL = 1e-6  # The smallest ``tol`` that is accepted.
 
 
 @interruptible
@@ -95,65 +98,89 @@ def explain(
     0  3.0  2.0
     """
     require_choice("scale", scale, ("auto", "log_odds", "probability"))
-    sampling = {"tol": tol != 0.01, "seed": not isinstance(seed, int) or seed != 0}
-    tol, seed = require_number("tol", tol, 1e-6), row_seed(seed)
+    sets_tol = tol != _DEFAULT_TOL
+    sets_seed = not isinstance(seed, int) or seed != 0
+    tol = require_number("tol", tol, _LEAST_TOL)
+    first_seed = row_seed(seed)
     subject = subject_of(f, target)
-    if isinstance(subject, MarginalizingSubject) and background is None:
-        from pgm_discrim.cases.any_classifier import sampled_shapley  # It loads scikit-learn.
 
-        clf = subject.marginalizer
-        rows = clf.rows(data)
-        payoff = CoalitionValue(
-            *class_sides(clf.domain, positive, negative), "probability" if scale == "auto" else scale
-        )
-        found, base = sampled_shapley(clf, rows, payoff, tol, seed, show_progress)
-        return _headed(_result(found, rows, clf.domain, payoff, base, tol), clf.domain, positive)
     if background is not None:
         if scale == "probability":
             raise InputError("With a background the values are log-odds. Leave out background= or scale=.")
-        warn_unused("values against a background are exact", **sampling)
-        result = against_background(subject, data, background, positive, negative, on_unknown, show_progress)
-        return _headed(result, subject.function.coded.domain, positive)
-    query = CaseQuery("explain without a background", subject, data, on_unknown)
-    domain = query.domain
-    if scale == "auto":
-        scale = "probability" if query.inference.has_zeros else "log_odds"
-    payoff = CoalitionValue(*class_sides(domain, positive, negative), scale)
+        warn_unused("values against a background are exact", tol=sets_tol, seed=sets_seed)
+        table = against_background(subject, data, background, positive, negative, on_unknown, show_progress)
+        return _headed(table, subject.function.coded.domain, positive)
+
+    if isinstance(subject, MarginalizingSubject):
+        from pgm_discrim.cases.any_classifier import sampled_shapley  # It loads scikit-learn.
+
+        marginalizer = subject.marginalizer
+        rows = marginalizer.rows(data)
+        domain = marginalizer.domain
+        if scale == "auto":
+            scale = "probability"
+        payoff = CoalitionValue(*class_sides(domain, positive, negative), scale)
+        shapley_values = sampled_shapley(marginalizer, rows, payoff, tol, first_seed, show_progress)
+    else:
+        query = CaseQuery("explain without a background", subject, data, on_unknown)
+        rows = query.rows
+        domain = query.domain
+        if scale == "auto":
+            scale = "probability" if query.inference.has_zeros else "log_odds"
+        payoff = CoalitionValue(*class_sides(domain, positive, negative), scale)
+        shapley_values = _by_inference(query, payoff, tol, first_seed, show_progress)
+    return _headed(_as_table(shapley_values, rows, domain, payoff, tol), domain, positive)
+
+
+def _by_inference(
+    query: CaseQuery, payoff: CoalitionValue, tol: float, seed: int, show_progress: bool | None
+) -> ShapleyValues:
+    """The Shapley values of the query's rows, with each coalition's posterior worked out by the model."""
     shapley = Shapley(query, payoff, tol, seed, math.inf)
 
-    def task(evidence: Evidence) -> Floats:
-        """The values, then each row's standard error."""
+    def explain_block(evidence: Evidence) -> Floats:
+        """The values with the standard errors below them, since ``map`` joins one array from each block."""
         rows, copies = evidence.distinct()
-        out = np.full((domain.n_predictors + 1, len(rows)), np.nan)
+        stacked = np.full((query.domain.n_predictors + 1, len(rows)), np.nan)
         with counting_rows() as advance:
-            for r, whole in enumerate(payoff(query.scorer.class_scores(rows))):
-                if not math.isnan(whole):
-                    values, error = shapley.of_row(rows.row(r), whole)
-                    out[:, r] = np.nan if np.isnan(values).any() else np.append(values, error)
+            full_values = payoff(query.scorer.class_scores(rows))
+            for r, full_value in enumerate(full_values):
+                if not math.isnan(full_value):
+                    values, error = shapley.of_row(rows.row(r), full_value)
+                    if not np.isnan(values).any():
+                        stacked[:-1, r] = values
+                        stacked[-1, r] = error
                 advance(len(copies) / len(rows))
-        query.n_impossible += int(np.isnan(out[-1, copies]).sum())
-        return out[:, copies]
+        query.n_impossible += int(np.isnan(stacked[-1, copies]).sum())
+        return stacked[:, copies]
 
-    found = query.map(task, "Their values are NaN", show_progress)
-    return _headed(_result(found, query.rows, domain, payoff, shapley.base, tol), domain, positive)
-
-
-def _headed(result: pd.DataFrame, domain: Domain, positive: Hashable | None) -> pd.DataFrame:
-    """The table under the name of the class that it speaks of, unless the user or the classes' names say which."""
-    if positive is None and domain.positive is None:
-        result.columns.name = f"{result.attrs['target']} = {result.attrs['classes'][1]}"
-    return result
+    stacked = query.map(explain_block, "Their values are NaN", show_progress)
+    return ShapleyValues(values=stacked[:-1], standard_errors=stacked[-1], base_value=shapley.base_value)
 
 
-def _result(found: Floats, rows: Rows, domain: Domain, payoff: CoalitionValue, base: float, tol: float) -> pd.DataFrame:
-    """The table, from the values with each row's standard error below them."""
-    result = pd.DataFrame(found[:-1].T, index=rows.index, columns=name_index(domain.predictors.variables))
-    others = domain.classes[payoff.negatives[0]] if len(payoff.negatives) == 1 else "the rest"
-    result.attrs.update(
-        base="prior", base_value=base, scale=payoff.scale, classes=(others, domain.classes[payoff.positive])
+def _as_table(
+    shapley_values: ShapleyValues, rows: Rows, domain: Domain, payoff: CoalitionValue, tol: float
+) -> pd.DataFrame:
+    """The result of ``explain``, with a warning if sampling stopped short of ``tol``."""
+    negative = domain.classes[payoff.negatives[0]] if len(payoff.negatives) == 1 else "the rest"
+    error = float(np.nan_to_num(shapley_values.standard_errors).max(initial=0.0))
+    table = pd.DataFrame(shapley_values.values.T, index=rows.index, columns=name_index(domain.predictors.variables))
+    table.attrs.update(
+        base="prior",
+        base_value=shapley_values.base_value,
+        scale=payoff.scale,
+        classes=(negative, domain.classes[payoff.positive]),
+        target=domain.target_name,
+        standard_error=error,
     )
-    result.attrs["target"] = domain.target_name
-    result.attrs["standard_error"] = error = float(np.nan_to_num(found[-1]).max(initial=0.0))
     if error > tol:
         warn(f"Sampling stopped at a standard error of {error:.2g}, over tol={tol:g}.", ConvergenceWarning)
-    return result
+    return table
+
+
+def _headed(table: pd.DataFrame, domain: Domain, positive: Hashable | None) -> pd.DataFrame:
+    """The table under the name of the class that it speaks of, unless the user or the classes' names say which."""
+    if positive is None and domain.positive is None:
+        _, explained_class = table.attrs["classes"]
+        table.columns.name = f"{table.attrs['target']} = {explained_class}"
+    return table

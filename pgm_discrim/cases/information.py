@@ -20,7 +20,7 @@ from pgm_discrim.support.progress import counting_rows
 from pgm_discrim.support.signals import interruptible
 
 _NOISE = 1e-14  # Nats that rounding alone can leave where a missing value says nothing.
-_BLOCK_CELLS = 2**22  # States times rows and classes whose probabilities are held at once.
+_BLOCK_CELLS = 2**22  # Probabilities held at once, over states, rows and classes. A round figure that bounds memory.
 
 
 @interruptible
@@ -64,48 +64,60 @@ def value_of_information(
     """
     subject = subject_of(model, target)
     if isinstance(subject, MarginalizingSubject):
-        return _sampled(subject.marginalizer, data, variables, show_progress)
+        return _by_sampling(subject.marginalizer, data, variables, show_progress)
     query = CaseQuery("value_of_information", subject, data, on_unknown)
-    scope, inference = query.scope(variables), query.inference
+    scope = query.scope(variables)
+    inference = query.inference
+    cells_per_row = sum(query.domain.sizes) * query.domain.n_classes
+    rows_at_once = max(1, _BLOCK_CELLS // cells_per_row)
 
-    def task(evidence: Evidence) -> Floats:
+    def information_in_block(evidence: Evidence) -> Floats:
         posteriors = softmax(query.scores(evidence))
-        values = np.full((len(scope), len(evidence)), np.nan)
-        possible = np.flatnonzero(~np.isnan(posteriors[0]))
-        step = max(1, _BLOCK_CELLS // (sum(query.domain.sizes) * query.domain.n_classes))
+        possible_rows = np.flatnonzero(~np.isnan(posteriors[0]))
+        nats = np.full((len(scope), len(evidence)), np.nan)
         with counting_rows() as advance:
-            for start in range(0, len(possible), step):
-                rows = possible[start : start + step]
-                values[:, rows] = mutual_information(inference, evidence.take(rows), posteriors[:, rows])[scope]
+            for start in range(0, len(possible_rows), rows_at_once):
+                rows = possible_rows[start : start + rows_at_once]
+                nats[:, rows] = mutual_information(inference, evidence.take(rows), posteriors[:, rows])[scope]
                 advance(len(rows))
-        return values
+        return nats
 
-    return query.frame(query.map(task, "Their values are NaN", show_progress), scope)
+    return query.frame(query.map(information_in_block, "Their values are NaN", show_progress), scope)
 
 
-def _sampled(clf: Marginalizer, data: Any, variables: Any, show_progress: bool | None) -> pd.DataFrame:
+def _by_sampling(marginalizer: Marginalizer, data: Any, variables: Any, show_progress: bool | None) -> pd.DataFrame:
+    """``value_of_information`` for a ``MarginalizingClassifier``."""
     from pgm_discrim.cases.any_classifier import sampled_information  # It loads scikit-learn.
 
-    rows, predictors = clf.rows(data), clf.filler.model.domain.predictors
-    left_out = [name for name in clf.domain.predictors.variables if not predictors.has(name)]
-    values, error = sampled_information(
-        clf, rows, scope := predictor_scope(predictors, variables, left_out), show_progress
-    )
-    result = pd.DataFrame(values.T, index=rows.index, columns=name_index(predictors.names(scope)))
-    result.attrs["standard_error"] = error
-    return result
+    rows = marginalizer.rows(data)
+    predictors = marginalizer.filler.model.domain.predictors
+    left_out = [name for name in marginalizer.domain.predictors.variables if not predictors.has(name)]
+    scope = predictor_scope(predictors, variables, left_out)
+    nats, error = sampled_information(marginalizer, rows, scope, show_progress)
+    table = pd.DataFrame(nats.T, index=rows.index, columns=name_index(predictors.names(scope)))
+    table.attrs["standard_error"] = error
+    return table
 
 
 def mutual_information(inference: CaseInference, evidence: Evidence, posteriors: Floats) -> Floats:
-    """Σ_c p(c) KL(p(x | c) ‖ p(x)) for each variable and row, from one pass for each class that the row allows."""
+    """I(class; variable | row) in nats, shaped (variables, rows). ``posteriors`` is shaped (classes, rows).
+
+    It is Σ_c p(c) KL(p(x | c) ‖ p(x)), from one pass of inference for each class that a row allows.
+    """
     domain = inference.domain
-    row, label = np.nonzero(posteriors.T)
-    labelled, weights = evidence.take(row), posteriors[label, row]
-    labelled.codes[domain.target] = label
-    given, starts = inference.gap_marginals(labelled), np.searchsorted(row, np.arange(len(evidence)))
-    joint = given * weights
-    overall = np.add.reduceat(joint, starts, axis=1)[:, row]
-    terms = joint * np.log(np.divide(given, overall, out=np.ones_like(given), where=joint > 0))
-    by_state = np.add.reduceat(terms, starts, axis=1)
-    information = np.add.reduceat(by_state, np.cumsum([0, *domain.sizes[:-1]]), axis=0)
+    # A "pair" is a row and a class that it allows. Each row's pairs are neighbours.
+    pair_rows, pair_classes = np.nonzero(posteriors.T)
+    row_starts = np.searchsorted(pair_rows, np.arange(len(evidence)))
+    labelled = evidence.take(pair_rows)
+    labelled.codes[domain.target] = pair_classes
+
+    # These are shaped (all variables' states, pairs).
+    given_class = inference.gap_marginals(labelled)
+    joint = given_class * posteriors[pair_classes, pair_rows]
+    marginal = np.add.reduceat(joint, row_starts, axis=1)[:, pair_rows]
+    terms = joint * np.log(np.divide(given_class, marginal, out=np.ones_like(given_class), where=joint > 0))
+
+    by_state = np.add.reduceat(terms, row_starts, axis=1)
+    variable_starts = np.cumsum([0, *domain.sizes[:-1]])
+    information = np.add.reduceat(by_state, variable_starts, axis=0)
     return np.where(information > _NOISE, information, 0.0)

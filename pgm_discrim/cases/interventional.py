@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.core.factorization import essential
-from pgm_discrim.core.function import require_binary
+from pgm_discrim.core.function import DiscriminationFunction, require_binary
 from pgm_discrim.core.lookup import Layout, distinct
 from pgm_discrim.errors import InputError, TooLargeError
 from pgm_discrim.learning.estimators.fitted import EstimatorSubject
 from pgm_discrim.model.subject import Subject
-from pgm_discrim.rows.domain import name_index
+from pgm_discrim.rows.domain import StateSpace, name_index
 from pgm_discrim.rows.encoding import OnUnknown, Rows
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes, Floats, Scope
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.wording import amount, listing
@@ -41,64 +42,100 @@ def against_background(
 
     Shapley values are linear in f, so each term is shared among its own few variables.
     """
-    function = subject.function
-    if positive is None and negative is None and function.coded.domain.positive is not None:
-        positive = function.classes[function.coded.domain.positive]
+    function = _log_odds_function(subject.function, positive, negative)
+    coded = function.coded
+    scopes = coded.layout.scopes
+    predictors = coded.predictors
+    _require_small_terms(scopes, predictors)
+
+    reader = subject.scorer if isinstance(subject, EstimatorSubject) else coded
+    rows = reader.rows(data, on_unknown)
+    background_rows = reader.rows(background, on_unknown)
+    if not len(background_rows):
+        raise InputError("The background has no rows. Pass the training rows, or one reference row.")
+    terms = [table.values[..., 1] - table.values[..., 0] for table in coded.tables]
+    background_shares = _background_shares(background_rows, scopes)
+    require_memory(8 * len(rows) * len(predictors), "The table of explanations", "Explain fewer rows at once")
+
+    def explain_block(evidence: Evidence) -> Floats:
+        coded.require_complete(evidence.codes)
+        values = np.zeros((len(predictors), len(evidence)))
+        for scope, term, shares in zip(scopes, terms, background_shares, strict=True):
+            if scope:
+                cells, copies = distinct(evidence.codes[list(scope)])
+                values[list(scope)] += _shapley_of_term(term, shares, cells)[:, copies]
+        return values
+
+    values = rows.map(explain_block, show_progress, "refuse")
+    background_mean = sum((term * shares).sum() for term, shares in zip(terms, background_shares, strict=True))
+    table = pd.DataFrame(values.T, index=rows.frame.index, columns=name_index(predictors.variables), copy=False)
+    table.attrs.update(
+        base_value=float(background_mean),
+        target=function.target,
+        classes=function.classes,
+        scale="log_odds",
+        standard_error=0.0,
+    )
+    return table
+
+
+def _log_odds_function(
+    function: DiscriminationFunction, positive: Hashable | None, negative: Hashable | None
+) -> DiscriminationFunction:
+    """f for the two classes to contrast. It must have no zeros, and is split up if it has a large term."""
+    default_positive = function.coded.domain.positive
+    if positive is None and negative is None and default_positive is not None:
+        positive = function.classes[default_positive]
     binary = require_binary(function, positive, negative)
     binary.coded.require_positive("An explanation")
     if any(len(table.scope) > _SMALL_TERM for table in binary.coded.tables):
-        binary = essential(binary)
-    layout, domain = binary.coded.layout, binary.coded.predictors
-    for scope in layout.scopes:
-        if (work := 2 ** len(scope) * domain.cells(scope)) > MAX_WORK:
+        return essential(binary)
+    return binary
+
+
+def _require_small_terms(scopes: Sequence[Scope], predictors: StateSpace) -> None:
+    for scope in scopes:
+        work = 2 ** len(scope) * predictors.cells(scope)
+        if work > MAX_WORK:
             raise TooLargeError(
-                f"Sharing the term over {listing(domain.names(scope))} takes {amount(work)} steps, over the limit of "
-                f"{amount(MAX_WORK)}. Explain a function with smaller terms."
+                f"Sharing the term over {listing(predictors.names(scope))} takes {amount(work)} steps, over the limit "
+                f"of {amount(MAX_WORK)}. Explain a function with smaller terms."
             )
-    reader = subject.scorer if isinstance(subject, EstimatorSubject) else binary.coded
-    rows, usual_rows = reader.rows(data, on_unknown), reader.rows(background, on_unknown)
-    if not len(usual_rows):
-        raise InputError("The background has no rows. Pass the training rows, or one reference row.")
-    terms = [table.values[..., 1] - table.values[..., 0] for table in binary.coded.tables]
-    usual = _background_shares(usual_rows, layout.scopes)
-    require_memory(8 * len(rows) * len(domain), "The table of explanations", "Explain fewer rows at once")
-
-    def share_out(codes: Codes) -> Floats:
-        values = np.zeros((len(domain), binary.coded.require_complete(codes).shape[1]))
-        for scope, term, weights in zip(layout.scopes, terms, usual, strict=True):
-            if scope:
-                cells, copies = distinct(codes[list(scope)])
-                values[list(scope)] += _shapley(term, weights, cells)[:, copies]
-        return values
-
-    values = rows.map(lambda evidence: share_out(evidence.codes), show_progress, "refuse")
-    result = pd.DataFrame(values.T, index=rows.frame.index, columns=name_index(domain.variables), copy=False)
-    result.attrs["base_value"] = float(sum((term * weights).sum() for term, weights in zip(terms, usual, strict=True)))
-    result.attrs.update(target=binary.target, classes=binary.classes, scale="log_odds", standard_error=0.0)
-    return result
 
 
 def _background_shares(rows: Rows, scopes: Sequence[Scope]) -> list[Floats]:
     """The background's share in each cell of each scope. A missing value follows its column's observed values."""
     variables = sorted({i for scope in scopes for i in scope})
-    layout = Layout([*scopes, *((i,) for i in variables)], [size + 1 for size in rows.domain.sizes])
-    blocks = (evidence.codes for _, evidence in rows.blocks("refuse"))
-    counts = sum(layout.scatter(np.ones((1, codes.shape[1])), codes + np.int16(1)) for codes in blocks)
-    tables = [table.values[..., 0] / len(rows) for table in layout.unpack(np.asarray(counts))]
-    seen = {i: table[1:] for i, table in zip(variables, tables[len(scopes) :], strict=True)}
-    if empty := [i for i in variables if not seen[i].any()]:
+    tables = _shares_with_gaps(rows, [*scopes, *((i,) for i in variables)])
+    scope_tables = tables[: len(scopes)]
+    observed_shares = {i: table[1:] for i, table in zip(variables, tables[len(scopes) :], strict=True)}
+
+    never_observed = [i for i in variables if not observed_shares[i].any()]
+    if never_observed:
         raise InputError(
-            f"The background has no value for {listing(rows.domain.names(empty))}. Fill it with a model's impute, "
-            "or give explain a model and no background. fit_fixed_discrimination makes one from a function."
+            f"The background has no value for {listing(rows.domain.names(never_observed))}. Fill it with a model's "
+            "impute, or give explain a model and no background. fit_fixed_discrimination makes one from a function."
         )
+
     for t, scope in enumerate(scopes):
         for axis, i in enumerate(scope):
-            values = np.moveaxis(tables[t], axis, -1)
-            tables[t] = np.moveaxis(values[..., 1:] + values[..., :1] * seen[i] / seen[i].sum(), -1, axis)
-    return tables[: len(scopes)]
+            shares = np.moveaxis(scope_tables[t], axis, -1)
+            from_gaps = shares[..., :1] * observed_shares[i] / observed_shares[i].sum()
+            scope_tables[t] = np.moveaxis(shares[..., 1:] + from_gaps, -1, axis)
+    return scope_tables
 
 
-def _shapley(term: Floats, background: Floats, cells: Codes) -> Floats:
+def _shares_with_gaps(rows: Rows, scopes: Sequence[Scope]) -> list[Floats]:
+    """The rows' share in each cell of each scope. Every axis has one more place, at 0, for a missing value."""
+    layout = Layout(scopes, [size + 1 for size in rows.domain.sizes])
+    counts = sum(
+        layout.scatter(np.ones((1, len(evidence))), evidence.codes + np.int16(1))
+        for _, evidence in rows.blocks("refuse")
+    )
+    return [table.values[..., 0] / len(rows) for table in layout.unpack(np.asarray(counts))]
+
+
+def _shapley_of_term(term: Floats, background: Floats, cells: Codes) -> Floats:
     """One term's Shapley values at the given ``cells``, shaped (variables, cells).
 
     ``background`` holds the share of the background rows in each cell of the term. Each coalition's value is added
@@ -106,11 +143,14 @@ def _shapley(term: Floats, background: Floats, cells: Codes) -> Floats:
     """
     n = term.ndim
     values = np.zeros(cells.shape)
-    for inside in product((False, True), repeat=n):
-        own, others = (tuple(axis for axis in range(n) if inside[axis] == side) for side in (True, False))
-        payoff = np.tensordot(term, background.sum(axis=own), (others, range(len(others))))[tuple(cells[list(own)])]
-        if own:
-            values[list(own)] += payoff / (n * math.comb(n - 1, len(own) - 1))
+    for is_member in product((False, True), repeat=n):
+        members = [axis for axis in range(n) if is_member[axis]]
+        others = [axis for axis in range(n) if not is_member[axis]]
+        shares_of_others = background.sum(axis=tuple(members))
+        mean_over_others = np.tensordot(term, shares_of_others, (others, range(len(others))))
+        payoff = mean_over_others[tuple(cells[members])]
+        if members:
+            values[members] += payoff / (n * math.comb(n - 1, len(members) - 1))
         if others:
-            values[list(others)] -= payoff / (n * math.comb(n - 1, len(own)))
+            values[others] -= payoff / (n * math.comb(n - 1, len(members)))
     return values

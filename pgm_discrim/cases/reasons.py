@@ -29,6 +29,7 @@ UNPROVED = (
     "the search over the missing values reached its limit. A decision that is called unsettled may be settled, and a "
     "reason may have a finding to spare. Without a threshold, every answer is proved."
 )
+"""The end of the warning, or of a report's note, about rows on which branch and bound gave up."""
 
 
 @public
@@ -101,71 +102,94 @@ def sufficient_reason(
     ('yes', ['tub', 'either'])
     """
     query = CaseQuery("sufficient_reason", subject_of(model, target), data, on_unknown, threshold, positive)
-    finder, n = ReasonFinder(query), query.domain.n_predictors
+    finder = ReasonFinder(query)
 
-    def task(evidence: Evidence) -> Codes:
-        """The cells, then whether the row is settled, then its decision."""
-        picks = query.rule(query.scores(evidence))
-        settled, cells = finder.reasons(evidence, picks)
-        return np.vstack([cells, settled, picks]).astype(np.int16)
+    def reasons_in_block(evidence: Evidence) -> Codes:
+        """The three answers stacked, since ``map`` joins one array from each block."""
+        decisions = query.rule(query.scores(evidence))
+        settled, cells = finder.reasons(evidence, decisions)
+        return np.vstack([cells, settled, decisions]).astype(np.int16)
 
-    found = query.map(task, "They have no decision and no reason", show_progress)
+    stacked = query.map(reasons_in_block, "They have no decision and no reason", show_progress)
+    cells = stacked[:-2] > 0
+    settled = stacked[-2] > 0
+    decisions = stacked[-1].astype(np.intp)
     if finder.n_unproved:
         warn(f"For {counted(finder.n_unproved, 'row')}, {UNPROVED}")
-    decisions, settled = query.decisions(found[n + 1].astype(np.intp)), query.series(found[n] > 0, "settled")
-    return Reasons(decisions, settled, query.frame(found[:n] > 0))
+    return Reasons(query.decisions(decisions), query.series(settled, "settled"), query.frame(cells))
 
 
 class ReasonFinder:
     """Finds sufficient reasons for encoded rows. ``n_unproved`` counts the rows for which a search gave up."""
 
     def __init__(self, query: CaseQuery) -> None:
-        self._query, self._tree, self.n_unproved = query, query.margin_tree, 0
+        self._query = query
+        self._tree = query.margin_tree
+        self.n_unproved = 0
 
-    def reasons(self, evidence: Evidence, picks: Ints) -> tuple[Mask, Mask]:
-        """Whether each row's decision in ``picks`` is settled, and its reason's cells, shaped (predictors, rows)."""
+    def reasons(self, evidence: Evidence, decisions: Ints) -> tuple[Mask, Mask]:
+        """Whether each row's decision is settled, and its reason's cells, shaped (predictors, rows)."""
         function = self._query.function
         codes = evidence.codes
-        n = self._query.domain.n_predictors
+        tree = self._tree
         uncertain = [i for i in function.layout.variables if i in evidence.potentials]
         if uncertain:
             function, codes = _with_supports(function, evidence, uncertain)
-        settled, cells = self._reasons(function, MarginTree(function) if uncertain else self._tree, codes, picks)
-        cells[uncertain] |= cells[n:-1]
-        return settled, cells[:n]
+            tree = MarginTree(function)
+        settled, cells = self._reasons_for_codes(function, tree, codes, decisions)
 
-    def _reasons(self, function: CodedFunction, tree: MarginTree, codes: Codes, picks: Ints) -> tuple[Mask, Mask]:
-        rule, layout = self._query.rule, function.layout
-        settled, cells = np.zeros(len(picks), dtype=bool), np.zeros(codes.shape, dtype=bool)
-        for decision in np.unique(picks[picks >= 0]).tolist():
-            rows = picks == decision
-            own = select(codes, rows)
-            stands, needed = tree.against(decision, rule).reasons(own)
+        # An uncertain finding is in the reason if the predictor that was added for it is. The class comes last.
+        n_predictors = self._query.domain.n_predictors
+        cells[uncertain] |= cells[n_predictors:-1]
+        return settled, cells[:n_predictors]
+
+    def _reasons_for_codes(
+        self, function: CodedFunction, tree: MarginTree, codes: Codes, decisions: Ints
+    ) -> tuple[Mask, Mask]:
+        """Which rows of certain findings are settled, and their reasons' cells, shaped like ``codes``."""
+        rule = self._query.rule
+        variables = np.array(function.layout.variables, dtype=np.intp)
+        settled = np.zeros(len(decisions), dtype=bool)
+        cells = np.zeros(codes.shape, dtype=bool)
+        for decision in np.unique(decisions[decisions >= 0]).tolist():
+            has_decision = decisions == decision
+            rows = select(codes, has_decision)
+            stands, needed_cells = tree.against(decision, rule).reasons(rows)
             if not rule.is_pairwise:
-                search = ThresholdProof(tree, function, rule, decision)
-                stands, needed = search.reasons(own, stands, needed)
-                self.n_unproved += search.n_unproved
-            close = ~stands & layout.complete(own)  # Decided by a margin no larger than rounding.
-            needed[np.ix_(np.array(layout.variables, dtype=np.intp), close)] = True
-            settled[rows], cells[:, rows] = stands | close, needed
+                proof = ThresholdProof(tree, function, rule, decision)
+                stands, needed_cells = proof.reasons(rows, stands, needed_cells)
+                self.n_unproved += proof.n_unproved
+
+            # A complete row that is not proved was decided by a margin no larger than rounding. It needs every cell.
+            is_near_tie = ~stands & function.layout.complete(rows)
+            needed_cells[np.ix_(variables, is_near_tie)] = True
+            settled[has_decision] = stands | is_near_tie
+            cells[:, has_decision] = needed_cells
         return settled, cells
 
 
 def _with_supports(function: CodedFunction, evidence: Evidence, uncertain: list[int]) -> tuple[CodedFunction, Codes]:
     """f and the rows, with one more predictor for each uncertain one, which says what states its finding allows.
 
-    Its table rules the other states out for every class, so that they are no counter-examples.
+    Each state of an added predictor stands for one *support*, a set of allowed states. Its table rules the other states
+    out for every class, so that they are no counter-examples.
     """
-    domain, n = function.domain, function.domain.n_predictors
-    tables, sizes, added = list(function.tables), list(domain.predictors.sizes), []
-    for place, i in enumerate(uncertain, n):
-        potential = evidence.potentials[i]
-        allowed = -np.inf < potential.by_state[np.append(potential.choices, 0)].T  # The last row allows every state.
-        supports, picks = np.unique(allowed, axis=1, return_inverse=True)
-        tables.append(Table((i, place), np.where(supports, 0.0, -np.inf)[..., None].repeat(domain.n_classes, axis=2)))
+    domain = function.domain
+    n_predictors = domain.n_predictors
+    tables = list(function.tables)
+    sizes = list(domain.predictors.sizes)
+    added_codes = []
+    for added, variable in enumerate(uncertain, n_predictors):
+        potential = evidence.potentials[variable]
+        choices = np.append(potential.choices, 0)  # One more row, so that some support allows every state.
+        allowed = -np.inf < potential.by_state[choices].T
+        supports, support_of_row = np.unique(allowed, axis=1, return_inverse=True)
+        logs = np.where(supports, 0.0, -np.inf)
+        tables.append(Table((variable, added), logs[..., None].repeat(domain.n_classes, axis=2)))
         sizes.append(supports.shape[1])
-        added.append(picks.ravel()[:-1])
-    wide = Domain.join(StateSpace.of(dict(enumerate(map(range, sizes)))), None, domain.classes)
-    return replace(function, domain=wide, tables=tuple(tables)), np.vstack(
-        [evidence.codes[:n], *added, evidence.codes[n:]]
-    ).astype(np.int16)
+        added_codes.append(support_of_row.ravel()[:-1])
+
+    wider_space = StateSpace.of({i: range(size) for i, size in enumerate(sizes)})
+    wider_function = replace(function, domain=Domain.join(wider_space, None, domain.classes), tables=tuple(tables))
+    wider_codes = np.vstack([evidence.codes[:n_predictors], *added_codes, evidence.codes[n_predictors:]])
+    return wider_function, wider_codes.astype(np.int16)

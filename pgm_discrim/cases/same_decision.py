@@ -19,13 +19,15 @@ from pgm_discrim.model.case_query import CaseQuery, row_seed
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arguments import require_number
-from pgm_discrim.support.arrays import Codes, Floats, Mask, Seed, softmax
+from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, Scope, Seed, softmax
 from pgm_discrim.support.progress import counting_rows
 from pgm_discrim.support.signals import interruptible
 
 _MOST_FILLINGS = 2**12  # Up to this many ways to fill the missing values are summed. Beyond that, drawing is quicker.
 _FEWEST_DRAWS = 1000  # Enough that a rare change of decision is usually seen, before the error is estimated.
-_DRAWS_AT_ONCE = 2**14
+_SMALLEST_BATCH = 200  # The fewest draws that are made at once.
+_LARGEST_BATCH = 2**14  # The most draws that are made at once. A round figure that bounds memory.
+_LEAST_TOL = 1e-4  # The smallest ``tol`` that is accepted.
 
 
 @interruptible
@@ -83,12 +85,16 @@ def same_decision_probability(
     """
     query = CaseQuery("same_decision_probability", subject_of(model, target), data, on_unknown, threshold, positive)
     stability = Stability(
-        query, query.inference, set(query.scope(variables)), require_number("tol", tol, 1e-4), row_seed(seed)
+        query,
+        query.inference,
+        observed_next=set(query.scope(variables)),
+        tol=require_number("tol", tol, _LEAST_TOL),
+        seed=row_seed(seed),
     )
-    chances, errors = query.map(stability.of_block, "Their values are NaN", show_progress)
-    result = query.series(chances, "same_decision_probability")
-    result.attrs = query.rule.attrs | {"standard_error": float(errors.max(initial=0.0))}
-    return result
+    probabilities, errors = query.map(stability.of_block, "Their values are NaN", show_progress)
+    series = query.series(probabilities, "same_decision_probability")
+    series.attrs = query.rule.attrs | {"standard_error": float(errors.max(initial=0.0))}
+    return series
 
 
 @dataclass(frozen=True)
@@ -103,51 +109,88 @@ class Stability:
 
     def of_block(self, evidence: Evidence) -> Floats:
         """Each row's probability and its standard error, shaped (2, rows)."""
-        codes = evidence.codes
-        picks = self.query.rule(self.query.scores(evidence))
-        out = np.array([np.where(picks < 0, np.nan, 1.0), np.zeros(len(picks))])
-        open_ = picks >= 0
-        if self.query.has_one_function:
-            open_ &= ~self.query.function.layout.complete(codes)
-            with contextlib.suppress(TooLargeError):  # The proof only saves work.
-                for decision in np.unique(picks[open_]).tolist():
-                    rows = open_ & (picks == decision)
-                    open_[rows] = ~self.query.margin_tree.against(decision, self.query.rule).settled(
-                        select(codes, rows)
-                    )
-        known: dict[bytes, tuple[float, float]] = {}
+        decisions = self.query.rule(self.query.scores(evidence))
+        probabilities = np.where(decisions < 0, np.nan, 1.0)
+        errors = np.zeros(len(decisions))
+        may_change = self._may_change(evidence.codes, decisions)
+
+        answers: dict[bytes, tuple[float, float]] = {}
         fingerprints = evidence.fingerprints()
         with counting_rows() as advance:
-            for r in np.flatnonzero(open_):
-                if (key := fingerprints[:, r].tobytes()) not in known:
-                    known[key] = self._of_row(evidence.row(r), int(picks[r]))
-                out[:, r] = known[key]
+            for r in np.flatnonzero(may_change):
+                fingerprint = fingerprints[:, r].tobytes()
+                if fingerprint not in answers:
+                    answers[fingerprint] = self._of_row(evidence.row(r), int(decisions[r]))
+                probabilities[r], errors[r] = answers[fingerprint]
                 advance(1)
-        return out
+        return np.array([probabilities, errors])
+
+    def _may_change(self, codes: Codes, decisions: Ints) -> Mask:
+        """Which rows have a decision that is not proved to be settled."""
+        query = self.query
+        may_change = decisions >= 0
+        if not query.has_one_function:
+            return may_change
+        may_change &= ~query.function.layout.complete(codes)
+        with contextlib.suppress(TooLargeError):  # The proof only saves work.
+            for decision in np.unique(decisions[may_change]).tolist():
+                rows = may_change & (decisions == decision)
+                margins = query.margin_tree.against(decision, query.rule)
+                may_change[rows] = ~margins.settled(select(codes, rows))
+        return may_change
 
     def _of_row(self, row: Evidence, decision: int) -> tuple[float, float]:
-        domain = self.query.domain
-        scope = tuple(sorted(i for i in self.inference.linked_in(row) & self.observed_next if row.codes[i, 0] < 0))
-        if self.query.has_one_function:
-            blanket = tuple(i for i in self.query.function.layout.variables if row.codes[i, 0] < 0)
-            scope = blanket if self.observed_next.issuperset(blanket) else scope  # These alone then decide.
+        """One row's probability and its standard error."""
+        scope = self._gaps_that_matter(row)
         if not scope:
             return 1.0, 0.0
+        if self.query.domain.cells(scope) <= _MOST_FILLINGS:
+            filling_logs = self.inference.gap_table(row, scope)
+            if filling_logs is not None:
+                return self._summed(row, scope, decision, filling_logs), 0.0
+        return self._sampled(row, scope, decision)
 
-        def stands(fillings: Codes) -> Mask:
-            filled = row.repeated(fillings.shape[1])
-            filled.codes[list(scope)] = fillings
-            return np.asarray(self.query.rule(self.query.scorer.class_scores(filled)) == decision)
+    def _gaps_that_matter(self, row: Evidence) -> Scope:
+        """The row's missing values that will be observed, and that can then affect the decision."""
+        codes = row.codes[:, 0]
+        linked = self.inference.linked_in(row) & self.observed_next
+        if self.query.has_one_function:
+            blanket_gaps = tuple(i for i in self.query.function.layout.variables if codes[i] < 0)
+            if self.observed_next.issuperset(blanket_gaps):  # Once the Markov blanket is known, it alone decides.
+                return blanket_gaps
+        return tuple(sorted(i for i in linked if codes[i] < 0))
 
-        if domain.cells(scope) <= _MOST_FILLINGS and (logs := self.inference.gap_table(row, scope)) is not None:
-            same = stands(select(grid(domain.shape(scope)), logs > -np.inf))
-            chance = min(float(softmax(logs[logs > -np.inf]) @ same), math.nextafter(1, 0))  # 1 means certain.
-            return 1.0 if same.all() else chance, 0.0
-        rng, n, n_same, wanted = np.random.default_rng(self.seed), 0, 0, _FEWEST_DRAWS
-        while n < wanted:
-            draws = self.inference.draw_linked(row, min(_DRAWS_AT_ONCE, max(wanted - n, 200)), rng)
+    def _summed(self, row: Evidence, scope: Scope, decision: int, filling_logs: Floats) -> float:
+        """The exact probability, given each filling's log-probability up to a constant."""
+        is_possible = filling_logs > -np.inf
+        fillings = select(grid(self.query.domain.shape(scope)), is_possible)
+        stands = self._stands(row, scope, decision, fillings)
+        if stands.all():
+            return 1.0
+        probability = float(softmax(filling_logs[is_possible]) @ stands)
+        return min(probability, math.nextafter(1, 0))  # Rounding must not give 1, which means certain.
+
+    def _sampled(self, row: Evidence, scope: Scope, decision: int) -> tuple[float, float]:
+        """The share of drawn fillings in which the decision stands, and its standard error."""
+        rng = np.random.default_rng(self.seed)
+        n_drawn = 0
+        n_standing = 0
+        n_wanted = _FEWEST_DRAWS
+        while n_drawn < n_wanted:
+            batch_size = min(_LARGEST_BATCH, max(n_wanted - n_drawn, _SMALLEST_BATCH))
+            draws = self.inference.draw_linked(row, batch_size, rng)
             fillings, copies = distinct(draws[list(scope)])
-            n, n_same = n + len(copies), n_same + int(stands(fillings)[copies].sum())
-            share = (n_same + 2) / (n + 4)  # Agresti and Coull's share, whose error is not 0 when all draws agree.
-            wanted = max(_FEWEST_DRAWS, math.ceil(share * (1 - share) / self.tol**2))
-        return n_same / n, math.sqrt(share * (1 - share) / n)
+            n_drawn += len(copies)
+            n_standing += int(self._stands(row, scope, decision, fillings)[copies].sum())
+
+            share = (n_standing + 2) / (n_drawn + 4)  # Agresti and Coull's, whose error is not 0 when all draws agree.
+            variance = share * (1 - share)
+            n_wanted = max(_FEWEST_DRAWS, math.ceil(variance / self.tol**2))
+        return n_standing / n_drawn, math.sqrt(variance / n_drawn)
+
+    def _stands(self, row: Evidence, scope: Scope, decision: int, fillings: Codes) -> Mask:
+        """Whether the row keeps its decision under each of the ``fillings``, shaped (scope, fillings)."""
+        filled = row.repeated(fillings.shape[1])
+        filled.codes[list(scope)] = fillings
+        scores = self.query.scorer.class_scores(filled)
+        return np.asarray(self.query.rule(scores) == decision)

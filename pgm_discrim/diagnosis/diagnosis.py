@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.core import decisions
+from pgm_discrim.core.decisions import warn_of_impossible
 from pgm_discrim.core.virtual_evidence import VirtualEvidence
 from pgm_discrim.diagnosis.facts import gather
 from pgm_discrim.diagnosis.model import DiagnosisModel, DiagnosisSubject
@@ -153,20 +154,15 @@ class Diagnosis(ModelArgument):
         """
         rows = self._coded.rows(data, on_unknown)
         problem = self._coded.problem
-        domain = problem.domain
         _refuse_recorded_cases(rows, problem)
-        virtual = VirtualEvidence(virtual_evidence, domain)
+        virtual = VirtualEvidence(virtual_evidence, problem.domain)
 
-        def task(evidence: Evidence) -> Floats:
+        def posteriors_of_block(evidence: Evidence) -> Floats:
             return problem.model.posteriors(problem.faults, virtual.applied(evidence)).states.clip(max=1.0)
 
-        states = rows.map(task, show_progress)
-        decisions.warn_of_impossible(int(np.isnan(states[0]).sum()), "Their probabilities are NaN")
-        names, own = zip(
-            *((domain.variables[i], state) for i in problem.faults for state in domain.states[i]), strict=True
-        )
-        columns = pd.MultiIndex.from_arrays([name_index(names), name_index(own)], names=["fault", "state"])
-        return pd.DataFrame(states.T, index=rows.index, columns=columns, copy=False)
+        probabilities = rows.map(posteriors_of_block, show_progress)
+        warn_of_impossible(int(np.isnan(probabilities[0]).sum()), "Their probabilities are NaN")
+        return pd.DataFrame(probabilities.T, index=rows.index, columns=_fault_state_index(problem), copy=False)
 
     @interruptible
     def predict(self, data: Any, *, on_unknown: OnUnknown = "error", show_progress: bool | None = None) -> pd.DataFrame:
@@ -185,14 +181,16 @@ class Diagnosis(ModelArgument):
         rows = self._coded.rows(data, on_unknown)
         problem = self._coded.problem
         _refuse_recorded_cases(rows, problem)
-        return self._decided(rows.map(partial(_picks, problem), show_progress), rows)
+        picks = rows.map(partial(_best_decisions, problem), show_progress)
+        return self._decision_table(picks, rows)
 
-    def _decided(self, picks: Ints, rows: Rows) -> pd.DataFrame:
-        decisions.warn_of_impossible(int((picks[0] < 0).sum()), "They have no decision")
-        labels = (
-            decisions.labels(own, fault.decisions) for own, fault in zip(picks, self._coded.roles.faults, strict=True)
-        )
-        columns = {k: pd.Series(own, dtype=object if (picks < 0).any() else None) for k, own in enumerate(labels)}
+    def _decision_table(self, picks: Ints, rows: Rows) -> pd.DataFrame:
+        """A column of decisions for each fault. ``picks`` is shaped (faults, rows), with -1 in an impossible row."""
+        warn_of_impossible(int((picks[0] < 0).sum()), "They have no decision")
+        dtype = object if (picks < 0).any() else None  # Any other type would turn None into NaN.
+        columns = {}
+        for k, fault in enumerate(self._coded.roles.faults):
+            columns[k] = pd.Series(decisions.labels(picks[k], fault.decisions), dtype=dtype)
         return pd.DataFrame(columns).set_axis(name_index(self.faults), axis=1).set_axis(rows.index)
 
     @interruptible
@@ -220,7 +218,7 @@ class Diagnosis(ModelArgument):
         """
         problem, _ = self._coded.case(row, on_unknown)
         table = ranked_tests(problem, problem.row, row_seed(seed))
-        decisions.warn_of_impossible(int(table["saving"].isna().any()), "Its tests' values are NaN")
+        warn_of_impossible(int(table["saving"].isna().any()), "Its tests' values are NaN")
         return table
 
     @interruptible
@@ -285,30 +283,37 @@ class Diagnosis(ModelArgument):
         """
         rows = self._coded.rows(data, on_unknown)
         problem = self._coded.problem
-        domain = problem.domain
-        problem.roles.require_all_costs(domain)
-        left_out = list(getattr(self._coded.fitted, "dropped", ()))
-        given = list(domain.scope([name for name in listed(known, domain.variables) if name not in left_out]))
-        if absent := domain.names(i for i in given if i not in rows.places):
+        problem.roles.require_all_costs(problem.domain)
+        known_at_start = self._known_columns(known, rows)
+        seconds = require_number("time_limit", time_limit)
+        recorded = rows.all_evidence()
+        known_at_start += rows.assumed  # A case that departs from a default state says so at the start.
+        with progress_bar(len(rows), show_progress) as bar, bar.block(len(rows)), counting_rows() as advance:
+            final_findings, tests_done = follow(problem, recorded, known_at_start, seconds, advance)
+            picks = _best_decisions(problem, final_findings)
+
+        test_names = pd.Series([list(problem.domain.names(tests)) for tests in tests_done], dtype=object)
+        test_costs = np.array([sum(problem.roles.costs[i] for i in tests) for tests in tests_done], dtype=np.float64)
+        error_costs = _error_costs(problem, recorded.codes, picks)
+
+        # A fault may have the name of one of these columns.
+        table = self._decision_table(picks, rows)
+        table.insert(0, "tests", test_names.array, allow_duplicates=True)
+        table.insert(1, "test_cost", test_costs, allow_duplicates=True)
+        table.insert(table.shape[1], "error_cost", error_costs, allow_duplicates=True)
+        return table
+
+    def _known_columns(self, known: Any, rows: Rows) -> list[int]:
+        """The positions of the variables that ``known`` names. Each must have a column in the data."""
+        domain = self._coded.domain
+        left_out = self._coded.left_out
+        positions = list(domain.scope([name for name in listed(known, domain.variables) if name not in left_out]))
+        absent = domain.names(i for i in positions if i not in rows.places)
+        if absent:
             raise InputError(
                 f"known names {listing(absent)}, but the data has no such column. Add it, or leave it out."
             )
-        seconds = require_number("time_limit", time_limit)
-        recorded = rows.all_evidence()
-        given += rows.assumed  # A case that departs from a default state says so at the start.
-        with progress_bar(len(rows), show_progress) as bar, bar.block(len(rows)), counting_rows() as advance:
-            ends, done = follow(problem, recorded, given, seconds, advance)
-            picks = _picks(problem, ends)
-        result = self._decided(picks, rows)
-        costs = np.array([sum(problem.roles.costs[i] for i in own) for own in done], dtype=np.float64)
-        result.insert(0, "test_cost", costs, allow_duplicates=True)
-        result.insert(
-            0, "tests", pd.Series([list(domain.names(own)) for own in done], dtype=object).array, allow_duplicates=True
-        )
-        result.insert(
-            result.shape[1], "error_cost", _error_costs(problem, recorded.codes, picks), allow_duplicates=True
-        )
-        return result
+        return positions
 
     @interruptible
     def report(
@@ -329,7 +334,8 @@ class Diagnosis(ModelArgument):
         seconds = require_number("time_limit", time_limit)
         problem, rows = self._coded.case(row, on_unknown)
         first_seed = row_seed(seed)
-        return DiagnosisReport(gather(problem, solve(problem, seconds, first_seed), rows, first_seed))
+        solution = solve(problem, seconds, first_seed)
+        return DiagnosisReport(gather(problem, solution, rows, first_seed))
 
     def __repr__(self) -> str:
         return f"Diagnosis(faults=({listing(self.faults)}); {counted(len(self.tests), 'test')})"
@@ -342,22 +348,37 @@ def coded_diagnosis(diagnosis: Diagnosis) -> DiagnosisModel:
 
 def _refuse_recorded_cases(rows: Rows, problem: Problem) -> None:
     """Refuse several rows that all have some fault. Its "prediction" would only repeat the record."""
-    known = [i for i in problem.faults if len(rows) > 1 and rows.is_always_known(i)]
-    if known:
-        names = rows.domain.names(known)
+    if len(rows) <= 1:
+        return
+    always_known = [i for i in problem.faults if rows.is_always_known(i)]
+    if always_known:
+        names = rows.domain.names(always_known)
         raise InputError(
             f"Every row has the fault {listing(names)} already, so the answer would only repeat it. To score recorded "
             f"cases, use evaluate or Diagnosis.simulate. To predict it, {dropping(names[0])}."
         )
 
 
-def _picks(problem: Problem, evidence: Evidence) -> Ints:
-    return problem.decisions(problem.model.posteriors(problem.faults, evidence).states)[0]
+def _fault_state_index(problem: Problem) -> pd.MultiIndex:
+    """Each (fault, state), in the order of the faults' posteriors."""
+    domain = problem.domain
+    faults = [domain.variables[i] for i in problem.faults for _ in domain.states[i]]
+    states = [state for i in problem.faults for state in domain.states[i]]
+    return pd.MultiIndex.from_arrays([name_index(faults), name_index(states)], names=["fault", "state"])
+
+
+def _best_decisions(problem: Problem, evidence: Evidence) -> Ints:
+    """The decisions of least expected cost, shaped (faults, rows), with -1 in an impossible row."""
+    probabilities = problem.model.posteriors(problem.faults, evidence).states
+    picks, _ = problem.decisions(probabilities)
+    return picks
 
 
 def _error_costs(problem: Problem, recorded: Codes, picks: Ints) -> Floats:
+    """What each case's decisions cost under its true faults; or NaN if a fault is not recorded, or not decided."""
     total = np.zeros(recorded.shape[1])
-    for fault, own in zip(problem.roles.faults, picks, strict=True):
+    for fault, decided in zip(problem.roles.faults, picks, strict=True):
         truth = recorded[fault.variable]
-        total += np.where((truth > MISSING) & (own >= 0), fault.losses[truth.clip(0), own], np.nan)
+        can_be_judged = (truth > MISSING) & (decided >= 0)
+        total += np.where(can_be_judged, fault.losses[truth.clip(0), decided], np.nan)
     return total

@@ -6,11 +6,11 @@ import heapq
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgm_discrim.diagnosis.planning.exact import ExactPlan
+from pgm_discrim.diagnosis.planning.exact import ExactPlan, Step
 from pgm_discrim.diagnosis.planning.information import ranked_tests
 from pgm_discrim.diagnosis.planning.policy import Policy
 from pgm_discrim.diagnosis.planning.problem import Problem
@@ -43,46 +43,55 @@ class DiagnosisFacts:
 
 def gather(problem: Problem, solution: SolvedPlan, rows: Rows, seed: int) -> DiagnosisFacts:
     """The facts of a case, which the user gave as ``rows``."""
-    domain = problem.domain
-    first = solution.first
-    row = problem.row
-    place = rows.place(0) if rows.index.name else None
     facts = DiagnosisFacts(
-        findings_of(rows, problem.findings), problem.roles.labels, place, list(substitutions(rows, problem.findings))
+        findings=findings_of(rows, problem.findings),
+        labels=problem.roles.labels,
+        place=rows.place(0) if rows.index.name else None,
+        notes=list(substitutions(rows, problem.findings)),
     )
-    if first is None:
+    if solution.first is None:
         return facts
-    now_and_before = Evidence.joined([problem.findings, Evidence.blank(len(domain))])
-    states = problem.model.posteriors(problem.faults, now_and_before, rounded=True).states
-    for fault, own in problem.by_fault(states):
-        facts.faults += [
-            {
-                "fault": domain.variables[fault.variable],
-                "state": state,
-                "probability": float(now),
-                "prior": float(prior),
-                "normal": is_normal(problem.roles, problem.domain, fault, state),
-            }
-            for state, (now, prior) in zip(domain.states[fault.variable], own, strict=True)
-        ]
-    facts.faults.sort(key=lambda entry: (entry["normal"], -entry["probability"]))
+
+    row = problem.row
+    facts.faults = _ranked_faults(problem)
     facts.decisions = _decisions(problem, row)
-    tests = ranked_tests(problem, row, seed)
-    facts.next_tests = [
-        {"test": name, **{str(k): float(v) for k, v in line.items()}} for name, line in tests.iterrows()
-    ]
-    facts.mandatory = list(domain.names(problem.mandatory_tests(row)))
+    for name, line in ranked_tests(problem, row, seed).iterrows():
+        figures = {str(column): float(value) for column, value in line.items()}
+        facts.next_tests.append({"test": name, **figures})
+    facts.mandatory = list(problem.domain.names(problem.mandatory_tests(row)))
+
+    tree = _plan_tree(Policy(problem, solution.seconds), solution.first, row)
+    facts.next_test = tree["test"]
     facts.plan = {
         "expected_cost": solution.expected_cost,
         "standard_error": solution.standard_error,
         "optimal": solution.is_optimal,
-        "tree": _tree(Policy(problem, solution.seconds), first, row),
+        "tree": tree,
     }
-    facts.next_test = facts.plan["tree"]["test"]
     return facts
 
 
+def _ranked_faults(problem: Problem) -> list[dict[str, Any]]:
+    """Every state of every fault, the most probable first, and with the normal states last."""
+    domain = problem.domain
+    now_and_before = Evidence.joined([problem.findings, Evidence.blank(len(domain))])
+    probabilities = problem.model.posteriors(problem.faults, now_and_before, rounded=True).states
+    entries: list[dict[str, Any]] = []
+    for fault, fault_probabilities in problem.by_fault(probabilities):
+        for state, (posterior, prior) in zip(domain.states[fault.variable], fault_probabilities, strict=True):
+            entry = {
+                "fault": domain.variables[fault.variable],
+                "state": state,
+                "probability": float(posterior),
+                "prior": float(prior),
+                "normal": is_normal(problem.roles, domain, fault, state),
+            }
+            entries.append(entry)
+    return sorted(entries, key=lambda entry: (entry["normal"], -entry["probability"]))
+
+
 def _decisions(problem: Problem, row: Codes) -> list[dict[str, Any]]:
+    """What to decide on each fault if no more tests are done, and its expected error cost."""
     picks, risks = problem.decisions(problem.posteriors(row[:, None], rounded=True).states)
     return [
         {
@@ -95,26 +104,43 @@ def _decisions(problem: Problem, row: Codes) -> list[dict[str, Any]]:
     ]
 
 
-def _tree(policy: Policy, first: ExactPlan, row: Codes) -> dict[str, Any]:
-    """The likeliest part of the plan. A node that tests, and has no ``branches``, goes on beyond that part."""
-    problem, turns, n_branches = policy.problem, count(), 0
-    waiting: list[tuple[float, int, dict[str, Any], Codes, Any, ExactPlan | None]] = []
+class _OpenTest(NamedTuple):
+    """A node of the report's tree that orders a test, and has no branches yet. ``probability`` is that of its row."""
 
-    def node(row: Codes, chance: float, plan: ExactPlan | None) -> dict[str, Any]:
+    node: dict[str, Any]
+    row: Codes
+    probability: float
+    step: Step
+    plan: ExactPlan | None
+
+
+def _plan_tree(policy: Policy, first: ExactPlan, row: Codes) -> dict[str, Any]:
+    """The likeliest part of the plan. A node that tests, and has no ``branches``, goes on beyond that part."""
+    problem = policy.problem
+    turns = count()
+    open_tests: list[tuple[float, int, _OpenTest]] = []  # A heap: the likeliest first, and of equals the earliest.
+
+    def new_node(row: Codes, probability: float, plan: ExactPlan | None) -> dict[str, Any]:
         step, plan = policy.step(row, plan)
         if step.test is None:
             return {"test": None, "decisions": _decisions(problem, row)}
-        found = {"test": problem.domain.variables[step.test], "cost": problem.roles.costs[step.test], "branches": []}
-        heapq.heappush(waiting, (-chance, next(turns), found, row, step, plan))
-        return found
+        node = {"test": problem.domain.variables[step.test], "cost": problem.roles.costs[step.test], "branches": []}
+        heapq.heappush(open_tests, (-probability, next(turns), _OpenTest(node, row, probability, step, plan)))
+        return node
 
-    root = node(row, 1.0, first)
-    while waiting and n_branches < _MOST_BRANCHES:
-        chance, _, parent, row, step, plan = heapq.heappop(waiting)
-        for k in sorted(np.argsort(-step.chances, kind="stable")[:_MOST_RESULTS]):
-            (later := row.copy())[step.test] = step.states[k]
-            branch = {"state": problem.domain.states[step.test][step.states[k]], "probability": float(step.chances[k])}
-            parent["branches"].append(branch | node(later, -chance * step.chances[k], plan))
-        parent["other_results"] = len(step.states) - len(parent["branches"])
-        n_branches += len(parent["branches"])
+    root = new_node(row, 1.0, first)
+    n_branches = 0
+    while open_tests and n_branches < _MOST_BRANCHES:
+        _, _, parent = heapq.heappop(open_tests)
+        step = parent.step
+        assert step.test is not None
+        likeliest_results = np.argsort(-step.chances, kind="stable")[:_MOST_RESULTS]
+        for k in sorted(likeliest_results):
+            later_row = parent.row.copy()
+            later_row[step.test] = step.states[k]
+            result = {"state": problem.domain.states[step.test][step.states[k]], "probability": float(step.chances[k])}
+            child = new_node(later_row, parent.probability * step.chances[k], parent.plan)
+            parent.node["branches"].append(result | child)
+        parent.node["other_results"] = len(step.states) - len(likeliest_results)
+        n_branches += len(likeliest_results)
     return root

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -35,17 +35,46 @@ class DiagnosisModel:
     roles: Roles
 
     @classmethod
-    def of(cls, given: Any, faults: Any, smoothing: float, **roles: Any) -> DiagnosisModel:
-        if is_network(given):
-            faults = _network_faults(given, faults)
-            model = _network_model(given, faults, roles["tests"], smoothing)
-            return cls(model, None, read_roles(model.coded, annotations_of(given), (), faults, **roles))
-        subject = subject_of(given, smoothing=smoothing)
-        model = subject.require_model("A Diagnosis")
-        fitted = subject.state if isinstance(subject, EstimatorSubject) else None
-        domain = model.coded.domain
-        faults = _some([model.target] if faults is None else listed(faults, domain.variables))
-        return cls(model, fitted, read_roles(model.coded, subject.annotations, subject.dropped, faults, **roles))
+    def of(
+        cls,
+        source: Any,
+        faults: Any,
+        smoothing: float,
+        *,
+        tests: Any,
+        errors: Any,
+        fixed: Any,
+        labels: Mapping[Any, str] | None,
+        normal: Mapping[Any, Any] | None,
+    ) -> DiagnosisModel:
+        """Read the arguments of ``Diagnosis``. ``source`` is the user's network, classifier or estimator."""
+        fitted = None
+        left_out: Collection[Hashable] = ()
+        if is_network(source):
+            fault_names = _network_faults(source, faults)
+            model = _network_model(source, fault_names, tests, smoothing)
+            annotations = annotations_of(source)
+        else:
+            subject = subject_of(source, smoothing=smoothing)
+            model = subject.require_model("A Diagnosis")
+            if isinstance(subject, EstimatorSubject):
+                fitted = subject.state
+            fault_names = [model.target] if faults is None else _named_faults(faults, model.coded.domain.variables)
+            annotations = subject.annotations
+            left_out = subject.dropped
+
+        roles = read_roles(
+            model.coded,
+            annotations,
+            left_out,
+            fault_names,
+            tests=tests,
+            errors=errors,
+            fixed=fixed,
+            labels=labels,
+            normal=normal,
+        )
+        return cls(model, fitted, roles)
 
     @property
     def domain(self) -> Domain:
@@ -64,18 +93,31 @@ class DiagnosisModel:
     def fixed(self) -> list[Hashable]:
         return list(self.domain.names(self.roles.fixed))
 
+    @property
+    def left_out(self) -> list[Hashable]:
+        """The columns that an estimator dropped when it was fitted."""
+        return list(getattr(self.fitted, "dropped", ()))
+
     def rule_of(self, target: Hashable) -> dict[str, Any] | None:
-        """The ``threshold`` and ``positive`` that give this one's decisions on a node, or None if none do."""
+        """The ``threshold`` and ``positive`` with which a classifier decides on a node as this diagnosis does.
+
+        The dict is empty if the most probable class will do. The result is None if no such rule will.
+        """
         if target not in self.faults:
             return {}
         fault = self.roles.faults[self.faults.index(target)]
-        states, losses = self.domain.states[fault.variable], fault.losses
+        states = self.domain.states[fault.variable]
+        losses = fault.losses
         if fault.decisions != states or losses.diagonal().any():
             return None
-        if len(set(losses[~np.eye(len(states), dtype=bool)])) == 1:
+        is_error = ~np.eye(len(states), dtype=bool)
+        if len(set(losses[is_error])) == 1:
             return {}
-        graver = states[int(losses.sum(axis=1).argmax())]
-        return {"threshold": losses.sum(axis=1).min() / losses.sum(), "positive": graver} if len(states) == 2 else None
+        if len(states) != 2:
+            return None
+        cost_of_missing = losses.sum(axis=1)
+        graver_state = states[int(cost_of_missing.argmax())]
+        return {"threshold": cost_of_missing.min() / losses.sum(), "positive": graver_state}
 
     @property
     def problem(self) -> Problem:
@@ -83,8 +125,9 @@ class DiagnosisModel:
         return Problem(self.model.coded, self.roles)
 
     def rows(self, data: Any, on_unknown: OnUnknown) -> Rows:
-        """The table, in which the faults may have columns too."""
-        is_empty, encoder = isinstance(data, Mapping) and not data, self.model.coded.encoder
+        """The user's table, in which the faults may have columns too."""
+        is_empty = isinstance(data, Mapping) and not data
+        encoder = self.model.coded.encoder
         data = under_names(data, self.roles.labels, self.domain.variables)
         if self.fitted is None:
             rows = encoder.rows(data, labels=not is_empty, on_unknown=on_unknown)
@@ -102,13 +145,16 @@ class DiagnosisModel:
         if len(rows) != 1:
             raise InputError(f"This takes one row, and got {len(rows):,}. Pick one, as with data.iloc[0].")
         if isinstance(row, Mapping):
-            known = [*self.domain.variables, *self.model.hidden, *getattr(self.fitted, "dropped", ())]
-            found = set(match_columns(known, columns := rows.frame.columns.tolist()).values())
-            if others := [name for place, name in enumerate(columns) if place not in found]:
-                warn(
-                    f"The model has no variable {listing(others)}, so it plays no part. {suggestion(others[0], known)}"
-                )
+            self._warn_of_unknown(rows.frame.columns.tolist())
         return self.problem.given(findings), rows
+
+    def _warn_of_unknown(self, columns: list[Any]) -> None:
+        """Warn of the names in a row that match none of the model's."""
+        known = [*self.domain.variables, *self.model.hidden, *self.left_out]
+        matched_places = set(match_columns(known, columns).values())
+        unknown = [name for place, name in enumerate(columns) if place not in matched_places]
+        if unknown:
+            warn(f"The model has no variable {listing(unknown)}, so it plays no part. {suggestion(unknown[0], known)}")
 
 
 class DiagnosisSubject(Subject):
@@ -119,9 +165,9 @@ class DiagnosisSubject(Subject):
 
     without_cpds = "For a Diagnosis, pass its model, with target=."
 
-    def __init__(self, coded: DiagnosisModel, given: Any, target: Hashable | None, smoothing: float) -> None:
+    def __init__(self, coded: DiagnosisModel, source: Any, target: Hashable | None, smoothing: float) -> None:
         self.coded = coded
-        self._given = given
+        self._source = source
         self._target = target
         self._smoothing = smoothing
 
@@ -131,7 +177,7 @@ class DiagnosisSubject(Subject):
         if self._target is None and len(faults) > 1:
             raise InputError(f"This is about one fault. Name it with target=, from {listing(faults)}; or call report.")
         target = faults[0] if self._target is None else self._target
-        return subject_of(self._given, target, smoothing=self._smoothing)
+        return subject_of(self._source, target, smoothing=self._smoothing)
 
     @property
     def model(self) -> MarkovClassifier:
@@ -141,31 +187,39 @@ class DiagnosisSubject(Subject):
         )
 
 
-def _some(faults: list[Hashable]) -> list[Hashable]:
-    if not faults:
+def _named_faults(faults: Any, known: Collection[Hashable]) -> list[Hashable]:
+    """The user's ``faults`` as a list, which must not be empty."""
+    names = listed(faults, known)
+    if not names:
         raise InputError("faults is empty. Name one or more nodes.")
-    return faults
+    return names
 
 
 def _network_faults(network: Any, faults: Any) -> list[Hashable]:
-    names = variables_of(network)
+    """The faults that the user names, or else the targets that the file marks, or else the network's outcomes."""
+    nodes = variables_of(network)
     if faults is not None:
-        return _some(listed(faults, names))
-    if marked := [name for name in annotations_of(network).get("faults", ()) if name in names]:
+        return _named_faults(faults, nodes)
+    marked = [name for name in annotations_of(network).get("faults", ()) if name in nodes]
+    if marked:
         return marked
-    if outcomes := outcomes_of(network):
+    outcomes = outcomes_of(network)
+    if outcomes:
         return outcomes
     raise InputError(
-        f"The network marks no targets. Name the nodes to diagnose with {option('faults')}, from {listing(names)}."
+        f"The network marks no targets. Name the nodes to diagnose with {option('faults')}, from {listing(nodes)}."
     )
 
 
 def _network_model(network: Any, faults: list[Hashable], tests: Any, smoothing: float) -> MarkovClassifier:
     """The network with its first fault as the class. Its latent nodes stay hidden, unless they are faults or tests."""
-    names = variables_of(network)
-    named = [*faults, *(() if tests is None else listed(tests, names))]
-    hidden = [name for name in names if name in (getattr(network, "latents", None) or ()) and name not in named]
-    predictors = [name for name in names if name != faults[0] and name not in hidden] + hidden
-    whole = subject_of(network, faults[0], predictors, smoothing).distributions[0]
-    n_hidden = sum(map(whole.domain.has, hidden))
-    return as_model(LatentDistribution(whole, n_hidden) if n_hidden else whole)
+    nodes = variables_of(network)
+    named_tests = [] if tests is None else listed(tests, nodes)
+    latents = getattr(network, "latents", None) or ()
+    hidden = [name for name in nodes if name in latents and name not in faults and name not in named_tests]
+
+    target = faults[0]
+    visible = [name for name in nodes if name != target and name not in hidden]
+    joint = subject_of(network, target, visible + hidden, smoothing).distributions[0]
+    n_hidden = sum(joint.domain.has(name) for name in hidden)
+    return as_model(LatentDistribution(joint, n_hidden) if n_hidden else joint)

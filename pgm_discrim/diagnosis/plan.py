@@ -83,10 +83,11 @@ class Plan:
             None means that it is time to decide, or with a warning that the row is impossible.
         """
         problem, _ = self._coded.case(row, on_unknown)
-        first = self._first if _keeps_potentials(self._findings, problem.findings) else None
+        first_plan = self._first if _keeps_potentials(self._findings, problem.findings) else None
         with counting_rows():
-            step = Policy(problem, self._seconds).step(problem.row, first)[0]
-        warn_of_impossible(int(math.isnan(step.value)), "It has no next test")
+            step, _ = Policy(problem, self._seconds).step(problem.row, first_plan)
+        if math.isnan(step.value):
+            warn_of_impossible(1, "It has no next test")
         return None if step.test is None else problem.domain.variables[step.test]
 
     def __repr__(self) -> str:
@@ -95,13 +96,19 @@ class Plan:
 
 
 def _keeps_potentials(start: Evidence, later: Evidence) -> bool:
-    """Whether a later row has a plan's first uncertain findings and no others, where it still lacks the state."""
+    """Whether a later row has the same uncertain findings as a plan's first row, so that the plan still applies.
+
+    An uncertain finding may also have given way to a certain one.
+    """
     for variable in start.potentials.keys() | later.potentials.keys():
         before = start.potentials.get(variable)
         now = later.potentials.get(variable)
-        if now is None and later.codes[variable, 0] != MISSING:
+        is_now_certain = now is None and later.codes[variable, 0] != MISSING
+        if is_now_certain:
             continue
-        if before is None or now is None or not np.array_equal(before.logs[before.choices], now.logs[now.choices]):
+        if before is None or now is None:
+            return False
+        if not np.array_equal(before.logs[before.choices], now.logs[now.choices]):
             return False
     return True
 

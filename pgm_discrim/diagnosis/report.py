@@ -41,118 +41,164 @@ class DiagnosisReport(render.Rendered):
             ``expected_cost``; the ``next_test``, or None to stop; the ``next_tests``; and the ``plan``, with its
             ``tree``, or None if the row is impossible.
         """
-        findings = [{"variable": name, "value": value} for name, value in self.facts.findings.items()]
-        labels = [{"variable": name, "label": label} for name, label in self.facts.labels.items()]
-        plain: dict[str, Any] = json_ready({**vars(self.facts), "findings": findings, "labels": labels})
-        if plain["plan"] and math.isnan((self.facts.plan or {})["standard_error"]):
+        facts = self.facts
+        findings = [{"variable": name, "value": value} for name, value in facts.findings.items()]
+        labels = [{"variable": name, "label": label} for name, label in facts.labels.items()]
+        plain: dict[str, Any] = json_ready({**vars(facts), "findings": findings, "labels": labels})
+        if facts.plan and math.isnan(facts.plan["standard_error"]):
             plain["plan"]["standard_error"] = None
         return plain
 
     def _content(self) -> tuple[str, list[Section]]:
         facts = self.facts
-        title = f"Diagnosis of a case with {counted(len(facts.findings), 'finding')}" + f" ({facts.place})" * bool(
-            facts.place
-        )
-        rows: list[tuple[str, ...]] = [(self._name(name), in_words(value)) for name, value in facts.findings.items()]
-        findings = Section("Findings", [], ("Variable", "Value"), rows)
+        title = f"Diagnosis of a case with {counted(len(facts.findings), 'finding')}"
+        if facts.place:
+            title += f" ({facts.place})"
         if facts.plan is None:
             sentence = "The model gives these findings probability zero, so there is no diagnosis. Check them."
-            return title, [Section("In short", [f"{sentence} {smoothing_advice()}", *facts.notes]), findings]
-        summary = [self._likeliest(), self._decision(), *self._next(facts.plan), *facts.notes]
-        parts = [self._fault_table(), self._plan(facts.plan), self._test_table(), findings]
-        return title, [Section("In short", summary), *(part for part in parts if part.rows or part.tree)]
+            summary = [f"{sentence} {smoothing_advice()}", *facts.notes]
+            return title, [Section("In short", summary), self._finding_table()]
 
-    def _name(self, name: Hashable) -> str:
+        summary = [self._most_probable(), self._decision(), *self._what_next(facts.plan), *facts.notes]
+        details = [self._fault_table(), self._plan_section(facts.plan), self._test_table(), self._finding_table()]
+        return title, [Section("In short", summary), *(section for section in details if section.rows or section.tree)]
+
+    # Words that several parts use.
+
+    def _label(self, name: Hashable) -> str:
+        """The words to show for a node."""
         return self.facts.labels.get(name, str(name))
 
-    def _ranked(self) -> list[dict[str, Any]]:
+    def _fault_in_words(self, fault: Hashable, state: Hashable) -> str:
+        return f"{self._label(fault)} = {in_words(state)}"
+
+    def _decisions_in_words(self, decisions: list[dict[str, Any]]) -> str:
+        """The decisions that find a fault. Those for a normal state are only summed up."""
+        faults = [self._fault_in_words(entry["fault"], entry["decision"]) for entry in decisions if not entry["normal"]]
+        if not faults:
+            return "no fault"
+        if len(faults) < len(decisions):
+            return f"{names(faults)}, and no other fault"
+        return names(faults)
+
+    def _possible_faults(self) -> list[dict[str, Any]]:
+        """The states that are neither normal nor ruled out, the most probable first."""
         return [entry for entry in self.facts.faults if not entry["normal"] and entry["probability"] > 0]
 
-    def _fault(self, entry: dict[str, Any], key: str = "state") -> str:
-        return f"{self._name(entry['fault'])} = {in_words(entry[key])}"
-
-    def _likeliest(self) -> str:
-        listed = names(
-            f"{self._fault(entry)} ({percent(entry['probability'])})" for entry in self._ranked()[:_MOST_NAMED]
-        )
-        return f"Most probable: {listed}." if listed else "Every fault is ruled out."
-
-    def _decided(self, decisions: list[dict[str, Any]]) -> str:
-        found = [self._fault(entry, "decision") for entry in decisions if not entry["normal"]]
-        return names(found) + ", and no other fault" * (len(found) < len(decisions)) if found else "no fault"
-
     def _risk(self) -> float:
+        """The expected error cost of deciding without more tests."""
         return float(sum(entry["expected_cost"] for entry in self.facts.decisions))
+
+    # The summary.
+
+    def _most_probable(self) -> str:
+        leading = names(
+            f"{self._fault_in_words(entry['fault'], entry['state'])} ({percent(entry['probability'])})"
+            for entry in self._possible_faults()[:_MOST_NAMED]
+        )
+        return f"Most probable: {leading}." if leading else "Every fault is ruled out."
 
     def _decision(self) -> str:
         opening = "The decision" if self.facts.next_test is None else "The decision without more tests"
-        return f"{opening}: {self._decided(self.facts.decisions)}. Its expected error cost is {_cost(self._risk())}."
+        decided = self._decisions_in_words(self.facts.decisions)
+        return f"{opening}: {decided}. Its expected error cost is {_cost(self._risk())}."
 
-    def _next(self, plan: dict[str, Any]) -> list[str]:
-        test, tests = self.facts.next_test, self.facts.next_tests
-        if test is not None:
-            name = with_name(test, self.facts.labels)
-            error, total = plan["standard_error"], _cost(plan["expected_cost"])
-            if plan["optimal"]:
-                total += ". It is proved that no plan is cheaper"
-            else:
-                total += f"{_spread(error)}. There are too many tests to prove that no plan is cheaper"
-            reason = " The file makes it mandatory." if test in self.facts.mandatory else ""
-            return [
-                f"Test next: {name}, {_price(plan['tree']['cost'])}.{reason}",
-                f"Following the plan, the expected cost of tests and errors together is {total}.",
-            ]
+    def _what_next(self, plan: dict[str, Any]) -> list[str]:
+        """The test to order and what the plan will cost, or why to stop."""
+        test = self.facts.next_test
+        if test is None:
+            return [self._why_stop(plan)]
+
+        order = f"Test next: {with_name(test, self.facts.labels)}, {_price(plan['tree']['cost'])}."
+        if test in self.facts.mandatory:
+            order += " The file makes it mandatory."
+        outlook = (
+            f"Following the plan, the expected cost of tests and errors together is {_cost(plan['expected_cost'])}"
+        )
+        if plan["optimal"]:
+            outlook += ". It is proved that no plan is cheaper."
+        else:
+            outlook += f"{_spread(plan['standard_error'])}. There are too many tests to prove that no plan is cheaper."
+        return [order, outlook]
+
+    def _why_stop(self, plan: dict[str, Any]) -> str:
+        tests = self.facts.next_tests
         if not tests:
-            return ["Stop: no test is left."]
+            return "Stop: no test is left."
         if not plan["optimal"]:
-            return ["Stop: no more tests were found to be worth their cost. There are too many to prove it."]
-        if min(entry["cost"] for entry in tests) > self._risk() > 0:
-            return [f"Stop: every test costs more than that. The cost of an error is set with {option('errors')}."]
-        return ["Stop: it is proved that no test, and no series of tests, is worth its cost."]
+            return "Stop: no more tests were found to be worth their cost. There are too many to prove it."
+        if min(test["cost"] for test in tests) > self._risk() > 0:
+            return f"Stop: every test costs more than that. The cost of an error is set with {option('errors')}."
+        return "Stop: it is proved that no test, and no series of tests, is worth its cost."
+
+    # The sections after the summary.
 
     def _fault_table(self) -> Section:
-        shown = self._ranked()
-        rest = sum(not entry["normal"] for entry in self.facts.faults) - len(shown)
-        rows: list[tuple[str, ...]] = [(self._fault(e), percent(e["prior"]), percent(e["probability"])) for e in shown]
-        sentences = [f"Ruled out: {rest:,} more."] * (rest > 0)
-        return Section("Faults", sentences, ("Fault", "Before", "Now"), rows, [e["probability"] for e in shown])
+        possible = self._possible_faults()
+        n_ruled_out = sum(not entry["normal"] for entry in self.facts.faults) - len(possible)
+        sentences = [f"Ruled out: {n_ruled_out:,} more."] if n_ruled_out else []
+        rows: list[tuple[str, ...]] = []
+        for entry in possible:
+            fault = self._fault_in_words(entry["fault"], entry["state"])
+            rows.append((fault, percent(entry["prior"]), percent(entry["probability"])))
+        bars = [entry["probability"] for entry in possible]
+        return Section("Faults", sentences, ("Fault", "Before", "Now"), rows, bars)
 
-    def _plan(self, plan: dict[str, Any]) -> Section:
-        lines = list(self._lines(plan["tree"], 0, "")) if self.facts.next_test is not None else []
+    def _plan_section(self, plan: dict[str, Any]) -> Section:
+        lines = [] if self.facts.next_test is None else list(self._tree_lines(plan["tree"], depth=0, result=""))
         return Section("The plan", ["Each result has its probability, given those above it."], tree=lines)
 
-    def _lines(self, node: dict[str, Any], depth: int, result: str) -> Iterator[tuple[int, str, str]]:
+    def _tree_lines(self, node: dict[str, Any], depth: int, result: str) -> Iterator[tuple[int, str, str]]:
+        """The lines of ``Section.tree`` for a node and all below it. ``result`` is the branch that leads to it."""
         if node["test"] is None:
-            yield depth, result, f"decide {self._decided(node['decisions'])}"
+            yield depth, result, f"decide {self._decisions_in_words(node['decisions'])}"
             return
-        yield (
-            depth,
-            result,
-            f"test {self._name(node['test'])}, {_price(node['cost'])}" + ", and go on" * (not node["branches"]),
-        )
+        action = f"test {self._label(node['test'])}, {_price(node['cost'])}"
+        if not node["branches"]:
+            action += ", and go on"
+        yield depth, result, action
+
         for branch in node["branches"]:
-            yield from self._lines(branch, depth + 1, f"{in_words(branch['state'])} ({percent(branch['probability'])})")
+            branch_result = f"{in_words(branch['state'])} ({percent(branch['probability'])})"
+            yield from self._tree_lines(branch, depth + 1, branch_result)
         if node.get("other_results"):
             yield depth + 1, counted(node["other_results"], "less likely result"), "not shown"
 
     def _test_table(self) -> Section:
-        tests = [entry for entry in self.facts.next_tests if entry["information"] > 0]
-        tests.sort(key=lambda e: (min(0, e["cost"] - e["saving"]), e["cost"] / e["information"]))
+        tests = sorted((test for test in self.facts.next_tests if test["information"] > 0), key=_test_rank)
         sentence = (
             "What each test is worth by itself. The saving is the expected error cost that it removes. "
             "One that saves nothing alone may still be in the plan."
         )
         rows: list[tuple[str, ...]] = [
-            (self._name(e["test"]), _cost(e["cost"]), f"{e['information']:.3f}", _cost(e["saving"])) for e in tests
+            (self._label(test["test"]), _cost(test["cost"]), f"{test['information']:.3f}", _cost(test["saving"]))
+            for test in tests
         ]
-        bars = [entry["saving"] for entry in tests]
-        return Section("Tests", [sentence], ("Test", "Cost", "Nats", "Saving"), rows, bars * any(bars))
+        savings = [test["saving"] for test in tests]
+        bars = savings if any(savings) else []
+        return Section("Tests", [sentence], ("Test", "Cost", "Nats", "Saving"), rows, bars)
+
+    def _finding_table(self) -> Section:
+        rows: list[tuple[str, ...]] = [
+            (self._label(name), in_words(value)) for name, value in self.facts.findings.items()
+        ]
+        return Section("Findings", [], ("Variable", "Value"), rows)
+
+
+def _test_rank(test: dict[str, Any]) -> tuple[float, float]:
+    """Tests that pay for themselves come first, by their net saving. The rest follow by their cost per nat."""
+    net_cost = test["cost"] - test["saving"]
+    return min(0, net_cost), test["cost"] / test["information"]
 
 
 def _spread(error: float) -> str:
+    """The words after an expected cost that has this standard error."""
     if math.isnan(error):  # As in some stored reports.
         return " at most"
-    return f", give or take {_cost(float(f'{error:.2g}'))}" if error else ""
+    if not error:
+        return ""
+    to_two_digits = float(f"{error:.2g}")
+    return f", give or take {_cost(to_two_digits)}"
 
 
 def _cost(amount: float) -> str:

@@ -22,9 +22,16 @@ from pgm_discrim.support.wording import listing, option
 
 @dataclass(frozen=True, eq=False)
 class Fault:
-    """A variable to decide on. ``losses`` is shaped (true states, decisions).
+    """A variable to decide on.
 
-    ``marked`` has the states that are faults, unless the others' names say that they are normal.
+    Attributes
+    ----------
+    decisions
+        What can be decided about it. These are its states, unless the user gave a table of error costs.
+    losses
+        The cost of each decision under each true state, shaped (states, decisions).
+    marked
+        The states that are faults. It is empty where the states' names are left to say which are normal.
     """
 
     variable: int
@@ -71,7 +78,8 @@ class Roles:
 
     def require_all_costs(self, domain: Domain) -> None:
         """Refuse to plan unless every price is known, and can be weighed against an error."""
-        if unpriced := domain.names(i for i, cost in self.costs.items() if math.isnan(cost)):
+        unpriced = domain.names(i for i, cost in self.costs.items() if math.isnan(cost))
+        if unpriced:
             raise InputError(
                 f"The file's price of {listing(unpriced)} depends on other nodes, and a plan takes one price for each "
                 f"test. Give the prices with {option('tests')}."
@@ -92,11 +100,14 @@ def is_normal(roles: Roles, domain: Domain, fault: Fault, state: Hashable) -> bo
 
 def listed(names: Any, known: Collection[Hashable]) -> list[Any]:
     """One name or several, as a list. A set is put in the order of the ``known`` names."""
-    if isinstance(names, str) or not isinstance(names, Iterable) or (isinstance(names, tuple) and names in known):
+    is_one_tuple_name = isinstance(names, tuple) and names in known
+    if isinstance(names, str) or not isinstance(names, Iterable) or is_one_tuple_name:
         return [names]
     if isinstance(names, Set):
         return sorted(names, key=lambda name: list(known).index(name) if name in known else -1)
-    return list(names.index if isinstance(names, pd.Series) and names.dtype.kind in "iuf" else names)
+    if isinstance(names, pd.Series) and names.dtype.kind in "iuf":  # Numbers by name, such as prices.
+        return list(names.index)
+    return list(names)
 
 
 def default_tests(domain: Domain, annotations: Annotations, faults: Collection[Hashable]) -> list[Hashable]:
@@ -113,86 +124,139 @@ def assumed_states(domain: Domain, annotations: Annotations, faults: Collection[
     """The file's default states, as positions. A node that has lost its default state since has none."""
     assumed = {}
     for name, state in annotations.get("defaults", {}).items():
-        if domain.has(name) and name not in faults and state in domain.states[domain.positions[name]]:
-            assumed[domain.positions[name]] = domain.states[domain.positions[name]].index(state)
+        if not domain.has(name) or name in faults:
+            continue
+        i = domain.positions[name]
+        if state in domain.states[i]:
+            assumed[i] = domain.states[i].index(state)
     return assumed
 
 
 def read_roles(
-    model: Distribution, annotations: Annotations, left_out: Collection[Hashable], faults: list[Any], **given: Any
+    model: Distribution,
+    annotations: Annotations,
+    left_out: Collection[Hashable],
+    faults: list[Hashable],
+    *,
+    tests: Any,
+    errors: Any,
+    fixed: Any,
+    labels: Mapping[Any, str] | None,
+    normal: Mapping[Any, Any] | None,
 ) -> Roles:
-    """The roles that ``Diagnosis`` was ``given``. Columns that an estimator ``left_out`` are passed over."""
+    """The roles, from the arguments of ``Diagnosis`` and from the file's ``annotations``.
+
+    Columns that an estimator ``left_out`` are passed over.
+    """
     domain = model.domain
-
-    def scope(names: Any) -> list[int]:
-        return list(domain.scope([name for name in listed(names, domain.variables) if name not in [*left_out]]))
-
-    variables = list(domain.scope(faults))
-    fixed = scope(() if given["fixed"] is None else given["fixed"])
-    tests = given["tests"]
-    if isinstance(tests, pd.DataFrame):
-        raise InputTypeError('tests must be {node: cost}. For a table, pass table.set_index("test")["cost"].')
+    fault_positions = list(domain.scope(faults))
+    fixed_positions = _positions(() if fixed is None else fixed, domain, left_out)
     if tests is None:
-        tests = [name for name in default_tests(domain, annotations, faults) if domain.positions[name] not in fixed]
-    tested = domain.names(scope(list(tests.keys()) if has_prices(tests) else tests))
-    prices = read_prices({name: tests[name] for name in tested}) if has_prices(tests) else annotations.get("costs", {})
-    costs = {domain.positions[name]: prices.get(name, 0.0) for name in tested}
-    _require_testable(costs, variables, domain)
+        candidates = default_tests(domain, annotations, faults)
+        tests = [name for name in candidates if domain.positions[name] not in fixed_positions]
+    costs = _test_costs(tests, domain, annotations, left_out)
+    _require_testable(costs, fault_positions, domain)
 
-    errors = errors_by_fault(given["errors"], variables, domain)
-    marked = _fault_states(model, variables, given["normal"], annotations)
-    mandatory = scope([name for name in annotations.get("mandatory", ()) if domain.has(name)])
-    unranked = scope([name for name in annotations.get("unranked", ()) if domain.has(name) and name not in faults])
+    error_entries = errors_by_fault(errors, fault_positions, domain)
+    marked = _fault_states(model, fault_positions, normal, annotations)
+    mandatory_names = [name for name in annotations.get("mandatory", ()) if domain.has(name)]
+    unranked_names = [name for name in annotations.get("unranked", ()) if domain.has(name) and name not in faults]
+    mandatory = _positions(mandatory_names, domain, left_out)
+    unranked = _positions(unranked_names, domain, left_out)
+
+    coded_faults = []
+    for i in fault_positions:
+        decisions, losses = decisions_and_losses(error_entries[i], i, domain)
+        coded_faults.append(Fault(i, decisions, losses, marked[i]))
     return Roles(
-        faults=tuple(Fault(i, *decisions_and_losses(errors[i], i, domain), marked[i]) for i in variables),
+        faults=tuple(coded_faults),
         costs=costs,
-        fixed=tuple(fixed),
-        labels=checked_labels(given["labels"], annotations, domain, left_out),
-        has_error_costs=given["errors"] is not None,
+        fixed=tuple(fixed_positions),
+        labels=checked_labels(labels, annotations, domain, left_out),
+        has_error_costs=errors is not None,
         mandatory=tuple(i for i in mandatory if i in costs),
         unranked=tuple(unranked),
         assumed=tuple(assumed_states(domain, annotations, faults).items()),
     )
 
 
+def _positions(names: Any, domain: Domain, left_out: Collection[Hashable]) -> list[int]:
+    """The positions of one name or several, but for those that are ``left_out``."""
+    passed_over = list(left_out)  # A list, so that a name that cannot be hashed still reaches the domain's own check.
+    return list(domain.scope([name for name in listed(names, domain.variables) if name not in passed_over]))
+
+
+def _test_costs(
+    tests: Any, domain: Domain, annotations: Annotations, left_out: Collection[Hashable]
+) -> dict[int, float]:
+    """Each test's price by position: the user's, or else the file's, or else 0."""
+    if isinstance(tests, pd.DataFrame):
+        raise InputTypeError('tests must be {node: cost}. For a table, pass table.set_index("test")["cost"].')
+    if has_prices(tests):
+        names = domain.names(_positions(list(tests.keys()), domain, left_out))
+        prices = read_prices({name: tests[name] for name in names})
+    else:
+        names = domain.names(_positions(tests, domain, left_out))
+        prices = annotations.get("costs", {})
+    return {domain.positions[name]: prices.get(name, 0.0) for name in names}
+
+
 def _require_testable(tests: Collection[int], faults: list[int], domain: Domain) -> None:
-    if both := domain.names(i for i in faults if i in tests):
+    tested_faults = domain.names(i for i in faults if i in tests)
+    if tested_faults:
         raise InputError(
-            f"{listing(both)} cannot be both a fault and a test. Leave it out of one of the two. For a test that "
-            "shows the fault itself, add a child node."
+            f"{listing(tested_faults)} cannot be both a fault and a test. Leave it out of one of the two. For a test "
+            "that shows the fault itself, add a child node."
         )
-    if telling := domain.names(i for i in tests if domain.informative[i]):
+    with_informative_gaps = domain.names(i for i in tests if domain.informative[i])
+    if with_informative_gaps:
         raise InputError(
-            f'In {listing(telling)}, "missing" is a state of its own, so it cannot also mean "not tested yet". Name '
-            f"the tests without it, or fit without it in {option('informative_gaps')}."
+            f'In {listing(with_informative_gaps)}, "missing" is a state of its own, so it cannot also mean '
+            f'"not tested yet". Name the tests without it, or fit without it in {option("informative_gaps")}.'
         )
 
 
 def _fault_states(
     model: Distribution, faults: list[int], normal: Any, annotations: Annotations
 ) -> dict[int, tuple[Hashable, ...]]:
-    """Each fault's states but the normal one. That is the user's, the file's, the one named so, or the likeliest."""
-    domain = model.domain
-    if normal is not None and len(faults) == 1 and not isinstance(normal, Mapping):
-        normal = {domain.variables[faults[0]]: normal}
-    if normal is not None and not isinstance(normal, Mapping):
-        raise InputTypeError(f"normal must be {{fault: its normal state}}; got {type(normal).__name__}.")
-    given = domain.assignment(normal)
-    if others := domain.names(i for i in given if i not in faults):
-        raise InputError(
-            f"{option('normal')} names {listing(others)}, which is none of the faults: {listing(domain.names(faults))}."
-        )
+    """Each fault's ``marked`` states: all but the normal one.
 
+    The normal one is the user's, or else the file's, the one whose name says so, or the likeliest.
+    """
+    domain = model.domain
+    user_normals = _checked_normals(normal, faults, domain)
     marked = {}
     for i in faults:
         states = domain.states[i]
-        in_file = annotations.get("faults", {}).get(domain.variables[i])
-        if i not in given and (in_file or len(faults) == 1 or any(map(is_normal_word, states))):
-            marked[i] = tuple(in_file or ())
+        marked_in_file = annotations.get("faults", {}).get(domain.variables[i])
+        if i in user_normals:
+            marked[i] = _all_but(states, user_normals[i])
+        elif marked_in_file:
+            marked[i] = tuple(marked_in_file)
+        elif len(faults) == 1 or any(map(is_normal_word, states)):
+            marked[i] = ()
         else:
-            normal_state = given[i] if i in given else _normal_without_a_word(model, i)
-            marked[i] = tuple(state for k, state in enumerate(states) if k != normal_state)
+            marked[i] = _all_but(states, _normal_without_a_word(model, i))
     return marked
+
+
+def _all_but(states: tuple[Hashable, ...], code: int) -> tuple[Hashable, ...]:
+    return tuple(state for k, state in enumerate(states) if k != code)
+
+
+def _checked_normals(normal: Any, faults: list[int], domain: Domain) -> dict[int, int]:
+    """The user's ``normal``, as a code by fault. A lone fault's state may be given without the fault's name."""
+    if normal is not None and not isinstance(normal, Mapping):
+        if len(faults) != 1:
+            raise InputTypeError(f"normal must be {{fault: its normal state}}; got {type(normal).__name__}.")
+        normal = {domain.variables[faults[0]]: normal}
+    codes = domain.assignment(normal)
+    others = domain.names(i for i in codes if i not in faults)
+    if others:
+        raise InputError(
+            f"{option('normal')} names {listing(others)}, which is none of the faults: {listing(domain.names(faults))}."
+        )
+    return codes
 
 
 def _normal_without_a_word(model: Distribution, fault: int) -> int:
@@ -211,8 +275,14 @@ def checked_labels(
     """The file's labels and the user's. Where two nodes would read alike, their names are added."""
     if labels is not None and not isinstance(labels, Mapping):
         raise InputTypeError(f"labels must be {{node: the words to show}}; got {type(labels).__name__}.")
-    domain.scope([name for name in labels or () if name not in left_out])
-    chosen = {**annotations.get("labels", {}), **(labels or {})}
-    words = {name: " ".join(str(chosen.get(name, name)).split()) or str(name) for name in domain.variables}
-    counts = pd.Series(words.values()).value_counts()
-    return {name: text if counts[text] == 1 else f"{text} ({name})" for name, text in words.items() if name in chosen}
+    domain.scope([name for name in labels or () if name not in left_out])  # This refuses a name that is unknown.
+    all_labels = {**annotations.get("labels", {}), **(labels or {})}
+
+    shown = {}
+    for name in domain.variables:
+        on_one_line = " ".join(str(all_labels.get(name, name)).split())
+        shown[name] = on_one_line or str(name)
+    n_uses = pd.Series(shown.values()).value_counts()
+    return {
+        name: text if n_uses[text] == 1 else f"{text} ({name})" for name, text in shown.items() if name in all_labels
+    }

@@ -12,10 +12,21 @@ from pgm_discrim.rows.evidence import Evidence
 
 NOTABLE = math.log(2)
 """The conflict from which a report speaks of it: the findings are then half as likely together as apart."""
+_TIE_DECIMALS = 9  # Changes in log-probability that agree to so many decimals count as equal.
 
 
 class Conflict(NamedTuple):
-    """ln(Π p(finding) / p(row)); and if that is notable, the variable that fits least, and its probabilities."""
+    """How far a row's findings disagree. The last three fields are None unless the conflict is notable.
+
+    Attributes
+    ----------
+    nats
+        ln(Π p(finding) / p(row)).
+    variable
+        The one whose finding fits least.
+    alone, given_others
+        That finding's probability by itself, and given the row's other findings.
+    """
 
     nats: float
     variable: int | None = None
@@ -28,19 +39,27 @@ def conflict_of(inference: CaseInference, row: Evidence, nanoseconds: float) -> 
 
     The finding that fits least is the one whose probability the others lower most, and of equals the least probable.
     """
-    cells = np.flatnonzero(row.has_finding)
-    if len(cells) < 2:
+    n_variables = len(row.codes)
+    findings = np.flatnonzero(row.has_finding)
+    if len(findings) < 2:
         return None
-    each_alone = np.arange(len(row.codes))[:, None] == cells
-    ends = inference.log_probabilities(Evidence.joined([row, Evidence.blank(len(row.codes))]), nanoseconds / 4)
-    singles = inference.log_probabilities(row.keeping(each_alone), nanoseconds / 2)
-    if ends is None or singles is None or ends[0] == -np.inf:
+    each_alone = np.arange(n_variables)[:, None] == findings
+
+    # Inference gives log-probabilities up to a constant, which is that of the blank row.
+    row_and_blank = inference.log_probabilities(Evidence.joined([row, Evidence.blank(n_variables)]), nanoseconds / 4)
+    log_singles = inference.log_probabilities(row.keeping(each_alone), nanoseconds / 2)
+    if row_and_blank is None or log_singles is None:
         return None
-    alone = singles - ends[1]
-    nats = float(alone.sum() - (ends[0] - ends[1]))
-    rests = inference.log_probabilities(row.keeping(~each_alone), nanoseconds) if nats >= NOTABLE else None
-    if rests is None:
+    log_row, log_blank = row_and_blank
+    if log_row == -np.inf:
+        return None
+    log_alone = log_singles - log_blank
+    nats = float(log_alone.sum() - (log_row - log_blank))
+
+    log_others = inference.log_probabilities(row.keeping(~each_alone), nanoseconds) if nats >= NOTABLE else None
+    if log_others is None:
         return Conflict(nats)
-    given = ends[0] - rests
-    k = int(np.lexsort((given, (given - alone).round(9)))[0])
-    return Conflict(nats, int(cells[k]), float(np.exp(alone[k])), float(np.exp(given[k])))
+    log_given_others = log_row - log_others
+    support = (log_given_others - log_alone).round(_TIE_DECIMALS)
+    worst = int(np.lexsort((log_given_others, support))[0])
+    return Conflict(nats, int(findings[worst]), float(np.exp(log_alone[worst])), float(np.exp(log_given_others[worst])))

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgm_discrim.core.pruning import barren_tables, holders_of, linked
 from pgm_discrim.fitting.cpd_layout import CpdLayout
@@ -20,6 +21,22 @@ from pgm_discrim.support.arrays import Floats, Mask, log
 
 NEAR_ZERO = 1e-150
 """What stands for a zero in derivatives. A row's probability is linear in each entry, so the error is as small."""
+
+
+class EntryNames(NamedTuple):
+    """What users call a network's entries.
+
+    Attributes
+    ----------
+    nodes, states
+        Each entry's node and that node's state, as arrays of objects.
+    parent_states
+        For each column of each CPD, ``{parent: its state}``.
+    """
+
+    nodes: NDArray[Any]
+    states: NDArray[Any]
+    parent_states: list[dict[Hashable, Hashable]]
 
 
 class NetworkEntries:
@@ -42,44 +59,57 @@ class NetworkEntries:
         self._holders = holders_of(self.cpds.scopes)
 
     def rows(self, domain: Domain, evidence: Evidence) -> Evidence:
-        """Rows of the network's classifier, whose ``domain`` is given, with the latent nodes and the class missing."""
+        """Rows of the network's classifier, whose ``domain`` is given, as rows over all the network's nodes.
+
+        The latent nodes and the class are missing in them.
+        """
         places = [self.domain.positions[name] for name in domain.predictors.variables]
         codes = Evidence.blank(len(self.domain), len(evidence)).codes
         codes[places] = domain.predictor_codes(evidence.codes)
-        potentials = {
-            places[variable]: potential._replace(scope=tuple(places[i] for i in potential.scope))
-            for variable, potential in evidence.potentials.items()
-        }
+        potentials = {}
+        for variable, potential in evidence.potentials.items():
+            scope = tuple(places[i] for i in potential.scope)
+            potentials[places[variable]] = potential._replace(scope=scope)
         return Evidence(codes, potentials)
 
     def requisite(self, evidence: Evidence) -> Mask:
         """Which CPDs can affect the class in some of these rows: those neither barren nor separated from it."""
         scopes = self.cpds.scopes
         target = self.domain.target
-        asked = {target, *np.flatnonzero(evidence.has_finding.any(axis=1)).tolist()}
-        unobserved = set(np.flatnonzero(evidence.codes.min(axis=1) < 0).tolist())
-        barren = barren_tables(scopes, lambda t, variable: variable == scopes[t][-1] and variable not in asked)
-        found = linked(scopes, self._holders, self._holders[target] - barren, unobserved, barren)
+        with_finding = np.flatnonzero(evidence.has_finding.any(axis=1)).tolist()
+        needed = {target, *with_finding}
+        ever_missing = set(np.flatnonzero(evidence.codes.min(axis=1) < 0).tolist())
+
+        def sums_to_one(table: int, variable: int) -> bool:
+            """Whether the variable is the CPD's child, and can be summed out."""
+            return variable == scopes[table][-1] and variable not in needed
+
+        barren = barren_tables(scopes, sums_to_one)
+        linked_to_class = linked(scopes, self._holders, self._holders[target] - barren, ever_missing, barren)
         is_requisite = np.zeros(len(scopes), dtype=bool)
-        is_requisite[list(found.tables)] = True
+        is_requisite[list(linked_to_class.tables)] = True
         return is_requisite
 
     @cached_property
     def positive_values(self) -> Floats:
+        """The ``values``, with ``NEAR_ZERO`` in place of each zero."""
         return np.maximum(self.values, NEAR_ZERO)
 
     @cached_property
     def counts(self) -> CellCounts:
-        """For the network with ``positive_values``."""
+        """Gives each entry's expected count in a row, under the network that has the ``positive_values``."""
         return CellCounts(self.domain, self.cpds.layout, log(self.positive_values))
 
     @cached_property
-    def names(self) -> tuple[Any, Any, list[dict[Hashable, Hashable]]]:
-        """Each cell's node and state, as arrays of objects, and each column's states of the parents."""
-        nodes, states, given = list[Hashable](), list[Hashable](), []
+    def names(self) -> EntryNames:
+        domain = self.domain
+        nodes: list[Hashable] = []
+        states: list[Hashable] = []
+        parent_states = []
         for *parents, child in self.cpds.scopes:
-            columns = list(product(*(self.domain.states[i] for i in parents)))
-            given += [dict(zip(self.domain.names(parents), own, strict=True)) for own in columns]
-            states += self.domain.states[child] * len(columns)
-            nodes += [self.domain.variables[child]] * (len(columns) * self.domain.sizes[child])
-        return np.fromiter(nodes, dtype=object), np.fromiter(states, dtype=object), given
+            parent_names = domain.names(parents)
+            columns = list(product(*(domain.states[i] for i in parents)))
+            parent_states += [dict(zip(parent_names, column, strict=True)) for column in columns]
+            states += domain.states[child] * len(columns)
+            nodes += [domain.variables[child]] * (len(columns) * domain.sizes[child])
+        return EntryNames(np.fromiter(nodes, dtype=object), np.fromiter(states, dtype=object), parent_states)

@@ -15,10 +15,10 @@ from pgm_discrim.core.table import Table
 from pgm_discrim.inference import Distribution
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.evidence import Evidence
-from pgm_discrim.rows.spelling import MISSING, spelling
+from pgm_discrim.rows.spelling import spelling
 from pgm_discrim.support.arrays import Codes, Floats, Mask
 
-_STEPS_AT_ONCE = 256
+_STEPS_AT_ONCE = 256  # Pairs of states in one max-sum pass. A round figure that bounds memory.
 
 
 class Fall(NamedTuple):
@@ -33,11 +33,16 @@ class Fall(NamedTuple):
 
 def numeric_order(space: StateSpace, i: int) -> list[int] | None:
     """A variable's states by size, if they are numbers or intervals. One for a missing value is left out."""
-    intervals, states = space.matchers[i].intervals, space.states[i][: space.sizes[i] - space.informative[i]]
-    if space.matchers[i].binned:
+    matcher = space.matchers[i]
+    if matcher.binned:
+        intervals = matcher.intervals
         return sorted(intervals, key=lambda k: (intervals[k].left, intervals[k].right))
-    numbers = [key for key in map(spelling, states) if isinstance(key, Decimal)]
-    return sorted(range(len(states)), key=numbers.__getitem__) if len(numbers) == len(states) else None
+    n_states = space.sizes[i] - space.informative[i]
+    spellings = map(spelling, space.states[i][:n_states])
+    numbers = [number for number in spellings if isinstance(number, Decimal)]
+    if len(numbers) < n_states:
+        return None
+    return sorted(range(n_states), key=lambda k: numbers[k])
 
 
 class Falls:
@@ -48,73 +53,129 @@ class Falls:
     """
 
     def __init__(self, function: CodedFunction, positive: int, rivals: Sequence[int]) -> None:
-        self._function, self._positive, self._rivals = function, positive, list(rivals)
+        self._function = function
+        self._positive = positive
+        self._rivals = list(rivals)
         self._certain = 16 * function.finite_size + 16  # Stands for an infinite fall: more than all finite ones.
         self._tolerance = max(function.precision, ROUNDING * function.finite_size)
 
     @cached_property
     def _constraints(self) -> list[Table]:
         """For each table with zeros, 0 where it allows both classes and -inf elsewhere, with an axis for the rival."""
-        both = (
-            (t, np.isfinite(t.values[..., [self._positive]] + t.values[..., self._rivals]))
-            for t in self._function.tables
-        )
-        return [table.holding(np.where(allowed, 0.0, -np.inf)) for table, allowed in both if not allowed.all()]
+        constraints = []
+        for table in self._function.tables:
+            allows_both = np.isfinite(table.values[..., [self._positive]] + table.values[..., self._rivals])
+            if not allows_both.all():
+                constraints.append(table.holding(np.where(allows_both, 0.0, -np.inf)))
+        return constraints
 
     def largest(self, i: int, order: Sequence[int]) -> Fall | None:
-        """The largest over one step, or None if there is none. A step may pass over states that zeros rule out."""
-        tables = [table for table in self._function.tables if i in table.scope]
-        kinds = [list(pairwise(order))]
-        if any(table.values.min() == -np.inf for table in tables):
-            kinds.append(sorted(set(combinations(order, 2)).difference(kinds[0])))
-        for steps in kinds if tables else ():
-            parts = (steps[start : start + _STEPS_AT_ONCE] for start in range(0, len(steps), _STEPS_AT_ONCE))
-            found = [fall for part in parts if (fall := self._over(i, tables, part)) is not None]
-            if found:
-                return max(found, key=lambda fall: fall.drop)
-        return None
+        """The largest fall over one step along the ``order`` of variable i's states, or None if there is none.
 
-    def _over(self, i: int, tables: list[Table], steps: list[tuple[int, int]]) -> Fall | None:
-        """The step takes the place of i, and the rival that of the class, so that one pass maximises over those too."""
-        domain, (starts, ends) = self._function.domain, map(list, zip(*steps, strict=True))
-        terms = [table for table in self._constraints if i not in table.scope]
-        for table in tables:
-            before, after = (table.values.take(own, table.scope.index(i)) for own in (starts, ends))
-            gained = before[..., [self._positive]] + after[..., self._rivals]
-            lost = before[..., self._rivals] + after[..., [self._positive]]
-            terms.append(table.holding(gained - np.maximum(lost, -self._certain)))
-        places = {j: k for k, j in enumerate(sorted({j for term in terms for j in term.scope}))}
-        sizes = [*(len(steps) if j == i else domain.sizes[j] for j in places), len(self._rivals)]
-        space = Domain.join(StateSpace.of(dict(enumerate(map(range, sizes)))), None, (0, 1))
-        moved = [Table((*map(places.__getitem__, term.scope), len(places)), term.values[..., None]) for term in terms]
-        row = Distribution(CodedFunction(space, ()), moved).best(Evidence(np.full((len(space), 1), MISSING, np.int16)))[
-            :, 0
-        ]
-        drop = sum(float(term.values[(*row[list(term.scope)], 0)]) for term in moved) if row.min() >= 0 else 0.0
+        A step may pass over states that zeros rule out.
+        """
+        tables = [table for table in self._function.tables if i in table.scope]
+        if not tables:
+            return None
+        adjacent_steps = list(pairwise(order))
+        fall = self._largest_over(i, tables, adjacent_steps)
+        if fall is None and any(table.values.min() == -np.inf for table in tables):
+            longer_steps = sorted(set(combinations(order, 2)).difference(adjacent_steps))
+            return self._largest_over(i, tables, longer_steps)
+        return fall
+
+    def _largest_over(self, i: int, tables: list[Table], steps: list[tuple[int, int]]) -> Fall | None:
+        """The largest fall over any of the ``steps``, each a pair of i's states. ``tables`` are those that hold i."""
+        falls = []
+        for start in range(0, len(steps), _STEPS_AT_ONCE):
+            fall = self._largest_in_one_pass(i, tables, steps[start : start + _STEPS_AT_ONCE])
+            if fall is not None:
+                falls.append(fall)
+        return max(falls, key=lambda fall: fall.drop, default=None)
+
+    def _largest_in_one_pass(self, i: int, tables: list[Table], steps: list[tuple[int, int]]) -> Fall | None:
+        """The largest fall over a few steps.
+
+        The step takes the place of i, and the rival that of the class, so that one pass maximises over those too.
+        """
+        terms = self._fall_terms(i, tables, steps)
+
+        # The pass has a space of its own: the terms' variables, then the rival, and last a class that plays no part.
+        variables = sorted({j for term in terms for j in term.scope})
+        places = {j: place for place, j in enumerate(variables)}
+        rival_place = len(variables)
+        sizes = [len(steps) if j == i else self._function.domain.sizes[j] for j in variables]
+        sizes.append(len(self._rivals))
+        placed_terms = []
+        for term in terms:
+            scope = (*(places[j] for j in term.scope), rival_place)
+            placed_terms.append(Table(scope, term.values[..., None]))
+
+        states, drop = _maximum(placed_terms, sizes)
         if drop <= self._tolerance:
             return None
-        context = {j: int(row[k]) for j, k in places.items() if j != i}
-        start, end = steps[int(row[places[i]])]
-        return Fall(np.inf if drop > self._certain / 2 else drop, start, end, self._rivals[row[-2]], context)
+        if drop > self._certain / 2:
+            drop = np.inf
+        start, end = steps[int(states[places[i]])]
+        context = {j: int(states[places[j]]) for j in variables if j != i}
+        return Fall(drop, start, end, self._rivals[states[rival_place]], context)
+
+    def _fall_terms(self, i: int, tables: list[Table], steps: list[tuple[int, int]]) -> list[Table]:
+        """Terms whose sum is the fall in log-odds. The axis of i is over the steps, and the last over the rivals."""
+        starts = [start for start, _ in steps]
+        ends = [end for _, end in steps]
+        terms = [table for table in self._constraints if i not in table.scope]
+        for table in tables:
+            axis = table.scope.index(i)
+            before = table.values.take(starts, axis)
+            after = table.values.take(ends, axis)
+            # The log-odds before less those after, with the parts grouped by their sign.
+            added = before[..., [self._positive]] + after[..., self._rivals]
+            subtracted = before[..., self._rivals] + after[..., [self._positive]]
+            terms.append(table.holding(added - np.maximum(subtracted, -self._certain)))
+        return terms
 
     def zeros_in(self, codes: Codes) -> Floats:
-        """How many tables rule out each class in each complete row, for ``breaking``."""
-        return self._function.layout.gather(np.isinf(self._function.flat).astype(np.float64), codes)
+        """How many tables rule out each class in each complete row, shaped (classes, rows)."""
+        is_zero = np.isinf(self._function.flat).astype(np.float64)
+        return self._function.layout.gather(is_zero, codes)
 
     def breaking(self, i: int, order: Sequence[int], codes: Codes, zeros: Floats) -> Mask:
-        """In which complete rows, with the other cells as they are, the log-odds fall somewhere along the order."""
+        """In which complete rows, with the other cells as they are, the log-odds fall somewhere along the order.
+
+        ``zeros`` is ``zeros_in(codes)``, which the caller works out once for all variables.
+        """
         tables = [table for table in self._function.tables if i in table.scope]
-        zeros = zeros - sum(np.isinf(table.values[tuple(codes[list(table.scope)])]).T for table in tables)
-        rows = np.flatnonzero(zeros[self._positive] == 0)
-        own, allowed = codes[:, rows], zeros[self._rivals][:, rows].T == 0
-        highest, falls = np.full(allowed.shape, -np.inf), np.zeros(allowed.shape, dtype=bool)
+        other_zeros = zeros - sum(np.isinf(_values_at(table, codes)).T for table in tables)
+        rows = np.flatnonzero(other_zeros[self._positive] == 0)
+        allows_rival = other_zeros[self._rivals][:, rows].T == 0  # Shaped (rows, rivals), as are the next two.
+        highest_so_far = np.full(allows_rival.shape, -np.inf)
+        has_fallen = np.zeros(allows_rival.shape, dtype=bool)
+
+        varied = codes[:, rows]
         for state in order:
-            own[i] = state
-            scores = np.asarray(sum(table.values[tuple(own[list(table.scope)])] for table in tables))
+            varied[i] = state
+            scores = np.asarray(sum(_values_at(table, varied) for table in tables))
             with np.errstate(invalid="ignore"):
-                odds = scores[:, [self._positive]] - scores[:, self._rivals]
-            falls |= odds < highest - self._tolerance
-            highest = np.fmax(highest, odds)
-        found = np.zeros(codes.shape[1], dtype=bool)
-        found[rows] = (falls & allowed).any(axis=1)
-        return found
+                log_odds = scores[:, [self._positive]] - scores[:, self._rivals]
+            has_fallen |= log_odds < highest_so_far - self._tolerance
+            highest_so_far = np.fmax(highest_so_far, log_odds)
+
+        is_breaking = np.zeros(codes.shape[1], dtype=bool)
+        is_breaking[rows] = (has_fallen & allows_rival).any(axis=1)
+        return is_breaking
+
+
+def _values_at(table: Table, codes: Codes) -> Floats:
+    """A table's values in complete rows, shaped (rows, classes)."""
+    return table.values[tuple(codes[list(table.scope)])]
+
+
+def _maximum(terms: list[Table], sizes: list[int]) -> tuple[Codes, float]:
+    """The states that maximise a sum of terms over variables of these sizes, and that sum; or 0 if none is allowed."""
+    variables = StateSpace.of({j: range(size) for j, size in enumerate(sizes)})
+    domain = Domain.join(variables, None, (0, 1))
+    states = Distribution(CodedFunction(domain, ()), terms).best(Evidence.blank(len(domain)))[:, 0]
+    if states.min() < 0:
+        return states, 0.0
+    return states, sum(float(term.values[(*states[list(term.scope)], 0)]) for term in terms)

@@ -22,11 +22,12 @@ from pgm_discrim.support.progress import counting_rows
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.trust.entries import NetworkEntries
 
-_AT_ONCE = 25  # Networks that are drawn together.
-_HELD = 2**23  # Posteriors that are held at once, over rows and draws.
+_NETWORKS_AT_ONCE = 25  # Networks that are drawn together.
+_HELD_POSTERIORS = 2**23  # Posteriors that are held at once, over rows and draws. A round figure that bounds memory.
 _LEAST_COUNT = 1e-9  # A smaller count would draw logarithms too large to add with any digits left.
 _CERTAIN_COUNT = 1e18  # For a column that never learns: its draws then differ by about 1e-9.
-_CELL_NANOSECONDS = 80.0  # Drawing one cell.
+_CELL_NANOSECONDS = 80.0  # The time to draw one cell.
+_ADVISED_TAIL_DRAWS = 20  # The number of draws that an error advises puts about so many outside the interval.
 
 
 @interruptible
@@ -86,38 +87,51 @@ def credible_interval(
     """
     subject = subject_of(network, target)
     subject.require_network("credible_interval")
-    if not 0 < require_number("level", level, 0.0, 1.0) < 1:
-        raise InputError(f"level must be above 0 and under 1, such as 0.95; got {level!r}.")
-    if require_count("n_draws", n_draws, 1) + 1 < 2 / (1 - level):
-        raise InputError(
-            f"A level of {level:g} needs more draws than {n_draws:,}. Set n_draws={round(20 / (1 - level))}."
-        )
-    query, cpds = CaseQuery("credible_interval", subject, data, on_unknown), subject.remembered(NetworkEntries)
+    _require_enough_draws(level, n_draws)
+    query = CaseQuery("credible_interval", subject, data, on_unknown)
+    entries = subject.remembered(NetworkEntries)
     domain = query.domain
     followed = domain.class_in_view(positive)
-    drawn = DrawnNetworks(cpds, sample_size, n_draws, row_seed(seed))
+    networks = DrawnNetworks(entries, sample_size, n_draws, row_seed(seed))
+    rows_at_once = max(1, _HELD_POSTERIORS // n_draws)
 
-    def task(evidence: Evidence) -> Floats:
-        out = np.full((3, len(evidence)), np.nan)
-        out[0] = softmax(query.scores(evidence))[followed]
-        possible = ~np.isnan(out[0])
-        rows, copies = cpds.rows(domain, evidence.where(possible)).distinct()
-        bounds, step = np.empty((2, len(rows))), max(1, _HELD // n_draws)
+    def bounds_of_rows(evidence: Evidence) -> Floats:
+        """The low and the high end for rows that are possible, shaped (2, rows)."""
+        rows, copies = entries.rows(domain, evidence).distinct()
+        bounds = np.empty((2, len(rows)))
         with counting_rows() as advance:
-            for start in range(0, len(rows), step):
-                part, own = np.arange(start, min(start + step, len(rows))), []
-                for scores in drawn.scores(rows.take(part)):
-                    own.append(softmax(scores + query.class_evidence)[followed])
-                    advance(len(copies) / len(rows) * len(part) / n_draws)
-                bounds[:, part] = bounds_of(np.array(own), level)
-        out[1:, possible] = bounds[:, copies]
-        return out
+            for start in range(0, len(rows), rows_at_once):
+                batch = np.arange(start, min(start + rows_at_once, len(rows)))
+                rows_per_draw = len(copies) / len(rows) * len(batch) / n_draws
+                draws = []
+                for scores in networks.scores(rows.take(batch)):
+                    draws.append(softmax(scores + query.class_evidence)[followed])
+                    advance(rows_per_draw)
+                bounds[:, batch] = bounds_of(np.array(draws), level)
+        return bounds[:, copies]
 
-    found = query.map(task, "Their intervals are NaN", show_progress)
-    table = pd.DataFrame(found.T, query.rows.index, ["probability", "low", "high"])
+    def columns_of_block(evidence: Evidence) -> Floats:
+        """The result's three columns, shaped (3, rows)."""
+        probabilities = softmax(query.scores(evidence))[followed]
+        is_possible = ~np.isnan(probabilities)
+        bounds = np.full((2, len(evidence)), np.nan)
+        bounds[:, is_possible] = bounds_of_rows(evidence.where(is_possible))
+        return np.vstack([probabilities, bounds])
+
+    columns = query.map(columns_of_block, "Their intervals are NaN", show_progress)
+    table = pd.DataFrame(columns.T, index=query.rows.index, columns=["probability", "low", "high"])
     table.columns.name = f"{domain.target_name} = {domain.classes[followed]}"
     table.attrs.update(positive=domain.classes[followed], level=level)
     return table
+
+
+def _require_enough_draws(level: float, n_draws: int) -> None:
+    """Check both arguments. Even the range of n draws holds one more only with probability 1 − 2 / (n + 1)."""
+    if not 0 < require_number("level", level, 0.0, 1.0) < 1:
+        raise InputError(f"level must be above 0 and under 1, such as 0.95; got {level!r}.")
+    if require_count("n_draws", n_draws, 1) + 1 < 2 / (1 - level):
+        advised = round(_ADVISED_TAIL_DRAWS / (1 - level))
+        raise InputError(f"A level of {level:g} needs more draws than {n_draws:,}. Set n_draws={advised}.")
 
 
 def bounds_of(draws: Floats, level: float) -> Floats:
@@ -126,35 +140,50 @@ def bounds_of(draws: Floats, level: float) -> Floats:
 
 
 class DrawnNetworks:
-    """Networks drawn around one. Each CPD has its own stream, so it is the same whichever others are needed."""
+    """Networks drawn around one, each column from its Dirichlet distribution.
 
-    def __init__(self, cpds: NetworkEntries, sample_size: Any, n_draws: int, seed: int) -> None:
-        self._cpds, self._n_draws, self._seed = cpds, n_draws, seed
-        sizes = column_sizes(cpds.cpds, log(cpds.values), sample_size, ())
+    Each CPD has its own random stream, so its draws are the same whichever other CPDs are needed.
+    """
+
+    def __init__(self, entries: NetworkEntries, sample_size: Any, n_draws: int, seed: int) -> None:
+        self._entries = entries
+        self._n_draws = n_draws
+        self._seed = seed
+        sizes = column_sizes(entries.cpds, log(entries.values), sample_size, ())
         sizes = np.minimum(sizes, _CERTAIN_COUNT)
-        counts = np.maximum(np.where(sizes > 0, sizes, 1.0) * cpds.values, _LEAST_COUNT)  # As in ``update``.
-        self._counts = cpds.cpds.views(np.where(cpds.values > 0, counts, 0.0))
+        sizes = np.where(sizes > 0, sizes, 1.0)  # As in ``update``.
+        counts = np.maximum(sizes * entries.values, _LEAST_COUNT)
+        self._counts = entries.cpds.views(np.where(entries.values > 0, counts, 0.0))
 
     def scores(self, evidence: Evidence, nanoseconds: float = np.inf) -> Iterator[Floats]:
         """The class scores of possible rows under each network; or under none, if that would take too long."""
-        cpds, tables = self._cpds, np.flatnonzero(self._cpds.requisite(evidence)).tolist()
-        layout = Layout([cpds.cpds.scopes[t] for t in tables], cpds.domain.sizes)
-        typical = np.hstack([_drawn(np.sign(self._counts[t]), np.random.default_rng(t), 1)[0] for t in tables])
-        score = RepeatedScores(cpds.domain, layout, typical, evidence)
-        if self._n_draws * (score.nanoseconds + _CELL_NANOSECONDS * layout.size) > nanoseconds:
+        entries = self._entries
+        tables = np.flatnonzero(entries.requisite(evidence)).tolist()
+        layout = Layout([entries.cpds.scopes[t] for t in tables], entries.domain.sizes)
+
+        # Inference is planned once, on a network that has the same zeros and is otherwise arbitrary.
+        typical_logs = [_dirichlet_logs(np.sign(self._counts[t]), np.random.default_rng(t), 1)[0] for t in tables]
+        scores_under = RepeatedScores(entries.domain, layout, np.hstack(typical_logs), evidence)
+        draw_nanoseconds = scores_under.nanoseconds + _CELL_NANOSECONDS * layout.size
+        if self._n_draws * draw_nanoseconds > nanoseconds:
             return
-        streams = [np.random.default_rng([self._seed, t]) for t in tables]
-        for start in range(0, self._n_draws, _AT_ONCE):
-            n = min(_AT_ONCE, self._n_draws - start)
-            yield from map(
-                score, np.hstack([_drawn(self._counts[t], rng, n) for t, rng in zip(tables, streams, strict=True)])
-            )
+
+        streams = {t: np.random.default_rng([self._seed, t]) for t in tables}
+        for start in range(0, self._n_draws, _NETWORKS_AT_ONCE):
+            n_networks = min(_NETWORKS_AT_ONCE, self._n_draws - start)
+            networks = np.hstack([_dirichlet_logs(self._counts[t], streams[t], n_networks) for t in tables])
+            for logs in networks:
+                yield scores_under(logs)
 
 
-def _drawn(counts: Floats, rng: np.random.Generator, n: int) -> Floats:
-    """n draws of one CPD in logs, shaped (n, cells). Gamma(a) is Gamma(a + 1) · U^(1/a), which avoids underflow."""
-    logs, own = np.full((n, *counts.shape), -np.inf), counts[counts > 0]
-    logs[:, counts > 0] = (
-        np.log(rng.standard_gamma(own + 1, (n, len(own)))) - rng.standard_exponential((n, len(own))) / own
-    )
-    return np.asarray(logs - logsumexp(logs)[..., None]).reshape(n, -1)
+def _dirichlet_logs(counts: Floats, rng: np.random.Generator, n_draws: int) -> Floats:
+    """The logarithms of some draws of one CPD, shaped (draws, cells). A cell whose count is 0 stays a zero.
+
+    A Dirichlet draw is Gamma draws over their sum. Gamma(a) is drawn as Gamma(a + 1) · U^(1/a), which avoids underflow.
+    """
+    is_possible = counts > 0
+    shapes = counts[is_possible]
+    size = (n_draws, len(shapes))
+    logs = np.full((n_draws, *counts.shape), -np.inf)
+    logs[:, is_possible] = np.log(rng.standard_gamma(shapes + 1, size)) - rng.standard_exponential(size) / shapes
+    return np.asarray(logs - logsumexp(logs)[..., None]).reshape(n_draws, -1)

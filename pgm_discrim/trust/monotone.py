@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Hashable, Iterable, Mapping, Set
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,8 +23,21 @@ from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import listing
 from pgm_discrim.trust.falls import Fall, Falls, numeric_order
 
-_DRAWS, _MOST_LISTED = 4000, 2**16  # The rows behind ``share``: drawn, unless the model has few enough to list.
-_COLUMNS = ["holds", "drop", "from_state", "to_state", "witness", "share", "against"]
+_MOST_LISTED_ROWS = 2**16  # ``share`` is an exact sum if the model has at most so many rows.
+_DRAWN_ROWS = 4000  # With more rows than that, ``share`` is a mean over so many draws.
+_MOST_STATES_SHOWN = 12  # In an error's message.
+
+
+class _MonotoneLine(NamedTuple):
+    """One variable's line in the result of ``check_monotone``. The defaults are those of a variable that holds."""
+
+    holds: bool = True
+    drop: float = 0.0
+    from_state: Hashable = None
+    to_state: Hashable = None
+    witness: dict[Hashable, Hashable] | None = None
+    share: float = 0.0
+    against: Hashable = None
 
 
 @interruptible
@@ -76,67 +89,97 @@ def check_monotone(
     b          True   0.0              None
     """
     subject = subject_of(model, target)
-    function, rng = subject.function.coded, np.random.default_rng(row_seed(seed))
+    function = subject.function.coded
     domain = function.domain
-    orders, falls = _orders(order, domain), Falls(function, *class_sides(domain, positive, negative))
-    found = {i: falls.largest(i, own) for i, own in orders.items()}
-    joint, rows = None, None
+    rng = np.random.default_rng(row_seed(seed))
+    orders = _orders(order, domain)
+    followed, rivals = class_sides(domain, positive, negative)
+    falls = Falls(function, followed, rivals)
+    largest_falls = {i: falls.largest(i, codes) for i, codes in orders.items()}
+
+    joint = None
+    population = None
     with contextlib.suppress(TooLargeError):
-        if subject.has_distribution and any(found.values()):
-            rows = own_rows(joint := subject.distributions[0], _DRAWS, _MOST_LISTED, rng)
-    zeros, error = None if rows is None else falls.zeros_in(rows.codes), 0.0
-    lines: list[tuple[Any, ...]] = []
-    for i, fall in found.items():
+        if subject.has_distribution and any(largest_falls.values()):
+            joint = subject.distributions[0]
+            population = own_rows(joint, _DRAWN_ROWS, _MOST_LISTED_ROWS, rng)
+    zeros = None if population is None else falls.zeros_in(population.codes)
+
+    lines = []
+    largest_error = 0.0
+    for i, fall in largest_falls.items():
         if fall is None:
-            lines.append((True, 0.0, None, None, None, 0.0, None))
+            lines.append(_MonotoneLine())
             continue
-        share, own = (
-            (np.nan, 0.0)
-            if rows is None or zeros is None
-            else rows.mean(falls.breaking(i, orders[i], rows.codes, zeros))
+        share = np.nan
+        if population is not None and zeros is not None:
+            share, error = population.mean(falls.breaking(i, orders[i], population.codes, zeros))
+            largest_error = max(largest_error, error)
+        line = _MonotoneLine(
+            holds=False,
+            drop=fall.drop,
+            from_state=domain.states[i][fall.start],
+            to_state=domain.states[i][fall.end],
+            witness=_witness(domain, joint, i, fall, rng),
+            share=share,
+            against=domain.classes[fall.rival],
         )
-        states, error = domain.states[i], max(error, own)
-        witness = _witness(domain, joint, i, fall, rng)
-        lines.append(
-            (False, fall.drop, states[fall.start], states[fall.end], witness, share, domain.classes[fall.rival])
-        )
-    table = pd.DataFrame(lines, name_index(domain.names(found)).rename("variable"), _COLUMNS, dtype=object)
+        lines.append(line)
+
+    index = name_index(domain.names(orders)).rename("variable")
+    table = pd.DataFrame(lines, index=index, columns=list(_MonotoneLine._fields), dtype=object)
     table = table.astype({"holds": bool, "drop": float, "share": float})
-    followed = domain.classes[class_sides(domain, positive, negative)[0]]
-    table.attrs.update(positive=followed, standard_error=error)
+    table.attrs.update(positive=domain.classes[followed], standard_error=largest_error)
     if positive is None and domain.positive is None:
-        table.columns.name = f"{domain.target_name} = {followed}"
+        table.columns.name = f"{domain.target_name} = {domain.classes[followed]}"
     return table
 
 
 def _orders(order: Any, domain: Domain) -> dict[int, list[int]]:
+    """The user's ``order``, checked, as the codes of each predictor's states."""
     if not isinstance(order, Mapping):
         raise InputTypeError(f"order must be {{variable: its states in order}}; got {type(order).__name__}.")
-    found = {}
+    orders = {}
     for name, states in order.items():
         if name == domain.target_name:
             raise InputError(f"{name!r} is the class. Give orders for predictors.")
         i = domain.predictors.position(name)
         if isinstance(states, str) and states in ("increasing", "decreasing"):
-            if (codes := numeric_order(domain, i)) is None:
-                raise InputError(
-                    f"The states of {name!r} are text, and not numbers or pandas intervals. List them in order: "
-                    f"{listing(domain.states[i], 12)}."
-                )
-            found[i] = codes if states == "increasing" else codes[::-1]
-            continue
-        if isinstance(states, str | Set) or not isinstance(states, Iterable):
-            raise InputTypeError(
-                f'The order of {name!r} must be a list of states, "increasing" or "decreasing"; got {states!r}.'
-            )
-        found[i] = codes = [domain.code(i, state) for state in states]
-        if repeated := sorted({code for code in codes if codes.count(code) > 1}):
-            raise InputError(
-                f"The order of {name!r} repeats {listing(domain.states[i][k] for k in repeated)}. List each state once."
-            )
-        if len(codes) < min(2, domain.sizes[i]):
-            raise InputError(f"The order of {name!r} needs two or more of its states: {listing(domain.states[i], 12)}.")
-    return found
+            codes = _increasing_order(domain, i, name)
+            orders[i] = codes if states == "increasing" else codes[::-1]
+        else:
+            orders[i] = _listed_order(domain, i, name, states)
+    return orders
+
+
+def _increasing_order(domain: Domain, i: int, name: Hashable) -> list[int]:
+    """The codes of a predictor whose states must be numbers or intervals, from the least to the greatest."""
+    codes = numeric_order(domain, i)
+    if codes is None:
+        raise InputError(
+            f"The states of {name!r} are text, and not numbers or pandas intervals. List them in order: "
+            f"{listing(domain.states[i], _MOST_STATES_SHOWN)}."
+        )
+    return codes
+
+
+def _listed_order(domain: Domain, i: int, name: Hashable, states: Any) -> list[int]:
+    """The codes of the states that the user listed for a predictor."""
+    if isinstance(states, str | Set) or not isinstance(states, Iterable):
+        raise InputTypeError(
+            f'The order of {name!r} must be a list of states, "increasing" or "decreasing"; got {states!r}.'
+        )
+    codes = [domain.code(i, state) for state in states]
+    repeated = sorted({code for code in codes if codes.count(code) > 1})
+    if repeated:
+        raise InputError(
+            f"The order of {name!r} repeats {listing(domain.states[i][k] for k in repeated)}. List each state once."
+        )
+    if len(codes) < min(2, domain.sizes[i]):
+        raise InputError(
+            f"The order of {name!r} needs two or more of its states: {listing(domain.states[i], _MOST_STATES_SHOWN)}."
+        )
+    return codes
 
 
 def _witness(
@@ -144,7 +187,11 @@ def _witness(
 ) -> dict[Hashable, Hashable]:
     """The row before the step. Cells that play no part are drawn from the model, if it allows the others."""
     row = np.full((len(domain), 1), MISSING, dtype=np.int16)
-    row[[*fall.context, i], 0] = [*fall.context.values(), fall.start]
-    with contextlib.suppress(TooLargeError):
-        row = row if joint is None else joint.draw(Evidence(row), rng)
-    return domain.predictors.row(domain.predictor_codes(row)[:, 0].clip(0).tolist())
+    for j, state in fall.context.items():
+        row[j] = state
+    row[i] = fall.start
+    if joint is not None:
+        with contextlib.suppress(TooLargeError):
+            row = joint.draw(Evidence(row), rng)
+    codes = domain.predictor_codes(row)[:, 0].clip(0)  # A cell that is still missing takes its first state.
+    return domain.predictors.row(codes.tolist())

@@ -16,7 +16,7 @@ from pgm_discrim.model.case_query import CaseQuery
 from pgm_discrim.model.subject import Refittable
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.rows.evidence import Evidence
-from pgm_discrim.support.arrays import Floats, Ints, softmax
+from pgm_discrim.support.arrays import Floats, Ints, Mask, softmax
 from pgm_discrim.support.frames import frame_of_blocks
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.signals import interruptible
@@ -25,16 +25,25 @@ from pgm_discrim.trust.entries import NetworkEntries
 
 _NEGLIGIBLE = 1e-120  # A weight this far under the row's comes from the stand-in for zeros.
 _ROUNDING = 1e-14  # A posterior that moves by no more does not move.
+_MOST_DISTORTION = 1e-5  # How far the stand-in for zeros may move a posterior before the derivatives are refused.
+_DOMINANT_SHARE = 0.75  # Of a group's total. It is well over half, so that rounding never lets two amounts pass it.
+_BYTES_PER_CELL = 64  # The memory that is asked for, for each entry and class.
 
 
-class Entries(NamedTuple):
-    """The entries that matter, the largest derivative first: their places in the vector, and their figures."""
+class EntryEffects(NamedTuple):
+    """How a posterior depends on each entry that matters, the largest derivative in size first.
+
+    ``cells`` are the entries' places in ``NetworkEntries.values``. The other fields are columns of ``sensitivity``.
+    """
 
     cells: Ints
     derivative: Floats
     low: Floats
     high: Floats
     flips_at: Floats
+
+    def take(self, places: Ints) -> EntryEffects:
+        return EntryEffects._make(column[places] for column in self)
 
 
 @interruptible
@@ -88,16 +97,26 @@ def sensitivity(
     subject = subject_of(network, target)
     if not isinstance(network, Refittable):
         subject.require_network("sensitivity")
-    query = CaseQuery("sensitivity", subject, row, on_unknown, threshold, None if threshold is None else positive)
-    evidence, domain, cpds = query.one_row(), query.domain, subject.remembered(NetworkEntries)
+    threshold_class = None if threshold is None else positive
+    query = CaseQuery("sensitivity", subject, row, on_unknown, threshold, threshold_class)
+    domain = query.domain
+    evidence = query.one_row()
+    entries = subject.remembered(NetworkEntries)
+
     scores = query.scorer.class_scores(evidence)
-    if (decision := int(query.rule(scores)[0])) < 0:
+    decision = int(query.rule(scores)[0])
+    if decision < 0:
         raise InputError(f"The network gives this row probability zero, so it has no posterior. {smoothing_advice()}")
-    followed = decision if threshold is None else query.rule.positive
-    followed = followed if positive is None else domain.code(domain.target, positive)
+    if positive is not None:
+        followed = domain.code(domain.target, positive)
+    elif threshold is not None:
+        followed = query.rule.positive
+    else:
+        followed = decision
+
     posterior = softmax(scores)[:, 0]
-    found = entries_of(cpds, query, evidence, posterior, decision, followed)
-    table = described(cpds, found)
+    effects = entry_effects(entries, query, evidence, posterior, decision, followed)
+    table = effects_table(entries, effects)
     table.attrs = query.rule.attrs | {
         "target": domain.target_name,
         "positive": domain.classes[followed],
@@ -112,70 +131,98 @@ def _columns() -> pd.Index:
     return pd.Index(["node", "state", "given", "value", "derivative", "low", "high", "flips_at"])
 
 
-def described(cpds: NetworkEntries, found: Entries) -> pd.DataFrame:
+def effects_table(entries: NetworkEntries, effects: EntryEffects) -> pd.DataFrame:
     """The lines of ``sensitivity``'s result."""
-    (nodes, states, given), cells = cpds.names, found.cells
-    parents = np.fromiter([given[column].copy() for column in cpds.cpds.column[cells].tolist()], dtype=object)
-    return frame_of_blocks(
-        [np.array([nodes[cells], states[cells], parents]), np.array([cpds.values[cells], *found[1:]])],
-        pd.RangeIndex(len(cells)),
-        _columns().view(),
-    )
+    names = entries.names
+    cells = effects.cells
+    columns = entries.cpds.column[cells].tolist()
+    parent_states = np.fromiter([names.parent_states[column].copy() for column in columns], dtype=object)
+    labels = np.array([names.nodes[cells], names.states[cells], parent_states])
+    figures = np.array([entries.values[cells], effects.derivative, effects.low, effects.high, effects.flips_at])
+    return frame_of_blocks([labels, figures], pd.RangeIndex(len(cells)), _columns().view())
 
 
-def entries_of(
-    cpds: NetworkEntries,
-    query: CaseQuery,
-    evidence: Evidence,
-    posterior: Floats,
-    decision: int,
-    followed: int,
-) -> Entries:
-    """For one possible row of the query, whose ``posterior`` and ``decision`` are known."""
-    cells, ends = _ends(cpds, query, evidence, posterior)
-    own, rest = ends[:, followed], np.delete(ends, followed, axis=1).sum(axis=1)
-    derivative = np.delete(posterior, followed).sum() * (own[1] - own[0]) - posterior[followed] * (rest[1] - rest[0])
-    with np.errstate(invalid="ignore"):
-        limits = own / (own + rest)  # Where the row becomes impossible it is NaN, and the posterior is constant.
-    low, high = np.fmin(*limits), np.fmax(*limits)
-    flips = _nearest_flips(ends, cpds.values[cells], query.rule, decision)
-    kept = np.flatnonzero((high - low > _ROUNDING) | ~np.isnan(flips))
-    kept = kept[np.argsort(-np.abs(derivative[kept]), kind="stable")]
-    return Entries(cells[kept], derivative[kept], low[kept], high[kept], flips[kept])
+def entry_effects(
+    entries: NetworkEntries, query: CaseQuery, evidence: Evidence, posterior: Floats, decision: int, followed: int
+) -> EntryEffects:
+    """How the probability of the ``followed`` class depends on each entry.
+
+    ``evidence`` is one possible row of the query, and has this ``posterior`` and ``decision``.
+    """
+    cells, joint_at_ends = _joint_at_ends(entries, query, evidence, posterior)
+    followed_at_ends = joint_at_ends[:, followed]
+    rest_at_ends = np.delete(joint_at_ends, followed, axis=1).sum(axis=1)
+
+    # The quotient rule. Both parts are linear in the entry, and add up to 1 at its present value.
+    followed_slope = followed_at_ends[1] - followed_at_ends[0]
+    rest_slope = rest_at_ends[1] - rest_at_ends[0]
+    derivative = np.delete(posterior, followed).sum() * followed_slope - posterior[followed] * rest_slope
+
+    with np.errstate(invalid="ignore"):  # An end at which the row is impossible is NaN. The posterior is then constant.
+        at_zero, at_one = followed_at_ends / (followed_at_ends + rest_at_ends)
+    low = np.fmin(at_zero, at_one)
+    high = np.fmax(at_zero, at_one)
+    flips_at = _nearest_flips(joint_at_ends, entries.values[cells], query.rule, decision)
+
+    mattering = np.flatnonzero((high - low > _ROUNDING) | ~np.isnan(flips_at))
+    ranked = mattering[np.argsort(-np.abs(derivative[mattering]), kind="stable")]
+    return EntryEffects(cells, derivative, low, high, flips_at).take(ranked)
 
 
-def _ends(cpds: NetworkEntries, query: CaseQuery, evidence: Evidence, posterior: Floats) -> tuple[Ints, Floats]:
-    """The cells in use; and p(class, row) with each at 0 and at 1, over p(row) now, shaped (2, classes, cells)."""
-    evidence = cpds.rows(query.domain, evidence)
-    layout, domain = cpds.cpds, cpds.domain
-    require_memory(64 * domain.n_classes * len(cpds.values), "The derivatives of every class", "Use a smaller network")
-    logs, counts = np.empty(domain.n_classes), np.empty((domain.n_classes, len(cpds.values)))
-    for k in range(domain.n_classes):
-        labelled = evidence.take([0])
-        labelled.codes[domain.target] = k
-        logs[k], counts[k] = cpds.counts(labelled)
-    if np.abs((shares := softmax(logs + query.class_evidence[:, 0])) - posterior).max() > 1e-5:
+def _joint_at_ends(
+    entries: NetworkEntries, query: CaseQuery, evidence: Evidence, posterior: Floats
+) -> tuple[Ints, Floats]:
+    """The cells that the row uses; and p(class, row) with each at 0 and at 1, shaped (2, classes, cells).
+
+    The second is divided by p(row) as it is now. It has two parts: the fillings of the row that use another column of
+    the cell's CPD, which stay as they are, and those that use the cell's own column, which are rescaled.
+    """
+    cpds = entries.cpds
+    row = entries.rows(query.domain, evidence)
+    counts = _cell_counts(entries, query, row, posterior)
+    column_counts = np.add.reduceat(counts, cpds.starts, axis=1)
+    first_columns = cpds.column[cpds.layout.offsets[:-1]]  # Of each CPD.
+    is_used = _used_columns(entries, row, column_counts, first_columns)
+    cells = np.flatnonzero(is_used[cpds.column])
+
+    values = entries.positive_values
+    in_other_columns = _sums_of_others(column_counts, first_columns)[:, cpds.column[cells]]
+    at_zero = _sums_of_others(counts, cpds.starts)[:, cells] / _sums_of_others(values, cpds.starts)[cells]
+    at_one = counts[:, cells] / values[cells]
+    joint_at_ends = in_other_columns + np.array([at_zero, at_one])
+    return cells, np.where(joint_at_ends > _NEGLIGIBLE, joint_at_ends, 0.0)
+
+
+def _cell_counts(entries: NetworkEntries, query: CaseQuery, row: Evidence, posterior: Floats) -> Floats:
+    """p(class, the cell's states | row) for each cell of each CPD, shaped (classes, cells)."""
+    n_classes = entries.domain.n_classes
+    n_cells = len(entries.values)
+    require_memory(_BYTES_PER_CELL * n_classes * n_cells, "The derivatives of every class", "Use a smaller network")
+    scores = np.empty(n_classes)
+    counts = np.empty((n_classes, n_cells))
+    for k in range(n_classes):
+        labelled = row.take([0])
+        labelled.codes[entries.domain.target] = k
+        scores[k], counts[k] = entries.counts(labelled)
+
+    posterior_without_zeros = softmax(scores + query.class_evidence[:, 0])
+    if np.abs(posterior_without_zeros - posterior).max() > _MOST_DISTORTION:
         raise NonPositiveError(
             "But for a zero, the findings would favour another class by a factor over 1e140, so the derivatives "
-            "are too "
-            f"large to work out. {smoothing_advice()}"
+            f"are too large to work out. {smoothing_advice()}"
         )
-    counts *= shares[:, None]
-    in_column = np.add.reduceat(counts, layout.starts, axis=1)
-    firsts = layout.column[layout.layout.offsets[:-1]]
-    tables = np.repeat(np.arange(len(firsts)), np.diff([*firsts, len(layout.starts)]))
-    used = (
-        cpds.requisite(evidence)[tables]
-        & (in_column.sum(axis=0) > 0)
-        & (np.diff([*layout.starts, len(cpds.values)]) > 1)
-    )
-    cells = np.flatnonzero(used[layout.column])
-    columns, values = layout.column[cells], cpds.positive_values
-    elsewhere = _sums_of_others(in_column, firsts)[:, columns]
-    at_zero = _sums_of_others(counts, layout.starts)[:, cells] / _sums_of_others(values, layout.starts)[cells]
-    at_one = counts[:, cells] / values[cells]
-    ends = elsewhere + np.array([at_zero, at_one])
-    return cells, np.where(ends > _NEGLIGIBLE, ends, 0.0)
+    counts *= posterior_without_zeros[:, None]
+    return counts
+
+
+def _used_columns(entries: NetworkEntries, row: Evidence, column_counts: Floats, first_columns: Ints) -> Mask:
+    """Which columns can matter: those of requisite CPDs that the row can reach, and that have several entries."""
+    column_starts = entries.cpds.starts
+    columns_per_cpd = np.diff([*first_columns, len(column_starts)])
+    is_requisite = np.repeat(entries.requisite(row), columns_per_cpd)
+    is_reached = column_counts.sum(axis=0) > 0
+    can_vary = np.diff([*column_starts, len(entries.values)]) > 1
+    return np.asarray(is_requisite & is_reached & can_vary)
 
 
 def _sums_of_others(amounts: Floats, starts: Ints) -> Floats:
@@ -185,21 +232,33 @@ def _sums_of_others(amounts: Floats, starts: Ints) -> Floats:
     """
     lengths = np.diff(starts, append=amounts.shape[-1])
     totals = np.add.reduceat(amounts, starts, axis=-1).repeat(lengths, axis=-1)
-    dominates = amounts > 0.75 * totals  # Well over half, so that rounding never lets two pass.
+    dominates = amounts > _DOMINANT_SHARE * totals
     without_dominant = np.add.reduceat(amounts * ~dominates, starts, axis=-1).repeat(lengths, axis=-1)
     return np.where(dominates, without_dominant, totals - amounts)
 
 
-def _nearest_flips(ends: Floats, values: Floats, rule: DecisionRule, decision: int) -> Floats:
-    """Each margin of the decision is linear in an entry. This is its nearest root between 0 and 1, or NaN."""
-    classes = np.eye(ends.shape[1])
-    rivals = [k for k in range(len(classes)) if k != decision and (rule.threshold is None or k != rule.positive)]
-    weights = classes[decision] - classes[rivals]
-    if rule.threshold is not None:
-        above = classes[rule.positive] - rule.threshold
-        weights = above[None] if decision == rule.positive else np.vstack([weights, -above])
-    margins = weights @ ends
-    crosses = (margins < -_ROUNDING * ends.sum(axis=1, keepdims=True)).any(axis=0) & (margins >= 0).any(axis=0)
-    roots = np.divide(margins[0], margins[0] - margins[1], out=np.full(crosses.shape, np.inf), where=crosses)
+def _nearest_flips(joint_at_ends: Floats, values: Floats, rule: DecisionRule, decision: int) -> Floats:
+    """For each entry, the value between 0 and 1, nearest to its present one, at which the decision changes; or NaN.
+
+    Each margin of the decision is linear in an entry, so its root follows from its values at the two ends.
+    """
+    margins = _margin_weights(joint_at_ends.shape[1], rule, decision) @ joint_at_ends  # Shaped (2, margins, cells).
+    is_lost = margins < -_ROUNDING * joint_at_ends.sum(axis=1, keepdims=True)
+    crosses = is_lost.any(axis=0) & (margins >= 0).any(axis=0)
+    at_zero, at_one = margins
+    roots = np.divide(at_zero, at_zero - at_one, out=np.full(crosses.shape, np.inf), where=crosses)
     nearest = roots[np.abs(roots - values).argmin(axis=0), np.arange(len(values))]
-    return np.where(np.isfinite(nearest), nearest + 0.0, np.nan)
+    return np.where(np.isfinite(nearest), nearest + 0.0, np.nan)  # Adding 0.0 turns -0.0 into 0.0.
+
+
+def _margin_weights(n_classes: int, rule: DecisionRule, decision: int) -> Floats:
+    """The decision stands while these weighted sums of p(class, row) are not negative. Shaped (margins, classes)."""
+    indicators = np.eye(n_classes)
+    rivals = [k for k in range(n_classes) if k != decision]
+    if rule.threshold is None:
+        return np.asarray(indicators[decision] - indicators[rivals])
+    above_threshold = indicators[rule.positive] - rule.threshold
+    if decision == rule.positive:
+        return np.asarray(above_threshold[None])
+    rivals.remove(rule.positive)
+    return np.vstack([indicators[decision] - indicators[rivals], -above_threshold])

@@ -115,7 +115,7 @@ def test_posteriors_decisions_and_single_tests(tree, monkeypatch, rng):
 @settings(max_examples=30)
 def test_the_plan_is_the_cheapest_from_any_row(by_tables, monkeypatch, rng):
     if by_tables:
-        monkeypatch.setattr(policy, "_SOLVING", 0.0)
+        monkeypatch.setattr(policy, "_SOLVING_NANOSECONDS", 0.0)
         monkeypatch.setattr(policy, "_WORTH_TABLES", 0.0)
         monkeypatch.setattr(joint_table, "_CELL_NANOSECONDS", 0.0)
     plain = Plain(rng)
@@ -155,7 +155,7 @@ def test_simulate_costs_what_the_plan_expects_and_passes_over_what_a_case_lacks(
 @given(rngs)
 @settings(max_examples=25)
 def test_a_plan_over_some_tests_is_not_called_optimal_and_reports_its_own_cost(monkeypatch, rng):
-    monkeypatch.setattr(policy, "_SOLVING", 0.0)
+    monkeypatch.setattr(policy, "_SOLVING_NANOSECONDS", 0.0)
     plain = Plain(rng)
     plan = plain.d.plan(time_limit=0)
     if plan.optimal:

@@ -131,7 +131,7 @@ def test_a_default_state_is_entered_unless_the_case_says_otherwise():
 @pytest.mark.parametrize("time_limit", [10, 0])
 def test_mandatory_tests_come_first_and_unranked_ones_never(time_limit, monkeypatch):
     if not time_limit:
-        monkeypatch.setattr("pgm_discrim.diagnosis.planning.policy._SOLVING", 0.0)
+        monkeypatch.setattr("pgm_discrim.diagnosis.planning.policy._SOLVING_NANOSECONDS", 0.0)
     network = genie("flags")
     assert list(pgd.Diagnosis(network).next_tests().index) == ["Model", "Listen"]
     assert "Test next: Model, which the file makes mandatory" in words(pgd.case_report(network, {}, target="Pump"))

@@ -58,69 +58,82 @@ class CaseFacts:
 
 
 class Case:
-    """One row, encoded once, and the answers to each question about it."""
+    """One row, encoded once, and the answers to each question about it. ``mandatory`` names the tests to do first."""
 
     def __init__(self, query: CaseQuery, network: NetworkParts | None, mandatory: Sequence[Hashable]) -> None:
-        self._mandatory = mandatory
-        self._row = query.one_row()
+        self._query = query
         self._network = network
-        _ = query.inference, query.model  # Each refuses a subject that lacks it.
-        self._query, self._domain, self._names = query, query.domain, query.domain.predictors.variables
+        self._mandatory = mandatory
+        self._domain = query.domain
+        self._names = query.domain.predictors.variables
+        self._row = query.one_row()
+        self._inference = query.inference  # This refuses a subject that has no distribution.
+        _ = query.model  # This refuses a subject that cannot give a model.
 
     def facts(self, variables: Any, fixed: Any, seconds: float, seed: int) -> CaseFacts:
         """Ask every question. ``variables`` can be observed next, and ``fixed`` cannot change."""
-        domain, query, seen = self._domain, self._query, self._row.codes[:, 0] >= 0
-        testable, fixed = (
-            [i for i in query.scope(variables) if not seen[i]],
-            query.scope(() if fixed is None else fixed),
-        )
-        findings = findings_of(query.rows, self._row)
-        missing = [name for name in self._names if name not in findings]
-        facts = CaseFacts(domain.target_name, query.rule.threshold, findings, missing)
-        facts.threshold_class = query.rule.attrs.get("threshold_class")
-        facts.place = query.rows.place(0) if query.rows.frame.index.name else None
-        facts.notes += substitutions(query.rows, self._row)
-        facts.uncertain = domain.names(np.flatnonzero(self._row.has_potential))
-        scores = query.scorer.class_scores(Evidence.joined([self._row, Evidence.blank(len(domain))]))
-        picks, (posterior, prior) = query.rule(scores)[:1], _probabilities(scores).T
-        if (pick := int(picks[0])) < 0:
+        query = self._query
+        testable = [i for i in query.scope(variables) if self._row.codes[i, 0] < 0]
+        fixed_predictors = query.scope(() if fixed is None else fixed)
+        facts = self._description()
+
+        now_and_before = Evidence.joined([self._row, Evidence.blank(len(self._domain))])
+        scores = query.scorer.class_scores(now_and_before)
+        decisions = query.rule(scores)[:1]
+        decision = int(decisions[0])
+        posterior, prior = _probabilities(scores).T
+        if decision < 0:
             facts.ruled_out = True
             warn_of_impossible(1, "It has no decision")
             return facts
-        facts.decision = domain.classes[pick]
+        facts.decision = self._domain.classes[decision]
         facts.classes = [
-            {"class": domain.classes[k], "probability": float(posterior[k]), "prior": float(prior[k])}
+            {"class": self._domain.classes[k], "probability": float(posterior[k]), "prior": float(prior[k])}
             for k in np.argsort(-posterior, kind="stable")
         ]
+
         with _noting(facts, "The findings' contributions"):
-            if query.inference.rules_out(self._row):
-                warn_of_impossible(1, "Its decision rests on the tables that its missing values link to the class")
-            else:
-                facts.pushes = self._contributions(pick, scores[:, :1], seconds * _SHARE_OF_SAMPLING, seed)
+            facts.pushes = self._contributions(decision, scores[:, :1], seconds * _SHARE_OF_SAMPLING, seed)
             facts.ruled_out = facts.pushes is None
         with _noting(facts, "The reason"):
-            settled, cells = (finder := ReasonFinder(query)).reasons(self._row, picks)
-            facts.settled = bool(settled[0])
-            facts.reason = [self._names[i] for i in np.flatnonzero(cells)] if facts.settled else None
-            facts.notes += [f"For the reason, {UNPROVED}"] * finder.n_unproved
+            self._add_reason(facts, decisions)
         with _noting(facts, "The chance that the decision stands"):
-            chance, error = Stability(query, query.inference, set(testable), _TOL, seed).of_block(self._row)[:, 0]
-            facts.same_decision = {"probability": float(chance), "standard_error": float(error)}
-            facts.same_decision["variables"] = list(domain.names(testable))
+            facts.same_decision = self._same_decision(testable, seed)
         with _noting(facts, "The best next tests"):
             facts.next_tests = self._next_tests(testable, posterior)
         with _noting(facts, "The smallest change"):
-            facts.change = self._change(picks, fixed, seconds * _SHARE_OF_CHANGE)
+            facts.change = self._change(decisions, fixed_predictors, seconds * _SHARE_OF_CHANGE)
         with suppress(TooLargeError):
             facts.conflict = conflict(query, self._row, seconds)
         with suppress(TooLargeError):
             if self._network is not None:
-                facts.interval = self._network.interval(query, self._row, pick, seconds, seed)
-                facts.entries = self._network.entries(query, self._row, posterior, pick, seconds)
+                facts.interval = self._network.interval(query, self._row, decision, seconds, seed)
+                facts.entries = self._network.entries(query, self._row, posterior, decision, seconds)
         return facts
 
-    def _contributions(self, pick: int, scores: Floats, seconds: float, seed: int) -> dict[str, Any] | None:
-        payoff = CoalitionValue(pick, [k for k in range(len(scores)) if k != pick], "probability")
+    def _description(self) -> CaseFacts:
+        """The facts that need no inference: what the row says, and the decision rule."""
+        rows = self._query.rows
+        rule = self._query.rule
+        findings = findings_of(rows, self._row)
+        return CaseFacts(
+            target=self._domain.target_name,
+            threshold=rule.threshold,
+            findings=findings,
+            gaps=[name for name in self._names if name not in findings],
+            place=rows.place(0) if rows.frame.index.name else None,
+            threshold_class=rule.attrs.get("threshold_class"),
+            notes=list(substitutions(rows, self._row)),
+            uncertain=self._domain.names(np.flatnonzero(self._row.has_potential)),
+        )
+
+    def _contributions(self, decision: int, scores: Floats, seconds: float, seed: int) -> dict[str, Any] | None:
+        """The findings' Shapley values, the largest in size first; or None, with a warning, for an impossible row."""
+        if self._inference.rules_out(self._row):
+            warn_of_impossible(1, "Its decision rests on the tables that its missing values link to the class")
+            return None
+        other_classes = [k for k in range(len(scores)) if k != decision]
+        payoff = CoalitionValue(decision, other_classes, "probability")
         shapley = Shapley(self._query, payoff, _TOL, seed, seconds)
         values, error = shapley.of_row(self._row, float(payoff(scores)[0]))
         if np.isnan(values).any():
@@ -131,9 +144,31 @@ class Case:
         entries = [{"variable": self._names[i], "push": float(values[i])} for i in ranked]
         return {"values": entries, "standard_error": error}
 
+    def _add_reason(self, facts: CaseFacts, decisions: Ints) -> None:
+        """Put in the facts whether the decision is settled, and if it is, a sufficient reason."""
+        finder = ReasonFinder(self._query)
+        settled, cells = finder.reasons(self._row, decisions)
+        facts.settled = bool(settled[0])
+        if facts.settled:
+            facts.reason = [self._names[i] for i in np.flatnonzero(cells)]
+        if finder.n_unproved:
+            facts.notes.append(f"For the reason, {UNPROVED}")
+
+    def _same_decision(self, testable: list[int], seed: int) -> dict[str, Any]:
+        """The chance that the decision stands once all the ``testable`` predictors are observed."""
+        stability = Stability(self._query, self._inference, set(testable), _TOL, seed)
+        probability, error = stability.of_block(self._row)[:, 0]
+        return {
+            "probability": float(probability),
+            "standard_error": float(error),
+            "variables": list(self._domain.names(testable)),
+        }
+
     def _next_tests(self, testable: list[int], posterior: Floats) -> list[dict[str, Any]]:
-        entropy = float(-posterior[posterior > 0] @ np.log(posterior[posterior > 0]))
-        nats = mutual_information(self._query.inference, self._row, posterior[:, None])[:, 0].tolist()
+        """The mandatory tests, and then those that tell anything about the class, the most informative first."""
+        possible = posterior[posterior > 0]
+        entropy = float(-possible @ np.log(possible))
+        nats = mutual_information(self._inference, self._row, posterior[:, None])[:, 0].tolist()
         tests = []
         for i in sorted(testable, key=lambda i: (self._names[i] not in self._mandatory, -nats[i])):
             share = min(1.0, nats[i] / entropy) if entropy > 0 else 0.0
@@ -144,19 +179,30 @@ class Case:
                 tests.append(test)
         return tests
 
-    def _change(self, picks: Ints, fixed: list[int], seconds: float) -> dict[str, Any]:
-        query, states = self._query, self._domain.states
-        codes, (pick,), (proved,) = ChangeFinder(query, fixed, None, clock.now() + seconds).changes(self._row, picks)
+    def _change(self, decisions: Ints, fixed: list[int], seconds: float) -> dict[str, Any]:
+        """The smallest change that alters the decision. It has no cells if none was found."""
+        finder = ChangeFinder(self._query, fixed, to=None, deadline=clock.now() + seconds)
+        changes = finder.changes(self._row, decisions)
         cells = [
-            {"variable": self._names[i], "to": states[i][codes[i, 0]]} for i in np.flatnonzero(codes != self._row.codes)
+            {"variable": self._names[i], "to": self._domain.states[i][changes.codes[i, 0]]}
+            for i in np.flatnonzero(changes.codes != self._row.codes)
         ]
-        change: dict[str, Any] = {"cells": cells, "decision": None, "probability": None, "ruled_out": False}
+        change: dict[str, Any] = {
+            "cells": cells,
+            "decision": None,
+            "probability": None,
+            "ruled_out": False,
+            "proved": bool(changes.proved[0]),
+            "fixed": list(self._domain.names(fixed)),
+        }
         if cells:
-            changed = self._row.with_codes(codes)
-            probability = float(_probabilities(query.scorer.class_scores(changed))[pick, 0])
-            change.update(decision=self._domain.classes[pick], probability=probability)
-            change["ruled_out"] = query.inference.rules_out(changed)
-        return {**change, "proved": bool(proved), "fixed": list(self._domain.names(fixed))}
+            changed_row = self._row.with_codes(changes.codes)
+            new_decision = changes.decisions[0]
+            probabilities = _probabilities(self._query.scorer.class_scores(changed_row))
+            change["decision"] = self._domain.classes[new_decision]
+            change["probability"] = float(probabilities[new_decision, 0])
+            change["ruled_out"] = self._inference.rules_out(changed_row)
+        return change
 
 
 def _probabilities(scores: Floats) -> Floats:

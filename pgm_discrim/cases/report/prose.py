@@ -20,10 +20,10 @@ _LEAST_CONTRIBUTION = 0.0005  # Anything less would print as 0.0 points.
 
 
 def title(facts: CaseFacts) -> str:
-    findings, gaps = counted(len(facts.findings), "finding"), counted(len(facts.gaps), "missing value")
-    return f"{_name(facts, facts.target)}: a case with {findings} and {gaps}" + (
-        f" ({facts.place})" if facts.place else ""
-    )
+    findings = counted(len(facts.findings), "finding")
+    gaps = counted(len(facts.gaps), "missing value")
+    place = f" ({facts.place})" if facts.place else ""
+    return f"{_label(facts, facts.target)}: a case with {findings} and {gaps}{place}"
 
 
 def sections(facts: CaseFacts) -> list[Section]:
@@ -61,12 +61,28 @@ def sections(facts: CaseFacts) -> list[Section]:
     return [Section("In short", summary + facts.notes), *(table for table in tables if table.rows)]
 
 
-def _points(contribution: float) -> str:
-    return "0" if abs(contribution) < _LEAST_CONTRIBUTION else f"{100 * contribution:+.1f}".replace("-", "−")
+# Words that several parts use.
 
 
-def _name(facts: CaseFacts, name: Hashable) -> str:
+def _label(facts: CaseFacts, name: Hashable) -> str:
+    """The words to show for a variable."""
     return (facts.labels or {}).get(name, str(name))
+
+
+def _finding(facts: CaseFacts, name: Hashable) -> str:
+    return f"{_label(facts, name)} = {in_words(facts.findings[name])}"
+
+
+def _points(contribution: float) -> str:
+    """A contribution in percentage points, with its sign."""
+    if abs(contribution) < _LEAST_CONTRIBUTION:
+        return "0"
+    return f"{100 * contribution:+.1f}".replace("-", "−")
+
+
+def _with_standard_error(error: float) -> str:
+    """A probability's standard error in percentage points, rounded up to one decimal."""
+    return f"with a standard error of {math.ceil(1000 * error) / 10:.1f} points"
 
 
 def _n_open(facts: CaseFacts) -> int:
@@ -74,117 +90,122 @@ def _n_open(facts: CaseFacts) -> int:
     return len(facts.gaps) + len(facts.uncertain)
 
 
-def _finding(facts: CaseFacts, name: Hashable) -> str:
-    return f"{_name(facts, name)} = {in_words(facts.findings[name])}"
-
-
-def _decided(facts: CaseFacts) -> dict[str, Any]:
+def _decided_class(facts: CaseFacts) -> dict[str, Any]:
+    """The decision's entry in ``facts.classes``."""
     return next(entry for entry in facts.classes if entry["class"] == facts.decision)
 
 
+def _notable_contributions(facts: CaseFacts) -> list[dict[str, Any]]:
+    if not facts.pushes:
+        return []
+    return [entry for entry in facts.pushes["values"] if abs(entry["push"]) >= _LEAST_CONTRIBUTION]
+
+
+def _useful_tests(facts: CaseFacts) -> list[dict[str, Any]]:
+    return [entry for entry in facts.next_tests or () if entry["share"] >= _LEAST_SHARE or "mandatory" in entry]
+
+
+# The summary. A function that gives a list gives an empty one where it has nothing to say.
+
+
 def _decision(facts: CaseFacts) -> str:
-    own = _decided(facts)
-    others = [entry for entry in facts.classes if entry is not own and entry["probability"] > 0]
-    chance = min(own["probability"], math.nextafter(1, 0)) if others else 1.0
-    text = f"The decision is {_name(facts, facts.target)} = {facts.decision}, with probability {percent(chance)}"
-    text += f" ({percent(own['prior'])} before any finding)." if facts.findings else "."
-    if others:
-        leading = (f"{entry['class']} ({percent(entry['probability'])})" for entry in others[:_MOST_NAMED])
-        text += f" {'The other class is' if len(facts.classes) == 2 else 'The others:'} {names(leading)}."
+    decided = _decided_class(facts)
+    rivals = [entry for entry in facts.classes if entry is not decided and entry["probability"] > 0]
+    # A probability of 1 reads as certain, so rounding must not give it while another class is possible.
+    probability = min(decided["probability"], math.nextafter(1, 0)) if rivals else 1.0
+    text = f"The decision is {_label(facts, facts.target)} = {facts.decision}, with probability {percent(probability)}"
+    text += f" ({percent(decided['prior'])} before any finding)." if facts.findings else "."
+
+    if rivals:
+        opening = "The other class is" if len(facts.classes) == 2 else "The others:"
+        leading = names(f"{entry['class']} ({percent(entry['probability'])})" for entry in rivals[:_MOST_NAMED])
+        text += f" {opening} {leading}."
     else:
         text += " Every other class is ruled out."
     if facts.threshold is not None:
-        text += (
-            f" The rule is to choose {facts.threshold_class} if its probability is above {100 * facts.threshold:.4g}%."
-        )
+        threshold = f"{100 * facts.threshold:.4g}%"
+        text += f" The rule is to choose {facts.threshold_class} if its probability is above {threshold}."
     return text
 
 
 def _interval(facts: CaseFacts) -> list[str]:
-    if (own := facts.interval) is None or percent(own["low"]) == percent(own["high"]):
+    if facts.interval is None:
         return []
-    ends = f"from {percent(own['low'])} to {percent(own['high'])}"
-    return [f"Given the network's counts, that probability's {own['level']:.0%} credible interval is {ends}."]
+    low = percent(facts.interval["low"])
+    high = percent(facts.interval["high"])
+    if low == high:
+        return []
+    level = f"{facts.interval['level']:.0%}"
+    return [f"Given the network's counts, that probability's {level} credible interval is from {low} to {high}."]
 
 
 def _conflict(facts: CaseFacts) -> list[str]:
-    if (own := facts.conflict) is None or own["nats"] < NOTABLE:
+    conflict = facts.conflict
+    if conflict is None or conflict["nats"] < NOTABLE:
         return []
-    times = (
-        f"{math.exp(own['nats']):,.{int(own['nats'] < math.log(10))}f}"
-        if own["nats"] < math.log(1e6)
-        else "over a million"
-    )
-    text = f"The findings conflict: they are {times} times less likely together than apart."
-    if own["variable"] is not None:
+    text = f"The findings conflict: they are {_as_factor(conflict['nats'])} times less likely together than apart."
+    if conflict["variable"] is not None:
         text += (
-            f" {_finding(facts, own['variable'])} fits least: the others take its probability from "
-            f"{percent(own['alone'])} to {percent(own['given_others'])}."
+            f" {_finding(facts, conflict['variable'])} fits least: the others take its probability from "
+            f"{percent(conflict['alone'])} to {percent(conflict['given_others'])}."
         )
     return [f"{text} Check for a typing error, or for a case that the model does not cover."]
 
 
-def _entry_table(facts: CaseFacts) -> Section:
-    rows: list[tuple[str, ...]] = [
-        (
-            entry_in_words(e, facts.labels or {}),
-            f"{e['value']:.3g}",
-            f"{e['derivative']:+.3g}".replace("-", "−"),
-            figure(e["flips_at"], ".3g") or "never",
-        )
-        for e in facts.entries or ()
-    ]
-    sentence = "The derivative of the decision's probability by each, and the value at which the decision would change."
-    return Section(
-        "The network's entries that matter most", [sentence], ("Entry", "Value", "Derivative", "Flips at"), rows
-    )
-
-
-def _contributions(facts: CaseFacts) -> list[dict[str, Any]]:
-    return (
-        [entry for entry in facts.pushes["values"] if abs(entry["push"]) >= _LEAST_CONTRIBUTION] if facts.pushes else []
-    )
+def _as_factor(nats: float) -> str:
+    """The ratio whose logarithm is ``nats``, with a decimal only if it is under 10."""
+    if nats < math.log(10):
+        return f"{math.exp(nats):,.1f}"
+    if nats < math.log(1e6):
+        return f"{math.exp(nats):,.0f}"
+    return "over a million"
 
 
 def _for_and_against(facts: CaseFacts) -> list[str]:
     if facts.pushes is None or not facts.findings:
         return []
-    error = facts.pushes["standard_error"]
     sentences = []
     for side, sign in (("For", 1), ("Against", -1)):
-        strongest = [entry for entry in _contributions(facts) if sign * entry["push"] > 0][:_MOST_NAMED]
-        listed = names(f"{_finding(facts, entry['variable'])} ({_points(entry['push'])} points)" for entry in strongest)
-        sentences.append(f"{side} it: {listed or 'nothing of note'}.")
-    if idle := [entry for entry in facts.pushes["values"] if abs(entry["push"]) < _LEAST_CONTRIBUTION]:
-        sentences.append(f"No effect of note: {names((_finding(facts, e['variable']) for e in idle), _MOST_CELLS)}.")
-    return sentences + [f"Those contributions are sampled, each {_error(error)} or less."] * (error > 0)
+        on_this_side = [entry for entry in _notable_contributions(facts) if sign * entry["push"] > 0]
+        strongest = names(
+            f"{_finding(facts, entry['variable'])} ({_points(entry['push'])} points)"
+            for entry in on_this_side[:_MOST_NAMED]
+        )
+        sentences.append(f"{side} it: {strongest or 'nothing of note'}.")
 
-
-def _error(error: float) -> str:
-    return f"with a standard error of {math.ceil(1000 * error) / 10:.1f} points"
+    without_effect = [
+        _finding(facts, entry["variable"])
+        for entry in facts.pushes["values"]
+        if abs(entry["push"]) < _LEAST_CONTRIBUTION
+    ]
+    if without_effect:
+        sentences.append(f"No effect of note: {names(without_effect, _MOST_CELLS)}.")
+    error = facts.pushes["standard_error"]
+    if error > 0:
+        sentences.append(f"Those contributions are sampled, each {_with_standard_error(error)} or less.")
+    return sentences
 
 
 def _settled(facts: CaseFacts) -> list[str]:
     if facts.settled:
-        return ["It is settled: " + ("no missing value could change it." if _n_open(facts) else "no value is missing.")]
-    parts = [] if facts.settled is None else ["It is not settled: the missing values could change it."]
-    if (same := facts.same_decision) and same["variables"]:
-        everything, error = len(same["variables"]) == _n_open(facts), same["standard_error"]
-        seen = (
-            "all the missing values"
-            if everything
-            else names((_name(facts, name) for name in same["variables"]), _MOST_CELLS)
-        )
-        if everything and same["probability"] == 1 and not error:
+        why = "no missing value could change it" if _n_open(facts) else "no value is missing"
+        return [f"It is settled: {why}."]
+    sentences = [] if facts.settled is None else ["It is not settled: the missing values could change it."]
+    same_decision = facts.same_decision
+    if not same_decision or not same_decision["variables"]:
+        return sentences
+
+    probability = same_decision["probability"]
+    error = same_decision["standard_error"]
+    if len(same_decision["variables"]) == _n_open(facts):
+        if probability == 1 and not error:
             return ["It stands for every completion of the row that the model allows."]
-        share = same["probability"]
-        chance = f"about {share:.0%} (sampled, {_error(error)})" if error else percent(share)
-        parts.append(f"Observing {seen} would leave it standing with probability {chance}.")
-    return [" ".join(parts)] if parts else []
-
-
-def _useful_tests(facts: CaseFacts) -> list[dict[str, Any]]:
-    return [entry for entry in facts.next_tests or () if entry["share"] >= _LEAST_SHARE or "mandatory" in entry]
+        observed = "all the missing values"
+    else:
+        observed = names((_label(facts, name) for name in same_decision["variables"]), _MOST_CELLS)
+    chance = f"about {probability:.0%} (sampled, {_with_standard_error(error)})" if error else percent(probability)
+    sentences.append(f"Observing {observed} would leave it standing with probability {chance}.")
+    return [" ".join(sentences)]
 
 
 def _tests(facts: CaseFacts) -> list[str]:
@@ -193,15 +214,20 @@ def _tests(facts: CaseFacts) -> list[str]:
         return [f"Test next: {name}, which the file makes mandatory."]
     if facts.next_tests is None or not _n_open(facts) or facts.settled:
         return []
-    if not (useful := _useful_tests(facts)):
+
+    useful_tests = _useful_tests(facts)
+    if not useful_tests:
         all_asked = facts.same_decision is not None and len(facts.same_decision["variables"]) == _n_open(facts)
-        which = "No test" if all_asked else "None of the tests that you named"
-        return [f"{which} would, by itself, remove as much as {_LEAST_SHARE:.1%} of the uncertainty."]
-    best, *others = useful[:_MOST_NAMED]
+        subject = "No test" if all_asked else "None of the tests that you named"
+        return [f"{subject} would, by itself, remove as much as {_LEAST_SHARE:.1%} of the uncertainty."]
+
+    best, *runners_up = useful_tests[:_MOST_NAMED]
     name = with_name(best["variable"], facts.labels or {})
     text = f"Test next: {name}, which is expected to remove {percent(best['share'])} of the uncertainty"
-    then = names(f"{_name(facts, entry['variable'])} ({percent(entry['share'])})" for entry in others)
-    return [f"{text}; or {then}." if others else f"{text}."]
+    if runners_up:
+        alternatives = names(f"{_label(facts, test['variable'])} ({percent(test['share'])})" for test in runners_up)
+        text += f"; or {alternatives}"
+    return [f"{text}."]
 
 
 def _reason(facts: CaseFacts) -> list[str]:
@@ -209,71 +235,101 @@ def _reason(facts: CaseFacts) -> list[str]:
         return []
     if not facts.reason:
         return ["The model makes this decision whatever is observed."]
-    listed = names((_finding(facts, name) for name in facts.reason), _MOST_CELLS)
-    settle = "This settles it" if len(facts.reason) == 1 else "These settle it, with none to spare,"
-    return [f"The reason: {listed}. {settle} whatever the rest are."]
+    findings = names((_finding(facts, name) for name in facts.reason), _MOST_CELLS)
+    claim = "This settles it" if len(facts.reason) == 1 else "These settle it, with none to spare,"
+    return [f"The reason: {findings}. {claim} whatever the rest are."]
 
 
 def _change(facts: CaseFacts) -> list[str]:
     change = facts.change
     if change is None or not facts.findings:
         return []
-    held = [_name(facts, name) for name in dict.fromkeys([*change["fixed"], *facts.uncertain])]
-    kept = f" while {names(held, _MOST_CELLS)} cannot change" if held else ""
+    unchangeable = [_label(facts, name) for name in dict.fromkeys([*change["fixed"], *facts.uncertain])]
+    while_fixed = f" while {names(unchangeable, _MOST_CELLS)} cannot change" if unchangeable else ""
     if not change["cells"]:
-        while_missing = ", as long as the missing values stay missing" * (facts.settled is False)
-        if change["proved"]:
-            return [f"No change to the findings would alter the decision{kept}{while_missing}."]
-        return [f"No change that alters the decision was found in time{kept}. Raise {option('time_limit')}."]
-    moves = (
-        f"{_name(facts, name)} from {in_words(facts.findings[name])} to {in_words(state)}"
-        for name, state in ((cell["variable"], cell["to"]) for cell in change["cells"])
-    )
+        if not change["proved"]:
+            return [f"No change that alters the decision was found in time{while_fixed}. Raise {option('time_limit')}."]
+        while_missing = ", as long as the missing values stay missing" if facts.settled is False else ""
+        return [f"No change to the findings would alter the decision{while_fixed}{while_missing}."]
+
+    moves = [f"{label} from {old} to {new}" for label, old, new in _changed_cells(facts)]
     opening = "The smallest change" if change["proved"] else "A change, not proved to be the smallest"
     outcome = f"The decision would be {change['decision']} ({percent(change['probability'])})."
-    outcome += " But the model gives the changed findings probability zero." * change["ruled_out"]
-    return [f"{opening}{kept}: {names(moves, _MOST_CELLS)}. {outcome}"]
+    if change["ruled_out"]:
+        outcome += " But the model gives the changed findings probability zero."
+    return [f"{opening}{while_fixed}: {names(moves, _MOST_CELLS)}. {outcome}"]
+
+
+def _changed_cells(facts: CaseFacts) -> list[tuple[str, ...]]:
+    """Each cell of the smallest change in words: its variable, its old value and its new one."""
+    if not facts.change:
+        return []
+    return [
+        (_label(facts, cell["variable"]), in_words(facts.findings[cell["variable"]]), in_words(cell["to"]))
+        for cell in facts.change["cells"]
+    ]
+
+
+# The tables. One without rows is left out of the report.
 
 
 def _contribution_table(facts: CaseFacts) -> Section:
-    entries, own = facts.pushes["values"] if facts.pushes else [], _decided(facts)
+    decided = _decided_class(facts)
     sentence = (
-        f"Each finding's share, in percentage points, of the move of {_name(facts, facts.target)} = {facts.decision} "
-        f"from {percent(own['prior'])} to {percent(own['probability'])}."
+        f"Each finding's share, in percentage points, of the move of {_label(facts, facts.target)} = {facts.decision} "
+        f"from {percent(decided['prior'])} to {percent(decided['probability'])}."
     )
-    rows = [(_finding(facts, entry["variable"]), _points(entry["push"])) for entry in entries]
-    bars = [entry["push"] for entry in entries] * bool(_contributions(facts))
-    return Section(
-        "Contributions of the findings", [sentence], ("Finding", "Points"), [*rows], bars, printed=_MOST_PRINTED
-    )
+    entries = facts.pushes["values"] if facts.pushes else []
+    rows: list[tuple[str, ...]] = [(_finding(facts, entry["variable"]), _points(entry["push"])) for entry in entries]
+    bars = [entry["push"] for entry in entries] if _notable_contributions(facts) else []
+    header = ("Finding", "Points")
+    return Section("Contributions of the findings", [sentence], header, rows, bars, printed=_MOST_PRINTED)
 
 
 def _class_table(facts: CaseFacts) -> Section:
-    shown = [entry for entry in facts.classes if entry["probability"] > 0]
-    rest = len(facts.classes) - len(shown)
-    rows = [(str(entry["class"]), percent(entry["prior"]), percent(entry["probability"])) for entry in shown]
-    sentences = [f"Ruled out: {rest:,} of {len(facts.classes):,}."] * (rest > 0)
-    return Section("Classes", sentences, ("Class", "Before", "Now"), [*rows], [e["probability"] for e in shown])
+    possible = [entry for entry in facts.classes if entry["probability"] > 0]
+    n_ruled_out = len(facts.classes) - len(possible)
+    sentences = [f"Ruled out: {n_ruled_out:,} of {len(facts.classes):,}."] if n_ruled_out else []
+    rows: list[tuple[str, ...]] = [
+        (str(entry["class"]), percent(entry["prior"]), percent(entry["probability"])) for entry in possible
+    ]
+    bars = [entry["probability"] for entry in possible]
+    return Section("Classes", sentences, ("Class", "Before", "Now"), rows, bars)
 
 
 def _test_table(facts: CaseFacts) -> Section:
-    tests = _useful_tests(facts)
     sentences = ["The share of the class's entropy that each test alone is expected to remove."]
-    if not facts.tests_are_known or (facts.same_decision and facts.same_decision["variables"] == facts.gaps):
+    every_gap_is_a_test = facts.same_decision and facts.same_decision["variables"] == facts.gaps
+    if not facts.tests_are_known or every_gap_is_a_test:
         sentences.append(f"Other diagnoses may count as tests here. Name the real tests with {option('variables')}.")
-    rows = [(_name(facts, entry["variable"]), f"{entry['nats']:.3g}", percent(entry["share"])) for entry in tests]
-    return Section("What to test next", sentences, ("Variable", "Nats", "Share"), [*rows], [e["share"] for e in tests])
+    tests = _useful_tests(facts)
+    rows: list[tuple[str, ...]] = [
+        (_label(facts, test["variable"]), f"{test['nats']:.3g}", percent(test["share"])) for test in tests
+    ]
+    bars = [test["share"] for test in tests]
+    return Section("What to test next", sentences, ("Variable", "Nats", "Share"), rows, bars)
+
+
+def _entry_table(facts: CaseFacts) -> Section:
+    rows: list[tuple[str, ...]] = []
+    for entry in facts.entries or ():
+        derivative = f"{entry['derivative']:+.3g}".replace("-", "−")
+        flips_at = figure(entry["flips_at"], ".3g") or "never"
+        rows.append((entry_in_words(entry, facts.labels or {}), f"{entry['value']:.3g}", derivative, flips_at))
+    sentence = "The derivative of the decision's probability by each, and the value at which the decision would change."
+    header = ("Entry", "Value", "Derivative", "Flips at")
+    return Section("The network's entries that matter most", [sentence], header, rows)
 
 
 def _reason_table(facts: CaseFacts) -> Section:
-    cells = facts.reason if facts.reason and len(facts.reason) > _MOST_CELLS else []
-    return Section("The whole reason", [], ("Finding",), [(_finding(facts, name),) for name in cells])
+    """The reason's findings, if they are too many for the summary."""
+    reason = facts.reason or []
+    rows: list[tuple[str, ...]] = [(_finding(facts, name),) for name in reason] if len(reason) > _MOST_CELLS else []
+    return Section("The whole reason", [], ("Finding",), rows)
 
 
 def _change_table(facts: CaseFacts) -> Section:
-    cells = facts.change["cells"] if facts.change and len(facts.change["cells"]) > _MOST_CELLS else []
-    rows = [
-        (_name(facts, cell["variable"]), in_words(facts.findings[cell["variable"]]), in_words(cell["to"]))
-        for cell in cells
-    ]
-    return Section("The whole change", [], ("Variable", "From", "To"), [*rows])
+    """The cells of the smallest change, if they are too many for the summary."""
+    cells = _changed_cells(facts)
+    rows = cells if len(cells) > _MOST_CELLS else []
+    return Section("The whole change", [], ("Variable", "From", "To"), rows)

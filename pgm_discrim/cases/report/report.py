@@ -144,18 +144,25 @@ def _report_in_diagnosis(subject: DiagnosisSubject, row: Any, options: CaseOptio
     diagnosis = subject.coded
     classifier = subject.classifier
     domain = classifier.domain
-    tests = [name for name in diagnosis.tests if domain.predictors.has(name)]
+
+    if options.variables is None:
+        tests = [name for name in diagnosis.tests if domain.predictors.has(name)]
+        options = replace(options, variables=tests)
+
     fixed = [name for name in diagnosis.fixed if domain.predictors.has(name)]
     also_fixed = listed(() if options.fixed is None else options.fixed, domain.variables)
     fixed += [name for name in also_fixed if name not in fixed]
-    has_own_rule = options.threshold is not None or options.positive is not None
-    rule = {} if has_own_rule else diagnosis.rule_of(domain.target_name)
-    variables = tests if options.variables is None else options.variables
-    options = replace(options, variables=variables, fixed=fixed, **(rule or {}))
+    options = replace(options, fixed=fixed)
+
+    user_gave_rule = options.threshold is not None or options.positive is not None
+    rule = {} if user_gave_rule else diagnosis.rule_of(domain.target_name)
+    if rule:
+        options = replace(options, threshold=rule["threshold"], positive=rule["positive"])
+
     annotations = classifier.annotations.copy()
     annotations["labels"] = dict(diagnosis.roles.labels)
-
     report = _report(classifier, row, annotations, options)
+
     notes = report.facts.notes
     if rule is None:
         notes.append("This is the most probable class. Diagnosis.report gives the decision of least expected cost.")
@@ -166,16 +173,21 @@ def _report_in_diagnosis(subject: DiagnosisSubject, row: Any, options: CaseOptio
 
 def _report(subject: Subject, row: Any, annotations: Annotations, options: CaseOptions) -> CaseReport:
     """``case_report`` on one classifier, with the labels and the roles in ``annotations``."""
-    seconds, domain = require_number("time_limit", options.time_limit), subject.scorer.domain
-    words = checked_labels(options.labels, annotations, domain, subject.dropped)
-    row = under_names(row, words, domain.variables)
+    seconds = require_number("time_limit", options.time_limit)
+    domain = subject.scorer.domain
+    labels = checked_labels(options.labels, annotations, domain, subject.dropped)
+    row = under_names(row, labels, domain.variables)
     query = CaseQuery("case_report", subject, row, options.on_unknown, options.threshold, options.positive)
     query.rows.assumed = assumed_states(domain, annotations, [domain.target_name])
-    tests = default_tests(domain, annotations, [domain.target_name]) if options.variables is None else options.variables
+
+    tests = options.variables
+    if tests is None:
+        tests = default_tests(domain, annotations, [domain.target_name])
     network = None if subject.network is None else NetworkParts(subject)
     case = Case(query, network, annotations.get("mandatory", []))
     facts = case.facts(tests, options.fixed, seconds, row_seed(options.seed))
+
     if query.class_evidence.any():
         facts.notes.append(f"The uncertain finding about {domain.target_name} itself is counted in the prior.")
     tests_are_known = options.variables is not None or "untestable" in annotations
-    return CaseReport(replace(facts, labels=words, tests_are_known=tests_are_known))
+    return CaseReport(replace(facts, labels=labels, tests_are_known=tests_are_known))

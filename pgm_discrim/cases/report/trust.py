@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,69 +17,79 @@ from pgm_discrim.support.arrays import Floats, softmax
 from pgm_discrim.trust.conflict import conflict_of
 from pgm_discrim.trust.entries import NetworkEntries
 from pgm_discrim.trust.intervals import DrawnNetworks, bounds_of
-from pgm_discrim.trust.sensitivity import Entries, described, entries_of
+from pgm_discrim.trust.sensitivity import effects_table, entry_effects
 
-_SHARE_OF_TIME = 0.1  # Of the report's time limit, for each part. One that would take longer is left out.
-_ENTRIES, _LEAST_DERIVATIVE = 3, 0.01
-_LEVEL, _DRAWS = 0.95, 500  # Those of ``credible_interval``.
+# Shares of the report's time limit. A part that would take longer is left out.
+_CONFLICT_SHARE = 0.1
+_INTERVAL_SHARE = 0.5
+_ENTRIES_SHARE = 0.1
+
+_LEVEL = 0.95  # The default of ``credible_interval``.
+_N_DRAWS = 500  # The default of ``credible_interval``.
+_MOST_ENTRIES = 3  # The entries that a report lists.
+_LEAST_DERIVATIVE = 0.01  # An entry whose derivative is smaller in size is not listed.
 _CELL_NANOSECONDS = 30.0  # The derivatives' own work on one cell for one class.
 
 
 def conflict(query: CaseQuery, row: Evidence, seconds: float) -> dict[str, Any] | None:
-    found = conflict_of(query.inference, row, 1e9 * _SHARE_OF_TIME * seconds)
-    return found and found._asdict() | {
-        "variable": None if found.variable is None else query.domain.variables[found.variable]
-    }
+    """The row's ``Conflict`` as plain data, with its variable by name; or None if it has none."""
+    measured = conflict_of(query.inference, row, 1e9 * _CONFLICT_SHARE * seconds)
+    if measured is None:
+        return None
+    name = None if measured.variable is None else query.domain.variables[measured.variable]
+    return measured._asdict() | {"variable": name}
 
 
 @dataclass(frozen=True)
 class NetworkParts:
-    """The parts that need a Bayesian network's own CPDs."""
+    """The parts of a case report that need a Bayesian network's own CPDs. ``seconds`` is the report's time limit."""
 
     subject: Subject
-
-    def cpds(self) -> NetworkEntries:
-        return self.subject.remembered(NetworkEntries)
 
     def interval(
         self, query: CaseQuery, row: Evidence, decision: int, seconds: float, seed: int
     ) -> dict[str, Any] | None:
-        """For the decision's probability, if the network has counts."""
+        """The credible interval of the decision's probability; or None without counts, or if it would take too long."""
         if not self.subject.require_network("An interval").has_counts:
             return None
         try:
-            drawn = DrawnNetworks(cpds := self.cpds(), None, _DRAWS, seed)
-        except InputError:  # Some node has none.
+            entries = self.subject.remembered(NetworkEntries)
+            networks = DrawnNetworks(entries, None, _N_DRAWS, seed)
+        except InputError:  # Some node has no counts.
             return None
-        scores = drawn.scores(cpds.rows(query.domain, row), 5e9 * _SHARE_OF_TIME * seconds)
-        if not (draws := [softmax(own + query.class_evidence)[decision, 0] for own in scores]):
+        drawn_scores = networks.scores(entries.rows(query.domain, row), 1e9 * _INTERVAL_SHARE * seconds)
+        probabilities = [softmax(scores + query.class_evidence)[decision, 0] for scores in drawn_scores]
+        if not probabilities:
             return None
-        low, high = bounds_of(np.array(draws), _LEVEL).tolist()
+        low, high = bounds_of(np.array(probabilities), _LEVEL).tolist()
         return {"low": low, "high": high, "level": _LEVEL}
 
     def entries(
         self, query: CaseQuery, row: Evidence, posterior: Floats, decision: int, seconds: float
     ) -> list[dict[str, Any]] | None:
-        """The first lines of ``sensitivity``, one for each column of a CPD."""
-        cpds, ration = self.cpds(), 1e9 * _SHARE_OF_TIME * seconds / query.domain.n_classes
-        if (
-            _CELL_NANOSECONDS * len(cpds.values) > ration
-            or cpds.counts.nanoseconds(cpds.rows(query.domain, row)) > ration
-        ):
+        """The first lines of ``sensitivity``, at most one for each column of a CPD; or None if they cannot be had."""
+        entries = self.subject.remembered(NetworkEntries)
+        nanoseconds_per_class = 1e9 * _ENTRIES_SHARE * seconds / query.domain.n_classes
+        if _CELL_NANOSECONDS * len(entries.values) > nanoseconds_per_class:
+            return None
+        if entries.counts.nanoseconds(entries.rows(query.domain, row)) > nanoseconds_per_class:
             return None
         try:
-            found = entries_of(cpds, query, row, posterior, decision, decision)
+            effects = entry_effects(entries, query, row, posterior, decision, followed=decision)
         except NonPositiveError:
             return None
-        firsts = np.sort(np.unique(cpds.cpds.column[found.cells], return_index=True)[1])[:_ENTRIES]
-        firsts = firsts[np.abs(found.derivative[firsts]) >= _LEAST_DERIVATIVE]
-        table = described(cpds, Entries._make(part[firsts] for part in found))
-        lines = [{str(key): cell for key, cell in line.items()} for line in table.to_dict("records")]
-        return [
-            line
-            | {
-                "given": list(line["given"].items()),
-                "flips_at": None if math.isnan(line["flips_at"]) else line["flips_at"],
-            }
-            for line in lines
-        ]
+
+        _, first_of_each_column = np.unique(entries.cpds.column[effects.cells], return_index=True)
+        shown = np.sort(first_of_each_column)[:_MOST_ENTRIES]
+        shown = shown[np.abs(effects.derivative[shown]) >= _LEAST_DERIVATIVE]
+        table = effects_table(entries, effects.take(shown))
+        return [_plain_line(line) for line in table.to_dict("records")]
+
+
+def _plain_line(line: dict[Hashable, Any]) -> dict[str, Any]:
+    """A line of ``sensitivity`` in a form that JSON can hold."""
+    plain = {str(key): cell for key, cell in line.items()}
+    plain["given"] = list(plain["given"].items())
+    if math.isnan(plain["flips_at"]):
+        plain["flips_at"] = None
+    return plain

@@ -15,50 +15,83 @@ from pgm_discrim.support.arrays import Codes, Floats, softmax
 
 _MOST_COMBINATIONS = 2**12  # Up to so many joint states of the faults are summed over. Beyond that, so many are drawn.
 _NOISE = 1e-14  # Nats that rounding alone can leave.
+_TINY = 1e-300  # Keeps a divisor above zero.
 
 
 def ranked_tests(problem: Problem, row: Codes, seed: int) -> pd.DataFrame:
     """The result of ``Diagnosis.next_tests``."""
-    tests, error = problem.open_tests(row), 0.0
+    tests = problem.open_tests(row)
     costs = np.array([problem.roles.costs[i] for i in tests], dtype=np.float64)
-    nats, saving = np.full((2, len(tests)), np.nan)
+    saving = np.full(len(tests), np.nan)
+    nats = np.full(len(tests), np.nan)
+    error = 0.0
     if tests and problem.posteriors(row[:, None], rounded=True).log_rows[0] > -np.inf:
-        saving = Lookahead(problem, row, tests)(row[:, None]).saving[0]
+        lookahead = Lookahead(problem, row, tests)
+        saving = lookahead(row[:, None]).saving[0]
         nats, error = _joint_information(problem, row, tests, seed)
-    table = pd.DataFrame(
-        {"cost": costs, "information": nats, "saving": saving}, name_index(problem.domain.names(tests))
-    )
+
+    index = name_index(problem.domain.names(tests))
+    table = pd.DataFrame({"cost": costs, "information": nats, "saving": saving}, index=index).rename_axis("test")
     is_optional = [i not in problem.roles.mandatory for i in tests]
-    table = table.rename_axis("test").iloc[np.lexsort((-nats, costs - saving, is_optional))]
+    ranking = np.lexsort((-nats, costs - saving, is_optional))  # The last key counts first.
+    table = table.iloc[ranking]
     table.attrs["standard_error"] = error
     return table
 
 
 def _joint_information(problem: Problem, row: Codes, tests: Sequence[int], seed: int) -> tuple[Floats, float]:
-    """I(the faults; a test | row) for each test, and the largest standard error. The row must be possible."""
-    model, faults = problem.model, problem.faults
-    case = problem.evidence(row[:, None])
-    allowed = [
-        np.flatnonzero(own > 0) for _, own in problem.by_fault(problem.posteriors(row[:, None], True).states[:, 0])
-    ]
-    if is_exact := math.prod(map(len, allowed)) <= max(_MOST_COMBINATIONS, len(allowed[0])):
-        picks = grid(list(map(len, allowed)))
-        states = np.array([own[at] for own, at in zip(allowed, picks, strict=True)], dtype=np.int16)
-    else:
-        draws = model.draw(case.repeated(_MOST_COMBINATIONS), np.random.default_rng(seed))
-        states, copies = distinct(draws[faults])
-    codes = row[:, None].repeat(states.shape[1], axis=1)
-    codes[faults] = states
-    given, log_rows = model.posteriors(tests, problem.evidence(codes), rounded=True)
-    given = np.nan_to_num(given, copy=False)
-    if is_exact:
+    """I(the faults; a test | row) for each test, and the largest standard error. The row must be possible.
+
+    It is the mean, over combinations of the faults' states, of KL(p(result | combination) ‖ p(result)).
+    """
+    combinations = _all_combinations(problem, row)
+    is_sampled = combinations is None
+    if combinations is not None:
+        given_faults, log_rows = _result_chances(problem, row, tests, combinations)
         shares = softmax(log_rows)
-        overall = given @ shares
+        overall = given_faults @ shares
     else:
-        shares, overall = np.bincount(copies) / len(copies), model.posteriors(tests, case, True).states[:, 0]
-    starts, used = np.cumsum([0, *problem.domain.shape(tests)])[:-1], shares > 0
-    ratios = np.where(given[:, used] > 0, given[:, used] / np.maximum(overall, 1e-300)[:, None], 1.0)
-    divergences = np.add.reduceat(given[:, used] * np.log(ratios), starts)
-    nats = divergences @ shares[used]
-    variance = 0.0 if is_exact else float(((divergences - nats[:, None]) ** 2 @ shares[used]).max())
-    return np.where(nats > _NOISE, nats, 0.0), math.sqrt(variance / _MOST_COMBINATIONS)
+        case = problem.evidence(row[:, None])
+        draws = problem.model.draw(case.repeated(_MOST_COMBINATIONS), np.random.default_rng(seed))
+        combinations, copies = distinct(draws[problem.faults])
+        given_faults, _ = _result_chances(problem, row, tests, combinations)
+        shares = np.bincount(copies) / len(copies)
+        overall = problem.model.posteriors(tests, case, rounded=True).states[:, 0]
+
+    is_possible = shares > 0
+    shares = shares[is_possible]
+    given_faults = given_faults[:, is_possible]
+    ratios = np.where(given_faults > 0, given_faults / np.maximum(overall, _TINY)[:, None], 1.0)
+    test_starts = np.cumsum([0, *problem.domain.shape(tests)])[:-1]
+    divergences = np.add.reduceat(given_faults * np.log(ratios), test_starts)  # Shaped (tests, combinations).
+    nats = divergences @ shares
+
+    error = 0.0
+    if is_sampled:
+        variances = (divergences - nats[:, None]) ** 2 @ shares
+        error = math.sqrt(float(variances.max()) / _MOST_COMBINATIONS)
+    return np.where(nats > _NOISE, nats, 0.0), error
+
+
+def _all_combinations(problem: Problem, row: Codes) -> Codes | None:
+    """Every combination of the faults' possible states, shaped (faults, combinations); or None if there are too many.
+
+    A lone fault never has too many.
+    """
+    probabilities = problem.posteriors(row[:, None], rounded=True).states[:, 0]
+    possible_states = [np.flatnonzero(of_fault > 0) for _, of_fault in problem.by_fault(probabilities)]
+    sizes = [len(states) for states in possible_states]
+    if math.prod(sizes) > max(_MOST_COMBINATIONS, sizes[0]):
+        return None
+    return np.array([states[picks] for states, picks in zip(possible_states, grid(sizes), strict=True)], dtype=np.int16)
+
+
+def _result_chances(problem: Problem, row: Codes, tests: Sequence[int], combinations: Codes) -> tuple[Floats, Floats]:
+    """p(result | row, combination), shaped (all the tests' results, combinations); and ln p(row, combination).
+
+    The first is 0 for an impossible combination, and the second is right up to a constant.
+    """
+    codes = row[:, None].repeat(combinations.shape[1], axis=1)
+    codes[problem.faults] = combinations
+    chances, log_rows = problem.model.posteriors(tests, problem.evidence(codes), rounded=True)
+    return np.nan_to_num(chances, copy=False), log_rows

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +16,6 @@ from pgm_discrim.support.arrays import Codes, Floats, Ints
 TIE = 1e-13
 """Costs that differ by this share of the largest error cost are equal but for rounding."""
 _CELL_NANOSECONDS = 40.0  # NumPy's work on one pair of a fault's state and a test's.
-
-
-def _entropies(shares: Floats) -> Floats:
-    """Each share's term in an entropy."""
-    return -shares * np.log(np.where(shares > 0, shares, 1.0))
 
 
 class Outlook(NamedTuple):
@@ -42,6 +36,22 @@ class Outlook(NamedTuple):
     saving: Floats
     information: Floats
     chances: list[Floats]
+
+
+class RowsByState(NamedTuple):
+    """Rows that were each made from another by giving one variable a state.
+
+    Attributes
+    ----------
+    sources
+        The row that each was made from.
+    places
+        The place of each one's new state, among the states of all those variables in turn.
+    """
+
+    rows: Evidence
+    sources: Ints
+    places: Ints
 
 
 class Problem:
@@ -72,43 +82,56 @@ class Problem:
 
     @cached_property
     def tie(self) -> float:
+        """The difference in cost under which two plans count as equally cheap."""
         return TIE * sum(float(fault.losses.max()) for fault in self.roles.faults)
 
     def posteriors(self, codes: Codes, rounded: bool = False) -> Posteriors:
+        """The faults' probabilities in rows that follow from the case."""
         return self.model.posteriors(self.faults, self.evidence(codes), rounded)
 
-    def by_fault(self, states: Floats) -> Iterator[tuple[Fault, Floats]]:
+    def by_fault(self, by_state: Floats) -> Iterator[tuple[Fault, Floats]]:
         """Each fault with its part of an array whose first axis is over all the faults' states."""
-        bounds = pairwise(np.cumsum([0, *self.domain.shape(self.faults)]))
-        return ((fault, states[start:stop]) for fault, (start, stop) in zip(self.roles.faults, bounds, strict=True))
+        start = 0
+        for fault in self.roles.faults:
+            stop = start + self.domain.sizes[fault.variable]
+            yield fault, by_state[start:stop]
+            start = stop
 
-    def decisions(self, states: Floats) -> tuple[Ints, Floats]:
-        """The decisions of least expected cost, or -1 in an impossible row, and those costs; shaped (faults, rows)."""
-        picks, risks = [], []
-        for fault, own in self.by_fault(states):
-            costs = fault.losses.T @ own
-            risks.append(costs.min(axis=0))
-            picks.append(np.where(np.isnan(own[0]), -1, (costs <= risks[-1] + TIE * fault.losses.max()).argmax(axis=0)))
+    def decisions(self, probabilities: Floats) -> tuple[Ints, Floats]:
+        """The decisions of least expected cost, or -1 in an impossible row; and those costs, which are the *risks*.
+
+        ``probabilities`` is shaped (all the faults' states, rows), and both results (faults, rows).
+        """
+        picks = []
+        risks = []
+        for fault, fault_probabilities in self.by_fault(probabilities):
+            expected_costs = fault.losses.T @ fault_probabilities
+            risk = expected_costs.min(axis=0)
+            is_cheapest = expected_costs <= risk + TIE * fault.losses.max()
+            is_impossible = np.isnan(fault_probabilities[0])
+            picks.append(np.where(is_impossible, -1, is_cheapest.argmax(axis=0)))
+            risks.append(risk)
         return np.array(picks), np.array(risks)
 
-    def open_tests(self, row: Codes, barred: Collection[int] = ()) -> list[int]:
+    def open_tests(self, row: Codes, excluded_tests: Collection[int] = ()) -> list[int]:
         """The tests whose results the row does not have for certain."""
-        return [i for i in self.roles.costs if row[i] < 0 and i not in barred]
+        return [i for i in self.roles.costs if row[i] < 0 and i not in excluded_tests]
 
-    def mandatory_tests(self, row: Codes, barred: Collection[int] = ()) -> list[int]:
+    def mandatory_tests(self, row: Codes, excluded_tests: Collection[int] = ()) -> list[int]:
         """The open tests that come before all others, in order."""
-        return [i for i in self.roles.mandatory if row[i] < 0 and i not in barred]
+        return [i for i in self.roles.mandatory if row[i] < 0 and i not in excluded_tests]
 
-    def expanded(self, codes: Codes, variables: Sequence[int]) -> tuple[Evidence, Ints, Ints]:
-        """Each row with each variable in turn at each state that the row allows.
+    def at_each_state(self, codes: Codes, variables: Sequence[int]) -> RowsByState:
+        """Each row with each variable in turn at each state that the row allows."""
+        shape = self.domain.shape(variables)
+        places, sources = np.nonzero(self.evidence(codes).state_weights(variables, shape))
 
-        With those rows come the one that each is from, and its state's place among all the variables' states.
-        """
-        weights = self.evidence(codes).state_weights(variables, self.domain.shape(variables))
-        (places, sources), sizes = np.nonzero(weights), np.array(self.domain.shape(variables))
-        owners, rows = np.repeat(np.arange(len(sizes)), sizes)[places], codes.take(sources, axis=1)
-        rows[np.array(variables)[owners], np.arange(len(places))] = places - (np.cumsum(sizes) - sizes)[owners]
-        return self.evidence(rows), sources, places
+        sizes = np.array(shape)
+        starts = np.cumsum(sizes) - sizes
+        owners = np.repeat(np.arange(len(sizes)), sizes)[places]  # Which of the variables each new row sets.
+        rows = codes.take(sources, axis=1)
+        rows[np.array(variables)[owners], np.arange(len(places))] = places - starts[owners]
+        return RowsByState(self.evidence(rows), sources, places)
 
 
 class Lookahead:
@@ -124,40 +147,76 @@ class Lookahead:
     """
 
     def __init__(self, problem: Problem, row: Codes, tests: Sequence[int]) -> None:
-        self._problem, self.tests, costs = problem, list(tests), []
-        for fixed, asked in ((problem.faults, self.tests), (self.tests, problem.faults)):
-            rows = problem.expanded(row[:, None], fixed)[0]
-            costs.append(len(rows) * problem.model.posterior_nanoseconds(asked, rows))
-        self._fixes_faults = costs[0] < costs[1]
-        self._starts = np.cumsum([0, *problem.domain.shape(tests)])
-        n_cells = int(self._starts[-1]) * sum(problem.domain.shape(problem.faults))
-        self.nanoseconds = min(costs) + _CELL_NANOSECONDS * n_cells
+        self._problem = problem
+        self.tests = list(tests)
+        test_sizes = problem.domain.shape(tests)
+        bounds = np.cumsum([0, *test_sizes])
+        self._starts = bounds[:-1]  # Where each test's states begin, among those of all the tests.
+        self._sizes = np.diff(bounds)
+
+        fixing_faults = self._inference_nanoseconds(row, fixed=problem.faults, asked=self.tests)
+        fixing_tests = self._inference_nanoseconds(row, fixed=self.tests, asked=problem.faults)
+        self._fixes_faults = fixing_faults < fixing_tests
+        n_cells = sum(test_sizes) * sum(problem.domain.shape(problem.faults))
+        self.nanoseconds = min(fixing_faults, fixing_tests) + _CELL_NANOSECONDS * n_cells
+
+    def _inference_nanoseconds(self, row: Codes, fixed: list[int], asked: list[int]) -> float:
+        """A guess at the time for the posteriors of the ``asked`` variables, at each state of each ``fixed`` one."""
+        rows = self._problem.at_each_state(row[:, None], fixed).rows
+        return len(rows) * self._problem.model.posterior_nanoseconds(asked, rows)
 
     def __call__(self, codes: Codes) -> Outlook:
-        """For rows that are possible."""
-        problem, starts = self._problem, self._starts[:-1]
-        risk, entropy = np.zeros((2, codes.shape[1]))
-        saving, information = np.zeros((2, codes.shape[1], len(self.tests)))
-        for fault, joint in problem.by_fault(self._joint(codes)):
-            joint = joint / np.add.reduceat(joint.sum(axis=0), starts, axis=1).repeat(np.diff(self._starts), axis=1)
-            results, costs = joint.sum(axis=0), np.tensordot(fault.losses.T, joint, axes=1)
-            now = np.add.reduceat(costs, starts, axis=2).min(axis=0)
-            spread = _entropies(np.add.reduceat(joint, starts, axis=2)).sum(axis=0)
-            saving += now - np.add.reduceat(costs.min(axis=0), starts, axis=1)
-            information += spread - np.add.reduceat(_entropies(joint).sum(axis=0) - _entropies(results), starts, axis=1)
-            risk, entropy = risk + now[:, 0], entropy + spread[:, 0]
-        saving[saving < problem.tie] = 0.0
-        return Outlook(risk, entropy, saving, information.clip(0), np.split(results, starts[1:], axis=1))
+        """The outlook in rows that are possible, shaped (variables, rows)."""
+        n_rows = codes.shape[1]
+        risk = np.zeros(n_rows)
+        entropy = np.zeros(n_rows)
+        saving = np.zeros((n_rows, len(self.tests)))
+        information = np.zeros((n_rows, len(self.tests)))
+        for fault, weights in self._problem.by_fault(self._joint_weights(codes)):
+            totals = self._sum_by_test(weights.sum(axis=0))
+            joint = weights / totals.repeat(self._sizes, axis=1)  # Shaped (the fault's states, rows, results).
+            chances = joint.sum(axis=0)
 
-    def _joint(self, codes: Codes) -> Floats:
-        """Shaped (faults' states, rows, tests' states), and right up to a constant for each row."""
+            # With a test, the decision is chosen for each result. Without it, one is chosen for all results together.
+            costs = np.tensordot(fault.losses.T, joint, axes=1)  # Shaped (decisions, rows, results).
+            risk_before = self._sum_by_test(costs).min(axis=0)
+            risk_after = self._sum_by_test(costs.min(axis=0))
+            saving += risk_before - risk_after
+
+            entropy_before = _entropy_terms(self._sum_by_test(joint)).sum(axis=0)
+            entropy_after = self._sum_by_test(_entropy_terms(joint).sum(axis=0) - _entropy_terms(chances))
+            information += entropy_before - entropy_after
+
+            # The figures before a test are the same for every test, but for rounding.
+            risk += risk_before[:, 0]
+            entropy += entropy_before[:, 0]
+        saving[saving < self._problem.tie] = 0.0
+        return Outlook(risk, entropy, saving, information.clip(0), np.split(chances, self._starts[1:], axis=1))
+
+    def _sum_by_test(self, by_result: Floats) -> Floats:
+        """The sums over each test's results, which lie along the last axis."""
+        return np.add.reduceat(by_result, self._starts, axis=-1)
+
+    def _joint_weights(self, codes: Codes) -> Floats:
+        """p(a fault's state, a test's result | row), up to a constant for each row.
+
+        It is shaped (all the faults' states, rows, all the tests' results).
+        """
         problem = self._problem
-        fixed, asked = (problem.faults, self.tests) if self._fixes_faults else (self.tests, problem.faults)
-        rows, sources, places = problem.expanded(codes, fixed)
-        found = problem.model.posteriors(asked, rows, rounded=True)
-        weights = np.full((sum(problem.domain.shape(fixed)), codes.shape[1]), -np.inf)
-        weights[places, sources] = found.log_rows
-        joint = np.zeros((*weights.shape, len(found.states)))
-        joint[places, sources] = np.nan_to_num(found.states.T, copy=False)
-        joint *= np.exp(weights - weights.max(axis=0))[..., None]
+        fixed = problem.faults if self._fixes_faults else self.tests
+        asked = self.tests if self._fixes_faults else problem.faults
+        rows, sources, places = problem.at_each_state(codes, fixed)
+        posteriors = problem.model.posteriors(asked, rows, rounded=True)
+
+        n_fixed_states = sum(problem.domain.shape(fixed))
+        log_weights = np.full((n_fixed_states, codes.shape[1]), -np.inf)
+        log_weights[places, sources] = posteriors.log_rows
+        joint = np.zeros((*log_weights.shape, len(posteriors.states)))
+        joint[places, sources] = np.nan_to_num(posteriors.states.T, copy=False)
+        joint *= np.exp(log_weights - log_weights.max(axis=0))[..., None]
         return joint if self._fixes_faults else joint.transpose(2, 1, 0)
+
+
+def _entropy_terms(probabilities: Floats) -> Floats:
+    """−p ln p for each probability, which is 0 at 0."""
+    return -probabilities * np.log(np.where(probabilities > 0, probabilities, 1.0))

@@ -1,70 +1,120 @@
-"""Choosing the few tests to plan over, when there are too many to plan over all."""
+"""Choosing the few tests to plan over, when there are too many to plan over all.
+
+Here a test is known by its place in ``lookahead.tests``, and not by its variable.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from pgm_discrim.diagnosis.planning.problem import Lookahead, Outlook, Problem
-from pgm_discrim.support.arrays import Codes, Floats, Ints
+from pgm_discrim.support.arrays import Codes, Floats
 
 _MOST_BRANCHES = 24  # The combinations of the chosen tests' results in which further tests are weighed.
+_ROWS_PER_BRANCH = 12  # The beam has one branch for so many rows of the budget, since each chosen test renews it.
+_TINY = 1e-300  # Keeps a divisor above zero.
+
+
+class _ResultBeam(NamedTuple):
+    """Some combinations of the chosen tests' results, as rows, with their probabilities and their outlook."""
+
+    codes: Codes
+    probabilities: Floats
+    outlook: Outlook
 
 
 def promising_tests(
-    problem: Problem, row: Codes, lookahead: Lookahead, now: Outlook, fits: Callable[[list[int]], bool], n_rows: int
+    problem: Problem,
+    row: Codes,
+    lookahead: Lookahead,
+    outlook: Outlook,
+    within_budget: Callable[[list[int]], bool],
+    n_rows: int,
 ) -> list[int]:
-    """Places in ``lookahead.tests``: the best two steps, and then forward selection for as long as the plan ``fits``.
+    """The tests of the best two steps, and then more by forward selection, while a plan over them is within budget.
 
-    ``now`` is the row's own outlook, and ``n_rows`` about how many more may be worked out.
+    ``outlook`` is the row's own, and ``n_rows`` about how many more outlooks may be worked out.
     """
     costs = np.array([problem.roles.costs[i] for i in lookahead.tests])
     chosen: list[int] = []
-    for t in _best_two_steps(problem, row, lookahead, now, costs, n_rows // 2):
-        chosen += [t] * (t not in chosen and (not chosen or fits([*chosen, t])))
-    codes, mass, outlook, turn = row[:, None], np.ones(1), now, 0
-    most = int(np.clip(n_rows // 12, 1, _MOST_BRANCHES))
-    while left := [t for t in range(len(costs)) if t not in chosen and (not chosen or fits([*chosen, t]))]:
-        gains = _gains(outlook) * mass[:, None]
-        net = (gains - mass[:, None] * costs).clip(0).sum(axis=0)
-        ratio = gains.sum(axis=0) / (costs + problem.tie)
-        score = ratio if turn % 2 or not net[left].any() else net
-        chosen.append(t := left[int(score[left].argmax())])
-        turn += 1
-        if n_rows < 12:
-            continue
-        chances = mass[:, None] * outlook.chances[t]
-        order = np.argsort(-(chances * outlook.risk[:, None]).ravel(), kind="stable")[:most]
-        sources, states = np.divmod(order[chances.ravel()[order] > 0], chances.shape[1])
-        if len(sources):
-            codes, mass = codes[:, sources], chances[sources, states]
-            codes[lookahead.tests[t]] = states
-            outlook = lookahead(codes)
+
+    def can_add(test: int) -> bool:
+        """The first test is taken whatever the budget."""
+        return test not in chosen and (not chosen or within_budget([*chosen, test]))
+
+    for test in _best_two_steps(row, lookahead, outlook, costs, n_rows // 2):
+        if can_add(test):
+            chosen.append(test)
+
+    beam = _ResultBeam(row[:, None], np.ones(1), outlook)
+    beam_width = min(n_rows // _ROWS_PER_BRANCH, _MOST_BRANCHES)
+    by_ratio = False  # The two ways to score a test take turns.
+    while candidates := [test for test in range(len(costs)) if can_add(test)]:
+        gains = _gains(beam.outlook) * beam.probabilities[:, None]
+        net_gains = (gains - beam.probabilities[:, None] * costs).clip(0).sum(axis=0)
+        gains_per_cost = gains.sum(axis=0) / (costs + problem.tie)
+        scores = gains_per_cost if by_ratio or not net_gains[candidates].any() else net_gains
+        best = candidates[int(scores[candidates].argmax())]
+        chosen.append(best)
+        by_ratio = not by_ratio
+        if beam_width > 0:
+            beam = _after_test(beam, best, lookahead, beam_width)
     return chosen
 
 
+def _after_test(beam: _ResultBeam, test: int, lookahead: Lookahead, width: int) -> _ResultBeam:
+    """The beam's rows with each result of one more test. Only the ``width`` that have most risk at stake are kept."""
+    chances = beam.probabilities[:, None] * beam.outlook.chances[test]  # Shaped (rows, results).
+    stakes = chances * beam.outlook.risk[:, None]
+    largest = np.argsort(-stakes.ravel(), kind="stable")[:width]
+    kept = largest[chances.ravel()[largest] > 0]
+    if not len(kept):
+        return beam
+    sources, states = np.divmod(kept, chances.shape[1])
+    codes = beam.codes[:, sources]
+    codes[lookahead.tests[test]] = states
+    return _ResultBeam(codes, chances[sources, states], lookahead(codes))
+
+
 def _gains(outlook: Outlook) -> Floats:
-    """What each test is worth: its saving, or the risk times the share of the entropy that it removes."""
-    return np.maximum(outlook.saving, (outlook.risk / (outlook.entropy + 1e-300))[:, None] * outlook.information)
+    """What each test is worth, shaped (rows, tests).
+
+    That is its saving or, if it is more, the risk times the share of the entropy that the test removes.
+    """
+    risk_per_nat = outlook.risk / (outlook.entropy + _TINY)
+    return np.maximum(outlook.saving, risk_per_nat[:, None] * outlook.information)
 
 
-def _best_two_steps(
-    problem: Problem, row: Codes, lookahead: Lookahead, now: Outlook, costs: Floats, n_rows: int
-) -> list[int]:
-    """The tests of the cheapest plan that has at most two steps, in order, as far as so many rows can tell."""
-    order: Ints = np.argsort(costs - _gains(now)[0], kind="stable")
-    firsts = order[np.cumsum([np.count_nonzero(now.chances[t]) for t in order]) <= n_rows]
-    if not len(firsts):
-        best = int((now.saving[0] - costs).argmax())
-        return [best] * bool(now.saving[0, best] > costs[best])
-    branches = [(t, state) for t in firsts.tolist() for state in np.flatnonzero(now.chances[t][0]).tolist()]
-    owners, states = np.array(branches).T
-    codes, mass = row[:, None].repeat(len(owners), axis=1), np.array([now.chances[t][0, x] for t, x in branches])
-    codes[np.array(lookahead.tests)[owners], np.arange(len(owners))] = states
-    net = lookahead(codes).saving - costs
-    totals = now.saving[0] - costs + np.bincount(owners, mass * net.max(axis=1).clip(0), len(costs))
-    if totals[best := int(totals.argmax())] <= 0:
+def _best_two_steps(row: Codes, lookahead: Lookahead, outlook: Outlook, costs: Floats, n_rows: int) -> list[int]:
+    """The tests of the cheapest plan that has at most two steps, as far as so many rows can tell.
+
+    The first test comes first. Then comes the second test of each of its results, the most valuable first.
+    """
+    net_savings = outlook.saving[0] - costs
+    by_promise = np.argsort(costs - _gains(outlook)[0], kind="stable")
+    rows_needed = np.cumsum([np.count_nonzero(outlook.chances[test]) for test in by_promise])
+    first_tests = by_promise[rows_needed <= n_rows].tolist()
+    if not first_tests:
+        best = int(net_savings.argmax())
+        return [best] if outlook.saving[0, best] > costs[best] else []
+
+    # A branch is a first test with one of its possible results.
+    branches = [(test, state) for test in first_tests for state in np.flatnonzero(outlook.chances[test][0]).tolist()]
+    branch_tests, branch_states = np.array(branches).T
+    branch_chances = np.array([outlook.chances[test][0, state] for test, state in branches])
+    codes = row[:, None].repeat(len(branches), axis=1)
+    codes[np.array(lookahead.tests)[branch_tests], np.arange(len(branches))] = branch_states
+
+    second_savings = lookahead(codes).saving - costs  # Net of cost, and shaped (branches, tests).
+    best_second_savings = second_savings.max(axis=1)
+    totals = net_savings + np.bincount(branch_tests, branch_chances * best_second_savings.clip(0), len(costs))
+    best = int(totals.argmax())
+    if totals[best] <= 0:
         return []
-    own = np.flatnonzero((owners == best) & (net.max(axis=1) > 0))
-    return [best, *net[own[np.argsort(-mass[own] * net[own].max(axis=1), kind="stable")]].argmax(axis=1).tolist()]
+
+    going_on = np.flatnonzero((branch_tests == best) & (best_second_savings > 0))
+    by_value = going_on[np.argsort(-branch_chances[going_on] * best_second_savings[going_on], kind="stable")]
+    return [best, *second_savings[by_value].argmax(axis=1).tolist()]

@@ -23,7 +23,7 @@ class _Branch(NamedTuple):
     ----------
     shown
         For each variable, whether the plan has seen the cases' records of it.
-    barred
+    excluded_tests
         The tests that may not be ordered: those asked for already, and those that no case has.
     plan
         The plan in force, if it still holds.
@@ -33,7 +33,7 @@ class _Branch(NamedTuple):
 
     cases: Ints
     shown: Mask
-    barred: frozenset[int]
+    excluded_tests: frozenset[int]
     tests_done: tuple[int, ...] = ()
     plan: ExactPlan | None = None
     is_exact: bool = True
@@ -59,9 +59,9 @@ def follow(
     while waiting:
         branch = waiting.pop()
         case = problem.given(_showing(problem.domain, recorded.take(branch.cases[:1]), branch.shown[:, None]))
-        plan = None if branch.plan is None else branch.plan.covering(case.row, branch.barred)
+        plan = None if branch.plan is None else branch.plan.covering(case.row, branch.excluded_tests)
         if plan is None:
-            plan = Policy(case, seconds if branch.is_exact else 0.0).plan_at(case.row, branch.barred)
+            plan = Policy(case, seconds if branch.is_exact else 0.0).plan_at(case.row, branch.excluded_tests)
         test = None if plan is None else plan.step(case.row).test
         if plan is None or test is None:
             shown_at_end[:, branch.cases] = branch.shown[:, None]
@@ -86,7 +86,9 @@ def _after_test(branch: _Branch, test: int, plan: ExactPlan, recorded: Evidence)
         has_result = is_uncertain or codes[cases[0]] != MISSING
         tests_done = (*branch.tests_done, test) if has_result else branch.tests_done
         still_holds = plan.is_whole and not is_uncertain
-        yield _Branch(cases, shown, branch.barred | {test}, tests_done, plan if still_holds else None, plan.is_whole)
+        yield _Branch(
+            cases, shown, branch.excluded_tests | {test}, tests_done, plan if still_holds else None, plan.is_whole
+        )
 
 
 def _showing(domain: Domain, recorded: Evidence, shown: Mask) -> Evidence:

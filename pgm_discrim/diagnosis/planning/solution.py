@@ -46,11 +46,13 @@ def solve(problem: Problem, seconds: float, seed: int) -> SolvedPlan:
     """The plan from the problem's own case on."""
     problem.roles.require_all_costs(problem.domain)
     start = clock.now()
-    first = Policy(problem, seconds).plan_at(problem.row, (), start + _SOLVING_SHARE * seconds)
+    first = Policy(problem, seconds).plan_at(problem.row, deadline=start + _SOLVING_SHARE * seconds)
     if first is None:
         warn_of_impossible(1, "It has no plan")
-        return SolvedPlan(problem.findings, None, math.nan, math.nan, 0.0)
+        return SolvedPlan(problem.findings, None, expected_cost=math.nan, standard_error=math.nan, seconds=0.0)
     if first.is_whole:
-        return SolvedPlan(problem.findings, first, first.expected_cost, 0.0, seconds)
-    estimate = expected_cost(Policy(problem, 0.0), first, seconds, start + _SAMPLING_SHARE * seconds, seed)
-    return SolvedPlan(problem.findings, first, estimate.cost, estimate.error, 0.0)
+        return SolvedPlan(problem.findings, first, first.expected_cost, standard_error=0.0, seconds=seconds)
+
+    step_by_step = Policy(problem, seconds=0.0)
+    estimate = expected_cost(step_by_step, first, seconds, start + _SAMPLING_SHARE * seconds, seed)
+    return SolvedPlan(problem.findings, first, estimate.cost, estimate.error, seconds=0.0)
