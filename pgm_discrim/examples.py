@@ -67,31 +67,43 @@ def example_network(name: str) -> DiscreteBayesianNetwork:
     >>> len(pgd.example_network("asia"))
     8
     """
-    found = _network_files("pgmpy", "utils", "example_models") | _network_files("pgm_discrim", "data", "networks")
-    if name in found:
-        with as_file(found[name]) as path:
+    in_pgmpy = _network_files("pgmpy", "utils", "example_models")
+    bundled = _network_files("pgm_discrim", "data", "networks")
+    installed = in_pgmpy | bundled
+    if name in installed:
+        with as_file(installed[name]) as path:
             return read_network(path)
-    from pgmpy.example_models import list_models
 
-    listed = [entry.removeprefix("bnlearn/") for entry in list_models(is_discrete=True) if entry.startswith("bnlearn/")]
-    if name not in listed:
-        raise InputError(f"There is no example network {name!r}. {suggestion(name, sorted({*found, *listed}))}")
-    return pgmpy_network(parse_network(network_text(_downloaded(name), name), name))
+    downloadable = _downloadable_names()
+    if name not in downloadable:
+        all_names = sorted({*installed, *downloadable})
+        raise InputError(f"There is no example network {name!r}. {suggestion(name, all_names)}")
+    text = network_text(_downloaded(name), name)
+    return pgmpy_network(parse_network(text, name))
 
 
 def _network_files(package: str, parent: str, folder: str) -> dict[str, Any]:
     """The compressed BIF files in a package's folder, if it has that folder, by the names of their networks."""
-    place = files(package) / parent / folder
-    entries = place.iterdir() if place.is_dir() else ()
-    return {entry.name.partition(".")[0]: entry for entry in entries if entry.name.endswith((".bif.gz", ".bif.xz"))}
+    directory = files(package) / parent / folder
+    if not directory.is_dir():
+        return {}
+    networks = [entry for entry in directory.iterdir() if entry.name.endswith((".bif.gz", ".bif.xz"))]
+    return {entry.name.partition(".")[0]: entry for entry in networks}
+
+
+def _downloadable_names() -> list[str]:
+    """The names of bnlearn's discrete networks that pgmpy's loader knows."""
+    from pgmpy.example_models import list_models
+
+    return [entry.removeprefix("bnlearn/") for entry in list_models(is_discrete=True) if entry.startswith("bnlearn/")]
 
 
 def _downloaded(name: str) -> bytes:
     """A network's file from pgmpy's loader. ``load_model`` would also parse it, which takes minutes on the largest."""
     try:
         module = import_module(f"pgmpy.example_models.bnlearn.{name}")
-        (entry,) = (item for item in vars(module).values() if hasattr(item, "data_url"))
-        return gzip.decompress(entry._get_raw_data())  # noqa: SLF001
+        (loader,) = (member for member in vars(module).values() if hasattr(member, "data_url"))
+        return gzip.decompress(loader._get_raw_data())  # noqa: SLF001
     except Exception as error:  # The errors of pgmpy's HTTP client share no other base.
         raise FileError(
             f"The network {name!r} is not installed, and pgmpy could not download it: {error}. Check the connection, "

@@ -28,6 +28,7 @@ from pgm_discrim.io.models.saving import saved_text
 from pgm_discrim.io.tables.reader import TableFormat
 from pgm_discrim.support.wording import counted
 
+# Importing a module of commands registers them with ``main``.
 __all__ = ["diagnose", "export", "main", "network_commands", "report_commands"]
 
 
@@ -114,32 +115,46 @@ def fit(
       pgm-discrim fit votes.csv --target Class --structure naive -o votes.json
       pgm-discrim fit credit.csv --target Class --boosted -o credit.json
     """
-    kind = pgd.BoostedDiscriminationClassifier if boosted else pgd.FixedDiscriminationClassifier
-    given = {name: value for name, value in options.items() if value is not None}
-    flags = {
-        own.name: "/".join([own.opts[0], *own.secondary_opts]) for own in click.get_current_context().command.params
-    }
-    if misplaced := [flags[name] for name in given if name not in kind().get_params()]:
-        raise click.UsageError(
-            f"{' and '.join(misplaced)} can be used only {'without' if boosted else 'with'} --boosted."
-        )
+    estimator_class = pgd.BoostedDiscriminationClassifier if boosted else pgd.FixedDiscriminationClassifier
+    parameters = {name: value for name, value in options.items() if value is not None}
+    misplaced = [_flag_of(name) for name in parameters if name not in estimator_class().get_params()]
+    if misplaced:
+        with_or_without = "without" if boosted else "with"
+        raise click.UsageError(f"{' and '.join(misplaced)} can be used only {with_or_without} --boosted.")
     guard_files([data], output)
-    gaps = form.missing_values and list(form.missing_values)
+
     with about(data), solver_silenced():
         table = without_ignored(pgd.read_table(data, **vars(form)), ignore)
-        column = named(target, table.columns.tolist(), "a column")
+        class_column = named(target, table.columns.tolist(), "a column")
         if sys.stderr.isatty():
             click.echo(f"Fitting {counted(len(table), 'row')}...", err=True)
-        given |= {"class_weight": "balanced" if balanced else None}
-        predictors = table.columns.drop([column]).tolist()
-        given["informative_gaps"] = tuple(
-            named(n, predictors, "a predictor", "--informative-gaps") for n in informative_gaps
-        )
-        fitted = kind(missing_values=gaps, **given).fit(table.drop(columns=[column]), table[column])
+        predictors = table.columns.drop([class_column]).tolist()
+        parameters |= {
+            "class_weight": "balanced" if balanced else None,
+            "missing_values": list(form.missing_values) if form.missing_values else None,
+            "informative_gaps": tuple(
+                named(name, predictors, "a predictor", "--informative-gaps") for name in informative_gaps
+            ),
+        }
+        fitted = estimator_class(**parameters).fit(table.drop(columns=[class_column]), table[class_column])
+
     with writing(output) as stream:
         stream.write(saved_text(fitted))
-    f, report = fitted.models_[0].discrimination, fitted.models_[0].report
-    if output != "-" and report is not None:
+    if output != "-":
+        _announce_saved(fitted.models_[0], output)
+
+
+def _flag_of(name: str) -> str:
+    """How the running command spells one of its options, such as ``--bins`` or ``--widen/--no-widen``."""
+    param = next(param for param in click.get_current_context().command.params if param.name == name)
+    return "/".join([param.opts[0], *param.secondary_opts])
+
+
+def _announce_saved(model: pgd.MarkovClassifier, output: str) -> None:
+    """Say what was saved, and what it was fitted on."""
+    f = model.discrimination
+    report = model.report
+    if report is not None:
         click.echo(
             f"Saved {output}: {f.target} from {counted(len(f.variables), 'predictor')}, fitted on "
             f"{counted(report.n_rows, 'row')} ({report.n_incomplete:,} with missing values, "
@@ -193,5 +208,5 @@ def predict(
         write_predictions(scorer, data, form, on_unknown, stream, rule, keep, ignore)
     if threshold is not None:
         label = f"{scorer.domain.target_name} = {rule.attrs['threshold_class']}"
-        hint = " Name another class with --positive." * (positive is None)
+        hint = " Name another class with --positive." if positive is None else ""
         click.echo(f"Predicted {label} where its probability is above {threshold:g}.{hint}", err=True)

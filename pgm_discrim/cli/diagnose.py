@@ -99,8 +99,8 @@ def diagnose(
     """
     guard_reports([path for path in (model, data, costs) if path], as_json, html)
     with about(model):
-        found = read_model_file(model, model_encoding)
-    diagnosis = diagnosis_of(found, model, faults, costs, errors, normal, smoothing, form.decimal)
+        loaded = read_model_file(model, model_encoding)
+    diagnosis = diagnosis_of(loaded, model, faults, costs, errors, normal, smoothing, form.decimal)
     with about(data), options_as_flags({"tests": "--costs"}):
         case = read_row(coded_diagnosis(diagnosis).domain, data, form, ignore, row, diagnosis.faults)
         report = diagnosis.report(case, **options)
@@ -108,33 +108,43 @@ def diagnose(
 
 
 def diagnosis_of(
-    found: Any,
+    model: Any,
     path: str,
-    faults: Sequence[str],
-    costs: str | None,
-    errors: Sequence[str],
-    normal: Sequence[str],
+    typed_faults: Sequence[str],
+    costs_path: str | None,
+    typed_errors: Sequence[str],
+    typed_normal: Sequence[str],
     smoothing: float,
     decimal: str | None,
 ) -> pgd.Diagnosis:
-    """The diagnosis that the flags describe, for what ``read_model_file`` gave. Nodes may go by their labels."""
-    is_network = isinstance(found, Network)
-    subject, space = (found, found.space if is_network else domain_of(found))
-    names = {label: name for name, label in (found.annotations.get("labels", {}) if is_network else {}).items()}
-    names |= {name: name for name in (*space.variables, *(() if is_network else subject_of(found).dropped))}
-    if several := [name for name in faults if "," in name and name not in names]:
-        raise click.UsageError(f"{option('faults')} takes one name; got {several[0]!r}. Repeat the flag for each.")
+    """The diagnosis that the flags describe, for the network or saved model that was read from ``path``."""
+    space = model.space if isinstance(model, Network) else domain_of(model)
+    nodes = _nodes_by_name(model, space)
+    comma_lists = [text for text in typed_faults if "," in text and text not in nodes]
+    if comma_lists:
+        raise click.UsageError(f"{option('faults')} takes one name; got {comma_lists[0]!r}. Repeat the flag for each.")
+
     with about(path):
-        chosen = [names[named(name, list(names), "a variable of the model", option("faults"))] for name in faults]
-        chosen = pgd.Diagnosis(subject, chosen or None, tests=(), smoothing=smoothing).faults
-    with about(costs or path):
-        tests = None if costs is None else read_costs(costs, names, decimal)
-    error_costs = _error_costs(errors, chosen, space) if errors else None
-    normal_states = _normal_states(normal, chosen)
-    return pgd.Diagnosis(subject, chosen, tests=tests, errors=error_costs, normal=normal_states, smoothing=smoothing)
+        faults = [nodes[named(text, list(nodes), "a variable of the model", option("faults"))] for text in typed_faults]
+        # A diagnosis without tests checks the faults, or takes them from the file if none were typed.
+        faults = pgd.Diagnosis(model, faults or None, tests=(), smoothing=smoothing).faults
+    with about(costs_path or path):
+        tests = None if costs_path is None else _read_costs(costs_path, nodes, decimal)
+    error_costs = _error_costs(typed_errors, faults, space) if typed_errors else None
+    normal_states = _normal_states(typed_normal, faults)
+    return pgd.Diagnosis(model, faults, tests=tests, errors=error_costs, normal=normal_states, smoothing=smoothing)
+
+
+def _nodes_by_name(model: Any, space: StateSpace) -> dict[Hashable, Hashable]:
+    """The node that each name which may be typed stands for. A network's nodes may also go by their labels."""
+    if not isinstance(model, Network):
+        return {node: node for node in (*space.variables, *subject_of(model).dropped)}
+    nodes: dict[Hashable, Hashable] = {label: node for node, label in model.annotations.get("labels", {}).items()}
+    return nodes | {node: node for node in space.variables}
 
 
 def _normal_states(typed: Sequence[str], faults: Sequence[Hashable]) -> dict[Hashable, str]:
+    """Each fault's normal state, from the values of ``--normal``."""
     states = {}
     for text in typed:
         name, equals, state = text.partition("=")
@@ -144,29 +154,31 @@ def _normal_states(typed: Sequence[str], faults: Sequence[Hashable]) -> dict[Has
     return states
 
 
-def read_costs(path: str, names: Mapping[Hashable, Hashable], decimal: str | None) -> dict[Hashable, float]:
-    """``{test: cost}`` from a table of two columns, or from its columns named test and cost. ``names`` maps
-    what may be typed to the nodes.
+def _read_costs(path: str, nodes: Mapping[Hashable, Hashable], decimal: str | None) -> dict[Hashable, float]:
+    """``{test: cost}`` from a table of two columns, or from its columns named test and cost.
+
+    ``nodes`` has the node for each name that may be typed.
     """
     table = pgd.read_table(path, decimal=decimal)
     headers = {spelling(name_and_unit(name)[0]): name for name in table}
     if {"test", "cost"} <= headers.keys():
         table = table[[headers["test"], headers["cost"]]]
-    elif table.shape[1] != 2 or split_quantity(str(table.columns[1])):
+    elif table.shape[1] != 2 or split_quantity(str(table.columns[1])):  # A price there means that there is no header.
         raise InputError(f"The first line must name the columns test and cost; it has {listing(table.columns)}.")
+
     prices: dict[Hashable, Any] = {}
     for typed, price in table.itertuples(index=False, name=None):
-        if (spelling(typed), spelling(price)) == ("test", "cost"):  # The second row of a header.
+        if spelling(typed) == "test" and spelling(price) == "cost":  # The second row of a header.
             continue
         if is_missing(typed):
             raise InputError(f"The cost {price!r} has no test beside it. Name the test, or remove that line.")
-        if is_summary_label(typed) and not match_columns([typed], list(names)):
+        if is_summary_label(typed) and not match_columns([typed], list(nodes)):
             warn(f"Skipped the line {typed!r} among the prices, which is no test.")
             continue
-        name = names[named(str(typed), list(names), "a variable of the model", "The test")]
-        if name in prices:
-            raise InputError(f"The test {name!r} is listed twice. Give it one cost.")
-        prices[name] = price
+        test = nodes[named(str(typed), list(nodes), "a variable of the model", "The test")]
+        if test in prices:
+            raise InputError(f"The test {test!r} is listed twice. Give it one cost.")
+        prices[test] = price
     return read_prices(prices)
 
 
@@ -174,15 +186,23 @@ def _error_costs(
     typed: Sequence[str], faults: Sequence[Hashable], space: StateSpace
 ) -> dict[Hashable, dict[Hashable, float]]:
     """Each fault's error costs by true state. A cost for one fault outranks one for all, and one for a state both."""
-    states = {fault: space.states[space.positions[fault]] for fault in faults}
     costs: dict[Hashable, dict[Hashable, float]] = {fault: {} for fault in faults}
-    for text in sorted(typed, key=lambda text: ("=" in text, ":" in text)):
-        what, _, number = text.rpartition("=")
+    general_first = sorted(typed, key=lambda text: ("=" in text, ":" in text))
+    for text in general_first:
+        fault_and_state, _, number = text.rpartition("=")
         cost = quantity_of(number)
         if cost is None or cost.relation:
             raise click.UsageError(f"--error-cost takes COST, FAULT=COST or FAULT:STATE=COST; got {text!r}.")
-        name, _, state = (what, "", "") if what in map(str, faults) else what.partition(":")
-        for fault in [named(name, faults, "one of the faults", option("errors"))] if what else faults:
-            own = [states[fault][space.code(space.positions[fault], state)]] if state else states[fault]
-            costs[fault].update(dict.fromkeys(own, cost.number))
+
+        if fault_and_state in map(str, faults):  # A fault's own name may have a colon in it.
+            name = subject
+            state = ""
+        else:
+            name, _, state = fault_and_state.partition(":")
+        priced_faults = [named(name, faults, "one of the faults", option("errors"))] if fault_and_state else faults
+        for fault in priced_faults:
+            position = space.positions[fault]
+            states = space.states[position]
+            priced_states = [states[space.code(position, state)]] if state else states
+            costs[fault].update(dict.fromkeys(priced_states, cost.number))
     return costs

@@ -23,6 +23,8 @@ from pgm_discrim.model.network import Network
 from pgm_discrim.support.arguments import warn_unused
 from pgm_discrim.support.wording import options_as_flags
 
+_DEFAULT_TABLE = "cases"  # The table that an SQL query reads, unless ``--table`` names another.
+
 
 @command
 @click.argument("model")
@@ -36,7 +38,9 @@ from pgm_discrim.support.wording import options_as_flags
 @normal_option
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in --costs. It is usually worked out.")
 @click.option("--title", metavar="TEXT", help="The page's heading.")
-@click.option("--table", metavar="NAME", default="cases", show_default=True, help="The table that the query reads.")
+@click.option(
+    "--table", metavar="NAME", default=_DEFAULT_TABLE, show_default=True, help="The table that the query reads."
+)
 @click.option("--lower-case", is_flag=True, help="Spell its names in lower case, as PostgreSQL stores unquoted ones.")
 @smoothing_option
 @model_encoding_option
@@ -67,41 +71,58 @@ def export(
       pgm-discrim export votes.json --output votes.sql --table members
       pgm-discrim export asia.xdsl --output asia.net
     """
-    if (path := file or output) is None or (file and output):
+    path = file or output
+    if path is None or (file and output):
         raise click.UsageError("Name one file to write, with --output.")
-    guard_files([own for own in (model, costs) if own], path)
+    guard_files([source for source in (model, costs) if source], path)
+
     suffix = Path(path).suffix.lower()
-    if suffix not in SUFFIXES and Path(path.lower().removesuffix(".gz")).suffix not in FORMATS:
-        raise FileError(
-            f"{path} must end in .bif, .net, .xdsl, .xmlbif, .bifxml or .xml for a network file, or in .html, .onnx "
-            f"or .sql."
-        )
     is_page = suffix.startswith(".htm")
-    warn_unused("only a page has costs", costs=bool(costs) and not is_page, errors=bool(errors) and not is_page)
-    warn_unused("only a page ranks faults", normal=bool(normal) and not is_page)
+    is_network_file = suffix not in SUFFIXES
+    if is_network_file:
+        _require_network_suffix(path)
+    if not is_page:
+        warn_unused("only a page has costs", costs=bool(costs), errors=bool(errors))
+        warn_unused("only a page ranks faults", normal=bool(normal))
     warn_unused("there is no --costs", decimal=bool(decimal) and not costs)
     if len(target) > 1 and not is_page:
         raise click.UsageError("Only a page takes several targets. Give --target once.")
+
     with about(model):
-        found = read_model_file(model, model_encoding)
-        if suffix not in SUFFIXES:
+        loaded = read_model_file(model, model_encoding)
+        is_diagnosis_page = is_page and (isinstance(loaded, Network) or costs or errors or len(target) > 1)
+        if is_network_file:
             warn_unused(
                 "a network file has the whole network",
                 target=bool(target),
                 smoothing=bool(smoothing),
                 title=bool(title),
-                table=table != "cases",
+                table=table != _DEFAULT_TABLE,
                 lower_case=lower_case,
             )
-            pgd.write_network(found, path)
-        elif not is_page or not (isinstance(found, Network) or costs or errors or len(target) > 1):
-            classifier = as_classifier(found, model, target[0] if target else None, smoothing)
-            pgd.export(classifier, path, table=table, lower_case=lower_case, title=title)
-        else:
+            pgd.write_network(loaded, path)
+        elif is_diagnosis_page:
             with options_as_flags({"faults": "--target"}):
-                diagnosis = diagnosis_of(found, model, target, costs, errors, normal, smoothing, decimal)
-            warn_unused("it is for .sql", table=table != "cases", lower_case=lower_case)
-            with options_as_flags({"tests": "--costs"}):
-                text = page_text(coded_diagnosis(diagnosis), title, priced=bool(costs or errors))
-            with replacing(path) as stream:
-                stream.write(text)
+                diagnosis = diagnosis_of(loaded, model, target, costs, errors, normal, smoothing, decimal)
+            warn_unused("it is for .sql", table=table != _DEFAULT_TABLE, lower_case=lower_case)
+            _write_diagnosis_page(diagnosis, path, title, priced=bool(costs or errors))
+        else:
+            classifier = as_classifier(loaded, model, target[0] if target else None, smoothing)
+            pgd.export(classifier, path, table=table, lower_case=lower_case, title=title)
+
+
+def _require_network_suffix(path: str) -> None:
+    """Raise an error that lists every format, unless the name ends as a network file's does."""
+    if Path(path.lower().removesuffix(".gz")).suffix not in FORMATS:
+        raise FileError(
+            f"{path} must end in .bif, .net, .xdsl, .xmlbif, .bifxml or .xml for a network file, or in .html, .onnx "
+            "or .sql."
+        )
+
+
+def _write_diagnosis_page(diagnosis: pgd.Diagnosis, path: str, title: str | None, *, priced: bool) -> None:
+    """Write a page to click on. If it is ``priced``, it shows the costs and says when to stop."""
+    with options_as_flags({"tests": "--costs"}):
+        text = page_text(coded_diagnosis(diagnosis), title, priced=priced)
+    with replacing(path) as stream:
+        stream.write(text)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 import click
+import pandas as pd
 
 import pgm_discrim as pgd
 from pgm_discrim.cli.console import about, guard_files, guard_reports
@@ -28,22 +30,38 @@ from pgm_discrim.model.network import Network
 from pgm_discrim.render.sections import names
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.arguments import warn_unused
-from pgm_discrim.support.wording import counted, option
+from pgm_discrim.support.wording import counted
+
+_NO_CHANGE = 1e-12  # A table whose entries all moved by no more than this differs by rounding alone.
+_MOST_NAMED = 3  # The summary of an update names this many of the most changed tables.
 
 _node_option = click.option(
     "--node", "nodes", metavar="NAME", multiple=True, help="Change only this node's table; repeat for more."
 )
 
 
-def _guard(inputs: list[str], output: str) -> None:
+def _guard_network_output(inputs: list[str], output: str) -> None:
+    """Before any work, refuse an output that is no network file, or that cannot safely be written."""
     if output == "-":
         raise click.UsageError("--output needs a file, whose name sets the format. The report goes to standard output.")
     network_format(output)
     guard_files(inputs, output)
 
 
-def _nodes(network: Any, typed: tuple[str, ...]) -> list[Any] | None:
+def _named_nodes(network: Any, typed: tuple[str, ...]) -> list[Any] | None:
+    """The nodes that ``--node`` names, or None if it was not given."""
     return [named(name, list(network), "a node of the network", "--node") for name in typed] or None
+
+
+def _weights_column(table: pd.DataFrame, typed: str | None) -> Hashable | None:
+    """The column that ``--weights`` names, if it was given."""
+    if not typed:
+        return typed
+    return named(typed, table.columns.tolist(), "a column", "--weights")
+
+
+def _saved_model_error(path: str) -> click.UsageError:
+    return click.UsageError(f"{name_of(path)} is a saved model. Write it as a network with export first.")
 
 
 @command
@@ -89,20 +107,23 @@ def refit(
       pgm-discrim refit hepar2.bif clinic.csv --target PBC --output clinic.bif
       pgm-discrim refit votes.bif votes.csv --target Class -o sharper.xdsl --discriminative
     """
-    _guard([network, data], output)
+    _guard_network_output([network, data], output)
     guard_reports([network, data], as_json, html, output)
     with about(network):
-        given, variable = read_model(network, target, 0.0, model_encoding)
-    if not is_network(given):
-        raise click.UsageError(f"{name_of(network)} is a saved model. Write it as a network with export first.")
-    kind = pgd.ConditionalLikelihoodEstimator if discriminative else pgd.FixedDiscriminationEstimator
-    options["nodes"] = _nodes(given, options["nodes"])
-    estimator = kind(variable, **{name: value for name, value in options.items() if value is not None})
+        model, class_variable = read_model(network, target, 0.0, model_encoding)
+    if not is_network(model):
+        raise _saved_model_error(network)
+
+    estimator_class = pgd.ConditionalLikelihoodEstimator if discriminative else pgd.FixedDiscriminationEstimator
+    options["nodes"] = _named_nodes(model, options["nodes"])
+    parameters = {name: value for name, value in options.items() if value is not None}
+    estimator = estimator_class(class_variable, **parameters)
     with about(data):
-        table = read_rows(StateSpace.of(given.states), data, form, ignore, sample_weight)
-        weights = sample_weight and named(sample_weight, table.columns.tolist(), "a column", option("sample_weight"))
-        given.cpds = estimator.fit(given, table, weights).parameters_
-    pgd.write_network(given, output)
+        table = read_rows(StateSpace.of(model.states), data, form, ignore, sample_weight)
+        estimator.fit(model, table, _weights_column(table, sample_weight))
+        model.cpds = estimator.parameters_
+
+    pgd.write_network(model, output)
     show(estimator.report_, as_json, html)
 
 
@@ -145,39 +166,65 @@ def update(
       pgm-discrim update january.xdsl february.csv --fading 0.9 -o february.xdsl
       pgm-discrim update hepar2.bif study.csv --add marker -o wider.xdsl
     """
-    _guard([network, data], output)
+    _guard_network_output([network, data], output)
     with about(network):
-        plain = read_model_file(network, model_encoding)
-        if not isinstance(plain, Network):
-            raise click.UsageError(f"{name_of(network)} is a saved model. Write it as a network with export first.")
-        new = given = as_pgmpy_reads_it(plain)
-        options["nodes"] = _nodes(given, options["nodes"])
-        options["keep"] = options["keep"] and named(options["keep"], list(given), "a node of the network", "--keep")
-    options = {name: value for name, value in options.items() if value}
-    updates = not add or bool(options.keys() - {"max_iter"})
-    warn_unused("only --add is asked for", max_iter=not updates and bool(options))
-    if "sample_size" in options and all(cpd.counts is not None for cpd in plain.cpds.values()):
+        parsed = read_model_file(network, model_encoding)
+        if not isinstance(parsed, Network):
+            raise _saved_model_error(network)
+        old_network = as_pgmpy_reads_it(parsed)
+        options["nodes"] = _named_nodes(old_network, options["nodes"])
+        if options["keep"]:
+            options["keep"] = named(options["keep"], list(old_network), "a node of the network", "--keep")
+
+    update_options = {name: value for name, value in options.items() if value}
+    updates_old_tables = not add or bool(update_options.keys() - {"max_iter"})
+    if not updates_old_tables:
+        warn_unused("only --add is asked for", max_iter="max_iter" in update_options)
+    if "sample_size" in update_options and all(cpd.counts is not None for cpd in parsed.cpds.values()):
         warn(f"--sample-size replaces the counts that {name_of(network)} remembers. Leave it out to go on from them.")
+
     with about(data):
-        table = (
-            without_ignored(pgd.read_table(data, **vars(form)), ignore)
-            if add
-            else read_rows(plain.space, data, form, ignore, sample_weight)
-        )
-        columns = [named(name, table.columns.tolist(), "a column", "--add") for name in add]
-        weights = sample_weight and named(sample_weight, table.columns.tolist(), "a column", "--weights")
-        reading: dict[str, Any] = {"sample_weight": weights, "smoothing": smoothing, "on_unknown": on_unknown}
-        if updates:
-            new = pgd.update(new, table.drop(columns=columns), **reading, **options)
+        if add:  # The network's states cannot say which of the new columns hold numbers.
+            table = without_ignored(pgd.read_table(data, **vars(form)), ignore)
+        else:
+            table = read_rows(parsed.space, data, form, ignore, sample_weight)
+        new_nodes = [named(name, table.columns.tolist(), "a column", "--add") for name in add]
+        row_options: dict[str, Any] = {
+            "sample_weight": _weights_column(table, sample_weight),
+            "smoothing": smoothing,
+            "on_unknown": on_unknown,
+        }
+        new_network = old_network
+        if updates_old_tables:
+            new_network = pgd.update(new_network, table.drop(columns=new_nodes), **row_options, **update_options)
         if add:
-            new = pgd.add_nodes(new, table, columns, missing_values=form.missing_values, **reading)
-    pgd.write_network(new, output)
-    moves = {name: float(abs(new.get_cpds(name).values - given.get_cpds(name).values).max()) for name in given}
-    moved = sorted((name for name in moves if moves[name] > 1e-12), key=lambda name: -moves[name])
-    most = f", most of all {names(moved[:3])}" if moved else ""
-    click.echo(
-        f"Saved {output}: {counted(len(table), 'row')} changed {len(moved):,} of {counted(len(moves), 'table')}{most}."
-    )
-    for name in columns:
-        size, parents = counted(new.get_cardinality(name), "state"), names(new.get_parents(name))
-        click.echo(f"Added {name}, with {size} and {f'the parents {parents}' if parents else 'no parents'}.")
+            new_network = pgd.add_nodes(
+                new_network, table, new_nodes, missing_values=form.missing_values, **row_options
+            )
+
+    pgd.write_network(new_network, output)
+    click.echo(f"Saved {output}: {counted(len(table), 'row')} changed {_changed_tables(old_network, new_network)}.")
+    for node in new_nodes:
+        click.echo(_added_node_sentence(new_network, node))
+
+
+def _changed_tables(old_network: Any, new_network: Any) -> str:
+    """Words for which CPDs differ between two pgmpy networks, such as "1 of 8 tables, most of all smoke"."""
+    largest_changes = {}
+    for node in old_network:
+        difference = new_network.get_cpds(node).values - old_network.get_cpds(node).values
+        largest_changes[node] = float(abs(difference).max())
+    changed = [node for node, change in largest_changes.items() if change > _NO_CHANGE]
+    changed.sort(key=lambda node: -largest_changes[node])
+
+    words = f"{len(changed):,} of {counted(len(largest_changes), 'table')}"
+    if changed:
+        words += f", most of all {names(changed[:_MOST_NAMED])}"
+    return words
+
+
+def _added_node_sentence(network: Any, node: Hashable) -> str:
+    states = counted(network.get_cardinality(node), "state")
+    parent_names = names(network.get_parents(node))
+    parents = f"the parents {parent_names}" if parent_names else "no parents"
+    return f"Added {node}, with {states} and {parents}."

@@ -17,6 +17,9 @@ from pgm_discrim.cli.shared_options import Command
 from pgm_discrim.support.wording import options_as_flags
 
 POSITIVE = click.FloatRange(min=0, min_open=True)
+"""The type of an option that takes a number above zero."""
+
+_BYTES_PER_GIB = 2**30
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -54,23 +57,30 @@ def main() -> None:
 
 
 def _flags() -> dict[str, str]:
-    """The flag of each option of every command, under the option's name in the library. This command's prevail."""
-    commands = [*main.commands.values(), click.get_current_context().command]
-    options = (param for own in commands for param in own.params)
-    return {str(param.name): param.opts[0] for param in options if isinstance(param, click.Option)}
+    """The flag of each option of every command, under the option's name in the library.
+
+    Where two commands have different flags for one name, that of the running command is given.
+    """
+    flags = {}
+    for subcommand in [*main.commands.values(), click.get_current_context().command]:
+        for param in subcommand.params:
+            if isinstance(param, click.Option):
+                flags[str(param.name)] = param.opts[0]
+    return flags
 
 
 class _Command(click.Command):
     """A command that warns when an option that takes one value is repeated. click keeps the last in silence."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        given = Counter(self.make_parser(ctx).parse_args(list(args))[2])
-        rest = super().parse_args(ctx, args)
-        for param, count in given.items():
-            if count > 1 and isinstance(param, click.Option) and not (param.multiple or param.is_flag):
+        _, _, params_as_typed = self.make_parser(ctx).parse_args(list(args))
+        remaining_args = super().parse_args(ctx, args)
+        for param, count in Counter(params_as_typed).items():
+            takes_one_value = isinstance(param, click.Option) and not (param.multiple or param.is_flag)
+            if takes_one_value and count > 1:
                 last = ctx.params[str(param.name)]
                 click.echo(f"Warning: {param.opts[0]} takes one value, so only the last is used: {last}.", err=True)
-        return rest
+        return remaining_args
 
 
 def command(function: Command) -> click.Command:
@@ -78,20 +88,16 @@ def command(function: Command) -> click.Command:
 
     @wraps(function)
     def run(memory_limit: float, **options: Any) -> None:
-        with reporting(), options_as_flags(_flags()), pgd.set_limits(memory=memory_limit * 2**30):
+        with reporting(), options_as_flags(_flags()), pgd.set_limits(memory=memory_limit * _BYTES_PER_GIB):
             function(**options)
 
-    limit = click.option(
+    memory_limit_option = click.option(
         "--memory-limit", type=POSITIVE, default=1.0, metavar="GIB", help="For one table or junction tree. [default: 1]"
     )
-    return main.command(cls=_Command)(limit(run))
+    return main.command(cls=_Command)(memory_limit_option(run))
 
 
-def show(
-    report: Any,
-    as_json: bool,
-    html: str | None,
-) -> None:
+def show(report: Any, as_json: bool, html: str | None) -> None:
     """Print a report as text or JSON, and write it as a web page if asked."""
     if html is not None:
         with writing(html) as stream:

@@ -61,17 +61,18 @@ def analyze(
       pgm-discrim analyze votes.json --data votes.csv --json
     """
     guard_reports([path for path in (model, data) if path], as_json, html)
+    model_encoding = options.pop("model_encoding")
     with about(model):
-        subject, variable = read_model(model, target, smoothing, options.pop("model_encoding"))
+        loaded, class_variable = read_model(model, target, smoothing, model_encoding)
     with about(data or model), solver_silenced():
-        rows = None if data is None else read_rows(_space(subject), data, form, ignore)
-        report = pgd.analyze(subject, variable, rows, smoothing=smoothing, **options)
+        rows = None if data is None else read_rows(_space_of(loaded), data, form, ignore)
+        report = pgd.analyze(loaded, class_variable, rows, smoothing=smoothing, **options)
     show(report, as_json, html)
 
 
-def _space(subject: Any) -> StateSpace:
-    """The variables of a network or of a saved model."""
-    return StateSpace.of(subject.states) if is_network(subject) else domain_of(subject)
+def _space_of(model: Any) -> StateSpace:
+    """The variables of a pgmpy network or of a saved model."""
+    return StateSpace.of(model.states) if is_network(model) else domain_of(model)
 
 
 @command
@@ -104,16 +105,17 @@ def compare(
       pgm-discrim compare tan.json naive.json --data votes.csv --json
     """
     guard_reports([path for path in (first, second, data) if path], as_json, html)
-    subjects = []
+    classifiers = []
     for path in (first, second):
         with about(path):
-            subjects.append(as_classifier(read_model_file(path, model_encoding), path, target, 0.0))
+            loaded = read_model_file(path, model_encoding)
+            classifiers.append(as_classifier(loaded, path, target, smoothing=0.0))
     rows = None
     if data is not None:
         with about(data):
-            rows = read_rows(domain_of(subjects[0]), data, form, ignore)
+            rows = read_rows(domain_of(classifiers[0]), data, form, ignore)
     with solver_silenced():
-        report = pgd.compare(subjects[0], subjects[1], rows, names=(first, second), **options)
+        report = pgd.compare(classifiers[0], classifiers[1], rows, names=(first, second), **options)
     show(report, as_json, html)
 
 
@@ -160,16 +162,17 @@ def explain(
     """
     guard_reports([model, data], as_json, html)
     with about(model):
-        found = read_model_file(model, model_encoding)
-        subject = as_classifier(found, model, target, smoothing)
-        domain = domain_of(subject)
-        known = [*domain.predictors.variables, *subject_of(subject).dropped]
-        for key in ("variables", "fixed"):
-            options[key] = [named(name, known, "a predictor", option(key)) for name in options[key]] or None
+        loaded = read_model_file(model, model_encoding)
+        classifier = as_classifier(loaded, model, target, smoothing)
+        domain = domain_of(classifier)
+        predictors = [*domain.predictors.variables, *subject_of(classifier).dropped]
+        for option_name in ("variables", "fixed"):
+            variables = [named(name, predictors, "a predictor", option(option_name)) for name in options[option_name]]
+            options[option_name] = variables or None
     with about(data):
         case = read_row(domain, data, form, ignore, row)
     with solver_silenced():
-        report = pgd.case_report(subject, case, **options)
+        report = pgd.case_report(classifier, case, **options)
     show(report, as_json, html)
 
 
@@ -223,10 +226,13 @@ def evaluate(
     """
     guard_reports([model, data], as_json, html)
     with about(model):
-        found = read_model_file(model, model_encoding)
-        column = target if isinstance(found, Refittable) else None
-        subject = as_classifier(found, model, None if column else target, smoothing)
+        loaded = read_model_file(model, model_encoding)
+        # For an estimator, --target names the column of labels, which need not have the name of its class.
+        label_column = target if isinstance(loaded, Refittable) else None
+        class_variable = None if label_column else target
+        classifier = as_classifier(loaded, model, class_variable, smoothing)
     with about(data):
+        rows = read_rows(domain_of(classifier), data, form, ignore)
         options["variables"] = options["variables"] or None
-        report = pgd.evaluate(subject, read_rows(domain_of(subject), data, form, ignore), target=column, **options)
+        report = pgd.evaluate(classifier, rows, target=label_column, **options)
     show(report, as_json, html)

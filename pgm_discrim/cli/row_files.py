@@ -16,30 +16,41 @@ from pgm_discrim.rows.spelling import MISSING_TEXTS
 from pgm_discrim.support.wording import counted, listing, option
 
 
-def _takes_numbers(domain: StateSpace, position: int) -> bool:
-    """Whether a variable's states are numbers or intervals, beside any words that usually mark a missing value."""
-    values = domain.states[position][: domain.sizes[position] - domain.informative[position]]
-    states = [state for state in values if state not in MISSING_TEXTS]
-    all_numbers = all(isinstance(state, numbers.Real | pd.Interval) for state in states)
-    matcher = domain.matchers[position]
+def _is_read_as_numbers(space: StateSpace, position: int) -> bool:
+    """Whether a variable's column is to be parsed as numbers, by the file's decimal mark, and not kept as text.
+
+    That is so if its states are numbers or intervals, beside any words that usually mark a missing value.
+    """
+    matcher = space.matchers[position]
     # A cell such as "<10,000" is one of the bands as it stands, whatever the decimal mark.
-    return (matcher.binned and not matcher.has_bands) or (bool(states) and all_numbers)
+    if matcher.binned and not matcher.has_bands:
+        return True
+    n_values = space.sizes[position] - space.informative[position]  # An informative missing value is the last state.
+    values = [state for state in space.states[position][:n_values] if state not in MISSING_TEXTS]
+    return bool(values) and all(isinstance(value, numbers.Real | pd.Interval) for value in values)
+
+
+def _numeric_columns(space: StateSpace) -> list[Hashable]:
+    """The variables whose columns are to be parsed as numbers."""
+    return [name for i, name in enumerate(space.variables) if _is_read_as_numbers(space, i)]
 
 
 def model_blocks(
     domain: StateSpace, path: str, form: TableFormat, ignore: Sequence[str], exact: bool = False
 ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-    """The blocks of ``table_blocks``, read as this model needs them."""
-    space = domain.predictors if isinstance(domain, Domain) else domain
-    numeric = [name for i, name in enumerate(space.variables) if _takes_numbers(space, i)]
-    blocks = table_blocks(path, form, numeric, domain.reading.missing_values or None, exact=exact, coded=True)
+    """A file's rows in blocks: each as it is in the file, and as this model needs it, without the ignored columns."""
+    predictors = domain.predictors if isinstance(domain, Domain) else domain
+    missing_values = domain.reading.missing_values or None
+    blocks = table_blocks(path, form, _numeric_columns(predictors), missing_values, exact=exact, coded=True)
     return ((original, without_ignored(rows, ignore)) for original, rows in blocks)
 
 
 def without_ignored(table: pd.DataFrame, ignore: Sequence[str]) -> pd.DataFrame:
     """The table without the columns that ``--ignore`` names."""
+    if not ignore:
+        return table
     columns = table.columns.tolist()
-    return table.drop(columns=[named(name, columns, "a column", "--ignore") for name in ignore]) if ignore else table
+    return table.drop(columns=[named(name, columns, "a column", "--ignore") for name in ignore])
 
 
 def read_row(
@@ -55,24 +66,33 @@ def read_row(
     Any of the ``faults`` that all of several rows have is a recorded diagnosis and no finding, so it is left out.
     The file is read to its end, because that is where skipped rows and a misjudged decimal mark are reported.
     """
-    passed, wanted, found = 0, number or 1, None
-    recorded = list(faults)
-    for _, rows in model_blocks(domain, path, form, ignore):
-        recorded = [name for name in recorded if _is_always_known(domain, name, rows)]
-        if passed < wanted <= passed + len(rows):
-            found = rows.iloc[[wanted - passed - 1]]
-        passed += len(rows)
-    if found is None:
-        raise InputError(f"There is no row {wanted:,}: the table has {counted(passed, 'row')} below its header.")
-    if number is None and passed > 1:
-        warn(f"This is the first of {passed:,} rows. Choose one with {option('row')}.")
-    if recorded and passed > 1:
-        warn(f"Every row has {listing(recorded)}, so that is taken for the recorded diagnosis, and not for a finding.")
-        return found.drop(columns=found.columns[list(match_columns(recorded, found.columns.tolist()).values())])
-    return found
+    number_wanted = number or 1
+    row = None
+    n_rows = 0
+    recorded_faults = list(faults)
+    for _, block in model_blocks(domain, path, form, ignore):
+        recorded_faults = [name for name in recorded_faults if _is_always_known(domain, name, block)]
+        place_in_block = number_wanted - 1 - n_rows
+        if 0 <= place_in_block < len(block):
+            row = block.iloc[[place_in_block]]
+        n_rows += len(block)
+
+    if row is None:
+        raise InputError(f"There is no row {number_wanted:,}: the table has {counted(n_rows, 'row')} below its header.")
+    if number is None and n_rows > 1:
+        warn(f"This is the first of {n_rows:,} rows. Choose one with {option('row')}.")
+    if recorded_faults and n_rows > 1:
+        warn(
+            f"Every row has {listing(recorded_faults)}, so that is taken for the recorded diagnosis, and not for a "
+            "finding."
+        )
+        places = match_columns(recorded_faults, row.columns.tolist())
+        return row.drop(columns=row.columns[list(places.values())])
+    return row
 
 
 def _is_always_known(domain: StateSpace, name: Hashable, rows: pd.DataFrame) -> bool:
+    """Whether the rows have a column for this variable, in which every cell is one of its states."""
     place = match_columns([name], rows.columns.tolist()).get(name)
     matcher = domain.matchers[domain.positions[name]]
     return place is not None and all(matcher.code(cell) >= 0 for cell in rows.iloc[:, place].unique())
@@ -82,6 +102,8 @@ def read_rows(
     space: StateSpace, path: str, form: TableFormat, ignore: Sequence[str], weights: str | None = None
 ) -> pd.DataFrame:
     """The whole table, labels included, indexed by line. The column named by ``weights`` holds numbers too."""
-    numeric = [name for i, name in enumerate(space.variables) if _takes_numbers(space, i)] + [weights] * bool(weights)
-    blocks = table_blocks(path, form, numeric, space.reading.missing_values or None)
+    numeric_columns = _numeric_columns(space)
+    if weights:
+        numeric_columns.append(weights)
+    blocks = table_blocks(path, form, numeric_columns, space.reading.missing_values or None)
     return without_ignored(pd.concat(rows for _, rows in blocks), ignore)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
@@ -42,19 +42,42 @@ smoothing_option = click.option(
 )
 
 
-def report_options(function: Command) -> Command:
-    """Add the options of a command that ends in a report."""
-    for add in (
-        click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For what is sampled."),
-        click.option("--html", metavar="FILE", help="Also write the report as a web page."),
-        click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text."),
-    ):
-        add(function)
+_REPORT_OPTIONS = (
+    click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text."),
+    click.option("--html", metavar="FILE", help="Also write the report as a web page."),
+    click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For what is sampled."),
+)
+_TABLE_OPTIONS = (
+    click.option("--sep", metavar="CHAR", help="The separator in DATA, or 'tab'. These four are usually worked out."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in DATA."),
+    click.option("--encoding", metavar="NAME", help="The encoding of DATA."),
+    click.option("--header-line", type=click.IntRange(1), help="The header's line number in DATA."),
+    click.option("--sheet", metavar="NAME", help="The sheet to read, if DATA is a workbook with several."),
+    click.option(
+        "--missing-values",
+        metavar="TEXT",
+        multiple=True,
+        help="Text that marks a missing cell, such as -999; repeat for more. A fit then takes only these.",
+    ),
+    click.option("--ignore", metavar="COLUMN", multiple=True, help="Leave out this column of DATA; repeat for more."),
+)
+
+
+def _with_options(function: Command, options: Sequence[Callable[[Command], Command]]) -> Command:
+    """The function with these options, which ``--help`` lists in this order. Decorators apply from the last up."""
+    for add_option in reversed(options):
+        function = add_option(function)
     return function
 
 
-def time_limit_option(seconds: float, text: str) -> Callable[[Command], Command]:
-    return click.option("--time-limit", type=click.FloatRange(0), default=seconds, show_default=True, help=text)
+def report_options(function: Command) -> Command:
+    """Add the options of a command that ends in a report."""
+    return _with_options(function, _REPORT_OPTIONS)
+
+
+def time_limit_option(seconds: float, help_text: str) -> Callable[[Command], Command]:
+    """The option ``--time-limit``, with this default."""
+    return click.option("--time-limit", type=click.FloatRange(0), default=seconds, show_default=True, help=help_text)
 
 
 def table_options(function: Command) -> Command:
@@ -70,38 +93,17 @@ def table_options(function: Command) -> Command:
         missing_values: tuple[str, ...],
         **options: Any,
     ) -> None:
+        if sep in ("tab", "\\t"):
+            sep = "\t"
         try:
-            sep = "\t" if sep in ("tab", "\\t") else sep
             form = TableFormat(sep, decimal, encoding, header_line, sheet, missing_values or None)
         except InputError as error:
             raise click.UsageError(str(error)) from error
         if options["data"] is None:
-            given = {name: value is not None for name, value in vars(form).items()}
-            warn_unused(
-                "there is no --data",
-                **given,
-                ignore=bool(options["ignore"]),
-                on_unknown=options["on_unknown"] != "error",
-            )
+            is_set = {name: value is not None for name, value in vars(form).items()}
+            is_set["ignore"] = bool(options["ignore"])
+            is_set["on_unknown"] = options["on_unknown"] != "error"
+            warn_unused("there is no --data", **is_set)
         function(form=form, **options)
 
-    for add in (
-        click.option(
-            "--ignore", metavar="COLUMN", multiple=True, help="Leave out this column of DATA; repeat for more."
-        ),
-        click.option(
-            "--missing-values",
-            metavar="TEXT",
-            multiple=True,
-            help="Text that marks a missing cell, such as -999; repeat for more. A fit then takes only these.",
-        ),
-        click.option("--sheet", metavar="NAME", help="The sheet to read, if DATA is a workbook with several."),
-        click.option("--header-line", type=click.IntRange(1), help="The header's line number in DATA."),
-        click.option("--encoding", metavar="NAME", help="The encoding of DATA."),
-        click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in DATA."),
-        click.option(
-            "--sep", metavar="CHAR", help="The separator in DATA, or 'tab'. These four are usually worked out."
-        ),
-    ):
-        add(run)
-    return run
+    return _with_options(run, _TABLE_OPTIONS)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,20 +20,42 @@ from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.render.sections import names
 from pgm_discrim.rows.evidence import Evidence
-from pgm_discrim.support.arrays import Floats, logsumexp, softmax
+from pgm_discrim.support.arrays import Floats, Mask, logsumexp, softmax
 from pgm_discrim.support.wording import counted
 
 _TIE = 1e-8  # Two classes whose log-weights are this close are tied, and rounding decides between them.
-_LARGE_ODDS, _LEAST_SHARE, _LEVEL = 1.25, 0.005, 0.001  # Shares differ by this odds ratio, at this level of a G-test.
-_OTHER_WORK, _FEWEST_ROWS, _MOST_ROWS = 10**8, 100, 1000  # Other nodes' decisions: cells times nodes times rows.
+
+# When the class shares of the network and of the rows count as different.
+_LARGE_ODDS_RATIO = 1.25  # Some class's odds must differ by more than this factor.
+_LEAST_SHARE = 0.005  # That class must have more than this share in one of the two.
+_TEST_LEVEL = 0.001  # The level of the G-test that they differ by more than chance.
+
+# On how many rows the decisions on other nodes are compared.
+_WORK_BUDGET = 10**8  # Cells times nodes times rows. It is a round figure that bounds the time.
+_FEWEST_ROWS = 100
+_MOST_ROWS = 1000
 
 
 @dataclass(frozen=True)
 class Refit:
-    """A finished fit, before it is described. ``RefitReport`` explains the fields that it shares."""
+    """A finished fit, before it is described.
+
+    Attributes
+    ----------
+    task
+        What was fitted, without the rows that the network rules out.
+    logs_before, fitted
+        The log-CPDs to compare the fit with, and the fit.
+    equivalent_sample_size
+        The pseudo-counts that were used. It is infinite if validation found it best not to train.
+    unobserved
+        The variables of the kept f that no row has.
+    n_held
+        How many of the moves that keep f had to be given up.
+    """
 
     task: NetworkTask
-    before: Floats
+    logs_before: Floats
     fitted: Fitted
     equivalent_sample_size: float
     unobserved: tuple[Hashable, ...] = ()
@@ -43,24 +64,66 @@ class Refit:
 
 def refit_report(refit: Refit) -> RefitReport:
     """Score the rows under both networks, and compare their tables."""
-    task, used, after = refit.task, refit.task.used, refit.fitted.logs
-    cpds, rows, lost = task.cpds, used.merged(), task.table.frame.index[task.impossible]
-    counted_rows = NetworkRows(cpds, rows)
-    (old_value, _), (new_value, counts) = counted_rows.expect(refit.before), counted_rows.expect(after)
-    old, new = (cpds.distribution(logs).class_scores(Evidence(rows.codes)) for logs in (refit.before, after))
-    changed = winners(old) != winners(new)
-    tied = changed & (old[winners(new), np.arange(len(rows))] >= old.max(axis=0) - _TIE) & (winners(old) >= 0)
+    task = refit.task
+    cpds = task.cpds
+    logs_before = refit.logs_before
+    logs_after = refit.fitted.logs
+    used_rows = task.used_rows
+    rows = used_rows.merged()
+
+    network_rows = NetworkRows(cpds, rows)
+    log_likelihood_before, _ = network_rows.expect(logs_before)
+    log_likelihood_after, counts = network_rows.expect(logs_after)
+
+    scores_before = cpds.distribution(logs_before).class_scores(Evidence(rows.codes))
+    scores_after = cpds.distribution(logs_after).class_scores(Evidence(rows.codes))
+    decisions_before = winners(scores_before)
+    decisions_after = winners(scores_after)
+    changed = decisions_before != decisions_after
+    old_score_of_new_decision = scores_before[decisions_after, np.arange(len(rows))]
+    was_tied = (old_score_of_new_decision >= scores_before.max(axis=0) - _TIE) & (decisions_before >= 0)
+
+    class_shares, shares_differ = _class_shares(cpds.distribution(logs_before), scores_before, rows)
+    return RefitReport(
+        target=cpds.domain.target_name,
+        n_rows=len(used_rows),
+        n_incomplete=int((~used_rows.complete).sum()),
+        weight=float(rows.weights.sum()),
+        impossible_rows=tuple(task.table.frame.index[task.impossible].tolist()),
+        unobserved=refit.unobserved,
+        log_likelihood_before=log_likelihood_before,
+        log_likelihood_after=log_likelihood_after,
+        log_loss_before=_log_loss(scores_before, rows),
+        log_loss_after=_log_loss(scores_after, rows),
+        changed_decisions=float(rows.weights[changed].sum() / rows.weights.sum()),
+        tables=_moved_tables(cpds, np.exp(logs_before), np.exp(logs_after), counts),
+        equivalent_sample_size=refit.equivalent_sample_size,
+        converged=refit.fitted.converged,
+        n_iter=refit.fitted.n_iter,
+        notes=_notes(refit, rows, changed & was_tied),
+        class_shares=class_shares,
+        shares_differ=shares_differ,
+        other_decisions=_other_decisions(cpds, logs_before, logs_after, rows),
+    )
+
+
+def _notes(refit: Refit, rows: WeightedRows, changed_from_tie: Mask) -> list[str]:
+    """The report's sentences on anything unusual. ``changed_from_tie`` marks the rows in which the fit broke a tie."""
+    task = refit.task
     notes = []
-    if tied.any():
-        notes.append(f"{rows.weights[tied].sum() / rows.weights.sum():.2%} changed from a tie between classes.")
-    if len(lost):
-        places = names(f"{lost.name or 'row'} {label}" for label in lost)
-        notes.append(f"The network rules out {counted(len(lost), 'row')}, which the fit left out: {places}.")
-    if n_zeros := int(((after == -np.inf) & (refit.before > -np.inf)).sum()):
-        notes.append(f"With no pseudo-counts, {counted(n_zeros, 'cell')} that no row reached became zero.")
+    if changed_from_tie.any():
+        share = rows.weights[changed_from_tie].sum() / rows.weights.sum()
+        notes.append(f"{share:.2%} changed from a tie between classes.")
+    if task.impossible:
+        left_out = task.table.frame.index[task.impossible]
+        places = names(f"{left_out.name or 'row'} {label}" for label in left_out)
+        notes.append(f"The network rules out {counted(len(left_out), 'row')}, which the fit left out: {places}.")
+    n_new_zeros = int(((refit.fitted.logs == -np.inf) & (refit.logs_before > -np.inf)).sum())
+    if n_new_zeros:
+        notes.append(f"With no pseudo-counts, {counted(n_new_zeros, 'cell')} that no row reached became zero.")
     if task.absent:
         notes.append("The network lacked CPDs, so the comparison is with the fit's starting point.")
-    if refit.equivalent_sample_size == np.inf and not task.absent:
+    elif refit.equivalent_sample_size == np.inf:
         notes.append("Training did no better on held-out rows than the starting CPDs, so those were kept.")
     if refit.n_held:
         notes.append(
@@ -69,102 +132,115 @@ def refit_report(refit: Refit) -> RefitReport:
         )
     if not refit.fitted.converged:
         notes.append("The fit stopped short of a maximum.")
-    shares, differ = _class_shares(cpds.distribution(refit.before), old, rows)
-    return RefitReport(
-        target=cpds.domain.target_name,
-        n_rows=len(used),
-        n_incomplete=int((~used.complete).sum()),
-        weight=float(rows.weights.sum()),
-        impossible_rows=tuple(lost.tolist()),
-        unobserved=refit.unobserved,
-        log_likelihood_before=old_value,
-        log_likelihood_after=new_value,
-        log_loss_before=_log_loss(old, rows),
-        log_loss_after=_log_loss(new, rows),
-        changed_decisions=float(rows.weights[changed].sum() / rows.weights.sum()),
-        tables=_moved_tables(cpds, np.exp(refit.before), np.exp(after), counts),
-        equivalent_sample_size=refit.equivalent_sample_size,
-        converged=refit.fitted.converged,
-        n_iter=refit.fitted.n_iter,
-        notes=notes,
-        class_shares=shares,
-        shares_differ=differ,
-        other_decisions=_other_decisions(cpds, refit.before, after, rows),
-    )
+    return notes
 
 
 def _class_shares(model: Distribution, scores: Floats, rows: WeightedRows) -> tuple[list[dict[str, Any]], bool]:
-    """Each class's share in the network and in the rows, and whether they differ by much and by more than chance."""
+    """Each class's share in the network and in the rows, and whether they differ by much and by more than chance.
+
+    ``scores`` are the model's class scores, shaped (classes, rows).
+    """
     from scipy.special import chdtri
 
     usable = (rows.labels >= 0) | (scores.max(axis=0) > -np.inf)
-    scores, rows, log_prior = scores[:, usable], rows.where(usable), model.log_prior
-    ours, theirs = np.exp(log_prior), estimated_shares(scores, rows.labels, rows.weights, log_prior)
+    scores = scores[:, usable]
+    rows = rows.where(usable)
+    log_prior = model.log_prior
+    in_network = np.exp(log_prior)
+    in_data = estimated_shares(scores, rows.labels, rows.weights, log_prior)
+
     with np.errstate(divide="ignore", invalid="ignore"):
-        chances = softmax(given_labels(np.where(rows.labels < 0, scores, 0.0), rows.labels))
-        statistic = 2 * rows.weights @ np.log(np.where(ours > 0, theirs / ours, 0.0) @ chances)  # The likelihood ratio.
-        odds = np.abs(np.log(theirs / (1 - theirs) * (1 - ours) / ours))
-    large = (odds > np.log(_LARGE_ODDS)) & (np.maximum(ours, theirs) > _LEAST_SHARE)
+        posteriors = softmax(given_labels(np.where(rows.labels < 0, scores, 0.0), rows.labels))
+        share_ratios = np.where(in_network > 0, in_data / in_network, 0.0)
+        g_statistic = 2 * rows.weights @ np.log(share_ratios @ posteriors)  # Twice the log of the likelihood ratio.
+        log_odds_ratios = np.abs(np.log(in_data / (1 - in_data) * (1 - in_network) / in_network))
+    is_large = (log_odds_ratios > np.log(_LARGE_ODDS_RATIO)) & (np.maximum(in_network, in_data) > _LEAST_SHARE)
+    is_beyond_chance = g_statistic > chdtri(len(in_network) - 1, _TEST_LEVEL)
+
     shares = [
-        {"class": label, "network": float(own), "data": float(found)}
-        for label, own, found in zip(model.domain.classes, ours, theirs, strict=True)
+        {"class": label, "network": float(network_share), "data": float(data_share)}
+        for label, network_share, data_share in zip(model.domain.classes, in_network, in_data, strict=True)
     ]
-    return shares, bool(large.any() and statistic > chdtri(len(ours) - 1, _LEVEL))
+    return shares, bool(is_large.any() and is_beyond_chance)
 
 
-def _other_decisions(cpds: CpdLayout, before: Floats, after: Floats, rows: WeightedRows) -> list[dict[str, Any]]:
+def _other_decisions(
+    cpds: CpdLayout, logs_before: Floats, logs_after: Floats, rows: WeightedRows
+) -> list[dict[str, Any]]:
     """For each other node, the share of the rows on which its most probable state changed, given their other cells."""
     domain = cpds.domain
-    n = int(np.clip(_OTHER_WORK // (cpds.layout.size * len(domain)), _FEWEST_ROWS, _MOST_ROWS))
-    if len(rows) > n:
-        rows = replace(rows.taken(rows.spread(n, 0.5)), weights=np.ones(n))
-    models = [None if rows.complete.all() else cpds.distribution(logs) for logs in (before, after)]
-    views, holders, found = [cpds.views(logs) for logs in (before, after)], holders_of(cpds.scopes), []
+    n_rows = int(np.clip(_WORK_BUDGET // (cpds.layout.size * len(domain)), _FEWEST_ROWS, _MOST_ROWS))
+    if len(rows) > n_rows:
+        rows = replace(rows.taken(rows.spread(n_rows, 0.5)), weights=np.ones(n_rows))
+    scorer_before = _state_scorer(cpds, logs_before, rows)
+    scorer_after = _state_scorer(cpds, logs_after, rows)
 
-    def scores(i: int, model: Distribution | None, tables: list[Floats]) -> Floats:
-        if model is not None:
-            return model.scores_of(i, Evidence(rows.codes))
-        states = np.arange(domain.sizes[i])[:, None]
-        parts = (tables[t][tuple(states if j == i else rows.codes[j] for j in cpds.scopes[t])] for t in holders[i])
-        return np.asarray(sum(parts, np.zeros((len(states), len(rows)))))
-
+    entries: list[dict[str, Any]] = []
     for i in range(domain.n_predictors):
-        with contextlib.suppress(TooLargeError):
-            old, new = (scores(i, *own) for own in zip(models, views, strict=True))
-            changed = old[new.argmax(axis=0), np.arange(len(rows))] < old.max(axis=0) - _TIE
-            if changed.any():
-                found.append(
-                    {"variable": domain.variables[i], "changed": float(np.average(changed, weights=rows.weights))}
-                )
-    return sorted(found, key=lambda entry: -entry["changed"])
+        try:
+            scores_before = scorer_before(i)
+            decisions_after = scorer_after(i).argmax(axis=0)
+        except TooLargeError:
+            continue
+        changed = scores_before[decisions_after, np.arange(len(rows))] < scores_before.max(axis=0) - _TIE
+        if changed.any():
+            share = float(np.average(changed, weights=rows.weights))
+            entries.append({"variable": domain.variables[i], "changed": share})
+    return sorted(entries, key=lambda entry: -entry["changed"])
+
+
+def _state_scorer(cpds: CpdLayout, logs: Floats, rows: WeightedRows) -> Callable[[int], Floats]:
+    """A function from a variable to its states' log-weights given each row's other cells, shaped (states, rows)."""
+    if not rows.complete.all():
+        model = cpds.distribution(logs)
+        return lambda variable: model.scores_of(variable, Evidence(rows.codes))
+
+    tables = cpds.views(logs)
+    holders = holders_of(cpds.scopes)
+
+    def look_up(variable: int) -> Floats:
+        states = np.arange(cpds.domain.sizes[variable])[:, None]
+        scores = np.zeros((len(states), len(rows)))
+        for t in holders[variable]:
+            cells = tuple(states if i == variable else rows.codes[i] for i in cpds.scopes[t])
+            scores += tables[t][cells]
+        return scores
+
+    return look_up
 
 
 def _log_loss(scores: Floats, rows: WeightedRows) -> float | None:
-    known = np.flatnonzero(rows.labels >= 0)
-    if not len(known):
+    """The mean of −ln p(label) over the labelled rows, or None if there are none. ``scores`` is (classes, rows)."""
+    labelled = np.flatnonzero(rows.labels >= 0)
+    if not len(labelled):
         return None
-    own = scores[rows.labels[known], known]
-    losses = np.where(own > -np.inf, logsumexp(scores[:, known], axis=0), np.inf) - own
-    return float(np.average(losses, weights=rows.weights[known]))
+    label_scores = scores[rows.labels[labelled], labelled]
+    log_totals = np.where(label_scores > -np.inf, logsumexp(scores[:, labelled], axis=0), np.inf)
+    return float(np.average(log_totals - label_scores, weights=rows.weights[labelled]))
 
 
 def _moved_tables(cpds: CpdLayout, before: Floats, after: Floats, counts: Floats) -> list[dict[str, Any]]:
-    domain, weights, tables = cpds.domain, cpds.totals(counts), []
+    """The report's ``tables``, from each cell's probability before and after the fit, and its expected count."""
+    domain = cpds.domain
+    column_counts = cpds.totals(counts)
+    tables: list[dict[str, Any]] = []
     for scope, cells in zip(cpds.scopes, cpds.layout.slices(), strict=True):
-        shares = weights[cells] / counts[cells].sum() if counts[cells].any() else 1 / domain.cells(scope[:-1])
-        moved = (after[cells] - before[cells]) * shares
-        cell = int(moved.argmax())
-        states = [
-            domain.states[i][code] for i, code in zip(scope, np.unravel_index(cell, domain.shape(scope)), strict=True)
-        ]
+        parents = scope[:-1]
+        is_reached = counts[cells].any()
+        column_shares = column_counts[cells] / counts[cells].sum() if is_reached else 1 / domain.cells(parents)
+        moved = (after[cells] - before[cells]) * column_shares
+
+        main_cell = int(moved.argmax())
+        codes = np.unravel_index(main_cell, domain.shape(scope))
+        *parent_states, state = (domain.states[i][code] for i, code in zip(scope, codes, strict=True))
         tables.append(
             {
                 "variable": domain.variables[scope[-1]],
                 "change": float(np.abs(moved).sum() / 2),
-                "state": states[-1],
-                "given": dict(zip(domain.names(scope[:-1]), states, strict=False)),
-                "before": float(before[cells][cell]),
-                "after": float(after[cells][cell]),
+                "state": state,
+                "given": dict(zip(domain.names(parents), parent_states, strict=True)),
+                "before": float(before[cells][main_cell]),
+                "after": float(after[cells][main_cell]),
             }
         )
     return sorted(tables, key=lambda table: -table["change"])

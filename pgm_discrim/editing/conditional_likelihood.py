@@ -26,12 +26,18 @@ from pgm_discrim.support.progress import report_step
 
 SHARPNESSES = (0.0, 0.25, 1.0)
 """The values of ``Prior.of``'s ``sharpness`` that validation tries, for CPDs that the network lacks."""
+
 _PRIOR_WEIGHTS = 4.0 ** np.arange(2, -8, -1)  # The pseudo-counts per real row that validation tries, strongest first.
 _STEP_COST = 0.5  # Each step to a weaker prior must gain so many held-out nats, so that luck cannot lead far.
-_VALIDATION_TOL, _VALIDATION_ITER = 1e-5, 100  # Fits on folds only have to rank the priors.
+_VALIDATION_TOL = 1e-5  # The finest tolerance of a fit on a fold, which only has to rank the priors.
+_VALIDATION_ITER = 100  # The most iterations of a fit on a fold.
 _RIDGE = 0.125  # The curvature of one pseudo-count in a cell of a 2 × 4 table, so that one scale serves both penalties.
 _COUNTS_BESIDE_RIDGE = 0.05  # Enough to hold what the ridge leaves free, and too little to shrink f.
 _COUNT_CURVATURE = 0.1  # A guess at the loss's curvature per row in a cell. It only scales L-BFGS's variables.
+_EXTRA_SHARE = 1e-3  # Added to each cell's share of the rows in that guess, so that a rare cell's scale stays finite.
+_EVALUATIONS_PER_ITERATION = 20  # L-BFGS may evaluate the loss this many times ``max_iter``.
+_GRADIENT_TOL = 1e-10  # L-BFGS's test on the gradient. It is tiny, so that the user's ``tol`` decides when to stop.
+_OUT_OF_ITERATIONS = 1  # SciPy's status for a search that reached its limit of iterations or evaluations.
 
 
 class ConditionalLoss:
@@ -42,36 +48,55 @@ class ConditionalLoss:
     """
 
     def __init__(self, cpds: CpdLayout, rows: WeightedRows) -> None:
-        target, numbers = cpds.domain.target, cpds.views(np.arange(cpds.layout.size))
-        held = [(scope, cells) for scope, cells in zip(cpds.scopes, numbers, strict=True) if target in scope]
-        self._layout = Layout([tuple(i for i in scope if i != target) for scope, _ in held], cpds.domain.sizes)
-        self._cells = np.hstack(
-            [np.moveaxis(cells, s.index(target), 0).reshape(rows.n_classes, -1) for s, cells in held]
-        )
-        complete = self._layout.complete(rows.codes)
-        self._complete, gaps = rows.where(complete), rows.where(~complete)
-        unlabelled = gaps.codes.copy()
-        cpds.domain.labels(unlabelled)[:] = -1
-        self._codes, self._signed = np.hstack([unlabelled, gaps.codes]), np.concatenate([gaps.weights, -gaps.weights])
+        target = cpds.domain.target
+        predictor_scopes = []
+        cells_by_class = []
+        for scope, cells in zip(cpds.scopes, cpds.views(np.arange(cpds.layout.size)), strict=True):
+            if target in scope:
+                predictor_scopes.append(tuple(i for i in scope if i != target))
+                cells_by_class.append(_by_class(cells, scope.index(target)))
+        self._class_tables = Layout(predictor_scopes, cpds.domain.sizes)
+        self._class_cells = np.hstack(cells_by_class)  # Their places in the network's vector, a line per class.
+
+        complete = self._class_tables.complete(rows.codes)
+        self._complete = rows.where(complete)
+
+        # Each other row is counted twice: without its label at its weight, and with it at minus its weight.
+        incomplete = rows.where(~complete)
+        unlabelled_codes = incomplete.codes.copy()
+        cpds.domain.labels(unlabelled_codes)[:] = -1
+        self._paired_codes = np.hstack([unlabelled_codes, incomplete.codes])
+        self._signed_weights = np.concatenate([incomplete.weights, -incomplete.weights])
         self._counter = TableCounter(cpds.domain, cpds.scopes, conditionals=True, near_class=True)
         self.weight = float(rows.weights.sum())
 
     def __call__(self, logs: Floats) -> tuple[float, Floats]:
-        log_sums, gradient = self._counter.count(logs, self._codes, self._signed)
-        rows = self._complete
-        scores = self._layout.gather(logs[self._cells], rows.codes)
-        gradient[self._cells] += self._layout.scatter(softmax(scores) * rows.weights - rows.by_class, rows.codes)
-        return float(rows.weights @ row_losses(scores, rows) + self._signed @ log_sums), gradient
+        """The loss under these log-CPDs, and its gradient in them."""
+        paired_logs, gradient = self._counter.count(logs, self._paired_codes, self._signed_weights)
+
+        complete = self._complete
+        scores = self._class_tables.gather(logs[self._class_cells], complete.codes)
+        residuals = softmax(scores) * complete.weights - complete.by_class
+        gradient[self._class_cells] += self._class_tables.scatter(residuals, complete.codes)
+        loss = complete.weights @ row_losses(scores, complete) + self._signed_weights @ paired_logs
+        return float(loss), gradient
+
+
+def _by_class(cells: Ints, class_axis: int) -> Ints:
+    """One table's cells, shaped (classes, other cells)."""
+    return np.moveaxis(cells, class_axis, 0).reshape(cells.shape[class_axis], -1)
 
 
 @dataclass(frozen=True)
 class Prior:
-    """What holds the CPDs near a centre network.
+    """The penalties that hold the CPDs near a centre network.
 
     Attributes
     ----------
-    logs, counts
-        The centre, and each cell's share of one pseudo-count.
+    logs
+        The centre's log-CPDs.
+    counts
+        Each cell's share of one pseudo-count.
     free
         The cells that may change.
     ridged
@@ -92,32 +117,38 @@ class Prior:
         In those, the centre has the class's effect on its children multiplied by ``sharpness``. A generative estimate
         counts the evidence of related predictors twice, so a blunter centre is often better.
         """
-        logs, target, places = logs.copy(), cpds.domain.target, cpds.views(np.arange(len(logs)))
-        views, held = cpds.views(logs), [t for t in new if target in cpds.scopes[t]]
-        for t in held:
+        target = cpds.domain.target
+        class_axes = {t: cpds.scopes[t].index(target) for t in new if target in cpds.scopes[t]}
+
+        centre = logs.copy()
+        tables = cpds.views(centre)
+        for t, class_axis in class_axes.items():
             if target in cpds.scopes[t][:-1]:
-                mean = views[t].mean(axis=cpds.scopes[t].index(target), keepdims=True)
-                views[t] += (1 - sharpness) * (mean - views[t])
-                views[t] -= logsumexp(views[t])[..., None]
-        counts = cell_probabilities(cpds, logs) * np.where(cpds.cells(held), _COUNTS_BESIDE_RIDGE, 1.0)
-        ridged = [np.moveaxis(places[t], cpds.scopes[t].index(target), 0) for t in held]
-        free = (logs > -np.inf) & ~cpds.cells(frozen)
-        return cls(logs, counts * free, free, [cells.reshape(len(cells), -1) for cells in ridged])
+                mean_over_classes = tables[t].mean(axis=class_axis, keepdims=True)
+                tables[t] += (1 - sharpness) * (mean_over_classes - tables[t])
+                tables[t] -= logsumexp(tables[t])[..., None]
+
+        counts = cell_probabilities(cpds, centre) * np.where(cpds.cells(class_axes), _COUNTS_BESIDE_RIDGE, 1.0)
+        free = (centre > -np.inf) & ~cpds.cells(frozen)
+        places = cpds.views(np.arange(len(centre)))
+        ridged = [_by_class(places[t], class_axis) for t, class_axis in class_axes.items()]
+        return cls(centre, counts * free, free, ridged)
 
     def ridge(self, logs: Floats) -> tuple[float, Floats]:
         """The ridge penalty that goes with one pseudo-count, and its gradient.
 
         It is half the squared change in each table's term of f, less the term's mean, as in a logistic regression.
         """
-        gradient = np.zeros(len(logs))
-        for cells in self._stacked:
+        centred_change = np.zeros(len(logs))
+        for cells in self._ridged_by_shape:
             change = logs[cells] - self.logs[cells]
             change -= change.mean(axis=1, keepdims=True)
-            gradient[cells] = change - change.mean(axis=2, keepdims=True)
-        return _RIDGE * float(gradient @ gradient) / 2, _RIDGE * gradient
+            centred_change[cells] = change - change.mean(axis=2, keepdims=True)
+        return _RIDGE * float(centred_change @ centred_change) / 2, _RIDGE * centred_change
 
     @cached_property
-    def _stacked(self) -> list[Ints]:
+    def _ridged_by_shape(self) -> list[Ints]:
+        """The ``ridged`` tables in stacks of one shape, each shaped (tables, classes, other cells)."""
         shapes = dict.fromkeys(cells.shape for cells in self.ridged)
         return [np.stack([cells for cells in self.ridged if cells.shape == shape]) for shape in shapes]
 
@@ -125,59 +156,76 @@ class Prior:
 def train(
     cpds: CpdLayout, loss: ConditionalLoss, prior: Prior, prior_weight: float, start: Floats, effort: Effort
 ) -> Fitted:
-    """Minimise the loss plus the penalty of ``prior_weight`` pseudo-counts. Zeros stay zeros."""
+    """Minimise the loss plus the penalty of ``prior_weight`` pseudo-counts, by L-BFGS. Zeros stay zeros."""
     from scipy.optimize import minimize
 
     if prior_weight == math.inf or not prior.free.any():
-        return Fitted(prior.logs, True, 0)
-    live, counts = prior.free, prior_weight * prior.counts
-    at_centre, guess = weighted_sum(counts, cpds.normalized(prior.logs)), _COUNT_CURVATURE * loss.weight
-    curvature = counts + guess * (prior.counts + 1e-3)
-    for cells in prior.ridged:
-        curvature[cells] += prior_weight * _RIDGE + guess * prior.counts[cells] / _COUNTS_BESIDE_RIDGE
-    scale = curvature[live] ** -0.5
+        return Fitted(prior.logs, converged=True, n_iter=0)
+    pseudo_counts = prior_weight * prior.counts
+    log_prior_at_centre = weighted_sum(pseudo_counts, cpds.normalized(prior.logs))
+    scale = _preconditioner(prior, prior_weight, loss.weight)
 
-    def network(scaled: Floats) -> Floats:
+    def logs_at(scaled_change: Floats) -> Floats:
         logs = start.copy()
-        logs[live] += scale * scaled
+        logs[prior.free] += scale * scaled_change
         return cpds.normalized(logs)
 
-    def objective(scaled: Floats) -> tuple[float, Floats]:
-        logs = network(scaled)
-        (value, gradient), (penalty, slope) = loss(logs), prior.ridge(logs)
-        gradient += prior_weight * slope - counts
-        gradient -= np.exp(logs) * cpds.totals(gradient)
-        report_step(f"log-loss {value / loss.weight:.4f} with {prior_weight:,.3g} pseudo-counts")
-        return value + prior_weight * penalty + at_centre - weighted_sum(counts, logs), scale * gradient[live]
+    def objective(scaled_change: Floats) -> tuple[float, Floats]:
+        logs = logs_at(scaled_change)
+        log_loss, gradient = loss(logs)
+        ridge, ridge_gradient = prior.ridge(logs)
+        gradient += prior_weight * ridge_gradient - pseudo_counts
+        gradient -= np.exp(logs) * cpds.totals(gradient)  # The chain rule through each column's softmax.
+        report_step(f"log-loss {log_loss / loss.weight:.4f} with {prior_weight:,.3g} pseudo-counts")
+        penalized = log_loss + prior_weight * ridge + log_prior_at_centre - weighted_sum(pseudo_counts, logs)
+        return penalized, scale * gradient[prior.free]
 
-    options = {"maxiter": effort.max_iter, "maxfun": 20 * effort.max_iter, "ftol": effort.tol, "gtol": 1e-10}
+    options = {
+        "maxiter": effort.max_iter,
+        "maxfun": _EVALUATIONS_PER_ITERATION * effort.max_iter,
+        "ftol": effort.tol,
+        "gtol": _GRADIENT_TOL,
+    }
     result = minimize(objective, np.zeros(len(scale)), jac=True, method="L-BFGS-B", options=options)  # type: ignore[call-overload]
-    return Fitted(network(result.x), result.status != 1, int(result.nit))
+    return Fitted(logs_at(result.x), converged=result.status != _OUT_OF_ITERATIONS, n_iter=int(result.nit))
+
+
+def _preconditioner(prior: Prior, prior_weight: float, rows_weight: float) -> Floats:
+    """For each free cell, a guess at the objective's curvature, to the power −1/2."""
+    loss_curvature = _COUNT_CURVATURE * rows_weight
+    curvature = prior_weight * prior.counts + loss_curvature * (prior.counts + _EXTRA_SHARE)
+    for cells in prior.ridged:
+        curvature[cells] += prior_weight * _RIDGE + loss_curvature * prior.counts[cells] / _COUNTS_BESIDE_RIDGE
+    return curvature[prior.free] ** -0.5
 
 
 def choose_prior_weight(
     cpds: CpdLayout,
     folds: Sequence[tuple[WeightedRows, WeightedRows]],
     priors: Sequence[Prior],
-    unit: float,
+    observation_weight: float,
     effort: Effort,
 ) -> tuple[float, float]:
     """The least held-out loss, and the pseudo-counts per real row that give it, which may be infinite.
 
-    There is a prior for each fold. The prior weakens in steps, each fit starting from the last, until the loss has
-    risen twice. ``unit`` is the weight of one observation.
+    Each fold is its training rows and its held-out rows, and has one of the ``priors``. The prior weakens in steps,
+    each fit starting from the last, until two steps in a row have done worse than the best.
     """
     if not folds:
         return 0.0, 1.0
-    rough = Effort(max(effort.tol, _VALIDATION_TOL), min(effort.max_iter, _VALIDATION_ITER))
-    losses = [(ConditionalLoss(cpds, training), ConditionalLoss(cpds, held_out)) for training, held_out in folds]
-    networks, scores = [prior.logs for prior in priors], {}
-    for prior_weight in (math.inf, *_PRIOR_WEIGHTS.tolist()):
-        for k, ((loss, _), prior) in enumerate(zip(losses, priors, strict=True)):
-            networks[k] = train(cpds, loss, prior, prior_weight * loss.weight, networks[k], rough).logs
-        scores[prior_weight] = sum(held_out(logs)[0] for (_, held_out), logs in zip(losses, networks, strict=True))
-        scores[prior_weight] += _STEP_COST * unit * (len(scores) - 1)
-        if min(list(scores.values())[-2:]) > min(scores.values()):
+    rough_effort = Effort(max(effort.tol, _VALIDATION_TOL), min(effort.max_iter, _VALIDATION_ITER))
+    training_losses = [ConditionalLoss(cpds, training) for training, _ in folds]
+    held_out_losses = [ConditionalLoss(cpds, held_out) for _, held_out in folds]
+    fold_logs = [prior.logs for prior in priors]
+
+    scores = {}
+    for n_steps, counts_per_row in enumerate((math.inf, *_PRIOR_WEIGHTS.tolist())):
+        for k, (loss, prior) in enumerate(zip(training_losses, priors, strict=True)):
+            fold_logs[k] = train(cpds, loss, prior, counts_per_row * loss.weight, fold_logs[k], rough_effort).logs
+        held_out_loss = sum(loss(logs)[0] for loss, logs in zip(held_out_losses, fold_logs, strict=True))
+        scores[counts_per_row] = held_out_loss + _STEP_COST * observation_weight * n_steps
+        last_two = list(scores.values())[-2:]
+        if min(last_two) > min(scores.values()):
             break
     best = min(scores, key=scores.__getitem__)
     return scores[best], best

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +16,18 @@ from pgm_discrim.inference import TableCounter
 from pgm_discrim.support.arrays import Codes, Floats, Mask
 from pgm_discrim.support.progress import report_step
 
-_STALL, _STALL_GAIN = 5, 100  # EM has converged if so many rounds gain less than so many tolerances, in nats per row.
-_STALL_SHARE = 1e4  # Or if a costly round gains less than so many tolerances times the gain so far.
+_STALL_ROUNDS = 5  # EM has converged if this many rounds together gain almost nothing.
+_STALL_GAIN = 100  # That gain, in nats per row, as a multiple of ``tol``.
+_STALL_SHARE = 1e4  # Times ``tol``, the share of the gain so far that a costly round must add for EM to go on.
+_MOST_SHRINKAGE = 10  # An extrapolation may divide the root of a count by at most this, so that it stays positive.
+
+MStep = Callable[[Floats, Floats], Floats]
+"""From the current log-CPDs and each cell's count to the next log-CPDs."""
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """A network's vector, whether its search converged, and the rounds or iterations that it took."""
+    """A network's log-CPDs as one vector, whether their search converged, and the rounds or iterations that it took."""
 
     logs: Floats
     converged: bool
@@ -30,26 +36,40 @@ class Fitted:
 
 @dataclass(frozen=True)
 class Effort:
-    """When a search stops."""
+    """When a search stops: its tolerance, and its most rounds or iterations."""
 
     tol: float
     max_iter: int
 
 
+class _EmIterate(NamedTuple):
+    """The log-CPDs after an M-step, their log-likelihood plus the prior's term, and the counts expected under them."""
+
+    logs: Floats
+    objective: float
+    counts: Floats
+
+
 class NetworkRows:
-    """Rows to count under changing CPDs. The complete ones are counted once."""
+    """Rows to count under changing CPDs, which is the E-step. The complete ones are counted once.
+
+    With ``by_row``, a row counts in a CPD only if it observes that node or a descendant.
+    """
 
     def __init__(self, cpds: CpdLayout, rows: WeightedRows, by_row: bool = False) -> None:
         complete = rows.complete
-        self._fixed = cpds.layout.scatter(rows.weights[None, complete], select(rows.codes, complete))[0]
+        self._complete_counts = cpds.layout.scatter(rows.weights[None, complete], select(rows.codes, complete))[0]
         self._incomplete = rows.where(~complete)
         self._counter = TableCounter(cpds.domain, cpds.scopes, conditionals=True, by_row=by_row)
-        self.weight, self.has_gaps = float(rows.weights.sum()), not complete.all()
+        self.weight = float(rows.weights.sum())
+        self.has_gaps = not complete.all()
 
     def expect(self, logs: Floats) -> tuple[float, Floats]:
-        """The rows' log-likelihood, and each cell's expected count."""
-        log_rows, counts = self._counter.count(logs, self._incomplete.codes, self._incomplete.weights)
-        return weighted_sum(self._fixed, logs) + float(self._incomplete.weights @ log_rows), self._fixed + counts
+        """The rows' log-likelihood under these log-CPDs, and each cell's expected count."""
+        incomplete = self._incomplete
+        row_logs, incomplete_counts = self._counter.count(logs, incomplete.codes, incomplete.weights)
+        log_likelihood = weighted_sum(self._complete_counts, logs) + float(incomplete.weights @ row_logs)
+        return log_likelihood, self._complete_counts + incomplete_counts
 
 
 def weighted_sum(counts: Floats, logs: Floats) -> float:
@@ -58,66 +78,89 @@ def weighted_sum(counts: Floats, logs: Floats) -> float:
 
 
 def log_probabilities(cpds: CpdLayout, logs: Floats, codes: Codes) -> Floats:
-    """ln p(the row's observed cells), for each row."""
-    complete, result = codes.min(axis=0) >= 0, np.empty(codes.shape[1])
-    result[complete] = cpds.layout.gather(logs[None], select(codes, complete))[0]
-    counter, gaps = TableCounter(cpds.domain, cpds.scopes, conditionals=True), select(codes, ~complete)
-    result[~complete] = counter.count(logs, gaps, np.zeros(gaps.shape[1]))[0]
-    return result
+    """ln p(the row's observed cells), for each row. ``codes`` is shaped (variables, rows)."""
+    row_logs = np.empty(codes.shape[1])
+    complete = codes.min(axis=0) >= 0
+    row_logs[complete] = cpds.layout.gather(logs[None], select(codes, complete))[0]
+
+    counter = TableCounter(cpds.domain, cpds.scopes, conditionals=True)
+    incomplete_codes = select(codes, ~complete)
+    no_weights = np.zeros(incomplete_codes.shape[1])
+    row_logs[~complete], _ = counter.count(logs, incomplete_codes, no_weights)
+    return row_logs
 
 
-def counting_step(cpds: CpdLayout, free: Mask, prior: Floats) -> Callable[[Floats, Floats], Floats]:
-    """The usual M-step, in which the ``free`` cells get their counts' shares."""
-    followed = prior if prior.any() else None
-    return lambda logs, counts: np.where(free, cpds.from_counts(counts, logs, followed), logs)
+def counting_step(cpds: CpdLayout, free: Mask, prior: Floats) -> MStep:
+    """The usual M-step, in which the ``free`` cells get their counts' shares. ``prior`` holds the pseudo-counts."""
+    pseudo_counts = prior if prior.any() else None
+
+    def m_step(logs: Floats, counts: Floats) -> Floats:
+        return np.where(free, cpds.from_counts(counts, logs, pseudo_counts), logs)
+
+    return m_step
 
 
 def informative_counts(cpds: CpdLayout, logs: Floats, rows: WeightedRows) -> Floats:
     """Each cell's expected count, over the rows that observe its node or a descendant. Others say nothing of it."""
-    return NetworkRows(cpds, rows, by_row=True).expect(logs)[1]
+    _, counts = NetworkRows(cpds, rows, by_row=True).expect(logs)
+    return counts
 
 
 def run_em(
     rows: NetworkRows,
     prior: Floats,
-    logs: Floats,
-    m_step: Callable[[Floats, Floats], Floats],
+    start: Floats,
+    m_step: MStep,
     effort: Effort,
-    gained: float | None = None,
+    earlier_gain: float | None = None,
 ) -> Fitted:
-    """Raise the rows' log-likelihood plus Σ prior · logs. ``m_step(logs, counts)`` must not lower Σ counts · logs.
+    """Raise the rows' log-likelihood plus Σ prior · logs, from the log-CPDs ``start``.
 
-    Anderson's method extrapolates the square roots of the counts, so whatever ``m_step`` keeps is still kept. Where
-    that step is costly, pass what was ``gained`` before: EM then also stops at a round that adds a small share to it.
+    ``m_step(logs, counts)`` must not lower Σ counts · logs. Anderson's method extrapolates the square roots of the
+    counts, and not the CPDs, so whatever ``m_step`` keeps is still kept. Where that step is costly, pass the
+    ``earlier_gain`` of any search that led to ``start``: EM then also stops at a round that adds a small share to it.
     """
 
-    def after(start: Floats, counts: Floats) -> tuple[Floats, float, Floats]:
-        stepped = m_step(start, counts + prior)
-        value, expected = rows.expect(stepped)
-        return stepped, value + weighted_sum(prior, stepped), expected
+    def step_from(logs: Floats, counts: Floats) -> _EmIterate:
+        new_logs = m_step(logs, counts + prior)
+        log_likelihood, new_counts = rows.expect(new_logs)
+        return _EmIterate(new_logs, log_likelihood + weighted_sum(prior, new_logs), new_counts)
 
-    value, used = rows.expect(logs)
+    log_likelihood, input_counts = rows.expect(start)  # ``input_counts`` are those that the latest M-step was given.
     if not rows.has_gaps:
-        return Fitted(m_step(logs, used + prior), True, 1)
-    values, extrapolation = [value + weighted_sum(prior, logs)], Extrapolation(len(logs))
-    logs, value, counts = after(logs, used)
+        return Fitted(m_step(start, input_counts + prior), converged=True, n_iter=1)
+
+    objectives = [log_likelihood + weighted_sum(prior, start)]
+    extrapolation = Extrapolation(len(start))
+    current = step_from(start, input_counts)
     for n_iter in range(1, effort.max_iter + 1):
-        values.append(value)
-        report_step(f"round {n_iter}, log-likelihood {value:,.2f}")
-        stalled = len(values) > _STALL and value - values[-1 - _STALL] <= effort.tol * _STALL_GAIN * rows.weight
-        if gained is not None:
-            stalled |= value - values[-2] <= effort.tol * _STALL_SHARE * (gained + value - values[0])
-        converged = stalled or np.abs(counts - used).max() <= effort.tol * rows.weight
+        objectives.append(current.objective)
+        report_step(f"round {n_iter}, log-likelihood {current.objective:,.2f}")
+        stalled = _has_stalled(objectives, effort.tol, rows.weight, earlier_gain)
+        converged = stalled or np.abs(current.counts - input_counts).max() <= effort.tol * rows.weight
         if converged or n_iter == effort.max_iter:
             break
-        jump = extrapolation.jump(np.sqrt(used), np.sqrt(counts))
+
+        roots = np.sqrt(current.counts)
+        jump = extrapolation.jump(np.sqrt(input_counts), np.sqrt(current.counts))
         if jump is not None:
-            used = np.maximum(np.sqrt(counts) + jump, np.sqrt(counts) / 10) ** 2
-            trial = after(logs, used)
-            if trial[1] >= value:
-                logs, value, counts = trial
+            input_counts = np.maximum(roots + jump, roots / _MOST_SHRINKAGE) ** 2
+            trial = step_from(current.logs, input_counts)
+            if trial.objective >= current.objective:
+                current = trial
                 continue
             extrapolation.forget()
-        used = counts
-        logs, value, counts = after(logs, used)
-    return Fitted(logs, bool(converged), n_iter)
+        input_counts = current.counts
+        current = step_from(current.logs, input_counts)
+    return Fitted(current.logs, bool(converged), n_iter)
+
+
+def _has_stalled(objectives: list[float], tol: float, weight: float, earlier_gain: float | None) -> bool:
+    """Whether the latest rounds gained too little to go on. ``weight`` is the rows' total weight."""
+    latest = objectives[-1]
+    if len(objectives) > _STALL_ROUNDS and latest - objectives[-1 - _STALL_ROUNDS] <= tol * _STALL_GAIN * weight:
+        return True
+    if earlier_gain is None:
+        return False
+    total_gain = earlier_gain + latest - objectives[0]
+    return latest - objectives[-2] <= tol * _STALL_SHARE * total_gain

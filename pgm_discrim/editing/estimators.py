@@ -40,7 +40,7 @@ _CENTRE_TOL = 1e-6  # EM for the generative estimate stops here, since training 
 
 
 class _NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
-    """What the two share: reading the network and the rows, the progress bar, and the results."""
+    """The base of both estimators. It reads the network and the rows, shows a progress bar, and stores the results."""
 
     _tags: ClassVar[dict[str, Any]] = {"supports_latent_variables": True, "supports_weighted_data": True}
     nodes: Any = None  # Pickles of 0.2.0 lack it.
@@ -63,15 +63,24 @@ class _NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
         estimator
             This estimator, with ``parameters_``, ``state_names_`` and ``report_`` set.
         """
-        tol, max_iter = require_number("tol", self.tol), require_count("max_iter", self.max_iter, 1)
-        options = {name: getattr(self, name) for name in ("state_names", "smoothing", "on_unknown")}
+        effort = Effort(require_number("tol", self.tol), require_count("max_iter", self.max_iter, 1))
         if self.target is None:
             raise InputError("The target is None. Name the class variable.")
-        task = read_task(model, data, sample_weight, self.target, more_states=self._more_states(), **options)
+        task = read_task(
+            model,
+            data,
+            sample_weight,
+            self.target,
+            state_names=self.state_names,
+            more_states=self._more_states(),
+            smoothing=self.smoothing,
+            on_unknown=self.on_unknown,
+        )
         task = task.confined_to(self.nodes)
+
         with task.naming_rows():
             with fit_bar(self.show_progress), one_blas_thread():
-                refit = self._refit(task, Effort(tol, max_iter))
+                refit = self._refit(task, effort)
             report = refit_report(refit)
             sizes = _column_sizes(refit)
         if not report.converged:
@@ -81,6 +90,7 @@ class _NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
                 f"{option('equivalent_sample_size')}.",
                 ConvergenceWarning,
             )
+
         network = task.fitted_network(refit.fitted.logs, sizes)
         self.parameters_ = [pgmpy_cpd(network.space, cpd) for cpd in network.cpds.values()]
         self.state_names_ = task.cpds.domain.state_names()
@@ -89,9 +99,11 @@ class _NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
         return self
 
     def _more_states(self) -> Mapping[Any, Any]:
+        """The states of any variables that the estimator knows without the network and the data."""
         return {}
 
     def _refit(self, task: NetworkTask, effort: Effort) -> Refit:
+        """Fit the task's CPDs, by the subclass's own method."""
         raise NotImplementedError
 
 
@@ -99,14 +111,14 @@ def _column_sizes(refit: Refit) -> Floats:
     """For each cell, the rows and pseudo-counts behind its column; or NaN in a CPD that keeps its old counts."""
     task = refit.task
     cpds = task.cpds
-    sizes = informative_counts(cpds, refit.fitted.logs, task.used.merged())
-    unreached = {t for t, counts in enumerate(cpds.views(sizes)) if not counts.any()}
-    kept = set(task.frozen) | unreached.difference(task.absent)
+    counts = informative_counts(cpds, refit.fitted.logs, task.used_rows.merged())
+    unreached = {t for t, table_counts in enumerate(cpds.views(counts)) if not table_counts.any()}
+    keeping_old_counts = set(task.frozen) | unreached.difference(task.absent)
     if math.isfinite(refit.equivalent_sample_size):
-        sizes = sizes + refit.equivalent_sample_size * cell_probabilities(cpds, refit.before)
+        counts = counts + refit.equivalent_sample_size * cell_probabilities(cpds, refit.logs_before)
     else:  # Validation preferred the start to any training.
-        kept |= set(range(len(cpds.scopes))).difference(task.absent)
-    return np.where(cpds.cells(kept), np.nan, cpds.totals(sizes))
+        keeping_old_counts |= set(range(len(cpds.scopes))).difference(task.absent)
+    return np.where(cpds.cells(keeping_old_counts), np.nan, cpds.totals(counts))
 
 
 @public
@@ -185,42 +197,74 @@ class FixedDiscriminationEstimator(_NetworkEstimator):
         show_progress: bool | None = None,
         nodes: Any = None,
     ) -> None:
-        self.target, self.f, self.equivalent_sample_size = target, f, equivalent_sample_size
-        self.smoothing, self.on_unknown, self.tol, self.max_iter = smoothing, on_unknown, tol, max_iter
-        self.seed, self.show_progress, self.nodes = seed, show_progress, nodes
+        self.target = target
+        self.f = f
+        self.equivalent_sample_size = equivalent_sample_size
+        self.smoothing = smoothing
+        self.on_unknown = on_unknown
+        self.tol = tol
+        self.max_iter = max_iter
+        self.seed = seed
+        self.show_progress = show_progress
+        self.nodes = nodes
         super().__init__(state_names=state_names)
 
     def _given_function(self) -> DiscriminationFunction:
+        """The ``f`` option as a function, whichever kind of model it is."""
         return subject_of(self.f, self.target if is_network(self.f) else None).function
 
     def _more_states(self) -> Mapping[Any, Any]:
-        f = None if self.f is None else self._given_function()
-        return {} if f is None else f.state_names | {self.target: f.classes}
+        if self.f is None:
+            return {}
+        f = self._given_function()
+        return f.state_names | {self.target: f.classes}
 
     def _refit(self, task: NetworkTask, effort: Effort) -> Refit:
-        size, cpds = require_number("equivalent_sample_size", self.equivalent_sample_size), task.cpds
-        domain, start = cpds.domain, task.unsymmetric(task.own, np.random.default_rng(self.seed))
-        summed_out = task.latents - {domain.target} if self.f is None else frozenset()
+        sample_size = require_number("equivalent_sample_size", self.equivalent_sample_size)
+        cpds = task.cpds
+        domain = cpds.domain
+        start = task.start_with_symmetry_broken(np.random.default_rng(self.seed))
+        summed_out = task.latent_predictors if self.f is None else frozenset()
         kept = KeptFunction(cpds, summed_out, task.frozen)
-        needed = {i for t in kept.holding for i in cpds.scopes[t]} - summed_out - {domain.target}
-        if self.f is not None:
-            if fixed := domain.names(cpds.scopes[t][-1] for t in kept.holding if t in task.frozen):
-                raise InputError(f"Giving the network f= changes the CPDs of {listing(fixed)}. Add them to nodes=.")
+
+        if self.f is None:
+            _require_known_tied_cpds(kept, task.absent)
+            f_predictors = {i for t in kept.holding for i in cpds.scopes[t]} - summed_out - {domain.target}
+        else:
+            _require_free_class_cpds(kept)
             f = self._given_function()
             require_log_odds(f.coded.domain, "Fitting")
             start = holding_function(kept, start, f)
-            needed = set(domain.scope(list(f.coded.domain.names(f.coded.layout.variables))))
-        elif lacking := [domain.variables[cpds.scopes[t][-1]] for t in kept.tied if t in task.absent]:
-            raise InputError(
-                f"The network has no CPD for {listing(lacking)}, so it has no f to keep. To learn how those nodes "
-                "bear on the class, use ConditionalLikelihoodEstimator. Or add the CPDs, or pass f=."
-            )
-        task = task.screened(start)
-        unobserved = domain.names(sorted(needed - set(np.flatnonzero(task.observed).tolist())))
+            predictor_names = f.coded.domain.names(f.coded.layout.variables)
+            f_predictors = set(domain.scope(list(predictor_names)))
+
+        task = task.without_impossible_rows(start)
+        observed = set(np.flatnonzero(task.observed).tolist())
+        unobserved = domain.names(sorted(f_predictors - observed))
         report_unobserved(unobserved)
-        rows, prior = task.used.merged(), size * cell_probabilities(cpds, task.own)
+
+        rows = task.used_rows.merged()
+        prior = sample_size * cell_probabilities(cpds, task.start_logs)
         fitted, n_held = fit_keeping_function(kept, start, NetworkRows(cpds, rows), prior, effort)
-        return Refit(task, start if task.absent else task.own, fitted, size, unobserved, n_held)
+        logs_before = start if task.absent else task.start_logs
+        return Refit(task, logs_before, fitted, sample_size, unobserved, n_held)
+
+
+def _require_known_tied_cpds(kept: KeptFunction, absent: list[int]) -> None:
+    """Raise an error if the network lacks a CPD that is part of its own f."""
+    lacking = [kept.cpds.domain.variables[kept.cpds.scopes[t][-1]] for t in kept.tied if t in absent]
+    if lacking:
+        raise InputError(
+            f"The network has no CPD for {listing(lacking)}, so it has no f to keep. To learn how those nodes "
+            "bear on the class, use ConditionalLikelihoodEstimator. Or add the CPDs, or pass f=."
+        )
+
+
+def _require_free_class_cpds(kept: KeptFunction) -> None:
+    """Raise an error if a CPD that holds the class is frozen, since giving the network another f changes it."""
+    frozen_nodes = kept.cpds.domain.names(kept.cpds.scopes[t][-1] for t in kept.holding if t in kept.frozen)
+    if frozen_nodes:
+        raise InputError(f"Giving the network f= changes the CPDs of {listing(frozen_nodes)}. Add them to nodes=.")
 
 
 @public
@@ -295,53 +339,82 @@ class ConditionalLikelihoodEstimator(_NetworkEstimator):
         show_progress: bool | None = None,
         nodes: Any = None,
     ) -> None:
-        self.target, self.equivalent_sample_size = target, equivalent_sample_size
-        self.smoothing, self.on_unknown, self.tol, self.max_iter = smoothing, on_unknown, tol, max_iter
-        self.seed, self.show_progress, self.nodes = seed, show_progress, nodes
+        self.target = target
+        self.equivalent_sample_size = equivalent_sample_size
+        self.smoothing = smoothing
+        self.on_unknown = on_unknown
+        self.tol = tol
+        self.max_iter = max_iter
+        self.seed = seed
+        self.show_progress = show_progress
+        self.nodes = nodes
         super().__init__(state_names=state_names)
 
     def _refit(self, task: NetworkTask, effort: Effort) -> Refit:
-        size, rng = self.equivalent_sample_size, np.random.default_rng(self.seed)
-        size = size if size in (None, np.inf) else require_number("equivalent_sample_size", size)
-        task = task.screened(task.own)
-        cpds, labelled = task.cpds, task.used.labelled()
+        rng = np.random.default_rng(self.seed)
+        sample_size = self.equivalent_sample_size
+        if sample_size not in (None, np.inf):
+            sample_size = require_number("equivalent_sample_size", sample_size)
+        task = task.without_impossible_rows(task.start_logs)
+        cpds = task.cpds
+        labelled = task.used_rows.labelled()
         if not len(labelled):
             raise InputError(
                 f"No row has a label in a column {self.target!r}, and training needs them. Add that column. A refit "
                 "that keeps the decisions needs none."
             )
-        absent, start = cpds.cells(task.absent), task.unsymmetric(task.own, rng)
-        unlabelled = task.used.where(task.used.labels < 0)
 
-        def add_one(rows: WeightedRows) -> Floats:
-            """The network with its absent CPDs estimated from these rows and the unlabelled ones."""
-            if not task.absent:
-                return start
-            return run_em(
-                NetworkRows(cpds, rows.joined(unlabelled).merged()),
-                np.where(absent, 1.0, 0.0),
-                start,
-                lambda logs, counts: np.where(absent, cpds.from_counts(counts, logs), logs),
-                Effort(max(effort.tol, _CENTRE_TOL), effort.max_iter),
-            ).logs
-
-        before, loss = add_one(labelled), ConditionalLoss(cpds, labelled.merged())
-        if size is None:
-            are_counts = bool((labelled.weights % 1 == 0).all())
-            folds, unit = splits(labelled, are_counts, rng), 1.0 if are_counts else loss.weight / len(labelled)
-            networks, tried = [add_one(training) for training, _ in folds], {}
-            for own in SHARPNESSES if task.absent else (1.0,):
-                tried[own] = choose_prior_weight(
-                    cpds,
-                    folds,
-                    [Prior.of(cpds, logs, task.frozen, task.absent, own) for logs in networks],
-                    unit,
-                    effort,
-                )
-            sharpness = min(tried, key=lambda own: tried[own][0])
-            size = loss.weight * tried[sharpness][1]
-            prior = Prior.of(cpds, before, task.frozen, task.absent, sharpness)
+        start = task.start_with_symmetry_broken(rng)
+        centre = _add_one_estimate(task, start, labelled, effort)
+        loss = ConditionalLoss(cpds, labelled.merged())
+        if sample_size is None:
+            sharpness, counts_per_row = _cross_validated_prior(task, start, labelled, loss.weight, effort, rng)
+            sample_size = loss.weight * counts_per_row
+            prior = Prior.of(cpds, centre, task.frozen, task.absent, sharpness)
         else:
-            prior = Prior.of(cpds, before, task.frozen)
-        fitted = train(cpds, loss, prior, size, prior.logs, effort)
-        return Refit(task, before, fitted, size)
+            prior = Prior.of(cpds, centre, task.frozen)
+        fitted = train(cpds, loss, prior, sample_size, prior.logs, effort)
+        return Refit(task, centre, fitted, sample_size)
+
+
+def _add_one_estimate(task: NetworkTask, start: Floats, labelled: WeightedRows, effort: Effort) -> Floats:
+    """The log-CPDs ``start``, with the absent ones estimated from these rows and all the task's unlabelled ones."""
+    if not task.absent:
+        return start
+    cpds = task.cpds
+    used_rows = task.used_rows
+    unlabelled = used_rows.where(used_rows.labels < 0)
+    rows = NetworkRows(cpds, labelled.joined(unlabelled).merged())
+
+    absent_cells = cpds.cells(task.absent)
+    one_each = np.where(absent_cells, 1.0, 0.0)
+
+    def m_step(logs: Floats, counts: Floats) -> Floats:
+        return np.where(absent_cells, cpds.from_counts(counts, logs), logs)
+
+    rough_effort = Effort(max(effort.tol, _CENTRE_TOL), effort.max_iter)
+    return run_em(rows, one_each, start, m_step, rough_effort).logs
+
+
+def _cross_validated_prior(
+    task: NetworkTask, start: Floats, labelled: WeightedRows, weight: float, effort: Effort, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The prior's sharpness and its pseudo-counts per real row that do best on held-out rows.
+
+    ``weight`` is the total weight of the ``labelled`` rows.
+    """
+    weights_are_counts = bool((labelled.weights % 1 == 0).all())
+    observation_weight = 1.0 if weights_are_counts else weight / len(labelled)
+    folds = splits(labelled, weights_are_counts, rng)
+    centres = [_add_one_estimate(task, start, training, effort) for training, _ in folds]
+
+    held_out_losses = {}
+    counts_per_row = {}
+    sharpnesses = SHARPNESSES if task.absent else (1.0,)
+    for sharpness in sharpnesses:
+        priors = [Prior.of(task.cpds, centre, task.frozen, task.absent, sharpness) for centre in centres]
+        held_out_losses[sharpness], counts_per_row[sharpness] = choose_prior_weight(
+            task.cpds, folds, priors, observation_weight, effort
+        )
+    best_sharpness = min(held_out_losses, key=held_out_losses.__getitem__)
+    return best_sharpness, counts_per_row[best_sharpness]

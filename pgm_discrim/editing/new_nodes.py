@@ -14,6 +14,7 @@ from pgm_discrim.editing.em import Effort, Fitted, NetworkRows, counting_step, i
 from pgm_discrim.editing.parent_search import best_parents
 from pgm_discrim.editing.task import NetworkTask, read_task
 from pgm_discrim.errors import ConvergenceWarning, InputError, InputTypeError, warn
+from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learning.raw_table.columns import learn_states, usual_bins
 from pgm_discrim.learning.raw_table.gaps import missing_cells
 from pgm_discrim.learning.raw_table.typed_cells import with_plain_numbers
@@ -28,7 +29,7 @@ from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.spelling import sort_key
 from pgm_discrim.rows.weights import row_weights
 from pgm_discrim.support.arguments import require_count
-from pgm_discrim.support.arrays import Floats, Seed
+from pgm_discrim.support.arrays import Codes, Floats, Ints, Seed
 from pgm_discrim.support.progress import fit_bar
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.threads import one_blas_thread
@@ -38,9 +39,13 @@ if TYPE_CHECKING:
     from pgmpy.models import DiscreteBayesianNetwork
 
 _PRIOR_PER_STATE = 0.5  # A column's pseudo-counts, as many as Jeffreys's, follow the node's overall shares.
-_ROUNDS = 4  # Of structural EM. The parents seldom change after the second.
-_IMPUTED_ROWS, _MOST_COPIES = 20_000, 20  # Incomplete rows are drawn several times each, to about so many in all.
-_EFFORT = Effort(1e-8, 1000)
+_STRUCTURE_ROUNDS = 4  # The most rounds of structural EM. The parents seldom change after the second.
+_IMPUTED_ROWS = 20_000  # To choose parents, incomplete rows are drawn several times each, to about so many in all.
+_MOST_COPIES = 20  # The most times that one row is drawn.
+_EFFORT = Effort(tol=1e-8, max_iter=1000)  # The defaults of ``update``.
+
+_Families = dict[Hashable, list[Hashable]]
+"""Each new node's parents, in the order in which the user listed the nodes."""
 
 
 @interruptible
@@ -105,33 +110,40 @@ def add_nodes(
     ['lung']
     """
     network = network_of(network)
-    frame, most, rng = require_frame(data), require_count("max_parents", max_parents), np.random.default_rng(seed)
-    parents = _given_parents(nodes, list(network.nodes), frame)
+    frame = require_frame(data)
+    max_parents = require_count("max_parents", max_parents)
+    rng = np.random.default_rng(seed)
+    named_parents = _named_parents(nodes, list(network.nodes), frame)
+    new_nodes = list(named_parents)
     weights = row_weights(sample_weight, frame)
-    frame, states = _new_columns(frame, list(parents), bins, missing_values, weights)
-    to_choose = [name for name, own in parents.items() if own is None]
-    families = {name: own or [] for name, own in parents.items()}
+    frame, states = _new_columns(frame, new_nodes, bins, missing_values, weights)
+    to_choose = [name for name, parents in named_parents.items() if parents is None]
+    families = {name: parents or [] for name, parents in named_parents.items()}
+
     with fit_bar(show_progress), one_blas_thread():
         network = network.with_states(states)
         wider = _with_families(network, families)
-        first = read_task(wider, frame, sample_weight, None, smoothing=smoothing, on_unknown=on_unknown)
-        first = first.confined_to(list(parents))
-        with first.naming_rows():
-            task = first = first.screened(first.own)
-            fitted, prior = _fit(task)
-            for _ in range(_ROUNDS if to_choose else 0):
-                chosen = _chosen(task, fitted.logs, families, to_choose, most, rng)
-                if chosen == families:
+        task = read_task(wider, frame, sample_weight, None, smoothing=smoothing, on_unknown=on_unknown)
+        task = task.confined_to(new_nodes)
+        with task.naming_rows():
+            task = task.without_impossible_rows(task.start_logs)
+            fitted, prior = _fit_absent_cpds(task)
+            n_rounds = _STRUCTURE_ROUNDS if to_choose else 0
+            for _ in range(n_rounds):
+                better_families = _best_families(task, fitted.logs, families, to_choose, max_parents, rng)
+                if better_families == families:
                     break
-                families, wider = chosen, _with_families(network, chosen)
-                task = first.on_dag(wider, smoothing).confined_to(list(parents))
-                fitted, prior = _fit(task)
-            counts = informative_counts(task.cpds, fitted.logs, task.used)
+                families = better_families
+                task = task.on_dag(_with_families(network, families), smoothing).confined_to(new_nodes)
+                fitted, prior = _fit_absent_cpds(task)
+            counts = informative_counts(task.cpds, fitted.logs, task.used_rows)
+
     _warn_of_guesses(task, counts)
-    if alone := [name for name in to_choose if not families[name] and most]:
+    parentless = [name for name in to_choose if not families[name]]
+    if parentless and max_parents:
         warn(
-            f"The rows show no parent for {listing(alone)}, which will then tell nothing about the other nodes. Use "
-            "more rows, or name the parents: nodes={column: [parent]}."
+            f"The rows show no parent for {listing(parentless)}, which will then tell nothing about the other nodes. "
+            "Use more rows, or name the parents: nodes={column: [parent]}."
         )
     if not fitted.converged:
         warn("EM stopped short of a maximum: the rows say little of the new nodes' parents.", ConvergenceWarning)
@@ -139,13 +151,167 @@ def add_nodes(
     return pgmpy_network(task.fitted_network(fitted.logs, sizes))
 
 
+def _named_parents(nodes: Any, old_nodes: list[Hashable], frame: pd.DataFrame) -> dict[Hashable, list[Hashable] | None]:
+    """The ``nodes`` option, checked: each new node's parents, or None where they are to be chosen."""
+    try:
+        requested = dict(nodes) if isinstance(nodes, Mapping) else dict.fromkeys(_as_list(nodes))
+    except TypeError as error:
+        raise InputTypeError(f"nodes must be columns, or {{column: its parents}}; got {nodes!r}.") from error
+    families = {name: None if parents is None else _as_list(parents) for name, parents in requested.items()}
+    if not families:
+        raise InputError("nodes names no column. Name those to add.")
+    present = [name for name in families if match_columns([name], old_nodes)]
+    if present:
+        raise InputError(
+            f"The network has {listing(present)} already. To change a CPD, use update; or rename the column."
+        )
+
+    places = match_columns(list(families), frame.columns.tolist())
+    all_nodes = [*old_nodes, *families]
+    for name, parents in families.items():
+        if name not in places:
+            raise InputError(f"{name!r} is not a column of the data. {suggestion(name, frame.columns)}")
+        if parents is None:
+            continue
+        for parent in parents:
+            if parent not in all_nodes:
+                raise InputError(f"The parent {parent!r} of {name!r} is not a node. {suggestion(parent, all_nodes)}")
+        families[name] = list(dict.fromkeys(parents))
+
+    arcs = _arcs_of(families)
+    if not nx.is_directed_acyclic_graph(arcs):
+        cycle = [parent for parent, _ in nx.find_cycle(arcs)]
+        raise InputError(f"The parents form a cycle through {listing(cycle)}. Leave one out.")
+    return families
+
+
+def _as_list(names: Any) -> list[Any]:
+    """One name or several as a list. A set is sorted, so that its order is not left to chance."""
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return [names]
+    return sorted(names, key=sort_key) if isinstance(names, Set) else list(names)
+
+
+def _arcs_of(families: Mapping[Hashable, list[Hashable] | None]) -> nx.DiGraph[Hashable]:
+    """The graph of the arcs into the new nodes. A node that is on no arc is not in it."""
+    return nx.DiGraph([(parent, name) for name, parents in families.items() for parent in parents or ()])
+
+
+def _new_columns(
+    frame: pd.DataFrame, names: list[Hashable], bins: Any, missing_values: Any, weights: Floats | None
+) -> tuple[pd.DataFrame, dict[Hashable, list[Hashable]]]:
+    """The table with the new columns' missing values blanked; and their states, learnt as the estimators learn them."""
+    if weights is None:
+        weights = np.ones(len(frame))
+    places = match_columns(names, frame.columns.tolist())
+    columns = frame.iloc[:, [places[name] for name in names]].set_axis(name_index(names), axis=1)
+    cuts = {} if bins is None else checked_cuts(bins, names)
+    fewest_values = (weights @ columns.notna()).min()
+    n_bins = usual_bins(fewest_values)
+
+    columns, _ = with_plain_numbers(columns, missing_values, cuts)
+    space, dropped, _ = learn_states(columns, weights, n_bins, missing_values, cuts, may_drop=False)
+    if dropped:
+        causes = ", ".join(f"{name!r} is {why}" for name, why in dropped.items())
+        raise InputError(
+            f"A node needs a column with a few states, or with numbers, but {causes}. Leave it out, give bins=, "
+            "or make it categorical."
+        )
+
+    frame = frame.copy(deep=False)
+    for name, column in columns.items():
+        blanked = column.mask(missing_cells(column, missing_values))
+        frame.isetitem(places[name], blanked.array)
+    return frame, space.state_names()
+
+
+def _with_families(network: Network, families: _Families) -> Network:
+    """The network with these parents for the new nodes, whose CPDs are yet to be learnt."""
+    return network.with_cpds(UnknownCpd.on(network.space, (node, *parents)) for node, parents in families.items())
+
+
+def _fit_absent_cpds(task: NetworkTask) -> tuple[Fitted, Floats]:
+    """The network with its absent CPDs fitted by EM, and each cell's pseudo-count."""
+    cpds = task.cpds
+    rows = task.used_rows
+    prior = np.zeros(cpds.layout.size)
+    prior_tables = cpds.views(prior)
+    for t in task.absent:
+        child = cpds.scopes[t][-1]
+        n_states = cpds.domain.sizes[child]
+        state_counts = np.bincount(rows.codes[child] + 1, rows.weights, n_states + 1)[1:]  # Missing values fall in 0.
+        add_one_counts = state_counts + 1
+        prior_tables[t][...] = _PRIOR_PER_STATE * n_states * add_one_counts / add_one_counts.sum()
+
+    m_step = counting_step(cpds, cpds.cells(task.absent), prior)
+    start = m_step(task.start_logs, prior)
+    return run_em(NetworkRows(cpds, rows), prior, start, m_step, _EFFORT), prior
+
+
+def _best_families(
+    task: NetworkTask,
+    logs: Floats,
+    families: _Families,
+    to_choose: list[Hashable],
+    max_parents: int,
+    rng: np.random.Generator,
+) -> _Families:
+    """The families with the best parents for ``to_choose``, on rows whose missing values are drawn from ``logs``."""
+    domain = task.cpds.domain
+    rows = task.used_rows
+    imputed, origins = _imputed_rows(task, logs, rng)
+    new_nodes = list(families)
+    families = dict(families)
+    for name in to_choose:
+        excluded = set(new_nodes[new_nodes.index(name) :])
+        arcs = _arcs_of(families)
+        if name in arcs:
+            excluded |= nx.descendants(arcs, name)
+
+        child = domain.positions[name]
+        has_child = rows.codes[child] >= 0
+        candidates = [i for i in _varying_variables(rows.codes[:, has_child]) if domain.variables[i] not in excluded]
+        parents = best_parents(imputed.where(has_child[origins]), child, candidates, max_parents)
+        families[name] = list(domain.names(parents))
+    return families
+
+
+def _imputed_rows(task: NetworkTask, logs: Floats, rng: np.random.Generator) -> tuple[WeightedRows, Ints]:
+    """Copies of the rows with their missing values drawn from these log-CPDs, and the row that each is a copy of.
+
+    The copies of a row share its weight.
+    """
+    rows = task.used_rows
+    has_gaps = not rows.complete.all()
+    n_copies = np.clip(_IMPUTED_ROWS // len(rows), 1, _MOST_COPIES) if has_gaps else 1
+    origins = np.arange(len(rows)).repeat(n_copies)
+    codes = rows.codes.take(origins, axis=1)
+    if has_gaps:
+        codes = task.cpds.distribution(logs).draw(Evidence(codes), rng)
+    weights = rows.weights[origins] * len(rows) / len(origins)
+    return replace(rows, codes=codes, weights=weights), origins
+
+
+def _varying_variables(codes: Codes) -> list[int]:
+    """The variables that are observed in more than one state. ``codes`` is shaped (variables, rows)."""
+    highest = codes.max(axis=1, keepdims=True, initial=-1)
+    varies = ((codes >= 0) & (codes < highest)).any(axis=1)
+    variables: list[int] = np.flatnonzero(varies).tolist()
+    return variables
+
+
 def _warn_of_guesses(task: NetworkTask, counts: Floats) -> None:
     """Warn of each new CPD that the rows cannot settle, since they lack a parent or one of its states."""
-    domain, observed = task.cpds.domain, task.observed
+    domain = task.cpds.domain
+    observed = task.observed
+    count_tables = task.cpds.views(counts)
     for t in task.absent:
-        (*parents, child), own = domain.names(scope := task.cpds.scopes[t]), task.cpds.views(counts)[t]
-        for axis, (i, parent) in enumerate(zip(scope, parents, strict=False)):
-            unseen = np.flatnonzero(np.moveaxis(own, axis, 0).reshape(domain.sizes[i], -1).sum(axis=1) == 0)
+        scope = task.cpds.scopes[t]
+        child = domain.variables[scope[-1]]
+        for axis, i in enumerate(scope[:-1]):
+            parent = domain.variables[i]
+            state_counts = np.moveaxis(count_tables[t], axis, 0).reshape(domain.sizes[i], -1).sum(axis=1)
+            unseen = np.flatnonzero(state_counts == 0)
             if len(unseen):
                 states = listing(domain.states[i][k] for k in unseen)
                 warn(
@@ -157,103 +323,3 @@ def _warn_of_guesses(task: NetworkTask, counts: Floats) -> None:
                     f"No row has {parent!r}, the parent of {child!r}, so it was inferred from the other columns. That "
                     "needs a random sample of the network's population. If the data has it, rename that column."
                 )
-
-
-def _as_list(given: Any) -> list[Any]:
-    if isinstance(given, str) or not isinstance(given, Iterable):
-        return [given]
-    return sorted(given, key=sort_key) if isinstance(given, Set) else list(given)
-
-
-def _given_parents(nodes: Any, old: list[Hashable], frame: pd.DataFrame) -> dict[Hashable, list[Hashable] | None]:
-    """The ``nodes`` option, checked."""
-    try:
-        given = dict(nodes) if isinstance(nodes, Mapping) else dict.fromkeys(_as_list(nodes))
-    except TypeError as error:
-        raise InputTypeError(f"nodes must be columns, or {{column: its parents}}; got {nodes!r}.") from error
-    parents = {name: None if own is None else _as_list(own) for name, own in given.items()}
-    if not parents:
-        raise InputError("nodes names no column. Name those to add.")
-    if present := [name for name in parents if match_columns([name], old)]:
-        raise InputError(
-            f"The network has {listing(present)} already. To change a CPD, use update; or rename the column."
-        )
-    found, known = match_columns(list(parents), frame.columns.tolist()), [*old, *parents]
-    for name, own in parents.items():
-        if name not in found:
-            raise InputError(f"{name!r} is not a column of the data. {suggestion(name, frame.columns)}")
-        for parent in own or ():
-            if parent not in known:
-                raise InputError(f"The parent {parent!r} of {name!r} is not a node. {suggestion(parent, known)}")
-        parents[name] = own and list(dict.fromkeys(own))
-    dag = nx.DiGraph([(parent, name) for name, own in parents.items() for parent in own or ()])
-    if not nx.is_directed_acyclic_graph(dag):
-        raise InputError(
-            f"The parents form a cycle through {listing(a for a, _ in nx.find_cycle(dag))}. Leave one out."
-        )
-    return parents
-
-
-def _new_columns(
-    frame: pd.DataFrame, names: list[Hashable], bins: Any, missing_values: Any, weights: Floats | None
-) -> tuple[pd.DataFrame, dict[Hashable, list[Hashable]]]:
-    """The table with the new columns' missing values blanked; and their states, learnt as the estimators learn them."""
-    places, weights = match_columns(names, frame.columns.tolist()), np.ones(len(frame)) if weights is None else weights
-    table = frame.iloc[:, [places[name] for name in names]].set_axis(name_index(names), axis=1)
-    cuts, n_bins = {} if bins is None else checked_cuts(bins, names), usual_bins((weights @ table.notna()).min())
-    table, _ = with_plain_numbers(table, missing_values, cuts)
-    space, dropped, _ = learn_states(table, weights, n_bins, missing_values, cuts, may_drop=False)
-    if dropped:
-        causes = ", ".join(f"{name!r} is {why}" for name, why in dropped.items())
-        raise InputError(
-            f"A node needs a column with a few states, or with numbers, but {causes}. Leave it out, give bins=, "
-            "or make it categorical."
-        )
-    frame = frame.copy(deep=False)
-    for name, column in table.items():
-        frame.isetitem(places[name], column.mask(missing_cells(column, missing_values)).array)
-    return frame, space.state_names()
-
-
-def _with_families(network: Network, families: Mapping[Hashable, list[Hashable]]) -> Network:
-    """The network with these parents for the new nodes, whose CPDs are yet to be learnt."""
-    return network.with_cpds(UnknownCpd.on(network.space, (node, *parents)) for node, parents in families.items())
-
-
-def _fit(task: NetworkTask) -> tuple[Fitted, Floats]:
-    """The absent CPDs by EM, and their pseudo-counts."""
-    cpds, rows, prior = task.cpds, task.used, np.zeros(task.cpds.layout.size)
-    for t in task.absent:
-        codes, size = rows.codes[child := cpds.scopes[t][-1]], cpds.domain.sizes[child]
-        overall = np.bincount(codes + 1, rows.weights, size + 1)[1:] + 1
-        cpds.views(prior)[t][...] = _PRIOR_PER_STATE * size * overall / overall.sum()
-    step = counting_step(cpds, cpds.cells(task.absent), prior)
-    return run_em(NetworkRows(cpds, rows), prior, step(task.own, prior), step, _EFFORT), prior
-
-
-def _chosen(
-    task: NetworkTask,
-    logs: Floats,
-    families: dict[Hashable, list[Hashable]],
-    to_choose: list[Hashable],
-    most: int,
-    rng: np.random.Generator,
-) -> dict[Hashable, list[Hashable]]:
-    """The best parents, on rows whose missing values are drawn from the network as it is now."""
-    domain, rows, families = task.cpds.domain, task.used, dict(families)
-    origins = np.arange(len(rows)).repeat(
-        1 if rows.complete.all() else np.clip(_IMPUTED_ROWS // len(rows), 1, _MOST_COPIES)
-    )
-    drawn = rows.codes.take(origins, axis=1)
-    drawn = drawn if rows.complete.all() else task.cpds.distribution(logs).draw(Evidence(drawn), rng)
-    filled = replace(rows, codes=drawn, weights=rows.weights[origins] * len(rows) / len(origins))
-    for name in to_choose:
-        child, new = domain.positions[name], list(families)
-        dag = nx.DiGraph([(parent, node) for node, own in families.items() for parent in own])
-        barred = {*new[new.index(name) :], *(nx.descendants(dag, name) if name in dag else ())}
-        observed = rows.codes[child] >= 0
-        codes = rows.codes[:, observed]
-        varied = ((codes >= 0) & (codes < codes.max(axis=1, keepdims=True, initial=-1))).any(axis=1)
-        candidates = [i for i in np.flatnonzero(varied).tolist() if domain.variables[i] not in barred]
-        families[name] = list(domain.names(best_parents(filled.where(observed[origins]), child, candidates, most)))
-    return families

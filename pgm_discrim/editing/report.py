@@ -12,6 +12,8 @@ from pgm_discrim.support.public import public
 from pgm_discrim.support.wording import counted
 
 _NO_CHANGE = 5e-5  # The printed report leaves out tables that changed by less, which would show as 0.0 points.
+_MOST_NAMED = 3  # The summary names this many of the most changed tables, and of the most changed decisions.
+_SHARE_DIGITS = 9  # Gaps between class shares are rounded, so that noise cannot choose between two equal ones.
 
 
 @public
@@ -91,58 +93,88 @@ class RefitReport(Rendered):
         dict
             The attributes by name, ready for ``json.dumps``. An infinite number, or a name that JSON lacks, is text.
         """
-        tables = [
-            table | {"given": {str(name): state for name, state in table["given"].items()}} for table in self.tables
-        ]
-        plain: dict[str, Any] = json_ready(
-            vars(self) | {"log_likelihood_gain": self.log_likelihood_gain, "tables": tables}
-        )
+        tables = []
+        for table in self.tables:
+            parent_states = {str(name): state for name, state in table["given"].items()}
+            tables.append(table | {"given": parent_states})
+        attributes = vars(self) | {"log_likelihood_gain": self.log_likelihood_gain, "tables": tables}
+        plain: dict[str, Any] = json_ready(attributes)
         return plain
 
     def _content(self) -> tuple[str, list[Section]]:
-        moved = [table for table in self.tables if table["change"] >= _NO_CHANGE]
-        sentences = [
+        title = f"Refit for {self.target}, on {counted(self.n_rows, 'row')} ({self.n_incomplete:,} with missing values)"
+        if self.weight != self.n_rows:
+            title += f", of total weight {self.weight:,.6g}"
+
+        moved_tables = [table for table in self.tables if table["change"] >= _NO_CHANGE]
+        sections = [Section("In short", self._summary(moved_tables) + self.notes)]
+        if moved_tables:
+            sections.append(_tables_section(moved_tables))
+        if self.class_shares:
+            sections.append(_class_shares_section(self.class_shares))
+        if self.other_decisions:
+            sections.append(_other_decisions_section(self.other_decisions))
+        return title, sections
+
+    def _summary(self, moved_tables: list[dict[str, Any]]) -> list[str]:
+        """The sentences that open the report. ``moved_tables`` are the ``tables`` whose change is visible."""
+        sentences = []
+        if self.shares_differ:
+            sentences.append(_class_shares_sentence(self.class_shares))
+        sentences.append(
             f"The log-likelihood went from {self.log_likelihood_before:,.1f} to {self.log_likelihood_after:,.1f}, a "
-            f"change of {self.log_likelihood_gain:+,.1f} nats.",
-            f"The decision changed on {self.changed_decisions:.2%} of the rows.",
-        ]
+            f"change of {self.log_likelihood_gain:+,.1f} nats."
+        )
+        sentences.append(f"The decision changed on {self.changed_decisions:.2%} of the rows.")
         if self.log_loss_before is not None:
             sentences.append(f"Their log-loss went from {self.log_loss_before:.4f} to {self.log_loss_after:.4f}.")
-        most = f", most of all {names(table['variable'] for table in moved[:3])}" if moved else ""
-        sentences.append(f"{len(moved):,} of {counted(len(self.tables), 'table')} changed{most}.")
+
+        tables_changed = f"{len(moved_tables):,} of {counted(len(self.tables), 'table')} changed"
+        if moved_tables:
+            tables_changed += f", most of all {names(table['variable'] for table in moved_tables[:_MOST_NAMED])}"
+        sentences.append(f"{tables_changed}.")
+
         if self.unobserved:
             sentences.append(f"No row has {names(self.unobserved)}, so only decisions on complete rows are guaranteed.")
-        if self.shares_differ:
-            own = max(self.class_shares, key=lambda entry: round(abs(entry["network"] - entry["data"]), 9))
-            sentences.insert(
-                0,
-                f"The class shares differ: {own['class']} has {own['network']:.1%} in the network and "
-                f"{own['data']:.1%} in the data. If the same classes are just more or less common here, use "
-                "with_prevalence: a refit that keeps f keeps the old odds.",
-            )
-        others = [(str(entry["variable"]), f"{entry['changed']:.1%}") for entry in self.other_decisions]
-        if others:
-            listed = names((f"{name} ({share})" for name, share in others), 3)
-            sentences.append(f"Decisions on other nodes changed too: {listed}.")
-        shares = [
-            (str(entry["class"]), f"{entry['network']:.1%}", f"{entry['data']:.1%}") for entry in self.class_shares
-        ]
-        lines: list[tuple[str, ...]] = [
-            (str(t["variable"]), f"{100 * t['change']:.2f}", f"{t['before']:.3f} → {t['after']:.3f}", _cell(t))
-            for t in moved
-        ]
-        about = "Change is the probability that moved, in points, on average over the rows."
-        title = f"Refit for {self.target}, on {counted(self.n_rows, 'row')} ({self.n_incomplete:,} with missing values)"
-        title += f", of total weight {self.weight:,.6g}" * (self.weight != self.n_rows)
-        header = ("Table", "Change", "Main cell", "Which is")
-        return title, [
-            Section("In short", sentences + self.notes),
-            *[Section("Tables", [about], header, lines)] * bool(lines),
-            *[Section("Class shares", [], ("Class", "Network", "Data"), [*shares])] * bool(shares),
-            *[Section("Decisions on other nodes", [], ("Node", "Rows changed"), [*others])] * bool(others),
-        ]
+        if self.other_decisions:
+            nodes = (f"{entry['variable']!s} ({entry['changed']:.1%})" for entry in self.other_decisions)
+            sentences.append(f"Decisions on other nodes changed too: {names(nodes, _MOST_NAMED)}.")
+        return sentences
 
 
-def _cell(table: dict[str, Any]) -> str:
-    given = names(f"{name}={state}" for name, state in table["given"].items())
-    return f"P({table['state']} | {given})" if given else f"P({table['state']})"
+def _class_shares_sentence(class_shares: Sequence[dict[str, Any]]) -> str:
+    """Advice that names the class whose share differs most between the network and the data."""
+    widest = max(class_shares, key=lambda entry: round(abs(entry["network"] - entry["data"]), _SHARE_DIGITS))
+    return (
+        f"The class shares differ: {widest['class']} has {widest['network']:.1%} in the network and "
+        f"{widest['data']:.1%} in the data. If the same classes are just more or less common here, use "
+        "with_prevalence: a refit that keeps f keeps the old odds."
+    )
+
+
+def _tables_section(tables: list[dict[str, Any]]) -> Section:
+    lines: list[tuple[str, ...]] = []
+    for table in tables:
+        points = f"{100 * table['change']:.2f}"
+        main_cell = f"{table['before']:.3f} → {table['after']:.3f}"
+        lines.append((str(table["variable"]), points, main_cell, _main_cell_name(table)))
+    explanation = "Change is the probability that moved, in points, on average over the rows."
+    return Section("Tables", [explanation], ("Table", "Change", "Main cell", "Which is"), lines)
+
+
+def _main_cell_name(table: dict[str, Any]) -> str:
+    """The cell that counts most in a table's change, written as in ``P(yes | smoke=no)``."""
+    parent_states = names(f"{name}={state}" for name, state in table["given"].items())
+    return f"P({table['state']} | {parent_states})" if parent_states else f"P({table['state']})"
+
+
+def _class_shares_section(class_shares: Sequence[dict[str, Any]]) -> Section:
+    lines: list[tuple[str, ...]] = [
+        (str(entry["class"]), f"{entry['network']:.1%}", f"{entry['data']:.1%}") for entry in class_shares
+    ]
+    return Section("Class shares", [], ("Class", "Network", "Data"), lines)
+
+
+def _other_decisions_section(decisions: Sequence[dict[str, Any]]) -> Section:
+    lines: list[tuple[str, ...]] = [(str(entry["variable"]), f"{entry['changed']:.1%}") for entry in decisions]
+    return Section("Decisions on other nodes", [], ("Node", "Rows changed"), lines)

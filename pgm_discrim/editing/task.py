@@ -1,4 +1,4 @@
-"""A user's DAG, its CPDs and a table, read and checked for either parameter estimator."""
+"""A user's DAG, its CPDs and a table of rows, read and checked for any fit of those CPDs."""
 
 from __future__ import annotations
 
@@ -37,25 +37,33 @@ _ROUNDING = 1e-14  # The relative change in a probability that its logarithm and
 
 @dataclass(frozen=True)
 class NetworkTask:
-    """What there is to fit, and to what.
+    """A network whose CPDs are to be fitted, and the rows to fit them to.
+
+    A CPD goes by its number, which is its place in ``cpds.scopes``.
 
     Attributes
     ----------
-    own, unsmoothed
-        The network's vector, with a uniform table wherever it has no CPD; after any smoothing, and before it.
+    cpds
+        Where each CPD's cells stand in one vector.
+    start_logs
+        The logarithms of the network's CPDs before the fit, after any smoothing. A CPD that it lacks is uniform.
+    unsmoothed_logs
+        The logarithms of the network's CPDs without smoothing.
     absent
-        The numbers of those tables.
+        The numbers of the CPDs that the network lacks.
+    latents
+        The positions of the variables that the network marks as never observed.
     table, rows
         The user's table, and its rows as codes, in order. Rows that are left out have no weight.
     impossible
-        The positions of the rows that ``screened`` left out.
+        The positions of the rows that ``without_impossible_rows`` left out.
     frozen
-        The numbers of the tables that may not change.
+        The numbers of the CPDs that may not change.
     """
 
     cpds: CpdLayout
-    own: Floats
-    unsmoothed: Floats
+    start_logs: Floats
+    unsmoothed_logs: Floats
     absent: list[int]
     latents: frozenset[int]
     table: Rows
@@ -63,24 +71,57 @@ class NetworkTask:
     impossible: list[int] = field(default_factory=list)
     frozen: frozenset[int] = frozenset()
 
+    @property
+    def used_rows(self) -> WeightedRows:
+        """The rows that have any weight."""
+        return self.rows if self.rows.weights.all() else self.rows.where(self.rows.weights > 0)
+
+    @property
+    def observed(self) -> Mask:
+        """Which variables some row has."""
+        return np.asarray(self.used_rows.codes.max(axis=1) >= 0)
+
+    @property
+    def latent_predictors(self) -> frozenset[int]:
+        """The latent variables other than the class. The network's f sums them out."""
+        return self.latents - {self.cpds.domain.target}
+
     def confined_to(self, nodes: Any) -> NetworkTask:
         """The task in which only the CPDs of these nodes may change. None means all."""
-        domain, scopes = self.cpds.domain, self.cpds.scopes
-        free = range(len(domain)) if nodes is None else domain.scope(nodes)
-        if not free:
+        domain = self.cpds.domain
+        scopes = self.cpds.scopes
+        free_nodes = range(len(domain)) if nodes is None else domain.scope(nodes)
+        if not free_nodes:
             raise InputError(f"{option('nodes')} names no node, so nothing could change. Name some, or leave it out.")
-        frozen = frozenset(t for t, scope in enumerate(scopes) if scope[-1] not in free)
-        if lacking := domain.names(scopes[t][-1] for t in sorted(frozen.intersection(self.absent))):
+        frozen = frozenset(t for t, scope in enumerate(scopes) if scope[-1] not in free_nodes)
+        lacking = domain.names(scopes[t][-1] for t in sorted(frozen.intersection(self.absent)))
+        if lacking:
             raise InputError(f"The network has no CPD for {listing(lacking)}. Add them to {option('nodes')}.")
-        free_cells = ~self.cpds.cells(frozen)
+
         # Smoothing is there to remove zeros. Doing it again at every call would wear the numbers flat.
-        has_zeros = self.unsmoothed[free_cells].min() == -np.inf
-        own = self.own if has_zeros else np.where(free_cells, self.unsmoothed, self.own)
-        return replace(self, own=own, frozen=frozen)
+        free_cells = ~self.cpds.cells(frozen)
+        has_zeros = self.unsmoothed_logs[free_cells].min() == -np.inf
+        start_logs = self.start_logs if has_zeros else np.where(free_cells, self.unsmoothed_logs, self.start_logs)
+        return replace(self, start_logs=start_logs, frozen=frozen)
 
     def on_dag(self, network: Network, smoothing: float) -> NetworkTask:
-        """The same rows, for a network of the same nodes and other arcs."""
-        return _new_task(CpdLayout(network, self.cpds.domain.target_name), smoothing, self.table, self.rows)
+        """The task of fitting to these rows a network that has the same nodes and other arcs."""
+        cpds = CpdLayout(network, self.cpds.domain.target_name)
+        return _new_task(cpds, smoothing, self.table, self.rows)
+
+    def without_impossible_rows(self, logs: Floats) -> NetworkTask:
+        """The task without the rows that these log-CPDs rule out, which a warning names."""
+        if logs.min() > -np.inf:
+            return self
+        used = np.flatnonzero(self.rows.weights > 0)
+        impossible = used[log_probabilities(self.cpds, logs, self.used_rows.codes) == -np.inf]
+        first_places = [self.table.place(row) for row in impossible[:ROWS_NAMED].tolist()]
+        any_left = len(impossible) < len(used)
+        report_impossible(len(impossible), first_places, any_left)
+
+        weights = self.rows.weights.copy()
+        weights[impossible] = 0.0
+        return replace(self, rows=replace(self.rows, weights=weights), impossible=impossible.tolist())
 
     @contextmanager
     def naming_rows(self) -> Iterator[None]:
@@ -91,57 +132,37 @@ class NetworkTask:
             raise self.table.naming(error, self.rows.codes) from None
 
     def unobserved(self, tables: Iterable[int]) -> tuple[Hashable, ...]:
-        """The predictors in these tables that are not latent, and that no row has."""
-        domain, observed = self.cpds.domain, self.observed
-        held = {i for t in tables for i in self.cpds.scopes[t]} - self.latents - {domain.target}
-        return domain.names(i for i in sorted(held) if not observed[i])
+        """The names of the predictors in these CPDs that are not latent, and that no row has."""
+        domain = self.cpds.domain
+        observed = self.observed
+        predictors = {i for t in tables for i in self.cpds.scopes[t]} - self.latents - {domain.target}
+        return domain.names(i for i in sorted(predictors) if not observed[i])
+
+    def start_with_symmetry_broken(self, rng: np.random.Generator) -> Floats:
+        """``start_logs`` with random values in each absent CPD that has a variable never observed.
+
+        EM cannot tell such a variable's states apart while its tables treat them alike.
+        """
+        observed = self.observed
+        symmetric = [t for t in self.absent if not observed[list(self.cpds.scopes[t])].all()]
+        random_logs = self.cpds.normalized(rng.normal(size=len(self.start_logs)))
+        return np.where(self.cpds.cells(symmetric), random_logs, self.start_logs)
 
     def fitted_network(self, logs: Floats, sizes: Floats) -> Network:
-        """The network with a fit's numbers. The frozen CPDs stay the user's own, and are not smoothed.
+        """The network with a fit's log-CPDs. The frozen CPDs stay the user's own, and are not smoothed.
 
         So do those that moved by rounding alone, which lets them keep their own form, such as noisy-MAX. ``sizes`` has
         the count of each cell's column: NaN where a CPD keeps its old counts, and infinite where a column never learns.
         """
         warn_of_underflow([np.where(self.cpds.cells(self.frozen), 0.0, logs)])
-        fitted = []
+        fitted_cpds = []
         tables = zip(self.cpds.in_order, self.cpds.unpack(logs), self.cpds.views(sizes), strict=True)
         for t, (old, new, cell_sizes) in enumerate(tables):
             has_moved = (np.abs(new.values - old.values) > _ROUNDING * new.values).any()
             is_kept = t in self.frozen or not (has_moved or isinstance(old, UnknownCpd))
             counts = _new_counts(old.counts, cell_sizes[..., 0].copy())
-            fitted.append(replace(old if is_kept else new, counts=counts))
-        return self.cpds.network.with_cpds(fitted)
-
-    @property
-    def used(self) -> WeightedRows:
-        return self.rows if self.rows.weights.all() else self.rows.where(self.rows.weights > 0)
-
-    @property
-    def observed(self) -> Mask:
-        """Which variables some row has."""
-        return np.asarray(self.used.codes.max(axis=1) >= 0)
-
-    def screened(self, logs: Floats) -> NetworkTask:
-        """The task without the rows that these CPDs rule out, which a warning names."""
-        if logs.min() > -np.inf:
-            return self
-        used = np.flatnonzero(self.rows.weights > 0)
-        lost = used[log_probabilities(self.cpds, logs, self.used.codes) == -np.inf]
-        report_impossible(
-            len(lost), [self.table.place(row) for row in lost[:ROWS_NAMED].tolist()], len(lost) < len(used)
-        )
-        weights = self.rows.weights.copy()
-        weights[lost] = 0.0
-        return replace(self, rows=replace(self.rows, weights=weights), impossible=lost.tolist())
-
-    def unsymmetric(self, logs: Floats, rng: np.random.Generator) -> Floats:
-        """The vector with random values in each absent CPD that has a variable never observed.
-
-        EM cannot tell such a variable's states apart while its tables treat them alike.
-        """
-        observed = self.observed
-        blind = [t for t in self.absent if not observed[list(self.cpds.scopes[t])].all()]
-        return np.where(self.cpds.cells(blind), self.cpds.normalized(rng.normal(size=len(logs))), logs)
+            fitted_cpds.append(replace(old if is_kept else new, counts=counts))
+        return self.cpds.network.with_cpds(fitted_cpds)
 
 
 def read_task(
@@ -155,16 +176,17 @@ def read_task(
     smoothing: float = 0.0,
     on_unknown: OnUnknown = "error",
 ) -> NetworkTask:
-    """A variable's states come from the network's CPDs, or else ``state_names``, ``more_states`` or the data.
+    """Check a user's network or DAG and rows, and give the task in which every CPD may change.
 
-    Without a ``target``, the first node with several states takes the class's place in the domain.
+    A variable's states come from the network's CPDs, or else ``state_names``, ``more_states`` or the data. Without a
+    ``target``, the first node with several states takes the class's place in the domain.
     """
     if not is_dag(model):
         raise InputTypeError(f"Expected a discrete Bayesian network or a DAG; got {type(model).__name__}.")
     nodes = variables_of(model)
     if target is not None and (not isinstance(target, Hashable) or target not in nodes):
         raise InputError(f"The target {target!r} is not a node of the network. {suggestion(target, nodes)}")
-    share = require_number("smoothing", smoothing, 0.0, 1.0)
+    smoothing = require_number("smoothing", smoothing, 0.0, 1.0)
     frame = require_frame(data)
     weights = row_weights(sample_weight, frame)
     require_rows(len(frame), weights is None or bool(weights.any()))
@@ -177,37 +199,48 @@ def read_task(
     if len(network.states(target)) < 2:
         raise InputError(f"The target {target!r} has one state only. List its classes in state_names.")
     cpds = CpdLayout(network, target)
+
     domain = cpds.domain
     if weights is None:
         refuse_frequencies(frame, unmatched_columns(domain.variables, frame))
+        weights = np.ones(len(frame))
     table = Encoder(domain).rows(frame, labels=True, on_unknown=on_unknown, ignored=weight_columns(sample_weight))
     if has_class:
         require_predictor_column(table)
-    rows = WeightedRows(domain, table.codes("nearest"), np.ones(len(frame)) if weights is None else weights)
-    blank = [
-        i
-        for i, j in table.places.items()
-        if on_unknown == "missing" and rows.codes[i].max() < 0 and frame.iloc[:, j].notna().any()
+    rows = WeightedRows(domain, table.codes("nearest"), weights)
+    if on_unknown == "missing":
+        _warn_of_unmatched_columns(frame, table, rows)
+    return _new_task(cpds, smoothing, table, rows)
+
+
+def _warn_of_unmatched_columns(frame: pd.DataFrame, table: Rows, rows: WeightedRows) -> None:
+    """Warn of each column that has values, of which none is a state of its variable."""
+    unmatched = [
+        variable
+        for variable, place in table.places.items()
+        if rows.codes[variable].max() < 0 and frame.iloc[:, place].notna().any()
     ]
-    if blank:
+    if unmatched:
         warn(
-            f"No value of {listing(domain.names(blank))} is one of the network's states, such as "
-            f"{listing(domain.states[blank[0]])}, so the whole column counts as missing. Recode it."
+            f"No value of {listing(rows.domain.names(unmatched))} is one of the network's states, such as "
+            f"{listing(rows.domain.states[unmatched[0]])}, so the whole column counts as missing. Recode it."
         )
-    return _new_task(cpds, share, table, rows)
 
 
 def _new_task(cpds: CpdLayout, smoothing: float, table: Rows, rows: WeightedRows) -> NetworkTask:
     """The task in which every CPD may change, and every row counts."""
-    unsmoothed = log(cpds.probabilities())
-    smoothed = log(cpds.probabilities(smoothing)) if smoothing else unsmoothed
+    unsmoothed_logs = log(cpds.probabilities())
+    start_logs = log(cpds.probabilities(smoothing)) if smoothing else unsmoothed_logs
     absent = [t for t, cpd in enumerate(cpds.in_order) if isinstance(cpd, UnknownCpd)]
     latents = frozenset(cpds.domain.positions[name] for name in cpds.network.latents if cpds.domain.has(name))
-    return NetworkTask(cpds, smoothed, unsmoothed, absent, latents, table, rows)
+    return NetworkTask(cpds, start_logs, unsmoothed_logs, absent, latents, table, rows)
 
 
 def _new_counts(old: Counts | None, sizes: Floats) -> Counts | None:
-    """A CPD's counts after a fit, with its old fading. ``sizes`` is by column, and as in ``fitted_network``."""
+    """A CPD's counts after a fit, with its old fading.
+
+    ``sizes`` has each column's count. NaN keeps the old counts, and infinity marks a column that never learns.
+    """
     if np.isnan(sizes).any():
         return old
     if old is None:
@@ -222,52 +255,59 @@ def _network_to_fit(model: Any, frame: pd.DataFrame, state_names: Any, more_stat
     nodes = variables_of(model)
     has_cpds = is_network(model) or getattr(model, "cpds", None)
     cpd_states, cpds = read_cpds(model, whole=False) if has_cpds else ({}, [])
+
     states = {**more_states, **_listed_states(state_names, cpd_states, dag), **cpd_states}
     stateless = [name for name in nodes if name not in states]
-    states |= _found_states(stateless, set(getattr(model, "latents", ())), frame)
-
+    latents = set(getattr(model, "latents", ()))
+    states |= _states_in_data(stateless, latents, frame)
     space = StateSpace.of({name: states[name] for name in nodes})
-    known = by_child(cpds)
-    return network_like(
-        model, space, (known.get(name) or UnknownCpd.on(space, (name, *dag.pred[name])) for name in nodes)
-    )
+
+    known_cpds = by_child(cpds)
+    all_cpds = (known_cpds.get(name) or UnknownCpd.on(space, (name, *dag.pred[name])) for name in nodes)
+    return network_like(model, space, all_cpds)
 
 
-def _listed_states(state_names: Any, own: Mapping[Hashable, tuple[Hashable, ...]], dag: Any) -> dict[Any, Any]:
-    """The user's ``state_names``, which must agree with the network's CPDs."""
+def _listed_states(state_names: Any, cpd_states: Mapping[Hashable, tuple[Hashable, ...]], dag: Any) -> dict[Any, Any]:
+    """The user's ``state_names``, which must agree with the states in the network's CPDs."""
     listed = StateSpace.of({} if state_names is None else state_names).state_names()
     for name, states in listed.items():
         if name not in dag:
             raise InputError(f"state_names has {name!r}, which is not a node of the network. {suggestion(name, dag)}")
-        if set(states) != set(own.get(name, states)):
+        if name in cpd_states and set(states) != set(cpd_states[name]):
             raise InputError(
-                f"state_names gives {name!r} the states {listing(states)}, but its CPD has {listing(own[name])}. "
-                "Leave it out of state_names, or remove the CPDs that hold it."
+                f"state_names gives {name!r} the states {listing(states)}, but its CPD has "
+                f"{listing(cpd_states[name])}. Leave it out of state_names, or remove the CPDs that hold it."
             )
     return listed
 
 
-def _found_states(names: list[Hashable], latents: set[Hashable], frame: pd.DataFrame) -> dict[Hashable, list[Any]]:
-    """A categorical column's categories, another column's sorted values, and 0 and 1 for a latent node."""
+def _states_in_data(names: list[Hashable], latents: set[Hashable], frame: pd.DataFrame) -> dict[Hashable, list[Any]]:
+    """The states of these nodes, from their columns. A latent node without values gets the states 0 and 1."""
     places = match_columns(names, frame.columns.tolist())
-    found = {}
+    states_by_node = {}
     for name in names:
         column = frame.iloc[:, places[name]] if name in places else pd.Series([], dtype=object)
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            gaps = training_gaps(None, column.cat.categories)
-            states = [state for state in column.cat.categories.tolist() if state not in gaps]
-        else:
-            tally = tally_values(column, np.ones(len(column)))
-            states = sorted_states(merged_tally(tally, None))
-            if len(states) > MOST_CODES and 2 * len(states) > len(column):
-                raise InputError(
-                    f"The column {name!r} has {len(states):,} different values in {len(column):,} rows. Bin it, as "
-                    "with pandas.cut, or list its states in state_names."
-                )
+        states = _column_states(name, column)
         if not states and name not in latents:
             raise InputError(
                 f"The node {name!r} has no CPD and no values in the data, so its states are unknown. Add its column, "
                 "or list them in state_names."
             )
-        found[name] = states or [0, 1]
-    return found
+        states_by_node[name] = states or [0, 1]
+    return states_by_node
+
+
+def _column_states(name: Hashable, column: pd.Series[Any]) -> list[Any]:
+    """A categorical column's categories, or another column's sorted values, less those that mark a missing cell."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        gaps = training_gaps(None, column.cat.categories)
+        return [state for state in column.cat.categories.tolist() if state not in gaps]
+
+    tally = tally_values(column, np.ones(len(column)))
+    states = sorted_states(merged_tally(tally, None))
+    if len(states) > MOST_CODES and 2 * len(states) > len(column):
+        raise InputError(
+            f"The column {name!r} has {len(states):,} different values in {len(column):,} rows. Bin it, as "
+            "with pandas.cut, or list its states in state_names."
+        )
+    return states

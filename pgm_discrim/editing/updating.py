@@ -10,7 +10,7 @@ import numpy as np
 
 from pgm_discrim.editing.constrained.fit import fit_keeping_function
 from pgm_discrim.editing.constrained.invariant_moves import KeptFunction
-from pgm_discrim.editing.em import Effort, NetworkRows, counting_step, informative_counts, run_em
+from pgm_discrim.editing.em import Effort, Fitted, NetworkRows, counting_step, informative_counts, run_em
 from pgm_discrim.editing.task import NetworkTask, read_task
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
 from pgm_discrim.fitting.cpd_counts import column_sizes, remembered_fading
@@ -19,7 +19,7 @@ from pgm_discrim.model.adapters.pgmpy.export import pgmpy_network
 from pgm_discrim.model.adapters.pgmpy.network_tables import network_of
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.support.arguments import require_count, require_number
-from pgm_discrim.support.arrays import Mask
+from pgm_discrim.support.arrays import Floats, Mask
 from pgm_discrim.support.progress import fit_bar
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.threads import one_blas_thread
@@ -92,48 +92,81 @@ def update(
     array([0.6, 0.4])
     """
     network = network_of(network)
-    if fading is not None and not require_number(option("fading").rstrip("="), fading, 0.0, 1.0):
-        raise InputError(
-            f"{option('fading')} must be above 0, or a state that the new rows lack would become impossible."
-        )
+    if fading is not None:
+        _require_fading(fading)
     effort = Effort(require_number("tol", tol), require_count("max_iter", max_iter, 1))
     task = read_task(network, data, sample_weight, keep, smoothing=smoothing, on_unknown=on_unknown)
     task = task.confined_to(nodes)
     cpds = task.cpds
-    old = column_sizes(cpds, task.own, sample_size, task.frozen)
-    never_learns = np.isinf(old)
+    start = task.start_logs
+
+    # Each of the sizes below has, for each cell, the count of its whole column.
+    old_sizes = column_sizes(cpds, start, sample_size, task.frozen)
+    never_learns = np.isinf(old_sizes)
     if keep is not None:
         task = _with_tied_tables_frozen(task, never_learns)
     free = ~cpds.cells(task.frozen) & ~never_learns
-    old *= np.where(free, remembered_fading(cpds) if fading is None else fading, 1.0)
+    old_sizes *= np.where(free, remembered_fading(cpds) if fading is None else fading, 1.0)
+    # A column with no count is worth one row, so that it gains no zeros.
+    prior_sizes = np.where(old_sizes > 0, old_sizes, 1.0)
+
     with fit_bar(show_progress), one_blas_thread(), task.naming_rows():
-        task = task.screened(task.own)
-        rows = task.used if task.used.complete.all() else task.used.merged()
-        weights = np.where(old > 0, old, 1.0)  # A column with no count is worth one row, so that it gains no zeros.
-        prior = np.where(free, weights, 0.0) * np.exp(cpds.normalized(task.own))
-        counter = NetworkRows(cpds, rows)
-        if keep is None:
-            fitted = run_em(counter, prior, task.own, counting_step(cpds, free, prior), effort)
-        else:
-            kept = KeptFunction(cpds, task.latents - {cpds.domain.target}, task.frozen)
-            report_unobserved(task.unobserved(kept.holding), "sample_size")
-            fitted, _ = fit_keeping_function(kept, task.own, counter, prior, effort)
-        new = informative_counts(cpds, fitted.logs, rows) if counter.has_gaps else counter.expect(fitted.logs)[1]
+        task = task.without_impossible_rows(start)
+        prior = np.where(free, prior_sizes, 0.0) * np.exp(cpds.normalized(start))
+        fitted, new_counts = _fit_posterior(task, prior, free, effort, keeps_f=keep is not None)
     if not fitted.converged:
         warn(
             f"The update stopped short of a maximum after {counted(fitted.n_iter, 'round')}. Its CPDs are valid. Raise "
             f"{option('max_iter')}.",
             ConvergenceWarning,
         )
-    added = np.where(free, cpds.totals(new), 0.0)
-    logs = np.where(added > 0, fitted.logs, task.own) if keep is None else np.where(never_learns, task.own, fitted.logs)
-    return pgmpy_network(task.fitted_network(logs, np.where(added > 0, weights + added, old)))
+
+    added_sizes = np.where(free, cpds.totals(new_counts), 0.0)
+    has_new_cases = added_sizes > 0
+    takes_fit = has_new_cases if keep is None else ~never_learns  # To keep f, a column with no new case may move too.
+    logs = np.where(takes_fit, fitted.logs, start)
+    new_sizes = np.where(has_new_cases, prior_sizes + added_sizes, old_sizes)
+    return pgmpy_network(task.fitted_network(logs, new_sizes))
+
+
+def _require_fading(fading: float) -> None:
+    """Raise an error unless the factor is above 0, and at most 1."""
+    if require_number(option("fading").rstrip("="), fading, 0.0, 1.0) == 0:
+        raise InputError(
+            f"{option('fading')} must be above 0, or a state that the new rows lack would become impossible."
+        )
 
 
 def _with_tied_tables_frozen(task: NetworkTask, never_learns: Mask) -> NetworkTask:
-    """Keeping f ties a table's columns together, so such a table stays whole if one of its columns never learns."""
+    """The task in which a CPD that is part of f is frozen if one of its columns never learns.
+
+    Keeping f ties such a table's columns together, so the others cannot move alone.
+    """
     if not never_learns.any():
         return task
-    tied = KeptFunction(task.cpds, task.latents - {task.cpds.domain.target}, task.frozen).tied
-    views = task.cpds.views(never_learns.astype(np.float64))
-    return replace(task, frozen=task.frozen | {t for t in tied if views[t].any()})
+    tied = KeptFunction(task.cpds, task.latent_predictors, task.frozen).tied
+    marks = task.cpds.views(never_learns)
+    return replace(task, frozen=task.frozen | {t for t in tied if marks[t].any()})
+
+
+def _fit_posterior(
+    task: NetworkTask, prior: Floats, free: Mask, effort: Effort, *, keeps_f: bool
+) -> tuple[Fitted, Floats]:
+    """The ``free`` cells fitted to the rows and the pseudo-counts ``prior``, and what the rows add to each count."""
+    cpds = task.cpds
+    rows = task.used_rows
+    if not rows.complete.all():
+        rows = rows.merged()
+    network_rows = NetworkRows(cpds, rows)
+
+    if keeps_f:
+        kept = KeptFunction(cpds, task.latent_predictors, task.frozen)
+        report_unobserved(task.unobserved(kept.holding), "sample_size")
+        fitted, _ = fit_keeping_function(kept, task.start_logs, network_rows, prior, effort)
+    else:
+        fitted = run_em(network_rows, prior, task.start_logs, counting_step(cpds, free, prior), effort)
+
+    if network_rows.has_gaps:
+        return fitted, informative_counts(cpds, fitted.logs, rows)
+    _, counts = network_rows.expect(fitted.logs)
+    return fitted, counts

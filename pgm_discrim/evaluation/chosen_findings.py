@@ -30,7 +30,8 @@ def named_columns(table: pd.DataFrame, variables: Any) -> pd.DataFrame:
     columns = table.columns.tolist()
     names = listed(variables, columns)
     places = match_columns(names, columns)
-    if absent := [name for name in names if name not in places]:
+    absent = [name for name in names if name not in places]
+    if absent:
         raise InputError(
             f"{option('variables')} names {absent[0]!r}, which is no column of findings in the data. "
             f"{suggestion(absent[0], columns)}"
@@ -41,27 +42,45 @@ def named_columns(table: pd.DataFrame, variables: Any) -> pd.DataFrame:
 def choose_findings(
     table: pd.DataFrame, domain: Domain, diagnosis: DiagnosisModel | None, are_named: bool
 ) -> tuple[pd.DataFrame, ChosenFindings]:
-    """The table without the columns that are passed over, and which those are. None are if all ``are_named``."""
+    """The table without the columns that are passed over, and a record of the choice.
+
+    If the columns ``are_named`` by the user, all are used. Otherwise a diagnosis uses what it can observe, and any
+    other model uses all but the class's deterministic descendants.
+    """
     places = match_columns(domain.predictors.variables, table.columns.tolist())
-    assumed = {}
+    assumed = {} if diagnosis is None else _default_states(diagnosis)
+    if are_named:
+        _require_known_columns(table, domain)
+        assumed = {name: state for name, state in assumed.items() if name in places}
+        return table, ChosenFindings(used=tuple(places), passed_over=(), assumed=assumed)
+
     if diagnosis is None:
         allowed = set(places) - domain.reading.determined_by([domain.target_name])
     else:
-        roles, space = diagnosis.roles, diagnosis.domain
-        assumed = {space.variables[i]: space.states[i][state] for i, state in roles.assumed}
-        allowed = {*space.names([*roles.costs, *roles.fixed, *roles.unranked]), *assumed}
-    used = tuple(name for name in places if are_named or name in allowed)
-    if are_named:
-        assumed = {name: state for name, state in assumed.items() if name in used}
-        unknown = unmatched_columns([*domain.variables, *domain.reading.columns], table)
-        if others := table.columns[unknown].tolist():
-            raise InputError(f"{option('variables')} names {listing(others)}, which the model lacks. Leave it out.")
-    passed_over = tuple(name for name in places if name not in used)
+        roles = diagnosis.roles
+        allowed = {*diagnosis.domain.names([*roles.costs, *roles.fixed, *roles.unranked]), *assumed}
+    used = tuple(name for name in places if name in allowed)
+    passed_over = tuple(name for name in places if name not in allowed)
     if passed_over and not used:
         raise InputError(
             f"The data has no test for {domain.target_name!r}, only {listing(passed_over)}. To score the model on "
             f"that, name it with {option('variables')}."
         )
-    dropped = {places[name] for name in passed_over}
-    kept = table.iloc[:, [j for j in range(table.shape[1]) if j not in dropped]] if dropped else table
-    return kept, ChosenFindings(used, passed_over, assumed)
+    if passed_over:
+        dropped_places = {places[name] for name in passed_over}
+        table = table.iloc[:, [place for place in range(table.shape[1]) if place not in dropped_places]]
+    return table, ChosenFindings(used, passed_over, assumed)
+
+
+def _default_states(diagnosis: DiagnosisModel) -> dict[Hashable, Hashable]:
+    """By name, the state that an observation has unless a case says otherwise."""
+    space = diagnosis.domain
+    return {space.variables[i]: space.states[i][code] for i, code in diagnosis.roles.assumed}
+
+
+def _require_known_columns(table: pd.DataFrame, domain: Domain) -> None:
+    """Raise an error if the user's ``variables``, which are this table's columns, include one that the model lacks."""
+    unknown_places = unmatched_columns([*domain.variables, *domain.reading.columns], table)
+    unknown = table.columns[unknown_places].tolist()
+    if unknown:
+        raise InputError(f"{option('variables')} names {listing(unknown)}, which the model lacks. Leave it out.")

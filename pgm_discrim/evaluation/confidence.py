@@ -11,7 +11,8 @@ import numpy as np
 from pgm_discrim.support.arrays import Floats
 
 _Z = 1.959963984540054  # The normal quantile of a 95% interval.
-_TAIL = 0.025
+_TAIL = 0.025  # The probability beyond each end of a 95% interval.
+_EDGE = 1e-12  # The search for an AUC's interval starts this far inside 0 and 1, since an area there is itself a root.
 
 
 class Score(NamedTuple):
@@ -32,11 +33,13 @@ def proportion(hits: float, n: float) -> Score:
     share = hits / n
     centre = (hits + _Z**2 / 2) / (n + _Z**2)
     half_width = _Z * math.sqrt(n * share * (1 - share) + _Z**2 / 4) / (n + _Z**2)
-    return Score(share, min(share, max(0.0, centre - half_width)), max(share, min(1.0, centre + half_width)))
+    low = max(0.0, centre - half_width)
+    high = min(1.0, centre + half_width)
+    return Score(share, min(share, low), max(share, high))
 
 
 def mean_of(scores: Sequence[Score]) -> Score:
-    """The mean of independent scores, by Zou and Donner's MOVER."""
+    """The mean of independent scores, by Zou and Donner's method of variance estimates recovery (MOVER)."""
     values, lows, highs = np.array(scores).T
     mean = float(values.mean())
     below = math.hypot(*(values - lows)) / len(scores)
@@ -50,13 +53,15 @@ def area_under_curve(area: float, n_positives: int, n_negatives: int) -> Score:
     """
     from scipy.optimize import brentq
 
+    mean_class_size = (n_positives + n_negatives) / 2
+
     def excess(end: float) -> float:
         """How far an end's distance from the area exceeds z standard errors, in squares."""
         shape = (1 - end) / (2 - end) + end / (1 + end)
-        variance = end * (1 - end) * (1 + ((n_positives + n_negatives) / 2 - 1) * shape) / (n_positives * n_negatives)
+        variance = end * (1 - end) * (1 + (mean_class_size - 1) * shape) / (n_positives * n_negatives)
         return (area - end) ** 2 - _Z**2 * variance
 
-    inside = min(max(area, 1e-12), 1 - 1e-12)  # At an area of 0 or 1, that is itself a root.
+    inside = min(max(area, _EDGE), 1 - _EDGE)
     low = brentq(excess, 0.0, inside) if area > 0 else 0.0
     high = brentq(excess, inside, 1.0) if area < 1 else 1.0
     return Score(area, low, high)
@@ -71,7 +76,10 @@ def mean_loss(losses: Floats, large_loss: float) -> Score:
     from scipy.stats import gamma
 
     def quantile(level: float, total: float, variance: float) -> float:
-        return float(gamma.ppf(level, total**2 / variance, scale=variance / total)) if total * variance else total
+        """A quantile of the gamma distribution whose mean is ``total``, and which has this variance."""
+        if total * variance == 0:
+            return total
+        return float(gamma.ppf(level, total**2 / variance, scale=variance / total))
 
     n = len(losses)
     mean = float(losses.mean())
@@ -90,8 +98,10 @@ def sum_of_distances(gaps: Floats, variances: Floats, n: int) -> Score:
     Noise alone raises that sum, by at most the sum of its sizes, which sets the lower end. It lowers it by at most its
     signed sum, which sets the upper end.
     """
-    value = float(np.abs(gaps).sum())
+    total = float(np.abs(gaps).sum())
     spread = math.sqrt(variances.sum())
     mean_noise = math.sqrt(2 / math.pi) * float(np.sqrt(variances).sum())  # The moments are the half-normal's.
     most_noise = mean_noise + _Z * math.sqrt(1 - 2 / math.pi) * spread
-    return Score(value / n, max(0.0, value - most_noise) / n, min(1.0, (value + _Z * spread) / n))
+    low = max(0.0, total - most_noise) / n
+    high = min(1.0, (total + _Z * spread) / n)
+    return Score(total / n, low, high)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from pgm_discrim.fitting.population import log_posteriors
 from pgm_discrim.inference import CaseInference
 from pgm_discrim.learning.marginalizing.marginalizer import MarginalizingSubject
 from pgm_discrim.model.arguments import subject_of
-from pgm_discrim.model.subject import Refittable, is_fitted
+from pgm_discrim.model.subject import Refittable, Subject, is_fitted
 from pgm_discrim.rows.columns import match_columns, under_names, unmatched_columns
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import Encoder, OnUnknown, require_frame
@@ -36,22 +36,28 @@ class Predictions:
 
     Attributes
     ----------
-    logs, chances
-        ln p(class | row), shaped (classes, rows), and all -inf in an impossible row; and just what ``predict_proba``
-        gives, since the AUC depends on how ties are rounded.
+    logs
+        ln p(class | row), shaped (classes, rows). It is all -inf in an impossible row.
+    probabilities
+        Just what ``predict_proba`` gives, shaped (classes, rows). They are kept beside their logarithms, since the AUC
+        depends on how ties are rounded.
     labels, n_missing, index
         Each row's true class, its number of missing values, and its label in the data's index.
+    n_unlabelled
+        How many rows of the data had no label, and were left out.
     prior
         The model's own shares of the classes, if ``with_prevalence`` can change them.
     contradicts
         Whether each row is found to have probability zero, be it through tables that do not reach the class.
+    findings
+        Which columns were used.
     diagnosis
         The roles of the model's nodes, if it is a ``Diagnosis``.
     """
 
     domain: Domain
     logs: Floats
-    chances: Floats
+    probabilities: Floats
     labels: Ints
     n_missing: Ints
     index: pd.Index[Any]
@@ -61,11 +67,31 @@ class Predictions:
     findings: ChosenFindings
     diagnosis: DiagnosisModel | None
 
-    def where(self, rows: Any) -> Predictions:
-        parts = {"labels": self.labels[rows], "n_missing": self.n_missing[rows], "index": self.index[rows]}
+    @property
+    def losses(self) -> Floats:
+        """Each row's −ln p(its true class)."""
+        return 0.0 - self.logs[self.labels, np.arange(len(self.labels))]  # A bare minus would give −0.
+
+    def where(self, rows: Mask) -> Predictions:
+        """The answers on the chosen rows."""
         return replace(
-            self, logs=self.logs[:, rows], chances=self.chances[:, rows], contradicts=self.contradicts[rows], **parts
+            self,
+            logs=self.logs[:, rows],
+            probabilities=self.probabilities[:, rows],
+            labels=self.labels[rows],
+            n_missing=self.n_missing[rows],
+            index=self.index[rows],
+            contradicts=self.contradicts[rows],
         )
+
+
+class _RowAnswers(NamedTuple):
+    """The fields of ``Predictions`` that come from running a model on the rows."""
+
+    logs: Floats
+    probabilities: Floats
+    n_missing: Ints
+    contradicts: Mask
 
 
 def predictions_of(
@@ -78,161 +104,237 @@ def predictions_of(
     on_unknown: OnUnknown,
     show_progress: bool | None,
 ) -> Predictions:
-    """The arguments are those of ``evaluate``."""
-    frame, learns = require_frame(data), isinstance(model, Refittable)
+    """Check the arguments of ``evaluate``, and run the model on the labelled rows, or cross-validate it on them."""
+    frame = require_frame(data)
+    estimator: Any = model if isinstance(model, Refittable) else None
+    _check_target_and_folds(estimator, target, folds)
+
+    diagnosis = None
+    if estimator is None:
+        subject = subject_of(model, target)
+        if isinstance(subject, DiagnosisSubject):
+            diagnosis = subject.coded
+            frame = under_names(frame, diagnosis.roles.labels, diagnosis.domain.variables)
+            subject = subject_of(subject.classifier)
+        label_place = _label_place(frame, subject.domain.target_name)
+        table, label_column = _findings_and_labels(frame, label_place, variables)
+    else:
+        label_place = _label_place(frame, subject_of(estimator).domain.target_name if target is None else target)
+        table, label_column = _findings_and_labels(frame, label_place, variables)
+        if not is_fitted(estimator):  # Only a fit tells its variables and its classes.
+            estimator = _fitted_clone(estimator, table, label_column)
+        subject = subject_of(estimator)
+
+    domain = subject.domain
+    if variables is None:
+        unknown_places = unmatched_columns([*domain.variables, *domain.reading.columns], frame)
+        refuse_frequencies(frame, set(unknown_places) - {label_place}, "repeat each row so many times")
+    table, findings = choose_findings(table, domain, diagnosis, are_named=variables is not None)
+
+    labels = _label_codes(label_column, domain)
+    is_labelled = labels >= 0
+    if not is_labelled.any():
+        raise InputError(f"No row of the data has a label in {label_column.name!r}. Pass cases whose class is known.")
+    if not is_labelled.all():
+        table = table[is_labelled]
+        labels = labels[is_labelled]
+
+    if folds is None:
+        answers = _answers(subject, table, on_unknown, show_progress, findings.assumed, audit=True)
+        prior = _adjustable_prior(subject)
+    else:
+        answers = _cross_validated(estimator, table, labels, label_column.name, folds, seed)
+        prior = None
+    return Predictions(
+        domain=domain,
+        logs=answers.logs,
+        probabilities=answers.probabilities,
+        labels=labels,
+        n_missing=answers.n_missing,
+        index=table.index,
+        n_unlabelled=int((~is_labelled).sum()),
+        prior=prior,
+        contradicts=answers.contradicts,
+        findings=findings,
+        diagnosis=diagnosis,
+    )
+
+
+def _check_target_and_folds(estimator: Any, target: Any, folds: Any) -> None:
+    """Raise an error unless these options suit the model. ``estimator`` is None for a model that cannot be refitted."""
     if not isinstance(target, Hashable):
         raise InputTypeError("target= is the name of the labels' column. Put the labels in the data: X.assign(y=y).")
-    if folds is not None and not learns:
+    if estimator is None and folds is not None:
         raise InputTypeError(
             f"{option('folds')} refits a model, so it needs one of the package's estimators, and not a network or a "
             "model made from one. Leave it out."
         )
-    diagnosis = None
-    if not learns:
-        model = subject_of(model, target)
-    if isinstance(model, DiagnosisSubject):
-        diagnosis = model.coded
-        frame = under_names(frame, diagnosis.roles.labels, diagnosis.domain.variables)
-        model = model.classifier
-    needs_fit = learns and not is_fitted(model)
-    if needs_fit and (folds is None or target is None):
+    if estimator is not None and not is_fitted(estimator) and (folds is None or target is None):
         raise InputError(
             "The estimator is not fitted. Fit it, or cross-validate it with folds=5 and target=, the labels' column."
         )
-    place = _label_place(frame, subject_of(model).domain.target_name if target is None or not learns else target)
-    column = frame.iloc[:, place]
-    table = frame.drop(columns=frame.columns[place])
-    if variables is not None:
-        table = named_columns(table, variables)
-    if needs_fit:
-        model = _fitted(model, table, column)
-    domain = subject_of(model).domain
-    if variables is None:
-        unknown = unmatched_columns([*domain.variables, *domain.reading.columns], frame)
-        refuse_frequencies(frame, set(unknown) - {place}, "repeat each row so many times")
-    table, findings = choose_findings(table, domain, diagnosis, are_named=variables is not None)
-    named = column.to_frame().set_axis([domain.target_name], axis=1)
-    labels = domain.labels(Encoder(domain).rows(named, variables=(), labels=True).codes()).astype(np.intp)
-    if not (kept := labels >= 0).any():
-        raise InputError(f"No row of the data has a label in {column.name!r}. Pass cases whose class is known.")
-    table, labels = table if kept.all() else table[kept], labels[kept]
-    if folds is None:
-        answers, n_missing, contradicts = _answers(
-            model, table, on_unknown, show_progress, findings.assumed, audit=True
-        )
-    else:
-        contradicts = np.zeros(len(labels), dtype=bool)
-        answers, n_missing = _cross_validated(model, table, labels, column.name, folds, seed)
-    subject = subject_of(model)
-    distributions = [] if folds is not None or isinstance(subject, MarginalizingSubject) else subject.distributions
-    prior = np.exp(distributions[0].log_prior) if len(distributions) == 1 else None
-    return Predictions(
-        domain,
-        answers[0],
-        answers[1],
-        labels,
-        n_missing,
-        table.index,
-        int((~kept).sum()),
-        prior,
-        contradicts,
-        findings,
-        diagnosis,
-    )
 
 
 def _label_place(frame: pd.DataFrame, name: Hashable) -> int:
-    if not (found := match_columns([name], frame.columns.tolist())):
+    """The position of the column that has the true classes."""
+    places = match_columns([name], frame.columns.tolist())
+    if not places:
         raise InputError(
             f"The data has no column {name!r} with the true classes. {suggestion(name, frame.columns)} Add it, or "
-            f"for an "
-            f"estimator name it with {option('target')}."
+            f"for an estimator name it with {option('target')}."
         )
-    return found[name]
+    return places[name]
 
 
-def _fitted(estimator: Any, table: pd.DataFrame, labels: pd.Series[Any]) -> Any:
+def _findings_and_labels(frame: pd.DataFrame, label_place: int, variables: Any) -> tuple[pd.DataFrame, pd.Series[Any]]:
+    """The columns that ``variables`` names, or else all but the labels; and the column of labels."""
+    label_column = frame.iloc[:, label_place]
+    table = frame.drop(columns=frame.columns[label_place])
+    if variables is not None:
+        table = named_columns(table, variables)
+    return table, label_column
+
+
+def _label_codes(label_column: pd.Series[Any], domain: Domain) -> Ints:
+    """Each row's class as its code, which is negative if the row has no label."""
+    under_target_name = label_column.to_frame().set_axis([domain.target_name], axis=1)
+    codes = Encoder(domain).rows(under_target_name, variables=(), labels=True).codes()
+    return domain.labels(codes).astype(np.intp)
+
+
+def _fitted_clone(estimator: Any, table: pd.DataFrame, labels: pd.Series[Any]) -> Any:
     from sklearn.base import clone
 
     return clone(estimator).fit(table, labels)
 
 
+def _adjustable_prior(subject: Subject) -> Floats | None:
+    """The model's own class shares, if it is a single distribution, whose shares ``with_prevalence`` can change."""
+    if isinstance(subject, MarginalizingSubject):
+        return None
+    distributions = subject.distributions
+    return np.exp(distributions[0].log_prior) if len(distributions) == 1 else None
+
+
 def _answers(
-    model: Any,
+    subject: Subject,
     table: pd.DataFrame,
     on_unknown: OnUnknown,
     show_progress: bool | None,
     assumed: Mapping[Hashable, Hashable],
     audit: bool = False,
-) -> tuple[Floats, Ints, Mask]:
-    """The ``logs`` and the ``chances`` as one array, each row's number of missing values, and ``contradicts``.
+) -> _RowAnswers:
+    """Run a model on a table. ``assumed`` has the state that a variable takes where a row lacks it.
 
     Only an ``audit`` looks for contradictions, and warns of values that are no state.
     """
-    subject = subject_of(model)
     if isinstance(subject, MarginalizingSubject):
-        clf = subject.marginalizer
-        blocks = clf.blocks(clf.rows(table), clf.filler.most_rows(clf.n_draws), show_progress)
-        found = np.hstack([np.vstack([clf.probabilities(own), own.missing.sum(axis=0)]) for _, own in blocks])
-        logs, chances, contradicts = log(found[:-1]), found[:-1], np.zeros(len(table), dtype=bool)
-    else:
-        rows = subject.scorer.rows(table, on_unknown)
-        require_log_odds(rows.domain, "evaluate")
-        rows.assumed = rows.domain.assignment(assumed)
-        scorer = subject.scorer
-        asked = list(rows.places) if rows.must_be_complete else list(range(rows.domain.n_predictors))
-        missing = np.array(rows.domain.missing_codes)[asked, None]
-        rows.reports_unknown |= audit
-        models = subject.distributions
-        checked = audit and len(models) == 1 and models[0].has_zeros_without_class
+        return _marginalized_answers(subject, table, show_progress)
 
-        def task(evidence: Evidence) -> Floats:
-            own = CaseInference(models[0]).log_probabilities(evidence, _CHECK_NANOSECONDS) if checked else None
-            zero = np.zeros(len(evidence)) if own is None else own == -np.inf
-            is_missing = (evidence.codes[asked] == missing) & ~evidence.has_potential[asked]
-            return np.vstack([zero, scorer.class_scores(evidence), is_missing.sum(axis=0)])
+    scorer = subject.scorer
+    rows = scorer.rows(table, on_unknown)
+    require_log_odds(rows.domain, "evaluate")
+    rows.assumed = rows.domain.assignment(assumed)
+    rows.reports_unknown |= audit
+    predictors = list(rows.places) if rows.must_be_complete else list(range(rows.domain.n_predictors))
+    missing_codes = np.array(rows.domain.missing_codes)[predictors, None]
+    distributions = subject.distributions
+    seeks_contradictions = audit and len(distributions) == 1 and distributions[0].has_zeros_without_class
 
-        zero, found = np.split(rows.map(task, show_progress), [1])
-        contradicts = zero[0] > 0
-        logs, chances = log_posteriors(found[:-1]), softmax(found[:-1])
-    if np.isnan(found).any():
+    def answer_block(evidence: Evidence) -> Floats:
+        """One array, since ``rows.map`` takes no more: the class scores, the missing values, and ``contradicts``."""
+        contradicts = np.zeros(len(evidence), dtype=bool)
+        if seeks_contradictions:
+            row_logs = CaseInference(distributions[0]).log_probabilities(evidence, _CHECK_NANOSECONDS)
+            if row_logs is not None:
+                contradicts = row_logs == -np.inf
+        is_missing = (evidence.codes[predictors] == missing_codes) & ~evidence.has_potential[predictors]
+        return np.vstack([scorer.class_scores(evidence), is_missing.sum(axis=0), contradicts])
+
+    stacked = rows.map(answer_block, show_progress)
+    scores = stacked[:-2]
+    n_missing, contradicts = stacked[-2:]
+    logs = log_posteriors(scores)
+    probabilities = softmax(scores)
+    _refuse_nan(scores)
+    return _RowAnswers(logs, probabilities, n_missing.astype(np.intp), contradicts > 0)
+
+
+def _marginalized_answers(
+    subject: MarginalizingSubject, table: pd.DataFrame, show_progress: bool | None
+) -> _RowAnswers:
+    """Run a ``MarginalizingClassifier`` on a table. It has no zeros that a row could contradict."""
+    marginalizer = subject.marginalizer
+    block_size = marginalizer.filler.most_rows(marginalizer.n_draws)
+    probability_blocks = []
+    n_missing_blocks = []
+    for _, block in marginalizer.blocks(marginalizer.rows(table), block_size, show_progress):
+        probability_blocks.append(marginalizer.probabilities(block))
+        n_missing_blocks.append(block.missing.sum(axis=0))
+
+    probabilities = np.ascontiguousarray(np.hstack(probability_blocks), dtype=np.float64)
+    _refuse_nan(probabilities)
+    n_missing = np.concatenate(n_missing_blocks).astype(np.intp)
+    return _RowAnswers(log(probabilities), probabilities, n_missing, np.zeros(len(table), dtype=bool))
+
+
+def _refuse_nan(answers: Floats) -> None:
+    if np.isnan(answers).any():
         raise InputError("The estimator gave NaN as a probability, so it cannot be scored. See its predict_proba.")
-    return np.array([logs, chances]), found[-1].astype(np.intp), contradicts
 
 
 def _cross_validated(
-    model: Any, table: pd.DataFrame, labels: Ints, name: Hashable, folds: Any, seed: int
-) -> tuple[Floats, Ints]:
+    estimator: Any, table: pd.DataFrame, labels: Ints, label_name: Hashable, folds: Any, seed: int
+) -> _RowAnswers:
+    """Each row's answer from a clone of the fitted ``estimator`` that was trained on the other folds."""
     from sklearn.frozen import FrozenEstimator
-    from sklearn.model_selection import StratifiedKFold, check_cv
 
-    domain = subject_of(model).domain
-    if isinstance(getattr(model, "estimator", None), FrozenEstimator):
+    domain = subject_of(estimator).domain
+    if isinstance(getattr(estimator, "estimator", None), FrozenEstimator):
         raise InputError(
             "A frozen estimator is not refitted in each fold, so its scores would be no cross-validation. Pass it "
             f"without FrozenEstimator, or leave out {option('folds')} and use rows that it was not trained on."
         )
-    if not hasattr(folds, "split") and not hasattr(folds, "__iter__"):
-        if require_count("folds", folds, 2) > (most := int(np.bincount(labels).max())):
-            raise InputError(f"folds={folds} is more than the {most:,} rows of the largest class. Use fewer.")
-        folds = StratifiedKFold(folds, shuffle=True, random_state=seed % 2**32)
-    named = pd.Series(np.fromiter(domain.classes, dtype=object)[labels], table.index, name=name).infer_objects()
-    answers, n_missing = np.zeros((2, domain.n_classes, len(labels))), np.zeros(len(labels), dtype=np.intp)
-    answers[0] = -np.inf
+    splits = _splits(folds, table, labels, seed)
+    classes = np.fromiter(domain.classes, dtype=object)
+    label_column = pd.Series(classes[labels], table.index, name=label_name).infer_objects()
+
+    # A class that a fold's training rows lack keeps the probability zero in its held-out rows.
+    n_rows = len(labels)
+    logs = np.full((domain.n_classes, n_rows), -np.inf)
+    probabilities = np.zeros((domain.n_classes, n_rows))
+    n_missing = np.zeros(n_rows, dtype=np.intp)
+    for training, held_out in splits:
+        fold_subject = subject_of(_fitted_clone(estimator, table.iloc[training], label_column.iloc[training]))
+        fold_classes = [domain.code(domain.target, label) for label in fold_subject.domain.classes]
+        answers = _answers(fold_subject, table.iloc[held_out], on_unknown="missing", show_progress=False, assumed={})
+        cells = np.ix_(np.array(fold_classes), held_out)
+        logs[cells] = answers.logs
+        probabilities[cells] = answers.probabilities
+        n_missing[held_out] = answers.n_missing
+    return _RowAnswers(logs, probabilities, n_missing, np.zeros(n_rows, dtype=bool))
+
+
+def _splits(folds: Any, table: pd.DataFrame, labels: Ints, seed: int) -> list[tuple[Ints, Ints]]:
+    """The ``folds`` option, checked: the positions of each fold's training rows and of its held-out rows."""
+    from sklearn.model_selection import StratifiedKFold, check_cv
+
+    is_number = not hasattr(folds, "split") and not hasattr(folds, "__iter__")
+    if is_number:
+        largest_class = int(np.bincount(labels).max())
+        if require_count("folds", folds, 2) > largest_class:
+            raise InputError(f"folds={folds} is more than the {largest_class:,} rows of the largest class. Use fewer.")
+        folds = StratifiedKFold(folds, shuffle=True, random_state=seed % 2**32)  # Its seed must fit in 32 bits.
     try:
         splits = list(check_cv(folds).split(table, labels))
     except ValueError as error:
         raise InputError(
             f"folds could not split the rows: {error} For groups, pass list(folds.split(X, y, groups))."
         ) from error
-    if not np.array_equal(np.sort(np.concatenate([test for _, test in splits])), np.arange(len(labels))):
+
+    all_held_out = np.concatenate([held_out for _, held_out in splits])
+    if not np.array_equal(np.sort(all_held_out), np.arange(len(labels))):
         raise InputError(
             "folds must hold each labelled row out exactly once, as KFold does. Pass a number, or such a splitter."
         )
-    for train, test in splits:
-        fitted = _fitted(model, table.iloc[train], named.iloc[train])
-        places = [domain.code(domain.target, label) for label in subject_of(fitted).domain.classes]
-        answers[np.ix_([0, 1], places, test)], n_missing[test], _ = _answers(
-            fitted, table.iloc[test], "missing", False, {}
-        )
-    return answers, n_missing
+    return splits

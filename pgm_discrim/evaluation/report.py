@@ -1,9 +1,9 @@
-"""``evaluate``: how a model does on cases whose class is known."""
+"""``evaluate``, which scores a model on cases whose class is known, and ``Evaluation``, the report that it gives."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +29,7 @@ from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import smoothing_advice
 
-_SURPRISES = 10
+_N_SURPRISES = 10  # The rows in an evaluation's ``surprises``.
 
 
 @public
@@ -93,16 +93,19 @@ class Evaluation(render.Rendered):
             ``classes``. ``scores`` is by name, ``confusion`` a list of lists, and each other table a list of lines.
             NaN becomes None, and an infinite log-loss ``"inf"``.
         """
-        found = {key: value for key, value in vars(self).items() if not isinstance(value, pd.DataFrame | pd.Series)}
+        fields = {key: value for key, value in vars(self).items() if not isinstance(value, pd.DataFrame | pd.Series)}
         scores = self.scores.assign(baseline=self.baseline)
-        tables = {"calibration": self.calibration, "by_missing": self.by_missing.reset_index()}
-        tables["surprises"] = self.surprises.assign(row=self.surprises.index.tolist())
-        found |= {"n_rows": len(self.labels), "classes": self.confusion.index.tolist()}
-        found |= {
+        surprises = self.surprises.assign(row=self.surprises.index.tolist())
+        fields |= {
+            "n_rows": len(self.labels),
+            "classes": self.confusion.index.tolist(),
             "scores": dict(zip(scores.index, _lines(scores), strict=True)),
             "confusion": self.confusion.to_numpy().tolist(),
+            "calibration": _lines(self.calibration),
+            "by_missing": _lines(self.by_missing.reset_index()),
+            "surprises": _lines(surprises),
         }
-        result: dict[str, Any] = json_ready(found | {key: _lines(table) for key, table in tables.items()})
+        result: dict[str, Any] = json_ready(fields)
         return result
 
     def _content(self) -> tuple[str, list[Section]]:
@@ -110,10 +113,12 @@ class Evaluation(render.Rendered):
 
 
 def _lines(table: pd.DataFrame) -> list[dict[Hashable, Any]]:
-    return [
-        {key: None if isinstance(cell, float) and math.isnan(cell) else plain(cell) for key, cell in line.items()}
-        for line in table.to_dict("records")
-    ]
+    """Each line of a table as a dict of plain values, with None for NaN."""
+    return [{key: _plain_or_none(cell) for key, cell in line.items()} for line in table.to_dict("records")]
+
+
+def _plain_or_none(cell: Any) -> Any:
+    return None if isinstance(cell, float) and math.isnan(cell) else plain(cell)
 
 
 @interruptible
@@ -167,48 +172,54 @@ def evaluate(
     >>> pgd.evaluate(asia, cases[["smoke", "dysp", "bronc"]], target="bronc").verdict[-1]
     'It is well calibrated, as far as these rows can show.'
     """
-    found = predictions_of(model, data, target, variables, folds, row_seed(seed), on_unknown, show_progress)
-    domain, possible = found.domain, found.logs.max(axis=0) > -np.inf
-    notes = list(cautions(found.where(possible), folds is None and isinstance(model, Refittable)))
-    if found.diagnosis is not None and positive is None:
-        positive = _faulty_class(found.diagnosis, domain)
-    if found.diagnosis is not None and threshold is None:
-        if (own := found.diagnosis.rule_of(domain.target_name)) is None:
+    predictions = predictions_of(model, data, target, variables, folds, row_seed(seed), on_unknown, show_progress)
+    domain = predictions.domain
+    is_possible = predictions.logs.max(axis=0) > -np.inf
+    n_impossible = int((~is_possible).sum())
+    scored = predictions.where(is_possible)
+    notes = list(cautions(scored, may_have_seen_rows=folds is None and isinstance(model, Refittable)))
+
+    diagnosis = predictions.diagnosis
+    if diagnosis is not None and positive is None:
+        positive = _faulty_class(diagnosis, domain)
+    if diagnosis is not None and threshold is None:
+        cost_rule = diagnosis.rule_of(domain.target_name)
+        if cost_rule is None:
             notes.append("The decisions scored are the most probable classes. Diagnosis.simulate weighs error costs.")
-        elif own:
-            positive = own["positive"] if positive is None else positive
-            same = domain.code(domain.target, positive) == domain.code(domain.target, own["positive"])
-            threshold = own["threshold"] if same else 1 - own["threshold"]
+        elif cost_rule:
+            positive, threshold = _rule_for_class(cost_rule, positive, domain)
     rule = DecisionRule.of(domain, threshold, None if threshold is None else positive)
-    followed = None if positive is None and domain.n_classes > 2 else domain.class_in_view(positive)
-    if not possible.any():
+    positive_code = None if positive is None and domain.n_classes > 2 else domain.class_in_view(positive)
+
+    if not is_possible.any():
         raise InputError(
             f"The model gives every labelled row probability zero, so none can be scored. {smoothing_advice()}"
         )
-    warn_of_impossible(int((~possible).sum()), "They are left out of the scores")
-    found = found.where(possible)
-    picks, chances = rule(found.logs), found.chances
-    scores = score_table(found.logs, chances, found.labels, picks, followed)
-    shares = log(np.bincount(found.labels, minlength=domain.n_classes) / len(picks))[:, None].repeat(len(picks), axis=1)
-    calibration = calibration_table(*calibrated_events(chances, found.labels, followed))
-    index = domain.class_index
+    warn_of_impossible(n_impossible, "They are left out of the scores")
+
+    decisions = rule(scored.logs)
+    scores = score_table(scored.logs, scored.probabilities, scored.labels, decisions, positive_code)
+    calibration = calibration_table(*calibrated_events(scored.probabilities, scored.labels, positive_code))
+    confusion = confusion_of(scored.labels, decisions, domain.n_classes)
+    classes = domain.class_index
     return Evaluation(
-        verdict(found, calibration, float(scores["value"]["calibration_error"])),
-        scores,
-        score_table(shares, np.exp(shares), found.labels, shares.argmax(axis=0), followed)["value"].rename("baseline"),
-        pd.DataFrame(confusion_of(found.labels, picks, len(index)), index.rename("true"), index.rename("decision")),
-        calibration,
-        *_by_row(found, picks),
-        pd.DataFrame(chances.T, found.index, index.view()),
-        pd.Series(labels(found.labels, domain.classes), found.index, name=domain.target_name),
-        domain.target_name,
-        None if followed is None else domain.classes[followed],
-        rule.threshold,
-        folds is not None,
-        found.n_unlabelled,
-        int((~possible).sum()),
-        notes,
-        list(found.findings.used),
+        verdict=verdict(scored, calibration, float(scores["value"]["calibration_error"])),
+        scores=scores,
+        baseline=_baseline(scored, positive_code),
+        confusion=pd.DataFrame(confusion, classes.rename("true"), classes.rename("decision")),
+        calibration=calibration,
+        by_missing=_by_missing(scored, decisions),
+        surprises=_surprises(scored, decisions),
+        probabilities=pd.DataFrame(scored.probabilities.T, scored.index, classes.view()),
+        labels=pd.Series(labels(scored.labels, domain.classes), scored.index, name=domain.target_name),
+        target=domain.target_name,
+        positive=None if positive_code is None else domain.classes[positive_code],
+        threshold=rule.threshold,
+        folds=folds is not None,
+        n_unlabelled=scored.n_unlabelled,
+        n_impossible=n_impossible,
+        cautions=notes,
+        variables=list(scored.findings.used),
     )
 
 
@@ -220,20 +231,41 @@ def _faulty_class(diagnosis: DiagnosisModel, domain: Domain) -> Hashable | None:
     return marked[0] if len(marked) == 1 else None
 
 
-def _by_row(found: Predictions, picks: Ints) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """``by_missing`` and ``surprises``."""
-    losses, classes = 0.0 - found.logs[found.labels, np.arange(len(picks))], found.domain.classes
-    counts, groups, sizes = np.unique(found.n_missing, return_inverse=True, return_counts=True)
-    means = {
-        "accuracy": np.bincount(groups, picks == found.labels) / sizes,
-        "log_loss": np.bincount(groups, losses) / sizes,
-    }
-    worst = np.argsort(-losses, kind="stable")[:_SURPRISES]
+def _rule_for_class(rule: Mapping[str, Any], positive: Hashable | None, domain: Domain) -> tuple[Hashable, float]:
+    """A rule between two classes, as a class and its threshold. That class is ``positive``, or else the rule's own."""
+    if positive is None:
+        positive = rule["positive"]
+    is_rules_class = domain.code(domain.target, positive) == domain.code(domain.target, rule["positive"])
+    return positive, rule["threshold"] if is_rules_class else 1 - rule["threshold"]
+
+
+def _baseline(scored: Predictions, positive: int | None) -> pd.Series[float]:
+    """The scores of always answering these rows' class shares."""
+    n_rows = len(scored.labels)
+    shares = np.bincount(scored.labels, minlength=scored.domain.n_classes) / n_rows
+    logs = log(shares)[:, None].repeat(n_rows, axis=1)
+    scores = score_table(logs, np.exp(logs), scored.labels, logs.argmax(axis=0), positive)
+    return scores["value"].rename("baseline")
+
+
+def _by_missing(scored: Predictions, decisions: Ints) -> pd.DataFrame:
+    """For each number of missing values: the rows that have it, their accuracy and their log-loss."""
+    n_missing, groups, group_sizes = np.unique(scored.n_missing, return_inverse=True, return_counts=True)
     columns = {
-        "label": labels(found.labels[worst], classes),
-        "decision": labels(picks[worst], classes),
+        "rows": group_sizes,
+        "accuracy": np.bincount(groups, decisions == scored.labels) / group_sizes,
+        "log_loss": np.bincount(groups, scored.losses) / group_sizes,
+    }
+    return pd.DataFrame(columns, pd.Index(n_missing, name="missing"))
+
+
+def _surprises(scored: Predictions, decisions: Ints) -> pd.DataFrame:
+    """The rows whose true class got the least probability, the worst first."""
+    losses = scored.losses
+    worst = np.argsort(-losses, kind="stable")[:_N_SURPRISES]
+    columns = {
+        "label": labels(scored.labels[worst], scored.domain.classes),
+        "decision": labels(decisions[worst], scored.domain.classes),
         "probability": np.exp(-losses[worst]),
     }
-    return pd.DataFrame({"rows": sizes, **means}, pd.Index(counts, name="missing")), pd.DataFrame(
-        columns, found.index[worst]
-    )
+    return pd.DataFrame(columns, scored.index[worst])

@@ -11,52 +11,58 @@ from pgm_discrim.evaluation import confidence
 from pgm_discrim.evaluation.confidence import UNDEFINED, Score, proportion
 from pgm_discrim.support.arrays import Floats, Ints, Mask
 
-_BINS = 10  # Of equal width, for calibration.
+_BINS = 10  # Calibration is measured in this many bins of equal width.
 _DIGITS = 12  # Probabilities that agree in so many digits differ by rounding alone. Inference keeps about 14.
+_NOISY_ULPS = 4  # So do those that are within this many units of the last place.
 
 
-def score_table(logs: Floats, chances: Floats, labels: Ints, picks: Ints, positive: int | None) -> pd.DataFrame:
-    """The ``scores`` of an ``Evaluation``. ``logs`` and ``chances`` are shaped (classes, rows)."""
+def score_table(
+    logs: Floats, probabilities: Floats, labels: Ints, decisions: Ints, positive: int | None
+) -> pd.DataFrame:
+    """The ``scores`` of an ``Evaluation``. The probabilities and their ``logs`` are shaped (classes, rows)."""
     n_rows = len(labels)
-    confusion = confusion_of(labels, picks, len(logs))
+    confusion = confusion_of(labels, decisions, len(logs))
     recalls = [proportion(line[k], line.sum()) for k, line in enumerate(confusion) if line.any()]
     scores = {
         "accuracy": proportion(np.trace(confusion), n_rows),
         "balanced_accuracy": confidence.mean_of(recalls),
-        "log_loss": _mean_loss(-logs, chances, labels),
-        "brier": _mean_loss(_brier_losses(chances), chances, labels),
-        "auc": _auc(chances, labels, positive),
-        "calibration_error": _calibration_error(*calibrated_events(chances, labels, positive)),
+        "log_loss": _mean_loss(-logs, probabilities, labels),
+        "brier": _mean_loss(_brier_losses(probabilities), probabilities, labels),
+        "auc": _auc(probabilities, labels, positive),
+        "calibration_error": _calibration_error(*calibrated_events(probabilities, labels, positive)),
     }
     if positive is not None:
-        hits = confusion[positive, positive]
-        n_positive = confusion[positive].sum()
-        n_called = confusion[:, positive].sum()
-        scores["sensitivity"] = proportion(hits, n_positive)
-        scores["specificity"] = proportion(n_rows - n_positive - n_called + hits, n_rows - n_positive)
-        scores["precision"] = proportion(hits, n_called)
+        n_true_positives = confusion[positive, positive]
+        n_positives = confusion[positive].sum()
+        n_called_positive = confusion[:, positive].sum()
+        n_negatives = n_rows - n_positives
+        n_true_negatives = n_negatives - n_called_positive + n_true_positives
+        scores["sensitivity"] = proportion(n_true_positives, n_positives)
+        scores["specificity"] = proportion(n_true_negatives, n_negatives)
+        scores["precision"] = proportion(n_true_positives, n_called_positive)
     return pd.DataFrame(list(scores.values()), index=list(scores), dtype=float)
 
 
-def _brier_losses(chances: Floats) -> Floats:
+def _brier_losses(probabilities: Floats) -> Floats:
     """Each row's Brier score under each true class. It is halved for two classes, as in scikit-learn."""
-    squares = ((chances**2).sum(axis=0) - 2 * chances + 1).clip(0)
-    return np.asarray(squares / 2 if len(chances) == 2 else squares)
+    squares = ((probabilities**2).sum(axis=0) - 2 * probabilities + 1).clip(0)
+    return np.asarray(squares / 2 if len(probabilities) == 2 else squares)
 
 
-def _mean_loss(losses_by_class: Floats, chances: Floats, labels: Ints) -> Score:
-    """The mean of each row's loss under its true class."""
-    losses = losses_by_class[labels, np.arange(len(labels))] + 0.0
+def _mean_loss(losses_by_class: Floats, probabilities: Floats, labels: Ints) -> Score:
+    """The mean of each row's loss under its true class. ``losses_by_class`` is shaped (classes, rows)."""
+    losses = losses_by_class[labels, np.arange(len(labels))] + 0.0  # The addition turns −0 into 0.
     if np.isinf(losses).any():
         return Score(math.inf, math.inf, math.inf)
+
     # The size of the losses that make up most of what the model itself expects: their size-biased mean.
-    possible = np.where(chances > 0, losses_by_class, 0.0)
-    expected = float((chances * possible).sum())
-    large_loss = float((chances * possible**2).sum()) / expected if expected else 0.0
+    possible_losses = np.where(probabilities > 0, losses_by_class, 0.0)
+    expected_loss = float((probabilities * possible_losses).sum())
+    large_loss = float((probabilities * possible_losses**2).sum()) / expected_loss if expected_loss else 0.0
     return confidence.mean_loss(losses, large_loss)
 
 
-def _auc(chances: Floats, labels: Ints, positive: int | None) -> Score:
+def _auc(probabilities: Floats, labels: Ints, positive: int | None) -> Score:
     """The mean, over the classes that occur, of each one's area against the rest.
 
     Newcombe's interval holds with few rows, and DeLong's variance with scores of any shape. The wider end is taken.
@@ -68,12 +74,14 @@ def _auc(chances: Floats, labels: Ints, positive: int | None) -> Score:
         return UNDEFINED
     areas = []
     influence = np.zeros(len(labels))
-    for k in [positive] if len(chances) == 2 else present:
+    classes = [positive] if len(probabilities) == 2 else present
+    for k in classes:
         is_class = labels == k
         n_class = int(is_class.sum())
         n_rest = len(labels) - n_class
-        levels = tied_levels(chances[k])
+        levels = tied_levels(probabilities[k])
         ranks = rankdata(levels)
+        # DeLong's placement values: for each row, the share of the other side's rows that it is rightly ordered with.
         share_beaten = (ranks[is_class] - rankdata(levels[is_class])) / n_rest
         share_beating = 1 - (ranks[~is_class] - rankdata(levels[~is_class])) / n_class
         area = float(share_beaten.mean())
@@ -95,44 +103,48 @@ def tied_levels(probabilities: Floats) -> Ints:
     """Whole numbers in the order of some probabilities, equal where those differ by rounding alone."""
     values, places = np.unique(probabilities, return_inverse=True)
     # Near 1, a probability is only as exact as its last bit.
-    noise = 10.0**-_DIGITS * np.minimum(values, 1 - values) + 4 * np.spacing(values)
-    return np.asarray(np.cumsum(np.diff(values, prepend=-1.0) > noise)[places])
+    noise = 10.0**-_DIGITS * np.minimum(values, 1 - values) + _NOISY_ULPS * np.spacing(values)
+    starts_level = np.diff(values, prepend=-1.0) > noise
+    return np.asarray(np.cumsum(starts_level)[places])
 
 
 def _calibration_error(forecasts: Floats, events: Mask) -> Score:
-    """The mean distance of predicted from observed, over the bins."""
+    """The expected calibration error: the mean distance of predicted from observed, over the bins."""
     bins = _bins(forecasts)
     errors = forecasts - events
-    gaps = np.bincount(bins, errors).astype(np.float64)
+    bin_errors = np.bincount(bins, errors).astype(np.float64)
     # A bin with no event shows no variance of its own, so it gets at least that of its forecasts.
-    seen = np.bincount(bins, errors**2) - gaps**2 / len(errors)
-    foreseen = np.bincount(bins, forecasts * (1 - forecasts))
-    return confidence.sum_of_distances(gaps, np.maximum(seen, foreseen), len(errors))
+    seen_variances = np.bincount(bins, errors**2) - bin_errors**2 / len(errors)
+    forecast_variances = np.bincount(bins, forecasts * (1 - forecasts))
+    return confidence.sum_of_distances(bin_errors, np.maximum(seen_variances, forecast_variances), len(errors))
 
 
-def calibrated_events(chances: Floats, labels: Ints, positive: int | None) -> tuple[Floats, Mask]:
+def calibrated_events(probabilities: Floats, labels: Ints, positive: int | None) -> tuple[Floats, Mask]:
     """Each row's probability of ``positive``, or else of its most probable class; and whether that is its class."""
-    picks = chances.argmax(axis=0) if positive is None else np.full(len(labels), positive)
-    return chances[picks, np.arange(len(labels))], picks == labels
+    classes = probabilities.argmax(axis=0) if positive is None else np.full(len(labels), positive)
+    return probabilities[classes, np.arange(len(labels))], classes == labels
 
 
 def _bins(forecasts: Floats) -> Ints:
-    """As in scikit-learn's ``calibration_curve``: a forecast at an edge is in the lower bin, whatever its last bit."""
-    return np.searchsorted(np.arange(1, _BINS) / _BINS, forecasts.round(_DIGITS))
+    """Each forecast's bin. As in scikit-learn, one at an edge is in the lower bin, here whatever its last bit."""
+    inner_edges = np.arange(1, _BINS) / _BINS
+    return np.searchsorted(inner_edges, forecasts.round(_DIGITS))
 
 
 def calibration_table(forecasts: Floats, events: Mask) -> pd.DataFrame:
     """For each bin that has rows: their number, their mean forecast, and the share of events with its interval."""
     bins = _bins(forecasts)
-    used = np.unique(bins)
-    lines = [
-        ((bins == b).sum(), forecasts[bins == b].mean(), *proportion(events[bins == b].sum(), (bins == b).sum()))
-        for b in used
-    ]
-    index = pd.IntervalIndex.from_arrays(used / _BINS, (used + 1) / _BINS, name="bin")
+    used_bins = np.unique(bins)
+    lines = []
+    for k in used_bins:
+        in_bin = bins == k
+        n_rows = in_bin.sum()
+        observed = proportion(events[in_bin].sum(), n_rows)
+        lines.append((n_rows, forecasts[in_bin].mean(), *observed))
+    index = pd.IntervalIndex.from_arrays(used_bins / _BINS, (used_bins + 1) / _BINS, name="bin")
     return pd.DataFrame(lines, index, ["rows", "predicted", "observed", "low", "high"])
 
 
-def confusion_of(labels: Ints, picks: Ints, n_classes: int) -> Ints:
-    """The number of rows with each true class and each decision."""
-    return np.bincount(labels * n_classes + picks, minlength=n_classes**2).reshape(n_classes, n_classes)
+def confusion_of(labels: Ints, decisions: Ints, n_classes: int) -> Ints:
+    """The number of rows with each true class and each decision, shaped (true classes, decisions)."""
+    return np.bincount(labels * n_classes + decisions, minlength=n_classes**2).reshape(n_classes, n_classes)

@@ -16,50 +16,66 @@ from pgm_discrim.support.wording import listing
 
 
 def holding_function(kept: KeptFunction, logs: Floats, f: DiscriminationFunction) -> Floats:
-    """The network's vector with its tied CPDs replaced by some whose log-odds are f, or an error that says why not."""
-    cpds, logs = kept.cpds, np.where(kept.cpds.cells(kept.tied), 0.0, logs)
-    target, views = cpds.domain.target, cpds.views(logs)
-    for table in _within_families(kept, f):
-        home = kept.first_holder((*table.scope, target))
-        if home is None:
-            raise _no_family(kept, table.scope)
-        views[home] += arranged(table.values, (*table.scope, target), cpds.scopes[home])
-    for t in reversed(kept.tied):  # Parents that leave the child no state must be ruled out where they are drawn.
-        empty = views[t].max(axis=-1) == -np.inf
-        if empty.any() and t in kept.unsolved:
-            raise _no_cpds(kept, [t])
-        if t in kept.homes:
-            views[kept.homes[t]] += arranged(
-                np.where(empty, -np.inf, 0.0), cpds.scopes[t][:-1], cpds.scopes[kept.homes[t]]
-            )
-        elif empty.any():
-            raise InputError("f rules out every class for some states of the class's parents. Give it a finite term.")
-        views[t][empty] = 0.0
+    """The log-CPDs ``logs`` with the tied ones replaced by some whose log-odds are f, or an error that says why not."""
+    cpds = kept.cpds
+    logs = np.where(cpds.cells(kept.tied), 0.0, logs)
+    tables = cpds.views(logs)
+    for term in _terms_within_families(kept, f):
+        scope = (*term.scope, cpds.domain.target)
+        holder = kept.first_holder(scope)
+        if holder is None:
+            raise _no_family_error(kept, term.scope)
+        tables[holder] += arranged(term.values, scope, cpds.scopes[holder])
+    _rule_out_empty_columns(kept, tables)
+
     space = TiedCells(kept, logs)
     point = space.repaired(space.normalizer(logs[space.cells]))
     if not space.is_valid(point):
-        wrong = space.cells[np.abs(space.errors(point))[space.column] > space.tolerance]
-        raise _no_cpds(kept, np.unique(cpds.layout.offsets.searchsorted(wrong, "right") - 1).tolist())
+        invalid_cells = space.cells[np.abs(space.errors(point))[space.column] > space.tolerance]
+        invalid_tables = np.unique(cpds.layout.offsets.searchsorted(invalid_cells, "right") - 1)
+        raise _no_cpds_error(kept, invalid_tables.tolist())
     logs = cpds.normalized(logs)
     logs[space.cells] = point
     return logs
 
 
-def _within_families(kept: KeptFunction, f: DiscriminationFunction) -> list[Table]:
+def _rule_out_empty_columns(kept: KeptFunction, tables: list[Floats]) -> None:
+    """In place, move the zeros of each column that has no possible state to the earlier CPD that holds its parents.
+
+    A column must sum to 1. So states of the parents that leave the child no state must be ruled out where they are
+    drawn, and the column itself becomes flat.
+    """
+    scopes = kept.cpds.scopes
+    for t in reversed(kept.tied):
+        is_empty = tables[t].max(axis=-1) == -np.inf
+        if is_empty.any() and t in kept.unsolved:
+            raise _no_cpds_error(kept, [t])
+        if t in kept.homes:
+            home = kept.homes[t]
+            tables[home] += arranged(np.where(is_empty, -np.inf, 0.0), scopes[t][:-1], scopes[home])
+        elif is_empty.any():
+            raise InputError("f rules out every class for some states of the class's parents. Give it a finite term.")
+        tables[t][is_empty] = 0.0
+
+
+def _terms_within_families(kept: KeptFunction, f: DiscriminationFunction) -> list[Table]:
     """f's tables over the network's positions, with each finite Möbius term in the first family that holds it."""
     domain = kept.cpds.domain
     tables = aligned(f.coded.tables, f.coded.domain, domain, ("f", "the network"))
+    with_zeros = [table for table in tables if table.values.min() == -np.inf]
     finite = [table.holding(table.values - table.values[..., :1]) for table in tables if table.values.min() > -np.inf]
-    scopes = [tuple(i for i in kept.cpds.scopes[t] if i != domain.target) for t in kept.tied]
+
+    families = [tuple(i for i in kept.cpds.scopes[t] if i != domain.target) for t in kept.tied]
     center = [0] * len(domain)
-    held, left = mobius.placed(finite, scopes, domain.sizes, domain.n_classes, center)
+    placed, unplaced = mobius.placed(finite, families, domain.sizes, domain.n_classes, center)
     tolerance = f.coded.tolerance(None) if len(finite) == len(tables) else f.coded.precision
-    for piece in mobius.pieces(left, center, tolerance):
-        raise _no_family(kept, piece.scope)
-    return [*held, *(t for t in tables if t.values.min() == -np.inf)]
+    for piece in mobius.pieces(unplaced, center, tolerance):
+        raise _no_family_error(kept, piece.scope)
+    return [*placed, *with_zeros]
 
 
-def _no_family(kept: KeptFunction, scope: Scope) -> NotMarkovError:
+def _no_family_error(kept: KeptFunction, scope: Scope) -> NotMarkovError:
+    """The error for a term of f whose variables share no CPD with the class."""
     domain = kept.cpds.domain
     names = domain.names(scope)
     return NotMarkovError(
@@ -70,7 +86,8 @@ def _no_family(kept: KeptFunction, scope: Scope) -> NotMarkovError:
     )
 
 
-def _no_cpds(kept: KeptFunction, tables: list[int]) -> NotMarkovError:
+def _no_cpds_error(kept: KeptFunction, tables: list[int]) -> NotMarkovError:
+    """The error for CPDs that hold their terms of f, but whose columns cannot then be made to sum to 1."""
     names = kept.cpds.domain.names(kept.cpds.scopes[t][-1] for t in tables)
     return NotMarkovError(
         f"No CPDs on this DAG were found to hold f: those of {listing(names)} cannot both give its terms and sum to 1, "

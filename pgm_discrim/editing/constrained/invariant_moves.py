@@ -7,8 +7,8 @@ keeps f exactly. What is hard is that each column must still sum to 1.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,16 @@ from pgm_discrim.fitting.cpd_layout import CpdLayout
 from pgm_discrim.support.arrays import Floats, Mask, Scope
 
 
+class _InvariantMove(NamedTuple):
+    """Any function of the variables in ``scope``, which one CPD gains. In a transfer, an earlier CPD loses it."""
+
+    scope: Scope
+    gainer: int
+    loser: int | None = None
+
+
 class KeptFunction:
-    """Which CPDs f ties together, and how they may move.
+    """Which CPDs f ties together, and how they may move. A CPD goes by its place in ``cpds.scopes``.
 
     Parameters
     ----------
@@ -31,92 +39,128 @@ class KeptFunction:
 
     Attributes
     ----------
-    holding, tied
-        The CPDs that hold the class, or are linked to one that does through latent variables; and those of them that
-        are not frozen. The others are free.
+    holding
+        The CPDs that hold the class, or are linked to one that does through latent variables.
+    tied
+        The CPDs in ``holding`` that are not frozen. A CPD that is neither tied nor frozen is *free*.
     homes
         For a tied CPD, an earlier one that holds all its parents, if there is one. Its columns' sums can go there.
     unsolved
         The tied CPDs whose sums cannot be moved away so: the children of V-structures.
     feeding
-        Those, and the CPDs whose sums end up in one of them.
+        The unsolved CPDs, and the CPDs whose sums end up in one of them.
     """
 
     def __init__(self, cpds: CpdLayout, latents: Collection[int] = (), frozen: Collection[int] = ()) -> None:
-        self.cpds, self._pinned = cpds, {cpds.domain.target, *latents}
+        self.cpds = cpds
+        self.frozen = frozen
+        self._class_and_latents = {cpds.domain.target, *latents}
+
         holders = holders_of(cpds.scopes)
-        reached, pending = set(), [cpds.domain.target]
-        while pending:
-            reached.add(i := pending.pop())
-            pending += {j for t in holders[i] for j in cpds.scopes[t] if j in self._pinned} - reached
-        self.holding = sorted({t for i in reached for t in holders[i]})
-        self.tied, self.frozen = [t for t in self.holding if t not in frozen], frozen
-        self._holders = {i: held.intersection(self.tied) for i, held in holders.items()}
+        self.holding = self._linked_to_class(holders)
+        self.tied = [t for t in self.holding if t not in frozen]
+        self._tied_holders = {i: tables.intersection(self.tied) for i, tables in holders.items()}
+
         self.homes: dict[int, int] = {}
         self.unsolved: list[int] = []
         for t in self.tied:
             parents = cpds.scopes[t][:-1]
-            if self._pinned.isdisjoint(parents):
+            if self._class_and_latents.isdisjoint(parents):
                 continue  # Its sums depend on predictors alone, so dividing by them is a move.
             home = self.first_holder(parents)
             if home is not None and home < t:
                 self.homes[t] = home
             else:
                 self.unsolved.append(t)
+
         self.feeding = set(self.unsolved)
         for t, home in self.homes.items():
             if home in self.feeding:
                 self.feeding.add(t)
 
+    def _linked_to_class(self, holders: Mapping[int, set[int]]) -> list[int]:
+        """The CPDs that hold the class or a latent variable that is linked to it. ``holders`` has each variable's."""
+        reached = set()
+        pending = [self.cpds.domain.target]
+        while pending:
+            variable = pending.pop()
+            reached.add(variable)
+            neighbours = {i for t in holders[variable] for i in self.cpds.scopes[t]}
+            pending += (neighbours & self._class_and_latents) - reached
+        return sorted({t for variable in reached for t in holders[variable]})
+
     def first_holder(self, scope: Scope) -> int | None:
         """The earliest tied CPD that has all these variables."""
-        return min(set.intersection(*sorted((self._holders[i] for i in scope), key=len)), default=None)
+        holder_sets = sorted((self._tied_holders[i] for i in scope), key=len)
+        return min(set.intersection(*holder_sets), default=None)
+
+    def _tied_with_any(self, variables: Scope) -> set[int]:
+        """The tied CPDs that have at least one of these variables."""
+        return {t for i in variables for t in self._tied_holders[i]}
 
     def reachable(self, logs: Floats) -> Mask:
         """The cells of tied CPDs, less the columns whose parents are ruled out by a zero in an earlier tied CPD.
 
         Such a column has no effect on f, and nothing constrains it.
         """
-        scopes, reachable = self.cpds.scopes, self.cpds.cells(self.tied)
-        marks, values = self.cpds.views(reachable), self.cpds.views(logs)
-        possible: dict[int, Mask] = {}
+        scopes = self.cpds.scopes
+        reachable = self.cpds.cells(self.tied)
+        reachable_tables = self.cpds.views(reachable)
+        log_tables = self.cpds.views(logs)
+        possible_cells: dict[int, Mask] = {}  # For each CPD so far that rules anything out.
         for t in self.tied:
             parents = scopes[t][:-1]
-            for s in possible.keys() & {s for i in parents for s in self._holders[i]}:
-                others = tuple(axis for axis, i in enumerate(scopes[s]) if i not in parents)
-                marks[t] &= arranged(possible[s].any(axis=others), [i for i in scopes[s] if i in parents], scopes[t])
-            if not (own := marks[t] & (values[t] > -np.inf)).all():
-                possible[t] = own
+            for earlier in possible_cells.keys() & self._tied_with_any(parents):
+                shared = [i for i in scopes[earlier] if i in parents]
+                other_axes = tuple(axis for axis, i in enumerate(scopes[earlier]) if i not in parents)
+                possible_states = possible_cells[earlier].any(axis=other_axes)
+                reachable_tables[t] &= arranged(possible_states, shared, scopes[t])
+            is_possible = reachable_tables[t] & (log_tables[t] > -np.inf)
+            if not is_possible.all():
+                possible_cells[t] = is_possible
         return reachable
 
     def moves(self, tables: Collection[int]) -> Any:
-        """A sparse matrix with a row per cell, and a column for each move that these CPDs start."""
+        """A sparse matrix with a row per cell, and a column for each move that these CPDs start.
+
+        A function of some variables makes one move for each combination of their states.
+        """
         from scipy.sparse import csr_array
 
-        domain, layout = self.cpds.domain, self.cpds.layout
-        none = np.zeros(0, dtype=np.intp)
-        rows, columns, signs, n_moves = [none], [none], [np.zeros(0)], 0
-        for scope, moved in (move for t in sorted(tables) for move in self._moves_of(t)):
-            for t, sign in zip(moved, (1.0, -1.0), strict=False):
-                rows.append(np.arange(layout.offsets[t], layout.offsets[t + 1]))
-                columns.append(n_moves + cell_positions(scope, domain.shape(scope), layout.scopes[t], layout.shapes[t]))
-                signs.append(np.full(len(rows[-1]), sign))
+        domain = self.cpds.domain
+        layout = self.cpds.layout
+        rows = [np.zeros(0, dtype=np.intp)]
+        columns = [np.zeros(0, dtype=np.intp)]
+        signs = [np.zeros(0)]
+        n_moves = 0
+        all_moves = [move for t in sorted(tables) for move in self._moves_of(t)]
+        for scope, gainer, loser in all_moves:
+            for t, sign in ((gainer, 1.0), (loser, -1.0)):
+                if t is None:
+                    continue
+                cells = np.arange(layout.offsets[t], layout.offsets[t + 1])
+                move_of_cell = cell_positions(scope, domain.shape(scope), layout.scopes[t], layout.shapes[t])
+                rows.append(cells)
+                columns.append(n_moves + move_of_cell)
+                signs.append(np.full(len(cells), sign))
             n_moves += domain.cells(scope)
-        return csr_array(
-            (np.concatenate(signs), (np.concatenate(rows), np.concatenate(columns))), (layout.size, n_moves)
-        )
+        places = (np.concatenate(rows), np.concatenate(columns))
+        return csr_array((np.concatenate(signs), places), (layout.size, n_moves))
 
-    def _moves_of(self, t: int) -> Iterator[tuple[Scope, tuple[int, ...]]]:
-        """The variables of each function that a CPD can gain, with that CPD and any earlier one that loses it.
+    def _moves_of(self, t: int) -> Iterator[_InvariantMove]:
+        """The functions that one CPD can gain.
 
         It needs a transfer only for each largest set of variables that it shares with an earlier CPD. Outside
         ``feeding`` it needs none, since moving its sums to its home is that transfer.
         """
         scopes = self.cpds.scopes
-        yield tuple(i for i in scopes[t] if i not in self._pinned), (t,)
-        if t in self.feeding:
-            earlier = sorted({s for i in scopes[t] for s in self._holders[i] if s < t})
-            shared = {frozenset(scopes[t]).intersection(scopes[s]): s for s in earlier}
-            for variables, s in shared.items():
-                if variables & self._pinned and not any(variables < other for other in shared):
-                    yield tuple(sorted(variables)), (t, s)
+        predictors = tuple(i for i in scopes[t] if i not in self._class_and_latents)
+        yield _InvariantMove(predictors, gainer=t)
+        if t not in self.feeding:
+            return
+
+        earlier_tables = sorted(other for other in self._tied_with_any(scopes[t]) if other < t)
+        losers = {frozenset(scopes[t]).intersection(scopes[earlier]): earlier for earlier in earlier_tables}
+        for shared, loser in losers.items():
+            if shared & self._class_and_latents and not any(shared < other for other in losers):
+                yield _InvariantMove(tuple(sorted(shared)), gainer=t, loser=loser)

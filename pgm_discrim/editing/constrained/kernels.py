@@ -28,24 +28,30 @@ class ColumnRanges(NamedTuple):
 
 
 def _steps(columns: ColumnRanges, values: Floats, *_: Floats) -> float:
+    """About how many steps a kernel here takes: three passes over the cells, and one over the receivers."""
     return 3 * len(values) + len(columns.receivers)
 
 
 @inlined
 def _log_sum(logs: Floats, first: int, stop: int) -> float:
+    """The logarithm of the sum of ``exp(logs[first:stop])``."""
     if stop - first == 1:
         return float(logs[first])
-    peak, total = -np.inf, 0.0
-    for c in range(first, stop):
-        peak = max(peak, logs[c])
-    for c in range(first, stop):
-        total += math.exp(logs[c] - peak) if logs[c] != peak else 1.0
+    peak = -np.inf
+    for cell in range(first, stop):
+        peak = max(peak, logs[cell])
+    total = 0.0
+    for cell in range(first, stop):
+        total += math.exp(logs[cell] - peak) if logs[cell] != peak else 1.0  # The peak itself needs no exponential.
     return peak + math.log(total)
 
 
 @interpretable(_steps, 1.0)
 def log_sums(columns: ColumnRanges, logs: Floats) -> Floats:
-    """The logarithm of each column's sum."""
+    """The logarithm of each column's sum.
+
+    Unlike ``cpd_layout.log_sums``, it takes columns that are not adjacent, such as the unsolved ones alone.
+    """
     sums = np.empty(len(columns.first))
     for k in range(len(sums)):
         sums[k] = _log_sum(logs, columns.first[k], columns.stop[k])
@@ -54,39 +60,45 @@ def log_sums(columns: ColumnRanges, logs: Floats) -> Floats:
 
 @interpretable(_steps, 1.0)
 def normalize(columns: ColumnRanges, logs: Floats) -> None:
-    """Move each column's sum to its receivers."""
+    """In place and in logarithms, divide each column by its sum, and multiply its receivers by that sum."""
     first, stop, links, receivers = columns
     for k in range(len(first)):
-        total = _log_sum(logs, first[k], stop[k])
-        for c in range(first[k], stop[k]):
-            logs[c] -= total
+        log_sum = _log_sum(logs, first[k], stop[k])
+        for cell in range(first[k], stop[k]):
+            logs[cell] -= log_sum
         for link in range(links[k], links[k + 1]):
-            logs[receivers[link]] += total
+            logs[receivers[link]] += log_sum
 
 
 @interpretable(_steps, 1.0)
 def push_forward(columns: ColumnRanges, change: Floats, probabilities: Floats) -> None:
-    """The derivative of ``normalize``, applied to a change."""
+    """In place, multiply a ``change`` in the logarithms by the Jacobian of ``normalize``.
+
+    ``probabilities`` has each cell's share of its column, at the point where the derivative is taken.
+    """
     first, stop, links, receivers = columns
     for k in range(len(first)):
         mean = 0.0
-        for c in range(first[k], stop[k]):
-            mean += change[c] * probabilities[c]
-        for c in range(first[k], stop[k]):
-            change[c] -= mean
+        for cell in range(first[k], stop[k]):
+            mean += change[cell] * probabilities[cell]
+        for cell in range(first[k], stop[k]):
+            change[cell] -= mean
         for link in range(links[k], links[k + 1]):
             change[receivers[link]] += mean
 
 
 @interpretable(_steps, 1.0)
-def pull_back(columns: ColumnRanges, slope: Floats, probabilities: Floats) -> None:
-    """The transpose of ``push_forward``."""
+def pull_back(columns: ColumnRanges, gradient: Floats, probabilities: Floats) -> None:
+    """In place, multiply a ``gradient`` by the transposed Jacobian of ``normalize``, from the last column back.
+
+    ``probabilities`` has each cell's share of its column, at the point where the derivative is taken.
+    """
     first, stop, links, receivers = columns
     for k in range(len(first) - 1, -1, -1):
         total = 0.0
-        for c in range(first[k], stop[k]):
-            total += slope[c]
+        for cell in range(first[k], stop[k]):
+            total += gradient[cell]
         for link in range(links[k], links[k + 1]):
-            total -= slope[receivers[link]]
-        for c in range(first[k], stop[k]):
-            slope[c] -= total * probabilities[c]
+            total -= gradient[receivers[link]]
+        for cell in range(first[k], stop[k]):
+            gradient[cell] -= total * probabilities[cell]

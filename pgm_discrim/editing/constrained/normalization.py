@@ -2,18 +2,39 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pgm_discrim.core.lookup import cell_positions
 from pgm_discrim.editing.constrained.invariant_moves import KeptFunction
-from pgm_discrim.editing.constrained.kernels import ColumnRanges, normalize, pull_back, push_forward
+from pgm_discrim.editing.constrained.kernels import ColumnRanges, Places, normalize, pull_back, push_forward
 from pgm_discrim.support.arrays import Floats, Ints
 
 
+class _TableColumns(NamedTuple):
+    """The columns of one CPD that have any cell in the vector.
+
+    Attributes
+    ----------
+    first, stop
+        Where each column starts and stops.
+    n_receivers
+        How many cells of the CPD's home get each column's sum.
+    receivers
+        Those cells, column by column.
+    """
+
+    first: Ints
+    stop: Ints
+    n_receivers: Ints
+    receivers: Ints
+
+
 def columns_of(starts: Ints, n_cells: int) -> ColumnRanges:
-    """Columns that follow one another from these cells on, and give their sums to none."""
+    """Adjacent columns that start at these cells, and give their sums to no other cell."""
     edges = np.append(starts, n_cells).astype(np.uint32)
-    return ColumnRanges(edges[:-1], edges[1:], np.zeros_like(edges), edges[:0])
+    return ColumnRanges(first=edges[:-1], stop=edges[1:], links=np.zeros_like(edges), receivers=edges[:0])
 
 
 class Normalizer:
@@ -24,41 +45,59 @@ class Normalizer:
     """
 
     def __init__(self, kept: KeptFunction, cells: Ints) -> None:
-        place = np.full(kept.cpds.layout.size, -1)
-        place[cells] = np.arange(len(cells))
-        tables = sorted(set(kept.tied).difference(kept.unsolved), reverse=True)
-        parts = [np.zeros(0, dtype=np.intp)] * 4, *(_columns(kept, t, place) for t in tables)
-        first, stop, n_links, receivers = (np.concatenate(own) for own in zip(*parts, strict=True))
-        links = np.append(0, n_links.cumsum())
-        self._columns = ColumnRanges(*(own.astype(np.uint32) for own in (first, stop, links, receivers)))
+        places = np.full(kept.cpds.layout.size, -1)
+        places[cells] = np.arange(len(cells))
+        last_to_first = sorted(set(kept.tied).difference(kept.unsolved), reverse=True)
+        tables = [_table_columns(kept, t, places) for t in last_to_first]
+        n_receivers = _joined([table.n_receivers for table in tables])
+        self._columns = ColumnRanges(
+            first=_joined([table.first for table in tables]),
+            stop=_joined([table.stop for table in tables]),
+            links=np.append(0, n_receivers.cumsum(dtype=np.intp)).astype(np.uint32),
+            receivers=_joined([table.receivers for table in tables]),
+        )
 
     def __call__(self, logs: Floats) -> Floats:
-        """The normalised logarithms. ``logs`` is consumed."""
+        """The normalised logarithms. ``logs`` is overwritten."""
         normalize(self._columns, logs)
         return logs
 
-    def change(self, change: Floats, probabilities: Floats) -> Floats:
-        """To first order, what normalising makes of a change in the logarithms. ``change`` is consumed."""
+    def push_forward(self, change: Floats, probabilities: Floats) -> Floats:
+        """To first order, what normalising makes of a change in the logarithms. ``change`` is overwritten."""
         push_forward(self._columns, change, probabilities)
         return change
 
-    def slope(self, slope: Floats, probabilities: Floats) -> Floats:
-        """The transpose of ``change``: from a gradient after normalising to that before it. ``slope`` is consumed."""
-        pull_back(self._columns, slope, probabilities)
-        return slope
+    def pull_back(self, gradient: Floats, probabilities: Floats) -> Floats:
+        """From a gradient in the normalised logarithms to that in the raw ones. ``gradient`` is overwritten."""
+        pull_back(self._columns, gradient, probabilities)
+        return gradient
 
 
-def _columns(kept: KeptFunction, t: int, place: Ints) -> list[Ints]:
-    """One CPD's columns: where each starts and stops, how many cells of its home get its sum, and those cells.
+def _joined(arrays: list[Ints]) -> Places:
+    """Any number of arrays as one, in the type that the kernels take."""
+    return np.concatenate([np.zeros(0, dtype=np.intp), *arrays]).astype(np.uint32)
 
-    ``place`` says where each of the network's cells stands in the vectors, with -1 for those left out.
-    """
-    layout, receivers, givers = kept.cpds.layout, np.zeros(0, dtype=np.intp), np.zeros(0, dtype=np.intp)
-    own = place[layout.offsets[t] : layout.offsets[t + 1]].reshape(-1, layout.shapes[t][-1])
-    stop, sizes = own.max(axis=1) + 1, (own >= 0).sum(axis=1)
-    if (home := kept.homes.get(t)) is not None:
+
+def _table_columns(kept: KeptFunction, t: int, places: Ints) -> _TableColumns:
+    """One CPD's columns. ``places`` has where each of the network's cells stands in the vector, or -1 if left out."""
+    layout = kept.cpds.layout
+    n_states = layout.shapes[t][-1]
+    places_by_column = places[layout.offsets[t] : layout.offsets[t + 1]].reshape(-1, n_states)
+    lengths = (places_by_column >= 0).sum(axis=1)
+    stop = places_by_column.max(axis=1) + 1
+    first = stop - lengths
+    has_cells = lengths > 0
+
+    home = kept.homes.get(t)
+    if home is None:
+        givers = np.zeros(0, dtype=np.intp)
+        receivers = np.zeros(0, dtype=np.intp)
+    else:
+        # Each cell of the home gets the sum of the one column whose parents are in that cell's states.
         givers = cell_positions(layout.scopes[t][:-1], layout.shapes[t][:-1], layout.scopes[home], layout.shapes[home])
-        receivers = place[layout.offsets[home] : layout.offsets[home + 1]]
-        used = (receivers >= 0) & (sizes[givers] > 0)
-        receivers, givers = receivers[used][np.argsort(givers[used], kind="stable")], givers[used]
-    return [*(part[sizes > 0] for part in (stop - sizes, stop, np.bincount(givers, minlength=len(own)))), receivers]
+        receivers = places[layout.offsets[home] : layout.offsets[home + 1]]
+        is_linked = (receivers >= 0) & has_cells[givers]
+        givers = givers[is_linked]
+        receivers = receivers[is_linked][np.argsort(givers, kind="stable")]
+    n_receivers = np.bincount(givers, minlength=len(lengths))
+    return _TableColumns(first[has_cells], stop[has_cells], n_receivers[has_cells], receivers)
