@@ -88,7 +88,7 @@ def sampled_information(
         for k, variable in gaps:
             n_states = filler.model.domain.sizes[variable]
             bins = groups * n_states + fillings.codes[variable]
-            counts = np.array([np.bincount(bins, weights, _JACKKNIFE_GROUPS * n_states) for weights in joint])
+            counts = np.array([np.bincount(bins, weights, _JACKKNIFE_GROUPS * n_states) for weights in joint], float)
             group_counts = counts.reshape(-1, _JACKKNIFE_GROUPS, n_states).swapaxes(0, 1)
             if is_exact:
                 nats = float(_information(group_counts.sum(axis=0)))

@@ -195,7 +195,7 @@ def _error_costs(
             raise click.UsageError(f"--error-cost takes COST, FAULT=COST or FAULT:STATE=COST; got {text!r}.")
 
         if fault_and_state in map(str, faults):  # A fault's own name may have a colon in it.
-            name = subject
+            name = fault_and_state
             state = ""
         else:
             name, _, state = fault_and_state.partition(":")

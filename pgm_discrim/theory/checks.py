@@ -204,7 +204,9 @@ def _check(
     witnesses = violations(tables, offending, domain, f.classes, domain.center(center))
 
     if model is None:
-        return Check(not witnesses, witnesses, "function", question.replace("{}", "some model with this f", 1), tolerance)
+        return Check(
+            not witnesses, witnesses, "function", question.replace("{}", "some model with this f", 1), tolerance
+        )
     return Check(not witnesses, witnesses, "model", _question_about_model(question, model.hidden), tolerance)
 
 

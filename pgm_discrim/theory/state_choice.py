@@ -48,7 +48,7 @@ class StateChoice:
         self._is_binary = np.arange(layout.size) < layout.offsets[len(binaries)]
 
         # Each constraint is a matrix, and the least and the greatest value of its product with the unknowns.
-        table_sums = sparse.block_diag([np.ones((1, n_cells)) for n_cells in np.diff(layout.offsets)])
+        table_sums: Any = sparse.block_diag([np.ones((1, n_cells)) for n_cells in np.diff(layout.offsets)])
         self._constraints: list[tuple[Any, Any, Any]] = [(table_sums, 1, 1)]
         if binaries:
             self._constraints.append((self._agreement_matrix(), 0, 0))

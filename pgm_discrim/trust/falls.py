@@ -168,7 +168,7 @@ class Falls:
 
 def _values_at(table: Table, codes: Codes) -> Floats:
     """A table's values in complete rows, shaped (rows, classes)."""
-    return table.values[tuple(codes[list(table.scope)])]
+    return np.asarray(table.values[tuple(codes[list(table.scope)])])
 
 
 def _maximum(terms: list[Table], sizes: list[int]) -> tuple[Codes, float]:

@@ -215,7 +215,7 @@ class ExactPlan:
         return total
 
     def _cell_of(self, row: Codes) -> tuple[int, ...] | None:
-        """The row's place on each axis, if it differs from the plan's own only by results that are possible together."""
+        """The row's place on each axis, if it differs from the plan's only by results that are possible together."""
         tests = list(self.results)
         places = self._sizes.tolist()
         for i in np.flatnonzero(row != self.row).tolist():
@@ -290,7 +290,7 @@ def _risks_of_fault(fault: Fault, joint: Floats, shape: tuple[int, ...], deadlin
 def _worthwhile_decisions(losses: Floats) -> Ints:
     """The decisions, less those that cost at least as much as the most cautious one under every state."""
     cautious = int(losses.sum(axis=0).argmin())
-    is_worthwhile = (losses < losses[:, [cautious]]).any(axis=0)
+    is_worthwhile = np.asarray((losses < losses[:, [cautious]]).any(axis=0))
     is_worthwhile[cautious] = True
     return np.flatnonzero(is_worthwhile)
 
@@ -312,7 +312,7 @@ def joint_tables(problem: Problem, row: Codes, results: Mapping[int, Ints]) -> l
 
 
 def _joint_by_tables(tables: Sequence[JointTable], deadline: float) -> Floats:
-    """p(a fault's state, all the tests' results | row), shaped (faults' states, combinations), from ``joint_tables``."""
+    """p(a fault's state, all the tests' results | row), from ``joint_tables``, as (faults' states, combinations)."""
     by_fault = []
     for table in tables:
         clock.check_deadline(deadline)

@@ -32,7 +32,7 @@ def ranked_tests(problem: Problem, row: Codes, seed: int) -> pd.DataFrame:
 
     index = name_index(problem.domain.names(tests))
     table = pd.DataFrame({"cost": costs, "information": nats, "saving": saving}, index=index).rename_axis("test")
-    is_optional = [i not in problem.roles.mandatory for i in tests]
+    is_optional = np.array([i not in problem.roles.mandatory for i in tests], dtype=bool)
     ranking = np.lexsort((-nats, costs - saving, is_optional))  # The last key counts first.
     table = table.iloc[ranking]
     table.attrs["standard_error"] = error

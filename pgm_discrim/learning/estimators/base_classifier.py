@@ -233,7 +233,7 @@ class RawTableClassifier(RawLabelScoring, BaseEstimator):  # type: ignore[misc]
         """
         decisions = self._scored(X, DecisionRule.of(self._state.domain, threshold, positive))
         if (decisions >= 0).all():
-            return self.classes_[decisions]
+            return np.asarray(self.classes_[decisions])
         return labels(decisions, self.classes_.tolist())
 
     def _fitted_domain(self) -> Domain:
@@ -273,7 +273,9 @@ def _column_importances(state: FittedState) -> Floats:
     """Each training column's share of the permutation importance, averaged over AODE's members."""
     rng = np.random.default_rng(0)
     n_rows = max(_MIN_ROWS_PER_MODEL, _IMPORTANCE_ROWS // len(state.models))
-    predictor_nats = sum(_shuffled_nats(model.coded.function, model.coded.sample(n_rows, rng)) for model in state.models)
+    predictor_nats = sum(
+        _shuffled_nats(model.coded.function, model.coded.sample(n_rows, rng)) for model in state.models
+    )
 
     nats_by_name = dict(zip(state.domain.predictors.variables, np.asarray(predictor_nats), strict=True))
     column_nats = np.array([nats_by_name.get(name, 0.0) for name in state.columns])

@@ -6,7 +6,6 @@ from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
-from pgm_discrim.learning.estimators.fitted import FittedState
 
 import numpy as np
 import pandas as pd
@@ -19,6 +18,7 @@ from pgm_discrim.core.decisions import DecisionRule
 from pgm_discrim.errors import InputError
 from pgm_discrim.learning.estimators.base_classifier import RawLabelScoring, finished, record_columns
 from pgm_discrim.learning.estimators.boosted_stages import FINE_BINS, fit_boosted
+from pgm_discrim.learning.estimators.fitted import FittedState
 from pgm_discrim.learning.estimators.options import seed_of, table_options
 from pgm_discrim.learning.marginalizing.agreement import (
     class_order,

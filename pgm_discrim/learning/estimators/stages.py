@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import chain
 from typing import Any, NamedTuple
-from collections.abc import Callable
-from pgm_discrim.fitting.weighted_rows import WeightedRows
 
 import numpy as np
 
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.fitting.fixed_discrimination import warn_unless_converged
+from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learning.estimators.fitted import FittedState
 from pgm_discrim.learning.estimators.options import Options
 from pgm_discrim.learning.estimators.structure_plans import StructurePlan
@@ -72,7 +72,8 @@ def fit_models(table: EncodedTable, plan: StructurePlan, options: Options) -> Fi
     if choices.settings is not None:
         selection |= {"blend": choices.blend, "settings": choices.settings}
     # The figures shown are those of the model that is furthest from its proved bound.
-    selection.update(max(reversed(figures_by_model), key=lambda figures: figures.get("gap", 0.0)))
+    weakest_figures = max(reversed(figures_by_model), key=lambda figures: figures.get("gap", 0.0))
+    selection.update(weakest_figures)
     return FittedState(models, table.classes, table.columns, table.dropped, selection, plan.averaged)
 
 

@@ -164,7 +164,7 @@ def searched_graph(rows: WeightedRows, seed: int, seconds: float) -> Graph:
     """``learn_graph`` for labelled rows, over positions."""
     used, how = rows.where(rows.complete), "the rows with a label and no missing value"
     if used.weights.sum() < _MOSTLY_COMPLETE * rows.weights.sum():
-        filled = TrainingSet(rows, lambda training: structures.tan(training.strength), seed).complete
+        filled = TrainingSet(rows, lambda training: structures.tan(training.information), seed).complete
         seen = float(np.average((rows.predictor_codes >= 0).mean(axis=0), weights=rows.weights))
         used = WeightedRows(rows.domain, filled.codes, filled.weights * seen**2)  # The share that has both of a pair.
         how = "the labelled rows, with their missing values drawn from a TAN model"

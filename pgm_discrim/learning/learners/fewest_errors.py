@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.core.lookup import Layout
 from pgm_discrim.errors import ConvergenceWarning, warn
+from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learning.learners.protocol import Learnt, Task, Tuned
 from pgm_discrim.learning.learners.regularised import RegularisedLearner, logistic
 from pgm_discrim.learning.learners.softmax_regression import calibrating_scale
 from pgm_discrim.learning.learners.training_set import Fold, Setting, TrainingSet
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
-from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.support.linear_programs import Solution, nearest_with_margins, solve_milp
 from pgm_discrim.theory.representation import margin_matrix
 

@@ -107,7 +107,9 @@ class MixtureFitter:
         g_by_component[:, : layout.offsets[1]] += log_shares[:, None]  # The first table takes them.
 
         # The components stand where the classes would, which is last, as the hidden variable does.
-        tables = added_into(layout.unpack(g_by_component), self._f.layout.scopes, domain, n_components, "Lower max_cells")
+        tables = added_into(
+            layout.unpack(g_by_component), self._f.layout.scopes, domain, n_components, "Lower max_cells"
+        )
         tables = [table.holding(in_single_precision(table.values)) for table in tables]
         if n_components == 1:
             return Distribution(self._f, tables, centered=True, hidden=None)

@@ -80,10 +80,10 @@ class TableOptions:
     warns_of_dropped: bool = True
 
 
-def encode_table(X: Any, y: Any, sample_weight: Any, options: TableOptions, by_name: bool = True) -> EncodedTable:
+def encode_table(X: Any, y: Any, sample_weight: Any, options: TableOptions, sort_by_name: bool = True) -> EncodedTable:
     """Choose the classes and each column's states, and encode the rows with them.
 
-    With ``by_name`` the predictors are sorted, so that a fit's ties and draws do not depend on the columns' order.
+    With ``sort_by_name`` the predictors are sorted, so that a fit's ties and draws do not depend on the columns' order.
     """
     require_choice("weight_kind", options.weight_kind, WEIGHT_KINDS)
     table = as_table(X)
@@ -119,7 +119,7 @@ def encode_table(X: Any, y: Any, sample_weight: Any, options: TableOptions, by_n
             f"{listing(lost)} has too many different values to be a variable, so it gets no state for a missing "
             f"value. To use its absence, add a column such as X[{lost[0]!r}].notna()."
         )
-    if by_name:
+    if sort_by_name:
         predictors = StateSpace.of(dict(sorted(predictors.state_names().items(), key=_natural)), predictors.reading)
     name = None if labels.name in table.columns else labels.name
     domain = Domain.join(predictors, name, checked_states("classes", classes))

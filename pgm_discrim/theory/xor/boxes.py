@@ -16,8 +16,7 @@ from pgm_discrim.core.lookup import grid
 from pgm_discrim.core.table import Table, merged
 from pgm_discrim.support.arrays import Codes, Scope
 from pgm_discrim.support.limits import require_memory
-from pgm_discrim.theory.state_choice import SOLVER_SLACK, StateChoice
-from pgm_discrim.theory.state_choice import LEAST_SCALE
+from pgm_discrim.theory.state_choice import LEAST_SCALE, SOLVER_SLACK, StateChoice
 
 _BYTES_PER_BOUND = 64
 """What the memory check allows for each bound on each cell: eight floats, for working copies."""

@@ -11,9 +11,10 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from pgm_discrim.support.arrays import Codes, Floats, Ints, Scope
 from pgm_discrim.support.clock import check_deadline
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.theory.xor.branching_kernels import (
+    BOX,
     CANDIDATE,
     FINISHED,
     GAVE_UP,
@@ -32,9 +34,6 @@ from pgm_discrim.theory.xor.branching_kernels import (
     Path,
     branch,
 )
-from dataclasses import field
-from typing import NamedTuple
-from pgm_discrim.theory.xor.branching_kernels import BOX
 
 _MOST_FACE_VARIABLES = 6
 """Up to this many variables, all 3^n faces of a box are bounded. Past it, only the corners are."""

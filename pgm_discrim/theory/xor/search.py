@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, product
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -33,7 +33,6 @@ from pgm_discrim.support.wording import listing, option
 from pgm_discrim.theory.state_choice import SolverFailed
 from pgm_discrim.theory.xor.boxes import BoxProblem
 from pgm_discrim.theory.xor.branching import Branching
-from typing import NamedTuple
 
 Box: TypeAlias = tuple[tuple[int, int], ...]
 """For each variable, the state that flips the decision and the state at the positive corner."""

@@ -161,7 +161,16 @@ def _ridge_path(design: Any, folds: FoldedRows, prior: Floats) -> Floats:
         report_step("fitting smooth terms")
         scale = 1 / np.sqrt(penalty + _TYPICAL_CURVATURE * feature_squares)
         trial, _ = softmax_regression(
-            scores, transpose, offset, labels, weights, ridge(penalty), best, scale, maxiter=_MAX_ITERATIONS, ftol=_LOSS_TOL
+            scores,
+            transpose,
+            offset,
+            labels,
+            weights,
+            ridge(penalty),
+            best,
+            scale,
+            maxiter=_MAX_ITERATIONS,
+            ftol=_LOSS_TOL,
         )
         scores_by_fold = (scores(trial) + offset).swapaxes(0, 1)
         loss = folds.loss(list(scores_by_fold))
