@@ -14,6 +14,7 @@ from pgm_discrim.render.sections import Section, json_ready
 from pgm_discrim.support.public import public
 
 _MOST_IN_DICT = 1000
+"""How many disagreements ``to_dict`` gives: a round figure, which keeps the JSON small."""
 
 
 @public
@@ -82,36 +83,37 @@ class Comparison(Rendered):
             divergence is the text "inf".
         """
         table = self.disagreements[:_MOST_IN_DICT].astype(object)
-        rows = table.where(table.notna(), None).set_axis(list(map(str, table.columns)), axis=1).to_dict("records")
-        witness = self.witness and {str(name): state for name, state in self.witness.items()}
-        plain: dict[str, Any] = json_ready(vars(self) | {"disagreements": rows, "witness": witness})
+        table = table.where(table.notna(), None)
+        table = table.set_axis([str(column) for column in table.columns], axis=1)
+        witness = None if self.witness is None else {str(name): state for name, state in self.witness.items()}
+        plain: dict[str, Any] = json_ready(vars(self) | {"disagreements": table.to_dict("records"), "witness": witness})
         return plain
 
     def _content(self) -> tuple[str, list[Section]]:
         first, second = self.names
-        tables = [self._groups(), self._changes(), self._witness()]
+        title = f"Two classifiers of {self.target}: {first} and {second}"
         summary = Section("In short", [*self._summary(), *self.notes])
-        return f"Two classifiers of {self.target}: {first} and {second}", [
-            summary,
-            *(own for own in tables if own.rows),
-        ]
+        tables = [self._groups_section(), self._changes_section(), self._witness_section()]
+        return title, [summary, *(table for table in tables if table.rows)]
 
     def _summary(self) -> Iterator[str]:
+        """The sentences that open the report."""
         first, second = self.names
-        error = f" (standard error {self.standard_error:.2%})" * bool(self.standard_error)
+        error = f" (standard error {self.standard_error:.2%})" if self.standard_error else ""
         yield f"The decisions agree on {self.agreement:.2%}{error} of {self.rows}."
-        for change in self.changes[:1]:
+        if self.changes:
+            change = self.changes[0]
             yield (
                 f"The commonest difference, in {percent(change['share'])} of the rows: {first} decides "
-                f"{change['first']}, and {second} {_decision(change['second'])}."
+                f"{change['first']}, and {second} {_decision_in_words(change['second'])}."
             )
-        for group in self.groups[:1]:
+        if self.groups:
+            group = self.groups[0]
             yield (
-                f"Look first at rows with {_findings(group)}. They disagree on {percent(group['rate'])} of those, "
-                f"which "
-                f"is {percent(group['share'])} of all disagreements."
+                f"Look first at rows with {_group_in_words(group)}. They disagree on {percent(group['rate'])} of "
+                f"those, which is {percent(group['share'])} of all disagreements."
             )
-        if self.changes and not self.groups:
+        elif self.changes:
             yield "No few findings tell the rows on which they disagree from the rest."
         if self.witness is not None and not self.changes:
             yield "They do not always agree: a row on which they differ is below."
@@ -119,40 +121,41 @@ class Comparison(Rendered):
             yield "They agree on every complete row, however unlikely. That is proved."
         yield f"The probabilities of {second} diverge from those of {first} by {self.divergence:.3g} nats on average."
 
-    def _groups(self) -> Section:
-        rows: list[tuple[str, ...]] = [
-            (_findings(own), percent(own["rate"]), percent(own["share"])) for own in self.groups
-        ]
+    def _groups_section(self) -> Section:
         sentence = (
             "How often they disagree in each group, and its share of all disagreements. A row counts in the first "
             "that it fits."
         )
-        return Section(
-            "Where they disagree",
-            [sentence],
-            ("Rows with", "Disagree", "Share"),
-            rows,
-            [own["share"] for own in self.groups],
-        )
-
-    def _changes(self) -> Section:
         rows: list[tuple[str, ...]] = [
-            (f"{own['first']} → {_decision(own['second'])}", percent(own["share"])) for own in self.changes
+            (_group_in_words(group), percent(group["rate"]), percent(group["share"])) for group in self.groups
         ]
-        bars = [own["share"] for own in self.changes]
-        return Section("How the decisions differ", [], (" → ".join(self.names), "Rows"), rows, bars * any(bars))
+        bars = [group["share"] for group in self.groups]
+        return Section("Where they disagree", [sentence], ("Rows with", "Disagree", "Share"), rows, bars)
 
-    def _witness(self) -> Section:
-        rows: list[tuple[str, ...]] = [(str(name), in_words(state)) for name, state in (self.witness or {}).items()]
+    def _changes_section(self) -> Section:
+        rows: list[tuple[str, ...]] = [
+            (f"{change['first']} → {_decision_in_words(change['second'])}", percent(change["share"]))
+            for change in self.changes
+        ]
+        shares = [change["share"] for change in self.changes]
+        bars = shares if any(shares) else []
+        return Section("How the decisions differ", [], (" → ".join(self.names), "Rows"), rows, bars)
+
+    def _witness_section(self) -> Section:
+        witness = self.witness or {}
+        rows: list[tuple[str, ...]] = [(str(name), in_words(state)) for name, state in witness.items()]
         return Section("One complete row on which they differ", [], ("Variable", "State"), rows, folded=True)
 
 
-def _decision(label: Hashable | None) -> str:
+def _decision_in_words(label: Hashable | None) -> str:
     return "rules out every class" if label is None else str(label)
 
 
-def _findings(group: dict[str, Any]) -> str:
-    return " and ".join(
-        f"{own['variable']} missing" if own["state"] is None else f"{own['variable']} = {in_words(own['state'])}"
-        for own in group["findings"]
-    )
+def _group_in_words(group: dict[str, Any]) -> str:
+    return " and ".join(_finding_in_words(finding) for finding in group["findings"])
+
+
+def _finding_in_words(finding: dict[str, Any]) -> str:
+    if finding["state"] is None:
+        return f"{finding['variable']} missing"
+    return f"{finding['variable']} = {in_words(finding['state'])}"
