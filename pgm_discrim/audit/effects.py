@@ -15,6 +15,9 @@ from pgm_discrim.core.table import Table, arranged
 from pgm_discrim.fitting.population import Population
 from pgm_discrim.support.arrays import Floats, Scope, softmax
 
+_RANKING_DECIMALS = 12
+"""Figures are ranked to this many decimals, so that rounding errors do not order those that are equal."""
+
 
 @dataclass(frozen=True, eq=False)
 class Effect:
@@ -34,12 +37,16 @@ def effect_of(f: DiscriminationFunction, scope: Scope) -> Effect:
     values = np.zeros((*f.coded.domain.shape(scope), len(f.classes)))
     for table in f.coded.odds("Ranking the terms"):
         if set(scope) <= set(table.scope):
-            others = tuple(axis for axis, i in enumerate(table.scope) if i not in scope)
-            values += arranged(table.values.mean(axis=others), [i for i in table.scope if i in scope], scope)
+            other_axes = tuple(axis for axis, i in enumerate(table.scope) if i not in scope)
+            kept_variables = [i for i in table.scope if i in scope]
+            values += arranged(table.values.mean(axis=other_axes), kept_variables, scope)
     for axis in range(len(scope)):
         values -= values.mean(axis=axis, keepdims=True)
-    k = 1 + int((values[..., 1:] ** 2).reshape(-1, len(f.classes) - 1).sum(axis=0).argmax())
-    return Effect(f.coded.domain.state_names(scope), values[..., k], f.classes[k])
+
+    squares = values[..., 1:] ** 2  # The first class is the one that the others are set against.
+    sums_of_squares = squares.reshape(-1, len(f.classes) - 1).sum(axis=0)
+    most_moved = 1 + int(sums_of_squares.argmax())
+    return Effect(f.coded.domain.state_names(scope), values[..., most_moved], f.classes[most_moved])
 
 
 def probability_by_state(f: CodedFunction, rows: Population, i: int) -> Effect:
@@ -47,14 +54,20 @@ def probability_by_state(f: CodedFunction, rows: Population, i: int) -> Effect:
 
     Zeros leave it defined. A row that the state makes impossible does not count.
     """
-    codes, means = rows.codes.copy(), []
+    codes = rows.codes.copy()
+    means = np.empty((f.domain.sizes[i], f.domain.n_classes))
     for state in range(f.domain.sizes[i]):
         codes[i] = state
         sums = np.nan_to_num(softmax(f.scores(codes))) @ rows.shares
-        means.append(sums / (sums.sum() or np.nan))
+        possible_share = sums.sum()
+        means[state] = sums / possible_share if possible_share else np.nan
+
     priors = softmax(f.scores(rows.codes)) @ rows.shares
-    k = len(priors) - 1 - int(np.nansum(np.abs(np.array(means) - priors), axis=0).round(12)[::-1].argmax())
-    return Effect(f.domain.state_names([i]), np.array(means)[:, k], f.domain.classes[k], float(priors[k]))
+    movements = np.nansum(np.abs(means - priors), axis=0).round(_RANKING_DECIMALS)
+    # A tie goes to the last class, which of two is the positive one.
+    most_moved = len(priors) - 1 - int(movements[::-1].argmax())
+    states = f.domain.state_names([i])
+    return Effect(states, means[:, most_moved], f.domain.classes[most_moved], float(priors[most_moved]))
 
 
 def strongest_effects(f: DiscriminationFunction, most: int) -> list[tuple[Scope, float]]:
@@ -65,15 +78,20 @@ def strongest_effects(f: DiscriminationFunction, most: int) -> list[tuple[Scope,
     on how f was written nor on a centre. With more than two classes, the strength is the largest among the log-odds
     against the first class.
     """
-    center, tol = [0] * len(f.variables), f.coded.tolerance(None)
-    found = []
-    for table in mobius.gathered(f.coded.odds("Ranking the terms"), _contrasts, center)[1:]:
-        strengths = np.sqrt(mobius.by_subset(table, table.values**2, center, np.add).max(axis=-1))
+    center = [0] * len(f.variables)
+    tolerance = f.coded.tolerance(None)
+    coefficient_tables = mobius.gathered(f.coded.odds("Ranking the terms"), _contrasts, center)
+    effects = []
+    for table in coefficient_tables[1:]:  # The first is the constant.
+        mean_squares = mobius.by_subset(table, table.values**2, center, np.add)
+        strengths = np.sqrt(mean_squares.max(axis=-1))
         for cell in np.argsort(-strengths, axis=None)[:most]:
+            # A cell's index has a 1 for each variable of the table that is in the effect.
             subset = np.unravel_index(cell, strengths.shape) if table.scope else ()
-            if strengths[subset] > tol:
-                found.append((tuple(compress(table.scope, subset)), float(strengths[subset])))
-    return sorted(found, key=lambda item: (-round(item[1], 12), item[0]))[:most]
+            if strengths[subset] > tolerance:
+                effects.append((tuple(compress(table.scope, subset)), float(strengths[subset])))
+    effects.sort(key=lambda effect: (-round(effect[1], _RANKING_DECIMALS), effect[0]))
+    return effects[:most]
 
 
 def _contrasts(table: Table) -> Floats:
@@ -86,7 +104,8 @@ def _contrasts(table: Table) -> Floats:
     for axis in range(len(table.scope)):
         view = np.moveaxis(values, axis, -1)
         n = view.shape[-1]
-        sums, k = view.cumsum(axis=-1), np.arange(1, n)
+        sums = view.cumsum(axis=-1)
+        k = np.arange(1, n)  # Coefficient k sets state k against the k states before it.
         view[..., 1:] = (sums[..., :-1] - k * view[..., 1:]) / np.sqrt(n * k * (k + 1))
         view[..., 0] = sums[..., -1] / n
     return values

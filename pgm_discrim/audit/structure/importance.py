@@ -9,118 +9,170 @@ from functools import cached_property
 import numpy as np
 
 from pgm_discrim.audit.structure.graph_growth import GraphGrowth
-from pgm_discrim.audit.structure.projection import Projected, Projection, needed_edges, useful_variables
+from pgm_discrim.audit.structure.projection import Projected, Projection, needed_edges, sorted_edges, useful_variables
 from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.lookup import Layout, distinct
 from pgm_discrim.core.table import Table
 from pgm_discrim.fitting.population import Loss, Population, own_rows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Codes, Floats, Scope
 from pgm_discrim.support.clock import check_deadline
 
-_DRAWS, _FEWEST_DRAWS = 2**12, 2**10  # Rows to fit on. Twice as many others measure the results.
-_WORK = 2**22  # Classes times variables times draws. A large model gets fewer draws.
-_MOST_LISTED = 2**13  # A model with no more rows than this is averaged over exactly.
-_MOST_VARIABLES = 32  # Predictors outside f get terms too, the nearest first, up to so many in all.
-_WHOLE_REFIT = 2**19  # Past this work, only the terms beside an edge are refitted when it is dropped.
-_FEW_PREDICTORS = 100  # Under both limits, simpler graphs get four times the draws, since they relearn every term.
-_CAREFUL = 2**14  # Up to this work, the search for edges fits several candidates at each step.
-_BLOCK = 1024  # Rows scored between two looks at the clock.
+# These limits trade the precision of the losses for time. "Work" is classes times variables times rows.
+_MOST_DRAWS = 2**12
+"""How many rows a small model draws to fit on."""
+_FEWEST_DRAWS = 2**10
+"""How many rows even the largest model draws to fit on."""
+_WORK = 2**22
+"""The budget of work, which gives a large model fewer draws."""
+_MEASURING_FACTOR = 2
+"""The losses are measured on new draws, this many times as many as those that were fitted."""
+_GRAPH_FACTOR = 4
+"""In a small model, simpler graphs are fitted on this many times the draws, since they relearn every term."""
+_FEW_PREDICTORS = 100
+"""A model is small in that sense if it has at most this many predictors, and its work is within ``_WHOLE_REFIT``."""
+_MOST_LISTED = 2**13
+"""A model with no more rows than this is averaged over exactly."""
+_MOST_VARIABLES = 32
+"""Predictors outside f get terms too, the nearest first, up to so many variables in all."""
+_WHOLE_REFIT = 2**19
+"""Past this work, only the terms beside an edge are refitted when it is dropped."""
+_CAREFUL = 2**14
+"""Up to this work, fits are precise, and the search for edges fits several candidates at each step."""
+_BLOCK = 1024
+"""How many rows are scored between two looks at the clock."""
 
 
 class ImportanceEstimator:
     """Measures the parts of f. Each method yields its results one by one, and raises TimeoutError at its deadline.
 
-    Simpler functions are fitted on ``training``, and all losses are measured on ``rows``.
+    Simpler functions are fitted on ``training``, and all losses are measured on ``rows``. ``edges`` are those that f
+    needs.
     """
 
     def __init__(self, f: CodedFunction, model: Distribution | None, training: Population, rows: Population) -> None:
-        self._f, self._model, self._training, self.rows = f, model, training, rows
+        self._f = f
+        self._model = model
+        self._training = training
+        self._graph_training = training
+        self.rows = rows
         self._variables = useful_variables(f, model, training, _MOST_VARIABLES)
-        self._for_graphs = training
-        self._between, self.edges = Loss.from_scores(f.scores(rows.codes), rows), needed_edges(f)
-        self._work = f.domain.n_classes * len(self._variables) * len(training)
+        self._loss_of_scores = Loss.from_scores(f.scores(rows.codes), rows)
+        self.edges = needed_edges(f)
+
+        work = f.domain.n_classes * len(self._variables) * len(training)
+        self._is_careful = work <= _CAREFUL
+        self._refits_all_terms = work <= _WHOLE_REFIT
 
     @classmethod
     def of_model(cls, model: Distribution, rng: np.random.Generator, deadline: float) -> ImportanceEstimator:
-        """On the model's own rows."""
+        """An estimator on the model's own rows: all of them if they are few, and otherwise samples."""
         check_deadline(deadline)
         f = model.function
-        n = int(np.clip(_WORK // (f.domain.n_classes * max(1, len(f.layout.variables))), _FEWEST_DRAWS, _DRAWS))
-        training = own_rows(model, n, _MOST_LISTED, rng, deadline)
+        work_per_row = f.domain.n_classes * max(1, len(f.layout.variables))
+        n_draws = int(np.clip(_WORK // work_per_row, _FEWEST_DRAWS, _MOST_DRAWS))
+        training = own_rows(model, n_draws, _MOST_LISTED, rng, deadline)
         if training.n_draws == math.inf:
             return cls(f, model, training, training)
-        importances = cls(f, model, training, own_rows(model, 2 * n, 0, rng, deadline))
-        if importances._work <= _WHOLE_REFIT and importances.edges and f.domain.n_predictors <= _FEW_PREDICTORS:
-            importances._for_graphs = own_rows(model, 4 * n, 0, rng, deadline)
-        return importances
+
+        held_out = own_rows(model, _MEASURING_FACTOR * n_draws, 0, rng, deadline)
+        estimator = cls(f, model, training, held_out)
+        if estimator._refits_all_terms and estimator.edges and f.domain.n_predictors <= _FEW_PREDICTORS:
+            estimator._graph_training = own_rows(model, _GRAPH_FACTOR * n_draws, 0, rng, deadline)
+        return estimator
 
     def of_predictors(self, deadline: float) -> Iterator[tuple[int, Loss]]:
         """The loss when one predictor is missing. A function cannot sum it out, so it is refitted without it."""
-        projection = None if self._model else self._projection(deadline)
+        if self._model is None:
+            yield from self._of_dropped_predictors(deadline)
+            return
         for i in self._f.layout.variables:
-            if projection is not None:
-                rest = [j for j in self._variables if j != i]
-                start = projection.onto(projection.graph(self.edges).subgraph(rest), precise=self._work <= _CAREFUL)
-                yield i, self._loss(start)
-            elif self._model is not None and self._model.hidden is None:
+            if self._model.hidden is None:
                 check_deadline(deadline)
-                yield i, self._between(self._without(i, self._model))
-            elif self._model is not None:
-                codes, parts = self.rows.codes.copy(), []
-                codes[i] = -1
-                for first in range(0, len(self.rows), _BLOCK):
-                    check_deadline(deadline)
-                    parts.append(self._model.class_scores(Evidence(codes[:, first : first + _BLOCK])))
-                yield i, self._between(np.hstack(parts))
+                scores = self._scores_by_lookup(i, self._model)
+            else:
+                scores = self._scores_by_inference(i, self._model, deadline)
+            yield i, self._loss_of_scores(scores)
+
+    def _of_dropped_predictors(self, deadline: float) -> Iterator[tuple[int, Loss]]:
+        """For each predictor, the loss of the closest function that does not use it."""
+        projection = Projection(self._f, self._training, self._variables, deadline)
+        for i in self._f.layout.variables:
+            others = [j for j in self._variables if j != i]
+            graph = projection.graph(self.edges).subgraph(others)
+            yield i, self._loss(projection.onto(graph, precise=self._is_careful))
+
+    def _scores_by_inference(self, i: int, model: Distribution, deadline: float) -> Floats:
+        """The rows' scores with predictor i missing, for a model whose hidden variable must be summed out too."""
+        codes = self.rows.codes.copy()
+        codes[i] = MISSING
+        blocks = []
+        for start in range(0, len(self.rows), _BLOCK):
+            check_deadline(deadline)
+            blocks.append(model.class_scores(Evidence(codes[:, start : start + _BLOCK])))
+        return np.hstack(blocks)
 
     @cached_property
     def _totals(self) -> Floats:
-        return _sums(self._f, self._f.tables, self.rows.codes)
+        """The finite parts and the numbers of zeros of all f's tables, summed at each row."""
+        return _finite_sums_and_zeros(self._f, self._f.tables, self.rows.codes)
 
-    def _without(self, i: int, model: Distribution) -> Floats:
-        """The rows' scores with one predictor summed out. Only the tables that hold it are looked up again."""
-        codes, held = self.rows.codes, [table for table in model.tables if i in table.scope]
-        finite, zeros = self._totals - _sums(self._f, [table for table in self._f.tables if i in table.scope], codes)
-        scope = tuple(sorted({j for table in held for j in table.scope} - {i}))
-        layout = Layout((table.scope for table in held), self._f.domain.sizes)
-        cells, copies = distinct(codes[list(scope)])
-        trial, flat = np.zeros((len(codes), cells.shape[1]), np.int16), layout.pack(held, len(finite))
-        trial[list(scope)], total = cells, np.full((len(finite), cells.shape[1]), -np.inf)
-        for state in range(self._f.domain.sizes[i]):
-            trial[i] = state
-            total = np.logaddexp(total, layout.gather(flat, trial))
-        return np.where(zeros > 0, -np.inf, finite + total[:, copies])
+    def _scores_by_lookup(self, i: int, model: Distribution) -> Floats:
+        """The rows' scores with predictor i summed out. Only the tables that hold it are looked up again."""
+        codes = self.rows.codes
+        domain = self._f.domain
+        f_tables = [table for table in self._f.tables if i in table.scope]
+        other_sums, other_zeros = self._totals - _finite_sums_and_zeros(self._f, f_tables, codes)
+
+        # The sum over i depends only on its neighbours, so it is taken once for each combination of their states.
+        model_tables = [table for table in model.tables if i in table.scope]
+        neighbours = sorted({j for table in model_tables for j in table.scope} - {i})
+        contexts, copies = distinct(codes[neighbours])
+        n_contexts = contexts.shape[1]
+        context_rows = np.zeros((len(codes), n_contexts), np.int16)
+        context_rows[neighbours] = contexts
+
+        layout = Layout((table.scope for table in model_tables), domain.sizes)
+        flat = layout.pack(model_tables, domain.n_classes)
+        summed_out = np.full((domain.n_classes, n_contexts), -np.inf)
+        for state in range(domain.sizes[i]):
+            context_rows[i] = state
+            summed_out = np.logaddexp(summed_out, layout.gather(flat, context_rows))
+        return np.where(other_zeros > 0, -np.inf, other_sums + summed_out[:, copies])
 
     def of_edges(self, deadline: float, first: Sequence[Scope] = ()) -> Iterator[tuple[Scope, Loss]]:
-        """The loss from simplifying without one edge, starting with the edges ``first``."""
-        projection = self._projection(deadline)
+        """For each edge, the loss of the closest function without it. The edges in ``first`` are measured first."""
+        projection = Projection(self._f, self._training, self._variables, deadline)
         for edge in dict.fromkeys([*first, *self.edges]):
             graph = projection.graph([other for other in self.edges if other != edge])
-            near = edge if self._work > _WHOLE_REFIT else None
-            yield edge, self._loss(projection.onto(graph, near=near, precise=self._work <= _CAREFUL))
+            near = None if self._refits_all_terms else edge
+            yield edge, self._loss(projection.onto(graph, near=near, precise=self._is_careful))
 
     def of_graphs(self, deadline: float) -> Iterator[tuple[list[Scope], Loss]]:
         """The loss on ever more of f's edges, from none. The edges are listed in the order in which they came."""
-        projection, edges = Projection(self._f, self._for_graphs, self._variables, deadline), dict[Scope, None]()
-        for found in (
-            GraphGrowth(projection, self.edges, self._work <= _CAREFUL).path(len(self.edges) - 1) if self.edges else ()
-        ):
-            edges |= dict.fromkeys(sorted(tuple(sorted(edge)) for edge in found.graph.edges))
-            loss = self._loss(projection.onto(found.graph, found, precise=True) if self._work <= _CAREFUL else found)
-            yield list(edges), loss
-
-    def _projection(self, deadline: float) -> Projection:
-        return Projection(self._f, self._training, self._variables, deadline)
+        if not self.edges:
+            return
+        projection = Projection(self._f, self._graph_training, self._variables, deadline)
+        growth = GraphGrowth(projection, self.edges, self._is_careful)
+        edges_so_far: dict[Scope, None] = {}
+        for rough in growth.path(len(self.edges) - 1):
+            edges_so_far |= dict.fromkeys(sorted_edges(rough.graph))
+            simpler = projection.onto(rough.graph, rough, precise=True) if self._is_careful else rough
+            yield list(edges_so_far), self._loss(simpler)
 
     def _loss(self, simpler: Projected) -> Loss:
-        return self._between(simpler.scores(self._f, self.rows))
+        return self._loss_of_scores(simpler.scores(self._f, self.rows))
 
 
-def _sums(f: CodedFunction, tables: Sequence[Table], codes: Codes) -> Floats:
-    """The tables' finite parts and their numbers of zeros, summed at each row: shaped (2, classes, rows)."""
+def _finite_sums_and_zeros(f: CodedFunction, tables: Sequence[Table], codes: Codes) -> Floats:
+    """The tables' finite parts and their numbers of zeros, summed at each row: shaped (2, classes, rows).
+
+    Keeping the two apart lets one set of tables be subtracted from another, which -inf would not.
+    """
     layout = Layout((table.scope for table in tables), f.domain.sizes)
     flat = layout.pack(tables, f.domain.n_classes)
-    zeros = flat == -np.inf
-    return layout.gather(np.vstack([np.where(zeros, 0.0, flat), zeros]), codes).reshape(2, len(flat), -1)
+    is_zero = flat == -np.inf
+    stacked = np.vstack([np.where(is_zero, 0.0, flat), is_zero])
+    return layout.gather(stacked, codes).reshape(2, len(flat), -1)

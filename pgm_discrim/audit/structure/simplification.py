@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from pgm_discrim.audit.structure.graph_growth import GraphGrowth
-from pgm_discrim.audit.structure.projection import Projected, Projection, needed_edges, useful_variables
+from pgm_discrim.audit.structure.projection import Projected, Projection, needed_edges, sorted_edges, useful_variables
+from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.function import DiscriminationFunction, function_over
 from pgm_discrim.core.graphs import read_graph
 from pgm_discrim.errors import InputError, InputTypeError, warn
-from pgm_discrim.fitting.population import own_rows, table_rows
+from pgm_discrim.fitting.population import Population, own_rows, table_rows
+from pgm_discrim.inference import Distribution
 from pgm_discrim.model.adapters.pgmpy.log_odds import moralised
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.support import clock
@@ -23,11 +25,19 @@ from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.threads import one_blas_thread
 from pgm_discrim.support.wording import option
 
-_DRAWS, _FEWEST_DRAWS = 2**15, 2**12
-_WORK = 2**24  # Classes times variables times draws. A large model gets fewer draws.
-_MOST_LISTED = 2**17  # A model with no more rows than this is averaged over exactly.
-_MOST_VARIABLES = 128  # Predictors outside f get terms too, the nearest first, up to so many in all.
-_MOST_PAIRS = 3000  # With more pairs than this, only f's own edges are offered.
+# These limits trade the closeness of the result for the time of the fit.
+_MOST_DRAWS = 2**15
+"""How many rows a small model draws to fit on."""
+_FEWEST_DRAWS = 2**12
+"""How many rows even the largest model draws."""
+_WORK = 2**24
+"""The budget for classes times variables times draws, which gives a large model fewer draws."""
+_MOST_LISTED = 2**17
+"""A model with no more rows than this is averaged over exactly. The docstring of ``simplify`` gives the number."""
+_MOST_VARIABLES = 128
+"""Predictors outside f get terms too, the nearest first, up to so many variables in all."""
+_MOST_PAIRS = 3000
+"""With more pairs of variables than about this, only f's own edges are offered to the search."""
 
 
 @interruptible
@@ -76,45 +86,73 @@ def simplify(
     (0, 0.0037)
     """
     subject = subject_of(model, target)
-    f, coded = subject.function.coded, None if subject.model is None else subject.model.coded
-    if coded is None and data is None:
+    f = subject.function.coded
+    joint = None if subject.model is None else subject.model.coded
+    if joint is None and data is None:
         raise InputError("A DiscriminationFunction has no distribution over the predictors, so pass rows as data=.")
     seconds = require_number("time_limit", time_limit)
-    most = None if max_edges is None else require_count("max_edges", max_edges)
-    if isinstance(graph, int):
-        raise InputTypeError(f"graph takes edges. For a number of them, pass max_edges={graph}.")
-    named = [] if graph is None else moralised(graph, f.domain.target_name)
-    allowed = sorted(tuple(sorted(edge)) for edge in read_graph(named, f.predictors, f.domain.target_name).edges)
-    needed, is_free = needed_edges(f), graph is None and most is not None
-    if (is_free or set(needed) <= set(allowed)) and (most is None or len(needed) <= most):
+    most_edges = None if max_edges is None else require_count("max_edges", max_edges)
+    allowed = _edges_of_argument(graph, f)
+    allows_any_edge = graph is None and most_edges is not None
+
+    needed = needed_edges(f)
+    needed_are_allowed = allows_any_edge or set(needed) <= set(allowed)
+    needed_are_few_enough = most_edges is None or len(needed) <= most_edges
+    if needed_are_allowed and needed_are_few_enough:
         return subject.function
-    rng = np.random.default_rng(seed)
-    if data is None and coded is not None:
-        n = int(np.clip(_WORK // (f.domain.n_classes * len(f.layout.variables)), _FEWEST_DRAWS, _DRAWS))
-        rows = own_rows(coded, n, _MOST_LISTED, rng)
-    else:
-        rows = table_rows(f, coded, data, rng)
-    allowed = [edge for edge in allowed if rows.codes[list(edge)].min() >= 0]
-    variables = sorted({*useful_variables(f, coded, rows, _MOST_VARIABLES), *(i for edge in allowed for i in edge)})
-    if is_free:
-        allowed = needed if len(variables) ** 2 > 2 * _MOST_PAIRS else list(combinations(variables, 2))
+
+    rows = _likely_rows(f, joint, data, np.random.default_rng(seed))
+    allowed = [edge for edge in allowed if rows.codes[list(edge)].min() >= 0]  # A term cannot have missing values.
+    ends_of_edges = {i for edge in allowed for i in edge}
+    variables = sorted({*useful_variables(f, joint, rows, _MOST_VARIABLES), *ends_of_edges})
+    if allows_any_edge:
+        too_many_pairs = len(variables) ** 2 > 2 * _MOST_PAIRS
+        allowed = needed if too_many_pairs else list(combinations(variables, 2))
+
     projection = Projection(f, rows, variables)
     with one_blas_thread():
-        found = None if most is None else _searched(projection, allowed, most, seconds)
-        chosen = projection.graph(allowed if most is None else []) if found is None else found.graph
-        return function_over(f.domain, projection.onto(chosen, found, precise=True, whole_cliques=found is None).tables)
+        closest = _closest(projection, allowed, most_edges, seconds)
+        return function_over(f.domain, closest.tables)
 
 
-def _searched(projection: Projection, allowed: list[Scope], most: int, seconds: float) -> Projected | None:
-    """The best graph found in the time, or None if that was too short even for the graph with no edges."""
-    timed = Projection(projection.f, projection.rows, projection.variables, clock.now() + seconds)
-    growth = GraphGrowth(timed, allowed, careful=True)
+def _edges_of_argument(graph: Any, f: CodedFunction) -> list[Scope]:
+    """The edges that ``simplify``'s graph allows, as positions in f. None allows no edges."""
+    if isinstance(graph, int):
+        raise InputTypeError(f"graph takes edges. For a number of them, pass max_edges={graph}.")
+    target = f.domain.target_name
+    undirected = [] if graph is None else moralised(graph, target)
+    return sorted_edges(read_graph(undirected, f.predictors, target))
+
+
+def _likely_rows(f: CodedFunction, joint: Distribution | None, data: Any, rng: np.random.Generator) -> Population:
+    """The rows to be close on: the data's, or without data the model's own."""
+    if data is None and joint is not None:
+        work_per_row = f.domain.n_classes * len(f.layout.variables)
+        n_draws = int(np.clip(_WORK // work_per_row, _FEWEST_DRAWS, _MOST_DRAWS))
+        return own_rows(joint, n_draws, _MOST_LISTED, rng)
+    return table_rows(f, joint, data, rng)
+
+
+def _closest(projection: Projection, allowed: list[Scope], most_edges: int | None, seconds: float) -> Projected:
+    """The precise fit on all the allowed edges, or on at most ``most_edges`` of them that a search chooses."""
+    if most_edges is None:
+        return projection.onto(projection.graph(allowed), precise=True, whole_cliques=True)
+    chosen = _searched(projection, allowed, most_edges, seconds)
+    if chosen is None:
+        return projection.onto(projection.graph([]), precise=True, whole_cliques=True)
+    return projection.onto(chosen.graph, chosen, precise=True)
+
+
+def _searched(projection: Projection, allowed: list[Scope], most_edges: int, seconds: float) -> Projected | None:
+    """The fit on the best graph found in the time, or None if that was too short even for the graph with no edges."""
+    timed_projection = Projection(projection.f, projection.rows, projection.variables, clock.now() + seconds)
+    growth = GraphGrowth(timed_projection, allowed, careful=True)
     try:
-        return growth.best(most)
+        return growth.best(most_edges)
     except TimeoutError:
         n_edges = 0 if growth.latest is None else growth.latest.graph.number_of_edges()
         warn(
-            f"The search stopped after {seconds:g} seconds, with {n_edges:,} of at most {most:,} edges chosen, so a "
-            f"closer graph may exist. Allow more time with {option('time_limit')}."
+            f"The search stopped after {seconds:g} seconds, with {n_edges:,} of at most {most_edges:,} edges chosen, "
+            f"so a closer graph may exist. Allow more time with {option('time_limit')}."
         )
         return growth.latest
