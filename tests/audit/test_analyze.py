@@ -36,59 +36,59 @@ def ban(names="abcdey", latents=()):
 
 def test_a_small_network_whose_answers_are_known():
     report = pgd.analyze(ban(), "y")
-    found = json.loads(json.dumps(report.to_dict(), allow_nan=False))
-    assert found["blanket"] == list("abcd")
-    assert pairs(found["added_edges"]) == {"ab", "cd"}
-    assert pairs(found["unused_edges"]) == {"ad"}
-    assert pairs(found["inert_edges"]) == {"cd", "ce", "de"}
-    assert pairs(found["cliques"]) == {"abc", "ad"}
-    assert (found["family_dimension"], found["graph_dimension"], found["decision_bound"]) == (10, 10, 55648)
-    assert [term["variables"] for term in found["terms"]] == [list("abc"), ["d"]]
-    assert [term["strength"] for term in found["terms"]] == pytest.approx([np.log(9) / 2, np.log(0.55 / 0.45)])
-    answers = {"".join(xor["variables"]): xor["status"] for xor in found["xors"]}
+    summary = json.loads(json.dumps(report.to_dict(), allow_nan=False))
+    assert summary["blanket"] == list("abcd")
+    assert pairs(summary["added_edges"]) == {"ab", "cd"}
+    assert pairs(summary["unused_edges"]) == {"ad"}
+    assert pairs(summary["inert_edges"]) == {"cd", "ce", "de"}
+    assert pairs(summary["cliques"]) == {"abc", "ad"}
+    assert (summary["family_dimension"], summary["graph_dimension"], summary["decision_bound"]) == (10, 10, 55648)
+    assert [term["variables"] for term in summary["terms"]] == [list("abc"), ["d"]]
+    assert [term["strength"] for term in summary["terms"]] == pytest.approx([np.log(9) / 2, np.log(0.55 / 0.45)])
+    answers = {"".join(xor["variables"]): xor["status"] for xor in summary["xors"]}
     assert answers == {"ab": "found", "ac": "found", "bc": "found", "abc": "found", "ad": "ruled out"}
     assert str(report).splitlines()[2] == "In short"
     assert "leave 1 unused: a – d" in str(report)
 
 
 def test_hidden_nodes_are_summed_out_first():
-    found = pgd.analyze(ban(latents=["c"]), "y").to_dict()
-    assert (found["blanket"], found["family_dimension"]) == (list("abde"), 16)
+    summary = pgd.analyze(ban(latents=["c"]), "y").to_dict()
+    assert (summary["blanket"], summary["family_dimension"]) == (list("abde"), 16)
 
 
 def test_families_can_have_fewer_dimensions_than_their_moral_graph():
     states, rng = binary("abcxzwy"), np.random.default_rng(0)
     families = {"y": "", "a": "", "b": "", "c": "", "x": "aby", "z": "bcy", "w": "acy"}
     model = bayesian([cpd(states, v, p, rng.dirichlet([1, 1], 2 ** len(p)).T) for v, p in families.items()])
-    found = pgd.analyze(model, "y").to_dict()
-    assert (found["family_dimension"], found["graph_dimension"]) == (19, 20)
+    summary = pgd.analyze(model, "y").to_dict()
+    assert (summary["family_dimension"], summary["graph_dimension"]) == (19, 20)
 
 
 def test_hepar2():
-    found = pgd.analyze(network("hepar2"), "PBC", time_limit=0).to_dict()
-    assert (found["family_dimension"], found["blanket_rows"]) == (399, 169_869_312)
-    assert {xor["status"] for xor in found["xors"]} == {"undecided"}
-    assert found["importance"] is None
-    assert "time ran out" in found["notes"][0]
+    summary = pgd.analyze(network("hepar2"), "PBC", time_limit=0).to_dict()
+    assert (summary["family_dimension"], summary["blanket_rows"]) == (399, 169_869_312)
+    assert {xor["status"] for xor in summary["xors"]} == {"undecided"}
+    assert summary["importance"] is None
+    assert "time ran out" in summary["notes"][0]
 
 
 def test_strengths_add_up_to_the_variance_and_each_class_is_set_against_the_first():
     f = random_function(np.random.default_rng(5), 3, count=5)
-    found, pair = pgd.analyze(f).to_dict(), pgd.analyze(f, positive="c", negative="b").to_dict()
+    summary, pair = pgd.analyze(f).to_dict(), pgd.analyze(f, positive="c", negative="b").to_dict()
     assert sum(term["strength"] ** 2 for term in pair["terms"]) == pytest.approx(f.contrast("c", "b").to_array().var())
-    assert {(xor["positive"], xor["negative"]) for xor in found["xors"]} == {("b", "a"), ("c", "a")}
-    for xor in found["xors"] + pair["xors"]:
+    assert {(xor["positive"], xor["negative"]) for xor in summary["xors"]} == {("b", "a"), ("c", "a")}
+    for xor in summary["xors"] + pair["xors"]:
         array = f.contrast(xor["positive"], xor["negative"]).to_array()
         assert (xor["status"] == "found") == oracle.has_xor(array, list(map(f.variables.index, xor["variables"])))
 
 
 def test_zeros_leave_out_only_what_differences_define():
     report = pgd.analyze(network("asia"), "lung")
-    found = report.to_dict()
-    assert (found["family_dimension"], found["terms"], found["unused_edges"]) == (5, None, None)
-    assert [entry["variable"] for entry in found["importance"]] == ["either", "tub", "smoke"]
-    assert [xor["status"] for xor in found["xors"]] == ["ruled out"]
-    assert "CPD of 'either'" in found["notes"][0]
+    summary = report.to_dict()
+    assert (summary["family_dimension"], summary["terms"], summary["unused_edges"]) == (5, None, None)
+    assert [entry["variable"] for entry in summary["importance"]] == ["either", "tub", "smoke"]
+    assert [xor["status"] for xor in summary["xors"]] == ["ruled out"]
+    assert "CPD of 'either'" in summary["notes"][0]
     assert "smoothing=" in str(report)
     assert pgd.analyze(network("asia"), "lung", smoothing=1e-3).to_dict()["terms"]
 
@@ -97,26 +97,26 @@ def test_zeros_leave_out_only_what_differences_define():
 @given(rngs)
 def test_the_weighted_parts_match_the_whole_table(rng):
     model = random_model(rng)
-    f, joint, found = model.discrimination, oracle.Joint.of_model(model), pgd.analyze(model).to_dict()
-    json.dumps(found, allow_nan=False)
+    f, joint, summary = model.discrimination, oracle.Joint.of_model(model), pgd.analyze(model).to_dict()
+    json.dumps(summary, allow_nan=False)
     p = joint.p.reshape(-1, len(f.classes))
-    for entry in found["importance"] or ():
+    for entry in summary["importance"] or ():
         without = joint.p.sum(axis=f.variables.index(entry["variable"]), keepdims=True)
         expected = (
             joint.p.sum(axis=-1, keepdims=True) * without / np.maximum(without.sum(axis=-1, keepdims=True), 1e-300)
         )
         assert entry["nats"] == pytest.approx(rel_entr(joint.p, expected).sum(), abs=1e-12)
-    edges = found["simplifications"][-1]["edges"] if found["blanket"] else []
-    for entry in (found["edge_importance"] or ())[:2]:
+    edges = summary["simplifications"][-1]["edges"] if summary["blanket"] else []
+    for entry in (summary["edge_importance"] or ())[:2]:
         least = least_divergence(p, f.state_names, [edge for edge in edges if edge != entry["variables"]])
         assert entry["nats"] == pytest.approx(least, rel=0.01, abs=1e-5)
-    for entry in (found["simplifications"] or ())[:2]:
+    for entry in (summary["simplifications"] or ())[:2]:
         assert entry["divergence"] == pytest.approx(
             least_divergence(p, f.state_names, entry["edges"]), rel=0.01, abs=1e-5
         )
-    chances = [xor["probability"] for xor in found["xors"] if xor["witness"]]
+    chances = [xor["probability"] for xor in summary["xors"] if xor["witness"]]
     assert chances == sorted(chances, reverse=True)
-    for xor in found["xors"][: len(chances)]:
+    for xor in summary["xors"][: len(chances)]:
         assert xor["probability"] == pytest.approx(joint.weights([], dict(xor["witness"]["context"])))
 
 
@@ -152,11 +152,11 @@ def test_a_dag_without_cpds_gets_the_structural_part():
     net = ban(latents=["c"])
     dag, whole = DAG(net.edges, latents={"c"}), pgd.analyze(net, "y").to_dict()
     for cardinality in (2, dict.fromkeys(net, 2)):
-        found = pgd.analyze(dag, "y", cardinality=cardinality).to_dict()
+        summary = pgd.analyze(dag, "y", cardinality=cardinality).to_dict()
         for key in ("family_dimension", "graph_dimension", "decision_bound", "blanket_rows"):
-            assert found[key] == whole[key]
-        assert pairs(found["allowed_edges"]) == pairs(whole["allowed_edges"])
-        assert (found["xors"], found["importance"], found["terms"]) == (None, None, None)
+            assert summary[key] == whole[key]
+        assert pairs(summary["allowed_edges"]) == pairs(whole["allowed_edges"])
+        assert (summary["xors"], summary["importance"], summary["terms"]) == (None, None, None)
     with pytest.raises(pgd.InputTypeError, match="cardinality="):
         pgd.analyze(dag, "y")
     assert "upper bounds" in whole["notes"][-1]
@@ -185,8 +185,8 @@ def test_a_network_s_one_outcome_is_its_class():
 def test_a_fitted_model_s_extra_edges_cannot_affect_the_class():
     X, y = votes()
     clf = pgd.FixedDiscriminationClassifier(structure="naive", widen=True, random_state=0).fit(X[["V3", "V4"]], y)
-    found = pgd.analyze(clf.model_).to_dict()
-    assert (found["inert_edges"], found["graph_dimension"]) == ([["V3", "V4"]], 3)
+    summary = pgd.analyze(clf.model_).to_dict()
+    assert (summary["inert_edges"], summary["graph_dimension"]) == ([["V3", "V4"]], 3)
     with pytest.raises(pgd.InputError, match="'Class', not 'V3'"):
         pgd.analyze(clf, "V3")
     with pytest.raises(pgd.InputError, match="target"):

@@ -15,15 +15,17 @@ def test_the_groups_are_the_planted_ones():
     states = binary("abcdef")
     f = pgd.DiscriminationFunction(states, {("f",): [1.0, 2.0]})
     flips = {("a", "b"): [[0, 0], [0, -9]], ("c", "d", "e"): np.where(np.arange(8).reshape(2, 2, 2) == 0, -9, 0)}
-    found = pgd.compare(f, f + pgd.DiscriminationFunction(states, flips), names=("old", "<new>"))
-    rules = [{own["variable"]: own["state"] for own in group["findings"]} for group in found.groups]
+    comparison = pgd.compare(f, f + pgd.DiscriminationFunction(states, flips), names=("old", "<new>"))
+    rules = [{entry["variable"]: entry["state"] for entry in group["findings"]} for group in comparison.groups]
     assert rules == [{name: states[name][k] for name in names} for names, k in (("ab", 1), ("cde", 0))]
-    assert [own[key] for own in found.groups for key in ("rate", "share")] == pytest.approx([1, 8 / 11, 1, 3 / 11])
-    assert found.changes == ({"first": 1, "second": -1, "share": pytest.approx(11 / 32)},)
-    assert "old and <new>" in str(found)
-    assert "old and &lt;new&gt;" in found.to_html()
-    assert 'class="chart"' in found.to_html()
-    assert json.loads(json.dumps(found.to_dict()))["names"] == ["old", "<new>"]
+    assert [entry[key] for entry in comparison.groups for key in ("rate", "share")] == pytest.approx(
+        [1, 8 / 11, 1, 3 / 11]
+    )
+    assert comparison.changes == ({"first": 1, "second": -1, "share": pytest.approx(11 / 32)},)
+    assert "old and <new>" in str(comparison)
+    assert "old and &lt;new&gt;" in comparison.to_html()
+    assert 'class="chart"' in comparison.to_html()
+    assert json.loads(json.dumps(comparison.to_dict()))["names"] == ["old", "<new>"]
 
 
 def test_the_groups_figures_are_those_of_the_rows():
@@ -31,17 +33,17 @@ def test_the_groups_figures_are_those_of_the_rows():
     other = model.with_prevalence(dict(zip(model.classes, [0.5, 0.1, 0.1, 0.1, 0.1, 0.1], strict=True)))
     rows = model.sample(2000, 0).drop(columns="Disease")
     rows = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.3)
-    found, differ = pgd.compare(model, other, rows), model.predict(rows) != other.predict(rows)
-    assert found.names == ("the first model", "the second model")
-    assert found.groups
+    comparison, differ = pgd.compare(model, other, rows), model.predict(rows) != other.predict(rows)
+    assert comparison.names == ("the first model", "the second model")
+    assert comparison.groups
     left = pd.Series(True, rows.index)
-    for group in found.groups:
+    for group in comparison.groups:
         inside = left.copy()
-        for name, state in (own.values() for own in group["findings"]):
+        for name, state in (entry.values() for entry in group["findings"]):
             inside &= rows[name].isna() if state is None else rows[name] == state
         assert (group["rate"], group["share"]) == pytest.approx((differ[inside].mean(), inside[differ].mean()))
         left &= ~inside
-    assert sum(own["share"] for own in found.changes) == pytest.approx(differ.mean())
+    assert sum(entry["share"] for entry in comparison.changes) == pytest.approx(differ.mean())
 
 
 def test_a_lone_row_is_no_group_and_names_are_two():

@@ -146,12 +146,12 @@ def test_an_f_too_dense_to_fit_points_to_simplify_which_makes_it_fit():
 
 def test_naive_bayes_keeps_most_of_hepar2_s_decisions():
     model = pgd.MarkovClassifier.from_pgmpy(network("hepar2"), "PBC")
-    found = pgd.compare(model, pgd.simplify(model))
-    assert found.agreement == pytest.approx(0.975, abs=0.004)
+    comparison = pgd.compare(model, pgd.simplify(model))
+    assert comparison.agreement == pytest.approx(0.975, abs=0.004)
     # scikit-learn's LogisticRegression, on the posteriors of 60,000 rows, loses 0.0212 on as many new ones.
-    assert found.divergence == pytest.approx(0.0212, abs=0.001)
-    assert 0 < found.standard_error < 0.001
-    assert found.same_decisions is False
+    assert comparison.divergence == pytest.approx(0.0212, abs=0.001)
+    assert 0 < comparison.standard_error < 0.001
+    assert comparison.same_decisions is False
 
 
 def shuffled(f, rng):
@@ -169,23 +169,25 @@ def test_compare_matches_the_whole_table(rng):
     model = random_model(rng)
     f, p = model.discrimination, joint_of(model)
     other = random_function(rng, len(f.classes), f.state_names)
-    found, rows = pgd.compare(model, shuffled(other, rng)), oracle.space(f.state_names)
+    comparison, rows = pgd.compare(model, shuffled(other, rng)), oracle.space(f.state_names)
     differ = p.argmax(axis=1) != scores_of(other).argmax(axis=1)
-    assert found.agreement == pytest.approx(1 - p[differ].sum())
-    assert found.divergence == pytest.approx(divergence(p, scores_of(other)))
-    assert found.standard_error == 0
-    table = found.disagreements
+    assert comparison.agreement == pytest.approx(1 - p[differ].sum())
+    assert comparison.divergence == pytest.approx(divergence(p, scores_of(other)))
+    assert comparison.standard_error == 0
+    table = comparison.disagreements
     assert table["share"].sum() == pytest.approx(p[differ].sum())
     assert table["share"].is_monotonic_decreasing
     if len(table) and table.shape[1] > 3:
         assert (model.predict(table) == table["decision_a"]).all()
         assert (other.predict(table) == table["decision_b"]).all()
-    for entry in found.where:
+    for entry in comparison.where:
         has = (rows[entry["variable"]] == entry["state"]).to_numpy()
         both = p[has & differ].sum()
         assert (entry["rate"], entry["share"]) == pytest.approx((both / p[has].sum(), both / p[differ].sum()))
-    ours = pd.Series(f.predict(rows))
-    assert found.same_decisions is not bool((ours.notna() & (ours != other.predict(rows))).any())
+    first_decisions = pd.Series(f.predict(rows))
+    assert comparison.same_decisions is not bool(
+        (first_decisions.notna() & (first_decisions != other.predict(rows))).any()
+    )
 
 
 @pytest.mark.parametrize("route", ["listing", "bounds and programme", "programme"])
@@ -202,12 +204,12 @@ def test_each_proof_equals_brute_force(route, rng):
         )
         a, b = (a + ruling if rng.random() < 0.8 else a), (b + ruling if rng.random() < 0.8 else b)
     rows, limits = oracle.space(states), {"_BLOCK": 2**14} if route == "listing" else {"_MOST_LISTED": 0, "_BLOCK": 1}
-    ours, theirs = pd.Series(a.predict(rows)), pd.Series(b.predict(rows))
+    first_decisions, second_decisions = pd.Series(a.predict(rows)), pd.Series(b.predict(rows))
     with mock.patch.multiple(decision_proof, **limits), pytest.MonkeyPatch.context() as patch:
         if route == "programme":
             patch.setattr(decision_proof.DecisionProof, "_bounds", lambda *_: np.ones(n))
         row = decision_proof.DecisionProof(a.coded, b.coded, np.inf).witness()
-    assert (row is not None) == (ours.notna() & (ours != theirs)).any()
+    assert (row is not None) == (first_decisions.notna() & (first_decisions != second_decisions)).any()
     if row is not None:
         named = a.coded.predictors.row(row[:-1])
         assert a.predict(named)[0] not in (None, b.predict(named)[0])
@@ -220,15 +222,15 @@ def test_one_row_in_2_to_the_60_is_found_and_a_refit_with_zeros_is_proved_the_sa
     net = pgd.example_network("win95pts")
     before = pgd.MarkovClassifier.from_pgmpy(net, "PrtMem")
     net.fit(before.sample(100, seed=0), estimator=pgd.FixedDiscriminationEstimator("PrtMem"))
-    found = pgd.compare(before, net, before.sample(50, seed=1), target="PrtMem")
-    assert (found.same_decisions, found.agreement) == (True, 1)
+    comparison = pgd.compare(before, net, before.sample(50, seed=1), target="PrtMem")
+    assert (comparison.same_decisions, comparison.agreement) == (True, 1)
 
 
 def test_running_out_of_time_is_undecided():
     f, _ = ring(100, np.random.default_rng(0))
-    found = pgd.compare(f, 2 * f, dict.fromkeys(range(100), 0), time_limit=0)
-    assert (found.same_decisions, found.witness) == (None, None)
-    assert "undecided after 0 seconds" in str(found)
+    comparison = pgd.compare(f, 2 * f, dict.fromkeys(range(100), 0), time_limit=0)
+    assert (comparison.same_decisions, comparison.witness) == (None, None)
+    assert "undecided after 0 seconds" in str(comparison)
     assert pgd.compare(f, 2 * f, dict.fromkeys(range(100), 0)).same_decisions
 
 
@@ -237,11 +239,13 @@ def test_estimators_are_compared_on_rows_with_gaps():
     x = x.iloc[:, 2:7].set_axis([f"m{i}" for i in range(len(x))])
     tan = pgd.FixedDiscriminationClassifier(estimator="generative", random_state=0).fit(x, y.to_numpy())
     aode = pgd.FixedDiscriminationClassifier(estimator="generative", structure="aode").fit(x.iloc[:, 1:], y.to_numpy())
-    found, differ = pgd.compare(tan, aode, x), tan.predict(x) != aode.predict(x)
-    assert found.agreement == pytest.approx(1 - differ.mean())
-    assert found.divergence == pytest.approx(rel_entr(tan.predict_proba(x), aode.predict_proba(x)).sum(axis=1).mean())
-    assert set(found.disagreements.index) == set(x[differ].drop_duplicates().index)
-    assert found.to_dict()["disagreements"][0]["share"] == found.disagreements["share"].max()
+    comparison, differ = pgd.compare(tan, aode, x), tan.predict(x) != aode.predict(x)
+    assert comparison.agreement == pytest.approx(1 - differ.mean())
+    assert comparison.divergence == pytest.approx(
+        rel_entr(tan.predict_proba(x), aode.predict_proba(x)).sum(axis=1).mean()
+    )
+    assert set(comparison.disagreements.index) == set(x[differ].drop_duplicates().index)
+    assert comparison.to_dict()["disagreements"][0]["share"] == comparison.disagreements["share"].max()
     with pytest.warns(pgd.PgmDiscrimWarning, match=f"{x.isna().any(axis=1).sum()} rows lack some of its variables"):
         assert pgd.compare(tan, tan.model_.discrimination, x).agreement == 1
     assert pgd.compare(aode, aode).same_decisions is None

@@ -1,4 +1,4 @@
-"""What the report holds."""
+"""What the report of ``analyze`` holds, and its form as plain data."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ from pgm_discrim.render.graphs import AnnotatedGraph, Emphasis
 from pgm_discrim.render.sections import json_ready
 from pgm_discrim.rows.spelling import is_missing
 from pgm_discrim.theory.xor.finding import Xor
+
+XOR_STATUS_ORDER = {"found": 0, "undecided": 1, "ruled out": 2}
+"""The order in which XOR findings are listed, by their status."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Weighted:
     rows
         Which rows those are, in words.
     predictors, edges
-        The loss without each, the largest first.
+        The loss without each predictor, and without each edge, the largest first.
     graphs
         The loss with ever more edges, from none to all that f needs.
     n_edges
@@ -159,7 +162,11 @@ class Findings:
     trends: tuple[Trend, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
+        """The findings as data that ``json.dumps`` takes."""
         structure = self.structure
+        terms = None
+        if self.terms is not None:
+            terms = [{"variables": variables, "strength": strength} for variables, strength in self.terms]
         result = {
             "target": structure.target,
             "classes": self.classes,
@@ -176,20 +183,19 @@ class Findings:
             "graph_dimension": self.graph_dimension,
             "decision_bound": self.bound,
             "log10_decision_bound": self.log10_bound,
-            "terms": None if self.terms is None else [{"variables": v, "strength": s} for v, s in self.terms],
+            "terms": terms,
             "xors": None if self.xors is None else [self._xor_dict(finding) for finding in self.xors],
             "notes": self.notes,
             **self._weighted_dict(),
         }
         if self.trends:
-            result["monotonicity"] = list(map(vars, self.trends))
+            result["monotonicity"] = [vars(trend) for trend in self.trends]
         if self.tests is not None:
-            result["tests"] = [
-                {key: None if is_missing(v) else v for key, v in vars(test).items()} for test in self.tests
-            ]
+            result["tests"] = [_test_dict(test) for test in self.tests]
         return {key: json_ready(value) for key, value in result.items()}
 
     def _weighted_dict(self) -> dict[str, Any]:
+        """The entries on what matters on likely rows. Each is None if that was not measured."""
         if self.weighted is None:
             return dict.fromkeys(("importance", "edge_importance", "simplifications"))
         return {
@@ -217,9 +223,15 @@ class Findings:
         """One finding as a dict. A witness's context keeps only the Markov blanket, as the rest has no effect."""
         entry = vars(finding) | {"witness": None}
         if finding.witness is not None:
-            context = [item for item in finding.witness.context.items() if item[0] in self.structure.blanket]
+            blanket = self.structure.blanket
+            context = [(name, state) for name, state in finding.witness.context.items() if name in blanket]
             entry["witness"] = {"states": list(finding.witness.states.items()), "context": context}
         return entry
+
+
+def _test_dict(test: EdgeTest) -> dict[str, Any]:
+    """One test as a dict, with None for the figures of an edge that could not be tested."""
+    return {key: None if is_missing(value) else value for key, value in vars(test).items()}
 
 
 def emphasis_of(weighted: Weighted | None) -> Emphasis:

@@ -2,69 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Sequence
 
 from pgm_discrim.audit.analyze.findings import Trend
 from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.errors import TooLargeError
 from pgm_discrim.render.one_row import in_words
 from pgm_discrim.render.sections import Section, names
+from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support import clock
 from pgm_discrim.trust.falls import Falls, numeric_order
 
 
 def trends_of(function: CodedFunction, deadline: float) -> tuple[Trend, ...]:
-    """For each such predictor and each class against the first. Those that the deadline cuts off are undecided."""
-    return tuple(_trends(function, deadline))
+    """The trend in each predictor whose states are numbers or intervals, for each class against the first.
 
-
-def _trends(function: CodedFunction, deadline: float) -> Iterator[Trend]:
+    Those that the deadline cuts off are undecided.
+    """
     domain = function.domain
-    orders = {i: own for i in function.layout.variables if len(own := numeric_order(domain, i) or ()) > 1}
-    for k in range(1, domain.n_classes if orders else 1):
+    orders = {}
+    for i in function.layout.variables:
+        order = numeric_order(domain, i)
+        if order is not None and len(order) > 1:
+            orders[i] = order
+    if not orders:
+        return ()
+
+    trends = []
+    for k in range(1, domain.n_classes):
         falls = Falls(function, k, [0])
         for i, order in orders.items():
-            name, label = domain.variables[i], domain.classes[k]
-            try:
-                clock.check_deadline(deadline)
-                down, up = falls.largest(i, order), falls.largest(i, order[::-1])
-            except (TimeoutError, TooLargeError):
-                yield Trend(name, label, "undecided")
-                continue
-            if down is None or up is None:
-                yield Trend(name, label, "decreasing" if down else "increasing" if up else "constant")
-                continue
-            lesser = down if down.drop <= up.drop else up._replace(drop=-up.drop, start=up.end, end=up.start)
-            yield Trend(
-                name, label, "not monotone", -lesser.drop, domain.states[i][lesser.start], domain.states[i][lesser.end]
-            )
+            trends.append(_trend(falls, domain, i, order, domain.classes[k], deadline))
+    return tuple(trends)
+
+
+def _trend(falls: Falls, domain: Domain, i: int, order: list[int], positive: Hashable, deadline: float) -> Trend:
+    """How the log-odds of the class ``positive`` follow variable i, whose states grow along ``order``."""
+    name = domain.variables[i]
+    try:
+        clock.check_deadline(deadline)
+        fall = falls.largest(i, order)
+        rise = falls.largest(i, order[::-1])  # A rise is a fall on the way back, so its start is the higher state.
+    except (TimeoutError, TooLargeError):
+        return Trend(name, positive, "undecided")
+
+    if fall is None:
+        return Trend(name, positive, "constant" if rise is None else "increasing")
+    if rise is None:
+        return Trend(name, positive, "decreasing")
+    states = domain.states[i]
+    if fall.drop <= rise.drop:
+        return Trend(name, positive, "not monotone", -fall.drop, states[fall.start], states[fall.end])
+    return Trend(name, positive, "not monotone", rise.drop, states[rise.end], states[rise.start])
 
 
 def trend_sentences(trends: Sequence[Trend]) -> list[str]:
-    broken = dict.fromkeys(own.variable for own in trends if own.direction == "not monotone")
-    if broken:
+    """The summary's sentence on monotonicity, or none if there is nothing certain to say."""
+    not_monotone = dict.fromkeys(trend.variable for trend in trends if trend.direction == "not monotone")
+    if not_monotone:
         return [
-            f"The log-odds are not monotone in {names(broken)}: a higher value raises them in some rows, and lowers "
-            f"them in others."
+            f"The log-odds are not monotone in {names(not_monotone)}: a higher value raises them in some rows, and "
+            "lowers them in others."
         ]
-    decided = bool(trends) and all(own.direction != "undecided" for own in trends)
-    return ["The log-odds are monotone in every predictor whose states are numbers or intervals."] * decided
+    if not trends or any(trend.direction == "undecided" for trend in trends):
+        return []
+    return ["The log-odds are monotone in every predictor whose states are numbers or intervals."]
 
 
-def trend_section(trends: Sequence[Trend], several: bool) -> Section:
-    rows = [
-        (
-            *[str(own.positive)] * several,
-            str(own.variable),
-            own.direction,
-            f"{own.change:+.3g}, from {in_words(own.from_state)} to {in_words(own.to_state)}" if own.change else "",
-        )
-        for own in sorted(trends, key=lambda own: -abs(own.change))
-    ]
+def trend_section(trends: Sequence[Trend], shows_class: bool) -> Section:
+    """The table of trends, with the largest step against a trend first."""
+    header = ("Variable", "Trend", "Largest step against it")
+    rows: list[tuple[str, ...]] = []
+    for trend in sorted(trends, key=lambda trend: -abs(trend.change)):
+        step = ""
+        if trend.change:
+            step = f"{trend.change:+.3g}, from {in_words(trend.from_state)} to {in_words(trend.to_state)}"
+        cells = (str(trend.variable), trend.direction, step)
+        rows.append((str(trend.positive), *cells) if shows_class else cells)
     sentence = (
         "How the log-odds follow each number, proved over all complete rows. check_monotone gives a row that breaks "
         "a trend."
     )
-    return Section(
-        "Monotonicity", [sentence], (*["Class"] * several, "Variable", "Trend", "Largest step against it"), rows
-    )
+    return Section("Monotonicity", [sentence], ("Class", *header) if shows_class else header, rows)

@@ -103,10 +103,8 @@ class GraphGrowth:
         ranked = self._ranked_additions(current, room)
         if not ranked:
             return None
-        if n_wanted > 1:
-            additions = [_batch(ranked, n_wanted, room)]
-        else:
-            additions = ranked[: _FINALISTS if self._careful else 1]
+        n_finalists = _FINALISTS if self._careful else 1
+        additions = [_batch(ranked, n_wanted, room)] if n_wanted > 1 else ranked[:n_finalists]
 
         present = _edges(current.graph)
         candidates = []
