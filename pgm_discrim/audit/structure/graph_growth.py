@@ -130,7 +130,7 @@ class GraphGrowth:
         """Pairs of a set of edges that the graph lacks, and the scope of a term that adding them would allow."""
         domain = self._projection.f.domain
         present = _edges(graph)
-        offers = []
+        offers: list[tuple[_Edges, Scope]] = []
         for group in self._groups:
             missing = frozenset(combinations(group, 2)) - present
             if not 0 < len(missing) <= room:
