@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.errors import InputError, warn
-from pgm_discrim.learning.raw_table.gaps import factorized, training_gaps
+from pgm_discrim.learning.raw_table.gaps import factorized, training_gaps, weight_of_each
 from pgm_discrim.learning.raw_table.typed_cells import merged_tally, stray_text
 from pgm_discrim.rows.bins import bin_medians, quantile_cuts
 from pgm_discrim.rows.domain import MAX_STATES, StateSpace, bin_states
@@ -50,31 +50,48 @@ Numbers: TypeAlias = tuple[Floats, Floats]
 
 _FEW_PEOPLE = 4  # A column named "patient" or "member" with so few values holds kinds, such as yes and no.
 _FEW_VALUES = 20  # With more values than this, a column in which few repeat holds measurements or identifiers.
+_NUMBERS_PER_STRAY = 10  # Text in at most one of so many different values is taken for slips in a column of numbers.
+_FEWEST_BINS = 3  # The usual number of bins is at least this, so that an effect can rise and then fall.
+_MOST_BINS = 10  # More bins would follow a curve more closely, but leave fewer rows in each cell of a table.
+
+MOST_DOUBTS_NAMED = 8
+"""The most groups of doubtful spellings that one warning lists, so that it stays short enough to read."""
 
 
 def tally_values(column: pd.Series[Any], weights: Floats) -> dict[Any, float]:
     """The weight of each value that occurs, with text tidied. Values of unusual types count as their text."""
     picks, values = factorized(column)
-    tally: dict[Any, float] = {}
-    totals = np.bincount(picks + 1, weights, len(values) + 1)[1:]
+    totals = weight_of_each(picks, weights, len(values))
     if values.dtype.kind == "M":
         values = pd.Index(values)  # Timestamps print shorter than NumPy's dates.
-    for value, total in zip(values, totals.tolist(), strict=True):
-        if isinstance(value, Likelihood):
+    tally: dict[Any, float] = {}
+    for cell, total in zip(values, totals.tolist(), strict=True):
+        if isinstance(cell, Likelihood):
             raise no_meaning(column.name)
-        value = float(str(value)) if isinstance(value, np.float32 | np.float16) else plain(value)
+        value = float(str(cell)) if isinstance(cell, np.float32 | np.float16) else plain(cell)
         if total > 0 and not is_missing(value):
-            value = value if isinstance(value, int | float | tuple | pd.Interval) else tidy(str(value))
+            if not isinstance(value, int | float | tuple | pd.Interval):
+                value = tidy(str(value))
             tally[value] = tally.get(value, 0.0) + total
     return tally
 
 
 @dataclass(frozen=True)
 class _Column:
-    """A usable column's states; whether they are numbers on a scale; and if they are bins, each one's median.
+    """How a usable column is read.
 
-    A column whose bins were learnt also has its different numbers and their weights, so that it can be binned again.
-    Every column of numbers has the ``extent`` of those.
+    Attributes
+    ----------
+    states
+        The column's values or bins, in order.
+    counts
+        Whether the states are themselves numbers on a scale, such as 0, 1 and 2 children.
+    medians
+        The median of each bin, if the states are bins.
+    numbers
+        The different numbers and their weights, if the bins were learnt. With them the column can be binned again.
+    extent
+        The range of the training values, for every column of numbers.
     """
 
     states: list[Any]
@@ -93,57 +110,91 @@ def learn_states(
     may_drop: bool = True,
     informative: Collection[Hashable] = (),
 ) -> tuple[StateSpace, dict[Hashable, str], dict[Hashable, Numbers]]:
-    """The states of the usable columns, and the reason that each other column is left out. Warns of both.
+    """Choose the states of each usable column, and warn of columns that are left out and of doubtful spellings.
 
-    ``bins`` has the user's cuts for some columns. Last come the numbers of the others that were binned. The
-    ``informative`` columns get a last state that stands for a missing value.
+    ``bins`` has the user's cuts for some columns. The ``informative`` columns get a last state that stands for a
+    missing value. Without ``may_drop``, columns are left out silently.
+
+    Returns the states, the reason that each other column is left out, and the numbers of each column whose bins were
+    learnt.
     """
     gaps = training_gaps(missing_values)
-    columns, dropped = {}, {}
-    words: dict[tuple[str, bool], list[Hashable]] = {}
-    for name, column in table.items():
+    columns: dict[Hashable, _Column] = {}
+    dropped: dict[Hashable, str] = {}
+    guessed_words: dict[tuple[str, bool], list[Hashable]] = {}
+    for name, cells in table.items():
         tally: dict[Any, float] = {}
-        found = None
-        if column.dtype.name == "float64" and name not in bins:  # Floats have no spellings to look at one by one.
-            found = _binned(name, _measurements(column.to_numpy(), weights, gaps), n_bins)
-        if found is None:
-            tally = tally_values(column, weights)
-            kept = merged_tally(tally, missing_values)
-            categorical = isinstance(column.dtype, pd.CategoricalDtype)
-            found = _cut_column(name, kept, bins[name]) if name in bins else _column(name, kept, n_bins, categorical)
-            found = _Column(sorted_states(kept)) if found == "constant" and name in informative else found
-        if isinstance(found, str):
-            dropped[name] = found
+        column = None
+        if cells.dtype.name == "float64" and name not in bins:  # Floats have no spellings to look at one by one.
+            column = _binned(name, _measurements(cells.to_numpy(), weights, gaps), n_bins)
+        if column is None:
+            tally = tally_values(cells, weights)
+            observed = merged_tally(tally, missing_values)
+            if name in bins:
+                column = _cut_column(name, observed, bins[name])
+            else:
+                column = _column(name, observed, n_bins, isinstance(cells.dtype, pd.CategoricalDtype))
+            if column == "constant" and name in informative:  # The state for a missing value will be its second.
+                column = _Column(sorted_states(observed))
+        if isinstance(column, str):
+            dropped[name] = column
             continue
         if missing_values is None:
-            _refuse_doubtful_gaps(name, found)
-        columns[name] = replace(found, states=_with_missing_state(found.states)) if name in informative else found
-        for word in MISSING_WORDS if missing_values is None else ():
-            if word in tally and not (word in DASHES and word in found.states):  # Beside +, a dash is plainly a state.
-                words.setdefault((word, word in found.states), []).append(name)
-    if dropped and may_drop:
-        reasons = ", ".join(f"{name!r} ({why})" for name, why in dropped.items())
-        advice = " To keep one as categories, make it categorical." if "identifier-like" in dropped.values() else ""
-        warn(f"Left out columns that cannot help: {reasons}.{advice}")
-    doubts = [f"{listing(group)} in {name!r}" for name, found in columns.items() for group in lookalikes(found.states)]
-    if doubts:
-        warn(f"Check these values, which were kept as different states: {'; '.join(doubts[:8])}.")
-    if words:
-        choices = "; ".join(
-            f"{word!r} as {'a state' if is_state else 'a missing cell'} in {listing(names)}"
-            for (word, is_state), names in words.items()
-        )
-        warn(f"Read {choices}. To choose, list the spellings of a missing value in {option('missing_values')}.")
+            _refuse_doubtful_gaps(name, column)
+            for word in _doubtful_words(tally, column.states):
+                is_state = word in column.states
+                guessed_words.setdefault((word, is_state), []).append(name)
+        if name in informative:
+            column = replace(column, states=_with_missing_state(column.states))
+        columns[name] = column
+
+    if may_drop:
+        _warn_of_dropped(dropped)
+    _warn_of_lookalikes(columns)
+    _warn_of_guessed_words(guessed_words)
     reading = Reading(
         listed_gaps(missing_values),
-        tuple(plain(name) for name, found in columns.items() if found.counts),
-        {plain(name): found.medians for name, found in columns.items() if found.medians},
+        tuple(plain(name) for name, column in columns.items() if column.counts),
+        {plain(name): column.medians for name, column in columns.items() if column.medians},
         tuple(map(plain, table.columns)) if dropped else (),
         informative=tuple(plain(name) for name in columns if name in informative),
-        ranges={plain(name): tuple(found.extent) for name, found in columns.items() if found.extent},
+        ranges={plain(name): tuple(column.extent) for name, column in columns.items() if column.extent},
     )
-    numbers = {plain(name): found.numbers for name, found in columns.items() if found.numbers is not None}
-    return StateSpace.of({name: found.states for name, found in columns.items()}, reading), dropped, numbers
+    states = StateSpace.of({name: column.states for name, column in columns.items()}, reading)
+    numbers = {plain(name): column.numbers for name, column in columns.items() if column.numbers is not None}
+    return states, dropped, numbers
+
+
+def _doubtful_words(tally: Mapping[Any, float], states: list[Any]) -> list[str]:
+    """The column's words that could mean a missing value or a state. Beside +, a dash is plainly a state."""
+    return [word for word in MISSING_WORDS if word in tally and not (word in DASHES and word in states)]
+
+
+def _warn_of_dropped(dropped: Mapping[Hashable, str]) -> None:
+    if not dropped:
+        return
+    reasons = ", ".join(f"{name!r} ({reason})" for name, reason in dropped.items())
+    advice = " To keep one as categories, make it categorical." if "identifier-like" in dropped.values() else ""
+    warn(f"Left out columns that cannot help: {reasons}.{advice}")
+
+
+def _warn_of_lookalikes(columns: Mapping[Hashable, _Column]) -> None:
+    doubts = []
+    for name, column in columns.items():
+        doubts += [f"{listing(group)} in {name!r}" for group in lookalikes(column.states)]
+    if doubts:
+        warn(f"Check these values, which were kept as different states: {'; '.join(doubts[:MOST_DOUBTS_NAMED])}.")
+
+
+def _warn_of_guessed_words(guessed_words: Mapping[tuple[str, bool], list[Hashable]]) -> None:
+    """Say how doubtful words were read. Each key is a word and whether it became a state, and leads to its columns."""
+    if not guessed_words:
+        return
+    choices = "; ".join(
+        f"{word!r} as {'a state' if is_state else 'a missing cell'} in {listing(names)}"
+        for (word, is_state), names in guessed_words.items()
+    )
+    warn(f"Read {choices}. To choose, list the spellings of a missing value in {option('missing_values')}.")
 
 
 def _refuse_doubtful_gaps(name: Hashable, column: _Column) -> None:
@@ -165,7 +216,9 @@ def _refuse_doubtful_gaps(name: Hashable, column: _Column) -> None:
 
 
 def _with_missing_state(states: list[Any]) -> list[Any]:
-    name, taken = "missing", set(map(spelling, states))
+    """The states, followed by one that stands for a missing value, under a name that none of them has."""
+    taken = set(map(spelling, states))
+    name = "missing"
     while name in taken:
         name += "_value"
     return [*states, name]
@@ -173,7 +226,8 @@ def _with_missing_state(states: list[Any]) -> list[Any]:
 
 def usual_bins(n_rows: float) -> int:
     """A third of the number of bins that Rice's rule gives, from 3 to 10."""
-    return int(np.clip(round(n_rows ** (1 / 3) / 1.5), 3, 10))
+    third_of_rice = n_rows ** (1 / 3) / 1.5  # Rice's rule is twice the cube root.
+    return int(np.clip(round(third_of_rice), _FEWEST_BINS, _MOST_BINS))
 
 
 def lookalikes(states: Iterable[Any]) -> list[list[Any]]:
@@ -181,32 +235,45 @@ def lookalikes(states: Iterable[Any]) -> list[list[Any]]:
     alike: dict[Decimal | str, list[Any]] = {}
     for state in states:
         key = spelling(state)
-        if isinstance(key, str):  # Stray punctuation at its ends, and any spacing between two letters.
-            key = re.sub(r"(?<=[^\W\d_])[\s_-]+(?=[^\W\d_])", " ", key.strip(".,;:'\" ") or key)
+        if isinstance(key, str):
+            key = key.strip(".,;:'\" ") or key  # Ignore stray punctuation at the ends.
+            key = re.sub(r"(?<=[^\W\d_])[\s_-]+(?=[^\W\d_])", " ", key)  # Ignore how two letters are spaced.
         alike.setdefault(key, []).append(state)
     return [group for group in alike.values() if len(group) > 1]
 
 
 def _column(name: Hashable, tally: dict[Any, float], n_bins: int, categorical: bool) -> _Column | str:
     """How a column is to be read, or why it is left out."""
-    keys = {value: spelling(value) for value in tally if value not in MISSING_WORDS}
-    text = [value for value, key in keys.items() if not isinstance(key, Decimal)]
+    spellings = _spellings(tally)
+    text = _text_values(spellings)
     n_rows = sum(tally.values())
     seldom_repeats = len(tally) > max(_FEW_VALUES, n_rows / 2)
     is_identifier = _is_identifier(name, tally, categorical)
     # Measurements typed as 1.5 and 2.50 look like versions too, but seldom repeat.
     categorical = categorical or has_codes(tally) or (has_versions(tally) and not seldom_repeats)
-    if text and not categorical and len(keys) > MOST_CODES and 10 * len(text) <= len(keys):
+    if text and not categorical and len(spellings) > MOST_CODES and _NUMBERS_PER_STRAY * len(text) <= len(spellings):
         raise stray_text(name, text)
-    numeric = bool(keys) and not categorical and not text
-    if numeric and (binned := _binned(name, _numbers(keys, tally), n_bins)):
-        return binned
+    numeric = bool(spellings) and not categorical and not text
+    if numeric:
+        binned = _binned(name, _numbers(spellings, tally), n_bins)
+        if binned is not None:
+            return binned
     if len(tally) < 2:
         return "constant" if tally else "empty"
     if len(tally) > MAX_STATES or (is_identifier and (not numeric or is_named_like_id(name))):
         return "identifier-like"
-    extent = TrainingRange.of(_numbers(keys, tally)[0]) if numeric else None
+    extent = TrainingRange.of(_numbers(spellings, tally)[0]) if numeric else None
     return _Column(sorted_states(tally), counts=numeric, extent=extent)
+
+
+def _spellings(tally: Mapping[Any, float]) -> dict[Any, Decimal | str]:
+    """The ``spelling`` of each value, which is a Decimal for a number. Words for a missing value are left out."""
+    return {value: spelling(value) for value in tally if value not in MISSING_WORDS}
+
+
+def _text_values(spellings: Mapping[Any, Decimal | str]) -> list[Any]:
+    """The values that are not numbers."""
+    return [value for value, spelt in spellings.items() if not isinstance(spelt, Decimal)]
 
 
 def _is_identifier(name: Hashable, tally: Mapping[Any, float], categorical: bool) -> bool:
@@ -220,7 +287,8 @@ def _is_identifier(name: Hashable, tally: Mapping[Any, float], categorical: bool
 
 def sorted_states(values: Iterable[Any]) -> list[Any]:
     """A column's values in order, with whole floats as integers."""
-    return sorted((int(v) if isinstance(v, float) and v.is_integer() else v for v in values), key=sort_key)
+    states = [int(value) if isinstance(value, float) and value.is_integer() else value for value in values]
+    return sorted(states, key=sort_key)
 
 
 def _binned(name: Hashable, numbers: Numbers, n_bins: int) -> _Column | str | None:
@@ -229,7 +297,7 @@ def _binned(name: Hashable, numbers: Numbers, n_bins: int) -> _Column | str | No
     whole = bool((values == np.round(values)).all())
     if len(values) <= (MOST_CODES if whole else 2):
         return None
-    if whole and _numbers_rows(name, values, totals):
+    if whole and _only_name_rows(name, values, totals):
         return "identifier-like"
     cuts = quantile_cuts(values, totals, n_bins)
     medians = bin_medians(values, totals, cuts)
@@ -238,30 +306,33 @@ def _binned(name: Hashable, numbers: Numbers, n_bins: int) -> _Column | str | No
 
 def _cut_column(name: Hashable, tally: dict[Any, float], cuts: list[float]) -> _Column | str:
     """A column that the user gave cuts for, which must hold numbers."""
-    keys = {value: spelling(value) for value in tally if value not in MISSING_WORDS}
-    if text := [value for value, key in keys.items() if not isinstance(key, Decimal)]:
+    spellings = _spellings(tally)
+    text = _text_values(spellings)
+    if text:
         raise InputError(
             f"bins has cuts for {name!r}, which holds {listing(text)}. Correct those cells, list them in "
             f"{option('missing_values')}, or leave that column out of bins."
         )
-    values, totals = _numbers(keys, tally)
+    values, totals = _numbers(spellings, tally)
     if not len(values):
         return "empty"
     return _Column(bin_states(cuts), medians=bin_medians(values, totals, cuts), extent=TrainingRange.of(values))
 
 
-def _numbers(keys: Mapping[Any, Decimal | str], tally: Mapping[Any, float]) -> Numbers:
-    finite = [value for value, key in keys.items() if np.isfinite(float(key))]
-    values, copies = np.unique([float(keys[value]) for value in finite], return_inverse=True)
-    return values, np.bincount(copies, [tally[value] for value in finite]).astype(np.float64)
+def _numbers(spellings: Mapping[Any, Decimal | str], tally: Mapping[Any, float]) -> Numbers:
+    """The different finite numbers that a column's values spell, and the weight of each."""
+    finite = [value for value, spelt in spellings.items() if np.isfinite(float(spelt))]
+    numbers, picks = np.unique([float(spellings[value]) for value in finite], return_inverse=True)
+    return numbers, np.bincount(picks, [tally[value] for value in finite]).astype(np.float64)
 
 
 def _measurements(cells: Floats, weights: Floats, gaps: GapSpellings) -> Numbers:
-    kept = np.isfinite(cells) & (weights > 0) & ~np.isin(cells, gaps.numbers)
-    values, copies = np.unique(cells[kept], return_inverse=True)
-    return values, np.bincount(copies, weights[kept]).astype(np.float64)
+    """The different finite numbers in a column of floats, and the weight of each. Codes for a gap are left out."""
+    usable = np.isfinite(cells) & (weights > 0) & ~np.isin(cells, gaps.numbers)
+    numbers, picks = np.unique(cells[usable], return_inverse=True)
+    return numbers, np.bincount(picks, weights[usable]).astype(np.float64)
 
 
-def _numbers_rows(name: Hashable, values: Floats, totals: Floats) -> bool:
+def _only_name_rows(name: Hashable, values: Floats, totals: Floats) -> bool:
     """Whether whole numbers only name their rows: they look like row numbers, or seldom repeat under an ID's name."""
     return are_row_numbers(values, totals) or (is_named_like_id(name) and identifies_rows(len(values), totals.sum()))

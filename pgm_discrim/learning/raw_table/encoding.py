@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from pgm_discrim.errors import InputError, InputTypeError, warn
 from pgm_discrim.fitting.screening import require_rows
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learning.raw_table.columns import Numbers, learn_states, usual_bins
+from pgm_discrim.learning.raw_table.gaps import weight_of_each
 from pgm_discrim.learning.raw_table.labels import label_column, read_labels
 from pgm_discrim.learning.raw_table.missingness import informative_columns
 from pgm_discrim.learning.raw_table.typed_cells import with_plain_numbers
@@ -34,7 +35,7 @@ from pgm_discrim.rows.encoding import Encoder
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.rows.weights import checked_weights
 from pgm_discrim.support.arguments import require_choice
-from pgm_discrim.support.arrays import Codes, Mask
+from pgm_discrim.support.arrays import Codes, Floats, Mask
 from pgm_discrim.support.frames import array_frame, named_frame
 from pgm_discrim.support.wording import listing
 
@@ -86,27 +87,24 @@ def encode_table(X: Any, y: Any, sample_weight: Any, options: TableOptions, sort
     With ``sort_by_name`` the predictors are sorted, so that a fit's ties and draws do not depend on the columns' order.
     """
     require_choice("weight_kind", options.weight_kind, WEIGHT_KINDS)
-    table = as_table(X)
-    if not len(table) or not table.shape[1]:
-        raise InputError(f"X has no {'columns' if len(table) else 'rows'}. Fitting needs some of each.")
-    if table.columns.has_duplicates:
-        repeated = table.columns[table.columns.duplicated()]
-        raise InputError(f"X has more than one column named {listing(repeated)}. Keep one of each.")
-    if isinstance(sample_weight, str | Mapping):
-        raise InputError("sample_weight must hold one weight per row. Pass the column itself, or use class_weight=.")
-    weights = np.ones(len(table)) if sample_weight is None else checked_weights(sample_weight, len(table))
-    require_rows(len(table), bool(weights.any()))
+    table = _training_table(X)
+    given_weights = _row_weights(sample_weight, len(table))
     labels = label_column(y, len(table))
     require_same_order(X, y=y, sample_weight=sample_weight)
     _refuse_labels_among_predictors(table, labels)
-    classes, picks = read_labels(labels, weights, options.missing_values)
+    classes, label_codes = read_labels(labels, given_weights, options.missing_values)
     if sample_weight is None:
-        refuse_frequencies_as_predictor(table, picks)
-    counts = are_counts(weights, table, picks, options.weight_kind)
-    copies = weights if counts else (weights > 0).astype(np.float64)
-    weights = weights if counts else with_mean_one(weights)
-    totals = np.bincount(picks + 1, weights, len(classes) + 1)[1:].astype(np.float64)
-    weights = weights * np.append(class_factors(options.class_weight, classes, totals), 1.0)[picks]
+        refuse_frequencies_as_predictor(table, label_codes)
+
+    # The states are chosen by how many observations each row stands for. Only the fit sees the other weights.
+    if are_counts(given_weights, table, label_codes, options.weight_kind):
+        copies = given_weights
+        weights = given_weights
+    else:
+        copies = (given_weights > 0).astype(np.float64)
+        weights = with_mean_one(given_weights)
+    weights = _with_class_weight(weights, options.class_weight, classes, label_codes)
+
     bins = {} if options.bins is None else checked_cuts(options.bins, table.columns.tolist())
     n_bins = options.n_bins or usual_bins(copies.sum())
     table, units = with_plain_numbers(table, options.missing_values, bins)
@@ -114,33 +112,71 @@ def encode_table(X: Any, y: Any, sample_weight: Any, options: TableOptions, sort
     predictors, dropped, numbers = learn_states(
         table, copies, n_bins, options.missing_values, bins, options.warns_of_dropped, informative
     )
-    if lost := [name for name in dropped if name in informative and dropped[name] != "empty"]:
+    _warn_of_dropped_informative(dropped, informative)
+    if sort_by_name:
+        sorted_names = dict(sorted(predictors.state_names().items(), key=_natural_order))
+        predictors = StateSpace.of(sorted_names, predictors.reading)
+
+    target_name = None if labels.name in table.columns else labels.name
+    domain = Domain.join(predictors, target_name, checked_states("classes", classes))
+    domain = domain.knowing(units={name: unit for name, unit in units.items() if domain.has(name)})
+    codes = _encoded(table, domain, copies > 0)
+    codes[domain.target] = label_codes
+    rows = WeightedRows(domain, codes, weights).where(weights > 0)
+    divisible = bool((weights == copies).all())
+    return EncodedTable(rows, classes, table.columns.tolist(), dropped, divisible, numbers)
+
+
+def _training_table(X: Any) -> pd.DataFrame:
+    """X as a DataFrame that has rows and columns, and no two columns of one name."""
+    table = as_table(X)
+    if not len(table) or not table.shape[1]:
+        raise InputError(f"X has no {'columns' if len(table) else 'rows'}. Fitting needs some of each.")
+    if table.columns.has_duplicates:
+        repeated = table.columns[table.columns.duplicated()]
+        raise InputError(f"X has more than one column named {listing(repeated)}. Keep one of each.")
+    return table
+
+
+def _row_weights(sample_weight: Any, n_rows: int) -> Floats:
+    """The user's weight for each row, or ones. At least one must be positive."""
+    if isinstance(sample_weight, str | Mapping):
+        raise InputError("sample_weight must hold one weight per row. Pass the column itself, or use class_weight=.")
+    weights = np.ones(n_rows) if sample_weight is None else checked_weights(sample_weight, n_rows)
+    require_rows(n_rows, bool(weights.any()))
+    return weights
+
+
+def _with_class_weight(weights: Floats, class_weight: Any, classes: NDArray[Any], label_codes: Codes) -> Floats:
+    """Each row's weight times the factor of its class. A row with no label keeps its weight."""
+    class_totals = weight_of_each(label_codes, weights, len(classes))
+    factors = np.append(class_factors(class_weight, classes, class_totals), 1.0)  # The code -1 takes the last.
+    return weights * factors[label_codes]
+
+
+def _warn_of_dropped_informative(dropped: Mapping[Hashable, str], informative: Collection[Hashable]) -> None:
+    """Warn of columns that were to get a state for a missing value, but were left out."""
+    lost = [name for name, reason in dropped.items() if name in informative and reason != "empty"]
+    if lost:
         warn(
             f"{listing(lost)} has too many different values to be a variable, so it gets no state for a missing "
             f"value. To use its absence, add a column such as X[{lost[0]!r}].notna()."
         )
-    if sort_by_name:
-        predictors = StateSpace.of(dict(sorted(predictors.state_names().items(), key=_natural)), predictors.reading)
-    name = None if labels.name in table.columns else labels.name
-    domain = Domain.join(predictors, name, checked_states("classes", classes))
-    domain = domain.knowing(units={name: unit for name, unit in units.items() if domain.has(name)})
-    codes = _encoded(table, domain, copies > 0)
-    codes[domain.target] = picks
-    rows = WeightedRows(domain, codes, weights).where(weights > 0)
-    return EncodedTable(rows, classes, table.columns.tolist(), dropped, bool((weights == copies).all()), numbers)
 
 
 def _encoded(table: pd.DataFrame, domain: Domain, used: Mask) -> Codes:
     """The table's codes. Rows that are not ``used`` have had no say in the states, so their cells are not read."""
     codes = np.full((len(domain), len(table)), MISSING, dtype=np.int16)
-    codes[:, used] = Encoder(domain).rows(table if used.all() else table[used], on_unknown="missing").codes()
+    used_rows = table if used.all() else table[used]
+    codes[:, used] = Encoder(domain).rows(used_rows, on_unknown="missing").codes()
     return codes
 
 
-def _natural(item: tuple[Hashable, Any]) -> tuple[list[Any], str]:
-    """Sorts by a variable's name, with V2 before V10."""
-    parts = re.split("([0-9]{1,30})", str(item[0]))
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], repr(item[0])
+def _natural_order(name_and_states: tuple[Hashable, Any]) -> tuple[list[Any], str]:
+    """The key that sorts variables by name, with V2 before V10."""
+    name, _ = name_and_states
+    parts = re.split("([0-9]{1,30})", str(name))  # Text and runs of digits alternate.
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], repr(name)
 
 
 def _refuse_labels_among_predictors(table: pd.DataFrame, labels: pd.Series[Any]) -> None:
@@ -166,11 +202,12 @@ def as_table(X: Any) -> pd.DataFrame:
         raise InputError(f"X must be a table; got {X!r}. Read a file with read_table first.")
     if sparse.issparse(X):
         raise InputTypeError("Sparse input is not supported. Pass the raw columns, before any one-hot encoding.")
-    if (frame := named_frame(X)) is not None:
+    frame = named_frame(X)
+    if frame is not None:
         return frame
-    kind = object if isinstance(X, list | tuple) else None  # NumPy would turn a mixed list's numbers into text.
+    dtype = object if isinstance(X, list | tuple) else None  # NumPy would turn a mixed list's numbers into text.
     try:
-        array = check_array(X, dtype=kind, ensure_all_finite=False, ensure_min_samples=0)
+        array = check_array(X, dtype=dtype, ensure_all_finite=False, ensure_min_samples=0)
     except ValueError as error:
         raise InputError(str(error)) from error
     return array_frame(X if np.ma.is_masked(X) else array)

@@ -9,18 +9,26 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.rows.spelling import BLANKS, DASHES, MISSING_WORDS, GapSpellings, is_missing, listed_gaps
-from pgm_discrim.support.arrays import Ints, Mask
+from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
 from pgm_discrim.support.frames import distinct_values
 
 _DEFAULT_MISSING = tuple(word for word in BLANKS + MISSING_WORDS if word != "None")  # That is more often a category.
 
 
 def factorized(column: pd.Series[Any]) -> tuple[Ints, Any]:
-    """``distinct_values`` of a column, in which values that cannot be hashed count as their text."""
+    """Each row's position among the column's different values, and those values. NaN and None have position -1.
+
+    Values that cannot be hashed count as their text.
+    """
     try:
         return distinct_values(column, column.name)
     except TypeError:
         return distinct_values(column.map(str, na_action="ignore"), column.name)
+
+
+def weight_of_each(picks: Ints | Codes, weights: Floats, n_values: int) -> Floats:
+    """The total weight of each value, given each row's position among the values. A row at -1 counts for none."""
+    return np.asarray(np.bincount(picks + 1, weights, n_values + 1)[1:], dtype=np.float64)
 
 
 def training_gaps(missing_values: Collection[Any] | None, values: Collection[Any] = ()) -> GapSpellings:
@@ -39,4 +47,4 @@ def missing_cells(column: pd.Series[Any], missing_values: Collection[Any] | None
     picks, values = factorized(column)
     gaps = training_gaps(missing_values, values)
     are_missing = [is_missing(value) or (value in gaps and value not in states) for value in values]
-    return np.array([*are_missing, True])[picks]
+    return np.array([*are_missing, True])[picks]  # A pick of -1 takes the last entry.

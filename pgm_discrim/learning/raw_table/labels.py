@@ -12,14 +12,16 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from pgm_discrim.errors import InputError, InputTypeError, TooLargeError, warn
-from pgm_discrim.learning.raw_table.columns import lookalikes
-from pgm_discrim.learning.raw_table.gaps import training_gaps
-from pgm_discrim.learning.raw_table.typed_cells import usual_spellings
+from pgm_discrim.learning.raw_table.columns import MOST_DOUBTS_NAMED, lookalikes
+from pgm_discrim.learning.raw_table.gaps import training_gaps, weight_of_each
+from pgm_discrim.learning.raw_table.typed_cells import commonest_first, usual_spellings
 from pgm_discrim.rows.domain import MAX_STATES, class_array, name_index
 from pgm_discrim.rows.spelling import BLANKS, is_missing, plain, tidy
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.frames import distinct_values, named_series
 from pgm_discrim.support.wording import counted, listing, option
+
+_CHECKED_COPIES = 3  # scikit-learn warns if most labels are unique, so it is shown each class this many times.
 
 
 def label_column(y: Any, n_rows: int) -> pd.Series[Any]:
@@ -33,7 +35,8 @@ def label_column(y: Any, n_rows: int) -> pd.Series[Any]:
         column = pd.Series(y)
     elif column is None:
         column = pd.Series(column_or_1d(y, warn=True))
-        column = column.astype(object).mask(y.mask.ravel()) if np.ma.is_masked(y) else column
+        if np.ma.is_masked(y):
+            column = column.astype(object).mask(y.mask.ravel())
     if len(column) != n_rows:
         raise InputError(f"X has {counted(n_rows, 'row')} but y has {len(column):,}. Give one label per row.")
     return column
@@ -50,41 +53,60 @@ def read_labels(
     values = list(map(plain, values))
     gaps = training_gaps(missing_values, values)
     unlabelled = [value for value in values if is_missing(value) or value in gaps]
-    if missing_values is None and (words := [v for v in unlabelled if isinstance(v, str) and tidy(v) not in BLANKS]):
+    if missing_values is None:
+        _warn_of_missing_words(unlabelled)
+    totals = weight_of_each(picks, weights, len(values))
+    tally = {value: total for value, total in zip(values, totals, strict=True) if total and value not in unlabelled}
+    class_of = _class_of_each_label(tally)
+    distinct_classes = set(class_of.values())
+    has_gaps = bool(unlabelled) or picks.min() < 0
+    if has_gaps and all(isinstance(label, float) and label.is_integer() for label in distinct_classes):
+        distinct_classes = set(map(int, distinct_classes))  # Only the missing values made them floats.
+    classes = _sorted_classes(distinct_classes)
+    position = {label: k for k, label in enumerate(name_index(classes))}
+    value_codes = [position.get(class_of.get(value), -1) for value in values]
+    row_codes = np.array([*value_codes, -1], np.int16)[picks]  # A pick of -1 takes the last entry.
+    return class_array(classes), row_codes
+
+
+def _warn_of_missing_words(unlabelled: list[Any]) -> None:
+    """Warn of the labels that were read as missing, but are words that might name a class."""
+    words = [label for label in unlabelled if isinstance(label, str) and tidy(label) not in BLANKS]
+    if words:
         warn(
             f"Read the labels {listing(words)} as missing. To choose, list the spellings of a missing value in "
             f"{option('missing_values')}."
         )
-    totals = np.bincount(picks + 1, weights, len(values) + 1)[1:]
-    meant = _meant({v: total for v, total in zip(values, totals, strict=True) if total and v not in unlabelled})
-    kept = set(meant.values())
-    if (unlabelled or picks.min() < 0) and all(isinstance(v, float) and v.is_integer() for v in kept):
-        kept = set(map(int, kept))  # Only the missing values made them floats.
-    classes = _sorted_classes(kept)
-    position = {label: k for k, label in enumerate(name_index(classes))}
-    return class_array(classes), np.array([*(position.get(meant.get(v), -1) for v in values), -1], np.int16)[picks]
 
 
-def _meant(totals: dict[Any, float]) -> dict[Any, Any]:
-    """The class of each label. Those that differ only in spelling go to the commonest one."""
-    groups: dict[Any, list[Any]] = {}
-    for value in sorted(totals, key=lambda value: (-totals[value], len(str(value)), str(value))):
-        groups.setdefault(tidy(value) if isinstance(value, str) else value, []).append(value)
-    if merged := [f"{group[1:]!a} as {group[0]!a}" for group in groups.values() if len(group) > 1]:
-        warn(f"Read the labels {'; '.join(merged[:8])}: they differ only in padding or in Unicode form.")
-    usual = usual_spellings({group[0]: sum(map(totals.__getitem__, group)) for group in groups.values()})
-    if doubts := lookalikes(dict.fromkeys(usual.values())):
-        warn(f"Check these labels, which were kept as different classes: {'; '.join(map(listing, doubts[:8]))}.")
-    return {value: usual[group[0]] for group in groups.values() for value in group}
+def _class_of_each_label(tally: dict[Any, float]) -> dict[Any, Any]:
+    """The class of each label in a tally of weights. Labels that differ only in spelling go to the commonest one."""
+    by_tidy_text: dict[Any, list[Any]] = {}
+    for label in commonest_first(tally):
+        by_tidy_text.setdefault(tidy(label) if isinstance(label, str) else label, []).append(label)
+    groups = list(by_tidy_text.values())
+    merges = [f"{group[1:]!a} as {group[0]!a}" for group in groups if len(group) > 1]
+    if merges:
+        listed = "; ".join(merges[:MOST_DOUBTS_NAMED])
+        warn(f"Read the labels {listed}: they differ only in padding or in Unicode form.")
+
+    group_weights = {group[0]: sum(tally[label] for label in group) for group in groups}
+    usual = usual_spellings(group_weights)
+    doubts = lookalikes(dict.fromkeys(usual.values()))
+    if doubts:
+        listed = "; ".join(map(listing, doubts[:MOST_DOUBTS_NAMED]))
+        warn(f"Check these labels, which were kept as different classes: {listed}.")
+    return {label: usual[group[0]] for group in groups for label in group}
 
 
 def _sorted_classes(labels: set[Any]) -> list[Any]:
+    """The classes in order. Refuses too few, too many, measurements, and labels of several types."""
     if len(labels) < 2:
-        found = f"only one class, {listing(labels)}" if labels else "no labels"
-        raise InputError(f"A classifier needs at least two classes, but y has {found}.")
+        shortfall = f"only one class, {listing(labels)}" if labels else "no labels"
+        raise InputError(f"A classifier needs at least two classes, but y has {shortfall}.")
     try:
         classes = sorted(labels)
-        check_classification_targets(np.repeat(class_array(classes), 3))
+        check_classification_targets(np.repeat(class_array(classes), _CHECKED_COPIES))
     except (TypeError, ValueError) as error:
         if all(isinstance(label, int | float) for label in labels):
             raise InputError(

@@ -33,53 +33,68 @@ def with_plain_numbers(
     gaps = training_gaps(missing_values)
     cleaned = table
     for place, (name, column) in enumerate(table.items()):
-        if column.dtype.kind != "O" or (isinstance(column.dtype, pd.CategoricalDtype) and name not in binned):
+        holds_categories = isinstance(column.dtype, pd.CategoricalDtype) and name not in binned
+        if column.dtype.kind != "O" or holds_categories:
             continue
         picks, values = factorized(column)
         cells = [value for value in values if not is_missing(value) and value not in gaps]
         quantities = _quantities(name, cells, name in binned)
         if quantities is None:
             continue
-        if unit := _one_unit(name, quantities):
+        unit = _one_unit(name, quantities)
+        if unit:
             units[plain(name)] = unit
         numbers = [quantities[value].number if value in quantities else np.nan for value in values]
-        cleaned = table.copy(deep=False) if cleaned is table else cleaned
-        cleaned.isetitem(place, np.array([*numbers, np.nan])[picks])
+        if cleaned is table:
+            cleaned = table.copy(deep=False)
+        cleaned.isetitem(place, np.array([*numbers, np.nan])[picks])  # A pick of -1 takes the last entry.
     return cleaned, units
 
 
 def _quantities(name: Hashable, cells: list[Any], is_binned: bool) -> dict[Any, Quantity] | None:
     """Each different cell's quantity; or None if they are plain numbers already, or no measurements."""
     quantities = {}
-    others: list[Any] = []
+    unread: list[Any] = []  # Those with an ambiguous comma, such as 1,234, come first.
+    most_strays = _MOST_STRAY_SHARE * len(cells)
     for cell in cells:
-        if (quantity := quantity_of(cell)) is not None:
+        quantity = quantity_of(cell)
+        if quantity is not None:
             quantities[cell] = quantity
         elif two_readings(cell):
-            others.insert(0, cell)
+            unread.insert(0, cell)
         else:
-            others.append(cell)
-            if len(others) > _MOST_STRAY_SHARE * len(cells) and not two_readings(others[0]):
+            unread.append(cell)
+            if len(unread) > most_strays and not two_readings(unread[0]):
                 return None
-    is_long = len(cells) > MOST_CODES or is_binned
-    if others and is_long and all(map(two_readings, others)):
+
+    needs_bins = len(cells) > MOST_CODES or is_binned
+    if unread and needs_bins and all(map(two_readings, unread)):
         raise InputError(
-            f"The column {name!r} has the value {others[0]!r}, which is either {two_readings(others[0])}. Write it "
+            f"The column {name!r} has the value {unread[0]!r}, which is either {two_readings(unread[0])}. Write it "
             f"without the comma, or read the file with {option('decimal')}."
         )
     if has_codes(cells) or all(isinstance(spelling(cell), Decimal) for cell in quantities):
         return None
-    units = {quantity.unit for quantity in quantities.values()} - {""}
-    if len(units) > 1 and (len(units) > _MOST_UNITS or not (is_long or all("/" in unit for unit in units))):
-        return None  # Such as "1 day", "1 week" and "1 month".
-    if others:
-        if is_long and len(others) <= _MOST_STRAY_SHARE * len(cells):
-            raise stray_text(name, others)
+    if _units_name_categories(quantities.values(), needs_bins):
+        return None
+    if unread:
+        if needs_bins and len(unread) <= most_strays:
+            raise stray_text(name, unread)
         return None
     exact = [quantity.number for quantity in quantities.values() if not quantity.relation]
-    if len(exact) < len(quantities) and not is_binned and _are_categories(exact):
+    has_limits = len(exact) < len(quantities)
+    if has_limits and not is_binned and _are_categories(exact):
         return None  # Such as 0, 1, 2 and >2, where the last is a state of its own.
     return quantities
+
+
+def _units_name_categories(quantities: Collection[Quantity], needs_bins: bool) -> bool:
+    """Whether several units mark categories, as in "1 day", "1 week" and "1 month", and not mixed measurements."""
+    units = {quantity.unit for quantity in quantities} - {""}
+    if len(units) <= 1:
+        return False
+    look_measured = needs_bins or all("/" in unit for unit in units)
+    return len(units) > _MOST_UNITS or not look_measured
 
 
 def _are_categories(numbers: list[float]) -> bool:
@@ -97,15 +112,22 @@ def stray_text(name: Hashable, cells: Collection[Any]) -> InputError:
 
 def _one_unit(name: Hashable, quantities: Mapping[Any, Quantity]) -> str:
     """The unit of a column's name and cells, or "" if they show none."""
-    sources = {quantity.unit: cell for cell, quantity in reversed(list(quantities.items()))}
-    sources.setdefault(name_and_unit(name)[1], name)
-    sources.pop("", None)
-    if len(sources) > 1:
+    # The cells are read backwards, so that the first one with a unit ends as its example.
+    examples = {quantity.unit: cell for cell, quantity in reversed(list(quantities.items()))}
+    _, unit_in_name = name_and_unit(name)
+    examples.setdefault(unit_in_name, name)
+    examples.pop("", None)
+    if len(examples) > 1:
         raise InputError(
-            f"The column {name!r} has numbers in different units, as in {listing(sources.values())}. Convert them to "
+            f"The column {name!r} has numbers in different units, as in {listing(examples.values())}. Convert them to "
             "one."
         )
-    return next(iter(sources), "")
+    return next(iter(examples), "")
+
+
+def commonest_first(tally: Mapping[Any, float]) -> list[Any]:
+    """The values by falling weight. Ties go to the shorter spelling, and then to the alphabet."""
+    return sorted(tally, key=lambda value: (-tally[value], len(str(value)), str(value)))
 
 
 def usual_spellings(tally: Mapping[Any, float]) -> dict[Any, Any]:
@@ -113,27 +135,30 @@ def usual_spellings(tally: Mapping[Any, float]) -> dict[Any, Any]:
 
     Y, yes and 1 are one value in a column that has only such words and their opposites. So are Male, male and MALE.
     """
-    commonest_first = sorted(tally, key=lambda value: (-tally[value], len(str(value)), str(value)))
+    ranked = commonest_first(tally)
     truths = {value: truth_of(value) for value in tally}
     if len(tally) > 2 and set(truths.values()) == {True, False}:
-        yes, no = _usual_yes_and_no(commonest_first)
+        yes, no = _usual_yes_and_no(ranked)
         return {value: yes if truth else no for value, truth in truths.items()}
 
     alike: dict[Any, list[Any]] = {}
-    for value in commonest_first:
+    for value in ranked:
         alike.setdefault(value.casefold() if isinstance(value, str) else value, []).append(value)
-    return {value: group[0] if _is_one_word(group) else value for group in alike.values() for value in group}
+    usual = {}
+    for group in alike.values():
+        is_one_word = _is_one_word(group)
+        for value in group:
+            usual[value] = group[0] if is_one_word else value
+    return usual
 
 
-def _usual_yes_and_no(commonest_first: list[Any]) -> tuple[str, str]:
+def _usual_yes_and_no(ranked: list[Any]) -> tuple[str, str]:
     """The commonest word for yes whose opposite is there too, in the same letter case; or else "yes" and "no"."""
-    words = [value for value in commonest_first if isinstance(value, str) and value.isalpha()]
+    words = [value for value in ranked if isinstance(value, str) and value.isalpha()]
     if not {"yes", "no"} <= set(words):
         for yes, no in itertools.product(words, words):
-            if OPPOSITES.get(yes.lower()) == no.lower() and (yes.islower(), yes.isupper()) == (
-                no.islower(),
-                no.isupper(),
-            ):
+            same_case = yes.islower() == no.islower() and yes.isupper() == no.isupper()
+            if same_case and OPPOSITES.get(yes.lower()) == no.lower():
                 return yes, no
     return "yes", "no"
 

@@ -38,23 +38,31 @@ def are_counts(weights: Floats, table: pd.DataFrame, labels: Codes, kind: str) -
         return kind != "relative"
     if (given != np.round(given)).any():
         return False
-    columns = [factorized(column)[0] for _, column in table[used].items()]
-    n_different = len(pd.DataFrame(dict(enumerate([*columns, labels[used]]))).drop_duplicates())
-    n_possible = math.prod(len(np.unique(column)) for column in columns)
-    frequencies = n_different == len(given) and n_different / n_possible >= _FULL_TABLE
-    if (pd.Series(given).groupby(labels[used]).nunique() == 1).all():
-        counts = frequencies and len(given) < _SMALL_TABLE
-        sure = counts or len(given) >= _SMALL_TABLE
+    is_frequency_table = _lists_combinations_once(table[used], labels[used])
+    one_weight_per_class = (pd.Series(given).groupby(labels[used]).nunique() == 1).all()
+    if one_weight_per_class:
+        look_like_counts = is_frequency_table and len(given) < _SMALL_TABLE
+        is_sure = look_like_counts or len(given) >= _SMALL_TABLE
     else:
-        counts = frequencies or given.min() == 1
-        sure = frequencies or (counts and given.mean() < _USUAL_COPIES)
-    if not sure:
-        taken, other = ("counts of copies", "relative") if counts else ("relative weights", "counts")
+        look_like_counts = is_frequency_table or given.min() == 1
+        is_sure = is_frequency_table or (look_like_counts and given.mean() < _USUAL_COPIES)
+    if not is_sure:
+        read_as = "counts of copies" if look_like_counts else "relative weights"
+        other_kind = "relative" if look_like_counts else "counts"
         warn(
-            f"sample_weight holds whole numbers, which were read as {taken}. If they are not, pass "
-            f"{option('weight_kind', other)}."
+            f"sample_weight holds whole numbers, which were read as {read_as}. If they are not, pass "
+            f"{option('weight_kind', other_kind)}."
         )
-    return bool(counts)
+    return bool(look_like_counts)
+
+
+def _lists_combinations_once(table: pd.DataFrame, labels: Codes) -> bool:
+    """Whether no labelled row repeats and the rows cover much of what is possible, as in a table of frequencies."""
+    columns = [factorized(column)[0] for _, column in table.items()]
+    labelled = pd.DataFrame(dict(enumerate([*columns, labels])))
+    n_different = len(labelled.drop_duplicates())
+    n_possible = math.prod(len(np.unique(column)) for column in columns)
+    return n_different == len(labels) and n_different / n_possible >= _FULL_TABLE
 
 
 def refuse_frequencies_as_predictor(table: pd.DataFrame, labels: Codes) -> None:
@@ -80,18 +88,28 @@ def class_factors(class_weight: Any, classes: NDArray[Any], totals: Floats) -> F
     if isinstance(class_weight, str) and class_weight == "balanced":
         factors = 1 / totals
     elif isinstance(class_weight, Mapping):
-        factors, matcher = np.ones(len(classes)), Matcher(list(map(plain, classes)))
-        unknown = [label for label in class_weight if matcher.code(label) < 0]
-        if unknown and len(class_weight) - len(unknown) < len(classes):  # A rare class may be absent from a fold.
-            raise InputError(
-                f"class_weight has {listing(unknown)}, but the classes are {listing(map(plain, classes))}. Name those."
-            )
-        for label, factor in class_weight.items():
-            if label not in unknown:
-                factors[matcher.code(label)] = require_number(f"class_weight[{label!r}]", factor)
+        factors = _listed_factors(class_weight, classes)
     else:
         raise InputTypeError(f'class_weight must be "balanced" or {{label: weight}}; got {class_weight!r}.')
     if not factors.any():
         raise InputError("Every class_weight is zero. Give at least one class a positive weight.")
     factors = factors / factors.max()
-    return factors if (factors == 1).all() else np.asarray(factors * totals.sum() / (factors @ totals))
+    if (factors == 1).all():
+        return factors
+    return np.asarray(factors * totals.sum() / (factors @ totals))
+
+
+def _listed_factors(class_weight: Mapping[Any, Any], classes: NDArray[Any]) -> Floats:
+    """The factor that the user gave each class, and 1 for a class that has none."""
+    matcher = Matcher(list(map(plain, classes)))
+    unknown = [label for label in class_weight if matcher.code(label) < 0]
+    n_matched = len(class_weight) - len(unknown)
+    if unknown and n_matched < len(classes):  # A spare label alone is no fault: a rare class may be absent from a fold.
+        raise InputError(
+            f"class_weight has {listing(unknown)}, but the classes are {listing(map(plain, classes))}. Name those."
+        )
+    factors = np.ones(len(classes))
+    for label, factor in class_weight.items():
+        if label not in unknown:
+            factors[matcher.code(label)] = require_number(f"class_weight[{label!r}]", factor)
+    return factors
