@@ -25,56 +25,71 @@ class EdgeSearch:
     """
 
     def __init__(self, table: LabelCounts, deadline: float) -> None:
-        self._table, self._deadline = table, deadline
+        self._table = table
+        self._deadline = deadline
         self._pairs: list[Scope] = list(combinations(range(len(table.sizes)), 2))
         self._level = _LEVEL / max(1, len(self._pairs))
+        self._tried: set[Scope] = set()
         self.graph: Graph = nx.empty_graph(len(table.sizes))
         self.waiting: list[Scope] = []
 
     def run(self) -> None:
+        """Add edges, and then drop those that later ones explain."""
         if len(self._table.counts) < 2 or not self._pairs:
             return
-        fit, refused = self._fit(self.graph), set[Scope]()
+        fit = self._add_edges()
+        self._drop_edges(fit)
+
+    def _add_edges(self) -> NullFit:
+        """Try the best pair until none passes its score test, and return the fit on the resulting graph."""
+        fit = self._fit(self.graph)
         shortlist: list[Scope] | None = None
         while True:
-            pairs = [
-                pair for pair in shortlist or self._pairs if not self.graph.has_edge(*pair) and pair not in refused
-            ]
-            tests = ScoreTests(fit, self.graph, None, len(pairs), self._deadline).run(pairs)
-            ranked = sorted(
-                (test for test in tests if not math.isnan(test.p_value)), key=lambda t: (t.p_value, -t.statistic)
-            )
+            ranked = self._ranked_tests(fit, shortlist or self._pairs)
             passing = [test for test in ranked if test.p_value < self._level]
             self.waiting = [test.pair for test in passing]
             if passing:
-                fit = self._added(fit, passing[0], refused)
+                fit = self._try_edge(fit, passing[0])
+                shortlist = [test.pair for test in ranked[:_SHORTLIST]]
             elif shortlist is None or len(self._pairs) <= _SHORTLIST:
-                break
-            shortlist = [test.pair for test in ranked[:_SHORTLIST]] if passing else None
+                return fit
+            else:
+                shortlist = None  # A pair outside it may pass by now.
+
+    def _ranked_tests(self, fit: NullFit, candidates: list[Scope]) -> list[PairTest]:
+        """The score tests of the candidates that have not been tried as edges, the most significant first."""
+        pairs = [pair for pair in candidates if not self.graph.has_edge(*pair) and pair not in self._tried]
+        tests = ScoreTests(fit, self.graph, None, len(pairs), self._deadline).run(pairs)
+        with_p_value = [test for test in tests if not math.isnan(test.p_value)]
+        return sorted(with_p_value, key=lambda test: (test.p_value, -test.statistic))
+
+    def _try_edge(self, fit: NullFit, test: PairTest) -> NullFit:
+        """Join the pair if its likelihood ratio passes, and return the graph's fit. No pair is tried twice."""
+        wider = self.graph.copy()
+        wider.add_edge(*test.pair, df=test.df)
+        self._tried.add(test.pair)
+        try:
+            larger = self._fit(wider)
+        except TooLargeError:
+            return fit
+        if not self._ratio_passes(larger, fit, test.df):
+            return fit
+        self.graph = wider
+        return larger
+
+    def _drop_edges(self, fit: NullFit) -> None:
+        """Remove each edge whose likelihood ratio no longer passes beside the others."""
         for edge, df in nx.get_edge_attributes(self.graph, "df").items():
-            rest = nx.restricted_view(self.graph, [], [edge])
-            if not self._passes(fit, smaller := self._fit(rest), df):
+            smaller = self._fit(nx.restricted_view(self.graph, [], [edge]))
+            if not self._ratio_passes(fit, smaller, df):
                 self.graph.remove_edge(*edge)
                 fit = smaller
 
     def _fit(self, graph: Graph) -> NullFit:
         return NullFit(self._table, graph, self._deadline, penalised=True)
 
-    def _passes(self, larger: NullFit, smaller: NullFit, df: int) -> bool:
+    def _ratio_passes(self, larger: NullFit, smaller: NullFit, df: int) -> bool:
+        """Whether the likelihood-ratio test prefers the larger of two nested fits."""
         from scipy.stats import chi2
 
         return bool(chi2.sf(2 * (larger.value - smaller.value), df) < self._level)
-
-    def _added(self, fit: NullFit, test: PairTest, refused: set[Scope]) -> NullFit:
-        """The fit with the pair joined, if that passes. Otherwise the same fit, and the pair is not offered again."""
-        wider = self.graph.copy()
-        wider.add_edge(*test.pair, df=test.df)
-        refused.add(test.pair)
-        try:
-            larger = self._fit(wider)
-        except TooLargeError:
-            return fit
-        if not self._passes(larger, fit, test.df):
-            return fit
-        self.graph = wider
-        return larger

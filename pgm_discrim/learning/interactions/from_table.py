@@ -15,13 +15,13 @@ from pgm_discrim.errors import InputError, InputTypeError, warn
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learning.interactions.edge_search import EdgeSearch
 from pgm_discrim.learning.interactions.null_fit import LabelCounts
-from pgm_discrim.learning.interactions.score_tests import holm, run_tests
+from pgm_discrim.learning.interactions.score_tests import PairTest, holm, run_tests
 from pgm_discrim.learning.learners import structures
 from pgm_discrim.learning.learners.training_set import TrainingSet
 from pgm_discrim.learning.raw_table.encoding import EncodedTable, TableOptions, encode_table
 from pgm_discrim.model.adapters.pgmpy.log_odds import moralised
 from pgm_discrim.rows.columns import match_columns
-from pgm_discrim.rows.domain import name_index
+from pgm_discrim.rows.domain import Domain, name_index
 from pgm_discrim.rows.encoding import require_frame
 from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_count, require_number
@@ -30,6 +30,7 @@ from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import counted, listing, option, suggestion
 
 _MOSTLY_COMPLETE = 0.5  # The search uses complete rows alone if they are at least this share of the labelled ones.
+_COLUMNS_NAMED = 3  # The warning of incomplete rows names so many of the columns with the most missing values.
 
 
 @interruptible
@@ -82,36 +83,49 @@ def interaction_tests(
     1    V3    V11       0.03   1
     2    V3     V5       0.01   1
     """
-    table = _encoded(data, target, n_bins, missing_values, False)
-    domain, rows = table.rows.domain, table.rows.where(table.rows.complete)
-    named = as_graph([] if graph is None else moralised(graph, domain.target_name))
-    named.remove_nodes_from(table.dropped)
-    edges = read_graph(named, domain.predictors, domain.target_name)
-    n_left_out = len(table.rows) - len(rows)
+    table = _encoded(data, target, n_bins, missing_values, sort_by_name=False)
+    domain = table.rows.domain
+    complete_rows = table.rows.where(table.rows.complete)
+    given_graph = as_graph([] if graph is None else moralised(graph, domain.target_name))
+    given_graph.remove_nodes_from(table.dropped)
+    allowed = read_graph(given_graph, domain.predictors, domain.target_name)
+    n_left_out = len(table.rows) - len(complete_rows)
     if n_left_out:
-        gaps = (table.rows.codes < 0).sum(axis=1)
-        worst = domain.names(i for i in np.argsort(-gaps, kind="stable")[:3].tolist() if gaps[i])
-        warn(
-            f"The tests use the {counted(len(rows), 'complete row')} with a label, and leave out {n_left_out:,}. "
-            f"Dropping the columns with the most missing values would keep more: {listing(worst)}."
-        )
+        _warn_of_incomplete(table.rows, n_left_out)
     pairs = list(combinations(range(domain.n_predictors), 2))
-    tests = run_tests(LabelCounts(rows), edges, pairs, np.random.default_rng(seed))
+    tests = run_tests(LabelCounts(complete_rows), allowed, pairs, np.random.default_rng(seed))
+    result = _tests_frame(tests, domain, allowed)
+    result.attrs = {"n_rows": len(complete_rows), "n_left_out": n_left_out}
+    return result
+
+
+def _warn_of_incomplete(rows: WeightedRows, n_left_out: int) -> None:
+    n_missing = (rows.codes < 0).sum(axis=1)
+    most_missing = np.argsort(-n_missing, kind="stable")[:_COLUMNS_NAMED].tolist()
+    names = rows.domain.names(i for i in most_missing if n_missing[i])
+    warn(
+        f"The tests use the {counted(len(rows) - n_left_out, 'complete row')} with a label, and leave out "
+        f"{n_left_out:,}. Dropping the columns with the most missing values would keep more: {listing(names)}."
+    )
+
+
+def _tests_frame(tests: list[PairTest], domain: Domain, allowed: Graph) -> pd.DataFrame:
+    """A line for each test, the smallest p-value first."""
+    pairs = [test.pair for test in tests]
     p_values = np.array([test.p_value for test in tests], dtype=np.float64)
-    result = pd.DataFrame(
+    frame = pd.DataFrame(
         {
             "first": name_index([domain.variables[i] for i, _ in pairs]),
             "second": name_index([domain.variables[j] for _, j in pairs]),
-            "in_graph": np.array([edges.has_edge(*pair) for pair in pairs], dtype=bool),
+            "in_graph": np.array([allowed.has_edge(*pair) for pair in pairs], dtype=bool),
             "statistic": np.array([test.statistic for test in tests], dtype=np.float64),
             "df": np.array([test.df for test in tests], dtype=np.int64),
             "p_value": p_values,
             "adjusted_p_value": holm(p_values),
             "method": [test.method for test in tests],
         }
-    ).sort_values(["p_value", "statistic"], ascending=[True, False], kind="stable", ignore_index=True)
-    result.attrs = {"n_rows": len(rows), "n_left_out": n_left_out}
-    return result
+    )
+    return frame.sort_values(["p_value", "statistic"], ascending=[True, False], kind="stable", ignore_index=True)
 
 
 @interruptible
@@ -152,23 +166,22 @@ def learn_graph(
     >>> list(pgd.learn_graph(pgd.MarkovClassifier(f).sample(500, seed=0), "C").edges)
     [('a', 'b')]
     """
-    seconds, table = require_number("time_limit", time_limit), _encoded(data, target, n_bins, missing_values, True)
-    found = searched_graph(table.rows.labelled(), int(np.random.default_rng(seed).integers(2**31)), seconds)
+    seconds = require_number("time_limit", time_limit)
+    table = _encoded(data, target, n_bins, missing_values, sort_by_name=True)
+    domain = table.rows.domain
+    search_seed = int(np.random.default_rng(seed).integers(2**31))
+    by_position = searched_graph(table.rows.labelled(), search_seed, seconds)
     graph: Graph = nx.empty_graph(table.columns)
-    graph.add_edges_from(named_graph(found, table.rows.domain).edges)
-    graph.graph.update(found.graph, undecided=[table.rows.domain.names(pair) for pair in found.graph["undecided"]])
+    graph.add_edges_from(named_graph(by_position, domain).edges)
+    undecided = [domain.names(pair) for pair in by_position.graph["undecided"]]
+    graph.graph.update(by_position.graph, undecided=undecided)
     return graph
 
 
 def searched_graph(rows: WeightedRows, seed: int, seconds: float) -> Graph:
-    """``learn_graph`` for labelled rows, over positions."""
-    used, how = rows.where(rows.complete), "the rows with a label and no missing value"
-    if used.weights.sum() < _MOSTLY_COMPLETE * rows.weights.sum():
-        filled = TrainingSet(rows, lambda training: structures.tan(training.information), seed).complete
-        seen = float(np.average((rows.predictor_codes >= 0).mean(axis=0), weights=rows.weights))
-        used = WeightedRows(rows.domain, filled.codes, filled.weights * seen**2)  # The share that has both of a pair.
-        how = "the labelled rows, with their missing values drawn from a TAN model"
-    search = EdgeSearch(LabelCounts(used), clock.now() + seconds)
+    """Search for the edges that labelled rows need, as ``learn_graph`` does. The nodes are predictors' positions."""
+    search_rows, description = _rows_for_search(rows, seed)
+    search = EdgeSearch(LabelCounts(search_rows), clock.now() + seconds)
     try:
         search.run()
         finished = True
@@ -180,23 +193,37 @@ def searched_graph(rows: WeightedRows, seed: int, seconds: float) -> Graph:
         )
     graph: Graph = nx.empty_graph(rows.n_predictors)
     graph.add_edges_from(sorted(search.graph.edges))
-    graph.graph.update(
-        rows=how, finished=finished, undecided=[pair for pair in search.waiting if not graph.has_edge(*pair)]
-    )
+    undecided = [pair for pair in search.waiting if not graph.has_edge(*pair)]
+    graph.graph.update(rows=description, finished=finished, undecided=undecided)
     return graph
 
 
-def _encoded(data: Any, target: Hashable, n_bins: int | None, missing_values: Any, by_name: bool) -> EncodedTable:
+def _rows_for_search(rows: WeightedRows, seed: int) -> tuple[WeightedRows, str]:
+    """Complete rows to search on, and a phrase that tells the user how they were got."""
+    complete_rows = rows.where(rows.complete)
+    if complete_rows.weights.sum() >= _MOSTLY_COMPLETE * rows.weights.sum():
+        return complete_rows, "the rows with a label and no missing value"
+    filled = TrainingSet(rows, lambda training: structures.tan(training.information), seed).complete
+    observed_share = float(np.average((rows.predictor_codes >= 0).mean(axis=0), weights=rows.weights))
+    weights = filled.weights * observed_share**2  # About this share of the rows has both values of a pair.
+    description = "the labelled rows, with their missing values drawn from a TAN model"
+    return WeightedRows(rows.domain, filled.codes, weights), description
+
+
+def _encoded(
+    data: Any, target: Hashable, n_bins: int | None, missing_values: Any, *, sort_by_name: bool
+) -> EncodedTable:
+    """Split the labels from a raw table, and encode both as the estimators do."""
     frame = require_frame(data)
     if not isinstance(target, Hashable):
         raise InputTypeError(
             f"target names the data's column of labels; got a {type(target).__name__}. Add it as a column."
         )
-    found = match_columns([target], frame.columns.tolist())
-    if not found:
+    places = match_columns([target], frame.columns.tolist())
+    if not places:
         raise InputError(f"The target {target!r} is not a column of the data. {suggestion(target, frame.columns)}")
-    labels = pd.Series(frame.iloc[:, found[target]], name=target)
-    bins = None if n_bins is None else require_count("n_bins", n_bins, 2)
-    return encode_table(
-        frame.drop(columns=[frame.columns[found[target]]]), labels, None, TableOptions(bins, missing_values), by_name
-    )
+    labels = pd.Series(frame.iloc[:, places[target]], name=target)
+    if n_bins is not None:
+        n_bins = require_count("n_bins", n_bins, 2)
+    predictors = frame.drop(columns=[frame.columns[places[target]]])
+    return encode_table(predictors, labels, None, TableOptions(n_bins, missing_values), sort_by_name)

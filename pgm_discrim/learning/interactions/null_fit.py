@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 from itertools import combinations, combinations_with_replacement, product
 from typing import Any
@@ -24,11 +24,21 @@ _PRIOR_SCALE = 2.0
 A ridge would shrink a decisive predictor so much that its interactions made up for it, and seemed real.
 """
 _NO_RIDGE = 1e-9  # Keeps the plain fit's Hessian invertible where columns repeat.
-_MOST_STEPS = 50
-_SIMULATIONS, _FEWEST_SIMULATIONS = 999, 199
+_RELATIVE_JITTER = 1e-13  # This share is added to the Hessian's diagonal, so that rounding leaves it positive definite.
+_MOST_STEPS = 50  # Bounds the time of a fit in which Newton's method does not converge.
+_MOST_HALVINGS = 30  # By then a step has shrunk to a billionth, and is given up.
+_PLAIN_TOLERANCE = 1e-12  # On the squared Newton decrement. A score test assumes that the null's own gradient is zero.
+_PENALISED_TOLERANCE = 1e-4  # Looser, because treating the prior as a ridge converges more slowly.
+_ROUNDING = 1e-12  # A step may lower the value by this share, which rounding alone can cause.
+_LEAST_NEW_LENGTH = 1e-6  # A combination of lines whose squared length outside the design is smaller adds nothing.
+_RANK_TOLERANCE = 1e-11  # An eigenvalue of the design under this share of the largest counts as zero.
+_MOST_LEVERAGE = 0.9  # Caps the ``inflation`` at ten, where it would otherwise grow without bound.
+_SIMULATIONS = 999  # With the observed statistic that makes 1,000, so p-values come in steps of 0.001.
+_FEWEST_SIMULATIONS = 199  # P-values then come in steps of 0.005.
 _SIMULATED_CELLS = 2**24  # Rows times classes times simulations. A long table gets fewer simulations.
-TILTS = 400  # Directions of importance sampling for one far tail.
-_FEWEST_BLOCK_ROWS, _KEPT_BLOCKS = 2048, 8
+TILTS = 400  # Directions of importance sampling for one far tail. More would be steadier, and slower.
+_FEWEST_BLOCK_ROWS = 2048  # Smaller blocks would save memory, but spend more time outside the matrix products.
+_KEPT_BLOCKS = 8  # So many blocks keep their simulated residuals. The others save memory, and are drawn again.
 BLOCK_CELLS = 2**22
 """The most numbers in an array over one block of rows. Sums run block by block, so memory does not grow with rows."""
 
@@ -41,27 +51,46 @@ class LabelCounts:
 
     def __init__(self, rows: WeightedRows) -> None:
         codes, counts = rows.class_counts()
-        self.counts: Floats = counts[np.argsort(-counts.sum(axis=1), kind="stable")[: counts.any(axis=1).sum()]]
-        self.totals, self.sizes = self.counts.sum(axis=0), []
+        n_seen_classes = counts.any(axis=1).sum()
+        commonest_classes = np.argsort(-counts.sum(axis=1), kind="stable")
+        self.counts: Floats = counts[commonest_classes[:n_seen_classes]]
+        self.totals = self.counts.sum(axis=0)
+        self.sizes: list[int] = []
         for column in codes:
-            weights = np.bincount(np.maximum(column, 0), self.totals, 1)
-            column[:] = np.argsort(np.argsort(-weights, kind="stable"))[np.maximum(column, 0)]
-            self.sizes.append(max(1, int((weights > 0).sum())))
+            states = np.maximum(column, 0)
+            state_weights = np.bincount(states, self.totals, 1)
+            ranks = np.argsort(np.argsort(-state_weights, kind="stable"))
+            column[:] = ranks[states]
+            self.sizes.append(max(1, int((state_weights > 0).sum())))
         self.codes = codes
 
     def width(self, varied: Scope, free: Scope = ()) -> int:
-        """The number of ``indicators``."""
+        """The number of lines that ``indicators`` gives for these variables."""
         return math.prod(self.sizes[i] - 1 for i in varied) * math.prod(self.sizes[i] for i in free)
 
     def indicators(self, rows: slice, varied: Scope, free: Scope = ()) -> Any:
-        """Shaped (cells, rows): a line for each cell in which no ``varied`` variable has its commonest state."""
+        """Which rows fall in each cell of the ``varied`` and ``free`` variables, shaped (cells, rows).
+
+        Cells in which a ``varied`` variable has its commonest state are left out.
+        """
         codes = self.codes[:, rows]
-        cell, inside = np.zeros(codes.shape[1], dtype=np.intp), np.ones(codes.shape[1], dtype=bool)
+        cell = np.zeros(codes.shape[1], dtype=np.intp)
+        has_cell = np.ones(codes.shape[1], dtype=bool)
         for i in varied:
-            cell, inside = cell * (self.sizes[i] - 1) + codes[i] - 1, inside & (codes[i] > 0)
+            cell = cell * (self.sizes[i] - 1) + codes[i] - 1
+            has_cell &= codes[i] > 0
         for i in free:
             cell = cell * self.sizes[i] + codes[i]
-        return np.where(inside, cell, -1) == np.arange(self.width(varied, free))[:, None]
+        return np.where(has_cell, cell, -1) == np.arange(self.width(varied, free))[:, None]
+
+    def varying_subsets(self, scopes: Iterable[Scope]) -> list[Scope]:
+        """Every subset of any of the scopes in which all variables have several states, in order."""
+        subsets: set[Scope] = {()}
+        for scope in scopes:
+            varying = [i for i in scope if self.sizes[i] > 1]
+            for size in range(1, len(varying) + 1):
+                subsets.update(combinations(varying, size))
+        return sorted(subsets)
 
 
 class NullFit:
@@ -73,27 +102,32 @@ class NullFit:
     ----------
     blocks
         The table's rows, as slices.
+    n_odds
+        The number of log-odds, which is one less than the number of classes.
     n_lines
         The number of Möbius coefficients that some row has, which are the lines of the ``design``.
     probabilities
         Shaped (classes, rows), the commonest class included.
     value
         The log-likelihood, less the penalty.
+    factor
+        The lower Cholesky factor of the penalised Hessian, with a line for each coefficient.
     """
 
     def __init__(self, table: LabelCounts, graph: Graph, deadline: float, penalised: bool = False) -> None:
-        self.table, self._deadline, scopes = table, deadline, cliques(graph)
-        self.n_odds, d = len(table.counts) - 1, dimension_of(scopes, table.sizes)
-        step = max(_FEWEST_BLOCK_ROWS, BLOCK_CELLS // max(d, TILTS * len(table.counts)))
-        self.blocks = [slice(start, start + step) for start in range(0, len(table.totals), step)]
-        size = 40 * (d * self.n_odds) ** 2 + 8 * d * min(step, len(table.totals)) * (2 + self.n_odds)
-        what = f"A logistic regression with {d * self.n_odds:,} coefficients"
-        require_memory(size, what, "Use fewer columns, fewer states or a sparser graph")
-        varying = [tuple(i for i in scope if table.sizes[i] > 1) for scope in scopes]
-        self._subsets = sorted({(), *(s for own in varying for n in range(len(own) + 1) for s in combinations(own, n))})
+        self.table = table
+        self._deadline = deadline
+        self.n_odds = len(table.counts) - 1
+        scopes = cliques(graph)
+        dimension = dimension_of(scopes, table.sizes)
+        n_rows = len(table.totals)
+        block_rows = max(_FEWEST_BLOCK_ROWS, BLOCK_CELLS // max(dimension, TILTS * len(table.counts)))
+        self.blocks = [slice(start, start + block_rows) for start in range(0, n_rows, block_rows)]
+        _require_memory_for_fit(dimension, self.n_odds, min(block_rows, n_rows))
+        self._subsets = table.varying_subsets(scopes)
         self._used = np.any([self._indicators(rows).any(axis=1) for rows in self.blocks], axis=0)
         self.n_lines = int(self._used.sum())
-        self._kept: dict[int, Floats] = {}
+        self._kept_designs: dict[int, Floats] = {}
         self.is_penalised = penalised
         if not self._maximize():
             self.is_penalised = True
@@ -104,69 +138,89 @@ class NullFit:
 
     def design(self, rows: slice) -> Floats:
         """One block's indicators, shaped (``n_lines``, rows). The first few blocks are kept."""
-        found = self._kept.get(rows.start)
-        if found is None:
-            found = self._indicators(rows)[self._used].astype(np.float64)
-            if (len(self._kept) + 1) * found.size <= 2 * BLOCK_CELLS:
-                self._kept[rows.start] = found
-        return found
+        design = self._kept_designs.get(rows.start)
+        if design is None:
+            design = self._indicators(rows)[self._used].astype(np.float64)
+            if (len(self._kept_designs) + 1) * design.size <= 2 * BLOCK_CELLS:
+                self._kept_designs[rows.start] = design
+        return design
 
     def weights(self, k: int, m: int, rows: slice) -> Floats:
         """Each row's covariance of its counts of two classes."""
-        chances = self.probabilities[1:, rows]
-        return np.asarray(self.table.totals[rows] * chances[k] * ((k == m) - chances[m]))
+        probabilities = self.probabilities[1:, rows]
+        kronecker = 1.0 if k == m else 0.0
+        return np.asarray(self.table.totals[rows] * probabilities[k] * (kronecker - probabilities[m]))
 
     @property
     def residuals(self) -> Floats:
+        """The observed counts less the fitted ones, shaped (``n_odds``, rows)."""
         return np.asarray((self.table.counts - self.table.totals * self.probabilities)[1:])
 
-    def _at(self, coefficients: Floats) -> tuple[float, Floats]:
+    def _doubt(self) -> Floats:
+        """For each row, the chance that two labels drawn from the fit would differ."""
+        return np.asarray(1 - (self.probabilities**2).sum(axis=0))
+
+    def _evaluate(self, coefficients: Floats) -> tuple[float, Floats]:
+        """The ``value`` and the ``probabilities`` that these coefficients would give."""
         scores = np.zeros(self.table.counts.shape)
         for rows in self.blocks:
             scores[1:, rows] = coefficients.reshape(self.n_odds, -1) @ self.design(rows)
         scores -= logsumexp(scores, axis=0)
-        prior = (
-            self._has_prior @ np.log1p((coefficients / _PRIOR_SCALE) ** 2)
-            + _NO_RIDGE * (coefficients @ coefficients) / 2
-        )
-        return float(np.vdot(self.table.counts, scores) - prior), np.exp(scores)
+        cauchy_penalty = self._has_prior @ np.log1p((coefficients / _PRIOR_SCALE) ** 2)
+        ridge_penalty = _NO_RIDGE * (coefficients @ coefficients) / 2
+        log_likelihood = np.vdot(self.table.counts, scores)
+        return float(log_likelihood - (cauchy_penalty + ridge_penalty)), np.exp(scores)
 
     def _maximize(self) -> bool:
-        """Fit, unless the plain maximum turns out to leave less doubt about the labels than it has coefficients."""
+        """Fit, and return True; or False once a plain fit leaves too little doubt for its number of coefficients."""
         from scipy.linalg import cho_solve, cholesky
 
-        d, classes = self.n_lines, range(self.n_odds)
-        self._has_prior = np.tile(np.where(np.arange(d), float(self.is_penalised), 0.0), self.n_odds)
-        coefficients = np.zeros(d * self.n_odds)
-        self.value, self.probabilities = self._at(coefficients)
+        line_has_prior = np.zeros(self.n_lines)
+        if self.is_penalised:
+            line_has_prior[1:] = 1.0  # The first line is the intercept.
+        self._has_prior = np.tile(line_has_prior, self.n_odds)
+        tolerance = _PENALISED_TOLERANCE if self.is_penalised else _PLAIN_TOLERANCE
+        coefficients = np.zeros(self.n_lines * self.n_odds)
+        self.value, self.probabilities = self._evaluate(coefficients)
         for _ in range(_MOST_STEPS):
             check_deadline(self._deadline)
-            self._penalty = _NO_RIDGE + 2 * self._has_prior / (_PRIOR_SCALE**2 + coefficients**2)  # As a ridge.
-            parts, gradient, residuals = (
-                np.zeros((self.n_odds, self.n_odds, d, d)),
-                -self._penalty * coefficients,
-                self.residuals,
-            )
-            for rows in self.blocks:
-                design = self.design(rows)
-                gradient += (residuals[:, rows] @ design.T).ravel()
-                for k, m in combinations_with_replacement(classes, 2):
-                    parts[k, m] = parts[m, k] = parts[k, m] + (design * self.weights(k, m, rows)) @ design.T
-            hessian = parts.transpose(0, 2, 1, 3).reshape(len(gradient), -1)
-            self.factor = cholesky(hessian + np.diag(self._penalty + 1e-13 * hessian.diagonal()), lower=True)
+            # This ridge has the same gradient as the prior at the present coefficients.
+            self._ridge = _NO_RIDGE + 2 * self._has_prior / (_PRIOR_SCALE**2 + coefficients**2)
+            gradient, hessian = self._derivatives(coefficients)
+            diagonal = self._ridge + _RELATIVE_JITTER * hessian.diagonal()
+            self.factor = cholesky(hessian + np.diag(diagonal), lower=True)
             step = cho_solve((self.factor, True), gradient)
-            if gradient @ step < (1e-4 if self.is_penalised else 1e-12):
+            if gradient @ step < tolerance:
                 break
-            for _ in range(30):
-                value, probabilities = self._at(coefficients + step)
-                if value >= self.value - 1e-12 * abs(self.value):
-                    coefficients, self.value, self.probabilities = coefficients + step, value, probabilities
-                    break
-                step /= 2
-            doubt = float(self.table.totals @ (1 - (self.probabilities**2).sum(axis=0)))
-            if not self.is_penalised and doubt < len(coefficients) / 2:
+            coefficients = self._take_step(coefficients, step)
+            if not self.is_penalised and self.table.totals @ self._doubt() < len(coefficients) / 2:
                 return False
         return True
+
+    def _derivatives(self, coefficients: Floats) -> tuple[Floats, Floats]:
+        """The gradient of the ``value``, and the Hessian of the negative log-likelihood without the penalty."""
+        gradient = -self._ridge * coefficients
+        by_classes = np.zeros((self.n_odds, self.n_odds, self.n_lines, self.n_lines))
+        residuals = self.residuals
+        for rows in self.blocks:
+            design = self.design(rows)
+            gradient += (residuals[:, rows] @ design.T).ravel()
+            for k, m in combinations_with_replacement(range(self.n_odds), 2):
+                by_classes[k, m] += (design * self.weights(k, m, rows)) @ design.T
+                by_classes[m, k] = by_classes[k, m]
+        return gradient, by_classes.transpose(0, 2, 1, 3).reshape(len(gradient), -1)
+
+    def _take_step(self, coefficients: Floats, step: Floats) -> Floats:
+        """Halve the step until it does not lower the value, move the fit there, and return the new coefficients."""
+        for _ in range(_MOST_HALVINGS):
+            moved = coefficients + step
+            value, probabilities = self._evaluate(moved)
+            if value >= self.value - _ROUNDING * abs(self.value):
+                self.value = value
+                self.probabilities = probabilities
+                return moved
+            step = step / 2
+        return coefficients
 
     @cached_property
     def inverse_factor(self) -> Floats:
@@ -183,22 +237,25 @@ class NullFit:
         if not self.is_penalised:
             return lines_of
         gram: Any = 0.0
-        inside: Any = 0.0
+        with_design: Any = 0.0
         for rows in self.blocks:
             lines = lines_of(rows)
             gram = gram + lines @ lines.transpose(0, 2, 1)
-            inside = inside + (lines.reshape(-1, lines.shape[-1]) @ self.design(rows).T).reshape(*lines.shape[:2], -1)
-        inside = inside @ self._whitening
-        sizes, axes = np.linalg.eigh(gram - inside @ inside.transpose(0, 2, 1))
-        kept = (axes * (sizes > 1e-6)[:, None]).transpose(0, 2, 1)
-        return lambda rows: kept @ lines_of(rows)
+            products = lines.reshape(-1, lines.shape[-1]) @ self.design(rows).T
+            with_design = with_design + products.reshape(*lines.shape[:2], -1)
+        projections = with_design @ self._whitening
+        new_lengths, axes = np.linalg.eigh(gram - projections @ projections.transpose(0, 2, 1))
+        is_new = new_lengths > _LEAST_NEW_LENGTH
+        new_axes = np.where(is_new[:, None], axes, 0.0).transpose(0, 2, 1)
+        return lambda rows: new_axes @ lines_of(rows)
 
     @cached_property
     def _whitening(self) -> Floats:
         """The combinations of the design's lines that are an orthonormal basis of their span."""
-        sizes, axes = np.linalg.eigh(sum(self.design(rows) @ self.design(rows).T for rows in self.blocks))
-        kept = sizes > 1e-11 * sizes.max()
-        return np.asarray(axes[:, kept] / np.sqrt(sizes[kept]))
+        gram = sum(self.design(rows) @ self.design(rows).T for rows in self.blocks)
+        eigenvalues, axes = np.linalg.eigh(gram)
+        in_span = eigenvalues > _RANK_TOLERANCE * eigenvalues.max()
+        return np.asarray(axes[:, in_span] / np.sqrt(eigenvalues[in_span]))
 
     @cached_property
     def inflation(self) -> float:
@@ -207,16 +264,16 @@ class NullFit:
         A fitted p(1 − p) falls short by the factor 1 − h, where h is the observation's leverage. This averages that.
         """
         whitened = self.inverse_factor.reshape(len(self.factor), self.n_odds, -1).transpose(1, 0, 2)
-        leverage, classes = np.zeros(len(self.table.totals)), range(self.n_odds)
-        for k, m in product(classes, classes):
+        leverage = np.zeros(len(self.table.totals))
+        for k, m in product(range(self.n_odds), repeat=2):
             covariance = whitened[k].T @ whitened[m]
             for rows in self.blocks:
-                leverage[rows] += self.weights(k, m, rows) * (covariance @ self.design(rows) * self.design(rows)).sum(
-                    axis=0
-                )
-        doubt = 1 - (self.probabilities**2).sum(axis=0)
-        mean = float(doubt @ leverage / (self.n_odds * (doubt @ self.table.totals)))
-        return 1 / (1 - min(mean, 0.9))
+                design = self.design(rows)
+                score_covariances = ((covariance @ design) * design).sum(axis=0)
+                leverage[rows] += self.weights(k, m, rows) * score_covariances
+        doubt = self._doubt()
+        mean_leverage = float(doubt @ leverage / (self.n_odds * (doubt @ self.table.totals)))
+        return 1 / (1 - min(mean_leverage, _MOST_LEVERAGE))
 
     def simulated_residuals(self, rng: np.random.Generator) -> Callable[[slice], Any]:
         """For a block, shaped (classes, rows, simulations): the residuals of labels drawn from the fit, after a refit.
@@ -226,37 +283,51 @@ class NullFit:
         """
         from scipy.linalg import cho_solve
 
-        n = int(np.clip(_SIMULATED_CELLS // self.probabilities.size, _FEWEST_SIMULATIONS, _SIMULATIONS))
-        starts = {}
-
-        def noise(rows: slice, source: np.random.Generator) -> Floats:
-            totals, chances = self.table.totals[rows], self.probabilities[:, rows, None]
-            counts = drawn_counts(source, totals[:, None], np.broadcast_to(chances, (*chances.shape[:2], n)))
-            return np.asarray(counts[1:] - totals[:, None] * chances[1:])
-
-        gradients = np.zeros((len(self.factor), n))
+        n_simulations = int(np.clip(_SIMULATED_CELLS // self.probabilities.size, _FEWEST_SIMULATIONS, _SIMULATIONS))
+        rng_at_block = {}
+        gradients = np.zeros((len(self.factor), n_simulations))
         for rows in self.blocks:
-            starts[rows.start] = copy.deepcopy(rng)
-            last = noise(rows, rng)
-            gradients += (self.design(rows) @ last).reshape(-1, n)
-        gradients += np.sqrt(self._penalty)[:, None] * rng.normal(size=gradients.shape)
-        steps = cho_solve((self.factor, True), gradients).reshape(self.n_odds, -1, n)
+            rng_at_block[rows.start] = copy.deepcopy(rng)
+            last_drawn = self._drawn_residuals(rows, rng, n_simulations)
+            gradients += (self.design(rows) @ last_drawn).reshape(-1, n_simulations)
+        gradients += np.sqrt(self._ridge)[:, None] * rng.normal(size=gradients.shape)
+        steps = cho_solve((self.factor, True), gradients).reshape(self.n_odds, -1, n_simulations)
 
         @lru_cache(_KEPT_BLOCKS)
-        def residuals(start: int, stop: int) -> Any:
+        def after_refit(start: int, stop: int) -> Any:
             rows = slice(start, stop)
-            found = last.copy() if rows == self.blocks[-1] else noise(rows, copy.deepcopy(starts[start]))
+            if rows == self.blocks[-1]:
+                residuals = last_drawn.copy()
+            else:
+                residuals = self._drawn_residuals(rows, copy.deepcopy(rng_at_block[start]), n_simulations)
             shifts = self.design(rows).T @ steps
             for k, m in product(range(self.n_odds), repeat=2):
-                found[k] -= self.weights(k, m, rows)[:, None] * shifts[m]
-            return found.astype(np.float32)
+                residuals[k] -= self.weights(k, m, rows)[:, None] * shifts[m]
+            return residuals.astype(np.float32)
 
-        return lambda rows: residuals(rows.start, rows.stop)
+        return lambda rows: after_refit(rows.start, rows.stop)
+
+    def _drawn_residuals(self, rows: slice, rng: np.random.Generator, n_simulations: int) -> Floats:
+        """Counts drawn from the fit less their expectations, shaped (``n_odds``, rows, simulations)."""
+        totals = self.table.totals[rows, None]
+        probabilities = self.probabilities[:, rows, None]
+        repeated = np.broadcast_to(probabilities, (*probabilities.shape[:2], n_simulations))
+        counts = drawn_counts(rng, totals, repeated)
+        return np.asarray(counts[1:] - totals * probabilities[1:])
+
+
+def _require_memory_for_fit(dimension: int, n_odds: int, block_rows: int) -> None:
+    """Refuse a regression whose Hessian and blocks would pass the memory limit."""
+    n_coefficients = dimension * n_odds
+    hessian_floats = 5 * n_coefficients**2  # The Hessian, its factor and their working copies.
+    block_floats = dimension * block_rows * (2 + n_odds)
+    what = f"A logistic regression with {n_coefficients:,} coefficients"
+    require_memory(8 * (hessian_floats + block_floats), what, "Use fewer columns, fewer states or a sparser graph")
 
 
 def drawn_counts(rng: np.random.Generator, totals: Floats, probabilities: Floats) -> Floats:
     """Multinomial counts, with the classes along the first axis."""
-    if totals.max() == 1:
+    if totals.max() == 1:  # A single label needs only one uniform draw.
         below = probabilities.cumsum(axis=0) > rng.random(probabilities.shape[1:])
         return np.diff(below, axis=0, prepend=False).astype(np.float64)
     counts = rng.multinomial(np.round(totals).astype(np.intp), np.moveaxis(probabilities, 0, -1))

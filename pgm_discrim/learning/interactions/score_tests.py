@@ -8,25 +8,34 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import combinations_with_replacement, groupby
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from pgm_discrim.core.graphs import Graph, cliques
 from pgm_discrim.errors import TooLargeError
 from pgm_discrim.learning.interactions.null_fit import BLOCK_CELLS, TILTS, LabelCounts, NullFit, drawn_counts
-from pgm_discrim.support.arrays import Floats, Scope, logsumexp, softmax
+from pgm_discrim.support.arrays import Floats, Mask, Scope, logsumexp, softmax
 from pgm_discrim.support.clock import check_deadline
 
 _ENOUGH_INFORMATION = 5.0  # In every direction of a pair's interaction, for χ² to hold: the usual five rows a cell.
-_SLIGHT = 1.02  # Nor does χ² hold if overfitting inflates the statistic by more than this.
-_NO_INFORMATION = 1e-6
-_MOST_COEFFICIENTS = 1500  # In one pair's interaction.
+_SLIGHT_INFLATION = 1.02  # Nor does χ² hold if overfitting inflates the statistic by more than this.
+_NO_INFORMATION = 1e-6  # A direction with less information is not tested, and adds no degree of freedom.
+_CANCELLATION = 1e-10  # Nor is one under this share of the pair's largest entry, which rounding could have left.
+_MOST_COEFFICIENTS = 1500  # In one pair's interaction. The time of its test grows with the cube of this.
 _ROWS_PER_COEFFICIENT = 2  # With fewer, the null fit is too poor for any test.
 _FEW_EXCEEDING = 10  # With fewer simulations above the statistic, a tail that could matter is estimated by tilting.
+_COULD_MATTER = 0.5  # A tail could matter if it is under this after Bonferroni's correction.
+_TIED_SHARE = 1 - 1e-4  # A simulated statistic of this share of the observed one ties: it has only single precision.
+_NEGLIGIBLE_VARIANCE = 1e-3  # Tilting saves time by skipping rows that together add at most this to a score's variance.
+_SMALLEST_PROBABILITY = 1e-300  # Keeps the logarithm of a probability finite.
+_FEWEST_CELLS_PER_LINE = 1000  # A line is budgeted at least so many cells, which limits a short table's pairs at once.
+
+_ByBlock: TypeAlias = Callable[[slice], Floats]
+"""A function that gives an array for any one block of the table's rows."""
 
 
 @dataclass(frozen=True)
@@ -45,32 +54,130 @@ def run_tests(
 ) -> list[PairTest]:
     """A test for each pair, in order, with the rest of the graph allowed. Each edge of the graph needs its own fit."""
     absent = [pair for pair in pairs if not graph.has_edge(*pair)]
-    found: dict[Scope, PairTest] = {}
-    reason = "the time ran out"
+    groups = [absent] if absent else []  # The pairs of a group share one null fit.
+    groups += [[pair] for pair in pairs if graph.has_edge(*pair)]
+    tests: dict[Scope, PairTest] = {}
+    why_untested = "the time ran out"
     try:
-        for group in [*[absent] * bool(absent), *([pair] for pair in pairs if graph.has_edge(*pair))]:
+        for group in groups:
             if len(table.counts) < 2:
-                reason = "the usable rows have fewer than two classes"
+                why_untested = "the usable rows have fewer than two classes"
                 break
-            rest = graph.copy()
-            rest.remove_edges_from(group)  # type: ignore[arg-type]
-            for test in ScoreTests(NullFit(table, rest, deadline), rest, rng, len(pairs), deadline).run(group):
-                found[test.pair] = test
+            null_graph = graph.copy()
+            null_graph.remove_edges_from(group)  # type: ignore[arg-type]
+            null = NullFit(table, null_graph, deadline)
+            for test in ScoreTests(null, null_graph, rng, len(pairs), deadline).run(group):
+                tests[test.pair] = test
     except TimeoutError:
         pass
     except TooLargeError:
         if deadline == math.inf:
             raise
-        reason = "the regression is too large for the memory limit"
-    return [found.get(pair, PairTest(pair, method=f"none: {reason}")) for pair in pairs]
+        why_untested = "the regression is too large for the memory limit"
+    return [tests.get(pair, PairTest(pair, method=f"none: {why_untested}")) for pair in pairs]
 
 
 def holm(p_values: Floats) -> Floats:
     """Holm's adjustment, which bounds the chance of any false finding. NaN stays NaN, and is not counted."""
-    order = np.argsort(p_values)[: int((~np.isnan(p_values)).sum())]
+    n_tests = int((~np.isnan(p_values)).sum())
+    order = np.argsort(p_values)[:n_tests]  # NaN sorts last.
+    scaled = p_values[order] * np.arange(n_tests, 0, -1)
     adjusted = np.full(len(p_values), np.nan)
-    adjusted[order] = np.minimum(np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)), 1.0)
+    adjusted[order] = np.minimum(np.maximum.accumulate(scaled), 1.0)
     return adjusted
+
+
+class _PairScores:
+    """The score statistics of several pairs that have equally many coefficients.
+
+    ``indicators`` gives the pairs' lines for a block of rows, shaped (pairs, lines, rows). A pair has a coefficient for
+    each of its lines and each log-odds.
+
+    Attributes
+    ----------
+    observed, df
+        Each pair's statistic and degrees of freedom.
+    is_sparse
+        Whether some direction of each pair's interaction has too little information for χ² to hold.
+    """
+
+    def __init__(self, null: NullFit, indicators: _ByBlock, deadline: float) -> None:
+        self._null = null
+        self._lines_of = self._cached(null.identifiable(self._cached(indicators)))
+        self._n_pairs, self._width, _ = self._lines_of(slice(0, 1)).shape
+        scores, within_pair, with_null = self._sums_over_rows(deadline)
+
+        # What the null's own coefficients can explain is taken out of each pair's information.
+        n_coefficients = null.n_odds * self._width
+        explained = with_null.reshape(self._n_pairs * n_coefficients, -1) @ null.inverse_factor.T
+        self._explained = explained.reshape(self._n_pairs, n_coefficients, -1)
+        absorbed = self._explained @ self._explained.transpose(0, 2, 1)
+        information, axes = np.linalg.eigh(within_pair.reshape(self._n_pairs, n_coefficients, -1) - absorbed)
+
+        largest_entries = np.abs(within_pair).max(axis=(1, 2, 3, 4))
+        self._informative = information > _NO_INFORMATION + _CANCELLATION * largest_entries[:, None]
+        scales = np.where(self._informative, 1 / np.sqrt(np.maximum(information, _NO_INFORMATION)), 0.0)
+        self._whitening = (axes * scales[:, None]).transpose(0, 2, 1)
+        self.observed = self._statistics(slice(None), scores)[:, 0]
+        self.df = self._informative.sum(axis=1)
+        self.is_sparse = (self._informative & (information < _ENOUGH_INFORMATION)).any(axis=1)
+
+    def _cached(self, lines_of: _ByBlock) -> _ByBlock:
+        """A function that gives the same lines, and works them out only once if the table is one block."""
+        if len(self._null.blocks) > 1:
+            return lines_of
+        lines = lines_of(self._null.blocks[0])
+        return lambda _: lines
+
+    def _sums_over_rows(self, deadline: float) -> tuple[Floats, Floats, Floats]:
+        """The pairs' scores, the information among each pair's coefficients, and that between them and the null's."""
+        null = self._null
+        n_pairs = self._n_pairs
+        n_odds = null.n_odds
+        width = self._width
+        residuals = null.residuals
+        scores = np.zeros((n_odds, n_pairs * width, 1))
+        within_pair = np.zeros((n_pairs, n_odds, width, n_odds, width))
+        with_null = np.zeros((n_pairs, n_odds, width, n_odds, null.n_lines))
+        for rows in null.blocks:
+            check_deadline(deadline)
+            lines = self._lines_of(rows)
+            design = null.design(rows)
+            scores += lines.reshape(n_pairs * width, -1) @ residuals[:, rows, None]
+            for k, m in combinations_with_replacement(range(n_odds), 2):
+                weighted = lines * null.weights(k, m, rows)
+                within_pair[:, k, :, m] += weighted @ lines.transpose(0, 2, 1)
+                with_null[:, k, :, m] += (weighted.reshape(n_pairs * width, -1) @ design.T).reshape(n_pairs, width, -1)
+                if k != m:
+                    within_pair[:, m, :, k] = within_pair[:, k, :, m]
+                    with_null[:, m, :, k] = with_null[:, k, :, m]
+        return scores, within_pair, with_null
+
+    def _statistics(self, chosen: slice | Mask, scores: Any) -> Any:
+        """The chosen pairs' statistics, shaped (pairs, samples), from scores shaped (log-odds, all lines, samples)."""
+        n_odds = self._null.n_odds
+        by_pair = scores.reshape(n_odds, -1, self._width, scores.shape[-1]).transpose(1, 0, 2, 3)
+        whitened = self._whitening[chosen] @ by_pair.reshape(len(by_pair), n_odds * self._width, -1)
+        return (whitened**2).sum(axis=1)
+
+    def simulated(self, chosen: Mask, residuals_of: _ByBlock) -> Any:
+        """The chosen pairs' statistics on simulated residuals, shaped (pairs, simulations)."""
+        scores: Any = 0
+        for rows in self._null.blocks:
+            lines = self._lines_of(rows)[chosen]
+            scores = scores + lines.reshape(-1, lines.shape[-1]).astype(np.float32) @ residuals_of(rows)
+        return self._statistics(chosen, scores)
+
+    def label_effects(self, place: int, rows: slice) -> Floats:
+        """What each label adds to one pair's whitened score, beside the commonest label. Shaped (classes, rows, df)."""
+        null = self._null
+        whitening = self._whitening[place][self._informative[place]]
+        df = len(whitening)
+        direct = whitening.reshape(df, null.n_odds, -1) @ self._lines_of(rows)[place]
+        through_null = whitening @ self._explained[place] @ null.inverse_factor
+        absorbed = through_null.reshape(df, null.n_odds, -1) @ null.design(rows)
+        effects = (direct - absorbed).transpose(1, 2, 0)
+        return np.pad(effects, ((1, 0), (0, 0), (0, 0)))  # The commonest label adds zero.
 
 
 class ScoreTests:
@@ -79,131 +186,126 @@ class ScoreTests:
     def __init__(
         self, null: NullFit, graph: Graph, rng: np.random.Generator | None, n_tests: int, deadline: float
     ) -> None:
-        self._null, self._graph, self._rng, self._n_tests, self._deadline = null, graph, rng, n_tests, deadline
+        self._null = null
+        self._graph = graph
+        self._rng = rng
+        self._n_tests = n_tests
+        self._deadline = deadline
 
     def run(self, pairs: Sequence[Scope]) -> Iterator[PairTest]:
         """The tests, in any order. Pairs with equally many coefficients go through the same array operations."""
         table = self._null.table
-        n_rows = len(table.totals[self._null.blocks[0]])
-        others = {pair: self._closed(pair) for pair in pairs}
-        widths = {pair: sum(table.width(pair, free) for free in others[pair]) for pair in pairs}
+        n_odds = self._null.n_odds
+        block_rows = len(table.totals[self._null.blocks[0]])
+        contexts = {pair: self._contexts(pair) for pair in pairs}
+        widths = {pair: sum(table.width(pair, context) for context in contexts[pair]) for pair in pairs}
         for width, group in groupby(sorted(pairs, key=widths.__getitem__), widths.__getitem__):
-            alike, size = list(group), width * self._null.n_odds
+            alike = list(group)
+            size = width * n_odds
             if not 0 < size <= _MOST_COEFFICIENTS:
                 why = f"the interaction has {size:,} coefficients" if size else "one of the two never varies"
                 yield from (PairTest(pair, method=f"none: {why}") for pair in alike)
                 continue
-            step = max(1, BLOCK_CELLS // (width * max(n_rows, size * self._null.n_odds, 1000)))
-            for start in range(0, len(alike), step):
+            cells_per_pair = width * max(block_rows, size * n_odds, _FEWEST_CELLS_PER_LINE)
+            at_once = max(1, BLOCK_CELLS // cells_per_pair)
+            for start in range(0, len(alike), at_once):
                 check_deadline(self._deadline)
-                chunk = alike[start : start + step]
-                yield from self._chunk(chunk, partial(self._lines, [(pair, others[pair]) for pair in chunk]))
+                chunk = alike[start : start + at_once]
+                yield from self._test_together(chunk, partial(self._indicators, chunk, contexts))
 
-    def _lines(self, pairs: Sequence[tuple[Scope, list[Scope]]], rows: slice) -> Floats:
-        """The indicators of pairs, each with its ``_closed``, shaped (pairs, coefficients, rows)."""
-        table = self._null.table
-        return np.array([np.vstack([table.indicators(rows, pair, free) for free in own]) for pair, own in pairs], float)
-
-    def _closed(self, pair: Scope) -> list[Scope]:
+    def _contexts(self, pair: Scope) -> list[Scope]:
         """The other variables of each clique that joining the pair would make."""
         common = set(self._graph[pair[0]]).intersection(self._graph[pair[1]])
         return cliques(self._graph.subgraph(common)) if common else [()]
 
-    def _chunk(self, pairs: Sequence[Scope], indicators: Callable[[slice], Floats]) -> Iterator[PairTest]:
-        """``indicators`` gives the pairs' ``_lines`` for a block of rows."""
+    def _indicators(self, pairs: Sequence[Scope], contexts: dict[Scope, list[Scope]], rows: slice) -> Floats:
+        """The indicators of each pair's cells in each of its contexts, shaped (pairs, lines, rows)."""
+        table = self._null.table
+        by_pair = []
+        for pair in pairs:
+            in_contexts = [table.indicators(rows, pair, context) for context in contexts[pair]]
+            by_pair.append(np.vstack(in_contexts))
+        return np.array(by_pair, float)
+
+    def _test_together(self, pairs: Sequence[Scope], indicators: _ByBlock) -> Iterator[PairTest]:
+        """Test pairs that have equally many lines. ``indicators`` gives those lines for a block of rows."""
         from scipy.stats import chi2
 
-        null, odds, residuals = self._null, self._null.n_odds, self._null.residuals
+        null = self._null
+        scores = _PairScores(null, indicators, self._deadline)
+        n_coefficients = len(null.factor) + scores.df
+        enough_rows = null.table.totals.sum() * null.n_odds >= _ROWS_PER_COEFFICIENT * n_coefficients
+        if self._rng is None:
+            needs_simulation = np.zeros(len(pairs), dtype=bool)
+        else:
+            needs_simulation = (scores.is_sparse | (null.inflation > _SLIGHT_INFLATION)) & enough_rows
+        simulations = {}
+        if needs_simulation.any():
+            statistics = scores.simulated(needs_simulation, self._simulated_residuals)
+            simulations = dict(zip(np.flatnonzero(needs_simulation).tolist(), statistics, strict=True))
 
-        def kept(lines_of: Callable[[slice], Floats]) -> Callable[[slice], Floats]:
-            """The same function, worked out only once if the table is one block."""
-            return lines_of if len(null.blocks) > 1 else partial(lambda whole, _: whole, lines_of(null.blocks[0]))
-
-        lines_of = kept(null.identifiable(kept(indicators)))
-        n, width, _ = lines_of(slice(0, 1)).shape
-        own, cross = np.zeros((n, odds, width, odds, width)), np.zeros((n, odds, width, odds, null.n_lines))
-        scores = np.zeros((odds, n * width, 1))
-        for rows in null.blocks:
-            check_deadline(self._deadline)
-            lines, design = lines_of(rows), null.design(rows)
-            scores += lines.reshape(n * width, -1) @ residuals[:, rows, None]
-            for k, m in combinations_with_replacement(range(odds), 2):
-                weighted = lines * null.weights(k, m, rows)
-                own[:, k, :, m] = own[:, m, :, k] = own[:, k, :, m] + weighted @ lines.transpose(0, 2, 1)
-                shared = (weighted.reshape(n * width, -1) @ design.T).reshape(n, width, -1)
-                cross[:, k, :, m] = cross[:, m, :, k] = cross[:, k, :, m] + shared
-        explained = (cross.reshape(n * odds * width, -1) @ null.inverse_factor.T).reshape(n, odds * width, -1)
-        information, axes = np.linalg.eigh(own.reshape(n, odds * width, -1) - explained @ explained.transpose(0, 2, 1))
-        informative = information > _NO_INFORMATION + 1e-10 * np.abs(own).max(axis=(1, 2, 3, 4))[:, None]
-        whiten = (axes * (informative / np.sqrt(np.maximum(information, _NO_INFORMATION)))[:, None]).transpose(0, 2, 1)
-
-        def statistics(chosen: Any, scores: Any) -> Any:
-            """From scores shaped (classes, the chosen pairs' coefficients, samples)."""
-            scores = scores.reshape(odds, -1, width, scores.shape[-1]).transpose(1, 0, 2, 3)
-            return ((whiten[chosen] @ scores.reshape(len(scores), odds * width, -1)) ** 2).sum(axis=1)
-
-        def simulated_scores(rows: slice) -> Any:
-            lines = lines_of(rows)[sparse]
-            return lines.reshape(-1, lines.shape[-1]).astype(np.float32) @ self._simulated(rows)
-
-        observed, df = statistics(slice(None), scores)[:, 0], informative.sum(axis=1)
-        enough_rows = null.table.totals.sum() * odds >= _ROWS_PER_COEFFICIENT * (len(null.factor) + df)
-        sparse = (informative & (information < _ENOUGH_INFORMATION)).any(axis=1)
-        sparse = (sparse | (null.inflation > _SLIGHT)) & enough_rows if self._rng is not None else sparse & False
-        simulated = iter(statistics(sparse, sum(map(simulated_scores, null.blocks))) if sparse.any() else ())
-        penalised = ", on a penalised fit" * null.is_penalised
-        for p, (pair, tail) in enumerate(zip(pairs, chi2.sf(observed, np.maximum(df, 1)).tolist(), strict=True)):
-            test = PairTest(pair, float(observed[p]), int(df[p]), tail, "chi-squared" + penalised)
-            if not df[p]:
-                test = PairTest(
-                    pair, method="none: the rows hold no information on it, as its cells are empty or of one class"
-                )
-            elif not enough_rows[p]:
-                test = replace(
-                    test, p_value=math.nan, method=f"none: too few rows for {len(null.factor) + df[p]:,} coefficients"
-                )
-            elif sparse[p]:
-                values, deflated = next(simulated), test.statistic / null.inflation
-                exceeding, tail = int((values >= deflated * (1 - 1e-4)).sum()), float(chi2.sf(deflated, test.df))
-                # Nearly certain labels hardly vary in simulation, so a trace of the penalty would stand out.
-                p_value = max((exceeding + 1) / (len(values) + 1), tail / 2)
-                if exceeding < _FEW_EXCEEDING and tail * self._n_tests < 0.5:
-                    effects = partial(self._effects, lines_of, p, explained[p], whiten[p][informative[p]])
-                    p_value = max(tail, self._far_tail(effects, test.df, deflated), exceeding / (2 * len(values)))
-                test = replace(test, p_value=p_value, method="simulated" + penalised)
-            yield test
+        tails = chi2.sf(scores.observed, np.maximum(scores.df, 1)).tolist()
+        note = ", on a penalised fit" if null.is_penalised else ""
+        for place, pair in enumerate(pairs):
+            statistic = float(scores.observed[place])
+            df = int(scores.df[place])
+            if not df:
+                why = "the rows hold no information on it, as its cells are empty or of one class"
+                yield PairTest(pair, method=f"none: {why}")
+            elif not enough_rows[place]:
+                why = f"too few rows for {n_coefficients[place]:,} coefficients"
+                yield PairTest(pair, statistic, df, method=f"none: {why}")
+            elif needs_simulation[place]:
+                effects_of = partial(scores.label_effects, place)
+                p_value = self._simulated_p_value(statistic, df, simulations[place], effects_of)
+                yield PairTest(pair, statistic, df, p_value, "simulated" + note)
+            else:
+                yield PairTest(pair, statistic, df, tails[place], "chi-squared" + note)
 
     @cached_property
-    def _simulated(self) -> Any:
+    def _simulated_residuals(self) -> _ByBlock:
+        """One set of simulations, which all pairs share."""
         assert self._rng is not None
         return self._null.simulated_residuals(self._rng)
 
-    def _effects(
-        self, lines_of: Callable[[slice], Floats], p: int, explained: Floats, whiten: Floats, rows: slice
-    ) -> Floats:
-        """Shaped (classes, rows, df): what a label adds to pair p's whitened score, beside the commonest."""
-        null = self._null
-        direct = whiten.reshape(len(whiten), null.n_odds, -1) @ lines_of(rows)[p]
-        absorbed = (whiten @ explained @ null.inverse_factor).reshape(len(whiten), null.n_odds, -1) @ null.design(rows)
-        return np.pad((direct - absorbed).transpose(1, 2, 0), ((1, 0), (0, 0), (0, 0)))
+    def _simulated_p_value(self, statistic: float, df: int, simulated: Floats, effects_of: _ByBlock) -> float:
+        """One pair's p-value from its ``simulated`` statistics, or by tilting if too few of those reach its own."""
+        from scipy.stats import chi2
 
-    def _far_tail(self, effects_of: Callable[[slice], Floats], df: int, statistic: float) -> float:
+        deflated = statistic / self._null.inflation
+        n_exceeding = int((simulated >= deflated * _TIED_SHARE).sum())
+        chi2_tail = float(chi2.sf(deflated, df))
+        if n_exceeding < _FEW_EXCEEDING and chi2_tail * self._n_tests < _COULD_MATTER:
+            return max(chi2_tail, self._far_tail(effects_of, df, deflated), n_exceeding / (2 * len(simulated)))
+        # Nearly certain labels hardly vary in simulation, so without this floor a trace of the penalty would stand out.
+        return max((n_exceeding + 1) / (len(simulated) + 1), chi2_tail / 2)
+
+    def _far_tail(self, effects_of: _ByBlock, df: int, statistic: float) -> float:
         """P(the statistic is at least this) by importance sampling, from labels tilted in many directions."""
         assert self._rng is not None
-        rng, null = self._rng, self._null
+        rng = self._rng
+        null = self._null
         tilts = rng.normal(size=(df, TILTS))
         tilts *= math.sqrt(statistic) * rng.random(TILTS) / np.linalg.norm(tilts, axis=0)
-        scores, log_sums = np.zeros((TILTS, df)), np.zeros(TILTS)
+        scores = np.zeros((TILTS, df))
+        log_normalisers = np.zeros(TILTS)
         for rows in null.blocks:
             check_deadline(self._deadline)
-            effects, totals, chances = effects_of(rows), null.table.totals[rows], null.probabilities[:, rows]
-            effects = effects - (chances[..., None] * effects).sum(axis=0)
-            matters = totals * (chances * (effects**2).sum(axis=-1)).sum(axis=0) > 1e-3 / len(null.table.totals)
-            if matters.any():
-                effects, totals, chances = effects[:, matters], totals[matters], chances[:, matters]
-                logs = np.log(np.maximum(chances, 1e-300))[..., None] + effects @ tilts
-                counts = drawn_counts(rng, totals[:, None], softmax(logs))
-                scores += counts.reshape(-1, TILTS).T @ effects.reshape(-1, df)
-                log_sums += totals @ logsumexp(logs, axis=0)
-        log_ratios = logsumexp(scores @ tilts - log_sums, axis=1)
-        return float(np.exp(-log_ratios[(scores**2).sum(axis=1) >= statistic * (1 - 1e-4)]).sum())
+            totals = null.table.totals[rows]
+            probabilities = null.probabilities[:, rows]
+            effects = effects_of(rows)
+            effects = effects - (probabilities[..., None] * effects).sum(axis=0)
+            variances = totals * (probabilities * (effects**2).sum(axis=-1)).sum(axis=0)
+            matters = variances > _NEGLIGIBLE_VARIANCE / len(null.table.totals)
+            if not matters.any():
+                continue
+            effects = effects[:, matters]
+            totals = totals[matters]
+            log_probabilities = np.log(np.maximum(probabilities[:, matters], _SMALLEST_PROBABILITY))
+            tilted_logs = log_probabilities[..., None] + effects @ tilts
+            counts = drawn_counts(rng, totals[:, None], softmax(tilted_logs))
+            scores += counts.reshape(-1, TILTS).T @ effects.reshape(-1, df)
+            log_normalisers += totals @ logsumexp(tilted_logs, axis=0)
+        log_ratios = logsumexp(scores @ tilts - log_normalisers, axis=1)
+        in_tail = (scores**2).sum(axis=1) >= statistic * _TIED_SHARE
+        return float(np.exp(-log_ratios[in_tail]).sum())

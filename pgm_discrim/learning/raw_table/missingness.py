@@ -32,10 +32,12 @@ def informative_columns(
     """The columns that ``informative_gaps`` asks for, and that have missing values to learn from."""
     columns = table.columns.tolist()
     is_switch = given is None or isinstance(given, bool | np.bool_)
-    if is_switch:
-        requested = columns if given else []
-    else:
+    if not is_switch:
         requested = _named_columns(given, columns)
+    elif given:
+        requested = columns
+    else:
+        requested = []
     missing_weight = {name: weights[missing_cells(table[name], missing_values)].sum() for name in requested}
     with_gaps: list[Hashable] = [name for name, weight in missing_weight.items() if weight]
     seldom_missing = [name for name in with_gaps if missing_weight[name] < _FEWEST_MISSING]
