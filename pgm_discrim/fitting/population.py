@@ -125,24 +125,25 @@ def log_posteriors(scores: Floats) -> Floats:
     return np.asarray(scores - np.where(sums > -np.inf, sums, 0.0))
 
 
-def divergences(ours: Floats, theirs: Floats) -> Floats:
-    """KL(ours ‖ theirs) for each row, in nats, from two sets of scores."""
-    return divergences_from(ours)(theirs)
+def divergences(reference: Floats, other: Floats) -> Floats:
+    """KL(reference ‖ other) for each row, in nats, from two sets of scores."""
+    return divergences_from(reference)(other)
 
 
-def divergences_from(ours: Floats) -> Callable[[Floats], Floats]:
-    """A function from other scores to KL(ours ‖ those) for each row. The work on ``ours`` is done only once."""
-    n_rows = ours.shape[1]
-    possible_cells = np.flatnonzero(ours > -np.inf)  # A class that we rule out adds nothing.
+def divergences_from(reference: Floats) -> Callable[[Floats], Floats]:
+    """A function from other scores to each row's KL(reference ‖ other). The reference is worked on only once."""
+    n_rows = reference.shape[1]
+    possible_cells = np.flatnonzero(reference > -np.inf)  # A class that the reference rules out adds nothing.
     row_of_cell = possible_cells % n_rows
-    our_logs = log_posteriors(ours).take(possible_cells)
-    our_probabilities = np.exp(our_logs)
+    reference_logs = log_posteriors(reference).take(possible_cells)
+    reference_probabilities = np.exp(reference_logs)
 
-    def divergences_to(theirs: Floats) -> Floats:
-        log_ratios = our_logs - log_posteriors(theirs).take(possible_cells)
-        # Where only they rule a class out, the term is infinite, even if our probability has underflowed to zero.
+    def divergences_to(other: Floats) -> Floats:
+        log_ratios = reference_logs - log_posteriors(other).take(possible_cells)
+        # Where only the other scores rule a class out, the term is infinite, even if the reference's probability
+        # has underflowed to zero.
         terms = np.full(len(log_ratios), np.inf)
-        np.multiply(our_probabilities, log_ratios, out=terms, where=np.isfinite(log_ratios))
+        np.multiply(reference_probabilities, log_ratios, out=terms, where=np.isfinite(log_ratios))
         return np.asarray(np.maximum(np.bincount(row_of_cell, terms, n_rows), 0.0))
 
     return divergences_to
@@ -168,19 +169,19 @@ class Loss:
     changed_error: float
 
     @classmethod
-    def between(cls, ours: Floats, theirs: Floats, rows: Population) -> Loss:
-        """The loss of using ``theirs`` in place of ``ours``. Both are scores of the rows, shaped (classes, rows)."""
-        return cls.from_scores(ours, rows)(theirs)
+    def between(cls, reference: Floats, other: Floats, rows: Population) -> Loss:
+        """The loss of using ``other`` in place of ``reference``. Both are the rows' scores, shaped (classes, rows)."""
+        return cls.from_scores(reference, rows)(other)
 
     @classmethod
-    def from_scores(cls, ours: Floats, rows: Population) -> Callable[[Floats], Loss]:
-        """A function from other scores of the rows to their loss. The work on ``ours`` is done only once."""
-        divergences_to = divergences_from(ours)
-        our_decisions = winners(ours)
+    def from_scores(cls, reference: Floats, rows: Population) -> Callable[[Floats], Loss]:
+        """A function from other scores of the rows to their loss. The work on ``reference`` is done only once."""
+        divergences_to = divergences_from(reference)
+        reference_decisions = winners(reference)
 
-        def loss(theirs: Floats) -> Loss:
-            nats, nats_error = rows.mean(divergences_to(theirs))
-            changed, changed_error = rows.mean(our_decisions != winners(theirs))
+        def loss(other: Floats) -> Loss:
+            nats, nats_error = rows.mean(divergences_to(other))
+            changed, changed_error = rows.mean(reference_decisions != winners(other))
             return cls(nats, min(changed, 1.0), nats_error, changed_error)
 
         return loss

@@ -48,9 +48,9 @@ def save(obj: Any, path: FilePath, *, target: Hashable | None = None) -> None:
         stream.write(text)
 
 
-def saved_text(obj: Any, target: Hashable | None = None) -> str:
-    """The contents of the file that ``save`` writes for this object."""
-    text = json.dumps({"format": FORMAT, **file_fields(obj, target)}, allow_nan=False)
+def saved_text(model: Any, target: Hashable | None = None) -> str:
+    """The contents of the file that ``save`` writes for a function, a model or an estimator."""
+    text = json.dumps({"format": FORMAT, **file_fields(model, target)}, allow_nan=False)
     require_shallow(text, "The saved file")
     return text + "\n"
 

@@ -28,14 +28,14 @@ FORMAT_VERSION = 4
 _LARGE_TABLE = 256  # A table of fewer values is written as numbers that a person can read.
 
 
-def file_fields(obj: Any, target: Hashable | None) -> dict[str, Any]:
+def file_fields(model: Any, target: Hashable | None) -> dict[str, Any]:
     """The ``format_version`` and ``kind`` of an object's file, and the object, ready for ``json.dumps``."""
-    if isinstance(obj, Refittable) and not is_fitted(obj):
+    if isinstance(model, Refittable) and not is_fitted(model):
         raise InputError("The estimator is not fitted. Call its fit method first.")
-    subject = subject_of(obj, target)
+    subject = subject_of(model, target)
     if isinstance(subject, EstimatorSubject):
         kind = "estimator"
-        fields = _estimator_fields(obj, subject.state)
+        fields = _estimator_fields(model, subject.state)
     elif subject.model is None:
         kind = "function"
         fields = _function_fields(subject.function)
