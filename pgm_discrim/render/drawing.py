@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import textwrap
 import unicodedata
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import networkx as nx
@@ -19,7 +19,10 @@ from pgm_discrim.support.arrays import Floats
 
 MAX_NODES = 250
 """The most nodes in one drawing. More could not be read."""
-INK, GREY, BLUE, ORANGE = "#1a1a1a", "#9a9a9a", "#0072b2", "#d55e00"  # Okabe and Ito's blue and vermilion.
+INK = "#1a1a1a"
+GREY = "#9a9a9a"
+BLUE = "#0072b2"  # Okabe and Ito's blue.
+ORANGE = "#d55e00"  # Okabe and Ito's vermilion.
 PALE = "#dcecf7"
 STROKES = {
     "class": ("#8fc1e3", 1.0),
@@ -36,6 +39,7 @@ MEANINGS = {
     "unused": "allowed, but unused",
     "inert": "cannot affect the class",
 }
+"""What a legend says of each status of an edge."""
 _LABEL_WIDTH = 18
 """A label with more characters than this is broken at a space."""
 _SLOTS_PER_NODE = 1.7
@@ -46,12 +50,24 @@ _COMPONENT_GAP = 0.6
 """Nodes with no path between them are laid out as if 1 + this share of the longest distance apart."""
 _ROOM = (2.4, 2.6)
 """The space between neighbouring slots' widest and tallest labels, across and down."""
-_LINE_HEIGHT, _PADDING = 1.2, 0.45
+_LINE_HEIGHT = 1.2
+"""The height of a line of a label, in units of the font's size."""
+_PADDING = 0.45
+"""The space between a label and each side of its box, in units of the font's size."""
+_WIDE_LETTER = 1.0
+_CAPITAL_LETTER = 0.78
+_USUAL_LETTER = 0.65
+_NARROW_LETTER = 0.42
+"""Generous guesses at the widths of a sans-serif font's letters, since the reader's font is not known."""
+_FLAT_EXTENT = 1e-9
+"""A layout's width or height counts as at least this, so that nodes on one line cause no division by zero."""
 _LONGEST_WORD = 32
 """A longer word is cut short, with an ellipsis."""
-_THINNEST, _THICKEST = 0.7, 5.0
+_THINNEST = 0.7
+_THICKEST = 5.0
 """The line widths of the least and the most important edge."""
-_SMALLEST, _LARGEST = 0.9, 1.5
+_SMALLEST = 0.9
+_LARGEST = 1.5
 """The font sizes of the least and the most important predictor, over the usual one."""
 
 
@@ -87,7 +103,7 @@ class Drawing:
 
     @property
     def edges(self) -> list[Edge]:
-        """In the order to draw them: those that cannot affect the class first, and then the class's own."""
+        """The edges in the order to draw them: those that cannot affect the class, the class's own, then the rest."""
         return sorted(self.paths, key=lambda edge: (edge.status != "inert", edge.status != "class"))
 
     def middle(self, edge: Edge) -> Floats:
@@ -102,81 +118,151 @@ def label_lines(name: Hashable) -> list[str]:
     return [line if len(line) <= _LONGEST_WORD else line[: _LONGEST_WORD - 1] + "…" for line in lines]
 
 
+def _letter_width(letter: str) -> float:
+    if letter in "MWmw@%" or unicodedata.east_asian_width(letter) in "WF":
+        return _WIDE_LETTER
+    if letter in "fijlrtI.,:;!|' ()-":
+        return _NARROW_LETTER
+    return _CAPITAL_LETTER if letter.isupper() else _USUAL_LETTER
+
+
 def _box(name: Hashable, scale: float) -> tuple[float, float]:
-    """Half a label's width and height, by a generous guess at the widths of a sans-serif font's letters."""
-
-    def width(letter: str) -> float:
-        if letter in "MWmw@%" or unicodedata.east_asian_width(letter) in "WF":
-            return 1.0
-        return 0.42 if letter in "fijlrtI.,:;!|' ()-" else 0.78 if letter.isupper() else 0.65
-
+    """Half the width and half the height of the box around a node's label."""
     lines = label_lines(name)
-    across, down = max(sum(map(width, line)) for line in lines), len(lines) * _LINE_HEIGHT
-    return scale * (across / 2 + _PADDING), scale * (down / 2 + _PADDING)
+    width = max(sum(map(_letter_width, line)) for line in lines)
+    height = len(lines) * _LINE_HEIGHT
+    return scale * (width / 2 + _PADDING), scale * (height / 2 + _PADDING)
 
 
 def arrange(
     structure: AnnotatedGraph, nodes: Sequence[Hashable], emphasis: Emphasis, layout: Graph | None = None
 ) -> Drawing:
     """Draw these nodes, the class and their edges. Their places depend only on ``layout``, if that is given."""
-    chosen, target, is_shared = set(nodes), structure.target, layout is not None
+    chosen = set(nodes)
+    target = structure.target
+    is_shared = layout is not None
     edges = [edge for edge in structure.edges if chosen.issuperset(edge.variables)]
     if layout is None:
         layout = nx.empty_graph(nodes)
         layout.add_edges_from(edge.variables for edge in edges)
     if len(layout) > MAX_NODES:
         raise TooLargeError(f"A drawing of {len(layout):,} nodes cannot be read. Choose up to {MAX_NODES} with nodes=.")
-    hub = [] if target is None else [target]
-    joined = [node for node in structure.blanket if node in chosen] if hub else []
-    edges += [Edge((target, node), node in structure.married, "class") for node in joined]
-    of_nodes = _shares(emphasis.predictors)
-    of_edges = _shares((frozenset(edge), nats) for edge, nats in emphasis.edges)
-    scales = dict.fromkeys(layout, 1.0) | dict.fromkeys(hub, _LARGEST)
-    scales |= {node: _SMALLEST + of_nodes.get(node, 0.0) * (_LARGEST - _SMALLEST) for node in layout if of_nodes}
+    if target is not None:
+        blanket = [node for node in structure.blanket if node in chosen]
+        edges += [Edge((target, node), node in structure.married, "class") for node in blanket]
+
+    node_shares = _shares(emphasis.predictors)
+    edge_shares = _shares((frozenset(edge), nats) for edge, nats in emphasis.edges)
+    scales = _font_scales(layout, target, node_shares)
     boxes = {node: _box(node, scale) for node, scale in scales.items()}
-    largest = [_box(node, _LARGEST) for node in layout] if is_shared else boxes.values()
-    slot = 2 * np.max([(0.0, 0.0), *largest], axis=0) + _ROOM
-    slots, centre, (columns, rows) = _slots(layout, float(slot[0] / slot[1]), bool(hub) or is_shared)
-    places = {node: (float(x), float(y)) for node, (x, y) in zip(layout, slots * slot, strict=True) if node in chosen}
-    places |= dict.fromkeys(hub, (float(centre[0] * slot[0]), float(centre[1] * slot[1])))
-    edge_layout, widths = EdgeLayout(places, boxes, slot), {}
-    for edge in edges:
-        shares, key = (of_nodes, edge.variables[1]) if edge.status == "class" else (of_edges, frozenset(edge.variables))
-        widths[edge] = _THINNEST + shares.get(key, 0.0) * (_THICKEST - _THINNEST) if shares else STROKES[edge.status][1]
-    paths = {edge: edge_layout.path(*edge.variables) for edge in edges}
-    size = (columns * float(slot[0]), rows * float(slot[1]))
-    return Drawing(places, boxes, scales, target, paths, widths, bool(of_nodes or of_edges), *size)
+
+    # Drawings that share a layout need slots of one size, whichever nodes each of them makes large.
+    boxes_to_fit = [_box(node, _LARGEST) for node in layout] if is_shared else boxes.values()
+    slot_size = 2 * np.max([(0.0, 0.0), *boxes_to_fit], axis=0) + _ROOM
+    grid = _grid(layout, float(slot_size[0] / slot_size[1]), keeps_centre=target is not None or is_shared)
+    places = {node: _point(slot * slot_size) for node, slot in zip(layout, grid.slots, strict=True) if node in chosen}
+    if target is not None:
+        places[target] = _point(grid.centre * slot_size)
+
+    edge_layout = EdgeLayout(places, boxes, slot_size)
+    return Drawing(
+        places,
+        boxes,
+        scales,
+        target,
+        paths={edge: edge_layout.path(*edge.variables) for edge in edges},
+        widths={edge: _line_width(edge, node_shares, edge_shares) for edge in edges},
+        is_weighted=bool(node_shares or edge_shares),
+        width=grid.width * float(slot_size[0]),
+        height=grid.height * float(slot_size[1]),
+    )
+
+
+def _point(coordinates: Floats) -> tuple[float, float]:
+    return float(coordinates[0]), float(coordinates[1])
 
 
 def _shares(importances: Iterable[tuple[Hashable, float]]) -> dict[Hashable, float]:
     """The square root of each importance over the largest; or nothing if all are zero."""
-    nats = dict(importances)
-    most = max(nats.values(), default=0.0)
-    return {key: math.sqrt(max(own, 0.0) / most) for key, own in nats.items() if most > 0}
+    nats_of = dict(importances)
+    largest = max(nats_of.values(), default=0.0)
+    return {key: math.sqrt(max(nats, 0.0) / largest) for key, nats in nats_of.items() if largest > 0}
 
 
-def _slots(layout: Graph, aspect: float, keeps_centre: bool) -> tuple[Floats, Floats, tuple[float, int]]:
-    """Each node's slot, the middle slot, and the grid's size. ``keeps_centre`` leaves the middle one for the class.
+def _font_scales(layout: Graph, target: Hashable | None, shares: Mapping[Hashable, float]) -> dict[Hashable, float]:
+    """Each node's font size over the usual one. The class is largest, and a predictor grows with its share."""
+    scales = dict.fromkeys(layout, 1.0)
+    if target is not None:
+        scales[target] = _LARGEST
+    if shares:
+        for node in layout:
+            scales[node] = _SMALLEST + shares.get(node, 0.0) * (_LARGEST - _SMALLEST)
+    return scales
+
+
+def _line_width(edge: Edge, node_shares: Mapping[Hashable, float], edge_shares: Mapping[Hashable, float]) -> float:
+    """An edge's width by its importance, or else by its status. An edge of the class goes by its predictor."""
+    if edge.status == "class":
+        shares = node_shares
+        key = edge.variables[1]
+    else:
+        shares = edge_shares
+        key = frozenset(edge.variables)
+    if not shares:
+        return STROKES[edge.status][1]
+    return _THINNEST + shares.get(key, 0.0) * (_THICKEST - _THINNEST)
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """The slot of each node, the middle slot, and the size of the whole. All are measured in slots."""
+
+    slots: Floats
+    centre: Floats
+    width: float
+    height: int
+
+
+def _grid(layout: Graph, aspect: float, keeps_centre: bool) -> _Grid:
+    """Give each node a slot, whose width is ``aspect`` times its height. ``keeps_centre`` leaves one for the class.
 
     It is Kamada and Kawai's layout, with each node moved to a free slot nearby.
     """
     from scipy.optimize import linear_sum_assignment
 
     has_edges = layout.number_of_edges() > 0
-    n_slots = math.ceil(len(layout) * (_SLOTS_PER_NODE if has_edges else 1)) + keeps_centre
-    columns = max(1, math.ceil(math.sqrt(n_slots * _PICTURE_ASPECT / aspect)))
-    rows, stagger = max(1, math.ceil(n_slots / columns)), 0.5 * has_edges
-    slots = np.array([(c + 0.5 + stagger * (r % 2), r + 0.5) for r in range(rows) for c in range(columns)])
-    by_distance = np.argsort((((slots - slots.mean(axis=0)) * (aspect, 1)) ** 2).sum(axis=1), kind="stable")
-    centre = slots[by_distance[0]]
-    slots, chosen = slots[by_distance[1:]] if keeps_centre else slots, np.arange(len(layout))
+    n_slots = math.ceil(len(layout) * _SLOTS_PER_NODE) if has_edges else len(layout)
+    if keeps_centre:
+        n_slots += 1
+    n_columns = max(1, math.ceil(math.sqrt(n_slots * _PICTURE_ASPECT / aspect)))
+    n_rows = max(1, math.ceil(n_slots / n_columns))
+    stagger = 0.5 if has_edges else 0.0  # Every other row is shifted by half a slot.
+    slots = np.array(
+        [(column + 0.5 + stagger * (row % 2), row + 0.5) for row in range(n_rows) for column in range(n_columns)]
+    )
+    central_first = np.argsort(_squared_lengths(slots - slots.mean(axis=0), aspect), kind="stable")
+    centre = slots[central_first[0]]
+    if keeps_centre:
+        slots = slots[central_first[1:]]
+    chosen = np.arange(len(layout))
     if has_edges:
-        graph = nx.convert_node_labels_to_integers(layout)
-        near = dict(nx.shortest_path_length(graph))
-        apart = 1 + _COMPONENT_GAP * max(max(row.values()) for row in near.values())
-        found = nx.kamada_kawai_layout(graph, dist={i: {j: near[i].get(j, apart) for j in graph} for i in graph})
-        points = np.array([found[i] for i in graph])
-        points = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
-        points = 0.5 + points * (columns - 0.5, rows - 1)
-        chosen = linear_sum_assignment((((points[:, None] - slots) * (aspect, 1)) ** 2).sum(axis=-1))[1]
-    return slots[chosen], centre, (columns + stagger, rows)
+        ideal_places = 0.5 + _kamada_kawai(layout) * (n_columns - 0.5, n_rows - 1)
+        _, chosen = linear_sum_assignment(_squared_lengths(ideal_places[:, None] - slots, aspect))
+    return _Grid(slots[chosen], centre, n_columns + stagger, n_rows)
+
+
+def _squared_lengths(offsets: Floats, aspect: float) -> Floats:
+    """The squared lengths on the page of (x, y) offsets that are measured in slots."""
+    return np.asarray(((offsets * (aspect, 1)) ** 2).sum(axis=-1))
+
+
+def _kamada_kawai(layout: Graph) -> Floats:
+    """Each node's place in Kamada and Kawai's layout, stretched over the unit square."""
+    graph = nx.convert_node_labels_to_integers(layout)
+    path_lengths = dict(nx.shortest_path_length(graph))
+    longest = max(max(lengths.values()) for lengths in path_lengths.values())
+    unconnected = 1 + _COMPONENT_GAP * longest
+    distances = {i: {j: path_lengths[i].get(j, unconnected) for j in graph} for i in graph}
+    places = nx.kamada_kawai_layout(graph, dist=distances)
+    points = np.array([places[i] for i in graph])
+    return np.asarray((points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), _FLAT_EXTENT))

@@ -16,7 +16,10 @@ _BOWS = sorted(
     key=lambda pair: (abs(pair[0]) + abs(pair[1]), abs(pair[0] - pair[1])),
 )
 """How far a cubic curve's two control points may lie to the side, as shares of its length, the straightest first."""
-_AT_ONCE = 64
+_AT_ONCE = 64  # So many curves are tested together. More would save calls, but waste work after a clear one.
+_BATCHES = [_BOWS[:1], *(_BOWS[first : first + _AT_ONCE] for first in range(1, len(_BOWS), _AT_ONCE))]
+"""The bows in the groups that are tested together. The straight line goes alone, to spare the rest if it is clear."""
+_CURVE_STRETCH = 1.5  # A curve gets points for this many times the distance of its ends, since a bow makes it longer.
 
 
 class EdgeLayout:
@@ -28,54 +31,74 @@ class EdgeLayout:
         boxes: Mapping[Hashable, tuple[float, float]],
         slot: Floats,
     ) -> None:
-        self._numbers, self._slot = {node: k for k, node in enumerate(places)}, slot
+        self._numbers = {node: k for k, node in enumerate(places)}
+        self._slot = slot
         self._places = np.array(list(places.values())).reshape(-1, 2)
-        self._halves = np.array([boxes[node] for node in places]).reshape(-1, 2) + _CLEARANCE
+        self._half_sizes = np.array([boxes[node] for node in places]).reshape(-1, 2) + _CLEARANCE
         self._far_corner = self._places.max(axis=0, initial=0.0) + slot / 2
 
     def path(self, a: Hashable, b: Hashable) -> Floats:
         """The points of the straightest curve that is clear, or else of a line that winds between the rows."""
         ends = [self._numbers[a], self._numbers[b]]
         start, end = self._places[ends]
-        t = np.linspace(0, 1, 3 + int(1.5 * np.linalg.norm(end - start) / _STEP))[:, None]
-        side = (end - start)[::-1] * (1, -1)
-        for first in (0, *range(1, len(_BOWS), _AT_ONCE)):
-            bows = np.array(_BOWS[first : first + (_AT_ONCE if first else 1)])[:, None, None]
-            curves = start + t * (end - start) + 3 * t * (1 - t) * ((1 - t) * bows[..., 0] + t * bows[..., 1]) * side
-            if (clear := self._clear(curves, ends)).any():
-                return np.asarray(curves[clear.argmax()])
-        return self._winding(start, end, ends)
+        n_points = 3 + int(_CURVE_STRETCH * np.linalg.norm(end - start) / _STEP)
+        t = np.linspace(0, 1, n_points)[:, None]
+        straight = start + t * (end - start)
+        sideways = (end - start)[::-1] * (1, -1)
+        for batch in _BATCHES:
+            bows = np.array(batch)[:, None, None]
+            offsets = 3 * t * (1 - t) * ((1 - t) * bows[..., 0] + t * bows[..., 1])  # A cubic Bézier's middle terms.
+            curves = straight + offsets * sideways
+            is_clear = self._are_clear(curves, ends)
+            if is_clear.any():
+                return np.asarray(curves[is_clear.argmax()])
+        return self._with_corners_cut(self._winding_corners(start, end), ends)
 
-    def _clear(self, lines: Floats, ends: list[int]) -> Mask:
+    def _are_clear(self, lines: Floats, ends: list[int]) -> Mask:
         """For lines shaped (lines, points, 2), which stay in the picture and out of all boxes but those of the ends."""
-        low, high = lines.min(axis=(0, 1)), lines.max(axis=(0, 1))
-        near = ((self._places + self._halves > low) & (self._places - self._halves < high)).all(axis=1)
+        low = lines.min(axis=(0, 1))
+        high = lines.max(axis=(0, 1))
+        near = ((self._places + self._half_sizes > low) & (self._places - self._half_sizes < high)).all(axis=1)
         near[ends] = False
-        across, down = (np.abs(lines[..., k, None] - self._places[near, k]) < self._halves[near, k] for k in (0, 1))
-        inside = ((lines >= 0) & (lines <= self._far_corner)).all(axis=(1, 2))
-        return np.asarray(inside & ~(across & down).any(axis=(1, 2)))
+        within_width = np.abs(lines[..., 0, None] - self._places[near, 0]) < self._half_sizes[near, 0]
+        within_height = np.abs(lines[..., 1, None] - self._places[near, 1]) < self._half_sizes[near, 1]
+        hits_box = (within_width & within_height).any(axis=(1, 2))
+        in_picture = ((lines >= 0) & (lines <= self._far_corner)).all(axis=(1, 2))
+        return np.asarray(in_picture & ~hits_box)
 
-    def _winding(self, start: Floats, end: Floats, ends: list[int]) -> Floats:
-        """Cross each row in the gap nearest to the straight line, move along between rows, then cut the corners."""
-        height, down = self._slot[1], 1.0 if end[1] >= start[1] else -1.0
-        corners = [start, np.array([start[0], start[1] + down * height / 2])]
-        for y in start[1] + down * height * np.arange(1, round(abs(end[1] - start[1]) / height)):
-            row = np.abs(self._places[:, 1] - y) < height / 2
-            wanted = start[0] + (end[0] - start[0]) * (y - start[1]) / (end[1] - start[1])
-            xs, halves = self._places[row, 0], self._halves[row, 0]
-            options = np.array([wanted, *(xs - halves - _STEP), *(xs + halves + _STEP)])
-            options = options[(np.abs(options[:, None] - xs) >= halves).all(axis=1)]
-            x = options[np.abs(options - wanted).argmin()]
-            corners += [np.array([x, y - down * height / 2]), np.array([x, y + down * height / 2])]
-        corners += [np.array([end[0], corners[-1][1]]), end]
-        points, k = [], 0
-        while k < len(corners) - 1:
-            for later in range(len(corners) - 1, k, -1):
-                line = np.linspace(
-                    corners[k], corners[later], 2 + int(np.linalg.norm(corners[later] - corners[k]) / _STEP)
-                )
-                if later == k + 1 or self._clear(line[None], ends)[0]:
+    def _winding_corners(self, start: Floats, end: Floats) -> list[Floats]:
+        """The corners of a line that crosses each row in a gap near the straight line, and moves along between rows."""
+        row_height = self._slot[1]
+        next_row = row_height if end[1] >= start[1] else -row_height
+        n_rows_apart = round(abs(end[1] - start[1]) / row_height)
+        corners = [start, np.array([start[0], start[1] + next_row / 2])]
+        for y in start[1] + next_row * np.arange(1, n_rows_apart):
+            straight_x = start[0] + (end[0] - start[0]) * (y - start[1]) / (end[1] - start[1])
+            x = self._nearest_gap(straight_x, y)
+            corners += [np.array([x, y - next_row / 2]), np.array([x, y + next_row / 2])]
+        last_y = corners[-1][1]
+        return [*corners, np.array([end[0], last_y]), end]
+
+    def _nearest_gap(self, x: float, y: float) -> float:
+        """The place nearest to ``x`` at which a line can cross the row at ``y`` and touch no box."""
+        in_row = np.abs(self._places[:, 1] - y) < self._slot[1] / 2
+        centres = self._places[in_row, 0]
+        half_widths = self._half_sizes[in_row, 0]
+        candidates = np.array([x, *(centres - half_widths - _STEP), *(centres + half_widths + _STEP)])
+        is_free = (np.abs(candidates[:, None] - centres) >= half_widths).all(axis=1)
+        gaps = candidates[is_free]
+        return float(gaps[np.abs(gaps - x).argmin()])
+
+    def _with_corners_cut(self, corners: list[Floats], ends: list[int]) -> Floats:
+        """The points of a line that goes from each corner straight to the last one that it can reach."""
+        segments = []
+        current = 0
+        while current < len(corners) - 1:
+            for later in range(len(corners) - 1, current, -1):
+                n_points = 2 + int(np.linalg.norm(corners[later] - corners[current]) / _STEP)
+                segment = np.linspace(corners[current], corners[later], n_points)
+                if later == current + 1 or self._are_clear(segment[None], ends)[0]:
                     break
-            points.append(line)
-            k = later
-        return np.vstack(points)
+            segments.append(segment)
+            current = later
+        return np.vstack(segments)

@@ -14,17 +14,21 @@ from pgm_discrim.rows.measurements import far_outside
 from pgm_discrim.rows.quantities import quantity_of
 from pgm_discrim.rows.spelling import UNKNOWN, plain
 
+_SMALLEST_SHOWN = 0.001  # The smallest share that a percentage with one decimal can show.
+
 
 def findings_of(rows: Rows, row: Evidence) -> dict[Hashable, Any]:
     """The cells that are not missing: each one's state, or the user's own value where that is binned or uncertain."""
-    domain, found = rows.domain, {}
+    domain = rows.domain
     is_uncertain = row.has_potential[:, 0]
+    findings = {}
     for i, (code, matcher) in enumerate(zip(row.codes[:, 0].tolist(), domain.matchers, strict=True)):
-        if is_uncertain[i] or (matcher.binned and code != matcher.missing and i not in rows.were_assumed):
-            found[domain.variables[i]] = plain(rows.frame.iloc[0, rows.places[i]])
+        is_measured = matcher.binned and code != matcher.missing and i not in rows.were_assumed
+        if is_uncertain[i] or is_measured:
+            findings[domain.variables[i]] = plain(rows.frame.iloc[0, rows.places[i]])
         elif code >= 0:
-            found[domain.variables[i]] = domain.states[i][code]
-    return found
+            findings[domain.variables[i]] = domain.states[i][code]
+    return findings
 
 
 def substitutions(rows: Rows, evidence: Evidence) -> Iterator[str]:
@@ -37,7 +41,8 @@ def substitutions(rows: Rows, evidence: Evidence) -> Iterator[str]:
     for i, j in rows.places.items():
         cell = rows.frame.iloc[0, j]
         quantity = quantity_of(cell) if is_uncertain[i] or row[i] != domain.matchers[i].missing else None
-        if quantity is not None and (remark := far_outside(domain, i, quantity.number)):
+        remark = None if quantity is None else far_outside(domain, i, quantity.number)
+        if remark:
             yield remark
         if domain.matchers[i].code(cell) == UNKNOWN and not len(rows.uncertain_cells.get(i, ())):
             taken = domain.states[i][row[i]] if row[i] >= 0 else "missing"
@@ -51,25 +56,34 @@ def with_name(name: Hashable, labels: Mapping[Hashable, str]) -> str:
 
 
 def percent(share: float) -> str:
-    if 0 < share < 0.001:
+    """A share as a percentage with one decimal. Only exactly 0 and 1 are shown as 0.0% and 100%."""
+    if 0 < share < _SMALLEST_SHOWN:
         return "under 0.1%"
-    return "over 99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace("100.0", "100")
+    if 1 - _SMALLEST_SHOWN < share < 1:
+        return "over 99.9%"
+    return f"{share:.1%}".replace("100.0", "100")
 
 
 def in_words(value: Any) -> str:
-    """A state or a cell, with a bin in words."""
+    """A state or a cell as text. A bin is put in words, such as "over 3 and at most 5"."""
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
     if not isinstance(value, pd.Interval):
-        return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-    low, high = in_words(value.left), in_words(value.right)
-    above = f"{'at least' if value.closed_left else 'over'} {low}"
-    below = f"{'at most' if value.closed_right else 'under'} {high}"
-    return " and ".join(text for text, end in ((above, value.left), (below, value.right)) if math.isfinite(end))
+        return str(value)
+    bounds = []
+    if math.isfinite(value.left):
+        bounds.append(f"{'at least' if value.closed_left else 'over'} {in_words(value.left)}")
+    if math.isfinite(value.right):
+        bounds.append(f"{'at most' if value.closed_right else 'under'} {in_words(value.right)}")
+    return " and ".join(bounds)
 
 
 def entry_in_words(entry: Any, labels: Mapping[Hashable, str]) -> str:
     """A line of ``sensitivity`` as P(node = state | parent = state, ...)."""
-    own, *given = (
-        f"{labels.get(name, name)} = {in_words(state)}"
-        for name, state in [(entry["node"], entry["state"]), *dict(entry["given"]).items()]
-    )
-    return f"P({own}{' | ' * bool(given)}{', '.join(given)})"
+
+    def assignment(name: Hashable, state: Any) -> str:
+        return f"{labels.get(name, name)} = {in_words(state)}"
+
+    event = assignment(entry["node"], entry["state"])
+    conditions = [assignment(parent, state) for parent, state in dict(entry["given"]).items()]
+    return f"P({event} | {', '.join(conditions)})" if conditions else f"P({event})"

@@ -14,38 +14,60 @@ _WIDTH = 100
 """The column at which the text report's sentences wrap."""
 _ROWS_SHOWN = 12
 """How many rows of each table are shown at first. The HTML and JSON forms hold them all."""
-_FOLDED_ROWS, _FIRST_COLUMN = 5, 64
-"""In text, the rows of a section that the HTML folds away; and the width past which a first column wraps."""
+_FOLDED_ROWS = 5
+"""The most rows that the text shows of a section that the HTML folds away."""
+_FIRST_COLUMN = 64
+"""The width past which the first column of a text table wraps, to leave room for the others."""
+_INDENT = "    "
 
 
 def text(title: str, sections: list[Section], shown: int = _ROWS_SHOWN) -> str:
-    """The report as plain text, with long tables cut short."""
+    """The report as plain text, with long tables cut short. The first section's sentences get bullets."""
     lines = [title]
     for number, section in enumerate(sections):
         lines += ["", section.title]
+        bullet = "- " if number == 0 else "  "
         for sentence in section.sentences:
-            bullet = "  " if number else "- "
             lines += textwrap.wrap(
                 sentence, _WIDTH, initial_indent=bullet, subsequent_indent="  ", break_on_hyphens=False
             )
-        lines += [f"{'    ' * (depth + 1)}{branch}{': ' * bool(branch)}{node}" for depth, branch, node in section.tree]
-        most = section.printed or (min(shown, _FOLDED_ROWS) if section.folded else shown)
-        lines += _table([section.header, *section.rows[:most]]) if section.rows else []
-        if len(section.rows) > most:
-            lines.append(f"    and {len(section.rows) - most:,} more, in the HTML and JSON forms")
+        lines += _tree_lines(section)
+        lines += _first_rows(section, shown)
     return "\n".join(lines)
 
 
-def _table(table: list[tuple[str, ...]]) -> Iterator[str]:
+def _tree_lines(section: Section) -> Iterator[str]:
+    """A line for each node of the section's tree, indented by its depth."""
+    for depth, branch, node in section.tree:
+        label = f"{branch}: {node}" if branch else node
+        yield _INDENT * (depth + 1) + label
+
+
+def _first_rows(section: Section, shown: int) -> Iterator[str]:
+    """The lines of the first rows of the section's table, and one that counts the rows that are left out."""
+    if section.printed:
+        n_printed = section.printed
+    elif section.folded:
+        n_printed = min(shown, _FOLDED_ROWS)
+    else:
+        n_printed = shown
+    if section.rows:
+        yield from _table_lines([section.header, *section.rows[:n_printed]])
+    if len(section.rows) > n_printed:
+        yield f"{_INDENT}and {len(section.rows) - n_printed:,} more, in the HTML and JSON forms"
+
+
+def _table_lines(table: list[tuple[str, ...]]) -> Iterator[str]:
     """A table's lines. A long first cell goes on below its row."""
-    firsts = [
+    first_cells = [
         textwrap.wrap(row[0], _FIRST_COLUMN, break_long_words=False, break_on_hyphens=False) or [""] for row in table
     ]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    widths[0] = max(len(own[0]) for own in firsts)
-    for (first, *rest), row in zip(firsts, table, strict=True):
-        yield ("    " + "  ".join(map(str.ljust, (first, *row[1:]), widths))).rstrip()
-        yield from (f"      {line}" for line in rest)
+    widths[0] = max(len(cell_lines[0]) for cell_lines in first_cells)
+    for (first_line, *overflow), row in zip(first_cells, table, strict=True):
+        padded = map(str.ljust, (first_line, *row[1:]), widths)
+        yield (_INDENT + "  ".join(padded)).rstrip()
+        yield from (f"{_INDENT}  {line}" for line in overflow)
 
 
 def html(title: str, sections: list[Section], picture: drawing.Drawing | None = None, *, page: bool) -> str:
@@ -70,9 +92,11 @@ class Rendered:
     _rows_printed = _ROWS_SHOWN
 
     def _content(self) -> tuple[str, list[Section]]:
+        """The report's title and its sections."""
         raise NotImplementedError
 
     def _picture(self) -> drawing.Drawing | None:
+        """The graph that the HTML draws after the first section, if there is one."""
         return None
 
     @interruptible

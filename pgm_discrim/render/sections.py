@@ -7,6 +7,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+_EDGES_NAMED = 4  # An edge takes two names, so a sentence lists fewer edges than it would nodes.
+
 
 @dataclass(frozen=True)
 class Section:
@@ -29,12 +31,13 @@ class Section:
 def names(listed: Iterable[Hashable], most: int = 12, joint: str = ", ") -> str:
     """The first ``most`` names, without quotes, and how many more there are."""
     items = list(map(str, listed))
-    return joint.join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+    shown = joint.join(items[:most])
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
 
 
 def edge_names(edges: Iterable[Sequence[Hashable]]) -> str:
     """The first few edges, and how many more there are."""
-    return names((f"{a} – {b}" for a, b in edges), 4)
+    return names((f"{a} – {b}" for a, b in edges), _EDGES_NAMED)
 
 
 def figure(value: float | None, form: str) -> str:
@@ -48,5 +51,6 @@ def json_ready(value: Any) -> Any:
         return {key: json_ready(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [json_ready(item) for item in value]
-    plain = value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
-    return value if plain else str(value)
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    return value if value is None or isinstance(value, str | int) else str(value)
