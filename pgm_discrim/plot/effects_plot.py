@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +12,15 @@ from pgm_discrim.audit.effects import Effect, effect_of, strongest_effects
 from pgm_discrim.core.function import choose_contrast
 from pgm_discrim.errors import InputError
 from pgm_discrim.model.arguments import subject_of
-from pgm_discrim.plot.figures import heat_map, new_axes
-from pgm_discrim.render.drawing import BLUE, INK, ORANGE
+from pgm_discrim.plot.figures import (
+    heat_map,
+    hide_top_and_right,
+    list_downward,
+    new_panels,
+    panels_of,
+    sign_colours,
+)
+from pgm_discrim.render.drawing import INK
 from pgm_discrim.support.arguments import require_count, warn_unused
 from pgm_discrim.support.signals import interruptible
 
@@ -22,6 +28,17 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_CELLS = 400  # A larger effect could not be read, and its panel only says so.
+_DEFAULT_TOP = 6  # The default of top=, which draws no warning beside ax=.
+_ANALYSIS_SECONDS = 10.0  # For the analysis that a function with zeros needs. More is more exact, but delays the plot.
+_LABEL_ROOM = 1.5  # The axis reaches so many times as far as the longest bar, which leaves room for its label.
+_SHORTEST_REACH = 1e-3  # Gives the axis some width even if no probability moves.
+
+# A new panel's size in inches is made of these. Larger values are easier to read, and make a larger figure.
+_LEAST_WIDTH = 4.2
+_COLUMN_WIDTH = 0.6
+_WIDTH_PER_VARIABLE = 1.1
+_ROW_HEIGHT = 0.26
+_TITLE_AND_AXIS_HEIGHT = 1.4
 
 
 @interruptible
@@ -58,61 +75,80 @@ def effects(
     matplotlib.axes.Axes or array of them
         ``ax`` if it was given. Otherwise the new axes, in an array if there are several effects.
     """
-    count = require_count("top", top, 1) if ax is None else int(np.size(np.array(ax, dtype=object)))
-    warn_unused("ax= sets the number of effects", top=top not in (6, count))
-    name, chosen = _effects(subject, target, positive, negative, count)
+    count = require_count("top", top, 1) if ax is None else len(panels_of(ax))
+    warn_unused("ax= sets the number of effects", top=top not in (_DEFAULT_TOP, count))
+    target_name, chosen = _strongest(subject, target, positive, negative, count)
     if not chosen:
         raise InputError("There is no effect to draw: there are no CPDs, f is constant, or it has zeros and no model.")
-    shown = [effect for effect in chosen if effect.values.size <= _MOST_CELLS]
+    readable = [effect for effect in chosen if effect.values.size <= _MOST_CELLS]
     if ax is None:
-        columns = 2 if len(chosen) == 4 else min(3, len(chosen))
-        rows = math.ceil(len(chosen) / columns)
-        tall = max((e.values.size // (e.values.shape[-1] if e.values.ndim > 1 else 1) for e in shown), default=1)
-        wide = max([4.2, *(0.6 * e.values.shape[-1] + 1.1 * e.values.ndim for e in shown if e.values.ndim > 1)])
-        ax = new_axes(columns * wide, rows * (0.26 * tall + 1.4), rows, columns)
-    axes: list[Any] = np.ravel(np.array(ax, dtype=object)).tolist()
-    limit = max((float(np.nanmax(np.abs(effect.values))) for effect in shown), default=1.0)
-    for each, effect in zip(axes, chosen, strict=False):
-        if effect not in shown:
-            each.text(
-                0.5, 0.5, f"{effect.values.size:,} cells: too many to draw", ha="center", transform=each.transAxes
-            )
-            each.set_axis_off()
-        elif effect.values.ndim > 1:
-            heat_map(each, effect.states, effect.values, limit)
-        else:
-            _bars(each, effect, limit)
-        what = "log-odds" if effect.prior is None else "probability"
-        title = f"{' × '.join(map(str, effect.states))}\n{what} of {name} = {effect.positive}"
-        each.set_title(title, size=10, parse_math=False)
-    for spare in axes[len(chosen) :]:
+        ax = new_panels(len(chosen), *_panel_size(readable))
+    panels = panels_of(ax)
+    limit = max((float(np.nanmax(np.abs(effect.values))) for effect in readable), default=1.0)
+    for panel, effect in zip(panels, chosen, strict=False):
+        _draw_effect(panel, effect, target_name, limit)
+    for spare in panels[len(chosen) :]:
         spare.set_axis_off()
     return ax
 
 
-def _effects(subject: Any, target: Any, positive: Any, negative: Any, count: int) -> tuple[Hashable, Sequence[Effect]]:
+def _strongest(
+    subject: Any, target: Any, positive: Any, negative: Any, count: int
+) -> tuple[Hashable, Sequence[Effect]]:
+    """The name of the class variable, and its strongest effects. A function without zeros needs no analysis."""
     if not isinstance(subject, Report):
         f = choose_contrast(subject_of(subject, target).function, positive, negative)
         if all(table.values.min() > -np.inf for table in f.coded.tables):
             return f.target, [effect_of(f, scope) for scope, _ in strongest_effects(f, count)]
     elif positive is not None or negative is not None:
         raise InputError("A report has its classes already. Give positive= and negative= to analyze.")
-    findings = findings_of(subject, target, positive=positive, negative=negative, time_limit=10.0)
+    findings = findings_of(subject, target, positive=positive, negative=negative, time_limit=_ANALYSIS_SECONDS)
     return findings.structure.target, findings.effects[:count]
 
 
-def _bars(ax: Axes, effect: Effect, limit: float) -> None:
-    """One bar per state: from zero for log-odds, and from the class's prior for probabilities."""
-    (states,), base, values = effect.states.values(), effect.prior or 0.0, effect.values
-    lengths = np.nan_to_num(values - base)
-    bars = ax.barh(range(len(states)), lengths, 0.7, base, color=[BLUE if n > 0 else ORANGE for n in lengths])
+def _panel_size(drawn: Sequence[Effect]) -> tuple[float, float]:
+    """The width and height in inches of a panel that can hold any of these effects."""
+    width = _LEAST_WIDTH
+    n_rows = 1
+    for effect in drawn:
+        values = effect.values
+        if values.ndim > 1:
+            width = max(width, _COLUMN_WIDTH * values.shape[-1] + _WIDTH_PER_VARIABLE * values.ndim)
+            n_rows = max(n_rows, values.size // values.shape[-1])
+        else:
+            n_rows = max(n_rows, values.size)
+    return width, _ROW_HEIGHT * n_rows + _TITLE_AND_AXIS_HEIGHT
+
+
+def _draw_effect(ax: Axes, effect: Effect, target_name: Hashable, limit: float) -> None:
+    """Fill one panel. ``limit`` is the largest value of any panel, so that all share a scale."""
+    if effect.values.size > _MOST_CELLS:
+        ax.text(0.5, 0.5, f"{effect.values.size:,} cells: too many to draw", ha="center", transform=ax.transAxes)
+        ax.set_axis_off()
+    elif effect.values.ndim > 1:
+        heat_map(ax, effect.states, effect.values, limit)
+    else:
+        _draw_bars(ax, effect, limit)
+    variables = " × ".join(map(str, effect.states))
+    scale = "log-odds" if effect.prior is None else "probability"
+    ax.set_title(f"{variables}\n{scale} of {target_name} = {effect.positive}", size=10, parse_math=False)
+
+
+def _draw_bars(ax: Axes, effect: Effect, limit: float) -> None:
+    """Draw one bar per state: from zero for log-odds, and from the class's prior for probabilities."""
+    (states,) = effect.states.values()
+    base = effect.prior or 0.0
+    lengths = np.nan_to_num(effect.values - base)
+    bars = ax.barh(range(len(states)), lengths, height=0.7, left=base, color=sign_colours(lengths))
     form = "+.2f" if effect.prior is None else ".1%"
-    labels = ["impossible" if np.isnan(value) else format(value, form).replace("-", "−") for value in values]
+    labels = ["impossible" if np.isnan(value) else format(value, form).replace("-", "−") for value in effect.values]
     ax.bar_label(bars, labels, padding=3, size=9)
     ax.set_yticks(range(len(states)), list(map(str, states)), size=9, parse_math=False)
     ax.axvline(base, color=INK, lw=0.8)
-    reach = 1.5 * (limit if effect.prior is None else max(float(np.abs(lengths).max()), 1e-3))
-    ax.set(xlim=(base - reach, base + reach), ylim=(len(states) - 0.4, -0.6))
+    longest = limit if effect.prior is None else max(float(np.abs(lengths).max()), _SHORTEST_REACH)
+    reach = _LABEL_ROOM * longest
+    ax.set_xlim(base - reach, base + reach)
+    list_downward(ax, len(states))
     if effect.prior is not None:
         ax.set_xticks([base], [f"{base:.1%} as they are"])
-    ax.spines[["top", "right"]].set_visible(False)
+    hide_top_and_right(ax)

@@ -29,10 +29,20 @@ if TYPE_CHECKING:
 _WHOLE_GRAPH = 100
 """With more predictors than this, only the Markov blanket is drawn by default."""
 _IMPORTANCE_SECONDS = 10.0
+"""The time for measuring importance. More would make the sizes more exact, but delay the plot."""
 _POINTS = 9.0
 """The font size in a new figure. Given axes get a smaller one if the labels need it."""
 _MARGIN = 0.8
 """Inches above and below a new figure's graph, for its title and legend."""
+_LEAST_WIDTH = 5.5
+"""The least width of a new figure in inches, which leaves a small graph room for its title and legend."""
+_WIDE_AXES = 10
+"""Axes of more inches than this get a legend of five columns, and others one of two."""
+_FONT_SLACK = 0.97
+"""Labels are this share of the size that would just fit."""
+_LINE_SCALE = 0.8
+"""The points of line width for each unit of a drawing's widths."""
+_POINTS_PER_INCH = 72
 _DASHED = (0, (3.5, 2))
 
 
@@ -74,46 +84,30 @@ def graph(
         raise InputTypeError(
             "ax takes one axes, and layout a list of the subjects that are to share their nodes' places."
         )
-    structure, weighted = _structure(subject, target), None
-    if isinstance(subject, Report):
+    structure = _structure(subject, target)
+    weighted = None
+    if importance and isinstance(subject, Report):
         weighted = subject.findings.weighted
     elif importance and structure.blanket and structure.target is not None:
         weighted = picture_weights(subject_of(subject, target), _IMPORTANCE_SECONDS)
-    chosen = _chosen(structure, nodes)
+    chosen = _nodes_to_draw(structure, nodes)
     for node in chosen:
         if node not in structure.predictors:
             raise InputError(f"{node!r} is not a predictor. {suggestion(node, structure.predictors)}")
-    shared = None if layout is None else _shared(layout, target, None if nodes is None else chosen)
-    if shared is not None and (absent := [node for node in chosen if node not in shared]):
-        raise InputError(f"No graph in layout= has {listing(absent)}. List every graph that is to share it.")
-    drawing = arrange(structure, chosen, emphasis_of(weighted if importance else None), shared)
+    shared_layout = None
+    if layout is not None:
+        shared_layout = _union_of_graphs(layout, target, None if nodes is None else chosen)
+        absent = [node for node in chosen if node not in shared_layout]
+        if absent:
+            raise InputError(f"No graph in layout= has {listing(absent)}. List every graph that is to share it.")
+    drawing = arrange(structure, chosen, emphasis_of(weighted), shared_layout)
+
     if ax is None:
-        across, down = drawing.width * _POINTS / 72, drawing.height * _POINTS / 72
-        width, height = max(across, 5.5), down + 2 * _MARGIN
-        ax = (
-            import_extra("matplotlib.pyplot", "plot")
-            .figure(figsize=(width, height))
-            .add_axes((0, _MARGIN / height, 1, down / height))
-        )
-    box = ax.get_position().transformed(ax.figure.transFigure)
-    size = min(
-        _POINTS, *(0.97 * 72 / ax.figure.dpi * own for own in (box.width / drawing.width, box.height / drawing.height))
-    )
-    _draw_edges(ax, drawing, legend=structure.target is not None)
-    for node, place in drawing.places.items():
-        face, line = (PALE, BLUE) if node in structure.blanket else ("white", GREY)
-        face, line, ink = (BLUE, BLUE, "white") if node == drawing.target else (face, line, INK)
-        frame = {"boxstyle": "round,pad=0.3", "fc": face, "ec": line, "lw": 1.4 if line == BLUE else 0.6}
-        ax.text(
-            *place,
-            "\n".join(label_lines(node)),
-            ha="center",
-            va="center",
-            size=size * drawing.scales[node],
-            color=ink,
-            bbox=frame,
-            parse_math=False,
-        )
+        ax = _new_axes_for(drawing)
+    font_size = _font_size(ax, drawing)
+    _draw_edges(ax, drawing)
+    _draw_legend(ax, drawing)
+    _draw_nodes(ax, drawing, structure.blanket, font_size)
     ax.set(xlim=(0, drawing.width), ylim=(drawing.height, 0))
     ax.set_axis_off()
     if structure.target is not None:
@@ -121,21 +115,26 @@ def graph(
     return ax
 
 
-def _chosen(structure: AnnotatedGraph, nodes: Iterable[Hashable] | None) -> list[Hashable]:
-    whole = len(structure.predictors) <= _WHOLE_GRAPH
-    return list((structure.predictors if whole else structure.blanket) if nodes is None else nodes)
+def _nodes_to_draw(structure: AnnotatedGraph, nodes: Iterable[Hashable] | None) -> list[Hashable]:
+    """The nodes that the user chose; or else all predictors, or only the Markov blanket of a large graph."""
+    if nodes is not None:
+        return list(nodes)
+    return list(structure.predictors if len(structure.predictors) <= _WHOLE_GRAPH else structure.blanket)
 
 
-def _shared(subjects: Iterable[Any], target: Hashable | None, nodes: list[Hashable] | None) -> Graph:
-    """The union of the subjects' graphs."""
-    if isinstance(subjects, nx.Graph | Mapping) or not isinstance(subjects, Iterable):
-        subjects = subjects.values() if isinstance(subjects, Mapping) else [subjects]
+def _union_of_graphs(subjects: Iterable[Any], target: Hashable | None, nodes: list[Hashable] | None) -> Graph:
+    """The union of the graphs that would be drawn for one subject, a list of them or a mapping to them."""
+    if isinstance(subjects, Mapping):
+        subjects = subjects.values()
+    elif isinstance(subjects, nx.Graph) or not isinstance(subjects, Iterable):
+        subjects = [subjects]
     union: Graph = nx.Graph()
     for subject in subjects:
         structure = _structure(subject, target if is_network(subject) else None)
-        own = dict.fromkeys(_chosen(structure, nodes))
-        union.add_nodes_from(own)
-        union.add_edges_from(edge.variables for edge in structure.edges if all(node in own for node in edge.variables))
+        drawn = _nodes_to_draw(structure, nodes)
+        union.add_nodes_from(drawn)
+        drawn_set = set(drawn)
+        union.add_edges_from(edge.variables for edge in structure.edges if drawn_set.issuperset(edge.variables))
     return union
 
 
@@ -146,35 +145,86 @@ def _structure(subject: Any, target: Hashable | None) -> AnnotatedGraph:
     if isinstance(subject, nx.Graph | list) and not is_network(subject):
         plain = as_graph(subject)
         warn_unused("an undirected graph has no class", target=target is not None)
-        added = nx.get_edge_attributes(subject, "moral") if isinstance(subject, nx.Graph) else {}
-        edges = tuple(Edge((a, b), bool(added.get((a, b)) or added.get((b, a))), "allowed") for a, b in plain.edges)
-        return AnnotatedGraph(None, tuple(plain), tuple(plain), edges)
-    read = subject_of(subject, target)
-    return structure_of(read.function, read.graph())[0]
+        is_moral = nx.get_edge_attributes(subject, "moral") if isinstance(subject, nx.Graph) else {}
+        edges = []
+        for a, b in plain.edges:
+            moral = bool(is_moral.get((a, b)) or is_moral.get((b, a)))
+            edges.append(Edge((a, b), moral, "allowed"))
+        return AnnotatedGraph(None, tuple(plain), tuple(plain), tuple(edges))
+    classifier = subject_of(subject, target)
+    return structure_of(classifier.function, classifier.graph())[0]
 
 
-def _draw_edges(ax: Axes, drawing: Drawing, legend: bool) -> None:
-    from matplotlib.lines import Line2D
+def _new_axes_for(drawing: Drawing) -> Axes:
+    """The axes of a new figure in which the drawing fits at the usual font size."""
+    graph_width = drawing.width * _POINTS / _POINTS_PER_INCH
+    graph_height = drawing.height * _POINTS / _POINTS_PER_INCH
+    height = graph_height + 2 * _MARGIN
+    pyplot = import_extra("matplotlib.pyplot", "plot")
+    figure = pyplot.figure(figsize=(max(graph_width, _LEAST_WIDTH), height))
+    ax: Axes = figure.add_axes((0, _MARGIN / height, 1, graph_height / height))
+    return ax
+
+
+def _font_size(ax: Axes, drawing: Drawing) -> float:
+    """The usual font size in points, or a smaller one at which the drawing fits these axes."""
+    pixels = ax.get_position().transformed(ax.figure.transFigure)
+    pixels_per_unit = min(pixels.width / drawing.width, pixels.height / drawing.height)
+    return min(_POINTS, _FONT_SLACK * _POINTS_PER_INCH / ax.figure.dpi * pixels_per_unit)
+
+
+def _draw_nodes(ax: Axes, drawing: Drawing, blanket: tuple[Hashable, ...], font_size: float) -> None:
+    """Draw each label in its box: filled for the class, shaded for its Markov blanket, and white for the rest."""
+    for node, place in drawing.places.items():
+        if node == drawing.target:
+            colours = {"fc": BLUE, "ec": BLUE, "lw": 1.4}
+        elif node in blanket:
+            colours = {"fc": PALE, "ec": BLUE, "lw": 1.4}
+        else:
+            colours = {"fc": "white", "ec": GREY, "lw": 0.6}
+        ax.text(
+            *place,
+            "\n".join(label_lines(node)),
+            ha="center",
+            va="center",
+            size=font_size * drawing.scales[node],
+            color="white" if node == drawing.target else INK,
+            bbox={"boxstyle": "round,pad=0.3", **colours},
+            parse_math=False,
+        )
+
+
+def _draw_edges(ax: Axes, drawing: Drawing) -> None:
     from matplotlib.patches import PathPatch
     from matplotlib.path import Path
 
     for edge in drawing.edges:
-        colour, width, path = STROKES[edge.status][0], 0.8 * drawing.widths[edge], Path(drawing.paths[edge])
+        colour, _ = STROKES[edge.status]
+        width = _LINE_SCALE * drawing.widths[edge]
+        path = Path(drawing.paths[edge])
         ax.add_patch(PathPatch(path, fill=False, ec=colour, lw=width, ls=_DASHED if edge.moral else "-"))
         if edge.status == "unused":
             ax.plot(*drawing.middle(edge), marker="x", color=colour, markersize=8, markeredgewidth=2)
-    present = {edge.status for edge in drawing.edges if legend}
-    handles = [
-        Line2D([], [], color=colour, lw=0.8 * width, marker="x" * (status == "unused"), mew=2, label=MEANINGS[status])
-        for status, (colour, width) in STROKES.items()
-        if status in present
-    ]
+
+
+def _draw_legend(ax: Axes, drawing: Drawing) -> None:
+    """Explain each kind of line that was drawn. In a graph with no class, an edge's status means nothing."""
+    from matplotlib.lines import Line2D
+
+    statuses = set() if drawing.target is None else {edge.status for edge in drawing.edges}
+    handles = []
+    for status, (colour, width) in STROKES.items():
+        if status in statuses:
+            marker = "x" if status == "unused" else ""
+            label = MEANINGS[status]
+            handles.append(Line2D([], [], color=colour, lw=_LINE_SCALE * width, marker=marker, mew=2, label=label))
     if any(edge.moral for edge in drawing.edges):
         handles.append(Line2D([], [], color=INK, ls=_DASHED, label="added by moralising"))
     if drawing.is_weighted:
         handles.append(Line2D([], [], color=INK, lw=4, label="larger: matters more"))
     if handles:
-        columns = 5 if ax.get_position().width * ax.figure.bbox.width > 10 * ax.figure.dpi else 2
+        is_wide = ax.get_position().width * ax.figure.bbox.width > _WIDE_AXES * ax.figure.dpi
+        columns = 5 if is_wide else 2
         ax.legend(
             handles=handles, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns, frameon=False, fontsize=9
         )

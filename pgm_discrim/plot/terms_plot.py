@@ -11,7 +11,11 @@ import numpy as np
 from pgm_discrim.core.function import require_binary
 from pgm_discrim.errors import InputError, TooLargeError
 from pgm_discrim.model.arguments import subject_of
-from pgm_discrim.plot.figures import heat_map, new_axes
+from pgm_discrim.plot.figures import (
+    heat_map,
+    new_panels,
+    panels_of,
+)
 from pgm_discrim.support.arguments import require_count, warn_unused
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.signals import interruptible
@@ -22,6 +26,15 @@ if TYPE_CHECKING:
 
 _MOST_CELLS = 2500
 """The most cells in one heat map. Each is labelled with its value, and more could not be read."""
+_LEAST_LIMIT = 1e-12
+"""Gives the colour scale some width even if every finite value is zero."""
+
+# A new panel's size in inches is made of these. Larger values are easier to read, and make a larger figure.
+_COLUMN_WIDTH = 0.6
+_WIDTH_PER_VARIABLE = 0.5
+_AXIS_WIDTH = 1.4
+_ROW_HEIGHT = 0.3
+_TITLE_AND_AXIS_HEIGHT = 1.5
 
 
 @interruptible
@@ -57,36 +70,47 @@ def terms(
     matplotlib.axes.Axes or array of them
         ``ax`` if it was given. Otherwise the new axes, in an array if there are several terms.
     """
-    whole = subject_of(f, target).function
-    binary = require_binary(whole, positive, negative)
-    against = f" against {binary.classes[0]}" * (len(whole.classes) > 2)
-    available = binary.terms
+    function = subject_of(f, target).function
+    binary = require_binary(function, positive, negative)
+    all_terms = binary.terms
     warn_unused("scope= or ax= sets the number of terms", top=top != 1 and (scope is not None or ax is not None))
     if scope is None:
-        count = require_count("top", top, 1) if ax is None else np.size(np.array(ax, dtype=object))
-        chosen = sorted(available, key=lambda key: -_range(available[key]))[:count]
+        count = require_count("top", top, 1) if ax is None else len(panels_of(ax))
+        chosen = sorted(all_terms, key=lambda variables: -_range(all_terms[variables]))[:count]
     else:
-        wanted = set(binary.coded.predictors.names(binary.coded.predictors.scope(scope)))
-        chosen = [key for key in available if set(key) == wanted]
+        predictors = binary.coded.predictors
+        wanted = set(predictors.names(predictors.scope(scope)))
+        chosen = [variables for variables in all_terms if set(variables) == wanted]
     if not chosen:
-        raise InputError(f"f has no such term to draw. Its terms are over {listing(available) or 'nothing'}.")
-    if (cells := max(available[key].size for key in chosen)) > _MOST_CELLS:
-        raise TooLargeError(f"A heat map of {cells:,} cells cannot be read. Choose a smaller term, or factorize f.")
+        raise InputError(f"f has no such term to draw. Its terms are over {listing(all_terms) or 'nothing'}.")
+    tables = [all_terms[variables] for variables in chosen]
+    n_cells = max(table.size for table in tables)
+    if n_cells > _MOST_CELLS:
+        raise TooLargeError(f"A heat map of {n_cells:,} cells cannot be read. Choose a smaller term, or factorize f.")
+
     if ax is None:
-        columns = 2 if len(chosen) == 4 else min(3, len(chosen))
-        rows = math.ceil(len(chosen) / columns)
-        tall = max(available[key].size // available[key].shape[-1] for key in chosen)
-        wide = max(0.6 * available[key].shape[-1] + 0.5 * len(key) for key in chosen)
-        ax = new_axes(columns * (wide + 1.4), rows * (0.3 * tall + 1.5), rows, columns)
-    axes: list[Any] = np.ravel(np.array(ax, dtype=object)).tolist()
-    limit = max(float(np.abs(available[key][np.isfinite(available[key])]).max(initial=1e-12)) for key in chosen)
-    for each, key in zip(axes, chosen, strict=False):
-        heat_map(each, {name: binary.state_names[name] for name in key}, available[key], limit)
-        each.set_title(f"Log-odds for {binary.target} = {binary.classes[1]}{against}", size=10, parse_math=False)
-    for spare in axes[len(chosen) :]:
+        ax = new_panels(len(chosen), *_panel_size(tables))
+    panels = panels_of(ax)
+    limit = max(float(np.abs(table[np.isfinite(table)]).max(initial=_LEAST_LIMIT)) for table in tables)
+    title = f"Log-odds for {binary.target} = {binary.classes[1]}"
+    if len(function.classes) > 2:
+        title += f" against {binary.classes[0]}"
+    for panel, variables in zip(panels, chosen, strict=False):
+        states = {name: binary.state_names[name] for name in variables}
+        heat_map(panel, states, all_terms[variables], limit)
+        panel.set_title(title, size=10, parse_math=False)
+    for spare in panels[len(chosen) :]:
         spare.set_axis_off()
     return ax
 
 
+def _panel_size(tables: Sequence[Floats]) -> tuple[float, float]:
+    """The width and height in inches of a panel that can hold the heat map of any of these tables."""
+    n_rows = max(table.size // table.shape[-1] for table in tables)
+    width = max(_COLUMN_WIDTH * table.shape[-1] + _WIDTH_PER_VARIABLE * table.ndim for table in tables)
+    return width + _AXIS_WIDTH, _ROW_HEIGHT * n_rows + _TITLE_AND_AXIS_HEIGHT
+
+
 def _range(values: Floats) -> float:
+    """The largest value less the smallest. A table with any infinite value has an infinite range."""
     return float(np.ptp(values)) if np.isfinite(values).all() else math.inf

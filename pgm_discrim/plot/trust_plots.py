@@ -12,7 +12,11 @@ import pandas as pd
 from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.evaluation.report import Evaluation
 from pgm_discrim.evaluation.scores import tied_levels
-from pgm_discrim.plot.figures import new_axes
+from pgm_discrim.plot.figures import (
+    hide_top_and_right,
+    list_downward,
+    new_axes,
+)
 from pgm_discrim.render.drawing import BLUE, INK, ORANGE
 from pgm_discrim.render.one_row import entry_in_words
 from pgm_discrim.support.arguments import require_count, require_number
@@ -22,18 +26,33 @@ from pgm_discrim.support.wording import listing
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_LEAST_CHANGE = 1e-9  # A change must be positive, or a bar would have no length.
+_TIE_DECIMALS = 12  # Bars that agree to so many decimals tie, so that rounding does not decide their order.
+_LABEL_WIDTH = 60  # An entry's label wraps at so many characters, to leave the bars room.
+_TINY = 1e-300  # Stands in for a divisor of zero.
 
-def _unit_square(evaluation: Any, ax: Axes | None) -> Axes:
-    """Axes from 0 to 1 with their diagonal."""
+# The sizes of new figures, in inches. Larger values are easier to read, and take more of a page.
+_SQUARE_INCHES = (4.8, 4.6)
+_TORNADO_WIDTH = 9
+_BAR_HEIGHT = 0.42
+_LEGEND_AND_AXIS_HEIGHT = 1.7
+
+
+def _require_evaluation(evaluation: Any) -> None:
     if not isinstance(evaluation, Evaluation):
         raise InputTypeError(
             f"Expected the result of evaluate; got {type(evaluation).__name__}. Pass evaluate(model, data)."
         )
-    own: Axes = new_axes(4.8, 4.6) if ax is None else ax
-    own.plot([0, 1], [0, 1], color=INK, lw=0.8, ls=":")
-    own.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
-    own.spines[["top", "right"]].set_visible(False)
-    return own
+
+
+def _unit_square(ax: Axes | None) -> Axes:
+    """The given axes or new ones, running from 0 to 1 both ways, with their diagonal drawn."""
+    if ax is None:
+        ax = new_axes(*_SQUARE_INCHES)
+    ax.plot([0, 1], [0, 1], color=INK, lw=0.8, ls=":")
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
+    hide_top_and_right(ax)
+    return ax
 
 
 @interruptible
@@ -52,11 +71,13 @@ def calibration(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
         The axes that were drawn on. Each point has its 95% interval; on the dotted line it is calibrated.
     """
-    ax, table = _unit_square(evaluation, ax), evaluation.calibration
+    _require_evaluation(evaluation)
+    ax = _unit_square(ax)
+    table = evaluation.calibration
     errors = [table["observed"] - table["low"], table["high"] - table["observed"]]
     ax.errorbar(table["predicted"], table["observed"], errors, marker="o", capsize=2, elinewidth=0.8)
-    what = "the most probable class" if evaluation.positive is None else f"{evaluation.target} = {evaluation.positive}"
-    ax.set_xlabel(f"Probability given to {what}", parse_math=False)
+    event = "the most probable class" if evaluation.positive is None else f"{evaluation.target} = {evaluation.positive}"
+    ax.set_xlabel(f"Probability given to {event}", parse_math=False)
     ax.set_ylabel("Share of cases in which it was true")
     ax.set_title(f"Calibration error {evaluation.scores['value']['calibration_error']:.3f}", size=11)
     return ax
@@ -82,19 +103,25 @@ def roc(evaluation: Evaluation, *, positive: Hashable | None = None, ax: Axes | 
     """
     from sklearn.metrics import auc, roc_curve
 
-    if isinstance(evaluation, Evaluation):
-        classes = evaluation.confusion.index.tolist()
-        if (label := evaluation.positive if positive is None else positive) not in classes:
-            raise InputError(f"Name one of {listing(classes)} with positive=.")
-        k, counts = classes.index(label), evaluation.confusion.to_numpy()
-        if counts[k].sum() in (0, counts.sum()):
-            raise InputError(f"A ROC curve needs cases of {label!r} and of another class. Evaluate on rows with both.")
-    ax = _unit_square(evaluation, ax)
+    _require_evaluation(evaluation)
+    classes = evaluation.confusion.index.tolist()
+    label = evaluation.positive if positive is None else positive
+    if label not in classes:
+        raise InputError(f"Name one of {listing(classes)} with positive=.")
+    k = classes.index(label)
+    confusion = evaluation.confusion.to_numpy()
+    n_positive = confusion[k].sum()
+    if n_positive in (0, confusion.sum()):
+        raise InputError(f"A ROC curve needs cases of {label!r} and of another class. Evaluate on rows with both.")
+
+    ax = _unit_square(ax)
     levels = tied_levels(evaluation.probabilities.iloc[:, k].to_numpy())
-    alarms, hits, _ = roc_curve(evaluation.labels.to_numpy() == label, levels)
-    (line,) = ax.plot(alarms, hits, label=f"AUC {auc(alarms, hits):.3f}")
-    point = (counts[:, k].sum() - counts[k, k]) / (counts.sum() - counts[k].sum()), counts[k, k] / counts[k].sum()
-    ax.plot(*point, "o", color=line.get_color(), label="Its decisions")
+    alarm_rates, hit_rates, _ = roc_curve(evaluation.labels.to_numpy() == label, levels)
+    (line,) = ax.plot(alarm_rates, hit_rates, label=f"AUC {auc(alarm_rates, hit_rates):.3f}")
+    n_hits = confusion[k, k]
+    n_false_alarms = confusion[:, k].sum() - n_hits
+    n_negative = confusion.sum() - n_positive
+    ax.plot(n_false_alarms / n_negative, n_hits / n_positive, "o", color=line.get_color(), label="Its decisions")
     ax.set(xlabel="False alarms: 1 − specificity", ylabel="Sensitivity")
     ax.set_title(f"{evaluation.target} = {label}", size=11, parse_math=False)
     ax.legend(loc="lower right", frameon=False)
@@ -129,40 +156,51 @@ def sensitivity(values: pd.DataFrame, *, top: int = 10, change: float = 0.1, ax:
         )
     if values.empty:
         raise InputError("No entry can move this row's probability, so there is nothing to plot.")
-    now, change = values.attrs["probability"], require_number("change", change, 1e-9, 1.0)
-    lowered, raised = (_moved(values, now, step) for step in (-change, change))
-    shown: dict[str, int] = {}
-    for k in np.argsort(-np.abs(raised - lowered).round(12), kind="stable").tolist():
-        if len(shown) < require_count("top", top, 1):
-            shown.setdefault(repr((values["node"].iloc[k], values["given"].iloc[k])), k)
-    lines = list(shown.values())
-    own: Axes = new_axes(9, 0.42 * len(lines) + 1.7) if ax is None else ax
-    for ends, color, hatch, word in ((lowered, ORANGE, "//", "lowered"), (raised, BLUE, None, "raised")):
-        own.barh(
-            range(len(lines)),
-            ends[lines] - now,
-            left=now,
-            color=color,
-            hatch=hatch,
-            ec="white",
-            lw=0,
-            label=f"Entry {word} by {change:g}",
-        )
-    names = (f"{entry_in_words(line, {})} = {line['value']:.3g}" for _, line in values.iloc[lines].iterrows())
-    own.set_yticks(range(len(lines)), [textwrap.fill(name, 60) for name in names], size=9, parse_math=False)
-    own.axvline(now, color=INK, lw=0.8)
-    own.use_sticky_edges = False
-    own.set_ylim(len(lines) - 0.4, -0.6)
-    own.set_xlabel(f"P({values.attrs['target']} = {values.attrs['positive']}), now {now:.3f}", parse_math=False)
-    own.spines[["top", "right"]].set_visible(False)
-    own.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize=9)
-    return own
+    now = values.attrs["probability"]
+    change = require_number("change", change, _LEAST_CHANGE, 1.0)
+    lowered = _moved_probabilities(values, now, -change)
+    raised = _moved_probabilities(values, now, change)
+    shown = _widest_entries(values, np.abs(raised - lowered), require_count("top", top, 1))
+
+    if ax is None:
+        ax = new_axes(_TORNADO_WIDTH, _BAR_HEIGHT * len(shown) + _LEGEND_AND_AXIS_HEIGHT)
+    places = range(len(shown))
+    bar_style: dict[str, Any] = {"left": now, "ec": "white", "lw": 0}
+    ax.barh(places, lowered[shown] - now, color=ORANGE, hatch="//", label=f"Entry lowered by {change:g}", **bar_style)
+    ax.barh(places, raised[shown] - now, color=BLUE, label=f"Entry raised by {change:g}", **bar_style)
+    names = [f"{entry_in_words(entry, {})} = {entry['value']:.3g}" for _, entry in values.iloc[shown].iterrows()]
+    ax.set_yticks(places, [textwrap.fill(name, _LABEL_WIDTH) for name in names], size=9, parse_math=False)
+    ax.axvline(now, color=INK, lw=0.8)
+    ax.use_sticky_edges = False
+    list_downward(ax, len(shown))
+    ax.set_xlabel(f"P({values.attrs['target']} = {values.attrs['positive']}), now {now:.3f}", parse_math=False)
+    hide_top_and_right(ax)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize=9)
+    return ax
 
 
-def _moved(values: pd.DataFrame, now: float, step: float) -> Any:
-    """The probability with each entry moved by ``step``. A ratio of linear functions follows from its slope and end."""
+def _widest_entries(values: pd.DataFrame, widths: Any, top: int) -> list[int]:
+    """The positions of the ``top`` entries with the widest bars, with at most one from each column of a CPD."""
+    widest_in_column: dict[str, int] = {}
+    for k in np.argsort(-widths.round(_TIE_DECIMALS), kind="stable").tolist():
+        column = repr((values["node"].iloc[k], values["given"].iloc[k]))
+        widest_in_column.setdefault(column, k)
+        if len(widest_in_column) == top:
+            break
+    return list(widest_in_column.values())
+
+
+def _moved_probabilities(values: pd.DataFrame, now: float, step: float) -> Any:
+    """The probability once each entry alone is moved by ``step``, within 0 and 1.
+
+    The probability is a ratio of linear functions of the entry, so it follows from its slope now and its value at the
+    end of the entry's range.
+    """
     value, slope, low, high = values[["value", "derivative", "low", "high"]].to_numpy().T
     room = value if step < 0 else 1 - value
-    whole = np.asarray(np.where((slope > 0) == (step > 0), high, low)) - now
-    linear, part = np.abs(slope) * room, np.minimum(abs(step), room) / np.maximum(room, 1e-300)
-    return now + whole * linear * part / np.maximum(linear * part + np.abs(whole) * (1 - part), 1e-300)
+    rises = (slope > 0) == (step > 0)
+    change_at_end = np.asarray(np.where(rises, high, low)) - now
+    change_if_linear = np.abs(slope) * room
+    share_of_room = np.minimum(abs(step), room) / np.maximum(room, _TINY)
+    denominator = change_if_linear * share_of_room + np.abs(change_at_end) * (1 - share_of_room)
+    return now + change_at_end * change_if_linear * share_of_room / np.maximum(denominator, _TINY)
