@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_CELLS = 400  # A larger effect could not be read, and its panel only says so.
-_DEFAULT_TOP = 6  # The default of top=, which draws no warning beside ax=.
+_DEFAULT_TOP = 6  # The default of top=, which is not warned of when ax= is given too.
 _ANALYSIS_SECONDS = 10.0  # For the analysis that a function with zeros needs. More is more exact, but delays the plot.
 _LABEL_ROOM = 1.5  # The axis reaches so many times as far as the longest bar, which leaves room for its label.
 _SHORTEST_REACH = 1e-3  # Gives the axis some width even if no probability moves.

@@ -151,7 +151,7 @@ def _with_class_weight(weights: Floats, class_weight: Any, classes: NDArray[Any]
     """Each row's weight times the factor of its class. A row with no label keeps its weight."""
     class_totals = weight_of_each(label_codes, weights, len(classes))
     factors = np.append(class_factors(class_weight, classes, class_totals), 1.0)  # The code -1 takes the last.
-    return weights * factors[label_codes]
+    return np.asarray(weights * factors[label_codes])
 
 
 def _warn_of_dropped_informative(dropped: Mapping[Hashable, str], informative: Collection[Hashable]) -> None:

@@ -95,7 +95,7 @@ def class_factors(class_weight: Any, classes: NDArray[Any], totals: Floats) -> F
         raise InputError("Every class_weight is zero. Give at least one class a positive weight.")
     factors = factors / factors.max()
     if (factors == 1).all():
-        return factors
+        return np.ones(len(classes))
     return np.asarray(factors * totals.sum() / (factors @ totals))
 
 
