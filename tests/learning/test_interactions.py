@@ -68,17 +68,16 @@ def test_three_classes_match_the_textbook_formula():
         return np.column_stack([np.zeros(len(small)), small @ x.reshape(-1, 2)])
 
     fit = minimize(lambda x: -(counts * log_softmax(scores(x), 1)).sum().sum() / 20_000, np.zeros(14), tol=1e-9)
-    p, n = softmax(scores(fit.x), axis=1)[:, 1:], counts.sum(axis=1).to_numpy()
+    p = softmax(scores(fit.x), axis=1)[:, 1:]
+    n = counts.sum(axis=1).to_numpy()
     score = (large.T @ (counts.to_numpy()[:, 1:] - n[:, None] * p)).ravel()
     information = sum(
         k * np.kron(np.outer(x, x), np.diag(q) - np.outer(q, q)) for k, x, q in zip(n, large, p, strict=True)
     )
-    found, expected = (
-        by_pair(pgd.interaction_tests(table, "y")).loc["x0 x3"],
-        score @ np.linalg.solve(information, score),
-    )
-    assert (found["statistic"], found["df"], found["method"]) == (pytest.approx(expected, rel=1e-4), 8, "chi-squared")
-    assert found["p_value"] == pytest.approx(chi2.sf(expected, 8), rel=1e-2)
+    test = by_pair(pgd.interaction_tests(table, "y")).loc["x0 x3"]
+    expected = score @ np.linalg.solve(information, score)
+    assert (test["statistic"], test["df"], test["method"]) == (pytest.approx(expected, rel=1e-4), 8, "chi-squared")
+    assert test["p_value"] == pytest.approx(chi2.sf(expected, 8), rel=1e-2)
 
 
 @pytest.mark.parametrize(("n", "n_classes", "scale"), [(150, 2, 0.6), (150, 3, 0.6), (150, 2, 1.5), (800, 2, 0.6)])
@@ -104,9 +103,9 @@ def test_a_far_tail_in_sparse_cells_is_not_taken_for_chi_squared():
     """Four rows with both symptoms have the rare class. That is about as unlikely as 0.05^4, and not 1e-17."""
     cells = [(0, 0, 0)] * 950 + [(0, 0, 1)] * 50 + [(1, 1, 1)] * 4
     cells += [(*pair, y) for pair in ((0, 1), (1, 0)) for y in [0] * 950 + [1] * 50]
-    found = pgd.interaction_tests(pd.DataFrame(cells, columns=["a", "b", "y"]), "y").iloc[0]
-    assert chi2.sf(found["statistic"], 1) < 1e-12
-    assert 1e-6 < found["p_value"] < 1e-4
+    test = pgd.interaction_tests(pd.DataFrame(cells, columns=["a", "b", "y"]), "y").iloc[0]
+    assert chi2.sf(test["statistic"], 1) < 1e-12
+    assert 1e-6 < test["p_value"] < 1e-4
 
 
 def test_hard_tables_give_a_p_value_or_say_why_not():
@@ -145,17 +144,20 @@ def test_the_search_uses_rows_with_gaps_and_stops_in_time():
 
 def test_the_estimator_learns_the_graph():
     table = simulated(np.random.default_rng(0), 2000, planted=1.2)
-    x, y = table.drop(columns="y"), table["y"]
-    fits = [
+    x = table.drop(columns="y")
+    y = table["y"]
+    learned, tan = [
         pgd.FixedDiscriminationClassifier(structure=s, random_state=0).fit(x[:800], y[:800]) for s in ("learned", "tan")
     ]
-    assert list(fits[0].model_.discrimination.interaction_graph().edges) == [("x0", "x3")]
-    assert fits[0].score(x[800:], y[800:]) > fits[1].score(x[800:], y[800:]) + 0.02
+    assert list(learned.model_.discrimination.interaction_graph().edges) == [("x0", "x3")]
+    assert learned.score(x[800:], y[800:]) > tan.score(x[800:], y[800:]) + 0.02
 
 
 @pytest.mark.parametrize("size", [5, 7, 30])
 def test_a_decisive_predictor_makes_no_interaction_with_its_near_copy(size):
-    rng, alarms, edges = np.random.default_rng(0), 0, 0
+    rng = np.random.default_rng(0)
+    alarms = 0
+    edges = 0
     for _ in range(15):
         a, c = rng.random((2, 1000)) < [[0.3], [0.5]]
         table = pd.DataFrame({"a": a, "b": a ^ (rng.random(1000) < 0.2), "c": c})

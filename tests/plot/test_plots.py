@@ -78,7 +78,7 @@ def test_width_shows_importance_and_graphs_share_a_layout():
         assert sizes["y"] >= sizes["c"] > sizes["d"] > sizes["e"]
         assert widths["y", "c"] > 3 * widths["y", "d"]
     graphs = [report, [("a", "e"), ("b", "c"), ("d", "a")]]
-    places = [{t.get_text(): t.get_position() for t in pgd.plot.graph(own, layout=graphs).texts} for own in graphs]
+    places = [{t.get_text(): t.get_position() for t in pgd.plot.graph(graph, layout=graphs).texts} for graph in graphs]
     assert places[0] == places[1] | {"y": places[0]["y"]}
     with pytest.raises(pgd.InputError, match="layout= has 'z'"):
         pgd.plot.graph([("a", "z")], layout=graphs)
@@ -134,7 +134,8 @@ def test_an_explanation_s_bars_add_up():
 
 
 def test_an_explanation_from_the_prior_names_its_scale_and_leaves_gaps_out():
-    model, row = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), "lung"), {"smoke": "yes", "xray": "yes"}
+    model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), "lung")
+    row = {"smoke": "yes", "xray": "yes"}
     ax = pgd.plot.explanation(pgd.explain(model, row, positive="yes"), row)
     assert texts(ax.get_yticklabels()) == ["xray = yes", "smoke = yes"]
     assert ax.get_title().startswith(f"Probability {model.predict_proba(row)['yes'].item():.2f}, from a prior of 0.0")
