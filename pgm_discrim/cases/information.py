@@ -45,7 +45,7 @@ def value_of_information(
     data
         The rows, with any missing values: a DataFrame, or a dict for one row.
     variables
-        The predictors to ask about. By default, all.
+        The predictors to ask about. By default, all but the class's deterministic descendants.
     on_unknown, show_progress
         As in ``MarkovClassifier.predict_proba``.
 
@@ -66,7 +66,7 @@ def value_of_information(
     if isinstance(subject, MarginalizingSubject):
         return _by_sampling(subject.marginalizer, data, variables, show_progress)
     query = CaseQuery("value_of_information", subject, data, on_unknown)
-    scope = query.scope(variables)
+    scope = query.tests(variables)
     inference = query.inference
     cells_per_row = sum(query.domain.sizes) * query.domain.n_classes
     rows_at_once = max(1, _BLOCK_CELLS // cells_per_row)

@@ -56,7 +56,7 @@ def same_decision_probability(
     data
         The rows, with any missing values: a DataFrame, or a dict for one row.
     variables
-        The predictors that will be observed. By default, all.
+        The predictors that will be observed. By default, all but the class's deterministic descendants.
     threshold, positive
         The decision rule, as in ``MarkovClassifier.predict``.
     tol
@@ -87,7 +87,7 @@ def same_decision_probability(
     stability = Stability(
         query,
         query.inference,
-        observed_next=set(query.scope(variables)),
+        observed_next=set(query.tests(variables)),
         tol=require_number("tol", tol, _LEAST_TOL),
         seed=row_seed(seed),
     )

@@ -105,6 +105,13 @@ class CaseQuery:
         """The positions of the predictors named, or of all. Columns that an estimator left out are passed over."""
         return predictor_scope(self.domain.predictors, variables, self._left_out)
 
+    def tests(self, variables: Any) -> list[int]:
+        """The ``scope`` of the tests named. By default a node that only restates the class is no test."""
+        if variables is not None:
+            return self.scope(variables)
+        restating = self.domain.reading.determined_by([self.domain.target_name])
+        return [i for i, name in enumerate(self.domain.predictors.variables) if name not in restating]
+
     def one_row(self) -> Evidence:
         """The data's only row."""
         if len(self.rows) != 1:

@@ -107,7 +107,7 @@ def warn_of_respelled(column_of: Mapping[Hashable, Hashable]) -> None:
     respelled = {
         name: column
         for name, column in column_of.items()
-        if name not in (column, name_and_unit(column)[0], str(column).replace(" ", "_"))
+        if name != column and name not in (name_and_unit(column)[0], str(column).replace(" ", "_"))
     }
     if respelled:
         warn(f"Read the columns {listing(respelled.values())} as {listing(respelled)}: they differ in spelling only.")

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Floats
 
 _COST_RANGE = 1e6
@@ -93,11 +94,16 @@ def solve_milp(
 
     sizes = np.abs(cost[cost != 0])
     unit = float(max(sizes.min(), sizes.max() / _COST_RANGE)) if len(sizes) else 1.0
-    result = milp(
-        cost / unit,
-        constraints=[LinearConstraint(*constraint) for constraint in constraints],
-        integrality=np.asarray(integral, dtype=int),
-        bounds=Bounds(*bounds),
-        options={"time_limit": time_limit, "mip_rel_gap": 0.0},
-    )
-    return _solution(result, unit)
+    deadline = clock.now() + time_limit
+    for presolve in (True, False):  # Undoing a presolve can end in "Solve error", on a programme that is easy without.
+        result = milp(
+            cost / unit,
+            constraints=[LinearConstraint(*constraint) for constraint in constraints],
+            integrality=np.asarray(integral, dtype=int),
+            bounds=Bounds(*bounds),
+            options={"time_limit": max(deadline - clock.now(), 0.0), "mip_rel_gap": 0.0, "presolve": presolve},
+        )
+        solution = _solution(result, unit)
+        if solution.status != "failed":
+            break
+    return solution

@@ -157,6 +157,7 @@ def test_a_dag_without_cpds_gets_the_structural_part():
             assert summary[key] == whole[key]
         assert pairs(summary["allowed_edges"]) == pairs(whole["allowed_edges"])
         assert (summary["xors"], summary["importance"], summary["terms"]) == (None, None, None)
+        assert "upper bounds" in summary["notes"][-1]
     with pytest.raises(pgd.InputTypeError, match="cardinality="):
         pgd.analyze(dag, "y")
     assert "upper bounds" in whole["notes"][-1]

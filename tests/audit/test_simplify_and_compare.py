@@ -215,6 +215,10 @@ def test_each_proof_equals_brute_force(route, rng):
         assert a.predict(named)[0] not in (None, b.predict(named)[0])
 
 
+def test_a_programme_on_which_the_presolve_breaks_down_is_solved_without_it():
+    test_each_proof_equals_brute_force.hypothesis.inner_test("programme", np.random.default_rng(999))
+
+
 def test_one_row_in_2_to_the_60_is_found_and_a_refit_with_zeros_is_proved_the_same():
     f = pgd.DiscriminationFunction(binary(range(60)), {(i,): [-1.0 - i / 100, 0] for i in range(60)})
     assert pgd.compare(f - 0.5, f + 0.5).witness == dict.fromkeys(range(60), 1)

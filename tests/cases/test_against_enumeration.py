@@ -142,7 +142,7 @@ def test_the_value_of_information_is_the_fall_in_entropy(gap_by_gap, rng):
             patch.setattr(MethodChoice, "tree_within", lambda *_: None)
             patch.setattr(case_inference, "SLOW_MARGINALS", -1)
             patch.setattr(type(case.model.coded.methods.by_row), "cost", lambda _, q, rows: np.full(len(rows), q.task))
-        values = pgd.value_of_information(case.model, case.rows)
+        values = pgd.value_of_information(case.model, case.rows, list(case.states))
     for r, row in enumerate(case.records):
         for name in case.states:
             p = case.joint.marginal([name, "y"], row)

@@ -144,3 +144,14 @@ def test_bad_input_is_named():
     ):
         with pytest.raises(pgd.PgmDiscrimError, match=message):
             attempt()
+
+
+def test_a_node_that_restates_the_class_is_a_test_only_if_named():
+    model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), "lung")
+    row = {"smoke": "yes", "dysp": "yes"}
+    assert pgd.value_of_information(model, row).iloc[0].idxmax() == "xray"
+    assert pgd.value_of_information(model, row, ["either", "xray"]).iloc[0].idxmax() == "either"
+
+    by_default = pgd.same_decision_probability(model, row).item()
+    assert by_default == pgd.same_decision_probability(model, row, ["asia", "tub", "bronc", "xray"]).item()
+    assert by_default != pgd.same_decision_probability(model, row, model.discrimination.variables).item()

@@ -174,3 +174,13 @@ def test_three_cells_of_four_cannot_show_an_interaction():
         assert by_pair(pgd.interaction_tests(table, "lung")).loc["tub either", "df"] == 0
         assert not pgd.learn_graph(table, "lung").edges
         assert not (pgd.interaction_tests(model.sample(2000, seed=seed), "lung")["adjusted_p_value"] < 0.05).any()
+
+
+def test_each_pair_gets_its_own_simulations_beside_pairs_that_cannot_be_tested():
+    rows = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), "lung").sample(300, seed=0)
+    tests = pgd.interaction_tests(rows.drop(columns="dysp"), "lung")
+    p_values = tests.set_index(["first", "second"]).p_value
+    assert p_values.isna().any()
+    # In these rows the three pairs have one statistic, so equal simulations must give one p-value.
+    assert p_values["asia", "tub"] == p_values["asia", "either"] == p_values["asia", "xray"]
+    assert p_values["smoke", "either"] == pytest.approx(0.14, abs=0.03)

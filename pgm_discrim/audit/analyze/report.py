@@ -37,6 +37,7 @@ from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.model.adapters.pgmpy.network_graphs import has_graph, has_tables
 from pgm_discrim.model.arguments import subject_of
+from pgm_discrim.model.network_subject import NetworkSubject
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.render import drawing
 from pgm_discrim.render import output as render
@@ -198,7 +199,8 @@ def analyze(
         model, estimator = _model_and_estimator(subject, f, rows, rng, deadlines.importance, notes)
         findings = _with_importance_and_xors(findings, f, model, estimator, deadlines, notes)
 
-    notes += summed_out_notes(subject, f)
+    if isinstance(subject, NetworkSubject):
+        notes += summed_out_notes(subject.given, f)
     notes += hidden_variable_notes(subject)
     return Report(replace(findings, notes=tuple(notes)))
 

@@ -114,9 +114,9 @@ def _numbers_of_states(dag: Any, data: Any) -> dict[Hashable, int]:
     return {name: sizes.get(name, _LATENT_STATES) for name in nodes}
 
 
-def summed_out_notes(subject: Subject, f: DiscriminationFunction) -> list[str]:
-    """The caveat for a network with nodes that f sums out."""
-    if not isinstance(subject, NetworkSubject) or len(variables_of(subject.given)) <= len(f.coded.domain):
+def summed_out_notes(network: Any, f: DiscriminationFunction) -> list[str]:
+    """The caveat for a network or a DAG with nodes that f sums out."""
+    if len(variables_of(network)) <= len(f.coded.domain):
         return []
     return ["Some nodes are summed out, which may constrain f further: the dimensions and the reach are upper bounds."]
 

@@ -239,9 +239,10 @@ class ScoreTests:
             needs_simulation = np.zeros(len(pairs), dtype=bool)
         else:
             needs_simulation = (scores.is_sparse | (null.inflation > _SLIGHT_INFLATION)) & enough_rows
-        simulations: Iterator[Floats] = iter(())
+        simulations = {}
         if needs_simulation.any():
-            simulations = iter(scores.simulated(needs_simulation, self._simulated_residuals))
+            statistics = scores.simulated(needs_simulation, self._simulated_residuals)
+            simulations = dict(zip(np.flatnonzero(needs_simulation).tolist(), statistics, strict=True))
 
         tails = chi2.sf(scores.observed, np.maximum(scores.df, 1)).tolist()
         note = ", on a penalised fit" if null.is_penalised else ""
@@ -256,7 +257,7 @@ class ScoreTests:
                 yield PairTest(pair, statistic, df, method=f"none: {why}")
             elif needs_simulation[place]:
                 effects_of = partial(scores.label_effects, place)
-                p_value = self._simulated_p_value(statistic, df, next(simulations), effects_of)
+                p_value = self._simulated_p_value(statistic, df, simulations[place], effects_of)
                 yield PairTest(pair, statistic, df, p_value, "simulated" + note)
             else:
                 yield PairTest(pair, statistic, df, tails[place], "chi-squared" + note)
