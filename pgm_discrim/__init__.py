@@ -23,6 +23,10 @@ from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.diagnosis.diagnosis import Diagnosis
 from pgm_discrim.diagnosis.plan import Plan
 from pgm_discrim.diagnosis.report import DiagnosisReport
+from pgm_discrim.editing.edits.findings import add_finding
+from pgm_discrim.editing.edits.parents import add_parent
+from pgm_discrim.editing.edits.removal import remove_nodes
+from pgm_discrim.editing.edits.states import change_states
 from pgm_discrim.editing.new_nodes import add_nodes
 from pgm_discrim.editing.report import RefitReport
 from pgm_discrim.editing.updating import update
@@ -118,9 +122,12 @@ __all__ = [
     "UnknownStateError",
     "Violation",
     "Xor",
+    "add_finding",
     "add_nodes",
+    "add_parent",
     "analyze",
     "case_report",
+    "change_states",
     "check_independence",
     "check_markov",
     "check_monotone",
@@ -149,6 +156,7 @@ __all__ = [
     "plot",
     "read_network",
     "read_table",
+    "remove_nodes",
     "represent",
     "same_decision_probability",
     "save",

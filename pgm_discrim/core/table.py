@@ -47,7 +47,7 @@ class Table:
         return Table(tuple(i for i in self.scope if i not in fixed), self.values[index], self.origin)
 
 
-def arranged(values: Any, axes: Sequence[int], scope: Sequence[int]) -> Any:
+def arranged(values: Any, axes: Sequence[Hashable], scope: Sequence[Hashable]) -> Any:
     """A view of ``values``, whose leading axes belong to the variables ``axes``, that broadcasts over ``scope``.
 
     Those axes are put in the order of ``scope``, and each variable that they lack gets an axis of length 1. Any

@@ -6,7 +6,7 @@ is a function from one ``Network`` to another. None of its parts is changed in p
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypedDict, cast
@@ -95,6 +95,10 @@ class Cpd(Factor):
         """Whether the child has parents, and one possible state for each combination of theirs."""
         n_columns = self.values.size // len(self.values)
         return bool(self.parents) and np.count_nonzero(self.values) == n_columns
+
+    def with_values(self, values: Floats, counts: Counts | None = None) -> Cpd:
+        """A plain table over the same variables, with other numbers."""
+        return Cpd(self.variables, values, counts, single_precision=self.single_precision)
 
     def smoothed_values(self, share: float) -> Floats:
         """The values, with each column mixed with this share of the uniform distribution."""
@@ -222,6 +226,20 @@ class Network:
     def with_cpds(self, cpds: Iterable[Cpd]) -> Network:
         """The network with these CPDs added, or put in the place of their nodes' old ones."""
         return replace(self, cpds={**self.cpds, **by_child(cpds)})
+
+    def without(self, nodes: Collection[Hashable]) -> Network:
+        """The network without some nodes, which no other node may have as a parent, and without their annotations."""
+        gone = set(nodes)
+        annotations: Any = {}
+        for key, entries in self.annotations.items():
+            if isinstance(entries, dict):
+                entries = {node: entry for node, entry in entries.items() if node not in gone}
+            elif isinstance(entries, list):
+                entries = [node for node in entries if node not in gone]
+            annotations[key] = entries
+        cpds = {node: cpd for node, cpd in self.cpds.items() if node not in gone}
+        space = StateSpace.of({node: self.states(node) for node in self.nodes if node not in gone})
+        return replace(self, space=space, cpds=cpds, latents=self.latents - gone, annotations=annotations)
 
     def smoothed(self, share: float) -> Network:
         """The network with each column mixed with this share of the uniform distribution, which removes its zeros."""
