@@ -30,6 +30,7 @@ GROUPS = {
     "Faults and tests": "Diagnosis Plan DiagnosisReport",
     "Trust": "evaluate Evaluation sensitivity credible_interval check_monotone plot.calibration plot.roc "
     "plot.sensitivity",
+    "Edit a network": "add_finding add_parent remove_nodes change_states",
     "Extend a network": "add_nodes update",
     "Refit a network": "FixedDiscriminationEstimator ConditionalLikelihoodEstimator RefitReport",
     "Structure": "analyze Report simplify compare Comparison interaction_tests learn_graph plot.graph plot.effects "

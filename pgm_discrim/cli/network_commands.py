@@ -25,15 +25,12 @@ from pgm_discrim.io.files import name_of
 from pgm_discrim.io.networks.reader import as_pgmpy_reads_it
 from pgm_discrim.io.networks.writer import network_format
 from pgm_discrim.io.tables.reader import TableFormat
-from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
+from pgm_discrim.model.adapters.pgmpy.network_tables import is_network, network_of
 from pgm_discrim.model.network import Network
 from pgm_discrim.render.sections import names
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.arguments import warn_unused
 from pgm_discrim.support.wording import counted
-
-_NO_CHANGE = 1e-12  # A table whose entries all moved by no more than this differs by rounding alone.
-_MOST_NAMED = 3  # The summary of an update names this many of the most changed tables.
 
 _node_option = click.option(
     "--node", "nodes", metavar="NAME", multiple=True, help="Change only this node's table; repeat for more."
@@ -158,7 +155,7 @@ def update(
     """Take the cases of DATA into a network's tables, or add columns of DATA to it as nodes.
 
     FILE keeps the counts unless it is BIF, so the next update needs no --sample-size. With --add and no option of an
-    update, the old tables stay as they are.
+    update, the old tables stay as they are. It prints what changed, as compare does.
 
     \b
     Examples:
@@ -203,24 +200,10 @@ def update(
             )
 
     pgd.write_network(new_network, output)
-    click.echo(f"Saved {output}: {counted(len(table), 'row')} changed {_changed_tables(old_network, new_network)}.")
+    click.echo(f"Saved {output}: {counted(len(table), 'row')} taken in.")
     for node in new_nodes:
         click.echo(_added_node_sentence(new_network, node))
-
-
-def _changed_tables(old_network: Any, new_network: Any) -> str:
-    """Words for which CPDs differ between two pgmpy networks, such as "1 of 8 tables, most of all smoke"."""
-    largest_changes = {}
-    for node in old_network:
-        difference = new_network.get_cpds(node).values - old_network.get_cpds(node).values
-        largest_changes[node] = float(abs(difference).max())
-    changed = [node for node, change in largest_changes.items() if change > _NO_CHANGE]
-    changed.sort(key=lambda node: -largest_changes[node])
-
-    words = f"{len(changed):,} of {counted(len(largest_changes), 'table')}"
-    if changed:
-        words += f", most of all {names(changed[:_MOST_NAMED])}"
-    return words
+    click.echo(pgd.compare(network_of(old_network), new_network, names=(name_of(network), output)))
 
 
 def _added_node_sentence(network: Any, node: Hashable) -> str:

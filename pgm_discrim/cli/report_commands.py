@@ -25,6 +25,7 @@ from pgm_discrim.cli.shared_options import (
 from pgm_discrim.io.tables.reader import TableFormat
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.model.arguments import subject_of
+from pgm_discrim.model.network import Network
 from pgm_discrim.model.subject import Refittable
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.wording import option
@@ -99,21 +100,30 @@ def compare(
 ) -> None:
     """Report how often and where two classifiers disagree, and whether they ever do.
 
+    For two networks it also lists the nodes, arcs, states and CPDs that differ, which needs no --target.
+
     \b
     Examples:
+      pgm-discrim compare hepar2.bif january.xdsl
       pgm-discrim compare hepar2.bif clinic.bif --target PBC
       pgm-discrim compare tan.json naive.json --data votes.csv --json
     """
     guard_reports([path for path in (first, second, data) if path], as_json, html)
-    classifiers = []
+    models = []
     for path in (first, second):
         with about(path):
-            loaded = read_model_file(path, model_encoding)
-            classifiers.append(as_classifier(loaded, path, target, smoothing=0.0))
+            models.append(read_model_file(path, model_encoding))
+    lists_changes_only = target is None and data is None and all(isinstance(model, Network) for model in models)
+    classifiers = []
+    for path, model in zip((first, second), models, strict=True):
+        with about(path):
+            classifiers.append(model if lists_changes_only else as_classifier(model, path, target, smoothing=0.0))
     rows = None
     if data is not None:
+        first_domain, second_domain = map(domain_of, classifiers)
+        both = StateSpace.of(second_domain.state_names() | first_domain.state_names(), first_domain.reading)
         with about(data):
-            rows = read_rows(domain_of(classifiers[0]), data, form, ignore)
+            rows = read_rows(both, data, form, ignore)
     with solver_silenced():
         report = pgd.compare(classifiers[0], classifiers[1], rows, names=(first, second), **options)
     show(report, as_json, html)
@@ -200,7 +210,7 @@ def explain(
     help="A column to use as a finding; repeat for more. [default: all that the class does not determine]",
 )
 @click.option(
-    "--folds", type=click.IntRange(2), metavar="K", help="Cross-validate a saved estimator, refitting it K times."
+    "--folds", type=click.IntRange(2), metavar="K", help="Cross-validate a saved estimator or a network's DAG."
 )
 @smoothing_option
 @on_unknown_option
@@ -234,5 +244,8 @@ def evaluate(
     with about(data):
         rows = read_rows(domain_of(classifier), data, form, ignore)
         options["variables"] = options["variables"] or None
-        report = pgd.evaluate(classifier, rows, target=label_column, **options)
+        if isinstance(loaded, Network) and options["folds"]:  # The folds refit the network itself.
+            report = pgd.evaluate(loaded, rows, target=domain_of(classifier).target_name, **options)
+        else:
+            report = pgd.evaluate(classifier, rows, target=label_column, **options)
     show(report, as_json, html)

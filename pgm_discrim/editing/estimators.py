@@ -11,19 +11,17 @@ from pgmpy.parameter_estimator.base import DiscreteParameterEstimator
 
 from pgm_discrim.core.decisions import require_log_odds
 from pgm_discrim.core.function import DiscriminationFunction
-from pgm_discrim.editing.changes import Refit, refit_report
-from pgm_discrim.editing.conditional_likelihood import SHARPNESSES, ConditionalLoss, Prior, choose_prior_weight, train
-from pgm_discrim.editing.constrained.fit import fit_keeping_function
-from pgm_discrim.editing.constrained.initial_cpds import holding_function
-from pgm_discrim.editing.constrained.invariant_moves import KeptFunction
-from pgm_discrim.editing.em import Effort, NetworkRows, informative_counts, run_em
+from pgm_discrim.editing.refit_changes import Refit, refit_report
 from pgm_discrim.editing.task import NetworkTask, read_task
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
 from pgm_discrim.fitting.cpd_counts import cell_probabilities
+from pgm_discrim.fitting.em import Effort, NetworkRows, informative_counts
 from pgm_discrim.fitting.fixed_discrimination import USUAL_SAMPLE_SIZE
+from pgm_discrim.fitting.on_dag.fit import fit_keeping_function
+from pgm_discrim.fitting.on_dag.initial_cpds import holding_function
+from pgm_discrim.fitting.on_dag.invariant_moves import KeptFunction
 from pgm_discrim.fitting.screening import report_unobserved
-from pgm_discrim.fitting.weighted_rows import WeightedRows
-from pgm_discrim.learning.learners.folds import splits
+from pgm_discrim.learning.learners.cpd_training import CpdTraining
 from pgm_discrim.model.adapters.pgmpy.export import pgmpy_cpd
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.model.arguments import subject_of
@@ -36,14 +34,13 @@ from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.threads import one_blas_thread
 from pgm_discrim.support.wording import counted, listing, option
 
-_CENTRE_TOL = 1e-6  # EM for the generative estimate stops here, since training moves on from it anyway.
 
-
-class _NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
+class NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
     """The base of both estimators. It reads the network and the rows, shows a progress bar, and stores the results."""
 
     _tags: ClassVar[dict[str, Any]] = {"supports_latent_variables": True, "supports_weighted_data": True}
     nodes: Any = None  # Pickles of 0.2.0 lack it.
+    bins: Any = None  # Pickles of 0.3.0 lack it.
 
     @interruptible
     def fit(self, model: Any, data: Any, sample_weight: Any = None) -> Any:
@@ -52,7 +49,8 @@ class _NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
         Parameters
         ----------
         model
-            A discrete Bayesian network or a DAG, with all, some or none of its CPDs.
+            A discrete Bayesian network or a DAG, with all, some or none of its CPDs. A node whose parents have been
+            changed by hand starts from its old CPD.
         data
             The rows, with any missing values and any absent columns.
         sample_weight
@@ -73,6 +71,7 @@ class _NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
             self.target,
             state_names=self.state_names,
             more_states=self._more_states(),
+            bins=self.bins,
             smoothing=self.smoothing,
             on_unknown=self.on_unknown,
         )
@@ -112,17 +111,18 @@ def _column_sizes(refit: Refit) -> Floats:
     task = refit.task
     cpds = task.cpds
     counts = informative_counts(cpds, refit.fitted.logs, task.used_rows.merged())
+    from_rows = [*task.absent, *refit.relearnt]
     unreached = {t for t, table_counts in enumerate(cpds.views(counts)) if not table_counts.any()}
-    keeping_old_counts = set(task.frozen) | unreached.difference(task.absent)
+    keeping_old_counts = set(task.frozen) | unreached.difference(from_rows)
     if math.isfinite(refit.equivalent_sample_size):
         counts = counts + refit.equivalent_sample_size * cell_probabilities(cpds, refit.logs_before)
     else:  # Validation preferred the start to any training.
-        keeping_old_counts |= set(range(len(cpds.scopes))).difference(task.absent)
+        keeping_old_counts |= set(range(len(cpds.scopes))).difference(from_rows)
     return np.where(cpds.cells(keeping_old_counts), np.nan, cpds.totals(counts))
 
 
 @public
-class FixedDiscriminationEstimator(_NetworkEstimator):
+class FixedDiscriminationEstimator(NetworkEstimator):
     """A pgmpy parameter estimator that refits a network to new rows, and keeps its DAG and its log-odds f.
 
     Every posterior on a complete row stays as it was, while all that f leaves free follows the data. Where the class's
@@ -157,6 +157,8 @@ class FixedDiscriminationEstimator(_NetworkEstimator):
         Whether a call that lasts two seconds shows a bar. By default, only in a terminal or a notebook.
     nodes
         The only nodes whose CPDs may change. By default, all. The others stay bit for bit, also with ``smoothing``.
+    bins
+        ``{column: cut points}`` for nodes with no CPD. By default, numbers of many values get 3 to 10 quantile bins.
 
     Attributes
     ----------
@@ -196,6 +198,7 @@ class FixedDiscriminationEstimator(_NetworkEstimator):
         seed: Seed = 0,
         show_progress: bool | None = None,
         nodes: Any = None,
+        bins: Mapping[Any, Any] | None = None,
     ) -> None:
         self.target = target
         self.f = f
@@ -207,6 +210,7 @@ class FixedDiscriminationEstimator(_NetworkEstimator):
         self.seed = seed
         self.show_progress = show_progress
         self.nodes = nodes
+        self.bins = bins
         super().__init__(state_names=state_names)
 
     def _given_function(self) -> DiscriminationFunction:
@@ -268,7 +272,7 @@ def _require_free_class_cpds(kept: KeptFunction) -> None:
 
 
 @public
-class ConditionalLikelihoodEstimator(_NetworkEstimator):
+class ConditionalLikelihoodEstimator(NetworkEstimator):
     """A pgmpy parameter estimator that trains a network's CPDs for better decisions, and keeps its DAG.
 
     It maximises the likelihood of the labels given the other cells, with any missing values and latent nodes summed
@@ -280,8 +284,9 @@ class ConditionalLikelihoodEstimator(_NetworkEstimator):
     target
         The class variable. Rows without it help only the add-one estimate.
     equivalent_sample_size
-        Pseudo-counts that follow the starting CPDs, and shrink toward them. By default, chosen by cross-validation;
-        then a CPD with the class that the network lacks gets a ridge penalty, as in logistic regression.
+        Pseudo-counts that follow the starting CPDs, and shrink toward them. By default, chosen by cross-validation.
+        The CPDs with the class are then learnt from the rows alone, with a ridge penalty as in logistic regression, if
+        the network lacks them or if that does better on held-out rows.
     state_names
         ``{variable: [states]}`` for nodes with no CPD. By default they come from the data, and a latent node gets two.
     smoothing
@@ -298,6 +303,8 @@ class ConditionalLikelihoodEstimator(_NetworkEstimator):
         Whether a call that lasts two seconds shows a bar. By default, only in a terminal or a notebook.
     nodes
         The only nodes whose CPDs may change. By default, all. The others stay bit for bit, also with ``smoothing``.
+    bins
+        ``{column: cut points}`` for nodes with no CPD. By default, numbers of many values get 3 to 10 quantile bins.
 
     Attributes
     ----------
@@ -338,6 +345,7 @@ class ConditionalLikelihoodEstimator(_NetworkEstimator):
         seed: Seed = 0,
         show_progress: bool | None = None,
         nodes: Any = None,
+        bins: Mapping[Any, Any] | None = None,
     ) -> None:
         self.target = target
         self.equivalent_sample_size = equivalent_sample_size
@@ -348,6 +356,7 @@ class ConditionalLikelihoodEstimator(_NetworkEstimator):
         self.seed = seed
         self.show_progress = show_progress
         self.nodes = nodes
+        self.bins = bins
         super().__init__(state_names=state_names)
 
     def _refit(self, task: NetworkTask, effort: Effort) -> Refit:
@@ -356,65 +365,13 @@ class ConditionalLikelihoodEstimator(_NetworkEstimator):
         if sample_size not in (None, np.inf):
             sample_size = require_number("equivalent_sample_size", sample_size)
         task = task.without_impossible_rows(task.start_logs)
-        cpds = task.cpds
-        labelled = task.used_rows.labelled()
-        if not len(labelled):
+        if task.used_rows.labels.max() < 0:
             raise InputError(
                 f"No row has a label in a column {self.target!r}, and training needs them. Add that column. A refit "
                 "that keeps the decisions needs none."
             )
 
         start = task.start_with_symmetry_broken(rng)
-        centre = _add_one_estimate(task, start, labelled, effort)
-        loss = ConditionalLoss(cpds, labelled.merged())
-        if sample_size is None:
-            sharpness, counts_per_row = _cross_validated_prior(task, start, labelled, loss.weight, effort, rng)
-            sample_size = loss.weight * counts_per_row
-            prior = Prior.of(cpds, centre, task.frozen, task.absent, sharpness)
-        else:
-            prior = Prior.of(cpds, centre, task.frozen)
-        fitted = train(cpds, loss, prior, sample_size, prior.logs, effort)
-        return Refit(task, centre, fitted, sample_size)
-
-
-def _add_one_estimate(task: NetworkTask, start: Floats, labelled: WeightedRows, effort: Effort) -> Floats:
-    """The log-CPDs ``start``, with the absent ones estimated from these rows and all the task's unlabelled ones."""
-    if not task.absent:
-        return start
-    cpds = task.cpds
-    used_rows = task.used_rows
-    unlabelled = used_rows.where(used_rows.labels < 0)
-    rows = NetworkRows(cpds, labelled.joined(unlabelled).merged())
-
-    absent_cells = cpds.cells(task.absent)
-    one_each = np.where(absent_cells, 1.0, 0.0)
-
-    def m_step(logs: Floats, counts: Floats) -> Floats:
-        return np.where(absent_cells, cpds.from_counts(counts, logs), logs)
-
-    rough_effort = Effort(max(effort.tol, _CENTRE_TOL), effort.max_iter)
-    return run_em(rows, one_each, start, m_step, rough_effort).logs
-
-
-def _cross_validated_prior(
-    task: NetworkTask, start: Floats, labelled: WeightedRows, weight: float, effort: Effort, rng: np.random.Generator
-) -> tuple[float, float]:
-    """The prior's sharpness and its pseudo-counts per real row that do best on held-out rows.
-
-    ``weight`` is the total weight of the ``labelled`` rows.
-    """
-    weights_are_counts = bool((labelled.weights % 1 == 0).all())
-    observation_weight = 1.0 if weights_are_counts else weight / len(labelled)
-    folds = splits(labelled, weights_are_counts, rng)
-    centres = [_add_one_estimate(task, start, training, effort) for training, _ in folds]
-
-    held_out_losses = {}
-    counts_per_row = {}
-    sharpnesses = SHARPNESSES if task.absent else (1.0,)
-    for sharpness in sharpnesses:
-        priors = [Prior.of(task.cpds, centre, task.frozen, task.absent, sharpness) for centre in centres]
-        held_out_losses[sharpness], counts_per_row[sharpness] = choose_prior_weight(
-            task.cpds, folds, priors, observation_weight, effort
-        )
-    best_sharpness = min(held_out_losses, key=held_out_losses.__getitem__)
-    return best_sharpness, counts_per_row[best_sharpness]
+        training = CpdTraining(task.cpds, start, task.used_rows, effort, task.absent, task.frozen)
+        trained = training.validated(rng) if sample_size is None else training.with_sample_size(sample_size)
+        return Refit(task, training.generative, trained.fitted, trained.sample_size, relearnt=trained.relearnt)

@@ -10,10 +10,10 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from pgm_discrim.editing.em import Effort, Fitted, NetworkRows, counting_step, informative_counts, run_em
 from pgm_discrim.editing.parent_search import best_parents
 from pgm_discrim.editing.task import NetworkTask, read_task
 from pgm_discrim.errors import ConvergenceWarning, InputError, InputTypeError, warn
+from pgm_discrim.fitting.em import Effort, Fitted, NetworkRows, counting_step, informative_counts, run_em
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learning.raw_table.columns import learn_states, usual_bins
 from pgm_discrim.learning.raw_table.gaps import missing_cells

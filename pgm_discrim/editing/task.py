@@ -10,23 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pgm_discrim.editing.em import log_probabilities
+from pgm_discrim.editing.starting_network import StateSource, starting_network
 from pgm_discrim.errors import InputError, InputTypeError, warn
 from pgm_discrim.fitting.cpd_layout import CpdLayout
+from pgm_discrim.fitting.em import log_probabilities
 from pgm_discrim.fitting.screening import ROWS_NAMED, report_impossible, require_rows
 from pgm_discrim.fitting.sources import require_predictor_column
 from pgm_discrim.fitting.weighted_rows import WeightedRows
-from pgm_discrim.learning.raw_table.columns import sorted_states, tally_values
-from pgm_discrim.learning.raw_table.gaps import training_gaps
-from pgm_discrim.learning.raw_table.typed_cells import merged_tally
 from pgm_discrim.model.adapters.pgmpy.export import warn_of_underflow
-from pgm_discrim.model.adapters.pgmpy.network_graphs import is_dag, plain_graph, variables_of
-from pgm_discrim.model.adapters.pgmpy.network_tables import is_network, network_like, read_cpds
-from pgm_discrim.model.network import Counts, Network, UnknownCpd, by_child
-from pgm_discrim.rows.columns import match_columns, unmatched_columns
-from pgm_discrim.rows.domain import StateSpace
+from pgm_discrim.model.adapters.pgmpy.network_graphs import is_dag, variables_of
+from pgm_discrim.model.network import Counts, Network, UnknownCpd
+from pgm_discrim.rows.columns import unmatched_columns
 from pgm_discrim.rows.encoding import Encoder, OnUnknown, Rows, RowTooLargeError, require_frame
-from pgm_discrim.rows.spelling import MOST_CODES
 from pgm_discrim.rows.weights import refuse_frequencies, refuse_shares, row_weights, weight_columns
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Floats, Mask, log
@@ -145,8 +140,7 @@ class NetworkTask:
         """
         observed = self.observed
         symmetric = [t for t in self.absent if not observed[list(self.cpds.scopes[t])].all()]
-        random_logs = self.cpds.normalized(rng.normal(size=len(self.start_logs)))
-        return np.where(self.cpds.cells(symmetric), random_logs, self.start_logs)
+        return self.cpds.randomized(self.start_logs, symmetric, rng)
 
     def fitted_network(self, logs: Floats, sizes: Floats) -> Network:
         """The network with a fit's log-CPDs. The frozen CPDs stay the user's own, and are not smoothed.
@@ -173,13 +167,14 @@ def read_task(
     *,
     state_names: Mapping[Any, Any] | None = None,
     more_states: Mapping[Any, Any] | None = None,
+    bins: Mapping[Any, Any] | None = None,
     smoothing: float = 0.0,
     on_unknown: OnUnknown = "error",
 ) -> NetworkTask:
     """Check a user's network or DAG and rows, and give the task in which every CPD may change.
 
-    A variable's states come from the network's CPDs, or else ``state_names``, ``more_states`` or the data. Without a
-    ``target``, the first node with several states takes the class's place in the domain.
+    A variable's states come from the network's CPDs, or else ``state_names``, ``more_states`` or the data, whose
+    numbers are cut at ``bins``. Without a ``target``, the first node with several states takes the class's place.
     """
     if not is_dag(model):
         raise InputTypeError(f"Expected a discrete Bayesian network or a DAG; got {type(model).__name__}.")
@@ -192,7 +187,10 @@ def read_task(
     require_rows(len(frame), weights is None or bool(weights.any()))
     refuse_shares(weights)
 
-    network = model if isinstance(model, Network) else _network_to_fit(model, frame, state_names, more_states or {})
+    network = model
+    if not isinstance(model, Network):
+        source = StateSource(frame, weights, target, state_names, more_states, bins)
+        network = starting_network(model, source)
     has_class = target is not None
     if not has_class:
         target = max(nodes, key=lambda name: len(network.states(name)) > 1)
@@ -247,67 +245,3 @@ def _new_counts(old: Counts | None, sizes: Floats) -> Counts | None:
         return Counts(sizes)
     never_learns = np.isinf(sizes)
     return Counts(np.where(never_learns, old.sizes, sizes), old.fading, never_learns)
-
-
-def _network_to_fit(model: Any, frame: pd.DataFrame, state_names: Any, more_states: Mapping[Any, Any]) -> Network:
-    """A user's network or DAG, with an ``UnknownCpd`` for each node that has no CPD."""
-    dag: Any = plain_graph(model)
-    nodes = variables_of(model)
-    has_cpds = is_network(model) or getattr(model, "cpds", None)
-    cpd_states, cpds = read_cpds(model, whole=False) if has_cpds else ({}, [])
-
-    states = {**more_states, **_listed_states(state_names, cpd_states, dag), **cpd_states}
-    stateless = [name for name in nodes if name not in states]
-    latents = set(getattr(model, "latents", ()))
-    states |= _states_in_data(stateless, latents, frame)
-    space = StateSpace.of({name: states[name] for name in nodes})
-
-    known_cpds = by_child(cpds)
-    all_cpds = (known_cpds.get(name) or UnknownCpd.on(space, (name, *dag.pred[name])) for name in nodes)
-    return network_like(model, space, all_cpds)
-
-
-def _listed_states(state_names: Any, cpd_states: Mapping[Hashable, tuple[Hashable, ...]], dag: Any) -> dict[Any, Any]:
-    """The user's ``state_names``, which must agree with the states in the network's CPDs."""
-    listed = StateSpace.of({} if state_names is None else state_names).state_names()
-    for name, states in listed.items():
-        if name not in dag:
-            raise InputError(f"state_names has {name!r}, which is not a node of the network. {suggestion(name, dag)}")
-        if name in cpd_states and set(states) != set(cpd_states[name]):
-            raise InputError(
-                f"state_names gives {name!r} the states {listing(states)}, but its CPD has "
-                f"{listing(cpd_states[name])}. Leave it out of state_names, or remove the CPDs that hold it."
-            )
-    return listed
-
-
-def _states_in_data(names: list[Hashable], latents: set[Hashable], frame: pd.DataFrame) -> dict[Hashable, list[Any]]:
-    """The states of these nodes, from their columns. A latent node without values gets the states 0 and 1."""
-    places = match_columns(names, frame.columns.tolist())
-    states_by_node = {}
-    for name in names:
-        column = frame.iloc[:, places[name]] if name in places else pd.Series([], dtype=object)
-        states = _column_states(name, column)
-        if not states and name not in latents:
-            raise InputError(
-                f"The node {name!r} has no CPD and no values in the data, so its states are unknown. Add its column, "
-                "or list them in state_names."
-            )
-        states_by_node[name] = states or [0, 1]
-    return states_by_node
-
-
-def _column_states(name: Hashable, column: pd.Series[Any]) -> list[Any]:
-    """A categorical column's categories, or another column's sorted values, less those that mark a missing cell."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        gaps = training_gaps(None, column.cat.categories)
-        return [state for state in column.cat.categories.tolist() if state not in gaps]
-
-    tally = tally_values(column, np.ones(len(column)))
-    states = sorted_states(merged_tally(tally, None))
-    if len(states) > MOST_CODES and 2 * len(states) > len(column):
-        raise InputError(
-            f"The column {name!r} has {len(states):,} different values in {len(column):,} rows. Bin it, as "
-            "with pandas.cut, or list its states in state_names."
-        )
-    return states

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pgm_discrim.editing.constrained.fit import fit_keeping_function
-from pgm_discrim.editing.constrained.invariant_moves import KeptFunction
-from pgm_discrim.editing.em import Effort, Fitted, NetworkRows, counting_step, informative_counts, run_em
 from pgm_discrim.editing.task import NetworkTask, read_task
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
 from pgm_discrim.fitting.cpd_counts import column_sizes, remembered_fading
+from pgm_discrim.fitting.em import Effort, Fitted, NetworkRows, counting_step, informative_counts, run_em
+from pgm_discrim.fitting.on_dag.fit import fit_keeping_function
+from pgm_discrim.fitting.on_dag.invariant_moves import KeptFunction
 from pgm_discrim.fitting.screening import report_unobserved
 from pgm_discrim.model.adapters.pgmpy.export import pgmpy_network
 from pgm_discrim.model.adapters.pgmpy.network_tables import network_of

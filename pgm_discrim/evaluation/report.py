@@ -14,15 +14,15 @@ from pgm_discrim.core.decisions import DecisionRule, labels, warn_of_impossible
 from pgm_discrim.diagnosis.model import DiagnosisModel
 from pgm_discrim.errors import InputError
 from pgm_discrim.evaluation import prose
+from pgm_discrim.evaluation.candidates import candidate_of
 from pgm_discrim.evaluation.predictions import Predictions, predictions_of
 from pgm_discrim.evaluation.scores import calibrated_events, calibration_table, confusion_of, score_table
 from pgm_discrim.evaluation.verdict import cautions, verdict
 from pgm_discrim.model.case_query import row_seed
-from pgm_discrim.model.subject import Refittable
 from pgm_discrim.render import output as render
 from pgm_discrim.render.sections import Section, json_ready
 from pgm_discrim.rows.domain import Domain
-from pgm_discrim.rows.encoding import OnUnknown
+from pgm_discrim.rows.encoding import OnUnknown, require_frame
 from pgm_discrim.rows.spelling import plain
 from pgm_discrim.support.arrays import Ints, Seed, log
 from pgm_discrim.support.public import public
@@ -131,6 +131,7 @@ def evaluate(
     threshold: float | None = None,
     folds: Any = None,
     variables: Any = None,
+    estimator: Any = None,
     seed: Seed = 0,
     on_unknown: OnUnknown = "error",
     show_progress: bool | None = None,
@@ -140,8 +141,8 @@ def evaluate(
     Parameters
     ----------
     model, target
-        A ``MarkovClassifier``, an estimator, or a network or a ``Diagnosis`` with the variable to score. For an
-        estimator, ``target`` may name a column of labels that has another name than in training.
+        A ``MarkovClassifier``; a network, a DAG or a ``Diagnosis``, with the variable to score; or any scikit-learn
+        classifier, with the column of labels. The package's own fitted classifiers know that column.
     data
         The cases, with their true classes and any missing values. Rows without a label are counted and left out.
     positive
@@ -150,11 +151,15 @@ def evaluate(
     threshold
         The decision rule, as in ``MarkovClassifier.predict``. A ``Diagnosis`` gives it by its error costs.
     folds
-        To cross-validate an estimator, which need not be fitted: a number of stratified folds, a splitter, or
-        a list of its splits.
+        To cross-validate a classifier, a network or a DAG, which need not be fitted: a number of stratified folds, a
+        splitter, or a list of its splits.
     variables
         The columns to use as findings. By default a ``Diagnosis``'s tests and fixed nodes, or else all that the model
-        knows, but for the class's deterministic descendants.
+        knows, but for the class's deterministic descendants. A network's folds are trained on all its nodes' columns.
+    estimator
+        What refits a network or a DAG in each fold: one of pgmpy's parameter estimators or of ours, or a
+        ``FixedDiscriminationClassifier``. Numbers are binned for any of them. By default the network's CPDs are set
+        aside, since they may have seen the held-out rows, and ``ConditionalLikelihoodEstimator`` learns new ones.
     seed
         For the folds.
     on_unknown, show_progress
@@ -172,12 +177,28 @@ def evaluate(
     >>> pgd.evaluate(asia, cases[["smoke", "dysp", "bronc"]], target="bronc").verdict[-1]
     'It is well calibrated, as far as these rows can show.'
     """
-    predictions = predictions_of(model, data, target, variables, folds, row_seed(seed), on_unknown, show_progress)
+    candidate = candidate_of(
+        model,
+        require_frame(data),
+        target,
+        variables=variables,
+        has_folds=folds is not None,
+        estimator=estimator,
+        on_unknown=on_unknown,
+    )
+    predictions = predictions_of(
+        candidate,
+        are_named=variables is not None,
+        folds=folds,
+        seed=row_seed(seed),
+        on_unknown=on_unknown,
+        show_progress=show_progress,
+    )
     domain = predictions.domain
     is_possible = predictions.logs.max(axis=0) > -np.inf
     n_impossible = int((~is_possible).sum())
     scored = predictions.where(is_possible)
-    notes = list(cautions(scored, may_have_seen_rows=folds is None and isinstance(model, Refittable)))
+    notes = [*candidate.cautions, *cautions(scored)]
 
     diagnosis = predictions.diagnosis
     if diagnosis is not None and positive is None:

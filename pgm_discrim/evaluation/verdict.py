@@ -49,11 +49,9 @@ def verdict(predictions: Predictions, calibration: pd.DataFrame, calibration_err
     return [skill, *flaws]
 
 
-def cautions(predictions: Predictions, may_have_seen_rows: bool) -> Iterator[str]:
-    """Sentences on what the scores leave unsaid. A fitted estimator ``may_have_seen_rows`` in its training."""
+def cautions(predictions: Predictions) -> Iterator[str]:
+    """Sentences on what the scores leave unsaid."""
     findings = predictions.findings
-    if may_have_seen_rows:
-        yield f"If it was fitted on these rows, the scores flatter it. Use other rows, or {option('folds', 5)}."
     if findings.passed_over:
         yield (
             f"Not used, as no tests for {predictions.domain.target_name}: {names(findings.passed_over)}. To use such "

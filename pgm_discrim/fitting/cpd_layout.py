@@ -87,6 +87,11 @@ class CpdLayout:
         log_sums = log(scaled_sums) + peaks
         return np.asarray(logs - log_sums[self.column])
 
+    def randomized(self, logs: Floats, tables: Collection[int], rng: np.random.Generator) -> Floats:
+        """The log-CPDs, with random columns in those at these places in ``scopes``."""
+        random_logs = self.normalized(rng.normal(size=len(logs)))
+        return np.where(self.cells(tables), random_logs, logs)
+
     def from_counts(self, counts: Floats, otherwise: Floats, prior: Floats | None = None) -> Floats:
         """The logarithms of the most likely CPDs for these counts. A column with no count keeps those in ``otherwise``.
 

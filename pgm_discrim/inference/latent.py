@@ -1,4 +1,4 @@
-"""A network whose hidden nodes stay in its tables, because summing them out would give a table too large to hold."""
+"""A network whose hidden nodes stay in its tables, to keep its arcs or because summing them out takes too much room."""
 
 from __future__ import annotations
 
@@ -7,14 +7,12 @@ from functools import cached_property
 
 from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.table import Table
-from pgm_discrim.errors import TooLargeError
 from pgm_discrim.inference.distribution import Distribution
 from pgm_discrim.inference.summation import reaching_class, sum_out
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.encoding import Encoder
 from pgm_discrim.rows.reading import Reading
 from pgm_discrim.support.arrays import Floats
-from pgm_discrim.support.wording import listing
 
 WAY_OUT = (
     "Prediction, Diagnosis, explain and value_of_information do not sum the hidden nodes out. For this call, use "
@@ -25,8 +23,8 @@ WAY_OUT = (
 class LatentDistribution(Distribution):
     """The distribution ``whole``, whose last ``n_hidden`` predictors are missing in every row, and in no answer.
 
-    Unlike a mixture's hidden variable, they may share tables with the class. So ``function`` has to sum them out, and
-    may raise ``TooLargeError``; ``g`` always does.
+    Unlike a mixture's hidden variable, they may share tables with the class. So ``function`` and ``g`` have to sum them
+    out, and may raise ``TooLargeError``.
     """
 
     def __init__(self, whole: Distribution, n_hidden: int) -> None:
@@ -64,10 +62,12 @@ class LatentDistribution(Distribution):
         class_tables = tuple(table for table in summed if table.has_class)
         return replace(self.whole.function, domain=self.domain, tables=class_tables)
 
-    @property
+    @cached_property
     def g(self) -> tuple[Table, ...]:  # type: ignore[override]
-        names = self._whole_domain.variables[self.domain.n_predictors : -1]
-        raise TooLargeError(f"Summing out {listing(names)} would give a table past the memory limit. {WAY_OUT}.")
+        """The tables without the class that are left once all hidden nodes are summed out."""
+        hidden = range(self.domain.n_predictors, self._whole_domain.n_predictors)
+        summed = sum_out(self.tables, hidden, self._whole_domain, WAY_OUT)
+        return tuple(table for table in summed if not table.has_class)
 
     def shifted(self, shift: Floats) -> Distribution:
         n_hidden = len(self._whole_domain) - len(self.domain)

@@ -456,8 +456,9 @@ class MarkovClassifier:
         ----------
         structure
             The DAG to use: a Bayesian network, a ``DAG``, or a list of (parent, child) pairs. If the model does not
-            factorise on it, ``NotMarkovError`` is raised. By default the class is the root, and a graph that is not
-            chordal gains the edges that make it so.
+            factorise on it, ``NotMarkovError`` is raised. By default, a model from a network or a DAG gets that DAG.
+            After ``with_prevalence`` the class's ancestors may need more arcs, which a warning names. In any other
+            model the class is the root, and a graph that is not chordal gains the edges that make it so.
 
         Returns
         -------
@@ -467,7 +468,7 @@ class MarkovClassifier:
         Examples
         --------
         >>> asia = pgd.example_network("asia")
-        >>> back = pgd.MarkovClassifier.from_pgmpy(asia, "lung").to_bayesian_network(structure=asia)
+        >>> back = pgd.MarkovClassifier.from_pgmpy(asia, "lung").to_bayesian_network()
         >>> set(back.edges) == set(asia.edges)
         True
         """
@@ -486,7 +487,7 @@ class MarkovClassifier:
     def __reduce__(self) -> tuple[Any, ...]:
         # This leaves the cached plans behind.
         if isinstance(self.coded, LatentDistribution):
-            return restore_latent_model, (as_model(self.coded.whole), len(self.hidden))
+            return restore_latent_model, (as_model(self.coded.whole, self.report), len(self.hidden))
         return restore_model, (self._f, self.coded.g, self.coded.centered, self.report, self.coded.hidden)
 
 
@@ -514,7 +515,7 @@ def restore_latent_model(whole: MarkovClassifier, n_hidden: int) -> MarkovClassi
 
     ``whole`` is the model in which those nodes are the last ``n_hidden`` predictors.
     """
-    return as_model(LatentDistribution(whole.coded, n_hidden))
+    return as_model(LatentDistribution(whole.coded, n_hidden), whole.report)
 
 
 class _PrevalenceRows(NamedTuple):

@@ -20,6 +20,8 @@ from pgm_discrim.support.wording import listing
 
 FEWER_PARENTS = "Use a DAG with fewer parents, or fewer states"
 """The way out when a network's tables would pass the memory limit."""
+LATENT_STATES = (0, 1)
+"""The states of a latent node for which none are given: the fewest with which it can matter."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +90,7 @@ class Cpd(Factor):
 
     @property
     def origin(self) -> str:
-        return f"the CPD of {self.child!r}"
+        return cpd_origin(self.child)
 
     @property
     def is_deterministic(self) -> bool:
@@ -246,6 +248,11 @@ class Network:
         if not share:
             return self
         return self.with_cpds(Cpd(cpd.variables, cpd.smoothed_values(share), cpd.counts) for cpd in self.cpds.values())
+
+
+def cpd_origin(node: Hashable) -> str:
+    """What messages call a node's CPD. A model's table keeps this text, and is known by it when it is exported."""
+    return f"the CPD of {node!r}"
 
 
 def by_child(cpds: Iterable[Cpd]) -> dict[Hashable, Cpd]:

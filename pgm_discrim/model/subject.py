@@ -34,7 +34,7 @@ class Refittable(ModelArgument):
     """One of the package's scikit-learn classifiers, which can be fitted again on other rows."""
 
 
-def is_fitted(estimator: Refittable) -> bool:
+def is_fitted(estimator: object) -> bool:
     """Whether ``fit`` has been called, by scikit-learn's own test."""
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted

@@ -512,3 +512,10 @@ class _PlainRow(Rows):
             return task(self.evidence())
         except RowTooLargeError as error:
             raise self.naming(error, self._codes) from None
+
+
+def read_label_codes(column: pd.Series[Any], domain: Domain, on_unknown: OnUnknown = "error") -> Codes:
+    """Each row's class as its code, from a column of any name. The code is negative if the row has no label."""
+    under_target_name = column.to_frame().set_axis([domain.target_name], axis=1)
+    rows = Encoder(domain).rows(under_target_name, variables=(), labels=True, on_unknown=on_unknown)
+    return domain.labels(rows.codes())

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 
@@ -75,6 +75,17 @@ class Reading:
         }
         merged_fields["columns"] = self.columns or other.columns
         return Reading(**merged_fields)
+
+    def without(self, columns: Collection[Hashable]) -> Reading:
+        """The reading with nothing about the values of these training columns."""
+        return replace(
+            self,
+            counts=tuple(name for name in self.counts if name not in columns),
+            informative=tuple(name for name in self.informative if name not in columns),
+            medians={name: medians for name, medians in self.medians.items() if name not in columns},
+            ranges={name: extent for name, extent in self.ranges.items() if name not in columns},
+            units={name: unit for name, unit in self.units.items() if name not in columns},
+        )
 
     def determined_by(self, names: Iterable[Hashable]) -> set[Hashable]:
         """The deterministic descendants of some nodes: those that they reach through deterministic nodes alone.

@@ -22,8 +22,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import pgm_discrim as pgd
-from pgm_discrim.editing.constrained.search_space import TiedCells
-from pgm_discrim.editing.constrained.solver import TiedTables
+from pgm_discrim.fitting.on_dag.search_space import TiedCells
+from pgm_discrim.fitting.on_dag.solver import TiedTables
 from tests.editing.networks import (
     DAGS,
     agreeing,
@@ -206,7 +206,7 @@ def test_a_network_too_large_for_a_junction_tree_is_refitted_row_by_row():
 def test_constraints_that_cannot_be_met_hold_their_cells_and_say_so(monkeypatch):
     rng = np.random.default_rng(0)
     net, states = drawn_network({"a": "", "y": "", "b": "ya", "c": "y"}, rng, sizes=[3])
-    monkeypatch.setattr("pgm_discrim.editing.constrained.solver._MOST_STAGES", 1)
+    monkeypatch.setattr("pgm_discrim.fitting.on_dag.solver._MOST_STAGES", 1)
     monkeypatch.setattr(TiedCells, "repaired", lambda _, point, *most: point)
     estimator = Fixed("y")
     new = refitted(net, rows_of(shifted(net, rng), "y", 300, rng), estimator)
@@ -360,12 +360,17 @@ def test_conditional_training_beats_the_add_one_fit_on_held_out_votes(arcs):
 def test_validation_keeps_a_true_network_and_corrects_a_wrong_one():
     rng = np.random.default_rng(0)
     net, _ = drawn_network(DAGS["TAN"], rng)
-    sizes = [
-        Conditional("y").fit(net, rows_of(own, "y", 500, rng)).report_.equivalent_sample_size
-        for own in (net, shifted(net, rng, 2))
-    ]
-    assert sizes[0] >= 2000
-    assert sizes[1] <= 125
+    on_own_rows = Conditional("y").fit(net, rows_of(net, "y", 500, rng)).report_
+    assert on_own_rows.equivalent_sample_size >= 2000
+    assert "rows alone" not in str(on_own_rows)
+
+    other = shifted(net, rng, 2)
+    corrected = refitted(net, rows_of(other, "y", 500, rng), Conditional("y"))
+    held_out = rows_of(other, "y", 5000, rng)
+    before, after, best = (
+        pgd.evaluate(model, held_out, "y").scores.value["log_loss"] for model in (net, corrected, other)
+    )
+    assert after - best < 0.1 * (before - best)
 
 
 def test_conditional_training_gives_a_latent_node_a_use():
@@ -458,3 +463,29 @@ def test_on_naive_bayes_conditional_training_predicts_as_well_as_a_tuned_logisti
     ours = log_loss(y[1::2], pgd.MarkovClassifier.from_pgmpy(trained, "y").predict_proba(table[1::2]))
     search = GridSearchCV(LogisticRegression(max_iter=1000), {"C": np.logspace(-2, 2, 9)}, scoring="neg_log_loss")
     assert ours < 1.1 * log_loss(y[1::2], search.fit(onehot[::2], y[::2]).predict_proba(onehot[1::2]))
+
+
+@pytest.mark.parametrize("first_fit", [DiscreteBayesianEstimator(prior_type="K2"), DiscreteBayesianEstimator()])
+def test_a_network_that_was_fitted_to_the_rows_trains_as_well_as_its_bare_dag(first_fit):
+    """Its CPDs have seen every row that validation holds out, so they must not be a candidate."""
+    X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    table = X.iloc[:, 8:20].apply(lambda column: pd.qcut(column, 3, labels=False)).assign(y=y)
+    arcs = [("y", name) for name in table.columns.drop("y")]
+    fitted = DiscreteBayesianNetwork(arcs).fit(table, estimator=first_fit)
+
+    from_fitted = Conditional("y").fit(fitted, table).report_
+    from_bare = Conditional("y").fit(DiscreteBayesianNetwork(arcs), table).report_
+    assert from_fitted.log_loss_after == pytest.approx(from_bare.log_loss_after, rel=1e-4)
+    assert from_fitted.log_loss_after < 0.7 * from_fitted.log_loss_before
+    assert "13 CPDs with the class came from the rows alone" in str(from_fitted)
+
+
+def test_relearning_keeps_zeros_and_the_cpds_that_the_rows_cannot_judge():
+    asia = network("asia")
+    rng = np.random.default_rng(0)
+    rows = rows_of(shifted(asia, rng, 3), "either", 2000, rng).drop(columns="xray")
+    estimator = Conditional("either")
+    trained = values_of(refitted(asia, rows, estimator))
+    assert "rows alone" in " ".join(estimator.report_.notes)
+    assert_allclose(trained["either"], values_of(asia)["either"], atol=0)
+    assert_allclose(trained["xray"], values_of(asia)["xray"])

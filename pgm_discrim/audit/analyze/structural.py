@@ -16,6 +16,7 @@ from pgm_discrim.learning.raw_table.columns import learn_states, usual_bins
 from pgm_discrim.learning.raw_table.typed_cells import with_plain_numbers
 from pgm_discrim.model.adapters.pgmpy.log_odds import blank_function, graph_to_draw
 from pgm_discrim.model.adapters.pgmpy.network_graphs import has_tables, target_or_outcome, variables_of
+from pgm_discrim.model.network import LATENT_STATES
 from pgm_discrim.model.network_subject import NetworkSubject
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.render.graphs import AnnotatedGraph, Edge
@@ -29,8 +30,6 @@ from pgm_discrim.theory.capacity import dimension_of, exact_bound, log10_bound
 
 _BOUND_DIGITS = 4000
 """The most digits for which the exact bound is kept. Python refuses to print integers of more than 4,300."""
-_LATENT_STATES = 2
-"""The number of states of a latent node that has no column: the fewest with which it can matter."""
 
 
 def structural_findings(f: DiscriminationFunction, structure: AnnotatedGraph) -> Findings:
@@ -111,7 +110,7 @@ def _numbers_of_states(dag: Any, data: Any) -> dict[Hashable, int]:
     space, dropped, _ = learn_states(table, np.ones(len(table)), usual_bins(len(table)), None, {}, may_drop=False)
     sizes = dict(zip(space.variables, space.sizes, strict=True))
     sizes |= {name: max(1, table[name].nunique()) for name in dropped}
-    return {name: sizes.get(name, _LATENT_STATES) for name in nodes}
+    return {name: sizes.get(name, len(LATENT_STATES)) for name in nodes}
 
 
 def summed_out_notes(network: Any, f: DiscriminationFunction) -> list[str]:

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pgm_discrim.audit.compare.sides import Side
+from pgm_discrim.audit.compare.sides import Shared, Side
 from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.lookup import distinct, select
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.fitting.population import Population, own_rows
 from pgm_discrim.inference import Distribution
+from pgm_discrim.render.sections import names
+from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.domain import Domain
-from pgm_discrim.rows.encoding import OnUnknown
+from pgm_discrim.rows.encoding import Encoder, OnUnknown, read_label_codes
 from pgm_discrim.rows.spelling import MISSING
-from pgm_discrim.support.arrays import Floats, Mask
+from pgm_discrim.support.arrays import Codes, Floats, Mask
 from pgm_discrim.support.wording import counted, listing
 
 _MOST_DRAWS = 2**16
@@ -32,29 +35,109 @@ _MOST_LISTED = 2**18
 
 @dataclass(frozen=True)
 class ComparedRows:
-    """Rows in the shared domain's codes, their description in words, and their pandas index if they are a user's."""
+    """Rows in the shared domain's codes, and their description in words.
+
+    A user's rows also have their pandas ``index``, and ``labels`` if they have a column for the class.
+    """
 
     population: Population
     description: str
     index: Any = None
+    labels: Codes | None = None
 
-    def index_where(self, is_kept: Mask) -> Any:
-        """The index of some of the rows, or None if they have no index."""
-        return None if self.index is None else self.index[is_kept]
+    def where(self, is_kept: Mask, description: str) -> ComparedRows:
+        """Some of the rows, with shares that sum to 1."""
+        rows = self.population
+        shares = rows.shares[is_kept]
+        return ComparedRows(
+            Population(select(rows.codes, is_kept), shares / shares.sum(), rows.n_draws),
+            description,
+            None if self.index is None else self.index[is_kept],
+            None if self.labels is None else self.labels[is_kept],
+        )
 
 
-def rows_of_data(first: Side, second: Side, domain: Domain, data: Any, on_unknown: OnUnknown) -> ComparedRows:
-    """A user's table, in which each classifier reads the columns that it knows."""
-    first_rows = first.scorer.rows(data, on_unknown, domain.variables)
-    second_rows = second.scorer.rows(data, on_unknown, domain.variables)
+def rows_of_data(
+    first: Side, second: Side, shared: Shared, data: Any, on_unknown: OnUnknown, notes: list[str]
+) -> ComparedRows:
+    """The rows of a user's table that both classifiers can read. Each reads the columns that it knows."""
+    variables = shared.domain.variables
+    description = "the {} of the data"
+    if shared.twins:
+        frame = first.scorer.rows(data, on_unknown, variables).frame
+        is_readable = _readable_by_both(first, second, list(shared.twins), frame, notes)
+        if not is_readable.all():
+            data = frame[is_readable]
+            description = "the data's other {}"
+
+    first_rows = first.scorer.rows(data, on_unknown, variables)
+    second_rows = second.scorer.rows(data, on_unknown, variables)
     codes = np.maximum(first.to_shared(first_rows.codes("nearest")), second.to_shared(second_rows.codes("nearest")))
     n_rows = codes.shape[1]
-    description = f"the {counted(n_rows, 'row')} of the data"
-    return ComparedRows(Population(codes, np.ones(n_rows)), description, first_rows.frame.index)
+    labels = _labels(first, second, first_rows.frame, on_unknown, notes)
+    population = Population(codes, np.ones(n_rows))
+    return ComparedRows(population, description.format(counted(n_rows, "row")), first_rows.frame.index, labels)
 
 
-def rows_of_models(first: Side, second: Side, domain: Domain, rng: np.random.Generator) -> ComparedRows:
-    """The rows to compare on when there is no data."""
+def _readable_by_both(first: Side, second: Side, disputed: list[Hashable], frame: Any, notes: list[str]) -> Mask:
+    """Which rows have no value that is a state in only one classifier. A warning and a note count the others."""
+    is_known = []
+    for side in (first, second):
+        rows = Encoder(side.domain).rows(frame, on_unknown="missing", quiet=True)
+        is_known.append(rows.codes("nearest")[list(side.domain.scope(disputed))] >= 0)
+    is_one_sided = is_known[0] != is_known[1]
+    is_readable: Mask = ~is_one_sided.any(axis=0)
+    if is_readable.all():
+        return is_readable
+
+    columns = listing(name for name, cells in zip(disputed, is_one_sided, strict=True) if cells.any())
+    problem = f"In {counted(int((~is_readable).sum()), 'row')}, only one of the two knows the value of {columns}"
+    way_out = "To compare them on all rows, drop that column."
+    if not is_readable.any():
+        raise InputError(f"{problem}, which leaves none. {way_out}")
+    notes.append(f"{problem}, so they are left out. {way_out}")
+    warn(notes[-1])
+    return is_readable
+
+
+def _labels(first: Side, second: Side, frame: Any, on_unknown: OnUnknown, notes: list[str]) -> Codes | None:
+    """Each row's class, from a column that has the name of either classifier's; or None if they have no log-loss."""
+    places = match_columns([first.domain.target_name], frame.columns.tolist())
+    places = places or match_columns([second.domain.target_name], frame.columns.tolist())
+    if not places or first.domain.reading.is_margin or second.domain.reading.is_margin:
+        return None
+    try:
+        return read_label_codes(frame.iloc[:, next(iter(places.values()))], first.domain, on_unknown)
+    except InputError as error:
+        notes.append(f"The log-loss is left out, since the labels could not be read. {error}")
+        return None
+
+
+def rows_of_models(
+    first: Side, second: Side, shared: Shared, rng: np.random.Generator, notes: list[str]
+) -> ComparedRows:
+    """The rows to compare on when there is no data. A disputed variable is missing in all of them."""
+    if not shared.twins:
+        return _own_rows(first, second, shared.domain, len(shared.domain), rng)
+    binned = [name for name in shared.twins if first.domain.matchers[first.domain.positions[name]].binned]
+    if binned or not (first.models and second.models):
+        raise InputError(
+            f"The two have other states or bins for {listing(binned or shared.twins)}, so the rows of one mean nothing "
+            "to the other. Pass rows as data=, which each then reads in its own way."
+        )
+    notes.append(f"No row has a value for {names(shared.twins)}, since the two have other states there.")
+
+    compared = _own_rows(first, second, shared.domain, len(shared.domain) - len(shared.twins), rng)
+    rows = compared.population
+    codes = rows.codes.copy()
+    codes[shared.disputed] = MISSING
+    distinct_codes, copies = distinct(codes)
+    shares = np.bincount(copies, rows.shares).astype(np.float64)
+    return ComparedRows(Population(distinct_codes, shares, rows.n_draws), compared.description)
+
+
+def _own_rows(first: Side, second: Side, domain: Domain, n_variables: int, rng: np.random.Generator) -> ComparedRows:
+    """The rows of a classifier that has all ``n_variables`` of the two, or else rows that they draw together."""
     n_draws = int(np.clip(_WORK // len(domain), _FEWEST_DRAWS, _MOST_DRAWS))
     modelled = [side for side in (first, second) if side.models]
     if not modelled:
@@ -62,7 +145,7 @@ def rows_of_models(first: Side, second: Side, domain: Domain, rng: np.random.Gen
         return ComparedRows(own_rows(uniform, n_draws, _MOST_LISTED, rng), "all rows, counted alike")
 
     # A variable that no row has could never make the two disagree.
-    covering = [side for side in modelled if len(side.domain) == len(domain)]
+    covering = [side for side in modelled if len(side.domain) == n_variables]
     if not covering and len(modelled) == 2:
         description = f"{n_draws:,} draws from the first classifier, completed by the second"
         return ComparedRows(_rows_of_both(first, second, n_draws, rng), description)
@@ -118,8 +201,7 @@ def scorable_rows(compared: ComparedRows, first: Side, second: Side, notes: list
     note = f"{problem}, so they are left out. {way_out}"
     warn(note)
     notes.append(note)
-    kept = Population(select(rows.codes, is_complete), rows.shares[is_complete])
-    return ComparedRows(kept, f"the data's other {counted(len(kept), 'row')}", compared.index_where(is_complete))
+    return compared.where(is_complete, f"the data's other {counted(int(is_complete.sum()), 'row')}")
 
 
 def allowed_rows(compared: ComparedRows, first: Side, notes: list[str]) -> tuple[ComparedRows, Floats]:
@@ -136,6 +218,4 @@ def allowed_rows(compared: ComparedRows, first: Side, notes: list[str]) -> tuple
         n_ruled_out = int((~is_allowed).sum())
         notes.append(f"The first rules out every class for {counted(n_ruled_out, 'row')}, which do not count.")
 
-    shares = rows.shares[is_allowed]
-    kept = Population(select(rows.codes, is_allowed), shares / shares.sum(), rows.n_draws)
-    return ComparedRows(kept, compared.description, compared.index_where(is_allowed)), scores[:, is_allowed]
+    return compared.where(is_allowed, compared.description), scores[:, is_allowed]

@@ -11,14 +11,17 @@ import numpy as np
 from pgm_discrim.audit.compare.compared_rows import allowed_rows, rows_of_data, rows_of_models, scorable_rows
 from pgm_discrim.audit.compare.decision_proof import DecisionProof, decide_differently
 from pgm_discrim.audit.compare.groups import groups_of
-from pgm_discrim.audit.compare.report import Comparison
+from pgm_discrim.audit.compare.log_loss import compared_log_loss
+from pgm_discrim.audit.compare.network_differences import differences_of
+from pgm_discrim.audit.compare.report import Comparison, without_decisions
 from pgm_discrim.audit.compare.sides import Side, join_sides
 from pgm_discrim.audit.compare.tallies import changes_of, disagreement_table, overrepresented_states, share_of_ties
 from pgm_discrim.core.decisions import winners
 from pgm_discrim.core.lookup import select
 from pgm_discrim.errors import InputError, TooLargeError, UndecidedError
 from pgm_discrim.fitting.population import Loss
-from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
+from pgm_discrim.model.adapters.pgmpy.network_graphs import outcomes_of
+from pgm_discrim.model.adapters.pgmpy.network_tables import is_bayesian, is_network, network_of
 from pgm_discrim.render.one_row import percent
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.support import clock
@@ -46,8 +49,9 @@ def compare(
 ) -> Comparison:
     """Say how often and where two classifiers disagree, and prove or refute that they never do.
 
-    Variables, states and classes are matched by name. Either may have predictors that the other lacks. Rows on which
-    ``a`` rules out every class do not count, and a proof ignores margins within rounding of a tie.
+    Variables, states and classes are matched by name. Either may have predictors that the other lacks, or other states
+    or bins. Rows on which ``a`` rules out every class do not count, and a proof ignores margins within rounding of a
+    tie. For two Bayesian networks it also lists the nodes, arcs, states and CPDs that differ.
 
     Parameters
     ----------
@@ -57,13 +61,14 @@ def compare(
         The rows to compare on, whose missing values each model sums out. Beside a function, rows with a missing value
         in its variables are left out, with a warning. By default, the rows of the first model that has all the
         variables: all of them if there are at most 262,144, and otherwise a sample. If neither has, ``b`` completes
-        ``a``'s. If both are functions, all rows count alike.
+        ``a``'s. If both are functions, all rows count alike. Models with other bins need data. With a column of labels,
+        the log-losses are compared too.
     time_limit
         Seconds for the proof. After that, ``same_decisions`` is None.
     seed
         For the sample.
     target
-        The class variable of any network.
+        The class variable of any network. Without it, two Bayesian networks get only the list of what differs.
     on_unknown
         For a value in ``data`` that is none of the states: ``"error"``, or ``"missing"`` to sum it out.
     names
@@ -81,16 +86,19 @@ def compare(
     (True, {'a': 1})
     """
     seconds = require_number("time_limit", time_limit)
+    report_names = _report_names(a, b, names)
+    if is_bayesian(a) and is_bayesian(b) and target is None and data is None and len(outcomes_of(a)) != 1:
+        return without_decisions(differences_of(network_of(a), network_of(b)), report_names)
     first = Side(a, target)
     second = Side(b, target)
-    report_names = _report_names(a, b, names)
-    domain = join_sides(first, second, target)
+    shared = join_sides(first, second, target)
+    domain = shared.domain
 
     notes: list[str] = []
     if data is None:
-        compared = rows_of_models(first, second, domain, np.random.default_rng(seed))
+        compared = rows_of_models(first, second, shared, np.random.default_rng(seed), notes)
     else:
-        compared = rows_of_data(first, second, domain, data, on_unknown)
+        compared = rows_of_data(first, second, shared, data, on_unknown, notes)
     compared = scorable_rows(compared, first, second, notes)
     compared, first_scores = allowed_rows(compared, first, notes)
     rows = compared.population
@@ -103,10 +111,15 @@ def compare(
         notes.append(f"In {percent(tied_share)} of the disagreements, one of the two has a tie between both decisions.")
 
     differing_rows = select(rows.codes, decisions[0] != decisions[1])
-    same_decisions, witness = _verdict(first, second, differing_rows, seconds, notes)
+    variables = sorted(first.variables | second.variables)
+    disputed = sorted(set(shared.disputed).intersection(variables))
+    same_decisions, witness = _verdict(first, second, differing_rows, disputed, seconds, notes)
     named_witness = None if witness is None else domain.predictors.row(domain.predictor_codes(witness).tolist())
 
-    variables = sorted(first.variables | second.variables)
+    log_loss = None if compared.labels is None else compared_log_loss(first_scores, second_scores, compared.labels)
+    differences = None
+    if first.network is not None and second.network is not None:
+        differences = differences_of(first.network, second.network)
     all_rows_listed = data is None and not math.isfinite(rows.n_draws)
     return Comparison(
         target=domain.target_name,
@@ -123,6 +136,8 @@ def compare(
         names=report_names,
         groups=tuple(groups_of(domain, variables, rows, decisions, listed=all_rows_listed)),
         changes=tuple(changes_of(domain, rows, decisions)),
+        log_loss=log_loss,
+        differences=differences,
     )
 
 
@@ -149,18 +164,23 @@ def _default_name(classifier: Any) -> str:
 
 
 def _verdict(
-    first: Side, second: Side, differing_rows: Codes, seconds: float, notes: list[str]
+    first: Side, second: Side, differing_rows: Codes, disputed: list[int], seconds: float, notes: list[str]
 ) -> tuple[bool | None, Codes | None]:
     """Whether the decisions are equal on every complete row, and if they are not, a row that shows it.
 
-    Both are None if that is undecided. What stopped the proof is then added to ``notes``.
+    Both are None if that is undecided. What stopped the proof is then added to ``notes``. ``disputed`` has the
+    variables in either f whose states are not the other's. Only a real row shows which of those states go together.
     """
+    differing_rows = select(differing_rows, differing_rows[disputed].min(axis=0, initial=0) >= 0)
     filled = np.maximum(differing_rows[:, :_MOST_FILLED], 0)  # Each missing value becomes the first state.
     still_differs = decide_differently(first.scores(filled), second.scores(filled))
     if still_differs.any():
         return False, filled[:, still_differs.argmax()]
 
     undecided = "Whether they agree on every complete row is undecided"
+    if disputed:
+        notes.append(f"{undecided}, since they have other states or bins.")
+        return None, None
     if first.function is None or second.function is None:
         notes.append(f"{undecided}: an average of models, as in AODE, has no single f to prove that with.")
         return None, None

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
+from pgm_discrim.audit.compare.log_loss import log_loss_sentence
+from pgm_discrim.audit.compare.network_differences import difference_sections, difference_sentences
 from pgm_discrim.render.one_row import in_words, percent
 from pgm_discrim.render.output import Rendered
 from pgm_discrim.render.sections import Section, json_ready
@@ -25,7 +28,7 @@ class Comparison(Rendered):
     Attributes
     ----------
     target
-        The first classifier's class variable.
+        The first classifier's class variable. If it is None, only the ``differences`` were sought.
     agreement
         The share of the rows on which the decisions are equal.
     divergence
@@ -55,6 +58,14 @@ class Comparison(Rendered):
         first group that it fits.
     changes
         Each pair of a ``first`` and a ``second`` decision that differ, with its ``share`` of the rows.
+    log_loss
+        None without labels. Otherwise the number of labelled ``rows``, the ``first`` and the ``second`` log-loss, and
+        the ``difference`` of the second from the first, with its 95% interval from ``low`` to ``high``.
+    differences
+        None unless both are Bayesian networks. Otherwise the lists ``nodes_added``, ``nodes_removed``, ``arcs_added``,
+        ``arcs_removed``, ``states`` and ``cpds``. Each CPD has its ``variable``, and its largest ``change``: from the
+        ``first`` to the ``second`` probability of a ``state`` that is ``given`` some parents. Those are None if the two
+        CPDs have no cells in common.
     """
 
     target: Hashable
@@ -71,6 +82,8 @@ class Comparison(Rendered):
     names: tuple[str, str] = ("the first", "the second")
     groups: tuple[dict[str, Any], ...] = ()
     changes: tuple[dict[str, Any], ...] = ()
+    log_loss: dict[str, Any] | None = None
+    differences: dict[str, list[Any]] | None = None
     _rows_printed = 6
 
     def to_dict(self) -> dict[str, Any]:
@@ -91,9 +104,18 @@ class Comparison(Rendered):
 
     def _content(self) -> tuple[str, list[Section]]:
         first, second = self.names
-        title = f"Two classifiers of {self.target}: {first} and {second}"
-        summary = Section("In short", [*self._summary(), *self.notes])
-        tables = [self._groups_section(), self._changes_section(), self._witness_section()]
+        sentences: list[str] = []
+        tables = []
+        if self.differences is not None:
+            sentences += difference_sentences(self.differences)
+            tables += difference_sections(self.differences)
+        if self.target is None:
+            title = f"What changed from {first} to {second}"
+        else:
+            title = f"Two classifiers of {self.target}: {first} and {second}"
+            sentences += self._summary()
+            tables += [self._groups_section(), self._changes_section(), self._witness_section()]
+        summary = Section("In short", [*sentences, *self.notes])
         return title, [summary, *(table for table in tables if table.rows)]
 
     def _summary(self) -> Iterator[str]:
@@ -120,6 +142,8 @@ class Comparison(Rendered):
         elif self.same_decisions:
             yield "They agree on every complete row, however unlikely. That is proved."
         yield f"The probabilities of {second} diverge from those of {first} by {self.divergence:.3g} nats on average."
+        if self.log_loss is not None:
+            yield log_loss_sentence(self.log_loss, self.names)
 
     def _groups_section(self) -> Section:
         sentence = (
@@ -145,6 +169,25 @@ class Comparison(Rendered):
         witness = self.witness or {}
         rows: list[tuple[str, ...]] = [(str(name), in_words(state)) for name, state in witness.items()]
         return Section("One complete row on which they differ", [], ("Variable", "State"), rows, folded=True)
+
+
+def without_decisions(differences: dict[str, list[Any]], names: tuple[str, str]) -> Comparison:
+    """The comparison of two networks for which no class was named."""
+    return Comparison(
+        target=None,
+        agreement=math.nan,
+        divergence=math.nan,
+        standard_error=math.nan,
+        divergence_error=math.nan,
+        disagreements=pd.DataFrame(),
+        where=[],
+        same_decisions=None,
+        witness=None,
+        rows="no rows",
+        notes=(),
+        names=names,
+        differences=differences,
+    )
 
 
 def _decision_in_words(label: Hashable | None) -> str:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class Side:
     ----------
     scorer, domain
         What scores the classifier's rows, and its own variables and states.
+    network
+        Its CPDs, if it is a Bayesian network.
     models
         Its distributions: none for a function, and several for an average of models.
     variables
@@ -39,6 +41,7 @@ class Side:
 
     def __init__(self, classifier: Any, target: Hashable | None) -> None:
         subject = subject_of(classifier, target if is_network(classifier) else None)
+        self.network = subject.network
         self.scorer = subject.scorer
         self.models = subject.distributions
         self.domain: Domain = self.scorer.domain
@@ -48,10 +51,11 @@ class Side:
             )
         self._functions = [model.function for model in self.models] or [subject.function.coded]
 
-    def join(self, shared: Domain) -> None:
-        """Match this classifier's states to the shared domain's, or raise an error that names the difference."""
+    def join(self, shared: Domain, twins: Mapping[Hashable, Hashable]) -> None:
+        """Match this classifier's states to the shared domain's, in which some variables go by their ``twins``."""
         self._shared = shared
-        self._places = [shared.positions[name] for name in self.domain.predictors.variables] + [shared.target]
+        shared_names = [twins.get(name, name) for name in self.domain.predictors.variables]
+        self._places = [*shared.scope(shared_names), shared.target]
         # Each is indexed by a shared code. A missing value, -1, reads the last entry and so stays missing.
         self._recodings = [
             np.array([*state_order(self.domain, i, shared, place, _NAMES_IN_ERRORS), MISSING])
@@ -60,7 +64,8 @@ class Side:
         self.variables = {self._places[i] for f in self._functions for i in f.layout.variables}
 
         f = self._functions[0]
-        tables = aligned(f.tables, self.domain, shared, _NAMES_IN_ERRORS)
+        renamed = Domain((*shared_names, self.domain.target_name), self.domain.states, self.domain.reading)
+        tables = aligned(f.tables, renamed, shared, _NAMES_IN_ERRORS)
         self.function = CodedFunction(shared, tuple(tables), f.precision) if len(self._functions) == 1 else None
 
     def to_shared(self, codes: Codes) -> Codes:
@@ -88,8 +93,24 @@ class Side:
         return np.array(columns, dtype=np.int16)
 
 
-def join_sides(first: Side, second: Side, target: Hashable | None) -> Domain:
-    """Check that both classifiers predict one variable, and join them to a shared domain, which is returned."""
+class Shared(NamedTuple):
+    """The variables of both classifiers.
+
+    A variable is *disputed* if the two give it other states or bins. The ``domain`` then has it twice: under its name
+    with the first's states, and under its name in ``twins`` with the second's.
+    """
+
+    domain: Domain
+    twins: dict[Hashable, Hashable]
+
+    @property
+    def disputed(self) -> list[int]:
+        """The places of the disputed variables and of their twins."""
+        return list(self.domain.scope([*self.twins, *self.twins.values()]))
+
+
+def join_sides(first: Side, second: Side, target: Hashable | None) -> Shared:
+    """Check that both classifiers predict one variable, and join them to a shared domain."""
     first_target = first.domain.target_name
     second_target = second.domain.target_name
     if first.domain.predictors.has(second_target) or second.domain.predictors.has(first_target):
@@ -101,9 +122,23 @@ def join_sides(first: Side, second: Side, target: Hashable | None) -> Domain:
     warn_unused(f"neither is a network, and the class is {first_target!r}", target=target_is_unused)
 
     state_names = first.domain.predictors.state_names()
+    twins: dict[Hashable, Hashable] = {}
     for name, states in second.domain.predictors.state_names().items():
-        state_names.setdefault(name, states)
-    shared = Domain.join(StateSpace.of(state_names), first_target, first.domain.classes)
-    first.join(shared)
-    second.join(shared)
-    return shared
+        if name in state_names and not _have_same_states(first.domain, second.domain, name):
+            twins[name] = f"{name} (second)"
+            while twins[name] in state_names or second.domain.has(twins[name]):
+                twins[name] = f"{twins[name]}_"
+        state_names.setdefault(twins.get(name, name), states)
+    domain = Domain.join(StateSpace.of(state_names), first_target, first.domain.classes)
+    first.join(domain, {})
+    second.join(domain, twins)
+    return Shared(domain, twins)
+
+
+def _have_same_states(first: Domain, second: Domain, name: Hashable) -> bool:
+    """Whether both give a variable the same states, in any order and spelling."""
+    try:
+        state_order(second, second.positions[name], first, first.positions[name], _NAMES_IN_ERRORS)
+    except InputError:
+        return False
+    return True

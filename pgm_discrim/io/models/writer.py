@@ -102,7 +102,7 @@ def _reading_fields(reading: Reading) -> dict[str, Any]:
 def _model_fields(model: MarkovClassifier) -> dict[str, Any]:
     if isinstance(model.coded, LatentDistribution):
         # It is saved as the model over all its variables, with the number of them that are latent.
-        return _model_fields(as_model(model.coded.whole)) | {"n_latent": len(model.hidden)}
+        return _model_fields(as_model(model.coded.whole, model.report)) | {"n_latent": len(model.hidden)}
 
     fields = {
         "function": _function_fields(model.discrimination),

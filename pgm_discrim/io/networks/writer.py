@@ -87,7 +87,7 @@ def network_format(path: FilePath) -> str:
 
 
 def _network_to_write(model: Any, target: Hashable | None) -> Network:
-    """A Bayesian network as it is, or any other model with its class as the root."""
+    """A Bayesian network as it is, or any other model as its ``to_bayesian_network``."""
     if is_network(model) and not variables_of(model):
         raise InputError("The network has no tables, so there is nothing to write. Add its nodes and their CPDs.")
     if is_bayesian(model):
@@ -108,7 +108,24 @@ def with_names(network: Network, space: StateSpace) -> Network:
     labels = {node: str(node) for node in network.nodes if str(node) != new_names[node]}
     labels |= network.annotations.get("labels", {})
     positions = network.annotations.get("positions", {})
+    faults = network.annotations.get("faults", {})
+    defaults = network.annotations.get("defaults", {})
+
+    def new_state(node: Hashable, state: Hashable) -> Hashable:
+        return space.states[network.space.position(node)][network.states(node).index(state)]
+
+    def has_states(node: Hashable, states: list[Hashable]) -> bool:
+        return node in new_names and set(states) <= set(network.states(node))
+
     annotations = Annotations(
+        faults={
+            new_names[node]: [new_state(node, state) for state in states]
+            for node, states in faults.items()
+            if has_states(node, states)
+        },
+        defaults={
+            new_names[node]: new_state(node, state) for node, state in defaults.items() if has_states(node, [state])
+        },
         labels={new_names[node]: label for node, label in labels.items() if node in new_names},
         positions={new_names[node]: place for node, place in positions.items() if node in new_names},
         xdsl=network.annotations.get("xdsl", ""),

@@ -14,7 +14,7 @@ from pgm_discrim.io.networks.builder import NetworkBuilder
 from pgm_discrim.io.networks.probabilities import written_counts, written_rows
 from pgm_discrim.io.networks.xdsl import UTILITY_TAGS, parse_xdsl
 from pgm_discrim.io.networks.xml_tree import read_xml, strict_xml
-from pgm_discrim.model.network import Cpd, Network
+from pgm_discrim.model.network import Annotations, Cpd, Network
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.wording import listing
 
@@ -42,7 +42,7 @@ def xdsl_lines(network: Network) -> Iterator[str]:
 
     nodes = next(root.iter("nodes"))
     _update_nodes(nodes, network, old_network)
-    _remove_dangling_references(root, {element.get("id", "") for element in nodes})
+    _remove_dangling_references(root, nodes)
     _draw_new_nodes(root, network, set(old_network.nodes))
 
     ElementTree.indent(root, "\t")
@@ -63,9 +63,10 @@ def _editable_tree(source: str) -> Element:
 def _update_nodes(nodes: Element, network: Network, old_network: Network) -> None:
     """Edit the ``<nodes>`` element, which defines ``old_network``, so that it defines ``network``."""
     elements = {element.get("id", ""): element for element in nodes if isinstance(element.tag, str)}
+    role = _role_of_new_nodes(list(elements.values()))
     for node in network.nodes:
         cpd = network.cpds[node]
-        element = elements.setdefault(str(node), Element("cpt", id=str(node)))
+        element = elements.setdefault(str(node), Element("cpt", {"id": str(node), **role}))
         if not _is_unchanged(cpd, network, old_network):
             _define(element, network, cpd)
         _set_properties(element, network, cpd)
@@ -77,11 +78,24 @@ def _update_nodes(nodes: Element, network: Network, old_network: Network) -> Non
     nodes[:] = _in_order(elements, set(map(str, network.nodes)), changed)
 
 
-def _remove_dangling_references(root: Element, node_names: set[str]) -> None:
-    """Remove the shapes, arc comments and evidence of nodes that are no longer in the file."""
+def _role_of_new_nodes(old_elements: list[Element]) -> dict[str, str]:
+    """The attributes that make a new node a test, if the file marks its tests. Without them it could be none."""
+    observations = [element for element in old_elements if element.get("diagtype") == "observation"]
+    role = {"diagtype": "observation"} if observations else {}
+    if any(element.get("ranked") == "true" for element in observations):
+        role["ranked"] = "true"
+    return role
+
+
+def _remove_dangling_references(root: Element, nodes: Element) -> None:
+    """Remove the shapes, arc comments and evidence of nodes or states that are no longer among the file's ``nodes``."""
+    states = {node.get("id"): {state.get("id") for state in node.findall("state")} for node in nodes}
 
     def is_valid(element: Element) -> bool:
-        return all(element.get(attribute) in node_names for attribute in _REFERENCES.get(element.tag, ()))
+        if not all(element.get(attribute, "") in states for attribute in _REFERENCES.get(element.tag, ())):
+            return False
+        names_state = element.tag == "evidence" and "state" in element.attrib
+        return not names_state or element.get("state") in states[element.get("node")]
 
     for parent in root.iter():
         parent[:] = [child for child in parent if is_valid(child)]
@@ -113,10 +127,26 @@ def _define(element: Element, network: Network, cpd: Cpd) -> None:
 
     element.tag = "cpt"
     element[:] = [old_states.get(name, Element("state", id=name)) for name in state_names]
+    _flag_states(element, network.annotations, cpd.child)
     if cpd.parents:
         SubElement(element, "parents").text = " ".join(map(str, cpd.parents))
     SubElement(element, "probabilities").text = " ".join(written_rows(cpd.values))
     element.extend(others)
+
+
+def _flag_states(element: Element, annotations: Annotations, node: Hashable) -> None:
+    """Mark a node's faults and its default state, which an edit may have renamed, merged or split."""
+    faults = annotations.get("faults", {}).get(node)
+    default = annotations.get("defaults", {}).get(node)
+    for state in element.findall("state"):
+        flags = {"default": state.get("id") == default}
+        if faults is not None:
+            flags["fault"] = state.get("id") in faults
+        for flag, is_set in flags.items():
+            if is_set:
+                state.set(flag, "true")
+            elif element.get("diagtype"):  # On a node without a role, the reader has not noted the flags.
+                state.attrib.pop(flag, None)
 
 
 def _set_properties(element: Element, network: Network, cpd: Cpd) -> None:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from pgm_discrim.learning.estimators.base_classifier import RawTableClassifier
 from pgm_discrim.learning.estimators.fitted import FittedState
+from pgm_discrim.learning.estimators.on_dag import ClassDag, fit_on_dag, on_nodes
 from pgm_discrim.learning.estimators.options import Options
 from pgm_discrim.learning.estimators.stages import fit_models
 from pgm_discrim.learning.estimators.structure_plans import plan_structure
@@ -37,7 +38,8 @@ class FixedDiscriminationClassifier(RawTableClassifier):
     structure
         The terms of f: ``"naive"``, ``"tan"``, ``"kdb"`` (up to ``k`` parents), ``"aode"`` (an average of one
         model per predictor), ``"learned"`` (the edges that ``learn_graph`` finds), a graph or list of edges, or a pgmpy
-        DAG.
+        DAG. A DAG that holds the class, under y's name, is kept: the model is a network with exactly its arcs, and
+        columns that it lacks are left out.
     random_state
         Makes a fit repeat exactly, unless a search runs into its time limit.
     k
@@ -159,5 +161,9 @@ class FixedDiscriminationClassifier(RawTableClassifier):
         options = Options.read(self.get_params(deep=False))
         # A scikit-learn estimator may pick columns by position, so it sees them in the user's order.
         table = encode_table(X, y, sample_weight, options.table, sort_by_name=isinstance(self.estimator, str))
+        dag = ClassDag.of(self.structure, table, has_target_name=getattr(y, "name", None) is not None)
+        if dag is not None:
+            table = on_nodes(table, dag)
+            return table, fit_on_dag(table, dag, options)
         plan = plan_structure(self.structure, self.k, table, options)
         return table, fit_models(table, plan, options)

@@ -51,7 +51,7 @@ def fit_models(table: EncodedTable, plan: StructurePlan, options: Options) -> Fi
     learnt from the labelled rows, and g from all.
     """
     first_training = TrainingSet(table.rows.labelled().merged(), plan.choices[0], options.seed)
-    g_fitter = _g_fitter_maker(table.rows, plan, options)
+    g_fitter = g_fitter_maker(table.rows, plan, options)
     choices = _tuned_choices(table, first_training, plan, options, g_fitter)
 
     # An average of models holds one of these training sets at a time.
@@ -77,7 +77,7 @@ def fit_models(table: EncodedTable, plan: StructurePlan, options: Options) -> Fi
     return FittedState(models, table.classes, table.columns, table.dropped, selection, plan.averaged)
 
 
-def _g_fitter_maker(rows: WeightedRows, plan: StructurePlan, options: Options) -> _GFitterMaker:
+def g_fitter_maker(rows: WeightedRows, plan: StructurePlan, options: Options) -> _GFitterMaker:
     """A function that chooses g's cliques for an f and its training set, and gives the fitter on those."""
     widen = options.widen
     if widen is None:

@@ -17,7 +17,7 @@ from pgm_discrim.learning.learners import structures
 from pgm_discrim.learning.learners.structures import Structure
 from pgm_discrim.learning.learners.training_set import StructureChoice, TrainingSet
 from pgm_discrim.learning.raw_table.encoding import EncodedTable
-from pgm_discrim.model.adapters.pgmpy.network_graphs import has_graph, plain_graph, undirected_graph, variables_of
+from pgm_discrim.model.adapters.pgmpy.network_graphs import has_graph, plain_graph, variables_of
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support.arguments import require_choice, require_count
 from pgm_discrim.support.wording import suggestion
@@ -94,33 +94,35 @@ def _k_dependence(k: int, training: TrainingSet) -> Structure:
 
 
 def _user_structure(structure: Any, domain: Domain, columns: Collection[Hashable]) -> Structure:
-    """The structure of a user's graph, DAG, PDAG or network. It may hold the class, and columns that were left out."""
+    """The structure of a user's undirected graph, or of a DAG without the class. It may have columns left out."""
+    graph = user_graph(structure, columns)
+    class_node(graph, domain.target_name, columns)  # It refuses other nodes that are not columns.
+    positions = {name: i for i, name in enumerate(domain.predictors.variables)}
+    return _on_families(graph, positions) if isinstance(graph, nx.DiGraph) else _on_cliques(graph, positions)
+
+
+def user_graph(structure: Any, columns: Collection[Hashable]) -> Graph:
+    """A user's graph, list of edges, DAG, PDAG or network as a networkx graph, which is undirected or a DAG."""
     if has_graph(structure):
         structure = plain_graph(structure, roots=[node for node in variables_of(structure) if node not in columns])
-    is_directed = isinstance(structure, nx.DiGraph)
-    graph: Graph = structure if is_directed else as_graph(structure)
-    class_nodes = _class_nodes(graph, domain.target_name, columns)
-    positions = {name: i for i, name in enumerate(domain.predictors.variables)}
-
-    if not is_directed:
-        return _on_cliques(graph, positions)
-    if not nx.is_directed_acyclic_graph(graph):
+    if not isinstance(structure, nx.DiGraph):
+        return as_graph(structure)
+    if not nx.is_directed_acyclic_graph(structure):
         raise InputError("The structure has a directed cycle. Pass a DAG, or an undirected graph.")
-    if any(structure.pred[node] for node in class_nodes):  # The class has parents, which a ``Structure`` cannot hold.
-        return _on_cliques(undirected_graph(graph), positions)
-    return _on_families(structure, positions)
+    return structure
 
 
-def _class_nodes(graph: Graph, target: Hashable, columns: Collection[Hashable]) -> list[Hashable]:
-    """The graph's one node for the class, or none. Any other node that is not a column is refused."""
-    non_columns = [node for node in graph if node not in columns]
-    if non_columns in ([], [target]):
-        return non_columns
+def class_node(graph: Graph, target: Hashable, known: Collection[Hashable]) -> Hashable | None:
+    """The graph's node for the class, if it has one. Any other node that is not among the ``known`` ones is refused."""
+    others: list[Hashable] = [node for node in graph if node not in known]
+    if others in ([], [target]):
+        return next(iter(others), None)
     # A DAG's class may go by another name than y's, as when y is an array.
-    if isinstance(graph, nx.DiGraph) and len(non_columns) == 1 and _looks_like_class(graph, non_columns[0]):
-        return non_columns
-    name = next(node for node in non_columns if node != target)
-    raise InputError(f"The structure has the node {name!r}, which is not a column. {suggestion(name, columns)}")
+    if isinstance(graph, nx.DiGraph) and len(others) == 1 and _looks_like_class(graph, others[0]):
+        return others[0]
+    name = next(node for node in others if node != target)
+    advice = "" if target in graph else f" If it is the class, pass y as pandas.Series(y, name={name!r})."
+    raise InputError(f"The structure has the node {name!r}, which is not a column.{advice} {suggestion(name, known)}")
 
 
 def _looks_like_class(dag: Graph, node: Hashable) -> bool:

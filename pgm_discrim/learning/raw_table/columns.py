@@ -199,7 +199,7 @@ def _warn_of_guessed_words(guessed_words: Mapping[tuple[str, bool], list[Hashabl
 
 def _refuse_doubtful_gaps(name: Hashable, column: _Column) -> None:
     """Refuse a value that may be a missing one or a real one, where the user has not listed the missing ones."""
-    way_out = f"Say which, by listing every spelling of a missing value in {option('missing_values')}."
+    way_out = f"Empty those cells, or list every spelling of a missing value in {option('missing_values')}."
     normal = [state for state in column.states if isinstance(state, str) and state != "None" and is_normal_word(state)]
     if "None" in column.states and normal:
         raise InputError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from collections.abc import Hashable
 from itertools import combinations
@@ -13,10 +14,11 @@ import numpy as np
 from pgm_discrim.core.graphs import cliques
 from pgm_discrim.core.pruning import holders_of
 from pgm_discrim.core.table import Table, added_into
-from pgm_discrim.errors import InputError, warn
+from pgm_discrim.errors import InputError, TooLargeError, warn
 from pgm_discrim.inference import Distribution
 from pgm_discrim.model.adapters.pgmpy.annotations import attach_annotations, attach_counts
 from pgm_discrim.model.adapters.pgmpy.given_dag import cpds_on, read_families
+from pgm_discrim.model.adapters.pgmpy.own_dag import came_from_network, cpds_on_own_dag
 from pgm_discrim.model.network import Cpd, NativeCpd, Network, by_child
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.arrays import Floats, Scope
@@ -126,12 +128,20 @@ def _conditionals(model: Distribution) -> list[tuple[Scope, Floats]]:
     return cpds
 
 
+def _cpds_on_suitable_dag(model: Distribution) -> list[tuple[Scope, Floats]]:
+    """The model's CPDs on the DAG of the network that it came from, or else on its junction tree."""
+    if came_from_network(model.whole):
+        with contextlib.suppress(TooLargeError):  # The junction tree is free to turn arcs round, and may be smaller.
+            return cpds_on_own_dag(model.whole)
+    return _conditionals(model)
+
+
 def network_of_model(model: Distribution, structure: Any = None) -> Network:
     """A network with the model's joint distribution, on the given DAG or on one that suits the model."""
     domain = model.whole.domain
     space: StateSpace = domain
     if structure is None:
-        tables = _conditionals(model)
+        tables = _cpds_on_suitable_dag(model)
     else:
         families = read_families(structure, domain)
         tables = cpds_on(model.whole, families)

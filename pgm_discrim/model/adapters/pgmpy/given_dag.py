@@ -12,6 +12,7 @@ from pgm_discrim.core.table import Table, arranged, joint_scope
 from pgm_discrim.errors import InputError, InputTypeError, NotMarkovError
 from pgm_discrim.inference import Distribution, TableCounter
 from pgm_discrim.model.adapters.pgmpy.network_graphs import is_dag, plain_graph
+from pgm_discrim.model.network import cpd_origin
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes, Floats, Scope, log
@@ -27,7 +28,7 @@ _CELLS_NAMED = 6
 """How many cells of a row a message shows."""
 
 
-class _JointTable(NamedTuple):
+class JointTable(NamedTuple):
     """One of a model's tables, with the class as a variable like any other. ``origin`` is what messages call it."""
 
     scope: Scope
@@ -72,14 +73,28 @@ def _read_dag(structure: Any) -> Any:
     return plain_graph(structure)
 
 
-def cpds_on(model: Distribution, families: list[Scope]) -> list[tuple[Scope, Floats]]:
-    """Each family with the model's p(child | parents). Raises ``NotMarkovError`` if their product is not the model."""
+def joint_tables(model: Distribution) -> list[JointTable]:
+    """The model's tables, less any that are constants."""
     tables = []
     for table in model.tables:
         scope = joint_scope(table, model.domain)
         if scope:
-            tables.append(_JointTable(scope, table.values.reshape(model.domain.shape(scope)), table.origin))
+            tables.append(JointTable(scope, table.values.reshape(model.domain.shape(scope)), table.origin))
+    return tables
 
+
+def as_cpd(table: JointTable, family: Scope, domain: Domain) -> Floats | None:
+    """A table's probabilities with the axes of ``family``, if it is the CPD of that family's first variable."""
+    with np.errstate(over="ignore"):
+        values: Floats = np.exp(arranged(table.logs, table.scope, family))
+    was_cpd = table.origin == cpd_origin(domain.variables[family[0]])
+    tolerance = _ROUNDED_SUM if was_cpd else _EXACT_SUM
+    return values if np.abs(values.sum(axis=0) - 1).max() <= tolerance else None
+
+
+def cpds_on(model: Distribution, families: list[Scope]) -> list[tuple[Scope, Floats]]:
+    """Each family with the model's p(child | parents). Raises ``NotMarkovError`` if their product is not the model."""
+    tables = joint_tables(model)
     cpds = _tables_as_cpds(tables, families, model.domain)
     if cpds is None:
         cpds = _inferred_cpds(tables, families, model.domain)
@@ -88,7 +103,7 @@ def cpds_on(model: Distribution, families: list[Scope]) -> list[tuple[Scope, Flo
 
 
 def _tables_as_cpds(
-    tables: list[_JointTable], families: list[Scope], domain: Domain
+    tables: list[JointTable], families: list[Scope], domain: Domain
 ) -> list[tuple[Scope, Floats]] | None:
     """The model's own tables, if they are these families' CPDs already. This needs no inference."""
     by_variables = {frozenset(table.scope): table for table in tables}
@@ -96,18 +111,14 @@ def _tables_as_cpds(
         return None
     cpds = []
     for family in families:
-        table = by_variables[frozenset(family)]
-        with np.errstate(over="ignore"):
-            values = np.exp(arranged(table.logs, table.scope, family))
-        was_cpd = table.origin == f"the CPD of {domain.variables[family[0]]!r}"
-        tolerance = _ROUNDED_SUM if was_cpd else _EXACT_SUM
-        if np.abs(values.sum(axis=0) - 1).max() > tolerance:
+        values = as_cpd(by_variables[frozenset(family)], family, domain)
+        if values is None:
             return None
         cpds.append((family, values))
     return cpds
 
 
-def _inferred_cpds(tables: list[_JointTable], families: list[Scope], domain: Domain) -> list[tuple[Scope, Floats]]:
+def _inferred_cpds(tables: list[JointTable], families: list[Scope], domain: Domain) -> list[tuple[Scope, Floats]]:
     """The model's p(child | parents) for each family. Parents' states that cannot occur get a uniform column."""
     domain.require_tables(families, 1, "Use a DAG with fewer parents")
 
@@ -125,9 +136,7 @@ def _inferred_cpds(tables: list[_JointTable], families: list[Scope], domain: Dom
     return cpds
 
 
-def _require_same_distribution(
-    tables: list[_JointTable], cpds: list[tuple[Scope, Floats]], model: Distribution
-) -> None:
+def _require_same_distribution(tables: list[JointTable], cpds: list[tuple[Scope, Floats]], model: Distribution) -> None:
     """Find the possible rows that the CPDs most overrate and underrate, by two passes, and raise if they are off.
 
     A divergence would miss an error in a very rare row, whose log-odds count as much as any other's.

@@ -31,7 +31,9 @@ def has_graph(model: object) -> bool:
 
 def has_tables(model: object) -> bool:
     """Whether a graph comes with any CPDs or factors."""
-    return is_bayes_net(model) or bool(getattr(model, "cpds", None) or getattr(model, "factors", None))
+    if isinstance(model, Network) or is_bayes_net(model):
+        return True
+    return bool(getattr(model, "cpds", None) or getattr(model, "factors", None))
 
 
 def is_dag(model: Any) -> bool:

@@ -147,7 +147,8 @@ def read_tables(model: Any) -> tuple[States, Sequence[Factor]]:
 def read_cpds(model: Any, *, whole: bool = True) -> tuple[States, list[Cpd]]:
     """A Bayesian network's states, and its CPDs with their axes in that order.
 
-    With ``whole``, a node without a CPD is an error. Otherwise it is passed over.
+    With ``whole``, every node needs a CPD on its parents. Otherwise a node may have none, or one on other nodes, as
+    after the user has changed an arc.
     """
     if isinstance(model, Network):
         return dict(zip(model.nodes, model.space.states, strict=True)), list(model.cpds.values())
@@ -199,10 +200,12 @@ def _pgmpy_cpds(model: Any, require_all: bool) -> list[Any]:
                 raise InputError(f"The node {node!r} has no CPD. Fit the network, or add one with add_cpds.")
             continue
         cpd_parents = list(cpds[node].variables[1:])
-        if set(cpd_parents) != set(dag.pred[node]):
+        is_usable = set(cpd_parents) == set(dag.pred[node]) if require_all else all(map(dag.has_node, cpd_parents))
+        if not is_usable:
             raise InputError(
                 f"The CPD of {node!r} is given {cpd_parents!r}, but the node's parents are "
-                f"{list(dag.pred[node])!r}. Correct the CPD or the edges, or remove the CPD and fit it anew."
+                f"{list(dag.pred[node])!r}. Correct the CPD or the edges. To add an arc and keep the old numbers, use "
+                "add_parent on the network without it."
             )
         checked.append(cpds[node])
     return checked

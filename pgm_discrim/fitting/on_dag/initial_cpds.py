@@ -8,9 +8,9 @@ from pgm_discrim.core import mobius
 from pgm_discrim.core.alignment import aligned
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.core.table import Table, arranged
-from pgm_discrim.editing.constrained.invariant_moves import KeptFunction
-from pgm_discrim.editing.constrained.search_space import TiedCells
 from pgm_discrim.errors import InputError, NotMarkovError
+from pgm_discrim.fitting.on_dag.invariant_moves import KeptFunction
+from pgm_discrim.fitting.on_dag.search_space import TiedCells
 from pgm_discrim.support.arrays import Floats, Scope
 from pgm_discrim.support.wording import listing
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_discrim.editing.constrained.search_space import Solver, TiedCells, shortened
+from pgm_discrim.fitting.on_dag.search_space import Solver, TiedCells, shortened
 from pgm_discrim.fitting.solvers import conjugate_gradients
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.progress import report_step

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgm_discrim.editing.constrained.invariant_moves import KeptFunction
-from pgm_discrim.editing.constrained.search_space import TiedCells
-from pgm_discrim.editing.constrained.solver import TiedTables
-from pgm_discrim.editing.em import Effort, Fitted, MStep, NetworkRows, counting_step, run_em, weighted_sum
+from pgm_discrim.fitting.em import Effort, Fitted, MStep, NetworkRows, counting_step, run_em, weighted_sum
+from pgm_discrim.fitting.on_dag.invariant_moves import KeptFunction
+from pgm_discrim.fitting.on_dag.search_space import TiedCells
+from pgm_discrim.fitting.on_dag.solver import TiedTables
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.progress import report_step
 

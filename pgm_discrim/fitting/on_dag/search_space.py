@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pgm_discrim.editing.constrained.invariant_moves import KeptFunction
-from pgm_discrim.editing.constrained.kernels import log_sums
-from pgm_discrim.editing.constrained.normalization import Normalizer, columns_of
+from pgm_discrim.fitting.on_dag.invariant_moves import KeptFunction
+from pgm_discrim.fitting.on_dag.kernels import log_sums
+from pgm_discrim.fitting.on_dag.normalization import Normalizer, columns_of
 from pgm_discrim.support.arrays import Floats, Mask
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.wording import amount

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,17 +11,17 @@ import numpy as np
 from pgm_discrim.core.decisions import given_labels, winners
 from pgm_discrim.core.prevalence import estimated_shares
 from pgm_discrim.core.pruning import holders_of
-from pgm_discrim.editing.em import Fitted, NetworkRows
 from pgm_discrim.editing.report import RefitReport
 from pgm_discrim.editing.task import NetworkTask
 from pgm_discrim.errors import TooLargeError
 from pgm_discrim.fitting.cpd_layout import CpdLayout
+from pgm_discrim.fitting.em import Fitted, NetworkRows
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.render.sections import names
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Floats, Mask, logsumexp, softmax
-from pgm_discrim.support.wording import counted
+from pgm_discrim.support.wording import counted, option
 
 _TIE = 1e-8  # Two classes whose log-weights are this close are tied, and rounding decides between them.
 
@@ -52,6 +52,8 @@ class Refit:
         The variables of the kept f that no row has.
     n_held
         How many of the moves that keep f had to be given up.
+    relearnt
+        The network's own CPDs that training gave up, and learnt from the rows alone.
     """
 
     task: NetworkTask
@@ -60,6 +62,7 @@ class Refit:
     equivalent_sample_size: float
     unobserved: tuple[Hashable, ...] = ()
     n_held: int = 0
+    relearnt: Sequence[int] = ()
 
 
 def refit_report(refit: Refit) -> RefitReport:
@@ -121,9 +124,14 @@ def _notes(refit: Refit, rows: WeightedRows, changed_from_tie: Mask) -> list[str
     n_new_zeros = int(((refit.fitted.logs == -np.inf) & (refit.logs_before > -np.inf)).sum())
     if n_new_zeros:
         notes.append(f"With no pseudo-counts, {counted(n_new_zeros, 'cell')} that no row reached became zero.")
+    if refit.relearnt:
+        notes.append(
+            f"{counted(len(refit.relearnt), 'CPD')} with the class came from the rows alone, as validation "
+            f"preferred. To stay near the network's own, give {option('equivalent_sample_size')}."
+        )
     if task.absent:
         notes.append("The network lacked CPDs, so the comparison is with the fit's starting point.")
-    elif refit.equivalent_sample_size == np.inf:
+    elif refit.equivalent_sample_size == np.inf and not refit.relearnt:
         notes.append("Training did no better on held-out rows than the starting CPDs, so those were kept.")
     if refit.n_held:
         notes.append(

@@ -1,36 +1,29 @@
 """Training a network's CPDs by conditional likelihood: Greiner and Zhou's extended logistic regression.
 
 Each column is a softmax. Pseudo-counts that follow a *centre* network shrink it toward that network's own column.
-A table that the network lacks has no column of its own, so its term of f gets logistic regression's ridge penalty,
-which unlike pseudo-counts holds a rare state as firmly as a common one.
+A table that is learnt from the rows alone has no column of its own, so its term of f gets logistic regression's ridge
+penalty, which unlike pseudo-counts holds a rare state as firmly as a common one.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from pgm_discrim.core.lookup import Layout
-from pgm_discrim.editing.em import Effort, Fitted, weighted_sum
 from pgm_discrim.fitting.cpd_counts import cell_probabilities
 from pgm_discrim.fitting.cpd_layout import CpdLayout
+from pgm_discrim.fitting.em import Effort, Fitted, weighted_sum
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import TableCounter
 from pgm_discrim.learning.learners.softmax_regression import row_losses
 from pgm_discrim.support.arrays import Floats, Ints, Mask, logsumexp, softmax
 from pgm_discrim.support.progress import report_step
 
-SHARPNESSES = (0.0, 0.25, 1.0)
-"""The values of ``Prior.of``'s ``sharpness`` that validation tries, for CPDs that the network lacks."""
-
-_PRIOR_WEIGHTS = 4.0 ** np.arange(2, -8, -1)  # The pseudo-counts per real row that validation tries, strongest first.
-_STEP_COST = 0.5  # Each step to a weaker prior must gain so many held-out nats, so that luck cannot lead far.
-_VALIDATION_TOL = 1e-5  # The finest tolerance of a fit on a fold, which only has to rank the priors.
-_VALIDATION_ITER = 100  # The most iterations of a fit on a fold.
 _RIDGE = 0.125  # The curvature of one pseudo-count in a cell of a 2 × 4 table, so that one scale serves both penalties.
 _COUNTS_BESIDE_RIDGE = 0.05  # Enough to hold what the ridge leaves free, and too little to shrink f.
 _COUNT_CURVATURE = 0.1  # A guess at the loss's curvature per row in a cell. It only scales L-BFGS's variables.
@@ -114,8 +107,8 @@ class Prior:
     ) -> Prior:
         """Pseudo-counts that follow the network, and a ridge penalty on what the ``new`` tables say of the class.
 
-        In those, the centre has the class's effect on its children multiplied by ``sharpness``. A generative estimate
-        counts the evidence of related predictors twice, so a blunter centre is often better.
+        In the new tables, the centre has the class's effect on its children multiplied by ``sharpness``. A generative
+        estimate counts the evidence of related predictors twice, so a blunter centre is often better.
         """
         target = cpds.domain.target
         class_axes = {t: cpds.scopes[t].index(target) for t in new if target in cpds.scopes[t]}
@@ -124,9 +117,7 @@ class Prior:
         tables = cpds.views(centre)
         for t, class_axis in class_axes.items():
             if target in cpds.scopes[t][:-1]:
-                mean_over_classes = tables[t].mean(axis=class_axis, keepdims=True)
-                tables[t] += (1 - sharpness) * (mean_over_classes - tables[t])
-                tables[t] -= logsumexp(tables[t])[..., None]
+                tables[t][...] = _blunted(tables[t], class_axis, sharpness)
 
         counts = cell_probabilities(cpds, centre) * np.where(cpds.cells(class_axes), _COUNTS_BESIDE_RIDGE, 1.0)
         free = (centre > -np.inf) & ~cpds.cells(frozen)
@@ -141,16 +132,26 @@ class Prior:
         """
         centred_change = np.zeros(len(logs))
         for cells in self._ridged_by_shape:
-            change = logs[cells] - self.logs[cells]
+            change = np.subtract(logs[cells], self.logs[cells], out=np.zeros(cells.shape), where=self.free[cells])
             change -= change.mean(axis=1, keepdims=True)
             centred_change[cells] = change - change.mean(axis=2, keepdims=True)
-        return _RIDGE * float(centred_change @ centred_change) / 2, _RIDGE * centred_change
+        return _RIDGE * float(centred_change @ centred_change) / 2, _RIDGE * centred_change * self.free
 
     @cached_property
     def _ridged_by_shape(self) -> list[Ints]:
         """The ``ridged`` tables in stacks of one shape, each shaped (tables, classes, other cells)."""
         shapes = dict.fromkeys(cells.shape for cells in self.ridged)
         return [np.stack([cells for cells in self.ridged if cells.shape == shape]) for shape in shapes]
+
+
+def _blunted(log_cpd: Floats, class_axis: int, sharpness: float) -> Floats:
+    """A log-CPD in which the class's effect on the child is multiplied by ``sharpness``. Zeros stay zeros."""
+    is_possible = log_cpd > -np.inf
+    finite_logs = np.where(is_possible, log_cpd, 0.0)
+    n_classes_possible = np.maximum(is_possible.sum(axis=class_axis, keepdims=True), 1)
+    mean_over_classes = finite_logs.sum(axis=class_axis, keepdims=True) / n_classes_possible
+    blunted = log_cpd + (1 - sharpness) * (mean_over_classes - finite_logs)
+    return np.asarray(blunted - logsumexp(blunted)[..., None])
 
 
 def train(
@@ -197,35 +198,3 @@ def _preconditioner(prior: Prior, prior_weight: float, rows_weight: float) -> Fl
     for cells in prior.ridged:
         curvature[cells] += prior_weight * _RIDGE + loss_curvature * prior.counts[cells] / _COUNTS_BESIDE_RIDGE
     return curvature[prior.free] ** -0.5
-
-
-def choose_prior_weight(
-    cpds: CpdLayout,
-    folds: Sequence[tuple[WeightedRows, WeightedRows]],
-    priors: Sequence[Prior],
-    observation_weight: float,
-    effort: Effort,
-) -> tuple[float, float]:
-    """The least held-out loss, and the pseudo-counts per real row that give it, which may be infinite.
-
-    Each fold is its training rows and its held-out rows, and has one of the ``priors``. The prior weakens in steps,
-    each fit starting from the last, until two steps in a row have done worse than the best.
-    """
-    if not folds:
-        return 0.0, 1.0
-    rough_effort = Effort(max(effort.tol, _VALIDATION_TOL), min(effort.max_iter, _VALIDATION_ITER))
-    training_losses = [ConditionalLoss(cpds, training) for training, _ in folds]
-    held_out_losses = [ConditionalLoss(cpds, held_out) for _, held_out in folds]
-    fold_logs = [prior.logs for prior in priors]
-
-    scores = {}
-    for n_steps, counts_per_row in enumerate((math.inf, *_PRIOR_WEIGHTS.tolist())):
-        for k, (loss, prior) in enumerate(zip(training_losses, priors, strict=True)):
-            fold_logs[k] = train(cpds, loss, prior, counts_per_row * loss.weight, fold_logs[k], rough_effort).logs
-        held_out_loss = sum(loss(logs)[0] for loss, logs in zip(held_out_losses, fold_logs, strict=True))
-        scores[counts_per_row] = held_out_loss + _STEP_COST * observation_weight * n_steps
-        last_two = list(scores.values())[-2:]
-        if min(last_two) > min(scores.values()):
-            break
-    best = min(scores, key=scores.__getitem__)
-    return scores[best], best

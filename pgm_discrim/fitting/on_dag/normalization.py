@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_discrim.core.lookup import cell_positions
-from pgm_discrim.editing.constrained.invariant_moves import KeptFunction
-from pgm_discrim.editing.constrained.kernels import ColumnRanges, Places, normalize, pull_back, push_forward
+from pgm_discrim.fitting.on_dag.invariant_moves import KeptFunction
+from pgm_discrim.fitting.on_dag.kernels import ColumnRanges, Places, normalize, pull_back, push_forward
 from pgm_discrim.support.arrays import Floats, Ints
 
 
