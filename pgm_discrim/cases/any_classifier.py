@@ -13,7 +13,8 @@ from pgm_discrim.learning.marginalizing.marginalizer import Marginalizer
 from pgm_discrim.rows.encoding import Rows
 from pgm_discrim.support.arrays import Floats, Mask, log
 
-_DRAWS_MULTIPLE = 128  # Times ``n_draws``: the draws for a figure that is estimated once, and not in each permutation.
+# A figure that is estimated once, and not in each permutation, gets this many times ``n_draws`` draws.
+_DRAWS_MULTIPLE = 128
 _MOST_PAIRS = 2**12  # Pairs of opposite orders for one row. Each takes two predictions for every finding.
 _JACKKNIFE_GROUPS = 16  # The parts of a sample that the jackknife leaves out in turn.
 
@@ -70,7 +71,7 @@ def sampled_information(
 ) -> tuple[Floats, float]:
     """What each predictor in ``scope`` would tell about the class, and the largest standard error.
 
-    The first is in nats, shaped (scope, rows). It is 0 where the row has that predictor already.
+    The information is in nats, shaped (scope, rows). It is 0 where the row has that predictor already.
     """
     filler = marginalizer.filler
     n_draws = _DRAWS_MULTIPLE * marginalizer.n_draws

@@ -143,7 +143,10 @@ def _without_spare_changes(goal: Goal, row: Codes) -> Codes:
 
 
 def try_all(goal: Goal, n_changes: int, deadline: float) -> Codes | None:
-    """A row that reaches the goal by just so many changes, or None if there is none. May raise ``TimeoutError``."""
+    """A row that reaches the goal with exactly the given number of changes, or None if there is none.
+
+    It raises ``TimeoutError`` at the deadline.
+    """
     batch_size = _FIRST_BATCH
     largest_batch = max(_FIRST_BATCH, _BATCH_CELLS // len(goal.row))
     move_cells, _ = goal.moves

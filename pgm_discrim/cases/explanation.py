@@ -179,7 +179,10 @@ def _as_table(
 
 
 def _headed(table: pd.DataFrame, domain: Domain, positive: Hashable | None) -> pd.DataFrame:
-    """The table under the name of the class that it speaks of, unless the user or the classes' names say which."""
+    """The table, headed by the name of the class that it explains.
+
+    The heading is left out if the user's arguments or the classes' names already say which class that is.
+    """
     if positive is None and domain.positive is None:
         _, explained_class = table.attrs["classes"]
         table.columns.name = f"{table.attrs['target']} = {explained_class}"

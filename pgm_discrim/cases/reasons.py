@@ -105,7 +105,7 @@ def sufficient_reason(
     finder = ReasonFinder(query)
 
     def reasons_in_block(evidence: Evidence) -> Codes:
-        """The three answers stacked, since ``map`` joins one array from each block."""
+        """The block's three results stacked in one array, since ``map`` joins one array from each block."""
         decisions = query.rule(query.scores(evidence))
         settled, cells = finder.reasons(evidence, decisions)
         return np.vstack([cells, settled, decisions]).astype(np.int16)

@@ -183,7 +183,8 @@ class Stability:
             n_drawn += len(copies)
             n_standing += int(self._stands(row, scope, decision, fillings)[copies].sum())
 
-            share = (n_standing + 2) / (n_drawn + 4)  # Agresti and Coull's, whose error is not 0 when all draws agree.
+            # The estimate of Agresti and Coull, whose error is not 0 when all draws agree.
+            share = (n_standing + 2) / (n_drawn + 4)
             variance = share * (1 - share)
             n_wanted = max(_FEWEST_DRAWS, math.ceil(variance / self.tol**2))
         return n_standing / n_drawn, math.sqrt(variance / n_drawn)

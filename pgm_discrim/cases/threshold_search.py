@@ -39,7 +39,8 @@ class ThresholdProof:
         self._rival_margins = tree.against(decision, rule)
         self._rival_is_in_rest = np.delete(np.arange(n_classes), decision) != rule.positive
         self._margins_over_rest = None if decision == rule.positive else tree.against(rest, rule, to=rule.positive)
-        self._slack = math.log(len(rest))  # The most by which the rest together outweigh the best of them.
+        # The most by which the other classes together can outweigh the best one among them.
+        self._slack = math.log(len(rest))
         self._branching_order = _most_influential_first(function, rule.positive)
 
         # The budget is counted in partial rows that are bounded.

@@ -19,7 +19,9 @@ from pgm_discrim.support.arguments import require_number, warn_unused
 from pgm_discrim.support.arrays import Codes, Floats, Ints, log, logsumexp
 from pgm_discrim.support.wording import counted, listing, option, smoothing_advice, suggestion
 
-_TIE = 1e-13  # Log-odds this near a threshold's are equal to it but for rounding, as where a CPD holds that number.
+# Log-odds this near a threshold's count as equal to it. They differ only by rounding, as where a CPD holds the
+# threshold itself as a probability.
+_TIE = 1e-13
 
 
 def log_odds(potentials: Floats) -> Floats:
@@ -111,8 +113,8 @@ class DecisionRule:
         best_other = np.delete(scores, self.positive, axis=0).argmax(axis=0)
         best_other += best_other >= self.positive  # From a place among the others to a place among all classes.
         is_positive = self.odds(scores) > self.cut + _TIE
-        picks = np.where(is_positive, self.positive, best_other)
-        return np.where(scores.max(axis=0) > -np.inf, picks, -1)
+        class_codes = np.where(is_positive, self.positive, best_other)
+        return np.where(scores.max(axis=0) > -np.inf, class_codes, -1)
 
     def odds(self, scores: Floats) -> Floats:
         """The log-odds of the positive class against the rest, in each row."""
@@ -122,24 +124,26 @@ class DecisionRule:
             return np.asarray(scores[self.positive] - rest_score)
 
 
-def label_series(picks: Ints, domain: Domain, index: pd.Index[Any], rule: DecisionRule) -> pd.Series[Any]:
+def label_series(class_codes: Ints, domain: Domain, index: pd.Index[Any], rule: DecisionRule) -> pd.Series[Any]:
     """A rule's decisions as labels, with None for -1."""
-    dtype = object if (picks < 0).any() else domain.class_index.dtype
-    series: pd.Series[Any] = pd.Series(labels(picks, domain.classes), index=index, name=domain.target_name, dtype=dtype)
+    dtype = object if (class_codes < 0).any() else domain.class_index.dtype
+    series: pd.Series[Any] = pd.Series(
+        labels(class_codes, domain.classes), index=index, name=domain.target_name, dtype=dtype
+    )
     series.attrs.update(rule.attrs)
     return series
 
 
-def labels(picks: Ints, classes: Sequence[Hashable]) -> NDArray[Any]:
-    """The label of the class at each of the positions ``picks``, with None for -1."""
+def labels(class_codes: Ints, classes: Sequence[Hashable]) -> NDArray[Any]:
+    """The label of the class with each of these codes, with None for -1."""
     names = name_index(classes).to_numpy()
-    if (picks < 0).any():
+    if (class_codes < 0).any():
         names = np.append(names.astype(object), [None])
-    return names[picks]
+    return names[class_codes]
 
 
 class Scorer(Protocol):
-    """What a function, a model and a fitted estimator have in common inside: their ``coded`` attribute."""
+    """What a function, a model and a fitted estimator have in common inside. Each holds one as ``coded``."""
 
     @property
     def domain(self) -> Domain: ...

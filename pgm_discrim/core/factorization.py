@@ -82,7 +82,7 @@ def violations(
     return tuple(sorted(witnesses, key=lambda violation: -abs(violation.value)))
 
 
-def _largest(tables: list[Table], domain: StateSpace, depth: int, center: list[int]) -> _Extreme:
+def _largest(tables: list[Table], domain: StateSpace, n_classes: int, center: list[int]) -> _Extreme:
     """Where the tables' sum is largest in size.
 
     All rows are searched if they are few. Otherwise each table's cells are searched in turn, with the other
@@ -94,7 +94,7 @@ def _largest(tables: list[Table], domain: StateSpace, depth: int, center: list[i
     best = _Extreme(0.0, {}, 0)
     for scope in searched_scopes:
         fixed = {i: center[i] for i in union if i not in scope}
-        values = total((table.at(fixed) for table in tables), scope, domain, depth, "Use smaller terms")
+        values = total((table.at(fixed) for table in tables), scope, domain, n_classes, "Use smaller terms")
         index = np.unravel_index(np.abs(values).argmax(), values.shape)
         value = float(values[index])
         if abs(value) > abs(best.value):
@@ -135,8 +135,8 @@ def essential(f: DiscriminationFunction) -> DiscriminationFunction:
 def on_scopes(f: DiscriminationFunction, scopes: Sequence[Scope]) -> DiscriminationFunction:
     """f rewritten as a constant and one table per scope. Möbius terms that lie within no scope are dropped."""
     domain = f.coded.predictors
-    depth = len(f.classes)
-    domain.require_tables(scopes, depth, "Use a graph with smaller cliques, and simplify to put f on it")
-    odds = [*f.coded.odds("Factorisation"), Table((), np.zeros(depth))]
-    tables, _ = mobius.placed(odds, scopes, domain.sizes, depth, domain.center(None))
+    n_classes = len(f.classes)
+    domain.require_tables(scopes, n_classes, "Use a graph with smaller cliques, and simplify to put f on it")
+    odds = [*f.coded.odds("Factorisation"), Table((), np.zeros(n_classes))]
+    tables, _ = mobius.placed(odds, scopes, domain.sizes, n_classes, domain.center(None))
     return function_over(f.coded.domain, tables, f.coded.precision)

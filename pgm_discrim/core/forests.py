@@ -21,11 +21,17 @@ class Forest(NamedTuple):
     ----------
     parent
         Each node's parent, or -1 for a root.
-    variable, start
+    variable
+        The variable whose test leads into each node.
+    start
+        Where each node's flags start in ``allowed``.
+    allowed
         A row enters node n from its parent if ``allowed[start[n] + code]``, where ``code`` is its state of
         ``variable[n]``.
-    leaves, values
-        The nodes that end a path, and what each adds to the scores, shaped (leaves, depth).
+    leaves
+        The nodes that end a path.
+    values
+        What each leaf adds to the scores, shaped (leaves, scores).
     """
 
     parent: Ints
@@ -66,7 +72,7 @@ def add_leaves(
     sizes
         Each variable's number of states.
     offsets, flat
-        Table t starts at row ``offsets[t]`` of ``flat``, which is shaped (cells, depth).
+        Table t starts at row ``offsets[t]`` of ``flat``, which is shaped (cells, scores).
     """
     max_cells = 1
     for t in range(len(offsets) - 1):
@@ -102,7 +108,7 @@ def add_leaves(
 
 @dataclass(frozen=True)
 class Paths:
-    """The different ``scopes`` that a forest's paths test, and each leaf's place among them as ``homes``."""
+    """The different ``scopes`` that a forest's paths test. ``homes`` has the number of each leaf's scope."""
 
     forest: Forest
     scopes: list[Scope]

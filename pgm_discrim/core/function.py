@@ -176,8 +176,8 @@ class DiscriminationFunction:
             One label per row, or None where zeros rule every class out.
         """
         rule = decisions.DecisionRule.of(self.coded.domain, threshold, positive)
-        picks = decisions.score_rows(self.coded, self.coded.rows(data), rule)
-        return decisions.labels(picks, self.classes)
+        class_codes = decisions.score_rows(self.coded, self.coded.rows(data), rule)
+        return decisions.labels(class_codes, self.classes)
 
     def to_array(self) -> Floats:
         """The log-odds of every possible row, as one table.

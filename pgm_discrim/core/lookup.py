@@ -23,13 +23,16 @@ _DESIGN_BYTES = 48
 class Layout:
     """The cells of several tables, numbered end to end so that all their values fit in one flat array.
 
-    Flat values are shaped (depth, size), where depth is usually the number of classes. Rows come as codes, shaped
-    (variables, rows), and must have no missing value in ``variables``.
+    Flat values are shaped (depth, size). The *depth* is the number of values in each cell: usually one for each class,
+    or 1 for tables without the class. Rows come as codes, shaped (variables, rows), and must have no missing value
+    in ``variables``.
 
     Attributes
     ----------
-    scopes, shapes
-        Each table's variables, and their numbers of states.
+    scopes
+        Each table's variables.
+    shapes
+        For each table, its variables' numbers of states.
     variables
         The variables that any table holds, sorted.
     offsets

@@ -1,7 +1,8 @@
 """The compiled loops behind ``Layout.gather`` and ``Layout.scatter``.
 
 Three arrays describe the tables. Table t begins at cell ``offsets[t]`` of the flat array, and its axes are
-``axes[starts[t]:starts[t + 1]]``, each a pair (variable, stride).
+``axes[starts[t]:starts[t + 1]]``, each a pair (variable, stride). The *depth* is the number of values in each cell,
+usually one for each class. A *layer* is one of those values in every cell.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ _LANES = 1024
 
 # Rough costs, which only decide when the kernels are compiled.
 _STEPS_PER_LOOP = 3  # Interpreted steps to start one loop over the lanes.
-_ROWS_PER_STEP = 200  # Rows that such a loop gets through in the time of one more step.
+_ROWS_PER_STEP = 200  # The rows that one loop over the lanes gets through in the time of one more step.
 _COMPILE_SECONDS = 1.0
 
 

@@ -49,7 +49,7 @@ def coefficients(tables: Iterable[Table], center: Sequence[int], *, repeated: bo
 def placed(
     tables: Iterable[Table], scopes: Sequence[Scope], sizes: Sequence[int], depth: int, center: Sequence[int]
 ) -> tuple[list[Table], list[Table]]:
-    """Rewrite the sum of some tables on other scopes.
+    """Rewrite the sum of some tables on other scopes, with ``depth`` values in each cell. The result is two lists.
 
     The first list has a constant and a table of values for each scope. The second has the tables of the coefficients
     that fit no scope.

@@ -21,7 +21,9 @@ _MAX_SHRINKAGE = 10  # An extrapolated share is at least plain EM's divided by t
 
 def given_shares(prevalence: Any, domain: Domain) -> Floats:
     """A user's ``{class: share}``, in the order of the classes."""
-    if not hasattr(prevalence, "items") or hasattr(prevalence, "columns"):
+    # A DataFrame has ``items`` too, but they are its columns. It was most likely meant as ``data=``.
+    is_table = hasattr(prevalence, "columns")
+    if is_table or not hasattr(prevalence, "items"):
         example = dict.fromkeys(domain.classes[:2], 0.5)
         raise InputTypeError(f"prevalence must be {{class: share}}, such as {example!r}. Pass a table as data=.")
     shares = np.zeros(domain.n_classes)
@@ -36,12 +38,13 @@ def given_shares(prevalence: Any, domain: Domain) -> Floats:
 def estimated_shares(scores: Floats, labels: Codes, weights: Floats, log_prior: Floats) -> Floats:
     """The most likely shares, by the EM of Saerens, Latinne and Decaestecker (2002), sped up by SQUAREM.
 
-    ``scores`` are each row's class scores under ``log_prior``, and allow some class. A row's label counts where it has
-    one, and its scores are then not used.
+    ``scores`` are each row's class scores under ``log_prior``. No row may rule out every class. A row's label counts
+    where it has one, and its scores are then not used.
     """
     is_possible = log_prior > -np.inf
     with np.errstate(invalid="ignore"):
         log_ratios = np.where(is_possible[:, None], scores - log_prior[:, None], -np.inf)
+    # A labelled row's scores are set to 0, so that ``given_labels`` leaves it a likelihood of 1 at its label alone.
     log_ratios = np.where(labels < 0, log_ratios, 0.0)
     likelihoods = softmax(given_labels(log_ratios, labels))  # Shaped (classes, rows), each row up to a factor.
     weights = weights / weights.sum()

@@ -20,8 +20,8 @@ from pgm_discrim.support.wording import smoothing_advice
 class Table:
     """Log-potentials with an axis per variable of ``scope``, then a class axis.
 
-    The class axis has length 1 in a table without the class. Entries are finite or -inf.
-    ``origin`` names the user's table in messages.
+    The length of the class axis is the table's *depth*. It is the number of classes, or 1 in a table without the class.
+    Entries are finite or -inf. ``origin`` names the user's table in messages.
     """
 
     scope: Scope
@@ -59,9 +59,9 @@ def arranged(values: Any, axes: Sequence[int], scope: Sequence[int]) -> Any:
 
 
 def total(tables: Iterable[Table], scope: Scope, domain: StateSpace, depth: int, way_out: str) -> Floats:
-    """The sum of the tables as one array, with an axis per variable of ``scope`` and a class axis of ``depth``.
+    """The sum of the tables as one array, with an axis per variable of ``scope``, then a class axis.
 
-    ``way_out`` is the advice that the error gives if the array is too large.
+    ``depth`` is the length of the class axis. ``way_out`` is the advice that the error gives if the array is too large.
     """
     domain.require_table(scope, depth, way_out)
     values = np.zeros((*domain.shape(scope), depth))
@@ -74,7 +74,8 @@ def added_into(
 ) -> list[Table]:
     """One table per scope, with the same sum: each given table is added into the first scope that contains it.
 
-    Each has a class axis of ``depth``, or longer if one of its parts has.
+    Each sum's class axis has the length ``depth``, or is longer if that of one of its parts is. ``way_out`` is the
+    advice that the error gives if the sums are too large.
     """
     domain.require_tables(scopes, depth, way_out)
     holders = holders_of(scopes)

@@ -114,7 +114,7 @@ def decisions_and_losses(entry: Any, fault: int, domain: Domain) -> tuple[tuple[
 
 
 def _from_table(table: pd.DataFrame, fault: int, domain: Domain) -> tuple[tuple[Hashable, ...], Floats]:
-    """A fault's decisions and losses, from a table with a line for each true state and a column for each decision."""
+    """A fault's decisions and losses, from a table with a row for each true state and a column for each decision."""
     name = domain.variables[fault]
     states = domain.states[fault]
     codes = _state_codes(table, fault, domain)

@@ -181,16 +181,19 @@ class Diagnosis(ModelArgument):
         rows = self._coded.rows(data, on_unknown)
         problem = self._coded.problem
         _refuse_recorded_cases(rows, problem)
-        picks = rows.map(partial(_best_decisions, problem), show_progress)
-        return self._decision_table(picks, rows)
+        decision_codes = rows.map(partial(_best_decisions, problem), show_progress)
+        return self._decision_table(decision_codes, rows)
 
-    def _decision_table(self, picks: Ints, rows: Rows) -> pd.DataFrame:
-        """A column of decisions for each fault. ``picks`` is shaped (faults, rows), with -1 in an impossible row."""
-        warn_of_impossible(int((picks[0] < 0).sum()), "They have no decision")
-        dtype = object if (picks < 0).any() else None  # Any other type would turn None into NaN.
+    def _decision_table(self, decision_codes: Ints, rows: Rows) -> pd.DataFrame:
+        """A column of decisions for each fault.
+
+        ``decision_codes`` is shaped (faults, rows), with -1 in an impossible row.
+        """
+        warn_of_impossible(int((decision_codes[0] < 0).sum()), "They have no decision")
+        dtype = object if (decision_codes < 0).any() else None  # Any other type would turn None into NaN.
         columns = {}
         for k, fault in enumerate(self._coded.roles.faults):
-            columns[k] = pd.Series(decisions.labels(picks[k], fault.decisions), dtype=dtype)
+            columns[k] = pd.Series(decisions.labels(decision_codes[k], fault.decisions), dtype=dtype)
         return pd.DataFrame(columns).set_axis(name_index(self.faults), axis=1).set_axis(rows.index)
 
     @interruptible
@@ -290,14 +293,14 @@ class Diagnosis(ModelArgument):
         known_at_start += rows.assumed  # A case that departs from a default state says so at the start.
         with progress_bar(len(rows), show_progress) as bar, bar.block(len(rows)), counting_rows() as advance:
             final_findings, tests_done = follow(problem, recorded, known_at_start, seconds, advance)
-            picks = _best_decisions(problem, final_findings)
+            decision_codes = _best_decisions(problem, final_findings)
 
         test_names = pd.Series([list(problem.domain.names(tests)) for tests in tests_done], dtype=object)
         test_costs = np.array([sum(problem.roles.costs[i] for i in tests) for tests in tests_done], dtype=np.float64)
-        error_costs = _error_costs(problem, recorded.codes, picks)
+        error_costs = _error_costs(problem, recorded.codes, decision_codes)
 
         # A fault may have the name of one of these columns.
-        table = self._decision_table(picks, rows)
+        table = self._decision_table(decision_codes, rows)
         table.insert(0, "tests", test_names.array, allow_duplicates=True)
         table.insert(1, "test_cost", test_costs, allow_duplicates=True)
         table.insert(table.shape[1], "error_cost", error_costs, allow_duplicates=True)
@@ -370,14 +373,14 @@ def _fault_state_index(problem: Problem) -> pd.MultiIndex:
 def _best_decisions(problem: Problem, evidence: Evidence) -> Ints:
     """The decisions of least expected cost, shaped (faults, rows), with -1 in an impossible row."""
     probabilities = problem.model.posteriors(problem.faults, evidence).states
-    picks, _ = problem.decisions(probabilities)
-    return picks
+    decision_codes, _ = problem.decisions(probabilities)
+    return decision_codes
 
 
-def _error_costs(problem: Problem, recorded: Codes, picks: Ints) -> Floats:
+def _error_costs(problem: Problem, recorded: Codes, decision_codes: Ints) -> Floats:
     """What each case's decisions cost under its true faults; or NaN if a fault is not recorded, or not decided."""
     total = np.zeros(recorded.shape[1])
-    for fault, decided in zip(problem.roles.faults, picks, strict=True):
+    for fault, decided in zip(problem.roles.faults, decision_codes, strict=True):
         truth = recorded[fault.variable]
         can_be_judged = (truth > MISSING) & (decided >= 0)
         total += np.where(can_be_judged, fault.losses[truth.clip(0), decided], np.nan)

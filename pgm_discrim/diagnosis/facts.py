@@ -21,8 +21,8 @@ from pgm_discrim.rows.encoding import Rows
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes
 
-_MOST_BRANCHES = 16  # The plan is followed, likeliest row first, until it has about so many.
-_MOST_RESULTS = 6  # The likeliest results of one test that get a branch.
+_MOST_BRANCHES = 16  # The report's tree follows the plan, likeliest row first, until it has about this many branches.
+_MOST_RESULTS = 6  # Only this many results of one test, the likeliest, get a branch.
 
 
 @dataclass
@@ -92,15 +92,15 @@ def _ranked_faults(problem: Problem) -> list[dict[str, Any]]:
 
 def _decisions(problem: Problem, row: Codes) -> list[dict[str, Any]]:
     """What to decide on each fault if no more tests are done, and its expected error cost."""
-    picks, risks = problem.decisions(problem.posteriors(row[:, None], rounded=True).states)
+    decision_codes, risks = problem.decisions(problem.posteriors(row[:, None], rounded=True).states)
     return [
         {
             "fault": problem.domain.variables[fault.variable],
-            "decision": fault.decisions[pick],
+            "decision": fault.decisions[code],
             "expected_cost": float(risk),
-            "normal": is_normal(problem.roles, problem.domain, fault, fault.decisions[pick]),
+            "normal": is_normal(problem.roles, problem.domain, fault, fault.decisions[code]),
         }
-        for fault, pick, risk in zip(problem.roles.faults, picks[:, 0], risks[:, 0], strict=True)
+        for fault, code, risk in zip(problem.roles.faults, decision_codes[:, 0], risks[:, 0], strict=True)
     ]
 
 

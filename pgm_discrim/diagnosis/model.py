@@ -158,9 +158,10 @@ class DiagnosisModel:
 
 
 class DiagnosisSubject(Subject):
-    """A ``Diagnosis``. Only the functions that heed its tests, its costs and its default states take it.
+    """A ``Diagnosis`` as a model argument.
 
-    Those use ``coded`` for the roles, and ``classifier`` for the model with one fault as its class.
+    Only the functions that heed its tests, its costs and its default states take it. They use ``coded`` for the roles,
+    and ``classifier`` for the model with one fault as its class.
     """
 
     without_cpds = "For a Diagnosis, pass its model, with target=."

@@ -22,7 +22,7 @@ from pgm_discrim.support.progress import counting_rows
 from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
 
-_FIRST_UNCERTAIN_CODE = -3  # Release 0.3.0 gave the k-th uncertain finding of a row this code less k.
+_FIRST_UNCERTAIN_CODE = -3  # Release 0.3.0 gave the k-th uncertain finding of a row this code minus k.
 
 
 @public

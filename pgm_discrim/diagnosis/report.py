@@ -14,7 +14,7 @@ from pgm_discrim.render.sections import Section, json_ready, names
 from pgm_discrim.support.public import public
 from pgm_discrim.support.wording import counted, option, smoothing_advice
 
-_MOST_NAMED = 3  # Faults in one sentence of the summary.
+_MOST_NAMED = 3  # The most faults that one sentence of the summary names.
 
 
 @public

@@ -219,9 +219,10 @@ def _require_testable(tests: Collection[int], faults: list[int], domain: Domain)
 def _fault_states(
     model: Distribution, faults: list[int], normal: Any, annotations: Annotations
 ) -> dict[int, tuple[Hashable, ...]]:
-    """Each fault's ``marked`` states: all but the normal one.
+    """Each fault's ``marked`` states, which are all but its normal state.
 
-    The normal one is the user's, or else the file's, the one whose name says so, or the likeliest.
+    The normal state is the first of these that exists: the user's choice, the file's, a state whose name says so, and
+    the likeliest state.
     """
     domain = model.domain
     user_normals = _checked_normals(normal, faults, domain)
@@ -260,7 +261,11 @@ def _checked_normals(normal: Any, faults: list[int], domain: Domain) -> dict[int
 
 
 def _normal_without_a_word(model: Distribution, fault: int) -> int:
-    """The negative one of two names such as "y" and "n"; or else, as for codes, the state with the highest prior."""
+    """The normal state of a fault that has no state with a name such as "absent".
+
+    It is the negative one of two names such as "y" and "n". Otherwise, as for codes, it is the state with the highest
+    prior.
+    """
     states = model.domain.states[fault]
     positive = positive_state(states)
     if positive is not None and not all(str(state).lstrip("-").isdigit() for state in states):

@@ -25,9 +25,9 @@ from pgm_discrim.rows.spelling import UNKNOWN
 from pgm_discrim.support.arrays import Floats, Scope, logsumexp
 from pgm_discrim.support.libraries import import_extra
 
-_OPSET = 19  # The first in which Equal takes strings.
+_OPSET = 19  # ONNX's first set of operators in which Equal takes strings.
 _IR_VERSION = 9  # The version of ONNX's file format that goes with that set of operators.
-_MAX_CELLS = 2**23  # Each row of a batch takes up to 8 bytes for each.
+_MAX_CELLS = 2**23  # Each row of a batch takes up to 8 bytes for each cell.
 _MAX_SPREAD = 690.0  # The largest spread, in nats, that float64 holds with all its digits.
 _OUTPUT = "probabilities"
 _FLOAT = 1  # onnx.TensorProto.FLOAT

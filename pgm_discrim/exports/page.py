@@ -16,7 +16,7 @@ from pgm_discrim.io.models.writer import packed
 from pgm_discrim.render.one_row import in_words
 from pgm_discrim.support.wording import option
 
-_MAX_CELLS = 2**23  # A click then takes a second or two.
+_MAX_CELLS = 2**23  # With this many cells, a click on the page takes a second or two.
 _LONG_TITLE = 40  # Several faults' names make the default title only if they have fewer characters than this.
 _SCRIPTS = ("inference.js", "advice.js", "cells.js", "address.js", "page.js")  # Each after those that it imports.
 

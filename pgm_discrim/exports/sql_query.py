@@ -27,9 +27,9 @@ from pgm_discrim.rows.spelling import MISSING, MISSING_TEXTS
 from pgm_discrim.support.arrays import Floats, Scope
 from pgm_discrim.support.libraries import import_extra
 
-_MAX_VALUES = 500_000  # Numbers and comparisons in one query, which then has about 15 MB.
+_MAX_VALUES = 500_000  # The most numbers and comparisons in one query, which then has about 15 MB.
 _MAX_COLUMNS = 1600  # PostgreSQL's limit for a table.
-_LONGEST_NAME = 63  # In bytes. PostgreSQL cuts off the rest.
+_LONGEST_NAME = 63  # PostgreSQL cuts a name off after this many bytes.
 _LEAST_EXPONENT = -700  # PostgreSQL's exp raises an error where it would underflow.
 _LONGEST_CHAIN = 30  # Longer sums are grouped in brackets, since SQLite limits the depth of an expression.
 

@@ -24,16 +24,20 @@ _ROUGH = 1e-3
 
 @dataclass(frozen=True)
 class Start:
-    """The function to keep, the family to search, and what a model adds to those.
+    """Where a fit sets out from. A start from a function has only ``f`` and ``family``; a model gives the rest.
 
     Attributes
     ----------
+    f
+        The function that the fit keeps.
+    family
+        The models with that f, among which the fit searches.
     g
         The first g, or None for zero.
     prior_marginals
         The clique marginals of the pseudo-counts, or None for uniform ones.
     support
-        A distribution with the same zeros as the first g, or None.
+        A distribution with the same zeros as the first g, or None. The fit passes over the rows that it rules out.
     """
 
     f: DiscriminationFunction
@@ -50,7 +54,10 @@ def from_function(f: DiscriminationFunction, graph: Graph) -> Start:
 
 
 def from_model(model: MarkovClassifier, graph: Graph) -> Start:
-    """The model itself as a member of the graph's family, or else about the nearest member."""
+    """A start from the model itself, if it is a member of the graph's family.
+
+    Otherwise the start is the member whose clique marginals roughly match the model's.
+    """
     if model.hidden:
         return _from_mixture(model, graph)
     coded = model.coded
@@ -58,11 +65,13 @@ def from_model(model: MarkovClassifier, graph: Graph) -> Start:
     f = _within_with_zeros(model.discrimination, graph)
     family = Family.on_scopes(f, scopes, coded.centered)
 
-    # The first g takes those of the model's tables that lie within a clique.
+    # The first g takes each of the model's tables without the class that lies within a clique.
     g_in_cliques = [table for table in coded.g if is_complete(graph, table.scope)]
     non_constant = (table for table in g_in_cliques if table.scope)
-    clique_tables = added_into(non_constant, scopes, coded.domain, 1, "Use smaller cliques")
-    member = family.at(family.layout.pack(clique_tables, 1)[0])
+    # g holds no class, so its tables have a class axis of length 1.
+    clique_tables = added_into(non_constant, scopes, coded.domain, depth=1, way_out="Use smaller cliques")
+    first_g = family.layout.pack(clique_tables, depth=1)[0]
+    member = family.at(first_g)
     prior_marginals = member.marginals
 
     is_the_model = len(g_in_cliques) == len(coded.g) and f is model.discrimination

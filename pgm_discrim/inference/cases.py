@@ -1,6 +1,7 @@
 """How more or less evidence moves the class: what the questions about a case need of a model.
 
-They look only at the tables that a row's missing values link to the class. The others cannot affect it.
+Those questions look only at the tables that a row's missing values link to the class. The other tables cannot affect
+the class.
 """
 
 from __future__ import annotations
@@ -57,7 +58,10 @@ class CaseInference:
         return tables
 
     def linked_in(self, row: Evidence) -> set[int]:
-        """One row's missing values that are linked to the class, and the observed cells beside them or the class."""
+        """One row's missing values that are linked to the class, and the observed cells that border on them.
+
+        The observed cells that share a table with the class itself are among the latter.
+        """
         return {i for table in self._linked_tables(row) for i in table.scope} & self.linked
 
     def rules_out(self, row: Evidence) -> bool:

@@ -109,7 +109,7 @@ class MethodChoice:
             if self.built in tried or not tree_supports(query, evidence, self._domain.target):
                 raise
             try:
-                method = self.tree()  # Its order may be better than the row's own, as on a grid.
+                method = self.tree()  # The tree's order may be better than the row's own, as on a grid.
             except TooLargeError:
                 raise error from None
             answer = method.answer(query, evidence, rng, weights)

@@ -39,7 +39,7 @@ _FEWER_VARIABLES = "Ask for fewer variables at once, or give more evidence"
 _NUMPY_BYTES = 2**24  # A row whose tables are larger is worth loading the kernels for.
 _SLOW_LOG_Z_NANOSECONDS = 1.5e9  # The time past which the normalising constant ignores the rounding of CPDs.
 _SAMPLE_BLOCK_ROWS = 2**14  # Rows drawn at once, which bounds the working memory of a large sample.
-_BYTES_PER_SAMPLED_CELL = 4  # Of the memory limit: twice the size of a code.
+_BYTES_PER_SAMPLED_CELL = 4  # What a sampled cell counts against the memory limit: twice the size of a code.
 
 
 class Distribution:
@@ -50,8 +50,10 @@ class Distribution:
 
     Attributes
     ----------
-    function, g
-        The tables with the class, and those without it.
+    function
+        The tables that hold the class.
+    g
+        The tables without the class.
     centered
         Whether each of the function's tables enters less its mean over the classes, as in Equation 5.
     hidden
@@ -109,7 +111,7 @@ class Distribution:
         return Evidence(np.insert(evidence.codes, places, MISSING, axis=0), evidence.potentials)
 
     def _narrowed(self, codes: Codes) -> Codes:
-        """Codes in the positions of ``whole``, less those of any hidden variable."""
+        """Rows of codes over the variables of ``whole``, with any hidden variable's codes removed."""
         if self.hidden is None or not len(codes):
             return codes
         return np.delete(codes, np.s_[self.domain.n_predictors : -1], axis=0)

@@ -21,7 +21,7 @@ from pgm_discrim.support.arrays import Floats, Ints, Scope, log, logsumexp
 
 _CELL_NANOSECONDS = 25.0  # Adding up one cell of a bucket in NumPy, and summing it out in logs.
 _ROUNDED_SUM = 1e-6  # A table whose columns' sums differ by less counts as a CPD, as in ``DROP_ROUNDED``.
-_BYTES_PER_CELL = 32  # Of the memory limit, for each cell of the largest table: room for four float64 copies.
+_BYTES_PER_CELL = 32  # What a cell of the largest table counts against the memory limit: room for four float64 copies.
 _WAY_OUT = "Use fewer tests"
 
 
@@ -89,7 +89,7 @@ def _at_states(table: Table, states: Mapping[int, Ints]) -> Table:
 
 
 def _needed_for(kept: Scope, tables: list[Table]) -> list[Table]:
-    """The tables, less those of barren nodes, and those that nothing joins to the kept variables."""
+    """The tables, without those of barren nodes, and without those that nothing joins to the kept variables."""
 
     def has_constant_sum(t: int, variable: int) -> bool:
         if variable in kept:

@@ -19,8 +19,9 @@ _SAMPLED_VARIABLES = 3  # After the first variable, at most this many have their
 class PosteriorQuery:
     """Asks for some variables' posteriors, by the quickest of three ways.
 
-    Those are two passes on the junction tree, two passes of elimination, and an elimination for each variable, which
-    may drop the others as barren nodes. Every cell of a row counts, also the class's and those of the variables.
+    The ways are two passes on the junction tree, two passes of elimination, and one elimination for each variable,
+    which may drop the others as barren nodes. Every cell of a row counts as evidence, including the class's and those
+    of the variables that are asked about.
     """
 
     def __init__(self, methods: MethodChoice, domain: Domain, variables: Scope, query: Query) -> None:

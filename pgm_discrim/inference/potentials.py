@@ -30,15 +30,15 @@ class StateWeights(NamedTuple):
 
     Attributes
     ----------
-    lines
-        Shaped (variables, rows): the line of ``logs`` that each cell has, or -1. Without potentials it is empty.
+    vector_indices
+        Shaped (variables, rows): which vector of ``logs`` each cell has, or -1. Without potentials it is empty.
     logs
-        Shaped (lines, states of the largest variable), with a peak of 0 on each line.
+        The different vectors of log-weights, shaped (vectors, states of the largest variable). Each peaks at 0.
     log_scale
-        For each row, what the lines leave out: their peaks, and the potentials of the cells that have a state.
+        For each row, what the vectors leave out: their peaks, and the potentials of the cells that have a state.
     """
 
-    lines: NDArray[np.int32] = np.zeros((0, 0), dtype=np.int32)
+    vector_indices: NDArray[np.int32] = np.zeros((0, 0), dtype=np.int32)
     logs: Floats = np.zeros((0, 0))
     log_scale: Floats = np.zeros(1)
 
@@ -48,44 +48,46 @@ class StateWeights(NamedTuple):
         if not evidence.potentials:
             return NO_WEIGHTS
         unary = {i: potential for i, potential in evidence.potentials.items() if potential.is_on_states_of(i)}
-        n_lines = sum(len(potential.logs) for potential in unary.values())
+        n_vectors = sum(len(potential.logs) for potential in unary.values())
         width = max((potential.by_state.shape[1] for potential in unary.values()), default=0)
-        require_memory(_BYTES_PER_WEIGHT * n_lines * width, "The uncertain findings", "Pass fewer rows at a time")
-        lines = np.full(evidence.codes.shape, -1, dtype=np.int32)
-        logs = np.full((n_lines, width), -np.inf)
+        require_memory(_BYTES_PER_WEIGHT * n_vectors * width, "The uncertain findings", "Pass fewer rows at a time")
+        vector_indices = np.full(evidence.codes.shape, -1, dtype=np.int32)
+        logs = np.full((n_vectors, width), -np.inf)
         log_scale = np.zeros(len(evidence))
 
-        first_line = 0
+        first_vector = 0
         for variable, potential in unary.items():
             tables = potential.by_state
             n_tables, n_states = tables.shape
             peaks = tables.max(axis=1)
             is_possible = peaks > -np.inf
-            logs[first_line : first_line + n_tables, :n_states] = tables - np.where(is_possible, peaks, 0.0)[:, None]
+            logs[first_vector : first_vector + n_tables, :n_states] = (
+                tables - np.where(is_possible, peaks, 0.0)[:, None]
+            )
 
             choices = potential.choices
             codes = evidence.codes[variable]
-            position = len(lines) - 1 if variable == CLASS else variable
+            position = len(vector_indices) - 1 if variable == CLASS else variable
             is_summed = (codes < 0) | (position == keep)
-            has_line = is_summed & (choices > 0) & is_possible[choices]
-            lines[variable] = np.where(has_line, first_line + choices, -1)
+            has_vector = is_summed & (choices > 0) & is_possible[choices]
+            vector_indices[variable] = np.where(has_vector, first_vector + choices, -1)
             log_scale += np.where(is_summed, peaks[choices], tables[choices, codes])
-            first_line += n_tables
-        return StateWeights(lines, logs, log_scale)
+            first_vector += n_tables
+        return StateWeights(vector_indices, logs, log_scale)
 
     def for_tree(self, in_logs: bool) -> tuple[NDArray[np.int32], Floats]:
-        """The ``lines``, and their weights as logarithms or as probabilities."""
+        """The ``vector_indices``, and the weight vectors as logarithms or as probabilities."""
         if in_logs or not self.logs.size:
-            return self.lines, self.logs
-        return self.lines, np.exp(self.logs)
+            return self.vector_indices, self.logs
+        return self.vector_indices, np.exp(self.logs)
 
     @property
     def least_log(self) -> float:
-        """A lower bound on the logarithm of what the lines multiply any row by, unless they multiply it by zero."""
-        if not self.lines.size:
+        """A lower bound on the logarithm of what the weights multiply any row by, unless they multiply it by zero."""
+        if not self.vector_indices.size:
             return 0.0
-        most_lines = int((self.lines >= 0).sum(axis=0).max())
-        return most_lines * float(self.logs.min(where=self.logs > -np.inf, initial=0.0))
+        most_vectors = int((self.vector_indices >= 0).sum(axis=0).max())
+        return most_vectors * float(self.logs.min(where=self.logs > -np.inf, initial=0.0))
 
 
 NO_WEIGHTS = StateWeights()

@@ -81,7 +81,7 @@ def _encoding_of(block: bytes, name: str) -> str:
         no_match_encoding=None,
         compat_names=False,
     )
-    encoding = guess["encoding"] or "utf-8"  # Which then fails, at the first byte that is no text.
+    encoding = guess["encoding"] or "utf-8"  # Decoding with this then fails, at the first byte that is no text.
     if encoding not in _UNICODE:
         warn(
             f"{name} is not Unicode, and was read as {encoding}. If letters look wrong, name its encoding with "

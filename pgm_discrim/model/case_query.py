@@ -19,7 +19,7 @@ from pgm_discrim.model.subject import ModelSubject, Subject
 from pgm_discrim.rows.domain import StateSpace, name_index
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.rows.evidence import Evidence, Potential
-from pgm_discrim.rows.likelihoods import no_meaning
+from pgm_discrim.rows.likelihoods import uncertain_finding_error
 from pgm_discrim.support.arrays import Floats, Ints, Seed
 from pgm_discrim.support.progress import counting_rows
 
@@ -61,7 +61,7 @@ class CaseQuery:
         class_potential = self.rows.class_potential()
         if class_potential is not None:
             if len(subject.distributions) != 1:
-                raise no_meaning(self.domain.target_name)
+                raise uncertain_finding_error(self.domain.target_name)
             self.class_evidence = _shared_by_all_rows(class_potential, question, self.domain.target_name)
             # The finding moves from the rows into the model, so that it counts once.
             self.rows.class_place = None

@@ -18,16 +18,34 @@ _UNIT = rf"(?: ?(?P<unit>{UNIT}))?"
 BETWEEN = re.compile(rf"(?:between |from )?(?P<low>{_END}) ?(?:[-–—]|to|and) ?(?P<high>{_END}){_UNIT}")
 _RENAMED_BETWEEN = re.compile(r"x?(?P<low>[0-9]+)_(?P<high>[0-9]+)")  # As BIF and XDSL have 18-29.
 
-# Each way to write a band with one end, as (pattern, whether that is the low end, whether the band holds it). The
-# forms with an underscore are those of network files.
+
+class _OneEndedForm(NamedTuple):
+    """A way to write a band with one end: its pattern, whether that is the low end, and whether the band holds it."""
+
+    pattern: re.Pattern[str]
+    is_low: bool
+    is_held: bool
+
+
+# The spellings with an underscore are those of network files.
 ONE_END = [
-    (re.compile(rf"(?:<|lt_|under |below |less than )\s?(?P<end>{_END}){_UNIT}"), False, False),
-    (re.compile(rf"(?:<=|≤|le_|up to )\s?(?P<end>{_END}){_UNIT}"), False, True),
-    (re.compile(rf"(?P<end>{_END}){_UNIT} (?:or less|or fewer|and under|and below)"), False, True),
-    (re.compile(rf"(?:>|gt_|over |above |more than |greater than )\s?(?P<end>{_END}){_UNIT}"), True, False),
-    (re.compile(rf"(?:>=|≥|ge_|at least )\s?(?P<end>{_END}){_UNIT}"), True, True),
-    (re.compile(rf"x?(?P<end>{_END})(?: ?\+|_plus){_UNIT}"), True, True),
-    (re.compile(rf"(?P<end>{_END}){_UNIT} (?:or more|or older|and over|and above)"), True, True),
+    _OneEndedForm(
+        re.compile(rf"(?:<|lt_|under |below |less than )\s?(?P<end>{_END}){_UNIT}"), is_low=False, is_held=False
+    ),
+    _OneEndedForm(re.compile(rf"(?:<=|≤|le_|up to )\s?(?P<end>{_END}){_UNIT}"), is_low=False, is_held=True),
+    _OneEndedForm(
+        re.compile(rf"(?P<end>{_END}){_UNIT} (?:or less|or fewer|and under|and below)"), is_low=False, is_held=True
+    ),
+    _OneEndedForm(
+        re.compile(rf"(?:>|gt_|over |above |more than |greater than )\s?(?P<end>{_END}){_UNIT}"),
+        is_low=True,
+        is_held=False,
+    ),
+    _OneEndedForm(re.compile(rf"(?:>=|≥|ge_|at least )\s?(?P<end>{_END}){_UNIT}"), is_low=True, is_held=True),
+    _OneEndedForm(re.compile(rf"x?(?P<end>{_END})(?: ?\+|_plus){_UNIT}"), is_low=True, is_held=True),
+    _OneEndedForm(
+        re.compile(rf"(?P<end>{_END}){_UNIT} (?:or more|or older|and over|and above)"), is_low=True, is_held=True
+    ),
 ]
 
 

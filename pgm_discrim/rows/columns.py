@@ -20,7 +20,7 @@ from pgm_discrim.rows.spelling import MISSING_TEXTS, identifier, plain, spelling
 from pgm_discrim.support.frames import named_frame
 from pgm_discrim.support.wording import closest, dropping, listing
 
-_CELLS_TRIED = 1000  # The first so many filled cells of an unused column show what it holds.
+_CELLS_TRIED = 1000  # Only this many filled cells at the top of an unused column are looked at to tell what it holds.
 _FITTING_SHARE = 0.8  # A misnamed column may have typos too, and a column of comments may have a bare "no".
 _SIMILAR_NAME = 0.75  # difflib's ratio from which one name looks like a slip for another, as "smoker" for "smoke".
 
@@ -118,7 +118,7 @@ def refuse_lost_findings(
 ) -> None:
     """Refuse an unused column that a user would expect to count.
 
-    That is one for a latent node, or one whose values fit a variable that has no column of its own.
+    Such a column is named after a latent node, or its values fit a variable that has no column of its own.
 
     Parameters
     ----------

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from pgm_discrim.errors import InputError, InputTypeError, UnknownStateError
 from pgm_discrim.rows.doubts import doubt_about
-from pgm_discrim.rows.likelihoods import Likelihood, no_meaning
+from pgm_discrim.rows.likelihoods import Likelihood, uncertain_finding_error
 from pgm_discrim.rows.matching import Matcher
 from pgm_discrim.rows.polarity import positive_state
 from pgm_discrim.rows.reading import Reading
@@ -49,7 +49,7 @@ def checked_states(variable: Hashable, states: Iterable[Hashable]) -> tuple[Hash
 
 
 def bin_states(cuts: Iterable[float]) -> list[Any]:
-    """Intervals that cover the whole line, closed on the left as in scikit-learn's binning."""
+    """Intervals that cover all numbers, closed on the left as in scikit-learn's binning."""
     ends = [-math.inf, *map(float, cuts), math.inf]
     return [pd.Interval(left, right, closed="left") for left, right in pairwise(ends)]
 
@@ -137,11 +137,11 @@ class StateSpace:
         return math.prod(self.shape(scope))
 
     def require_table(self, scope: Scope, depth: int, way_out: str) -> None:
-        """Refuse a table over ``scope`` that would pass the memory limit."""
+        """Refuse a table over ``scope``, with ``depth`` numbers per cell, that would pass the memory limit."""
         require_table(self.cells(scope), depth, self.names(scope), way_out)
 
     def require_tables(self, scopes: Sequence[Scope], depth: int, way_out: str) -> None:
-        """Refuse tables that would pass the memory limit, alone or together."""
+        """Refuse tables with ``depth`` numbers per cell that would pass the memory limit, alone or together."""
         largest = max(scopes, key=self.cells, default=())
         self.require_table(largest, depth, way_out)
         n_entries = depth * sum(map(self.cells, scopes))
@@ -185,7 +185,7 @@ class StateSpace:
         if code >= 0:
             return code
         if isinstance(value, Likelihood):
-            raise no_meaning(self.variables[position])
+            raise uncertain_finding_error(self.variables[position])
         raise self.unknown_state(position, value)
 
     def assignment(self, states: Mapping[Any, Any] | None) -> dict[int, int]:

@@ -22,7 +22,7 @@ from pgm_discrim.rows.column_codes import UnmatchedCells, match_cells
 from pgm_discrim.rows.columns import match_columns, refuse_findings_in_index, refuse_lost_findings, warn_of_respelled
 from pgm_discrim.rows.domain import Domain, name_index
 from pgm_discrim.rows.evidence import CLASS, Evidence, Potential
-from pgm_discrim.rows.likelihoods import no_meaning
+from pgm_discrim.rows.likelihoods import uncertain_finding_error
 from pgm_discrim.rows.measurements import Measurements
 from pgm_discrim.rows.spelling import MISSING, UNKNOWN, plain
 from pgm_discrim.rows.uncertain_cells import class_potential
@@ -344,7 +344,7 @@ class Rows:
         about_class = self.class_potential(block)
         if about_class is not None:
             if on_uncertain != "weigh":
-                raise no_meaning(self.domain.target_name)
+                raise uncertain_finding_error(self.domain.target_name)
             potentials[CLASS] = about_class
 
         codes = self._matched(block)

@@ -33,7 +33,7 @@ _QUALIFIERS = {"first", "last", "full", "given", "family", "id", "no", "nr", "nu
 _DATE_WORDS = {"date", "timestamp", "datetime", "year", "month", "day"}
 
 _FEW_VALUES = 10  # A column of up to so many values is a category, however short the table.
-_ROWS_PER_CATEGORY = 5  # With fewer rows than this to each, on average, values tell people apart and teach little.
+_ROWS_PER_CATEGORY = 5  # If a column has fewer rows than this per value, its values tell people apart and teach little.
 _MIN_UNIQUE_SHARE = 0.9  # A round figure: the share of a column's different values that must occur just once.
 _FEWEST_ROW_NUMBERS = 30  # Fewer measurements may all differ, and lie close together, by chance.
 _WIDEST_SPREAD = 3  # Row numbers may skip, as in a subset of a table, but span at most so many times their count.

@@ -17,7 +17,8 @@ _IN_WORDS = r"(?:minus_)?(?:\d+(?:_\d+)?|inf)"  # A number inside an identifier,
 
 # R and pandas write (0,40], Weka '(0-40]' inside layers of quotes, and pyAgrum [0;40[.
 _BRACKETED = re.compile(rf"""[\\'"\s]*([\[(\]])\s*({_NUMBER})\s*[,;-]\s*({_NUMBER})\s*([\])\[])[\\'"\s]*""")
-_UNDERSCORED = re.compile(rf"([\[_])({_NUMBER})_({_NUMBER})([\]_])")  # bnlearn's files have _ for R's ( , and ).
+# bnlearn's files have an underscore for each of R's parentheses and for its comma, so (0,40] is _0_40].
+_UNDERSCORED = re.compile(rf"([\[_])({_NUMBER})_({_NUMBER})([\]_])")
 _GENIE = re.compile(r"[^\W\d]*\d+_(?:below_)?(\d+(?:_\d+)*)(?:_up)?")  # Its group is the bin's ends, run together.
 _IDENTIFIER = re.compile(rf"(from|above)_({_IN_WORDS})_(to|below)_({_IN_WORDS})")  # From ``interval_identifier``.
 _PLAIN_RANGE = re.compile(rf"({_NUMBER}|{_IN_WORDS})_to_({_NUMBER}|{_IN_WORDS})")  # As release 0.1.0 wrote.
@@ -69,20 +70,21 @@ def intervals_of(states: Sequence[Hashable]) -> dict[int, Any]:
         elif match := _PLAIN_RANGE.fullmatch(text):
             plain_ranges[i] = (match[1], match[2])
 
-    # "1_to_3" does not say which end it holds. Bins that cover the whole line are the estimator's, which hold the
-    # left one. Others get both, so that a number on a shared end fits two states and is not guessed.
+    # "1_to_3" does not say which end it holds. Bins that run from -inf to inf were made by this package's
+    # estimators, whose bins hold their left end. Other ranges get both ends, so that a number on a shared end fits two
+    # states and is not guessed.
     range_ends = {_number(end) for ends in plain_ranges.values() for end in ends}
-    cover_the_line = {-math.inf, math.inf} <= range_ends
+    cover_all_numbers = {-math.inf, math.inf} <= range_ends
     for i, (left, right) in plain_ranges.items():
-        intervals[i] = _interval(left, right, has_left=True, has_right=not cover_the_line)
+        intervals[i] = _interval(left, right, has_left=True, has_right=not cover_all_numbers)
     return {i: interval for i, interval in intervals.items() if interval is not None}
 
 
 def _genie_bins(states: Sequence[Hashable]) -> dict[int, Any]:
     """The intervals of states named as GeNIe names bins, or an empty dict if they are named otherwise.
 
-    In s1_below_4, s2_4_8_5, s3_8_5_up the cuts are 4 and 8.5. An underscore may be a decimal point or part two numbers.
-    That is settled by each bin starting with the end of the one before.
+    In s1_below_4, s2_4_8_5, s3_8_5_up the cuts are 4 and 8.5. An underscore may be a decimal point, or it may separate
+    a bin's two ends. Each bin starts with the end of the one before, which tells the two uses apart.
     """
     if len(states) < 2 or "_below_" not in str(states[0]) or not str(states[-1]).endswith("_up"):
         return {}
@@ -119,7 +121,11 @@ def _interval(left: str, right: str, has_left: bool, has_right: bool) -> Any:
 
 
 def number_inside(interval: Any) -> float:
-    """An interval's middle. With one infinite end, it is the finite end if that belongs, or else 1 inward from it."""
+    """A number in the interval, which is its middle if both ends are finite.
+
+    With one infinite end, it is the finite end if the interval includes that, and otherwise the number 1 further in. So
+    [5, inf) gives 5, and (5, inf) gives 6. With two infinite ends it is 0.
+    """
     left = float(interval.left)
     right = float(interval.right)
     if math.isfinite(left) and math.isfinite(right):

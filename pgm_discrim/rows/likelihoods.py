@@ -138,8 +138,8 @@ def _checked_arguments(states: Sequence[Any]) -> Sequence[Any]:
     return states
 
 
-def no_meaning(name: Hashable, place: str = "") -> InputError:
-    """The error for an uncertain finding where none is taken."""
+def uncertain_finding_error(name: Hashable, place: str = "") -> InputError:
+    """The error for an uncertain finding in a task that cannot use one. ``place`` says where it was found."""
     return InputError(
         f"{name!r} has an uncertain finding{place}, which has no meaning here. It has one in a model's predictions, "
         "the questions about cases without a background, and a Diagnosis. Give the cell a state, or leave it missing."

@@ -33,7 +33,7 @@ from pgm_discrim.support.arrays import Codes, Floats
 MISSING_MARKERS = (-1.0, -9.0, -99.0, -999.0, -9999.0)
 """Numbers that often stand for a missing value. From -99 on, they are seldom anything else."""
 
-_CLEAR_MARKERS = MISSING_MARKERS[2:]  # Those from -99 on.
+_CLEAR_MARKERS = MISSING_MARKERS[2:]  # The markers from -99 on.
 
 
 class Matcher:
@@ -43,7 +43,7 @@ class Matcher:
     ----------
     gaps
         Values that mark a missing value, before any state is tried.
-    counts
+    is_count
         Whether the states are numbers on a scale, so that ``nearest`` makes sense.
     upcast
         Whether a float32 is compared with an interval's ends by its exact value, and not as it is written.
@@ -56,8 +56,10 @@ class Matcher:
     ----------
     intervals
         The interval of numbers that each state is or spells, by position.
-    has_bands, unit
-        Whether those are bands such as "18-29", and any unit that they spell.
+    has_bands
+        Whether the intervals were spelled as bands, such as "18-29".
+    unit
+        The unit that the bands spell, or "".
     binned
         Whether every state is such an interval, but for one that stands for a missing value.
     missing
@@ -68,13 +70,13 @@ class Matcher:
         self,
         states: Sequence[Hashable],
         gaps: GapSpellings | None = None,
-        counts: bool = False,
+        is_count: bool = False,
         upcast: bool = False,
         informative: bool = False,
         never_negative: bool = False,
     ) -> None:
         self.states = states
-        self.counts = counts
+        self.is_count = is_count
         self.missing = len(states) - 1 if informative else MISSING
         self._upcast = upcast
         self._gaps = gaps or GapSpellings(())

@@ -20,7 +20,9 @@ from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
 _MOST_FAR_SHARE = 2 / 3
 _FEWEST_FAR = 5
 _EXTREME_SIZE = 1e300  # Rounding overflows beyond this size, and underflows beneath its inverse.
-_NARROW_RATIO = 20  # Where the range's ends differ by more, as a heavy tail's do, half of the low end is not far out.
+# A positive range is narrow if its high end is at most this many times its low end. Only then is half of the low end
+# far out, which it is not in a column with a heavy tail.
+_NARROW_RATIO = 20
 _NOISE_DECIMALS = 9  # Digits past these are dropped before rounding outward, so that 3.0000000000000004 stays 3.
 _MAX_REMARKS = 8  # The most columns that one warning speaks of.
 
@@ -153,16 +155,16 @@ class Measurements:
                 f"{first_unit}."
             )
 
-    def check_numbers(self, position: int, numbers: Floats, codes: Codes, copies: Ints | None = None) -> None:
+    def check_numbers(self, position: int, numbers: Floats, codes: Codes, n_repeats: Ints | None = None) -> None:
         """Refuse a column that lies mostly far outside the training range.
 
         ``numbers`` has the number in each of some cells, or NaN where there is none, and ``codes`` has their codes.
-        ``copies`` says how often each cell occurs, if that is not once.
+        ``n_repeats`` says how often each cell occurs, if that is not once.
         """
         known_range = training_range(self._space, position)
         if known_range is None:
             return
-        if len(numbers) == 1 and copies is None and is_ordinary(self._space, position, numbers.item()):
+        if len(numbers) == 1 and n_repeats is None and is_ordinary(self._space, position, numbers.item()):
             return  # One ordinary number is worth no work on arrays.
 
         matcher = self._space.matchers[position]
@@ -172,12 +174,12 @@ class Measurements:
         is_below = numbers < known_range.far_below
         is_near_zero = (np.abs(numbers) < known_range.least_size / 2) & (numbers != 0)
         is_small = is_below | is_near_zero
-        self._n_numbers[position] += _count(~np.isnan(numbers), copies)
+        self._n_numbers[position] += _count(~np.isnan(numbers), n_repeats)
         if not (is_large.any() or is_small.any()):
             return
 
-        self._n_small[position] += _count(is_small, copies)
-        self._n_large[position] += _count(is_large, copies)
+        self._n_small[position] += _count(is_small, n_repeats)
+        self._n_large[position] += _count(is_large, n_repeats)
         for n_far, is_far in ((self._n_small[position], is_small), (self._n_large[position], is_large)):
             if n_far >= _FEWEST_FAR and n_far > _MOST_FAR_SHARE * self._n_numbers[position]:
                 raise InputError(
@@ -201,6 +203,6 @@ class Measurements:
         self._remarks = dict.fromkeys(self._remarks, "")
 
 
-def _count(chosen: Mask, copies: Ints | None) -> int:
-    """The number of chosen cells, each of which counts as often as ``copies`` says."""
-    return int(np.count_nonzero(chosen) if copies is None else copies[chosen].sum())
+def _count(chosen: Mask, n_repeats: Ints | None) -> int:
+    """The number of chosen cells, each of which counts as often as ``n_repeats`` says."""
+    return int(np.count_nonzero(chosen) if n_repeats is None else n_repeats[chosen].sum())

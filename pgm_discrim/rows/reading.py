@@ -29,8 +29,10 @@ class Reading:
         Whether the variables 0, 1, ... are positions, in a table whose own labels the estimator did not keep.
     informative
         The variables whose last state stands for a missing value.
-    ranges, units
-        For each column of numbers, the fields of its ``TrainingRange``; and the unit that its training cells had.
+    ranges
+        For each column of numbers, the fields of its ``TrainingRange``.
+    units
+        For each column of numbers, the unit that its training cells had.
     left_out
         The network's nodes that ``predictors=`` left out. Their columns are passed over.
     latent

@@ -22,7 +22,7 @@ def levels(space: StateSpace, i: int) -> Floats | None:
     name = space.variables[i]
     if name in space.reading.medians:
         return np.array(space.reading.medians[name])
-    if not space.matchers[i].counts:
+    if not space.matchers[i].is_count:
         return None
 
     n_values = space.sizes[i] - space.informative[i]

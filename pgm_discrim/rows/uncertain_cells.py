@@ -96,7 +96,7 @@ def class_potential(domain: Domain, cells: Any) -> Potential | None:
     if cells.dtype.kind in "iufbM":
         return None
     try:
-        picks, values = distinct_values(cells, domain.target_name)
+        value_indices, values = distinct_values(cells, domain.target_name)
     except TypeError:  # Cells that cannot be hashed are no findings.
         return None
     uncertain = [k for k, value in enumerate(values) if _may_be_uncertain(domain, value)]
@@ -104,10 +104,10 @@ def class_potential(domain: Domain, cells: Any) -> Potential | None:
         return None
 
     reader = UncertainCells(domain, domain.target, len(uncertain))
-    findings = np.zeros(len(values) + 1, dtype=np.intp)  # The last is for missing cells, whose pick is -1.
+    findings = np.zeros(len(values) + 1, dtype=np.intp)  # The last is for a missing cell, whose index is -1.
     findings[uncertain] = [reader.read(values[k]) for k in uncertain]
     logs = reader.logs
-    return None if logs.min() == 0 else Potential.on_states(CLASS, logs, findings[picks])
+    return None if logs.min() == 0 else Potential.on_states(CLASS, logs, findings[value_indices])
 
 
 def _may_be_uncertain(domain: Domain, value: Any) -> bool:

@@ -20,9 +20,9 @@ Seed: TypeAlias = int | np.random.Generator | None
 
 # Round figures at which a quicker way to the same result takes over.
 _FEW_SCORES = 64  # Below this many scores in a single row, ``softmax`` takes the way with the fewest calls.
-_MANY_SCORES = 2**16  # Above this many, it looks whether most are -inf.
-_SAMPLED_ROWS = 64  # It looks at so many rows for that.
-_SPARSE_SHARE = 0.25  # It skips the -inf if less than this share of those rows' scores are above it.
+_MANY_SCORES = 2**16  # Above this many scores, ``softmax`` looks whether most are -inf.
+_SAMPLED_ROWS = 64  # The number of rows that it samples to find out.
+_SPARSE_SHARE = 0.25  # It skips the -inf if less than this share of the sampled scores are above -inf.
 _MIN_SPLIT_PARTS = 3  # ``add_into`` adds fewer arrays than this one by one.
 _SLOW_SUM = 2**22  # Arrays times cells, past which a sum is worth splitting.
 

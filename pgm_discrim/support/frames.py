@@ -153,14 +153,14 @@ def distinct_values(column: Any, name: Hashable) -> tuple[Ints, Any]:
     hashed raises ``TypeError``.
     """
     try:
-        picks, values = pd.factorize(column)
+        value_indices, values = pd.factorize(column)
     except NotImplementedError as error:
         raise InputError(
             f"The column {name!r} holds {column.dtype}, not single values. Split it into columns, or leave it out."
         ) from error
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return picks, as_scalars(np.asarray(values))
-    return picks, as_scalars(values)
+        return value_indices, as_scalars(np.asarray(values))
+    return value_indices, as_scalars(values)
 
 
 def as_scalars(values: Any) -> Any:

@@ -65,7 +65,7 @@ class ProgressBar:
             self._bar.close()
 
 
-_HIDDEN = ProgressBar(None, False)  # The current bar outside any pass over rows.
+_HIDDEN = ProgressBar(total=None, show=False)  # The current bar outside any pass over rows.
 _current = ContextVar("progress", default=_HIDDEN)
 _fit_bar: ContextVar[Any] = ContextVar("fit", default=None)  # The tqdm bar of the outermost fit, if any.
 
@@ -94,7 +94,7 @@ def progress_bar(total: int | None, show: bool | None = None) -> Iterator[Progre
 def counting_rows() -> Iterator[Callable[[float], None]]:
     """For work that scores many trial rows per row of the user's: the bar moves only by the function given."""
     bar = current_bar()
-    token = _current.set(ProgressBar(None, False))
+    token = _current.set(ProgressBar(total=None, show=False))
     try:
         yield bar.advance
     finally:

@@ -16,7 +16,7 @@ from pgm_discrim.support.linear_programs import solve_milp
 SOLVER_SLACK = 1e-6
 """How far to loosen a constraint on values scaled to at most 1: above HiGHS's feasibility tolerance."""
 LEAST_SCALE = 1e-300
-"""The least number that values are divided by when they are scaled to at most 1, so that all zeros stay zeros."""
+"""The least number that values are divided by when they are scaled to at most 1, which avoids 0 / 0."""
 
 
 class SolverFailed(Exception):
@@ -24,17 +24,24 @@ class SolverFailed(Exception):
 
 
 class StateChoice:
-    """One binary unknown per state of each variable, and one weight per cell of each term.
+    """The unknowns and constraints of an integer programme that chooses one state for each variable.
 
-    A term's weights must sum to its variables' binaries, so they pick the cell of the chosen states.
+    Each state of each variable has a *binary* unknown, which is 1 if that state is chosen. Each cell of each term has a
+    *selector*, an unknown that need not be declared an integer. The selectors of a term's cells with a given state must
+    sum to that state's binary. So the selector of the chosen states' cell is 1, and the others are 0.
+
+    Parameters
+    ----------
+    n_sums
+        How many values each cell of a term has, such as one for each class. Each gives a sum of its own.
 
     Attributes
     ----------
     values
-        Shaped (depth, unknowns): its product with the unknowns is the terms' sum at the chosen states.
+        A matrix shaped (sums, unknowns). Its product with the unknowns is the terms' sums at the chosen states.
     """
 
-    def __init__(self, terms: Sequence[Table], variables: Sequence[int], sizes: Sequence[int], depth: int) -> None:
+    def __init__(self, terms: Sequence[Table], variables: Sequence[int], sizes: Sequence[int], n_sums: int) -> None:
         from scipy import sparse
 
         self._variables = variables
@@ -44,7 +51,7 @@ class StateChoice:
         binaries = [Table((i,), np.zeros((sizes[i], 1))) for i in variables]
         layout = Layout((table.scope for table in (*binaries, *terms)), sizes)
         self._layout = layout
-        self.values = layout.pack([*binaries, *terms], depth)
+        self.values = layout.pack([*binaries, *terms], n_sums)
         self._is_binary = np.arange(layout.size) < layout.offsets[len(binaries)]
 
         # Each constraint is a matrix, and the least and the greatest value of its product with the unknowns.
@@ -83,15 +90,15 @@ class StateChoice:
         raise TimeoutError
 
     def indicator(self, states: Any) -> Floats:
-        """A matrix of one line, whose product with the unknowns counts the variables that have these states."""
-        line = np.zeros((1, self._layout.size))
-        line[0, self._layout.offsets[: len(self._variables)] + states] = 1
-        return line
+        """A matrix shaped (1, unknowns), whose product with the unknowns counts the variables in these states."""
+        matrix = np.zeros((1, self._layout.size))
+        matrix[0, self._layout.offsets[: len(self._variables)] + states] = 1
+        return matrix
 
     def _agreement_matrix(self) -> Any:
-        """The sparse matrix A of the constraints A x = 0 that tie each term's weights to the binary unknowns.
+        """The sparse matrix A of the constraints A x = 0 that tie each term's selectors to the binary unknowns.
 
-        It has a row for each term, variable and state: the weights of the term's cells with that state, minus the
+        It has a row for each term, variable and state: the selectors of the term's cells with that state, minus the
         state's binary.
         """
         from scipy import sparse

@@ -24,8 +24,10 @@ class Conflict(NamedTuple):
         ln(Π p(finding) / p(row)).
     variable
         The one whose finding fits least.
-    alone, given_others
-        That finding's probability by itself, and given the row's other findings.
+    alone
+        That finding's probability by itself.
+    given_others
+        That finding's probability given the row's other findings.
     """
 
     nats: float

@@ -28,8 +28,10 @@ class EntryNames(NamedTuple):
 
     Attributes
     ----------
-    nodes, states
-        Each entry's node and that node's state, as arrays of objects.
+    nodes
+        Each entry's node, as an array of objects.
+    states
+        Each entry's state of its node, as an array of objects.
     parent_states
         For each column of each CPD, ``{parent: its state}``.
     """
@@ -44,8 +46,10 @@ class NetworkEntries:
 
     Attributes
     ----------
-    cpds, values
-        Where each entry stands in one vector, and that vector.
+    cpds
+        The layout that says where each entry stands in ``values``.
+    values
+        All the entries, as one vector.
     domain
         Every node, latent or not.
     """

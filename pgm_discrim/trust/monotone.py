@@ -25,11 +25,11 @@ from pgm_discrim.trust.falls import Fall, Falls, numeric_order
 
 _MOST_LISTED_ROWS = 2**16  # ``share`` is an exact sum if the model has at most so many rows.
 _DRAWN_ROWS = 4000  # With more rows than that, ``share`` is a mean over so many draws.
-_MOST_STATES_SHOWN = 12  # In an error's message.
+_MOST_STATES_SHOWN = 12  # The most states that an error's message lists.
 
 
-class _MonotoneLine(NamedTuple):
-    """One variable's line in the result of ``check_monotone``. The defaults are those of a variable that holds."""
+class _ResultRow(NamedTuple):
+    """One variable's row in the result of ``check_monotone``. The defaults are those of a monotone variable."""
 
     holds: bool = True
     drop: float = 0.0
@@ -105,17 +105,17 @@ def check_monotone(
             population = own_rows(joint, _DRAWN_ROWS, _MOST_LISTED_ROWS, rng)
     zeros = None if population is None else falls.zeros_in(population.codes)
 
-    lines = []
+    result_rows = []
     largest_error = 0.0
     for i, fall in largest_falls.items():
         if fall is None:
-            lines.append(_MonotoneLine())
+            result_rows.append(_ResultRow())
             continue
         share = np.nan
         if population is not None and zeros is not None:
             share, error = population.mean(falls.breaking(i, orders[i], population.codes, zeros))
             largest_error = max(largest_error, error)
-        line = _MonotoneLine(
+        result_row = _ResultRow(
             holds=False,
             drop=fall.drop,
             from_state=domain.states[i][fall.start],
@@ -124,10 +124,10 @@ def check_monotone(
             share=share,
             against=domain.classes[fall.rival],
         )
-        lines.append(line)
+        result_rows.append(result_row)
 
     index = name_index(domain.names(orders)).rename("variable")
-    table = pd.DataFrame(lines, index=index, columns=list(_MonotoneLine._fields), dtype=object)
+    table = pd.DataFrame(result_rows, index=index, columns=list(_ResultRow._fields), dtype=object)
     table = table.astype({"holds": bool, "drop": float, "share": float})
     table.attrs.update(positive=domain.classes[followed], standard_error=largest_error)
     if positive is None and domain.positive is None:

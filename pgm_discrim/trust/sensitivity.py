@@ -26,7 +26,9 @@ from pgm_discrim.trust.entries import NetworkEntries
 _NEGLIGIBLE = 1e-120  # A weight this far under the row's comes from the stand-in for zeros.
 _ROUNDING = 1e-14  # A posterior that moves by no more does not move.
 _MOST_DISTORTION = 1e-5  # How far the stand-in for zeros may move a posterior before the derivatives are refused.
-_DOMINANT_SHARE = 0.75  # Of a group's total. It is well over half, so that rounding never lets two amounts pass it.
+# An amount dominates its group if it has more than this share of the total. That is well over half, so that rounding
+# never lets two amounts pass it.
+_DOMINANT_SHARE = 0.75
 _BYTES_PER_CELL = 64  # The memory that is asked for, for each entry and class.
 
 
@@ -132,7 +134,7 @@ def _columns() -> pd.Index:
 
 
 def effects_table(entries: NetworkEntries, effects: EntryEffects) -> pd.DataFrame:
-    """The lines of ``sensitivity``'s result."""
+    """The table that ``sensitivity`` returns."""
     names = entries.names
     cells = effects.cells
     columns = entries.cpds.column[cells].tolist()
@@ -174,8 +176,9 @@ def _joint_at_ends(
 ) -> tuple[Ints, Floats]:
     """The cells that the row uses; and p(class, row) with each at 0 and at 1, shaped (2, classes, cells).
 
-    The second is divided by p(row) as it is now. It has two parts: the fillings of the row that use another column of
-    the cell's CPD, which stay as they are, and those that use the cell's own column, which are rescaled.
+    Those probabilities are divided by p(row) as it is now. Each has two parts: the fillings of the row that use another
+    column of the cell's CPD, which stay as they are, and the fillings that use the cell's own column, which are
+    rescaled.
     """
     cpds = entries.cpds
     row = entries.rows(query.domain, evidence)

@@ -25,8 +25,8 @@ from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Floats, Ints, softmax
 
 _TOL = 0.01  # The standard error aimed for in sampled figures: one percentage point.
-_SHARE_OF_SAMPLING = 0.25  # Of the time limit, for sampling the Shapley values.
-_SHARE_OF_CHANGE = 0.25  # Of the time limit, for seeking and proving the smallest change.
+_SHARE_OF_SAMPLING = 0.25  # The share of the time limit for sampling the Shapley values.
+_SHARE_OF_CHANGE = 0.25  # The share of the time limit for seeking and proving the smallest change.
 
 
 @dataclass
@@ -206,7 +206,10 @@ class Case:
 
 
 def _probabilities(scores: Floats) -> Floats:
-    """``softmax``, in which only a class that is ruled out gets zero. One too unlikely for a float gets the least."""
+    """``softmax``, in which only a class that is ruled out gets zero.
+
+    A class that is too unlikely for a float gets the least positive probability.
+    """
     return np.where(scores > -np.inf, np.maximum(softmax(scores), math.ulp(0.0)), 0.0)
 
 

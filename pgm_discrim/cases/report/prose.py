@@ -12,10 +12,10 @@ from pgm_discrim.render.sections import Section, figure, names
 from pgm_discrim.support.wording import counted, option, smoothing_advice
 from pgm_discrim.trust.conflict import NOTABLE
 
-_MOST_NAMED = 3  # Classes, contributions or tests in one sentence of the summary.
-_MOST_CELLS = 8  # Cells of a reason or a change in the summary. A longer list gets a table too.
-_MOST_PRINTED = 120  # Findings in the text. The HTML and the JSON have all.
-_LEAST_SHARE = 0.001  # Of the class's entropy. A test that removes less is not recommended.
+_MOST_NAMED = 3  # The most classes, contributions or tests that one sentence of the summary names.
+_MOST_CELLS = 8  # The most cells of a reason or a change that the summary lists. A longer list gets a table too.
+_MOST_PRINTED = 120  # The most findings that the text shows. The HTML and the JSON have them all.
+_LEAST_SHARE = 0.001  # A test that removes a smaller share of the class's entropy is not recommended.
 _LEAST_CONTRIBUTION = 0.0005  # Anything less would print as 0.0 points.
 
 

@@ -67,7 +67,10 @@ class NetworkParts:
     def entries(
         self, query: CaseQuery, row: Evidence, posterior: Floats, decision: int, seconds: float
     ) -> list[dict[str, Any]] | None:
-        """The first lines of ``sensitivity``, at most one for each column of a CPD; or None if they cannot be had."""
+        """The first rows of ``sensitivity``'s table, at most one for each column of a CPD.
+
+        The result is None if they cannot be worked out.
+        """
         entries = self.subject.remembered(NetworkEntries)
         nanoseconds_per_class = 1e9 * _ENTRIES_SHARE * seconds / query.domain.n_classes
         if _CELL_NANOSECONDS * len(entries.values) > nanoseconds_per_class:
@@ -83,12 +86,12 @@ class NetworkParts:
         shown = np.sort(first_of_each_column)[:_MOST_ENTRIES]
         shown = shown[np.abs(effects.derivative[shown]) >= _LEAST_DERIVATIVE]
         table = effects_table(entries, effects.take(shown))
-        return [_plain_line(line) for line in table.to_dict("records")]
+        return [_plain_record(record) for record in table.to_dict("records")]
 
 
-def _plain_line(line: dict[Hashable, Any]) -> dict[str, Any]:
-    """A line of ``sensitivity`` in a form that JSON can hold."""
-    plain = {str(key): cell for key, cell in line.items()}
+def _plain_record(record: dict[Hashable, Any]) -> dict[str, Any]:
+    """A row of ``sensitivity``'s table in a form that JSON can hold."""
+    plain = {str(key): cell for key, cell in record.items()}
     plain["given"] = list(plain["given"].items())
     if math.isnan(plain["flips_at"]):
         plain["flips_at"] = None

@@ -23,11 +23,12 @@ from pgm_discrim.support import clock, limits
 from pgm_discrim.support.arrays import Codes, Floats, Ints, softmax
 from pgm_discrim.support.jit.kernel import interpretable
 
-_BYTES_PER_CELL = 56  # The mass, the cost of deciding, the value and the choice, and working copies.
+_BYTES_PER_CELL = 56  # Each cell has a mass, a cost of deciding, a value and a choice, and working copies.
 _BYTES_PER_PROBABILITY = 24  # For one fault's state with one combination of results: a float, and working copies.
 _CELL_NANOSECONDS = 25.0  # The work on one cell.
 _DECISION_NANOSECONDS = 6.0  # The further work on each decision in a cell.
-_CELLS_AT_ONCE = 2**20  # Between two looks at the clock, and in one array over cells and decisions.
+# The cells that are solved between two looks at the clock. An array over cells and decisions is kept to this size too.
+_CELLS_AT_ONCE = 2**20
 _FEW_DECISIONS = 8  # The minimum over fewer decisions than this is taken by a loop, and not along their short axis.
 
 _FIRST_BATCH = 64  # Rows of results that are scored at once to begin with, if there is a deadline.
@@ -35,7 +36,7 @@ _LARGEST_BATCH = 2**15  # The most rows that are scored at once. A round figure 
 _BATCH_GROWTH = 4  # The factor by which a batch grows after a quick one.
 _QUICK_SECONDS = 0.05  # A batch is quick if it takes less than this.
 
-_ROUNDING = 1 / 16  # As a share of ``tie``: plans that differ by less have the same tests, in another order.
+_ROUNDING = 1 / 16  # Plans whose costs differ by less than this share of ``tie`` have the same tests, in another order.
 _LEAST_MASS = 1e-250  # A less likely row may have lost digits to underflow, and gets a plan of its own.
 _DECIDE = -1  # A cell's choice where the plan orders no more tests.
 
@@ -49,8 +50,12 @@ class Step(NamedTuple):
         The expected cost from this row on.
     test
         The test to order, or None if it is time to decide.
-    states, chances, values
-        For each of the test's possible results: its code, its probability, and the expected cost after it.
+    states
+        The code of each of the test's possible results.
+    chances
+        The probability of each result.
+    values
+        The expected cost after each result.
     """
 
     value: float
@@ -66,7 +71,7 @@ class Workload:
     Parameters
     ----------
     probabilities
-        Those of all the faults' states in that row.
+        The probabilities of all the faults' states in that row.
     row_nanoseconds
         The time for the faults' posteriors under one combination of results.
     """
@@ -101,8 +106,10 @@ class ExactPlan:
     ----------
     results
         Each test's possible states, by its variable, in the order of the axes.
-    costs, tie
-        Each test's cost, and what is added to it so that, of equally cheap plans, one with fewer tests wins.
+    costs
+        Each test's cost.
+    tie
+        What is added to each test's cost so that, of equally cheap plans, one with fewer tests wins.
     mass
         Each cell's probability, given ``row``.
     risks
@@ -288,7 +295,7 @@ def _risks_of_fault(fault: Fault, joint: Floats, shape: tuple[int, ...], deadlin
 
 
 def _worthwhile_decisions(losses: Floats) -> Ints:
-    """The decisions, less those that cost at least as much as the most cautious one under every state."""
+    """The decisions, without any that costs at least as much as the most cautious one under every state."""
     cautious = int(losses.sum(axis=0).argmin())
     is_worthwhile = np.asarray((losses < losses[:, [cautious]]).any(axis=0))
     is_worthwhile[cautious] = True
@@ -335,8 +342,8 @@ def _joint_by_rows(problem: Problem, row: Codes, results: Mapping[int, Ints], de
         began = clock.now()
         stop = min(start + batch_size, n_combinations)
         codes = row[:, None].repeat(stop - start, axis=1)
-        for (test, states), picks in zip(results.items(), grid(shape, start, stop), strict=True):
-            codes[test] = states[picks]
+        for (test, states), indices in zip(results.items(), grid(shape, start, stop), strict=True):
+            codes[test] = states[indices]
         posteriors[:, start:stop], log_rows[start:stop] = problem.posteriors(codes, rounded=True)
         if clock.now() - began < _QUICK_SECONDS:
             batch_size = min(_LARGEST_BATCH, _BATCH_GROWTH * batch_size)
@@ -368,8 +375,12 @@ def induct(
 
     Parameters
     ----------
-    sizes, strides, costs
-        For each test: its number of results, its axis's stride among the flat cells, and its cost.
+    sizes
+        Each test's number of results.
+    strides
+        The stride of each test's axis among the flat cells.
+    costs
+        Each test's cost.
     margin
         The cheaper tests are tried first, and a later one must win by this much, so that rounding settles no tie.
     mass

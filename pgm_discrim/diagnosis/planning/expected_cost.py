@@ -22,7 +22,9 @@ from pgm_discrim.diagnosis.planning.policy import SHARE_OF_TIME, Policy
 from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Codes
 
-_EXPANDING_SHARE = 0.4  # Of the work. On hepar2 a smaller share gave smaller errors, and on pathfinder a larger one.
+# The share of the work that goes to expanding the tree. On hepar2 a smaller share gave smaller errors, and on
+# pathfinder a larger one.
+_EXPANDING_SHARE = 0.4
 _RELATIVE_ERROR = 0.003  # An error of this share of the cost is not worth more work.
 _MOST_PATHS = 4000
 _GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples are spread evenly from 0 to 1, however many are taken.
@@ -86,9 +88,10 @@ def expected_cost(policy: Policy, first: ExactPlan, seconds: float, deadline: fl
 
 
 def _estimate(exact_cost: float, stake: float, ratios: list[float]) -> Estimate:
-    """From the drawn paths' costs, each as a share of its planned cost. With no path, the plans are taken as they are.
+    """The estimate from the drawn paths' costs, each given as a share of that path's planned cost.
 
-    The variance counts one more path that costs nothing, since a few paths that agree do not show that all would.
+    With no path, the plans' own costs are taken. The variance counts one more path that costs nothing, since a few
+    paths that agree do not show that all would.
     """
     mean = float(np.mean(ratios)) if ratios else 1.0
     squares = float(np.square(np.array(ratios) - mean).sum()) + mean**2

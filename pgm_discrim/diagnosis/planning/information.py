@@ -13,7 +13,8 @@ from pgm_discrim.diagnosis.planning.problem import Lookahead, Problem
 from pgm_discrim.rows.domain import name_index
 from pgm_discrim.support.arrays import Codes, Floats, softmax
 
-_MOST_COMBINATIONS = 2**12  # Up to so many joint states of the faults are summed over. Beyond that, so many are drawn.
+# The faults' joint states are summed over if there are up to this many. Otherwise this many are drawn.
+_MOST_COMBINATIONS = 2**12
 _NOISE = 1e-14  # Nats that rounding alone can leave.
 _TINY = 1e-300  # Keeps a divisor above zero.
 
@@ -83,13 +84,15 @@ def _all_combinations(problem: Problem, row: Codes) -> Codes | None:
     sizes = [len(states) for states in possible_states]
     if math.prod(sizes) > max(_MOST_COMBINATIONS, sizes[0]):
         return None
-    return np.array([states[picks] for states, picks in zip(possible_states, grid(sizes), strict=True)], dtype=np.int16)
+    return np.array(
+        [states[indices] for states, indices in zip(possible_states, grid(sizes), strict=True)], dtype=np.int16
+    )
 
 
 def _result_chances(problem: Problem, row: Codes, tests: Sequence[int], combinations: Codes) -> tuple[Floats, Floats]:
     """p(result | row, combination), shaped (all the tests' results, combinations); and ln p(row, combination).
 
-    The first is 0 for an impossible combination, and the second is right up to a constant.
+    The chances are 0 for an impossible combination. The logarithms are right up to a constant.
     """
     codes = row[:, None].repeat(combinations.shape[1], axis=1)
     codes[problem.faults] = combinations

@@ -23,10 +23,14 @@ class Outlook(NamedTuple):
 
     Attributes
     ----------
-    risk, entropy
-        Shaped (rows,): the least expected error cost now, and the sum of the faults' entropies.
-    saving, information
-        Shaped (rows, tests): how far the test would lower those two.
+    risk
+        Shaped (rows,): the least expected error cost of deciding now.
+    entropy
+        Shaped (rows,): the sum of the faults' entropies.
+    saving
+        Shaped (rows, tests): how far the test would lower the risk.
+    information
+        Shaped (rows, tests): how far the test would lower the entropy.
     chances
         For each test, the probabilities of its results, shaped (rows, states).
     """
@@ -102,16 +106,16 @@ class Problem:
 
         ``probabilities`` is shaped (all the faults' states, rows), and both results (faults, rows).
         """
-        picks = []
+        decision_codes = []
         risks = []
         for fault, fault_probabilities in self.by_fault(probabilities):
             expected_costs = fault.losses.T @ fault_probabilities
             risk = expected_costs.min(axis=0)
             is_cheapest = expected_costs <= risk + TIE * fault.losses.max()
             is_impossible = np.isnan(fault_probabilities[0])
-            picks.append(np.where(is_impossible, -1, is_cheapest.argmax(axis=0)))
+            decision_codes.append(np.where(is_impossible, -1, is_cheapest.argmax(axis=0)))
             risks.append(risk)
-        return np.array(picks), np.array(risks)
+        return np.array(decision_codes), np.array(risks)
 
     def open_tests(self, row: Codes, excluded_tests: Collection[int] = ()) -> list[int]:
         """The tests whose results the row does not have for certain."""
@@ -137,8 +141,8 @@ class Problem:
 class Lookahead:
     """Gives the ``Outlook`` of some tests, in a row or in rows that have more findings than it.
 
-    That needs p(a fault's state, a test's result | row). It fixes the faults' states and asks about the tests, or the
-    other way round, whichever is quicker.
+    An outlook needs p(a fault's state, a test's result | row). To get that, it fixes the faults' states and asks about
+    the tests, or the other way round, whichever is quicker.
 
     Attributes
     ----------

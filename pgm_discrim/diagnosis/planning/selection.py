@@ -13,7 +13,7 @@ import numpy as np
 from pgm_discrim.diagnosis.planning.problem import Lookahead, Outlook, Problem
 from pgm_discrim.support.arrays import Codes, Floats
 
-_MOST_BRANCHES = 24  # The combinations of the chosen tests' results in which further tests are weighed.
+_MOST_BRANCHES = 24  # The most combinations of the chosen tests' results in which further tests are weighed.
 _ROWS_PER_BRANCH = 12  # The beam has one branch for so many rows of the budget, since each chosen test renews it.
 _TINY = 1e-300  # Keeps a divisor above zero.
 
@@ -82,7 +82,7 @@ def _after_test(beam: _ResultBeam, test: int, lookahead: Lookahead, width: int) 
 def _gains(outlook: Outlook) -> Floats:
     """What each test is worth, shaped (rows, tests).
 
-    That is its saving or, if it is more, the risk times the share of the entropy that the test removes.
+    A test's worth is its saving or, if that is more, the risk times the share of the entropy that the test removes.
     """
     risk_per_nat = outlook.risk / (outlook.entropy + _TINY)
     return np.maximum(outlook.saving, risk_per_nat[:, None] * outlook.information)

@@ -207,7 +207,10 @@ def _add_state(work: Workspace, f: int, k: int, weight: float, run: int, length:
 
 @step
 def _normalize(work: Workspace, message: Any, logs: bool) -> bool:
-    """Divide a message by its largest value, which ``log_scale`` keeps in the message's own form. False if it is 0."""
+    """Divide a message by its largest value. The result is False if that value is 0.
+
+    The message's ``log_scale`` keeps the divisor: as a logarithm if the message is in logs, and otherwise as it is.
+    """
     zero = -np.inf if logs else 0.0
     peak = zero
     low = np.inf
@@ -238,7 +241,7 @@ def eliminate_gaps(work: Workspace, keep: int, base: int, task: int, logs: bool)
     zero = -np.inf if logs else 0.0
     for g in range(progress.n_gaps):
         variable = work.variables[work.gaps[g]]
-        variable.turn = progress.n_order  # Those that are not in the order come after all that are.
+        variable.turn = progress.n_order  # The variables that are not in the order come after all that are.
         if variable.n_live == 1 and work.gaps[g] != keep:
             rescale(progress, work.weights[variable.first_state + work.live[variable.first_state]], logs)
     for t in range(progress.n_order):

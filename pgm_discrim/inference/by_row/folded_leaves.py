@@ -23,7 +23,7 @@ from pgm_discrim.support.arrays import Codes, Floats, Scope, logsumexp
 
 _USUAL_CELLS = 2**14  # The most cells in a folded table. Larger ones fall out of the processor's cache.
 _PATTERNS = 2**11  # With many classes a table may grow to this many cells per class, since a row reads one run of them.
-_ALL_CELLS = 2**24  # The most cells in all of those larger tables together.
+_ALL_CELLS = 2**24  # The most cells in all the tables that grow so, taken together.
 # With this share of its tables holding the class, barren missing values could cut off little of a network.
 _DIAGNOSTIC_SHARE = 0.9
 
@@ -50,7 +50,8 @@ class FoldedLeaves:
         self._tables = dict(enumerate(tables))
         self._new_numbers = count(len(tables))
         self._holders = {i: set(numbers) for i, numbers in holders_of(table.scope for table in tables).items()}
-        self._folded: set[int] = set()  # Their codes count from 0 for "missing", and may stand for a group.
+        # A folded variable's code counts from 0 for "missing", and may stand for a group of variables.
+        self._folded: set[int] = set()
         self._joins: list[_Join] = []
 
         if sum(table.has_class for table in tables) >= _DIAGNOSTIC_SHARE * len(tables):

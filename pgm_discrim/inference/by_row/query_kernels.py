@@ -26,7 +26,7 @@ _WORTH_NARROWING = 4.0  # Zeros are followed through the factors when the plan c
 _CELLS_PER_FACTOR = 60.0  # Slicing and planning for one factor takes about as long as eliminating this many cells.
 _CELLS_PER_CALL = 1e7  # The loop returns after about this much work, some milliseconds, so that Ctrl-C is seen.
 _STEPS_PER_TABLE = 150  # A guess at the interpreted steps of one row, for each table. It decides only when to compile.
-_STEPS_PER_CELL = 2  # That guess's further steps for each cell.
+_STEPS_PER_CELL = 2  # The further steps that the guess adds for each cell.
 
 
 @step
@@ -49,7 +49,10 @@ def _eliminate_row(work: Workspace, query: Query, codes: Codes, weights: StateWe
     progress.cost = 0.0
     progress.room = 0.0
     slice_tables(work, codes, row, query.seed, query.keep, query.logs)
-    if len(weights.lines) and weigh_uncertain(work, weights.lines, row, weights.logs, query.logs) != DONE:
+    if (
+        len(weights.vector_indices)
+        and weigh_uncertain(work, weights.vector_indices, row, weights.logs, query.logs) != DONE
+    ):
         return UNDERFLOW
     if query.dropping:
         drop_barren(work, query.keep, query.dropping)
@@ -78,7 +81,7 @@ def _same_findings(codes: Codes, weights: StateWeights, row: int, earlier: int) 
     for i in range(len(codes)):
         if codes[i, row] != codes[i, earlier]:
             return False
-        if len(weights.lines) and weights.lines[i, row] != weights.lines[i, earlier]:
+        if len(weights.vector_indices) and weights.vector_indices[i, row] != weights.vector_indices[i, earlier]:
             return False
     return True
 

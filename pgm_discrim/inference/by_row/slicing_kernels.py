@@ -56,8 +56,8 @@ def _start_gap(work: Workspace, i: int, logs: bool) -> None:
 def slice_tables(work: Workspace, codes: Codes, row: int, seed: int, keep: int, logs: bool) -> None:
     """Make a factor of each table that matters, fixed at the row's observed cells. ``keep`` counts as missing.
 
-    Those are the tables linked to the variable ``seed`` through missing values, which a breadth-first search finds; or
-    all tables if ``seed`` is -1.
+    The tables that matter are those linked to the variable ``seed`` through missing values, which a breadth-first
+    search finds. If ``seed`` is -1, all tables matter.
     """
     progress = work.progress[0]
     for g in range(progress.n_gaps):  # These are still the last row's.
@@ -143,16 +143,18 @@ def slice_tables(work: Workspace, codes: Codes, row: int, seed: int, keep: int, 
 
 
 @step
-def weigh_uncertain(work: Workspace, lines: NDArray[np.int32], row: int, log_weights: Floats, logs: bool) -> int:
+def weigh_uncertain(
+    work: Workspace, vector_indices: NDArray[np.int32], row: int, log_weights: Floats, logs: bool
+) -> int:
     """Start each missing value at its ``StateWeights``, if it has any. It is then never barren. Gives a status."""
     for g in range(work.progress[0].n_gaps):
-        line = lines[work.gaps[g], row]
-        if line < 0:
+        vector = vector_indices[work.gaps[g], row]
+        if vector < 0:
             continue
         variable = work.variables[work.gaps[g]]
         n_live = 0
         for state in range(variable.size):
-            log_weight = log_weights[line, state]
+            log_weight = log_weights[vector, state]
             weight = log_weight if logs else math.exp(log_weight)
             work.weights[variable.first_state + state] = weight
             if log_weight > -np.inf:
@@ -266,7 +268,7 @@ def _raise_weights(work: Workspace, variable: Any) -> int:
         low = min(low, weight if weight > 0.0 else 1.0)
     for k in range(variable.n_live):
         work.weights[first + work.live[first + k]] /= peak
-    rescale(work.progress[0], peak, False)
+    rescale(work.progress[0], peak, logs=False)
     variable.low = low / peak
     return UNDERFLOW if variable.low < _LEAST_SAFE else DONE
 

@@ -16,10 +16,10 @@ from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support.arrays import Codes, Floats, Ints, log
 
 # How a row ended.
-DONE = 0  # It has its answer.
-IMPOSSIBLE = 1  # It has probability zero.
-UNDERFLOW = 2  # Probabilities might lose digits: it must be done again in logs.
-NO_ROOM = 3  # Its messages do not fit in ``values``.
+DONE = 0  # The row has its answer.
+IMPOSSIBLE = 1  # The row has probability zero.
+UNDERFLOW = 2  # Probabilities might lose digits, so the row must be done again in logs.
+NO_ROOM = 3  # The row's messages do not fit in ``values``.
 
 USUAL_ROOM = 2**17
 """Cells for one row's messages at the first try: 1 MB, and a few milliseconds of work."""
@@ -32,13 +32,14 @@ INNER_CELLS = 512
 WORD_BITS = 64
 """The members of a bit set that one int64 holds."""
 
-_MASKED_SIZES = range(8, WORD_BITS + 1)  # A last axis of such a size gets ``masks``. Fewer are as quick to multiply.
+# A table whose last axis has one of these sizes gets ``masks``. With fewer states, multiplying is as quick.
+_MASKED_SIZES = range(8, WORD_BITS + 1)
 _EXACT_SUM = 4e-15  # How far float64's own rounding moves the sum of a column of probabilities.
 _ROUNDED_SUM = 1e-6  # How far that sum moves when the probabilities are written with seven digits.
 _LEAST_SUM = 1e-100  # Columns with a smaller sum never count as having a constant one.
 _NEVER_DROPPED = DROP_ROUNDED + 1  # The ``droppable`` of an axis whose sums differ.
 _FULL_RUN_FACTORS = 32  # ``offsets`` has room for full runs of this many factors. A larger bucket gets shorter runs.
-_STEPS_PER_BIT = 16  # In planning, the base-2 logarithm of a size is rounded to a whole number of such steps.
+_STEPS_PER_BIT = 16  # In planning, the base-2 logarithm of a size is rounded to a multiple of 1 over this number.
 
 VARIABLE = np.dtype(
     [
@@ -138,29 +139,53 @@ class Workspace(NamedTuple):
 
     Attributes
     ----------
-    variables, tables, axes
-        Records of ``VARIABLE``, ``FACTOR`` and ``AXIS``. The row's own axes follow the tables'.
+    variables
+        A record of ``VARIABLE`` for each variable.
+    tables
+        A record of ``FACTOR`` for each of the model's tables.
+    axes
+        Records of ``AXIS``: those of the tables, and then the row's own.
     holders
         Each variable's tables, and last a list of all tables.
     masks
         For tables with zeros: which states of the last axis are positive, as bits, for each cell of the others.
     factors
         The row's tables, fixed at its observed cells, and then its messages.
-    active, small
-        Lists of factors: those that are left to eliminate, and those of one variable that are being absorbed.
+    active
+        A list of the factors that are left to eliminate.
+    small
+        A list of the factors of one variable that are being absorbed.
     values
         Every table's cells, as probabilities or as logarithms, and then the row's messages.
     counts
         For every table's cells, the sum that ``COUNTS`` asks for.
-    live, weights, marginals
-        Over all states: those that zeros have not ruled out, the product of the factors of one variable, and the
-        results. ``live`` ends with 0, 1, 2, ..., by which messages are indexed.
-    gaps, barren, order, trial
-        Lists of variables: the row's missing values, those dropped, the order of elimination, and one being tried.
-    adjacency, ranks, nodes, log_sizes
-        For planning: the graph as bit sets, each node's rank and variable, and a multiple of log2(n) for n states.
-    offsets, term
-        For one run of a message's cells: where each factor has them, and their product.
+    live
+        For each variable, the states that zeros have not ruled out. It ends with 0, 1, 2, ..., by which messages are
+        indexed.
+    weights
+        For each state of each variable, the product of the factors that hold only that variable.
+    marginals
+        For each state of each variable, its probability given the row.
+    gaps
+        A list of the variables that the row lacks.
+    barren
+        A list of the missing variables that were dropped as barren nodes.
+    order
+        The order of elimination.
+    trial
+        Another order, while it is being tried.
+    adjacency
+        The graph on which the order is planned, as a bit set of neighbours for each node.
+    ranks
+        How bad it would be to eliminate each node next.
+    nodes
+        Each node's variable.
+    log_sizes
+        For each number of states n, a multiple of log2(n).
+    offsets
+        Where each factor of a bucket has the cells of one run of the message.
+    term
+        The product of those factors over the run.
     progress
         One record of ``PROGRESS``, with the lengths of the lists and the row's running scale.
     """
@@ -196,12 +221,18 @@ class Answers(NamedTuple):
 
     Attributes
     ----------
-    status, cost, room
-        How the row ended, the cells that it visits, and the cells that its messages take.
+    status
+        How the row ended, such as ``DONE``.
+    cost
+        The number of cells that the row's elimination visits.
+    room
+        The number of cells that the row's messages take.
     scores, filled, marginals, counts
         As in ``Answer``.
-    seeds, weights
-        Inputs, unlike the rest: the seed of each row's draw, and its weight in ``counts``.
+    seeds
+        An input: the seed of each row's draw.
+    weights
+        An input: each row's weight in ``counts``.
     """
 
     status: Ints

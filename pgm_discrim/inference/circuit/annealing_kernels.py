@@ -45,9 +45,9 @@ def _storing_cost(cells: float, bits: Ints, a: int, b: int, sizes: Floats, max_c
 @step
 def _cost(bits: Ints, a: int, b: int, c: int, top: int, sizes: Floats, max_cells: int) -> float:
     """The cost of multiplying a by b, and that by c to get ``top``, without that of storing ``top``."""
-    inner_cells = 1.0  # Of the product of a and b.
-    summed_cells = 1.0  # Of the indices that it sums out.
-    added_cells = 1.0  # Of the indices that only c brings in.
+    inner_cells = 1.0  # The cells of the product of a and b.
+    summed_cells = 1.0  # The joint states of the indices that this product sums out.
+    added_cells = 1.0  # The joint states of the indices that only c brings in.
     for word in range(bits.shape[1]):
         in_a_or_b = bits[a, word] | bits[b, word]
         inner = in_a_or_b & (bits[c, word] | bits[top, word])

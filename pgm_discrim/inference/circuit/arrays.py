@@ -27,7 +27,7 @@ class Sums(NamedTuple):
     Attributes
     ----------
     left, right
-        Nodes while the circuit is built, and then the slots that hold their values.
+        Each term's two factors. They are nodes while the circuit is built, and then the slots that hold their values.
     low
         For each node, a lower bound on its positive values.
     slots

@@ -22,8 +22,11 @@ from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support import limits
 from pgm_discrim.support.arrays import Floats, Scope, log
 
-_BYTES_PER_TERM = 64  # Of the memory limit. A term takes 16, and its share of the nodes and tensors as much again.
-_BYTES_PER_CELL = 80  # Of the memory limit, for a tensor's cell: 12, in the tensor, its copy, the result and its hash.
+# What a term counts against the memory limit. It takes 16 bytes, and its share of the nodes and tensors as much again.
+_BYTES_PER_TERM = 64
+# What a tensor's cell counts against the memory limit. It takes 12 bytes in each of the tensor, its copy, the result
+# and the result's hash table.
+_BYTES_PER_CELL = 80
 _MAX_TERMS = 2**30  # Terms are indexed by int32.
 
 

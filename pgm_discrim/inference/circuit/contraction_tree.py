@@ -13,8 +13,9 @@ from pgm_discrim.inference.circuit.annealing_kernels import WORD_BITS, anneal
 from pgm_discrim.inference.ordering import Step, elimination_turns, first_bucket
 from pgm_discrim.support.arrays import Ints, Scope
 
-# The row counts as an index of this size, so what depends on the row costs this many times what does not: the time of
-# building a term, over that of evaluating it.
+# In the cost, the row of data is one more index, of this size. So a product that differs from row to row costs this
+# many times as much as one that is computed once, while building. The figure is the time to build a term divided by
+# the time to evaluate it.
 _ROW_SIZE = 16.0
 _CELLS_PER_MOVE = 10  # One move for this many cells gives annealing about as long as building the circuit would take.
 _MAX_MOVES = 2**21  # However large the tree, annealing stops after about this many moves.
@@ -66,12 +67,14 @@ class ContractionTree:
         children = _by_buckets(index_sets, steps, index_sizes.tolist())
         bits = _as_bit_sets(index_sets, len(index_sizes))
 
-        least_cost = anneal(children, bits, index_sizes, max_cells, 0.0, 0, 0)  # With no sweeps, this is only the cost.
+        # With no sweeps, ``anneal`` only gives the cost of the starting tree.
+        least_cost = anneal(children, bits, index_sizes, max_cells, beta=0.0, n_sweeps=0, seed=0)
         best_children = children.copy()
         best_bits = bits.copy()
         n_moves = min(least_cost / _ROW_SIZE / _CELLS_PER_MOVE, _MAX_MOVES)
         n_sweeps = int(n_moves / len(scopes) / _N_STAGES) + 1
         for stage, beta in enumerate(np.geomspace(_FIRST_BETA, _LAST_BETA, _N_STAGES).tolist()):
+            # This changes ``children`` and ``bits`` in place, so each stage goes on from the one before.
             cost = anneal(children, bits, index_sizes, max_cells, beta, n_sweeps, stage)
             if cost < least_cost:
                 least_cost = cost
@@ -121,7 +124,8 @@ def _by_buckets(index_sets: list[set[int]], steps: Sequence[Step], sizes: Sequen
         node, *others = sorted(bucket, key=lambda node: math.prod(sizes[i] for i in index_sets[node]))
         for other in others:
             children.append((node, other))
-            # A tensor that was alone in an earlier bucket still has that bucket's variable, which goes now.
+            # A tensor that was alone in an earlier bucket still has that bucket's variable, which is summed out now.
+            # The product keeps this turn's variable, later ones, and the indices that have no turn, such as the row.
             index_sets.append({i for i in index_sets[node] | index_sets[other] if turns.get(i, t) >= t})
             node = len(index_sets) - 1
 
@@ -129,6 +133,7 @@ def _by_buckets(index_sets: list[set[int]], steps: Sequence[Step], sizes: Sequen
             if others:
                 variable, _ = steps[t]
                 index_sets[node].discard(variable)
+            # Only a later turn can take the result. With no variable of a later turn, it goes to the last bucket.
             later_variables = (i for i in index_sets[node] if turns.get(i, t) > t)
             buckets[first_bucket(later_variables, turns)].append(node)
     return np.array(children, dtype=np.intp)

@@ -28,17 +28,17 @@ _TERM_NANOSECONDS = 0.25  # Evaluating one term for one row, as measured on pgmp
 _NODE_NANOSECONDS = 0.25  # Evaluating one node for one row, beside its terms, as measured on the same networks.
 _VALUE_BYTES = 8  # A float64.
 _CACHED_BYTES = 2**20  # A circuit with few slots takes more rows at once, while their values take no more than this.
-_MAX_LANE_GROUPS = 4  # It takes at most this many times ``LANES`` rows at once.
+_MAX_LANE_GROUPS = 4  # A circuit takes at most this many times ``LANES`` rows at once.
 _MEMORY_MARGIN = 2  # Each thread's values count this many times against the memory limit.
 _NANOSECONDS_PER_CALL = 2e7  # The time between two chances to stop.
 
 _BUILDING_TABLE_NANOSECONDS = 300_000.0  # Building a circuit takes this long for each table.
-_BUILDING_CELL_NANOSECONDS = 30.0  # It takes this much longer for each cell of the junction tree.
+_BUILDING_CELL_NANOSECONDS = 30.0  # Building takes this much longer for each cell of the junction tree.
 _MAX_TREE_CELLS = 2**29  # A circuit of a larger tree never fitted the default memory limit.
 _MAY_WIN_NANOSECONDS = 0.02  # A row's time, per cell of the tree, from which a circuit may be quicker.
 _WILL_WIN_NANOSECONDS = 0.2  # A row's time, per cell of the tree, from which a circuit will be quicker.
 _PATIENCE_IF_SURE = 2.0  # A circuit that will win is built once the rows have cost this many times its building.
-_PATIENCE_IF_UNSURE = 4.0  # One that only may win waits until they have cost this many times its building.
+_PATIENCE_IF_UNSURE = 4.0  # A circuit that only may win waits until the rows have cost this many times its building.
 _PATIENCE_GROWTH = 4.0  # Each build multiplies the next wait by this, should the rows keep changing their columns.
 _MAX_PATIENCE_GROWTHS = 20  # The wait stops growing after this many builds, which keeps the power finite.
 _NARROWING_FACTOR = 2  # A circuit for over this many times the rows' variables may be joined by a narrower one.
@@ -104,8 +104,9 @@ class CircuitMethod:
 
 
 class Circuits:
-    """Builds a circuit once the rows so far have cost about as much as that would, as in the ski-rental problem.
+    """Decides when to build a circuit, and keeps the ones that were built.
 
+    A circuit is built once the rows so far have cost about as much as building would, as in the ski-rental problem.
     ``variables`` are the predictors that the tables hold, and ``order`` gives an elimination order for them.
     """
 

@@ -28,7 +28,7 @@ _BYTES_PER_CELL = 128  # The vectors over all cells that a fit holds at once.
 class DenseLogLinear:
     """A ``LogLinear`` with one free cell for each possible row.
 
-    So p(x) is exp(free + ln Σ_c exp(fixed)), normalised.
+    p(x) is proportional to exp(free + ln Σ_c exp(fixed)), where the sum is over the classes.
     """
 
     saturated = True

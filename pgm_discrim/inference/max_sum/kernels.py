@@ -1,7 +1,8 @@
 """Compiled max-sum passes on f's tree. ``Wiring`` and ``Shape`` describe it.
 
-``margins`` has a line per cell of each clique, and a column per rival. A row is one code per variable. Its missing
-values may take any state, and the observed cells that are ``free`` may change at a cost of one each.
+``margins`` is shaped (cells of all cliques, rivals), where a *rival* is a class that may overtake the decision. A row
+of data is one code per variable. Its missing values may take any state, and the observed cells that are ``free`` may
+change at a cost of one each.
 """
 
 from __future__ import annotations
@@ -78,10 +79,10 @@ def _maximize(
             messages[entry, k] = -np.inf
         for state in range(first_state, stop_state):
             cell = entries[e] * tree.size[b] + state
-            line = np.uintp(tree.first_cell[b] + cell)
+            flat_cell = np.uintp(tree.first_cell[b] + cell)
             link = tree.first_link[b] + cell * n_children
             for k in range(n_rivals):
-                term[k] = margins[line, k]
+                term[k] = margins[flat_cell, k]
             for j in range(n_children):
                 child = tree.links[np.uintp(link + j)]
                 for k in range(n_rivals):
@@ -120,7 +121,7 @@ def shrink(tree: Wiring, shape: Shape, margins: Floats, rows: Codes, orders: Int
         row = rows[r]
         stale[:] = True
         for turn in range(-1, orders.shape[1]):
-            is_first_pass = turn < 0  # This one takes the row as it is. Each later one blanks a cell.
+            is_first_pass = turn < 0  # The first pass takes the row as it is. Each later pass blanks a cell.
             i = 0 if is_first_pass else orders[r, turn]
             state = row[i]
             if not is_first_pass:

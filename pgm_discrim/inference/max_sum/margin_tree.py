@@ -32,7 +32,8 @@ from pgm_discrim.support.wording import amount
 _TIE = 1e-13  # A margin of at most this share of the tables' size is a tie, which rounding has blurred.
 _LEAST_TIE = 1e-300  # Keeps a tie's offset above zero when all tables are zero.
 _CERTAIN_FACTOR = 8  # The margin ``certain`` is this many times all that could count against it.
-_BYTES_PER_CELL = 32  # Of the memory limit, for each cell of the tree and each class: room for four float64 copies.
+# What each cell of the tree counts against the memory limit, for each class: room for four float64 copies.
+_BYTES_PER_CELL = 32
 _FLOAT_BYTES = 8
 _BLANKS_PER_PASS = 8  # Blanking this many cells of a row counts as one more pass over the tree.
 _WORK_PER_CALL = 10**7  # Some milliseconds of work for one call of a kernel, so that Ctrl-C is seen.
@@ -50,7 +51,8 @@ class ClassPairs:
         self._rivals, self._holders = np.broadcast_arrays(np.atleast_1d(rivals), holders)
         size = function.finite_size
         finite_cut = abs(rule.cut) if math.isfinite(rule.cut) else 0.0
-        # The rest together outweigh the best of them by at most this, so a threshold's test can be made pairwise.
+        # The other classes together outweigh the best one among them by at most this, so a threshold's test can be made
+        # pairwise.
         slack = 0.0 if rule.threshold is None else math.log(len(rule.classes) - 1)
         self.certain = _CERTAIN_FACTOR * (size + finite_cut + slack + 1)
 
@@ -91,7 +93,7 @@ class MarginTree:
     def against(self, decision: int | list[int], rule: DecisionRule, to: int | None = None) -> DecisionMargins:
         """The margins over a decision: of the class ``to``, or of every other class.
 
-        Unless the rule is pairwise, a positive one is needed for the decision to change, but may not be enough.
+        Unless the rule is pairwise, a positive margin is needed for the decision to change, but may not be enough.
         """
         others = [k for k in range(self._function.domain.n_classes) if k != decision]
         class_pairs = ClassPairs(self._function, others if to is None else to, decision, rule)
@@ -182,10 +184,11 @@ class DecisionMargins:
         return np.asarray(settled), in_reason
 
     def fewest_changes(self, row: Codes, free: Mask, deadline: float) -> tuple[int, Codes | None]:
-        """A least number of changes among the observed, ``free`` cells that can let a rival win, and such a row.
+        """The fewest changes among the observed, ``free`` cells that can let a rival win, and a row with them made.
 
-        The row is None if the deadline or the memory limit came first: the number is then a lower bound. Some
-        number must do, which ``settled`` tells for the row with those cells blanked.
+        The row is None if the deadline or the memory limit came first, and the number is then a lower bound. The caller
+        must know that some changes can let a rival win. ``settled`` tells that, given the row with the free cells
+        blanked.
         """
         from pgm_discrim.inference.max_sum.kernels import fewest_changes
 

@@ -25,12 +25,15 @@ class Cliques(NamedTuple):
     Attributes
     ----------
     axes
-        Clique b's are ``axes[first_axis[b]:first_axis[b + 1]]``. The ``AXIS_`` constants name the columns.
+        Clique b's axes are ``axes[first_axis[b]:first_axis[b + 1]]``. The ``AXIS_`` constants name the columns.
     children
-        Those of clique b are ``children[first_child[b]:first_child[b + 1]]``.
-    g, f
-        The exponentials of the tables, shaped (cells, components) and (cells, classes). Clique b's start at
-        ``first_cell[b]``, and peak at 1.
+        Clique b's children are ``children[first_child[b]:first_child[b + 1]]``.
+    first_cell
+        Where each clique's cells start in ``g`` and in ``f``.
+    g
+        The exponentials of g's tables, shaped (cells, components). Each clique's are scaled to peak at 1.
+    f
+        The exponentials of f's tables, shaped (cells, classes), and scaled in the same way.
     scales
         For each lane, which is class * components + component, the logarithm of what its tables were divided by.
     """
@@ -52,26 +55,37 @@ class Work(NamedTuple):
 
     Attributes
     ----------
-    strides, gap_of
-        For each axis: its stride in its clique's message, or 0; and its place among the clique's missing values.
-    begins, lengths
-        Where each clique's message starts in ``messages``, and how many numbers it has.
+    strides
+        For each axis, its stride in its clique's message, or 0 if the message lacks that axis.
+    walk_row
+        For each axis whose value is missing, its row of ``walk``.
+    message_starts
+        Where each clique's message starts in ``messages``.
+    message_lengths
+        How many numbers each clique's message has.
     cursors
         During the walk over one clique's cells, the current place in each link.
     walk
-        For that walk, a line for each missing value of the clique. The ``WALK_`` constants name the columns.
-    peaks, products, logs
-        For each lane: a message's largest value, and the lane's weight so far as a product and as a logarithm.
-    messages, mass
-        The messages that go up, and the probabilities of their cells.
+        The state of the walk over one clique's cells, with a row for each missing value of the clique. The ``WALK_``
+        constants name the columns.
+    peaks
+        For each lane, the largest value of the message that is being rescaled.
+    products
+        For each lane, the part of its weight so far that is held as a plain product.
+    logs
+        For each lane, the logarithm of the rest of its weight so far.
+    messages
+        The messages that go up the tree, end to end.
+    mass
+        The probability of each cell of each message, laid out as ``messages`` is.
     sums
         The probability of each state given each class, as a vector of partial sums.
     """
 
     strides: Ints
-    gap_of: Ints
-    begins: Ints
-    lengths: Ints
+    walk_row: Ints
+    message_starts: Ints
+    message_lengths: Ints
     cursors: Ints
     walk: Ints
     peaks: Floats

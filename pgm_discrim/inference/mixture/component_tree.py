@@ -147,16 +147,17 @@ class ComponentTree:
     def _new_work(self, for_marginals: bool) -> Work:
         """One thread's working space. Only marginals need ``mass`` and ``sums``."""
         cliques = self._cliques
-        strides, gap_of, begins, lengths, cursors = np.zeros((5, len(cliques.axes) + 1), dtype=np.intp)
+        n_places = len(cliques.axes) + 1
+        strides, walk_row, message_starts, message_lengths, cursors = np.zeros((5, n_places), dtype=np.intp)
         peaks, products, logs = np.empty((3, self._n_lanes))
         max_axes = np.diff(cliques.first_axis).max()
         max_links = 1 + np.diff(cliques.first_child).max()
         n_sums = self._sizes[:-1].sum() * cliques.f.shape[1] * _VECTOR_WIDTH
         return Work(
             strides=strides,
-            gap_of=gap_of,
-            begins=begins,
-            lengths=lengths,
+            walk_row=walk_row,
+            message_starts=message_starts,
+            message_lengths=message_lengths,
             cursors=cursors,
             walk=np.zeros((max_axes + 1, WALK_LINKS + max_links), dtype=np.intp),
             peaks=peaks,
@@ -202,7 +203,7 @@ def _maximal_cliques(steps: Sequence[Step]) -> _CliqueTree:
 
 
 def _axes(tree: _CliqueTree, layout: Layout, first_axis: Ints) -> Ints:
-    """The array ``Cliques.axes``, with a line for each variable of each clique."""
+    """The array ``Cliques.axes``, with a row for each variable of each clique."""
     axes = []
     for scope, shape, separator, parent in zip(tree.scopes, layout.shapes, tree.separators, tree.parents, strict=True):
         for a, i in enumerate(scope):
@@ -213,7 +214,10 @@ def _axes(tree: _CliqueTree, layout: Layout, first_axis: Ints) -> Ints:
 
 
 def _exponentials(layout: Layout, tables: Sequence[Table]) -> tuple[Floats, Floats]:
-    """The tables' exponentials, shaped (cells, depth), each scaled to peak at 1; and the scales' logarithms, summed."""
+    """The tables' exponentials, each scaled to peak at 1; and the sum of the scales' logarithms.
+
+    The exponentials are shaped (cells, components) for g's tables, and (cells, classes) for f's.
+    """
     flat = np.concatenate([table.values.reshape(-1, table.values.shape[-1]) for table in tables])
     peaks = np.nan_to_num(np.maximum.reduceat(flat, layout.offsets[:-1]), neginf=0.0)
     flat -= np.repeat(peaks, np.diff(layout.offsets), axis=0)

@@ -142,19 +142,19 @@ def _lay_out(tree: Cliques, b: int, codes: Codes, r: int, work: Work) -> tuple[i
         walk[n_gaps, WALK_STATE] = 0
         walk[n_gaps, WALK_STRIDE] = stride
         walk[n_gaps, WALK_LINKS] = strides[axis]
-        work.gap_of[axis] = n_gaps
+        work.walk_row[axis] = n_gaps
         n_gaps += 1
 
     n_links = 1
     for c in range(tree.first_child[b], tree.first_child[b + 1]):
         child = tree.children[c]
-        if work.lengths[child] > n_lanes:  # A message of one cell has already joined the lanes' weights.
+        if work.message_lengths[child] > n_lanes:  # A message of one cell has already joined the lanes' weights.
             for j in range(n_gaps):
                 walk[j, WALK_LINKS + n_links] = 0
             for axis in range(tree.first_axis[child], tree.first_axis[child + 1]):
                 if strides[axis]:
-                    walk[work.gap_of[tree.axes[axis, AXIS_IN_PARENT]], WALK_LINKS + n_links] = strides[axis]
-            work.cursors[n_links] = work.begins[child]
+                    walk[work.walk_row[tree.axes[axis, AXIS_IN_PARENT]], WALK_LINKS + n_links] = strides[axis]
+            work.cursors[n_links] = work.message_starts[child]
             n_links += 1
     return cell, n_gaps, length, n_links
 
@@ -173,18 +173,18 @@ def _collect(tree: Cliques, codes: Codes, r: int, work: Work) -> bool:
         products[lane] = 1.0
         logs[lane] = tree.scales[lane]
 
-    begin = 0
+    message_start = 0
     is_exact = True
     for b in range(len(tree.first_cell)):
         cell, n_gaps, length, n_links = _lay_out(tree, b, codes, r, work)
-        work.cursors[0] = begin
-        work.begins[b] = begin
-        work.lengths[b] = length
-        for place in range(begin, begin + length, WIDTH):
+        work.cursors[0] = message_start
+        work.message_starts[b] = message_start
+        work.message_lengths[b] = length
+        for place in range(message_start, message_start + length, WIDTH):
             store(messages, place, repeated(0.0))
         _sum_clique(tree, cell, n_gaps, n_links, work.walk, work.cursors, messages)
-        is_exact &= _rescale(messages[begin : begin + length], work.peaks, products, logs)
-        begin += length
+        is_exact &= _rescale(messages[message_start : message_start + length], work.peaks, products, logs)
+        message_start += length
 
     for lane in range(len(logs)):
         logs[lane] += math.log(products[lane])
@@ -228,7 +228,7 @@ def _draw_clique(tree: Cliques, b: int, k: int, h: int, uniform: float, filled: 
     for axis in range(tree.first_axis[b], tree.first_axis[b + 1]):
         # Every axis is written at the end of the walk, and stays only if it is missing, which needs no branch.
         state = filled[tree.axes[axis, AXIS_VARIABLE], r]
-        work.gap_of[axis] = n_gaps
+        work.walk_row[axis] = n_gaps
         walk[n_gaps, WALK_SIZE] = tree.axes[axis, AXIS_SIZE]
         walk[n_gaps, WALK_STATE] = 0
         walk[n_gaps, WALK_STRIDE] = tree.axes[axis, AXIS_STRIDE]
@@ -241,18 +241,19 @@ def _draw_clique(tree: Cliques, b: int, k: int, h: int, uniform: float, filled: 
     n_links = 1
     for c in range(tree.first_child[b], tree.first_child[b + 1]):
         child = tree.children[c]
-        if work.lengths[child] > len(work.logs):
-            cursors[n_links] = work.begins[child] + k * tree.g.shape[1] + h
+        if work.message_lengths[child] > len(work.logs):
+            cursors[n_links] = work.message_starts[child] + k * tree.g.shape[1] + h
             for j in range(n_gaps):
                 walk[j, WALK_LINKS + n_links] = 0
             for axis in range(tree.first_axis[child], tree.first_axis[child + 1]):
                 state = filled[tree.axes[axis, AXIS_VARIABLE], r]
                 cursors[n_links] += max(state, 0) * work.strides[axis]
                 if work.strides[axis] and state < 0:
-                    walk[work.gap_of[tree.axes[axis, AXIS_IN_PARENT]], WALK_LINKS + n_links] = work.strides[axis]
+                    walk[work.walk_row[tree.axes[axis, AXIS_IN_PARENT]], WALK_LINKS + n_links] = work.strides[axis]
             n_links += 1
 
-    # The first walk adds up a uniform share of the cells' weights. The second takes them off, and stops at the draw.
+    # The first walk adds up a uniform share of the cells' weights. The second walk takes the weights off that sum, and
+    # stops at the drawn cell.
     remaining = 0.0
     for multiplier in (uniform * _UNDER_ONE, -1.0):
         has_more = True
@@ -268,7 +269,7 @@ def _draw_clique(tree: Cliques, b: int, k: int, h: int, uniform: float, filled: 
     for axis in range(tree.first_axis[b], tree.first_axis[b + 1]):
         i = tree.axes[axis, AXIS_VARIABLE]
         if filled[i, r] < 0:
-            filled[i, r] = walk[work.gap_of[axis], WALK_STATE]
+            filled[i, r] = walk[work.walk_row[axis], WALK_STATE]
 
 
 @step
@@ -347,16 +348,18 @@ def _share_clique(
     n_lanes = len(work.logs)
     n_components = tree.g.shape[1]
     n_classes = tree.f.shape[1]
-    begin = work.begins[b]
-    cursors[0] = begin
+    message_start = work.message_starts[b]
+    cursors[0] = message_start
 
     if length == n_lanes:  # No parent took this message in, so its mass is each lane's share of its class.
         for lane in range(n_lanes):
-            mass[begin + lane] = work.products[lane]
-    for place in range(begin, begin + length, WIDTH):  # The message is summed again, since it may have been rescaled.
+            mass[message_start + lane] = work.products[lane]
+    for place in range(
+        message_start, message_start + length, WIDTH
+    ):  # The message is summed again, since it may have been rescaled.
         store(messages, place, repeated(0.0))
     _sum_clique(tree, cell, n_gaps, n_links, walk, cursors, messages)
-    for place in range(begin, begin + length):
+    for place in range(message_start, message_start + length):
         mass[place] /= messages[place]
 
     has_more = True
@@ -377,7 +380,7 @@ def _share_clique(
             for axis in range(tree.first_axis[b], tree.first_axis[b + 1]):
                 i = tree.axes[axis, AXIS_VARIABLE]
                 if codes[i, r] < 0 and tree.axes[axis, AXIS_IN_PARENT] < 0:
-                    state = first_states[i] + walk[work.gap_of[axis], WALK_STATE]
+                    state = first_states[i] + walk[work.walk_row[axis], WALK_STATE]
                     place = (state * n_classes + k) * WIDTH
                     store(sums, place, load(sums, place) + total)
         cell, has_more = _next_cell(cell, n_gaps, n_links, walk, cursors)
@@ -407,7 +410,7 @@ def marginals_by_class(
         if r == start or not _repeats_previous_row(codes, r):
             is_exact = _collect(tree, codes, r, work)
             _write_scores(work, is_exact, scores, r)
-            for place in range(work.begins[last_clique] + work.lengths[last_clique]):
+            for place in range(work.message_starts[last_clique] + work.message_lengths[last_clique]):
                 mass[place] = 0.0
             for place in range(len(sums)):
                 sums[place] = 0.0

@@ -40,8 +40,10 @@ class Wiring(NamedTuple):
 
     Attributes
     ----------
-    variable, size
-        The variable that each clique sums out, and its number of states. The root has -1 and 1.
+    variable
+        The variable that each clique sums out, or -1 for the root.
+    size
+        That variable's number of states, or 1 for the root.
     first_cell, first_entry, first_link
         Where each clique's cells, entries and links start. One more number at the end gives the total.
     n_children
@@ -95,10 +97,14 @@ class JunctionTree:
 
     Attributes
     ----------
-    cliques, children
-        Each clique's variables, with the one that it sums out last; and the cliques that send it their messages.
-    size, n_entries
-        The number of cells in all cliques, and of entries in all messages.
+    cliques
+        Each clique's variables, with the one that it sums out last.
+    children
+        For each clique, the cliques that send it their messages.
+    size
+        The number of cells in all cliques.
+    n_entries
+        The number of entries in all messages.
     work
         The number of cells and links, which measures the cost of one pass.
     wiring

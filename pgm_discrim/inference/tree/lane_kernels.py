@@ -9,7 +9,7 @@ The kernels share these arguments:
 - ``values``: each cell's conditional(variable | separator), as a logarithm if ``logs`` is set.
 - ``codes``, ``row``, ``width``: a block of rows, of which the ``width`` from ``row`` on are in the lanes.
 - ``messages``, ``mass``: shaped (entries, lanes), what goes up the tree and what comes down.
-- ``lines``, ``weights``: the uncertain findings, from ``StateWeights.for_tree``.
+- ``vector_indices``, ``weights``: the uncertain findings, from ``StateWeights.for_tree``.
 """
 
 from __future__ import annotations
@@ -31,10 +31,10 @@ _LEAST_FOLDED_LANES = 32  # ``_lane_sum`` adds up a shorter array directly.
 
 # Rough figures for the time of an interpreted call, which decide only when to compile.
 _ROWS_PER_STEP = 1000  # An operation on this many lanes counts as one more step.
-_COLLECT_STEPS = 2  # For each cell and link.
-_DISTRIBUTE_STEPS = 10  # For each cell and link.
-_WEIGH_STEPS = 3  # For each class and lane.
-_DRAW_STEPS = 20  # For each state.
+_COLLECT_STEPS = 2  # The steps of ``collect`` for each cell and link.
+_DISTRIBUTE_STEPS = 10  # The steps of ``distribute`` for each cell and link.
+_WEIGH_STEPS = 3  # The steps of ``weigh_classes`` for each class and lane.
+_DRAW_STEPS = 20  # The steps of ``draw`` for each state.
 _DRAWN_LANES_PER_STEP = 30  # In a draw, this many lanes count as one more step for each state.
 
 
@@ -66,7 +66,7 @@ def _draw_steps(
 @inlined
 def _observe(
     codes: Codes,
-    lines: NDArray[np.int32],
+    vector_indices: NDArray[np.int32],
     weights: Floats,
     variable: int,
     size: int,
@@ -85,12 +85,12 @@ def _observe(
     for x in range(size):
         for r in lanes(width):
             allowed[x, r] = where((column[r] < 0) | (column[r] == x), one, zero)
-    if len(lines) and lines[variable, row : row + width].max() >= 0:
+    if len(vector_indices) and vector_indices[variable, row : row + width].max() >= 0:
         for r in range(width):
-            line = lines[variable, row + r]
-            if line >= 0:
+            vector = vector_indices[variable, row + r]
+            if vector >= 0:
                 for x in range(size):
-                    allowed[x, r] = weights[line, x]
+                    allowed[x, r] = weights[vector, x]
 
 
 @inlined
@@ -112,7 +112,7 @@ def collect(
     row: int,
     width: int,
     messages: Floats,
-    lines: NDArray[np.int32],
+    vector_indices: NDArray[np.int32],
     weights: Floats,
 ) -> None:
     """From the leaves up: messages[entry, lane] = conditional(the row's cells below the clique | separator).
@@ -127,7 +127,7 @@ def collect(
     sums = np.empty(width)
 
     for b in range(len(size)):
-        _observe(codes, lines, weights, variable[b], size[b], row, width, logs, allowed)
+        _observe(codes, vector_indices, weights, variable[b], size[b], row, width, logs, allowed)
         n_links = n_children[b]
         cell = first_cell[b]
         link = first_link[b]
@@ -226,7 +226,7 @@ def distribute(
     mass: Floats,
     counts: Floats,
     modes: Codes,
-    lines: NDArray[np.int32],
+    vector_indices: NDArray[np.int32],
     weights: Floats,
     places: Ints,
     marginals: Floats,
@@ -234,7 +234,7 @@ def distribute(
     """From the root down, after ``collect``: share each lane's mass at the root among every clique's cells.
 
     The shares are added to ``counts``, and ``modes`` gets each variable's likeliest state. Either may be empty, and is
-    then left out. The shares of the states of clique b's variable go into ``marginals`` from the line ``places[b]`` on,
+    then left out. The shares of the states of clique b's variable go into ``marginals`` from index ``places[b]`` on,
     unless that is ``PASS_THROUGH`` or ``SKIPPED``.
     """
     variable, size, first_cell, first_entry, n_children, first_link, links = tree
@@ -247,7 +247,7 @@ def distribute(
     for b in range(len(size) - 1, -1, -1):
         if places[b] == SKIPPED:
             continue
-        _observe(codes, lines, weights, variable[b], size[b], row, width, logs, allowed)
+        _observe(codes, vector_indices, weights, variable[b], size[b], row, width, logs, allowed)
         tracks_states = (len(modes) > 0 or places[b] >= 0) and variable[b] >= 0
         if tracks_states:
             state_mass[: size[b]] = 0.0

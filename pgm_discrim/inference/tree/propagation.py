@@ -27,7 +27,7 @@ from pgm_discrim.support.threads import split_rows
 _LANES = 128  # Rows that go through the tree together. Each has a lane, its column in the array of messages.
 _MAX_SCORING_LANES = 512  # Scoring takes up to this many lanes, while the messages stay in the processor's cache.
 _CACHE_BYTES = 2**23  # How much of the messages is taken to stay in that cache.
-_INTERPRETED_LANES = 4096  # Enough that NumPy's cost per call is small.
+_INTERPRETED_LANES = 4096  # The lanes of an interpreted kernel: enough that NumPy's cost per call is small.
 _MESSAGE_BYTES = 2**25  # The most that one thread's messages may take. A larger tree gets fewer lanes.
 _REPORTED_WORK = 2**15  # On a smaller tree a whole block of rows is too quick to report progress within it.
 _MESSAGE_MEMORY_DIVISOR = 4  # The messages of all threads may take the memory limit divided by this.
@@ -50,12 +50,12 @@ class _LaneGroup(NamedTuple):
     messages: Floats
 
 
-def aligned_lanes(n_lines: int, n_lanes: int, allocate: Callable[[int], Floats] = np.empty) -> Floats:
-    """An array shaped (lines, lanes) that starts on a cache line, so that no vector of lanes lies across two."""
-    size = n_lines * n_lanes
+def aligned_lanes(n_vectors: int, n_lanes: int, allocate: Callable[[int], Floats] = np.empty) -> Floats:
+    """An array shaped (vectors, lanes) that starts on a cache line, so that no load of lanes lies across two."""
+    size = n_vectors * n_lanes
     buffer = allocate(size + _CACHE_LINE_BYTES // _FLOAT_BYTES)
     start = -buffer.ctypes.data % _CACHE_LINE_BYTES // _FLOAT_BYTES
-    return buffer[start : start + size].reshape(n_lines, n_lanes)
+    return buffer[start : start + size].reshape(n_vectors, n_lanes)
 
 
 class Propagation:
@@ -280,7 +280,7 @@ class Propagation:
         """Pass the rows from ``start`` to ``stop`` up the tree, one group of lanes at a time."""
         memory_per_thread = limits.current.memory // (_MESSAGE_MEMORY_DIVISOR * limits.current.threads)
         lanes_in_memory = min(_MESSAGE_BYTES, memory_per_thread) // (_FLOAT_BYTES * self.tree.n_entries)
-        lines, weights = state_weights.for_tree(logs)
+        vector_indices, weights = state_weights.for_tree(logs)
         messages = np.empty((0, 0))
         row = start
         while row < stop:
@@ -292,7 +292,7 @@ class Propagation:
             if n_lanes != messages.shape[1]:
                 messages = aligned_lanes(self.tree.n_entries, n_lanes)
             width = min(n_lanes, stop - row)
-            collect(self.tree.wiring, self._values(logs), logs, codes, row, width, messages, lines, weights)
+            collect(self.tree.wiring, self._values(logs), logs, codes, row, width, messages, vector_indices, weights)
             yield _LaneGroup(row, width, messages)
             row += width
 
@@ -303,8 +303,8 @@ class Propagation:
         n_rows = codes.shape[1]
         if n_rows == 1:
             messages = np.empty((tree.n_entries, 1))
-            lines, weights = state_weights.for_tree(logs)
-            collect(tree.wiring, self._values(logs), logs, codes, 0, 1, messages, lines, weights)
+            vector_indices, weights = state_weights.for_tree(logs)
+            collect(tree.wiring, self._values(logs), logs, codes, 0, 1, messages, vector_indices, weights)
             return messages[-tree.n_classes :]
 
         root_messages = np.empty((tree.n_classes, n_rows))
@@ -342,7 +342,7 @@ class Propagation:
         tree = self.tree
         codes = np.ascontiguousarray(codes)
         values = self._values(logs)
-        lines, weights = state_weights.for_tree(logs)
+        vector_indices, weights = state_weights.for_tree(logs)
         n_counts = tree.size if places is None else 0
         if places is None:
             places = np.full(len(tree.cliques), PASS_THROUGH, np.intp)
@@ -366,7 +366,7 @@ class Propagation:
                     mass,
                     counts,
                     modes,
-                    lines,
+                    vector_indices,
                     weights,
                     places,
                     marginals,

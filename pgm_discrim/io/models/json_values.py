@@ -111,7 +111,11 @@ def require_shallow(text: str, name: str) -> None:
 
 
 def parse(text: str) -> Any:
-    """Strict JSON as Python's lists and dicts. msgspec's own parser would refuse a name with a lone surrogate."""
+    """Strict JSON as Python's lists and dicts.
+
+    ``reader.py`` checks the result with the library msgspec, which has a JSON parser too. That parser is not used,
+    because it would refuse a name that holds a lone surrogate.
+    """
 
     def refuse(constant: str) -> None:
         raise InputError(f"{constant} is not JSON")

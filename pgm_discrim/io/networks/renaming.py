@@ -44,7 +44,10 @@ class Renamed:
 
 
 def _state_names(states: Sequence[Hashable], spell: Callable[[str], str]) -> list[str]:
-    """The name that each state would like. One that stands for numbers gets a name that those numbers still match."""
+    """The preferred name of each state, before the names are made distinct.
+
+    A state that stands for numbers gets a name that those numbers still match.
+    """
     names = [_state_name(str(state), spell) for state in states]
     intervals = intervals_of(states)
     # A variable's intervals change together, since which ends "1_to_3" holds depends on the states beside it.

@@ -129,7 +129,7 @@ def read_xml(text: str) -> Element:
     text = strict_xml(text)
     builder = _TreeBuilder()
     try:
-        builder.parser.Parse(text.encode("utf-8", "surrogatepass"), True)
+        builder.parser.Parse(text.encode("utf-8", "surrogatepass"), True)  # True says that no more text follows.
     except expat.ExpatError as error:
         raise _syntax_error(error, text.rstrip()) from None
     finally:

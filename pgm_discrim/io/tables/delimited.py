@@ -70,8 +70,10 @@ class TextTable:
 
     Attributes
     ----------
-    sep, columns
-        The separator, and the names in the header.
+    sep
+        The separator.
+    columns
+        The names in the header.
     """
 
     def __init__(

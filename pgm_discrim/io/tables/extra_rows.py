@@ -19,11 +19,14 @@ _SUMMARY = re.compile(
     r"(?: \(?n ?= ?\d+\)?)?:?",
     re.IGNORECASE,
 )
-_ALSO_NAMES = ("min", "max", "n", "count")  # These sum a table up only below another such line. Max may be a patient.
-_MAX_SUMMARY_LINES = 12  # Such as a total, a few statistics and some footnotes.
+# These words count as a summary only below another summary line, since "Max" may be a patient's name.
+_ALSO_NAMES = ("min", "max", "n", "count")
+# The most lines that a summary may have: room for a total, a few statistics and some footnotes.
+_MAX_SUMMARY_LINES = 12
 _MIN_ADDENDS = 3  # With fewer, the last number of one column is too often the others' sum by chance, as in 1, 2, 3.
 _ROUNDING = 0.005  # A total that is shown rounded differs by at most this share from the sum.
-_MAX_ROUNDING_ERROR = 0.5  # Nor does it differ by more than rounding to a whole number would make it.
+# A rounded total also differs from the sum by no more than rounding to a whole number would make it.
+_MAX_ROUNDING_ERROR = 0.5
 _SAMPLE_ROWS = 200  # How many rows are looked at to tell what a column holds. It is a round figure.
 
 
@@ -58,7 +61,10 @@ def _has_dash(cells: Sequence[Any]) -> bool:
 
 
 def without_units_row(blocks: Iterable[pd.DataFrame], name: str) -> Iterator[pd.DataFrame]:
-    """The blocks of cells without a first row of units, which a warning names. The blocks' ``attrs`` keep those."""
+    """The blocks of cells without a first row of units, which a warning names.
+
+    The units are kept in the blocks' ``attrs``.
+    """
     units: dict[Hashable, str] = {}
     for number, block in enumerate(blocks):
         if number == 0 and len(block):
@@ -102,7 +108,7 @@ def _filled_cells(block: pd.DataFrame, row: int) -> dict[int, Any]:
 
 
 def _rows_above_summary(block: pd.DataFrame) -> int:
-    """How many rows come before a closing line such as "Total", after which there are only its like and footnotes."""
+    """How many rows come before a closing line such as "Total", which only summaries and footnotes follow."""
     n_cases = len(block)
     if block.shape[1] <= 1:
         return n_cases

@@ -15,7 +15,8 @@ from pgm_discrim.support.wording import option
 
 # How far down the header is looked for.
 _MAX_TITLE_LINES = 30
-_MIN_REPEATS = 4  # Where each value recurs so often on average, a word that never does is hardly one of them.
+# If a column's values each recur this often on average, a word that never recurs is hardly one of its values.
+_MIN_REPEATS = 4
 
 
 def filled_width(cells: Sequence[str]) -> int:

@@ -189,7 +189,7 @@ class Numerals:
     def _settle(self, column: pd.Series[Any], texts: list[str]) -> str:
         """The decimal mark of a column whose numbers, such as 1,234, read either way.
 
-        It is the one that the file's other numbers use. If they do not tell and it matters, the user is asked.
+        It is the mark that the file's other numbers use. If they do not tell and the choice matters, the user is asked.
         """
         doubtful = [text for text in texts if "," in text] or [text for text in texts if "." in text]
         if not doubtful:

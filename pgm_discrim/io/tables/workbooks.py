@@ -147,7 +147,10 @@ def _read_sheet(stream: IO[bytes], name: str, sheet: str | None) -> tuple[str, l
 def _sheets_with_tables(
     calamine: ModuleType, book: Any, titles: list[str]
 ) -> dict[str, tuple[Any, list[_Merged] | None]]:
-    """Those of the sheets that are not empty, loaded. One called "Notes" or the like counts only if all are such."""
+    """The sheets that are not empty, loaded.
+
+    A sheet called "Notes" or the like is left out, unless all of them have such names.
+    """
     filled_sheets = {}
     for title in titles:
         cells, merged = _load_sheet(calamine, book, title)

@@ -12,8 +12,8 @@ from pgm_discrim.learning.raw_table.gaps import factorized
 from pgm_discrim.rows.quantities import quantity_of
 from pgm_discrim.support.arrays import Codes, Floats, Ints
 
-_MAX_QUANTILES = 256  # For one bin. More would not change a mean over some draws.
-_ROWS_PER_QUANTILE = 5  # Each stands for at least so many rows, unless its bin has fewer.
+_MAX_QUANTILES = 256  # The most quantiles of one bin. More would not change a mean over some draws.
+_ROWS_PER_QUANTILE = 5  # Each quantile stands for at least this many rows, unless its bin has fewer.
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -52,16 +52,17 @@ def _ranks(cells: pd.Series[Any]) -> Any:
     """Numbers that put some numbers or dates in order, also if they are written as text."""
     if cells.dtype.kind in "iufM":
         return cells.rank().to_numpy(dtype=np.float64, na_value=np.inf)
-    picks, values = factorized(cells)
+    value_indices, values = factorized(cells)
     keys = [_number_or_text(value) for value in values]
     order = sorted(range(len(keys)), key=keys.__getitem__)
-    return np.append(np.argsort(order), len(order))[picks]  # A missing cell ranks last.
+    return np.append(np.argsort(order), len(order))[value_indices]  # A missing cell ranks last.
 
 
 def _number_or_text(value: Any) -> tuple[bool, Any]:
     """A sort key that puts quantities first, by their numbers, and then other values by their text."""
     quantity = quantity_of(value)
-    return (True, str(value)) if quantity is None else (False, quantity.number)
+    is_text = quantity is None
+    return is_text, str(value) if quantity is None else quantity.number
 
 
 def holds_dates(cells: pd.Series[Any]) -> bool:

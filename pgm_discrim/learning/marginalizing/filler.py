@@ -25,7 +25,7 @@ from pgm_discrim.rows.columns import refuse_lost_findings, unmatched_columns
 from pgm_discrim.rows.domain import Domain, StateSpace, name_index
 from pgm_discrim.rows.encoding import Encoder, Rows
 from pgm_discrim.rows.evidence import Evidence
-from pgm_discrim.rows.likelihoods import Likelihood, no_meaning
+from pgm_discrim.rows.likelihoods import Likelihood, uncertain_finding_error
 from pgm_discrim.rows.measurements import Measurements
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
 from pgm_discrim.support.frames import named_frame
@@ -131,7 +131,7 @@ class Filler:
     def blocks(self, rows: Rows, block_rows: int) -> Iterator[Block]:
         """The rows, read and encoded ``block_rows`` at a time."""
         if rows.class_potential() is not None:
-            raise no_meaning(self.domain.target_name)
+            raise uncertain_finding_error(self.domain.target_name)
         model_domain = self.model.domain
         states = model_domain.state_names()
         encoder = Encoder(model_domain)
@@ -153,7 +153,9 @@ class Filler:
 
             for j in set(rows.places).difference(self.places):
                 if columns[j].dtype == object and any(isinstance(cell, Likelihood) for cell in columns[j]):
-                    raise no_meaning(self.domain.variables[j], ", in a column that the model of the table leaves out")
+                    raise uncertain_finding_error(
+                        self.domain.variables[j], ", in a column that the model of the table leaves out"
+                    )
             for i, j in enumerate(self.places):
                 columns[j] = self.columns[j].as_in_training(columns[j], model_domain.matchers[i])
             yield Block(columns, np.arange(len(frame)), missing, evidence)

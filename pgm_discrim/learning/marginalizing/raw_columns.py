@@ -69,7 +69,7 @@ class RawColumn:
         """The cells, with a new spelling of a state, such as Y for yes, replaced by one that the estimator knows."""
         if self.spellings is None:
             return cells
-        picks, values = factorized(cells)
+        value_indices, values = factorized(cells)
         replacements = {}
         for position, value in enumerate(values):
             code = MISSING if value in self.spellings else matcher.code(value)
@@ -78,7 +78,7 @@ class RawColumn:
         if not replacements:
             return cells
         respelled = [replacements.get(position, value) for position, value in enumerate(values)]
-        return _cells_from(respelled, picks).set_axis(cells.index)
+        return _cells_from(respelled, value_indices).set_axis(cells.index)
 
     def filled(self, column: pd.Series[Any], sources: Ints, missing: Mask, codes: Any, keys: Any) -> pd.Series[Any]:
         """The cells at ``sources``, with a donor for the state in ``codes`` wherever they are ``missing``.
@@ -88,13 +88,13 @@ class RawColumn:
         is_used = np.zeros(len(column), dtype=bool)
         is_used[sources[~missing]] = True
 
-        # The picks are positions among the used cells, which are followed by the donors.
-        picks = (np.cumsum(is_used) - 1)[sources]
+        # ``positions`` index the used cells, which are followed by the donors.
+        positions = (np.cumsum(is_used) - 1)[sources]
         states = codes[missing]
         n_donors = np.diff(self.starts).astype(np.uint64)[states]
         high_bits = keys[missing] >> np.uint64(32)
-        picks[missing] = is_used.sum() + self.starts[states] + (high_bits % n_donors).astype(np.intp)
-        return self._followed_by_donors(column[is_used]).take(picks).reset_index(drop=True)
+        positions[missing] = is_used.sum() + self.starts[states] + (high_bits % n_donors).astype(np.intp)
+        return self._followed_by_donors(column[is_used]).take(positions).reset_index(drop=True)
 
     def _followed_by_donors(self, cells: pd.Series[Any]) -> pd.Series[Any]:
         """The cells and then the donors, in the training type as far as that changes no value.
@@ -128,7 +128,7 @@ class RawColumn:
             return cells
 
         was_text = are_text.pop()
-        picks, values = factorized(cells)
+        value_indices, values = factorized(cells)
         are_other_kind = [isinstance(value, str) != was_text and not is_missing(value) for value in values]
         if not any(are_other_kind):
             return cells
@@ -145,7 +145,7 @@ class RawColumn:
             converted(value) if is_other_kind else value
             for value, is_other_kind in zip(values, are_other_kind, strict=True)
         ]
-        return _cells_from(new_values, picks)
+        return _cells_from(new_values, value_indices)
 
     def _number_in(self, text: str, key: Decimal | str) -> Any:
         """The number that some text stands for, given its ``spelling``. Other text is refused in a numeric column."""
@@ -165,9 +165,9 @@ class RawColumn:
         return text
 
 
-def _cells_from(values: list[Any], picks: Ints) -> pd.Series[Any]:
-    """The column of objects that ``factorized`` would give these picks and values for. A pick of -1 is NaN."""
-    return pd.Series([*values, np.nan], dtype=object).take(picks)
+def _cells_from(values: list[Any], value_indices: Ints) -> pd.Series[Any]:
+    """The column of objects for which ``factorized`` would give these indices and values. The index -1 is NaN."""
+    return pd.Series([*values, np.nan], dtype=object).take(value_indices)
 
 
 def _cast_if_safe(cells: pd.Series[Any], dtype: Any) -> pd.Series[Any]:

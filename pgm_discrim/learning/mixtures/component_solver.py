@@ -24,9 +24,10 @@ _TINY = 1e-200  # A floor for targets, some of which are products of many small 
 # The line search backtracks until a step gains a sensible share of what the slope promises (Armijo's rule).
 _MAX_BACKTRACKS = 20
 _LEAST_GAIN_SHARE = 1e-4
-_MOST_GAIN_SHARE = 1.01  # The objective is concave, so more is an underflow.
+# The objective is concave, so a gain of more than this share of what the slope promises comes from an underflow.
+_MOST_GAIN_SHARE = 1.01
 _MIN_SHRINK = 0.1  # Each backtrack multiplies the step by at least this.
-_MAX_SHRINK = 0.5  # It multiplies it by at most this.
+_MAX_SHRINK = 0.5  # Each backtrack multiplies the step by at most this.
 
 
 @dataclass(frozen=True)

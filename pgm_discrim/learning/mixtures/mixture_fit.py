@@ -104,7 +104,7 @@ class MixtureFitter:
         n_components = len(components)
         g_by_component = np.array([component.g for component in components])
         log_shares = np.log(np.divide(weights, sum(weights)))
-        g_by_component[:, : layout.offsets[1]] += log_shares[:, None]  # The first table takes them.
+        g_by_component[:, : layout.offsets[1]] += log_shares[:, None]  # The first table takes the log-shares.
 
         # The components stand where the classes would, which is last, as the hidden variable does.
         tables = added_into(

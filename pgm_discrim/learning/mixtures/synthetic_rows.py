@@ -14,13 +14,14 @@ from pgm_discrim.core.lookup import Layout
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.support.arrays import Codes, Floats, Ints, softmax
 
-# At a noise of 1, averaged over the copies. Halving or doubling them moved the benchmark's mean log-loss by under 1%.
+# The next four hold at a noise of 1, averaged over the copies. Halving or doubling them moved the benchmark's mean
+# log-loss by under 1%.
 _REDRAWN = 0.25  # The share of a copy's categories that come from another row of the cluster.
-_REDRAWN_NUMBERS = 0.3  # Numbers are redrawn this much as often.
-_SLIDE = 0.6  # How far its numbers slide along the difference of two other rows, which keeps their correlations.
-_JITTER = 0.2  # How far each also moves by itself, in the cluster's standard deviations.
+_REDRAWN_NUMBERS = 0.3  # A number's chance of being redrawn, as a share of a category's.
+_SLIDE = 0.6  # How far a copy's numbers slide along the difference of two other rows, which keeps their correlations.
+_JITTER = 0.2  # How far each number also moves by itself, in the cluster's standard deviations.
 
-_MIN_CLUSTER_COPIES = 100  # Even the lightest cluster gets this many.
+_MIN_CLUSTER_COPIES = 100  # Even the lightest cluster gets this many copies.
 _LEAST_AGREEMENT = 1e-6  # Added to each copy's agreement with f, so that none has no weight.
 
 
@@ -47,7 +48,7 @@ _OUTSIDE_SHARE = 0.05  # The share of a column's margin that follows all rows, a
 _MAX_MATRIX_STATES = 128  # A column with more states is only redrawn, which needs no matrix of states by states.
 _REFERENCE_BINS = 8  # With more bins than this, a number's steps are likelier and longer in proportion.
 _LEAST_REACH = 0.3  # In bins. It is added to the distance over which a step's chance falls to 1/e.
-_MAX_STEP_CHANCE = 0.9  # However many bins a number has.
+_MAX_STEP_CHANCE = 0.9  # The most that a number's chance of a step can be, however many bins it has.
 
 
 def noisy_copies(

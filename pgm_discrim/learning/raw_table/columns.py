@@ -23,7 +23,7 @@ from pgm_discrim.rows.identifiers import (
     is_named_like_id,
     is_named_like_person,
 )
-from pgm_discrim.rows.likelihoods import Likelihood, no_meaning
+from pgm_discrim.rows.likelihoods import Likelihood, uncertain_finding_error
 from pgm_discrim.rows.matching import MISSING_MARKERS
 from pgm_discrim.rows.measurements import TrainingRange
 from pgm_discrim.rows.polarity import is_normal_word
@@ -67,7 +67,7 @@ def tally_values(column: pd.Series[Any], weights: Floats) -> dict[Any, float]:
     tally: dict[Any, float] = {}
     for cell, total in zip(values, totals.tolist(), strict=True):
         if isinstance(cell, Likelihood):
-            raise no_meaning(column.name)
+            raise uncertain_finding_error(column.name)
         value = float(str(cell)) if isinstance(cell, np.float32 | np.float16) else plain(cell)
         if total > 0 and not is_missing(value):
             if not isinstance(value, int | float | tuple | pd.Interval):

@@ -27,7 +27,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 _COMPILER = "pgm_discrim.support.jit.compiler"  # Imported only when needed, since it imports numba.
 _POINTERS = "pgm_discrim.support.jit.pointers"
 _STEP_SECONDS = 1e-6  # One interpreted pass through an inner loop, on numbers or on short arrays.
-_LONGEST_CALL = 0.03  # As a share of the time to compile. A longer call shows heavy use, which will repay compiling.
+# The longest call that is interpreted, as a share of the time to compile. A longer call shows heavy use, which will
+# repay compiling.
+_LONGEST_CALL = 0.03
 _WORD_MASK = 2**64 - 1  # Cuts a Python integer down to a machine word.
 
 # For each marked function, the name of its decorator, which selects the compiler's options.

@@ -58,7 +58,7 @@ class _Input:
     kind
         ``TERM``, ``ZEROS`` or ``MESSAGE``.
     start
-        Its first cell in the flat values, or for a message its first line of the bounds.
+        Its first cell in the flat values, or for a message its first cell in ``MiniBuckets.bounds``.
     strides
         The stride of each of its variables.
     depends_on_box
@@ -171,7 +171,7 @@ class Branching:
         axes: list[int] = []
         inputs: list[tuple[int, int, int]] = []
         strides: list[int] = []
-        n_lines = 0
+        n_bound_cells = 0
         for depth in range(len(sizes) - 1, -2, -1):
             first_buckets.append(len(buckets))
             mini_buckets = _partition(waiting[depth], sizes, _BUCKET_BOUNDS // n_faces)
@@ -182,13 +182,13 @@ class Branching:
                 bucket_axes = sorted(mini_bucket.depths)
                 variables = [context[axis] for axis in bucket_axes]
                 n_cells = math.prod(sizes[axis] for axis in bucket_axes)
-                message_line = n_lines + n_cells
+                message_start = n_bound_cells + n_cells
                 depends_on_box = any(
                     source.depends_on_box or not source.strides.keys().isdisjoint(scope)
                     for source in mini_bucket.inputs
                 )
 
-                buckets.append((depth, depends_on_box, len(axes), len(inputs), n_lines, message_line))
+                buckets.append((depth, depends_on_box, len(axes), len(inputs), n_bound_cells, message_start))
                 axes += bucket_axes
                 for source in mini_bucket.inputs:
                     inputs.append((source.kind, source.start, len(strides)))
@@ -197,13 +197,16 @@ class Branching:
                 n_message_cells = n_cells
                 if depth >= 0:
                     n_message_cells //= sizes[depth]
-                    message = _Input(MESSAGE, message_line, self._strides(variables[:-1]), depends_on_box)
+                    message = _Input(MESSAGE, message_start, self._strides(variables[:-1]), depends_on_box)
                     message_depths = set(bucket_axes[:-1])
                     waiting[max(message_depths, default=-1)].append((message_depths, message))
-                n_lines = message_line + n_message_cells
-        buckets.append((-1, False, len(axes), len(inputs), n_lines, n_lines))  # This only marks where the last ends.
+                n_bound_cells = message_start + n_message_cells
+        # This only marks where the last mini-bucket ends.
+        buckets.append((-1, False, len(axes), len(inputs), n_bound_cells, n_bound_cells))
 
-        require_memory(_BYTES_PER_BOUND * n_lines * n_faces, "The search for this XOR", "Ask about fewer variables")
+        require_memory(
+            _BYTES_PER_BOUND * n_bound_cells * n_faces, "The search for this XOR", "Ask about fewer variables"
+        )
         *deepest_first, constants_bucket = first_buckets
         return MiniBuckets(
             sizes=np.array(sizes, dtype=np.intp),
@@ -216,7 +219,7 @@ class Branching:
             sides=faces.sides,
             halves=faces.halves,
             needed=self._least_margin * faces.even_shares - self._slack,
-            bounds=np.empty((n_lines, n_faces)),
+            bounds=np.empty((n_bound_cells, n_faces)),
         )
 
 

@@ -25,8 +25,8 @@ _BUCKET_DEPTH = 0
 _DEPENDS_ON_BOX = 1
 _FIRST_AXIS = 2
 _FIRST_INPUT = 3
-_FIRST_LINE = 4
-_FIRST_MESSAGE_LINE = 5
+_FIRST_CELL = 4
+_FIRST_MESSAGE_CELL = 5
 
 # The entries of ``Path.counters``.
 BOX = 0
@@ -47,10 +47,11 @@ class MiniBuckets(NamedTuple):
     Attributes
     ----------
     sizes
-        The number of states of the context variable at each depth.
+        The number of states of the context variable at each *depth*, which is its place in the order of the search.
     buckets
-        For each mini-bucket, deepest first, and then one to end the last: its depth, whether the box changes it, its
-        first axis, first input, first line of ``bounds``, and the first line there of its message.
+        A row for each mini-bucket, deepest first, and one more row that marks where the last ends. The columns are its
+        depth, whether the box changes it, its start in ``axes``, its start in ``inputs``, its first cell in ``bounds``,
+        and its message's first cell in ``bounds``.
     at_depth
         The first mini-bucket of each depth, and of depth -1, which holds the constants.
     axes
@@ -61,11 +62,14 @@ class MiniBuckets(NamedTuple):
         An input's stride for each axis of its mini-bucket, and then for each variable of the box.
     values
         The cells of f's terms; and for the tables of zeros, 1 where the first class is ruled out plus 2 for the second.
-    sides, halves, needed
-        Each corner's side for each variable, and last whether it is even. For each face past the corners, its two
-        halves. The least margin that each face needs.
+    sides
+        For each corner, its side for each variable, and last whether it is even.
+    halves
+        For each face that is not a corner, the two faces that make it up.
+    needed
+        The least margin that each face needs.
     bounds
-        Shaped (lines, faces).
+        Shaped (cells, faces). Each mini-bucket's own cells are followed by those of its message.
     """
 
     sizes: Ints
@@ -95,8 +99,10 @@ class Path(NamedTuple):
         room before any state is chosen.
     least_rooms
         Shaped (depths + 1, states): the least room over the faces, or -inf once that state is tried.
-    digits, corner_offsets
-        Working space: the state on each axis of a mini-bucket, and each corner's offset within a term.
+    digits
+        Working space for the state on each axis of a mini-bucket.
+    corner_offsets
+        Working space for each corner's offset within a term.
     """
 
     counters: Ints
@@ -118,13 +124,13 @@ def _fill(plan: MiniBuckets, bucket: int, box: Ints, path: Path) -> None:
     bounds = plan.bounds
     first_axis = plan.buckets[bucket, _FIRST_AXIS]
     n_axes = plan.buckets[bucket + 1, _FIRST_AXIS] - first_axis
-    first_line = plan.buckets[bucket, _FIRST_LINE]
-    n_cells = plan.buckets[bucket, _FIRST_MESSAGE_LINE] - first_line
+    first_cell = plan.buckets[bucket, _FIRST_CELL]
+    n_cells = plan.buckets[bucket, _FIRST_MESSAGE_CELL] - first_cell
     n_corners = len(plan.sides)
 
-    for line in range(first_line, first_line + n_cells):
+    for bound_cell in range(first_cell, first_cell + n_cells):
         for face in range(n_corners):
-            bounds[line, face] = 0.0
+            bounds[bound_cell, face] = 0.0
 
     for adds_messages in range(2):
         for source in range(plan.buckets[bucket, _FIRST_INPUT], plan.buckets[bucket + 1, _FIRST_INPUT]):
@@ -140,16 +146,16 @@ def _fill(plan: MiniBuckets, bucket: int, box: Ints, path: Path) -> None:
                     corner_state = box[v, plan.sides[corner, v]]
                     path.corner_offsets[corner] += plan.strides[first_stride + n_axes + v] * corner_state
 
-            for line in range(first_line, first_line + n_cells):
+            for bound_cell in range(first_cell, first_cell + n_cells):
                 for face in range(bounds.shape[1] if adds_messages else 0):
-                    bounds[line, face] += bounds[position, face]
+                    bounds[bound_cell, face] += bounds[position, face]
                 for corner in range(0 if adds_messages else n_corners):
                     value = plan.values[position + path.corner_offsets[corner]]
                     is_even = plan.sides[corner, len(box)]
                     if kind == TERM:
-                        bounds[line, corner] += value if is_even else -value
+                        bounds[bound_cell, corner] += value if is_even else -value
                     elif int(value) >> is_even & 1:  # The class that this corner needs is ruled out.
-                        bounds[line, corner] = -np.inf
+                        bounds[bound_cell, corner] = -np.inf
 
                 # Step to the next cell like an odometer. After the last cell, all digits are 0 again.
                 for axis in range(n_axes - 1, -1, -1):
@@ -160,13 +166,13 @@ def _fill(plan: MiniBuckets, bucket: int, box: Ints, path: Path) -> None:
                     if move > 0:
                         break
 
-        for line in range(first_line, first_line if adds_messages else first_line + n_cells):
+        for bound_cell in range(first_cell, first_cell if adds_messages else first_cell + n_cells):
             for face in range(len(plan.halves)):
-                sum_of_halves = bounds[line, plan.halves[face, 0]] + bounds[line, plan.halves[face, 1]]
-                bounds[line, n_corners + face] = sum_of_halves / 2
+                sum_of_halves = bounds[bound_cell, plan.halves[face, 0]] + bounds[bound_cell, plan.halves[face, 1]]
+                bounds[bound_cell, n_corners + face] = sum_of_halves / 2
             # The last face is the whole box. If any corner rules the cell out, no face may count on it.
-            for face in range(bounds.shape[1] if len(plan.halves) and bounds[line, -1] == -np.inf else 0):
-                bounds[line, face] = -np.inf
+            for face in range(bounds.shape[1] if len(plan.halves) and bounds[bound_cell, -1] == -np.inf else 0):
+                bounds[bound_cell, face] = -np.inf
 
     # The message is the maximum over the last axis.
     n_states = plan.sizes[plan.buckets[bucket, _BUCKET_DEPTH]] if n_axes else 1
@@ -174,8 +180,8 @@ def _fill(plan: MiniBuckets, bucket: int, box: Ints, path: Path) -> None:
         for face in range(bounds.shape[1]):
             best = -np.inf
             for state in range(n_states):
-                best = max(best, bounds[first_line + entry * n_states + state, face])
-            bounds[first_line + n_cells + entry, face] = best
+                best = max(best, bounds[first_cell + entry * n_states + state, face])
+            bounds[first_cell + n_cells + entry, face] = best
 
 
 @step
@@ -197,9 +203,9 @@ def _expand(plan: MiniBuckets, depth: int, room: Floats, path: Path) -> int:
         entry = 0
         for axis in range(plan.buckets[bucket, _FIRST_AXIS], plan.buckets[bucket + 1, _FIRST_AXIS] - 1):
             entry = entry * plan.sizes[plan.axes[axis]] + path.states[plan.axes[axis]]
-        message = bounds[plan.buckets[bucket, _FIRST_MESSAGE_LINE] + entry]
+        message = bounds[plan.buckets[bucket, _FIRST_MESSAGE_CELL] + entry]
         for state in range(n_states):
-            state_bounds = bounds[plan.buckets[bucket, _FIRST_LINE] + entry * n_states + state]
+            state_bounds = bounds[plan.buckets[bucket, _FIRST_CELL] + entry * n_states + state]
             state_room = rooms[state]
             for face in range(len(room)):
                 state_room[face] += state_bounds[face] - message[face]
@@ -231,7 +237,7 @@ def branch(plan: MiniBuckets, boxes: Ints, most_nodes: int, path: Path) -> int:
             for bucket in range(len(plan.buckets) - 1):
                 if plan.buckets[bucket, _DEPENDS_ON_BOX] or not counters[BOX]:
                     _fill(plan, bucket, boxes[counters[BOX]], path)
-                    n_cells = plan.buckets[bucket, _FIRST_MESSAGE_LINE] - plan.buckets[bucket, _FIRST_LINE]
+                    n_cells = plan.buckets[bucket, _FIRST_MESSAGE_CELL] - plan.buckets[bucket, _FIRST_CELL]
                     work += _WORK_PER_FILLED_BOUND * n_cells * len(plan.needed)
             room = path.rooms[n_depths, 0]
             is_possible = True

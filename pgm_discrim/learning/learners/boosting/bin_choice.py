@@ -15,11 +15,12 @@ from pgm_discrim.support.arrays import Floats, Ints, softmax
 # These were chosen by held-out log-loss on public tables. Fewer bins lose on smooth classes, and more leave no room
 # for interactions.
 _BINS_PER_CUBE_ROOT = 1.6  # A column of average use gets this many bins per cube root of the number of rows.
-_USE_EXPONENT = 0.6  # How that grows with the column's use.
+_USE_EXPONENT = 0.6  # A column's number of bins grows as this power of its usefulness.
 _MIN_TREE_BINS = 3
 _MAX_TREE_BINS = 32
 _MAX_LINEAR_BINS = 48
-_COARSE = 2.5  # The coarser choice has so many times fewer bins for trees, and follows the gains so much more.
+# The coarser choice divides the trees' number of bins by this, and multiplies the weight of the gains by it.
+_COARSE = 2.5
 _TRUSTED_ROWS = 1000  # With fewer rows the gains are mostly luck, and bins that follow them overfit.
 _ROUNDING = 0.05  # The share of a linear f's log-loss that rounding the numbers to bins may add.
 

@@ -23,7 +23,7 @@ _BATCH = 15  # Trees grown between two looks at the held-out loss.
 _PATIENCE = 3  # Batches without progress before boosting stops.
 _KEPT_PER_WAITED = 5  # A long run waits longer: one batch for this many that it has kept.
 _PROGRESS = 0.999  # The share of the best loss that a batch must get under.
-_LEAST_GAIN = 1e-4  # Nats a row. A smaller gain is no progress either, as when the classes are separable.
+_LEAST_GAIN = 1e-4  # A batch that gains fewer nats per row is no progress either, as when the classes are separable.
 
 
 @dataclass(frozen=True)
@@ -88,10 +88,10 @@ def boosted_terms(
     trees_by_fold, _ = boosted_folds(folds, layout.scopes, growth, max_trees, rng)
     terms_by_fold = []
     for trees in trees_by_fold:
-        depth = trees.forest.values.shape[1]
+        n_scores = trees.forest.values.shape[1]
         path_tables = Paths.of(trees.forest).tables(domain.sizes)
-        clique_tables = added_into(path_tables, layout.scopes, domain, depth, "Lower max_cells")
-        terms_by_fold.append(class_scores(layout.pack(clique_tables, depth)))
+        clique_tables = added_into(path_tables, layout.scopes, domain, n_scores, "Lower max_cells")
+        terms_by_fold.append(class_scores(layout.pack(clique_tables, n_scores)))
     return np.array(terms_by_fold)
 
 

@@ -34,8 +34,12 @@ _MAX_JOINED = 400  # Only this many columns, the most useful, get edges. That ke
 _NUMBER_GROUPS = 5
 _CATEGORY_GROUPS = 12
 
-_DEPENDENCE_WEIGHT = 0.5  # All dependence counts this much beside all gains. From 0.1 to 1.5 it matters little.
-_KEPT_INFORMATION = 0.02  # Every pair keeps this share of its own, so that spare room still goes to the likelier ones.
+# The pairs' dependence sums to this in the scores, where the pilot model's gains sum to 1. From 0.1 to 1.5 it matters
+# little.
+_DEPENDENCE_WEIGHT = 0.5
+# A pair keeps at least this share of its mutual information when chance is taken off, so that spare room still goes to
+# the likelier pairs.
+_KEPT_INFORMATION = 0.02
 _TINY = 1e-12  # Prevents a division by zero.
 
 _BUDGET_STEPS = (1 / 64, 1 / 16, 1 / 4, 1 / 2, 1, 1)  # The share of the budget that each round of growth may reach.

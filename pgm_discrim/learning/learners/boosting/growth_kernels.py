@@ -3,7 +3,7 @@
 The libraries' boosters can do that too, but they take raw numbers, not states, and grow a tree for each class.
 Here a leaf holds one value per class, and the trees come out as a ``Forest``.
 
-A row's ``moments`` are its gradient in each score, then its curvature in each, then its weight. The ``depth`` is
+A row's ``moments`` are its gradient in each score, then its curvature in each, then its weight. ``n_scores`` is
 the number of scores: one for each class, or just one for two classes.
 """
 
@@ -94,23 +94,23 @@ class GrownTrees(NamedTuple):
 @inlined
 def _set_moments(label: int, weight: float, scores: Floats, moments: Floats) -> None:
     """Write one row's moments of the log-loss, given its scores. A single score is the log-odds of class 1."""
-    depth = len(scores)
+    n_scores = len(scores)
     peak = scores.max()
     normaliser = 0.0
-    if depth == 1:
+    if n_scores == 1:
         moments[0] = 1 / (1 + math.exp(-scores[0]))
         normaliser = 1.0
         label = label - 1  # Score 0 stands for class 1.
     else:
-        for k in range(depth):
+        for k in range(n_scores):
             moments[k] = math.exp(scores[k] - peak)
             normaliser += moments[k]
 
-    for k in range(depth):
+    for k in range(n_scores):
         probability = moments[k] / normaliser
         moments[k] = weight * ((label == k) - probability)
-        moments[depth + k] = weight * probability * (1 - probability)
-    moments[2 * depth] = weight
+        moments[n_scores + k] = weight * probability * (1 - probability)
+    moments[2 * n_scores] = weight
 
 
 @inlined
@@ -154,7 +154,7 @@ def _best_cut(
     ``histogram`` has the moments summed by state, and ``total`` their sum over all states. ``uniform`` is a draw from
     [0, 1) that picks the cut if cuts are random. ``left`` is scratch space for the moments on the left of a cut.
     """
-    depth = len(total) // 2
+    n_scores = len(total) // 2
 
     # States at either end that no row has offer no cut.
     low = 0
@@ -178,10 +178,10 @@ def _best_cut(
             continue
 
         gain = 0.0
-        for k in range(depth):
-            total_curvature = total[depth + k] + growth.ridge
-            left_gain = left[k] ** 2 / (left[depth + k] + growth.ridge)
-            right_gain = (total[k] - left[k]) ** 2 / (total_curvature - left[depth + k])
+        for k in range(n_scores):
+            total_curvature = total[n_scores + k] + growth.ridge
+            left_gain = left[k] ** 2 / (left[n_scores + k] + growth.ridge)
+            right_gain = (total[k] - left[k]) ** 2 / (total_curvature - left[n_scores + k])
             gain += left_gain + right_gain - total[k] ** 2 / total_curvature
         if gain > best_gain:
             best_gain = gain
@@ -197,7 +197,7 @@ def _best_split(
 
     ``total`` is the sum of the rows' moments. ``goes_left`` gets, for each state of that variable, whether it does.
     """
-    depth = len(total) // 2
+    n_scores = len(total) // 2
     max_states = len(goes_left)
     histogram = np.empty((max_states, len(total)))
     left = np.empty(len(total))
@@ -213,7 +213,7 @@ def _best_split(
                 histogram[state, k] = 0.0
         for r in rows:
             state = column[r]
-            if depth == 1:  # Written out, this is twice as quick as the loop.
+            if n_scores == 1:  # Written out, this is twice as quick as the loop.
                 histogram[state, 0] += moments[r, 0]
                 histogram[state, 1] += moments[r, 1]
                 histogram[state, 2] += moments[r, 2]
@@ -223,11 +223,11 @@ def _best_split(
 
         order = natural_order[:size]
         if size > 2 and not columns.ordered[i]:  # Categories are sorted by their Newton step in one random score.
-            k = int(np.random.random() * depth)
+            k = int(np.random.random() * n_scores)
             newton_steps = np.empty(size)
             for state in range(size):
-                curvature = histogram[state, depth + k]
-                excess_gradient = histogram[state, k] - curvature * total[k] / (total[depth + k] + _TINY)
+                curvature = histogram[state, n_scores + k]
+                excess_gradient = histogram[state, k] - curvature * total[k] / (total[n_scores + k] + _TINY)
                 newton_steps[state] = excess_gradient / (curvature + growth.ridge + 1)
             order = np.argsort(newton_steps, kind="mergesort")
 
@@ -258,13 +258,13 @@ def _grow(
     ``rows`` is reordered in place, so that a node's rows are always ``rows[start[node]:stop[node]]``.
     """
     max_nodes = len(parent)
-    depth = values.shape[1]
+    n_scores = values.shape[1]
     start = np.zeros(max_nodes, np.intp)
     stop = np.full(max_nodes, len(rows))
     split_variable = np.full(max_nodes, -1)
     candidates = np.empty(len(columns.sizes), np.intp)
     n_adjacent = np.zeros(len(columns.sizes), np.intp)
-    total = np.empty(2 * depth + 1)
+    total = np.empty(2 * n_scores + 1)
 
     n_nodes = 1
     n_scored = 0
@@ -276,8 +276,8 @@ def _grow(
             for r in node_rows:
                 for k in range(len(total)):
                     total[k] += moments[r, k]
-            for k in range(depth):
-                values[node, k] = growth.rate * total[k] / (total[depth + k] + growth.ridge)
+            for k in range(n_scores):
+                values[node, k] = growth.rate * total[k] / (total[n_scores + k] + growth.ridge)
 
             if n_nodes < max_nodes and total[-1] >= 2 * growth.least_weight:
                 n_candidates = _candidates(columns, parent, variable, node, n_adjacent, candidates)
@@ -322,24 +322,24 @@ def _grow(
 def boost(
     columns: Columns, labels: Codes, weights: Floats, scores: Floats, growth: Growth, n_trees: int, seed: int
 ) -> tuple[Ints, Ints, Floats, Floats, Ints, Mask]:
-    """Grow trees on the log-loss, adding each to ``scores``, shaped (rows, depth). Rows of no weight are only scored.
+    """Grow trees on the log-loss, adding each to ``scores``, shaped (rows, scores).
 
-    It gives the fields of ``GrownTrees``, in their order.
+    Rows of no weight are only scored. It gives the fields of ``GrownTrees``, in their order.
     """
     np.random.seed(seed)  # This is numba's own generator, one per thread, and not NumPy's.
     codes = columns.codes
     n_rows = len(labels)
     n_nodes = 2 * growth.leaves - 1
-    depth = scores.shape[1]
+    n_scores = scores.shape[1]
 
     parent = np.full((n_trees, n_nodes), -1)
     variable = np.full((n_trees, n_nodes), -1)
     gain = np.zeros((n_trees, n_nodes))
-    values = np.zeros((n_trees, n_nodes, depth))
+    values = np.zeros((n_trees, n_nodes, n_scores))
     child = np.full((n_trees, n_nodes), -1)
     goes_left = np.zeros((n_trees, n_nodes, columns.sizes.max()), np.bool_)
 
-    moments = np.empty((n_rows, 2 * depth + 1))
+    moments = np.empty((n_rows, 2 * n_scores + 1))
     sampled_rows = np.empty(n_rows, np.intp)
     for t in range(n_trees):
         n_sampled = 0
@@ -359,6 +359,6 @@ def boost(
                 left = child[t, node]
                 state = codes[variable[t, left], r]
                 node = left if goes_left[t, node, state] else left + 1
-            for k in range(depth):
+            for k in range(n_scores):
                 scores[r, k] += values[t, node, k]
     return parent, variable, gain, values, child, goes_left

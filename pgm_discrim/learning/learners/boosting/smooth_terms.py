@@ -16,12 +16,14 @@ from pgm_discrim.rows.scales import scaled_levels, standard_ranks, standardised
 from pgm_discrim.support.arrays import Floats, Scope
 from pgm_discrim.support.progress import report_step
 
-_PENALTIES = (1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)  # Tried in turn, while the loss falls.
-_USUAL_PENALTY = 3.0  # For a table too small to validate.
-_DESIGN_ENTRIES = 2**22  # Rows times terms, past which a sample of the rows serves these few coefficients.
+# The penalties, which are tried in turn while the held-out loss falls.
+_PENALTIES = (1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
+_USUAL_PENALTY = 3.0  # The penalty for a table that is too small to validate.
+# If rows times terms is more than this, a sample of the rows is enough to fit these few coefficients.
+_DESIGN_ENTRIES = 2**22
 _MIN_SAMPLE = 2000  # The fewest rows in that sample.
-_MAX_PRODUCTS = 400  # Features that are products of two columns.
-_FEW_CATEGORIES = 6  # A column with more is in no product.
+_MAX_PRODUCTS = 400  # The most features that are products of two columns.
+_FEW_CATEGORIES = 6  # A column with more categories than this is in no product.
 _MAX_DEVIATIONS = 3  # In a product, a number is clipped to this many standard deviations.
 _BUMPS = np.linspace(-1.5, 1.5, 5)  # The standardised ranks at which a curved term has Gaussian bumps.
 _BUMP_SPREAD = 0.6  # Twice the variance of each bump.
@@ -29,7 +31,7 @@ _BUMP_SPREAD = 0.6  # Twice the variance of each bump.
 _MAX_ROTATED = 1000  # With more features and more rows than this, a rotation would cost more than it saves.
 _MAX_SPARSITY = 10  # Nor is a design rotated, and so made dense, if it has more cells than this for each nonzero one.
 _TYPICAL_CURVATURE = 0.05  # The p(1 − p) that the preconditioner assumes for every row.
-_MAX_ITERATIONS = 100  # Of L-BFGS, at each penalty.
+_MAX_ITERATIONS = 100  # The most iterations of L-BFGS at each penalty.
 _LOSS_TOL = 1e-5  # L-BFGS stops when a step lowers the loss by a smaller share than this.
 
 

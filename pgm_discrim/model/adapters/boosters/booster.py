@@ -27,15 +27,16 @@ class Booster(Protocol):
     Attributes
     ----------
     categories
-        For each feature that it takes as categories, those in the order of their codes, or None if it forgot them.
+        For each feature that it takes as categories, the categories in the order of their codes, or None if it did not
+        keep them.
     thresholds
         For each feature that it compares with numbers, those numbers.
     with_gaps
         The features for which it learnt what to do with a missing value.
-    numbered
-        The codes of each categorical feature that came as whole numbers.
+    integer_categories
+        For each categorical feature that came as whole numbers, and not as a pandas categorical, its codes.
     raw_scores
-        From its features to its scores, or None if its ``decision_function`` gives those.
+        A function from its features to its scores, or None if its ``decision_function`` gives the scores.
     closed_right
         Whether a value equal to a threshold goes with the lower ones.
     precision
@@ -45,7 +46,7 @@ class Booster(Protocol):
     categories: dict[int, list[Any] | None]
     thresholds: dict[int, Floats]
     with_gaps: set[int]
-    numbered: dict[int, list[int]]
+    integer_categories: dict[int, list[int]]
     raw_scores: Callable[[Any], Any] | None
     closed_right: bool
     precision: float

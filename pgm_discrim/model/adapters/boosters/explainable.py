@@ -33,7 +33,7 @@ class ExplainableTerms:
         self.categories: dict[int, list[Any] | None] = {}
         self.thresholds: dict[int, Floats] = {}
         self.with_gaps: set[int] = set()
-        self.numbered: dict[int, list[int]] = {}
+        self.integer_categories: dict[int, list[int]] = {}
         self.raw_scores: Callable[[Any], Any] | None = None
         for term, weights in zip(model.term_features_, model.bin_weights_, strict=True):
             for axis, j in enumerate(term):

@@ -33,7 +33,7 @@ class LightGbmTrees(TreeEnsemble):
         marked = booster.params.get("categorical_column") or booster.params.get("categorical_feature")
         self.categories = _categories(dump, marked, sample)
         declared = _declared_codes(dump)
-        self.numbered = {j: codes for j, codes in declared.items() if j not in self.categories}
+        self.integer_categories = {j: codes for j, codes in declared.items() if j not in self.categories}
 
         # Rare categories share the bin for missing values, so where some were left out that bin proves nothing.
         with_rare = {j for j, codes in declared.items() if len(codes) < len(self.categories.get(j) or ())}
@@ -78,7 +78,7 @@ def _split(node: dict[str, Any]) -> Split:
     if node["decision_type"] == "==":
         return Split(feature, codes=tuple(map(int, str(node["threshold"]).split("||"))))
     zero_is_missing = node["missing_type"] == "Zero"
-    return Split(feature, node["threshold"], gaps_go_left=node["default_left"], has_marker=zero_is_missing)
+    return Split(feature, node["threshold"], gaps_go_left=node["default_left"], marker_is_missing=zero_is_missing)
 
 
 def _feature_infos(dump: dict[str, Any]) -> list[dict[str, Any]]:

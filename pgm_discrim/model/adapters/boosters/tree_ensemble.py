@@ -35,11 +35,12 @@ class Split:
     Attributes
     ----------
     codes_go_left
-        Whether those codes go left, and the others right.
+        Whether the ``codes`` go left and all other codes right, or the other way round.
     gaps_go_left
-        Where a missing value goes.
-    has_marker
-        Whether the number that marks a missing value goes there too.
+        Whether a missing value goes left.
+    marker_is_missing
+        Whether the model's *marker* counts as a missing value at this split, as NaN does. The marker is the number
+        given to XGBoost as ``missing``, or 0 for a sparse matrix or under LightGBM's ``zero_as_missing``.
     """
 
     feature: int
@@ -47,7 +48,7 @@ class Split:
     codes: tuple[int, ...] | None = None
     codes_go_left: bool = True
     gaps_go_left: bool = False
-    has_marker: bool = False
+    marker_is_missing: bool = False
 
 
 class Branch(NamedTuple):
@@ -97,19 +98,23 @@ class _EnsembleLeaf(NamedTuple):
 
 
 class TreeEnsemble:
-    """A ``Booster`` made of trees. Each library's subclass reads them."""
+    """Boosted trees, as an implementation of the protocol ``Booster`` in ``booster.py``.
+
+    The protocol describes the attributes that are not described here. Each library has a subclass, which reads its
+    trees.
+    """
 
     closed_right = True
     precision = DOUBLE_TOLERANCE
     constraints = "interaction_constraints"
     """The library's option that limits which features share a path."""
     marker_band: tuple[float, ...] = ()
-    """Two thresholds, between which are the numbers that the library may take for missing."""
+    """Two thresholds, between which lies the marker: the number that the library may take for missing."""
 
     def __init__(self, trees: Iterable[Tree]) -> None:
         self.categories: dict[int, list[Any] | None] = {}
         self.with_gaps: set[int] = set()
-        self.numbered: dict[int, list[int]] = {}
+        self.integer_categories: dict[int, list[int]] = {}
         self.raw_scores: Callable[[Any], Any] | None = None
         self._arcs: list[_Arc] = []  # One for each node of all the trees. A parent comes before its children.
         self._leaves: list[_EnsembleLeaf] = []
@@ -120,15 +125,15 @@ class TreeEnsemble:
 
     def _add(self, tree: Tree) -> None:
         """Append a tree's nodes, depth first."""
-        pending = [(0, _Arc(-1, None, False))]
+        pending = [(0, _Arc(parent=-1, split=None, is_left=False))]
         while pending:
             tree_node, arc = pending.pop()
             node = len(self._arcs)
             self._arcs.append(arc)
             if tree_node in tree.branches:
                 split, left, right = tree.branches[tree_node]
-                pending.append((left, _Arc(node, split, True)))
-                pending.append((right, _Arc(node, split, False)))
+                pending.append((left, _Arc(node, split, is_left=True)))
+                pending.append((right, _Arc(node, split, is_left=False)))
             else:
                 self._leaves.append(_EnsembleLeaf(node, tree.output, tree.values[tree_node]))
 
@@ -139,19 +144,21 @@ class TreeEnsemble:
             if split.codes is None:
                 thresholds = by_feature.setdefault(split.feature, set())
                 thresholds.add(split.threshold)
-                if split.has_marker:
+                if split.marker_is_missing:
                     thresholds.update(self.marker_band)
         return {feature: np.array(sorted(thresholds)) for feature, thresholds in by_feature.items()}
 
     def below(self, values: Floats, thresholds: Floats) -> Mask:
+        """Which values are on the lower side of their thresholds. A value equal to its threshold is."""
         return values <= thresholds
 
     def scopes(self) -> Iterable[Scope]:
-        return Paths.of(self._shape).scopes
+        """The different sets of features that the paths from a root to a leaf test."""
+        return Paths.of(self._bare_forest).scopes
 
     @cached_property
-    def _shape(self) -> Forest:
-        """The forest over features, with no tests and no values."""
+    def _bare_forest(self) -> Forest:
+        """The trees as a ``Forest`` that says only which feature leads into each node, with no tests or values."""
         parents = np.array([arc.parent for arc in self._arcs], dtype=np.intp)
         features = np.array([-1 if arc.split is None else arc.split.feature for arc in self._arcs], dtype=np.intp)
         return Forest(
@@ -164,8 +171,13 @@ class TreeEnsemble:
         )
 
     def tables(self, features: Mapping[int, FeatureValues], domain: StateSpace, n_classes: int) -> list[Table]:
-        variables = np.array([features[j].variable if j >= 0 else -1 for j in self._shape.variable], dtype=np.intp)
-        paths = Paths.of(self._shape._replace(variable=variables))
+        """The sum of the trees, as one table for each set of variables that a path tests.
+
+        ``features`` gives each feature's variable in ``domain``, and its value at each of that variable's states.
+        """
+        node_features = self._bare_forest.variable
+        variables = np.array([features[j].variable if j >= 0 else -1 for j in node_features], dtype=np.intp)
+        paths = Paths.of(self._bare_forest._replace(variable=variables))
         self._require_room(paths, domain, n_classes)
         starts, allowed = self._allowed_states(features)
         forest = paths.forest._replace(start=starts, allowed=allowed, values=self._leaf_values(n_classes))
@@ -205,7 +217,7 @@ class TreeEnsemble:
         else:
             goes_left = np.isin(np.floor(values), split.codes) == split.codes_go_left
         is_gap = np.isnan(values)
-        if split.has_marker:
+        if split.marker_is_missing:
             band_start, band_end = self.marker_band
             is_gap |= self.below(values, np.array([band_start])) != self.below(values, np.array([band_end]))
         return np.where(is_gap, split.gaps_go_left, goes_left)
@@ -217,16 +229,16 @@ class TreeEnsemble:
             return
         depth = self._depth_that_fits(paths.forest, domain, n_classes)
         widest = max(paths.scopes, key=domain.cells)
-        what = (
+        cause = (
             f"The trees are too deep to tabulate. Their paths give {counted(len(paths.scopes), 'term')} with "
-            f"{amount(sum(map(domain.cells, paths.scopes)))} cells, the largest over {listing(domain.names(widest))}. "
-            "That"
+            f"{amount(sum(map(domain.cells, paths.scopes)))} cells, the largest over {listing(domain.names(widest))}."
         )
         way_out = (
             f"Fit with max_depth={depth}, at which such trees fit, or with {self.constraints} that keep each "
             f"path to a few columns. {KEEP_ANY}"
         )
-        raise TooLargeError(limits.over_the_limit(n_bytes, what, way_out))
+        # The message reads "<cause> That needs about <size>, over the limit of <limit>. <way out>."
+        raise TooLargeError(f"{cause} {limits.over_the_limit(n_bytes, 'That', way_out)}")
 
     def _depth_that_fits(self, forest: Forest, domain: StateSpace, n_classes: int) -> int:
         """The greatest depth, of at least 1, at which the trees' tops fit in memory with room to spare."""

@@ -79,7 +79,7 @@ class XgBoostTrees(TreeEnsemble):
         if is_categorical(sample, j) or stored.get("values") or (has_names and sample is None):
             self.categories[j] = _categories(stored)
         elif sample is not None:
-            self.numbered[j] = codes
+            self.integer_categories[j] = codes
         elif codes:  # The trees list only some of the codes, so the others become ranges.
             self.thresholds[j] = np.union1d(codes, np.add(codes, 1)).astype(np.float64)
 
@@ -150,7 +150,7 @@ def _tree(tree: dict[str, Any], output: int, weight: float, has_marker: bool) ->
                 codes=codes_by_node.get(node),
                 codes_go_left=False,
                 gaps_go_left=bool(tree["default_left"][node]),
-                has_marker=has_marker,
+                marker_is_missing=has_marker,
             )
             branches[node] = Branch(split, left, right)
     if int(tree["tree_param"]["size_leaf_vector"]) > 1:

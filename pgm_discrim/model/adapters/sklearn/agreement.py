@@ -17,7 +17,7 @@ import pandas as pd
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.model.adapters.callables import random_rows
-from pgm_discrim.model.adapters.sklearn.scoring import EstimatorScorer, last_step, point_inside
+from pgm_discrim.model.adapters.sklearn.scoring import EstimatorScorer, last_step, stand_in_number
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.support.arrays import Codes, Floats, softmax
 
@@ -40,14 +40,14 @@ class _Sample(NamedTuple):
     ----------
     scores
         f's scores, shaped (classes, rows).
-    table
+    X
         The rows as the estimator takes them.
     tolerance
         How much rounding may change a score or a probability.
     """
 
     scores: Floats
-    table: Any
+    X: Any
     tolerance: float
 
 
@@ -122,17 +122,17 @@ def _require_constant_in_bins(
     )
 
 
-def require_agreement_on(f: DiscriminationFunction, scorer: EstimatorScorer, frame: pd.DataFrame, table: Any) -> None:
+def require_agreement_on(f: DiscriminationFunction, scorer: EstimatorScorer, frame: pd.DataFrame, X: Any) -> None:
     """Raise unless f is the estimator's score on the user's complete rows.
 
-    ``table`` is ``frame`` as the estimator takes it.
+    ``X`` is ``frame`` as the estimator takes it.
     """
     frame = frame[:_MAX_USER_ROWS]
     codes = f.coded.encoder.rows(frame, on_unknown="missing", quiet=True).codes()
     is_complete = ~f.coded.domain.has_gaps(codes) & frame.notna().all(axis=1).to_numpy()
     if not is_complete.any():
         return
-    expected = scorer.potentials_of(table[:_MAX_USER_ROWS][is_complete])
+    expected = scorer.potentials_of(X[:_MAX_USER_ROWS][is_complete])
     errors = _errors(f, codes[:, is_complete], expected)
     if errors.any():
         raise InputError(
@@ -163,7 +163,7 @@ def _probe_points(domain: StateSpace, position: int, landmarks: Iterable[float])
     ends = ends[np.isfinite(ends)]
 
     beside_ends = [np.nextafter(ends, np.inf), np.nextafter(ends, -np.inf)]
-    within_bins = [np.array([*map(point_inside, bins)])]
+    within_bins = [np.array([*map(stand_in_number, bins)])]
     within_bins += [
         np.linspace(state.left, state.right, _POINTS_PER_BIN) for state in bins if math.isfinite(state.length)
     ]
@@ -184,14 +184,14 @@ def warn_of_disagreement(f: DiscriminationFunction, scorer: EstimatorScorer) -> 
     differences = []
     advice = []
 
-    labels = _answer(scorer.estimator, "predict", sample.table)
+    labels = _answer(scorer.estimator, "predict", sample.X)
     if labels is not None and labels.size == n_rows:
         n_changed = _count_other_labels(f, sample, labels)
         if n_changed:
             differences.append(f"its predict gives another label for {n_changed:,} of them ({n_changed / n_rows:.1%})")
             advice.append("f picks the class with the highest score, so apply any other threshold yourself.")
 
-    probabilities = _answer(scorer.estimator, "predict_proba", sample.table)
+    probabilities = _answer(scorer.estimator, "predict_proba", sample.X)
     if probabilities is not None:
         gap = _largest_gap(sample.scores, probabilities.T)
         if gap > sample.tolerance:
@@ -207,9 +207,9 @@ def warn_of_disagreement(f: DiscriminationFunction, scorer: EstimatorScorer) -> 
 
 def _count_other_labels(f: DiscriminationFunction, sample: _Sample, labels: Any) -> int:
     """How many of the estimator's ``labels`` are not a class with f's highest score. A tie may go either way."""
-    picks = f.coded.domain.class_index.get_indexer(pd.Index(labels.ravel()))
-    shortfall = sample.scores.max(axis=0) - sample.scores[picks, np.arange(len(picks))]
-    return int(((picks < 0) | (shortfall > sample.tolerance)).sum())
+    class_codes = f.coded.domain.class_index.get_indexer(pd.Index(labels.ravel()))
+    shortfall = sample.scores.max(axis=0) - sample.scores[class_codes, np.arange(len(class_codes))]
+    return int(((class_codes < 0) | (shortfall > sample.tolerance)).sum())
 
 
 def _has_only_raw_scores(estimator: Any) -> bool:
@@ -226,7 +226,7 @@ def is_margin(f: DiscriminationFunction, scorer: EstimatorScorer) -> bool:
     sample = _possible_rows(f, scorer)
     if sample is None:
         return False
-    probabilities = _answer(scorer.estimator, "predict_proba", sample.table)
+    probabilities = _answer(scorer.estimator, "predict_proba", sample.X)
     return probabilities is None or _largest_gap(sample.scores, probabilities.T) > sample.tolerance
 
 
@@ -240,13 +240,13 @@ def _possible_rows(f: DiscriminationFunction, scorer: EstimatorScorer) -> _Sampl
     scores = scores[:, is_possible]
     magnitude = float(np.abs(scores[np.isfinite(scores)]).max())
     tolerance = max(_LEAST_GAP, f.coded.precision * magnitude)
-    return _Sample(scores, scorer.table(codes[:, is_possible]), tolerance)
+    return _Sample(scores, scorer.estimator_input(codes[:, is_possible]), tolerance)
 
 
-def _answer(estimator: Any, method: str, table: Any) -> Any:
+def _answer(estimator: Any, method: str, X: Any) -> Any:
     """The result of one of the estimator's methods as an array, or None if it does not offer that method."""
     with contextlib.suppress(NotImplementedError), np.errstate(all="ignore"):
-        return np.asarray(getattr(estimator, method)(table)) if hasattr(estimator, method) else None
+        return np.asarray(getattr(estimator, method)(X)) if hasattr(estimator, method) else None
     return None
 
 

@@ -96,7 +96,7 @@ class BoostedModel:
         """Each feature at each state of its variable, from rows in which all variables step through their states."""
         sizes = np.array(scorer.domain.sizes, dtype=np.intp)
         codes = np.minimum(np.arange(sizes.max(initial=1)), sizes[:, None] - 1).astype(np.int16)
-        columns = feature_columns(self.trace.transform(scorer.table(codes)))
+        columns = feature_columns(self.trace.transform(scorer.estimator_input(codes)))
         variable_by_input = {j: variable for variable, j in enumerate(scorer.inputs)}
 
         values_by_feature = {}
@@ -126,7 +126,7 @@ def read_boosted(trace: Trace, layout: InputLayout, sample: Any, listed_states: 
     _record_categories(boosted, layout, feature_sample)
     raw_scores = booster.raw_scores
     if raw_scores is not None:
-        layout.raw_scores = lambda table: raw_scores(trace.transform(table))
+        layout.raw_scores = lambda X: raw_scores(trace.transform(X))
     trace.used |= set(map(boosted.input_of, boosted.used_features))
     _record_cuts(boosted, layout, listed_states, has_sample=feature_sample is not None)
     return boosted
@@ -142,7 +142,7 @@ def _record_categories(boosted: BoostedModel, layout: InputLayout, feature_sampl
         if boosted.features[feature].raw:
             boosted.trace.learn(boosted.features[feature], categories)
             layout.dtypes[boosted.input_of(feature)] = pd.CategoricalDtype(pd.Index(categories))
-    for feature, codes in booster.numbered.items():
+    for feature, codes in booster.integer_categories.items():
         if feature_sample is not None:
             codes = np.union1d(codes, feature_columns(feature_sample)[feature]).tolist()
         boosted.trace.learn(boosted.features[feature], codes)

@@ -38,7 +38,7 @@ from pgm_discrim.model.adapters.sklearn.scoring import (
     InputLayout,
     first_step,
     fitted_names,
-    point_inside,
+    stand_in_number,
 )
 from pgm_discrim.rows.domain import Domain, StateNames, StateSpace, bin_states, checked_states, name_index
 from pgm_discrim.rows.encoding import require_frame
@@ -149,7 +149,7 @@ def from_sklearn(
     unbinned = [j for j in range(len(names)) if j not in listed_states and j not in trace.cuts]
     sample = None if frame is None else _as_input_table(frame, layout)
     if frame is not None and trace.boosted is not None:
-        layout.single = _single_precision(frame)
+        layout.float32_inputs = _single_precision(frame)
     boosted = _boosted_model(trace, layout, sample, listed_states)
 
     # Choose the predictors and their states.
@@ -195,7 +195,7 @@ def _input_layout(estimator: Any, data: Any, smoothing: float) -> InputLayout:
 def _as_input_table(frame: pd.DataFrame, layout: InputLayout) -> Any:
     """The user's rows as the estimator takes them."""
     columns = {j: column.array for j, (_, column) in enumerate(frame.items())}
-    return layout.table(columns, len(frame))
+    return layout.estimator_input(columns, len(frame))
 
 
 def _states_by_input(
@@ -203,7 +203,8 @@ def _states_by_input(
 ) -> dict[int, list[Any]]:
     """The states of each input that becomes a predictor, in the inputs' order.
 
-    Requested bins take the place of states that the user listed, and those of states that the estimator learnt.
+    Requested bins take the place of states that the user listed. Listed states take the place of those that the
+    estimator learnt.
     """
     states = {j: trace.states_of(j) for j in (*trace.categories, *trace.cuts)}
     states |= listed_states
@@ -223,7 +224,10 @@ def _reading(
     with_medians: list[int],
     upcast: bool,
 ) -> Reading:
-    """What f remembers of the estimator's table. The inputs ``with_medians`` get those of their bins in ``frame``."""
+    """What f remembers of the estimator's table.
+
+    For each input in ``with_medians``, that includes the median of ``frame``'s values in each bin.
+    """
     medians_by_name = {}
     if frame is not None:
         for j in with_medians:
@@ -409,7 +413,7 @@ def _stand_ins(name: Hashable, states: Sequence[Any], j: int, trace: Trace) -> l
             raise InputError(f"The estimator knows {len(learnt)} codes for {name!r}; got {len(states)} states.")
         return learnt  # The user's states name the codes 0, 1, ... in order.
     if trace.is_binned(j):
-        return [point_inside(state) if isinstance(state, pd.Interval) else state for state in states]
+        return [stand_in_number(state) if isinstance(state, pd.Interval) else state for state in states]
     if learnt and j not in trace.coded:
         codes = map(Matcher(learnt).named, states)
         return [learnt[code] if code >= 0 else state for code, state in zip(codes, states, strict=True)]

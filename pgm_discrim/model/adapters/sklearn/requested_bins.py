@@ -51,7 +51,7 @@ def requested_bins(
 
 
 def medians_in(frame: Any, j: int, states: Sequence[Any]) -> tuple[float, ...]:
-    """The median of column j in each of these states, if they are bins that cover the line; and else nothing."""
+    """The median of column j in each of these states, if they are bins that cover all numbers; or else nothing."""
     if not all(isinstance(state, pd.Interval) for state in states) or frame.iloc[:, j].isna().all():
         return ()
     if (states[0].left, states[-1].right) != (-np.inf, np.inf):

@@ -41,8 +41,12 @@ def fitted_names(step: Any) -> list[Any] | None:
     return list(names)
 
 
-def point_inside(interval: Any) -> float:
-    """A finite number inside the interval, which may be unbounded."""
+def stand_in_number(interval: Any) -> float:
+    """The number that stands for an interval when the estimator is asked about it.
+
+    It is the middle, or a number well inside an unbounded interval. ``number_inside`` in ``rows/intervals.py`` stays
+    next to the finite end instead, since users see its result.
+    """
     if math.isfinite(interval.length):
         middle = float(interval.mid)
         if middle in interval:
@@ -56,20 +60,26 @@ def point_inside(interval: Any) -> float:
 
 
 class InputLayout:
-    """How the estimator wants its columns.
+    """The form in which the estimator takes its input, and the way in which it is asked for scores.
+
+    An *input* is one of the estimator's columns, known by its position.
 
     Attributes
     ----------
+    estimator
+        The fitted classifier or pipeline.
+    n_inputs
+        The number of columns that it takes.
     dtypes
         The categorical type of each input that must come as one.
-    single
+    float32_inputs
         The inputs that come in single precision, in which a scaler then rounds.
     sparse
-        Whether the table is a sparse matrix.
+        Whether it takes a sparse matrix.
     smoothing
         The share of the uniform distribution that is mixed into its probabilities.
     raw_scores
-        From a table of inputs to the scores, for an estimator that has no ``decision_function`` to give them.
+        A function from its input to its scores, for an estimator that has no ``decision_function`` to give them.
     """
 
     def __init__(self, estimator: Any) -> None:
@@ -78,15 +88,15 @@ class InputLayout:
         self.n_inputs = first.n_features_in_
         self._names = getattr(first, "feature_names_in_", fitted_names(first))
         self.dtypes: dict[int, pd.CategoricalDtype] = {}
-        self.single: set[int] = set()
+        self.float32_inputs: set[int] = set()
         self.sparse = False
         self.smoothing = 0.0
         self.raw_scores: Callable[[Any], Any] | None = None
 
-    def table(self, columns: Mapping[int, Any], n_rows: int) -> Any:
+    def estimator_input(self, columns: Mapping[int, Any], n_rows: int) -> Any:
         """The estimator's input with these columns, by position. The others are zero."""
         filled = dict.fromkeys(range(self.n_inputs), np.zeros(n_rows)) | dict(columns)
-        for j in self.single - self.dtypes.keys():
+        for j in self.float32_inputs - self.dtypes.keys():
             filled[j] = np.asarray(filled[j], dtype=np.float32)
         for j, dtype in self.dtypes.items():
             codes = dtype.categories.get_indexer(pd.Index(filled[j]))
@@ -105,16 +115,19 @@ class InputLayout:
 class EstimatorScorer:
     """Turns rows over ``domain`` into the estimator's input, and scores them.
 
-    ``values`` has an entry for each variable, in order: the position of its column among the estimator's inputs,
-    and the value that stands for each state there.
+    Parameters
+    ----------
+    stand_ins
+        ``{input: [the value that the estimator is given for each state]}``, with one entry for each of the domain's
+        variables, in their order.
     """
 
-    def __init__(self, layout: InputLayout, domain: StateSpace, values: dict[int, list[Any]]) -> None:
+    def __init__(self, layout: InputLayout, domain: StateSpace, stand_ins: dict[int, list[Any]]) -> None:
         self.estimator = layout.estimator
         self.domain = domain
-        self.inputs = list(values)
+        self.inputs = list(stand_ins)
         self._layout = layout
-        self._values_by_input = {j: name_index(by_state) for j, by_state in values.items()}
+        self._values_by_input = {j: name_index(by_state) for j, by_state in stand_ins.items()}
         self._states = [pd.Index(states, dtype=object, tupleize_cols=False) for states in domain.states]
 
     def __call__(self, rows: pd.DataFrame) -> Any:
@@ -122,42 +135,47 @@ class EstimatorScorer:
         codes = np.empty((len(self._states), len(rows)), dtype=np.int16)
         for i, states in enumerate(self._states):
             codes[i] = states.get_indexer(pd.Index(rows.iloc[:, i], dtype=object, tupleize_cols=False))
-        return self.scores(self.table(codes))
+        return self.scores(self.estimator_input(codes))
 
-    def table(self, codes: Codes, numbers: Mapping[int, Floats] | None = None) -> Any:
+    def estimator_input(self, codes: Codes, numbers: Mapping[int, Floats] | None = None) -> Any:
         """The estimator's input for rows of codes. ``numbers`` replaces the columns of some variables, by position."""
         columns: dict[int, Any] = {}
         for i, (j, by_state) in enumerate(self._values_by_input.items()):
             columns[j] = numbers[i] if numbers and i in numbers else by_state.take(codes[i])
-        return self._layout.table(columns, codes.shape[1])
+        return self._layout.estimator_input(columns, codes.shape[1])
 
-    def scores(self, table: Any) -> Any:
-        """The estimator's ``decision_function`` of a ``table``, or else its log-probabilities."""
+    def scores(self, X: Any) -> Any:
+        """The estimator's ``decision_function`` of its input, or else its log-probabilities."""
         try:
-            return self._ask_estimator(table)
+            return self._ask_estimator(X)
         except (ValueError, TypeError, IndexError) as error:
             raise InputError(f"The estimator cannot score these states: {error}. Check state_names.") from error
 
-    def _ask_estimator(self, table: Any) -> Any:
+    def _ask_estimator(self, X: Any) -> Any:
         smoothing = self._layout.smoothing
         if smoothing:
-            probabilities = self.estimator.predict_proba(table)
+            probabilities = self.estimator.predict_proba(X)
             return log((1 - smoothing) * probabilities + smoothing / probabilities.shape[1])
         if self._layout.raw_scores is not None:
-            return self._layout.raw_scores(table)
+            return self._layout.raw_scores(X)
         for method in ("decision_function", "predict_joint_log_proba"):
             if hasattr(self.estimator, method):
-                return getattr(self.estimator, method)(table)
+                return getattr(self.estimator, method)(X)
         if hasattr(self.estimator, "predict_log_proba"):
             with np.errstate(divide="ignore"):
-                return self.estimator.predict_log_proba(table)
-        return log(self.estimator.predict_proba(table))
+                return self.estimator.predict_log_proba(X)
+        return log(self.estimator.predict_proba(X))
 
     def potentials(self, codes: Codes, numbers: Mapping[int, Floats] | None = None) -> Floats:
-        """The scores of rows of codes as log-potentials, shaped (classes, rows). ``numbers`` is as in ``table``."""
-        return self.potentials_of(self.table(codes, numbers))
+        """The scores of rows of codes as log-potentials, shaped (classes, rows).
 
-    def potentials_of(self, table: Any) -> Floats:
-        """The scores of a table of the estimator's inputs as log-potentials, shaped (classes, rows)."""
-        scores = np.asarray(self.scores(table), dtype=np.float64).reshape(table.shape[0], -1).T
-        return as_potentials(scores[0], False).T if len(scores) == 1 else scores
+        ``numbers`` is as in ``estimator_input``.
+        """
+        return self.potentials_of(self.estimator_input(codes, numbers))
+
+    def potentials_of(self, X: Any) -> Floats:
+        """The scores of the estimator's input as log-potentials, shaped (classes, rows)."""
+        scores = np.asarray(self.scores(X), dtype=np.float64).reshape(X.shape[0], -1).T
+        if len(scores) == 1:  # With two classes, an estimator may give only the log-odds of the second.
+            return as_potentials(scores[0], per_class=False).T
+        return scores

@@ -47,7 +47,7 @@ def accepted_values(trace: Trace, listed_states: dict[int, list[Any]]) -> dict[i
 def trial_table(layout: InputLayout, accepted: dict[int, Any], n_rows: int, numbers: dict[int, Floats]) -> Any:
     """A table of inputs that holds the columns in ``numbers``, and elsewhere the ``accepted`` values or zero."""
     constant_columns = {j: [value] * n_rows for j, value in accepted.items()}
-    return layout.table(constant_columns | numbers, n_rows)
+    return layout.estimator_input(constant_columns | numbers, n_rows)
 
 
 class ThresholdSearch:
@@ -73,7 +73,7 @@ class ThresholdSearch:
     def met_in_single_precision(self, input_by_feature: dict[int, int]) -> bool:
         """Whether every threshold is exactly what the scalers make of some number, working in single precision."""
         layout = copy.copy(self._layout)
-        layout.single = set(range(layout.n_inputs)) - self._accepted.keys()
+        layout.float32_inputs = set(range(layout.n_inputs)) - self._accepted.keys()
         return self._crossings(input_by_feature, layout).are_exact
 
     def _tests(self, input_by_feature: dict[int, int]) -> tuple[list[int], Floats, Floats]:
@@ -100,8 +100,8 @@ class ThresholdSearch:
             """What each test compares with its threshold, when its input is the float of this rank."""
             numbers = dict(zip(inputs, _floats_of(ranks), strict=True))
             with np.errstate(all="ignore"):
-                table = trial_table(layout, self._accepted, n_tests, numbers)
-                columns = feature_columns(self._trace.transform(table))
+                X = trial_table(layout, self._accepted, n_tests, numbers)
+                columns = feature_columns(self._trace.transform(X))
             values = np.array([columns[feature] for feature in used_features], dtype=np.float64)
             return np.asarray(values[feature_places, np.arange(n_tests)])
 

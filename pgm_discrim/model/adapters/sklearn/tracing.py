@@ -107,12 +107,12 @@ class Trace:
     boosted: TracedBooster | None = None
     closed_right: set[int] = field(default_factory=set)
 
-    def transform(self, table: Any) -> Any:
+    def transform(self, X: Any) -> Any:
         """The classifier's features for a table of inputs."""
         for step in self.steps:
             if step is not None and not isinstance(step, str):
-                table = step.transform(table)
-        return table
+                X = step.transform(X)
+        return X
 
     def learn(self, feature: Feature, states: Sequence[Any]) -> Feature:
         """Record an encoder's ``states`` if it reads an input unchanged, and return the encoded feature."""
