@@ -268,7 +268,8 @@ def _raise_weights(work: Workspace, variable: Any) -> int:
         low = min(low, weight if weight > 0.0 else 1.0)
     for k in range(variable.n_live):
         work.weights[first + work.live[first + k]] /= peak
-    rescale(work.progress[0], peak, logs=False)
+    peak_is_logarithm = False
+    rescale(work.progress[0], peak, peak_is_logarithm)
     variable.low = low / peak
     return UNDERFLOW if variable.low < _LEAST_SAFE else DONE
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from pgm_discrim.inference.circuit.annealing_kernels import WORD_BITS, anneal
 from pgm_discrim.inference.ordering import Step, elimination_turns, first_bucket
-from pgm_discrim.support.arrays import Ints, Scope
+from pgm_discrim.support.arrays import Floats, Ints, Scope
 
 # In the cost, the row of data is one more index, of this size. So a product that differs from row to row costs this
 # many times as much as one that is computed once, while building. The figure is the time to build a term divided by
@@ -67,8 +67,7 @@ class ContractionTree:
         children = _by_buckets(index_sets, steps, index_sizes.tolist())
         bits = _as_bit_sets(index_sets, len(index_sizes))
 
-        # With no sweeps, ``anneal`` only gives the cost of the starting tree.
-        least_cost = anneal(children, bits, index_sizes, max_cells, beta=0.0, n_sweeps=0, seed=0)
+        least_cost = _cost_of(children, bits, index_sizes, max_cells)
         best_children = children.copy()
         best_bits = bits.copy()
         n_moves = min(least_cost / _ROW_SIZE / _CELLS_PER_MOVE, _MAX_MOVES)
@@ -96,6 +95,14 @@ class ContractionTree:
                 root_first.append(Contraction(node, left, right))
                 pending += [left, right]
         return reversed(root_first)
+
+
+def _cost_of(children: Ints, bits: Ints, index_sizes: Floats, max_cells: int) -> float:
+    """The cost of a tree as it stands, which is what ``anneal`` gives if it makes no sweeps."""
+    n_sweeps = 0
+    unused_beta = 0.0
+    unused_seed = 0
+    return anneal(children, bits, index_sizes, max_cells, unused_beta, n_sweeps, unused_seed)
 
 
 def _as_bit_sets(index_sets: Sequence[set[int]], n_indices: int) -> Ints:

@@ -62,7 +62,8 @@ def _number_or_text(value: Any) -> tuple[bool, Any]:
     """A sort key that puts quantities first, by their numbers, and then other values by their text."""
     quantity = quantity_of(value)
     is_text = quantity is None
-    return is_text, str(value) if quantity is None else quantity.number
+    sort_value = str(value) if quantity is None else quantity.number
+    return is_text, sort_value
 
 
 def holds_dates(cells: pd.Series[Any]) -> bool:

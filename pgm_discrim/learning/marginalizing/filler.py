@@ -153,9 +153,8 @@ class Filler:
 
             for j in set(rows.places).difference(self.places):
                 if columns[j].dtype == object and any(isinstance(cell, Likelihood) for cell in columns[j]):
-                    raise uncertain_finding_error(
-                        self.domain.variables[j], ", in a column that the model of the table leaves out"
-                    )
+                    place = ", in a column that the model of the table leaves out"
+                    raise uncertain_finding_error(self.domain.variables[j], place)
             for i, j in enumerate(self.places):
                 columns[j] = self.columns[j].as_in_training(columns[j], model_domain.matchers[i])
             yield Block(columns, np.arange(len(frame)), missing, evidence)
