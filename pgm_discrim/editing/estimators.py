@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,10 +22,12 @@ from pgm_discrim.fitting.on_dag.fit import fit_keeping_function
 from pgm_discrim.fitting.on_dag.initial_cpds import holding_function
 from pgm_discrim.fitting.on_dag.invariant_moves import KeptFunction
 from pgm_discrim.fitting.screening import report_unobserved
+from pgm_discrim.fitting.seen_rows import checksum
 from pgm_discrim.learning.learners.cpd_training import CpdTraining
 from pgm_discrim.model.adapters.pgmpy.export import pgmpy_cpd
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.model.arguments import subject_of
+from pgm_discrim.model.network import Network
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.arrays import Floats, Seed
@@ -90,7 +93,7 @@ class NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
                 ConvergenceWarning,
             )
 
-        network = task.fitted_network(refit.fitted.logs, sizes)
+        network = _with_checksums(task.fitted_network(refit.fitted.logs, sizes), task)
         self.parameters_ = [pgmpy_cpd(network.space, cpd) for cpd in network.cpds.values()]
         self.state_names_ = task.cpds.domain.state_names()
         self.report_ = report
@@ -104,6 +107,17 @@ class NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
     def _refit(self, task: NetworkTask, effort: Effort) -> Refit:
         """Fit the task's CPDs, by the subclass's own method."""
         raise NotImplementedError
+
+
+def _with_checksums(network: Network, task: NetworkTask) -> Network:
+    """The fitted network, in which each CPD that was free to change remembers which rows it has seen."""
+    marked = []
+    for t, scope in enumerate(task.cpds.scopes):
+        cpd = network.cpds[task.cpds.domain.variables[scope[-1]]]
+        if cpd.counts is not None and t not in task.frozen:
+            counts = replace(cpd.counts, checksum=checksum(task.rows, scope))
+            marked.append(replace(cpd, counts=counts))
+    return network.with_cpds(marked)
 
 
 def _column_sizes(refit: Refit) -> Floats:

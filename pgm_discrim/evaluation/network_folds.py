@@ -9,7 +9,9 @@ from typing import Any
 import pandas as pd
 
 from pgm_discrim.editing.starting_network import StateSource, starting_network
-from pgm_discrim.errors import InputTypeError
+from pgm_discrim.editing.task import read_task
+from pgm_discrim.errors import InputError, InputTypeError
+from pgm_discrim.fitting.seen_rows import were_fitted_to
 from pgm_discrim.model.adapters.pgmpy.network_graphs import has_tables, plain_graph, variables_of
 from pgm_discrim.model.adapters.pgmpy.network_tables import network_of
 from pgm_discrim.model.arguments import subject_of
@@ -32,20 +34,19 @@ class NetworkFolds:
     def __init__(
         self, model: Any, frame: pd.DataFrame, target: Hashable, estimator: Any, on_unknown: OnUnknown
     ) -> None:
-        _require_estimator(estimator)
+        _require_estimator(estimator, target)
         self._model = model
         self._target = target
         self._estimator = estimator
         self._on_unknown = on_unknown
         self._start = self._starting_network(frame)
         self.subject = subject_of(self._start, target)
+        self._starts_from_cpds = self._may_start_from_cpds(frame)
 
     def cautions(self) -> list[str]:
         """Sentences on how the folds were fitted, and on what no fold has refitted."""
-        from pgm_discrim.editing.estimators import NetworkEstimator
-
         name = "ConditionalLikelihoodEstimator" if self._estimator is None else type(self._estimator).__name__
-        if has_tables(self._model) and isinstance(self._estimator, NetworkEstimator):
+        if self._starts_from_cpds:
             return [
                 f"In each fold, {name} started from the network's own CPDs. If those or its arcs were learnt from "
                 "these rows, the scores flatter it."
@@ -61,18 +62,37 @@ class NetworkFolds:
         estimator = copy.deepcopy(self._estimator)
         if isinstance(estimator, FixedDiscriminationClassifier):
             return self._by_classifier(estimator, rows)
-        if isinstance(estimator, NetworkEstimator):
+        if estimator is None:
+            estimator = ConditionalLikelihoodEstimator(self._target, on_unknown=self._on_unknown, show_progress=False)
+        if self._starts_from_cpds:
             estimator.fit(self._model, rows)
-        elif estimator is None:  # The network's own CPDs may have seen the held-out rows, so only its states are used.
-            estimator = ConditionalLikelihoodEstimator(
-                self._target, state_names=self._settled_states(), on_unknown=self._on_unknown, show_progress=False
-            )
+        elif isinstance(estimator, NetworkEstimator):
+            estimator.set_params(state_names={**(estimator.state_names or {}), **self._settled_states()})
             estimator.fit(self._bare_network(), rows)
         else:
             self._fit_on_states(estimator, rows)
         network = self._bare_network()
         network.cpds = estimator.parameters_
         return subject_of(network_of(network), self._target)
+
+    def _may_start_from_cpds(self, frame: pd.DataFrame) -> bool:
+        """Whether the estimator starts from a network's own CPDs, and those show no sign of having seen the rows."""
+        from pgm_discrim.editing.estimators import FixedDiscriminationEstimator, NetworkEstimator
+
+        estimator = self._estimator
+        if not isinstance(estimator, NetworkEstimator) or not has_tables(self._model):
+            return False
+        task = read_task(self._start, frame, None, self._target, on_unknown=estimator.on_unknown)
+        known = [t for t in range(len(task.cpds.scopes)) if t not in task.absent]
+        if not were_fitted_to(task.rows, task.cpds, known):
+            return True
+        keeps_own_f = isinstance(estimator, FixedDiscriminationEstimator) and estimator.f is None
+        if keeps_own_f or estimator.nodes is not None:
+            raise InputError(
+                "The network's CPDs were fitted to these rows, and the estimator keeps part of them, so no fold would "
+                "be held out. Pass the network as it was before that fit, or leave out estimator=."
+            )
+        return False
 
     def _starting_network(self, rows: pd.DataFrame) -> Network:
         state_names = getattr(self._estimator, "state_names", None)
@@ -111,11 +131,16 @@ class NetworkFolds:
         estimator.fit(self._bare_network(), states)
 
 
-def _require_estimator(estimator: Any) -> None:
+def _require_estimator(estimator: Any, target: Hashable) -> None:
     from pgmpy.parameter_estimator import DiscreteParameterEstimator
 
+    from pgm_discrim.editing.estimators import NetworkEstimator
     from pgm_discrim.learning.estimators.classifier import FixedDiscriminationClassifier
 
+    if isinstance(estimator, NetworkEstimator) and estimator.target != target:
+        raise InputError(
+            f"The estimator is for the class {estimator.target!r}, not {target!r}. Give both the same one."
+        )
     if estimator is not None and not isinstance(estimator, DiscreteParameterEstimator | FixedDiscriminationClassifier):
         raise InputTypeError(
             f"{option('estimator')} must be an object that fits a network's CPDs, such as "

@@ -160,6 +160,7 @@ def evaluate(
         What refits a network or a DAG in each fold: one of pgmpy's parameter estimators or of ours, or a
         ``FixedDiscriminationClassifier``. Numbers are binned for any of them. By default the network's CPDs are set
         aside, since they may have seen the held-out rows, and ``ConditionalLikelihoodEstimator`` learns new ones.
+        Our two estimators, if named, start from the network's CPDs, unless those show that they came from these rows.
     seed
         For the folds.
     on_unknown, show_progress

@@ -39,11 +39,14 @@ class Counts:
         What ``update`` multiplies each size by, unless it is told otherwise; or None.
     fixed
         Which columns never learn; or None.
+    checksum
+        What identifies the rows that one of the package's estimators fitted the CPD to; or None.
     """
 
     sizes: Floats
     fading: Floats | None = None
     fixed: Mask | None = None
+    checksum: int | None = None
 
     def taken(self, states: list[int], axis: int) -> Counts:
         """The counts of the columns at these states of one parent, in that order."""

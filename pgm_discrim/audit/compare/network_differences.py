@@ -104,7 +104,7 @@ def difference_sections(differences: dict[str, list[Any]]) -> list[Section]:
     """The table of the CPDs that changed, and that of the arcs if the summary cannot name them all."""
     cpd_rows = list(map(_cpd_row, differences["cpds"]))
     explanation = "For each CPD, the probability that changed most."
-    sections = [Section("CPDs that changed", [explanation], ("Node", "Probability of", "First", "Second"), cpd_rows)]
+    sections = [Section("CPDs that changed", [explanation], ("Probability of", "First", "Second"), cpd_rows)]
 
     arcs_by_kind = {kind: differences[f"arcs_{kind}"] for kind in ("added", "removed")}
     if max(map(len, arcs_by_kind.values())) > _MOST_NAMED:
@@ -117,8 +117,8 @@ def difference_sections(differences: dict[str, list[Any]]) -> list[Section]:
 
 def _cpd_row(entry: dict[str, Any]) -> tuple[str, ...]:
     if entry["change"] is None:
-        return str(entry["variable"]), "(other parents or states)", "", ""
-    cell = in_words(entry["state"])
+        return f"{entry['variable']}, on other parents or states", "", ""
+    cell = f"{entry['variable']} = {in_words(entry['state'])}"
     if entry["given"]:
         cell += " if " + ", ".join(f"{name} = {in_words(state)}" for name, state in entry["given"].items())
-    return str(entry["variable"]), cell, f"{entry['first']:.4g}", f"{entry['second']:.4g}"
+    return cell, f"{entry['first']:.4g}", f"{entry['second']:.4g}"

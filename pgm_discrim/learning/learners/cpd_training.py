@@ -12,6 +12,7 @@ import numpy as np
 
 from pgm_discrim.fitting.cpd_layout import CpdLayout
 from pgm_discrim.fitting.em import Effort, Fitted, NetworkRows, run_em
+from pgm_discrim.fitting.seen_rows import were_fitted_to
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learning.learners.conditional_likelihood import ConditionalLoss, Prior, train
 from pgm_discrim.learning.learners.folds import splits
@@ -24,11 +25,6 @@ _RELEARNING_COST = 3.0  # The held-out nats that giving up the network's own CPD
 _VALIDATION_TOL = 1e-5  # The finest tolerance of a fit on a fold, which only has to rank the priors.
 _VALIDATION_ITER = 100  # The most iterations of a fit on a fold.
 _CENTRE_TOL = 1e-6  # EM for the generative estimate stops here, since training moves on from it anyway.
-
-# When a network's CPDs count as fitted to the rows.
-_LEAST_VARIANCE = 4.0  # A count with this much variance is about normal, by the usual rule of thumb.
-_FITTED_VARIANCE = 1 / 3  # The share of chance variation that is left if the rows were two thirds of what they saw.
-_TEST_LEVEL = 0.001
 
 
 class Trained(NamedTuple):
@@ -142,7 +138,7 @@ class CpdTraining:
         relearnable = self._relearnable()
         if not relearnable:
             return [[]]
-        if _were_fitted_to(self._labelled, self.cpds, self.start, relearnable):
+        if were_fitted_to(self.rows, self.cpds, relearnable):
             return [relearnable]  # No row is held out from them, so they would win unfairly.
         return [[], relearnable]
 
@@ -164,34 +160,6 @@ class CpdTraining:
                 score, counts_per_row = validation.best_weight(priors)
                 choices.append(_Choice(score + cost, relearnt, sharpness, counts_per_row))
         return min(choices, key=lambda choice: choice.score)
-
-
-def _were_fitted_to(rows: WeightedRows, cpds: CpdLayout, logs: Floats, tables: Sequence[int]) -> bool:
-    """Whether some CPDs match the rows' counts more closely than even the true ones would, and so came from them.
-
-    This is the lower tail of a chi-squared test, as in Fisher's *Has Mendel's Work Been Rediscovered?* (1936).
-    """
-    from scipy.special import chdtr
-
-    squared_scores = []
-    probability_tables = cpds.views(np.exp(logs))
-    for t in tables:
-        probabilities = probability_tables[t]
-        codes = rows.codes[list(cpds.scopes[t])]
-        has_all = codes.min(axis=0) >= 0
-        counts = np.zeros(probabilities.shape)
-        np.add.at(counts, tuple(codes[:, has_all]), rows.weights[has_all])
-
-        expected = counts.sum(axis=-1, keepdims=True) * probabilities
-        variances = expected * (1 - probabilities)
-        is_normal = variances >= _LEAST_VARIANCE
-        squared_scores.append((counts - expected)[is_normal] ** 2 / variances[is_normal])
-
-    squares = np.concatenate(squared_scores)
-    if not len(squares) or squares.mean() > _FITTED_VARIANCE:
-        return False
-    # The two cells of a binary column have one score, so each cell counts as half a degree of freedom.
-    return bool(chdtr(len(squares) / 2, squares.sum() / 2) < _TEST_LEVEL)
 
 
 class _Validation:
