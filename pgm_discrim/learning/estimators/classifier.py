@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from pgm_discrim.learning.estimators.base_classifier import RawTableClassifier
 from pgm_discrim.learning.estimators.fitted import FittedState
-from pgm_discrim.learning.estimators.on_dag import ClassDag, fit_on_dag, on_nodes
+from pgm_discrim.learning.estimators.on_dag import ClassDag, fit_on_dag
 from pgm_discrim.learning.estimators.options import Options
 from pgm_discrim.learning.estimators.stages import fit_models
 from pgm_discrim.learning.estimators.structure_plans import plan_structure
@@ -163,7 +163,6 @@ class FixedDiscriminationClassifier(RawTableClassifier):
         table = encode_table(X, y, sample_weight, options.table, sort_by_name=isinstance(self.estimator, str))
         dag = ClassDag.of(self.structure, table, has_target_name=getattr(y, "name", None) is not None)
         if dag is not None:
-            table = on_nodes(table, dag)
-            return table, fit_on_dag(table, dag, options)
+            return fit_on_dag(table, dag, options)
         plan = plan_structure(self.structure, self.k, table, options)
         return table, fit_models(table, plan, options)

@@ -75,7 +75,7 @@ class ClassDag:
         return ClassDag(nx.relabel_nodes(arcs, {node: target}), target, latent_states)
 
 
-def on_nodes(table: EncodedTable, dag: ClassDag) -> EncodedTable:
+def _on_nodes(table: EncodedTable, dag: ClassDag) -> EncodedTable:
     """The table without the columns that are no nodes of the DAG, which a warning names."""
     domain = table.rows.domain
     kept = [i for i in range(domain.n_predictors) if domain.variables[i] in dag.arcs]
@@ -90,8 +90,12 @@ def on_nodes(table: EncodedTable, dag: ClassDag) -> EncodedTable:
     return replace(table, rows=rows, dropped=table.dropped | dict.fromkeys(unused, _NOT_IN_DAG))
 
 
-def fit_on_dag(table: EncodedTable, dag: ClassDag, options: Options) -> FittedState:
-    """Learn an f that the DAG can hold, and then the most likely CPDs with that f. ``table`` has only its nodes."""
+def fit_on_dag(table: EncodedTable, dag: ClassDag, options: Options) -> tuple[EncodedTable, FittedState]:
+    """Learn an f that the DAG can hold, and then the most likely CPDs with that f.
+
+    The table comes back in the model's own variables.
+    """
+    table = _on_nodes(table, dag)
     visible = table.rows.domain
     space = StateSpace.of({**visible.state_names(), **dag.latents})
     unknown_cpds = (UnknownCpd.on(space, (node, *dag.arcs.pred[node])) for node in space.variables)
@@ -129,7 +133,8 @@ def fit_on_dag(table: EncodedTable, dag: ClassDag, options: Options) -> FittedSt
     model = as_model(distribution, _report(kept, fitted, network_rows, prior, table.rows))
     if options.widen:
         model = _with_wider_g(model, table, options, selection["equivalent_sample_size"])
-    return FittedState([model], table.classes, table.columns, table.dropped, selection, averaged=False)
+    state = FittedState([model], table.classes, table.columns, table.dropped, selection, averaged=False)
+    return replace(table, rows=_on_predictors(table.rows, state.domain)), state
 
 
 def _on_predictors(rows: WeightedRows, domain: Domain) -> WeightedRows:
