@@ -19,6 +19,7 @@ PARTS = (
     "coverage",
     "export",
     "fitting",
+    "editing",
     "extending",
     "refitting",
     "scale",

@@ -14,7 +14,6 @@ from pgm_discrim.evaluation.baselines import BaselineSubject, is_baseline, requi
 from pgm_discrim.evaluation.chosen_findings import named_columns
 from pgm_discrim.evaluation.cross_validation import refuse_frozen
 from pgm_discrim.evaluation.network_folds import NetworkFolds
-from pgm_discrim.learning.raw_table.labels import read_labels
 from pgm_discrim.model.adapters.pgmpy.network_graphs import has_tables, is_dag, target_or_outcome
 from pgm_discrim.model.adapters.pgmpy.network_tables import choose_predictors
 from pgm_discrim.model.arguments import subject_of
@@ -90,6 +89,8 @@ class _Baseline(Candidate):
     subject: BaselineSubject
 
     def __init__(self, classifier: Any, frame: pd.DataFrame, target: Hashable | None, variables: Any) -> None:
+        from pgm_discrim.learning.raw_table.labels import read_labels  # It loads scikit-learn.
+
         require_probabilities(classifier)
         if target is None:
             raise InputError("A scikit-learn classifier does not know the labels' column. Name it with target=.")

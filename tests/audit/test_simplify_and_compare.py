@@ -260,7 +260,7 @@ def test_differences_between_two_models_are_named():
     for other, message in [
         (
             pgd.DiscriminationFunction({"a": [0, 1, 2]}, {}, classes=("n", "y")),
-            "states of 'a' are 0, 1, 2 in the second",
+            "other states or bins for 'a'",
         ),
         (pgd.DiscriminationFunction({"a": [0, 1]}, {}, classes=("n", "m")), "classes are 'n', 'm' in the second"),
         (

@@ -31,7 +31,8 @@ def assert_written(path, expected):
 
 def test_batches_from_files(rows):
     said = run("update", "asia.bif", "cases.csv", "--sample-size", "50", "--weights", "n", "-o", "first.net").stdout
-    assert said.startswith("Saved first.net: 300 rows changed")
+    assert said.startswith("Saved first.net: 300 rows taken in.\nWhat changed from asia.bif to first.net")
+    assert "7 CPDs changed: tub, dysp" in said
     assert_written("first.net", first := pgd.update(network("asia"), rows, sample_size=50, sample_weight="n"))
     run("update", "first.net", "cases.csv", "--fading", "0.5", "--keep", "lung", "-o", "second.xdsl")
     assert_written("second.xdsl", pgd.update(first, rows, fading=0.5, keep="lung"))
@@ -41,7 +42,8 @@ def test_batches_from_files(rows):
 
 def test_a_column_is_added(rows):
     said = run("update", "asia.bif", "cases.csv", "--add", "level", "-o", "wider.xdsl").stdout
-    assert "changed 0 of 8 tables" in said
+    assert "adds 1 arc: bronc → level" in said
+    assert "CPD" not in said
     assert "Added level" in said
     assert_written("wider.xdsl", pgd.add_nodes(network("asia"), rows, "level"))
     run("predict", "wider.xdsl", "cases.csv", "--target", "bronc")
@@ -65,7 +67,24 @@ def test_bad_input_is_named_and_nothing_is_written(arguments, status, words):
 
 def test_flags_that_would_spoil_a_network_warn():
     result = run("update", "asia.bif", "cases.csv", "--add", "level", "--max-iter", "5", "-o", "wider.xmlbif")
-    assert "changed 0 of 8 tables" in result.stdout
+    assert "CPD" not in result.stdout
     assert "--max-iter" in result.stderr
     run("update", "asia.bif", "cases.csv", "--sample-size", "50", "-o", "first.net")
     assert "replaces the counts" in run("update", "first.net", "cases.csv", "--sample-size", "50", "-o", "b.net").stderr
+
+
+def test_compare_lists_what_differs_and_evaluate_cross_validates_a_network_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    asia = pgd.example_network("asia")
+    rows = pgd.MarkovClassifier.from_pgmpy(asia, "bronc").sample(200, seed=0)
+    rows.to_csv("rows.csv", index=False)
+    pgd.write_network(asia, "old.bif")
+    pgd.write_network(pgd.add_parent(asia, "dysp", "smoke", odds_ratio=3), "new.bif")
+
+    assert "adds 1 arc: smoke → dysp" in run("compare", "old.bif", "new.bif").stdout
+    with_labels = run("compare", "old.bif", "new.bif", "--target", "bronc", "--data", "rows.csv").stdout
+    assert "adds 1 arc" in with_labels
+    assert "On the 200 labelled rows, the log-loss" in with_labels
+    assert (
+        "cross-validation on 200" in run("evaluate", "old.bif", "rows.csv", "--target", "bronc", "--folds", "2").stdout
+    )

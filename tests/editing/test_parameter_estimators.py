@@ -481,11 +481,12 @@ def test_a_network_that_was_fitted_to_the_rows_trains_as_well_as_its_bare_dag(fi
 
 
 def test_relearning_keeps_zeros_and_the_cpds_that_the_rows_cannot_judge():
-    asia = network("asia")
     rng = np.random.default_rng(0)
-    rows = rows_of(shifted(asia, rng, 3), "either", 2000, rng).drop(columns="xray")
-    estimator = Conditional("either")
-    trained = values_of(refitted(asia, rows, estimator))
-    assert "rows alone" in " ".join(estimator.report_.notes)
-    assert_allclose(trained["either"], values_of(asia)["either"], atol=0)
-    assert_allclose(trained["xray"], values_of(asia)["xray"])
+    net, _ = drawn_network({"y": "", "a": "y", "b": "y", "c": "y", "unseen": "y"}, rng, sizes=(3,))
+    net.get_cpds("a").values[:, 0] = [0.0, 0.3, 0.7]
+    rows = rows_of(shifted(net, rng, 3), "y", 400, rng).drop(columns="unseen")
+    estimator = Conditional("y")
+    trained = values_of(refitted(net, rows, estimator))
+    assert "4 CPDs with the class came from the rows alone" in " ".join(estimator.report_.notes)
+    assert_allclose(trained["a"] == 0, values_of(net)["a"] == 0)
+    assert_allclose(trained["unseen"], values_of(net)["unseen"])

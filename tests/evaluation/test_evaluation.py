@@ -219,7 +219,7 @@ def test_cross_validation_and_every_kind_of_estimator():
         (lambda rows: rows.assign(PBC=None), {}, "No row of the data has a label"),
         (lambda rows: rows[:0], {}, "No row of the data has a label"),
         (lambda rows: rows.assign(PBC="ill"), {"on_unknown": "missing"}, "'PBC' has the value 'ill' at row 0"),
-        (lambda rows: rows, {"folds": 3}, "needs one of the package's estimators"),
+        (lambda rows: rows, {"folds": 3}, "needs an estimator, a Bayesian network or a DAG"),
         (lambda rows: rows, {"positive": "ill"}, "'ill'"),
     ],
 )

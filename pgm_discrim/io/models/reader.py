@@ -19,6 +19,7 @@ from pgm_discrim.errors import FileError, InputError, TooLargeError
 from pgm_discrim.inference import Distribution, LatentDistribution
 from pgm_discrim.io.models.json_values import decode
 from pgm_discrim.learning.estimators.fitted import FittedState
+from pgm_discrim.model.adapters.pgmpy.network_graphs import is_dag
 from pgm_discrim.model.classifier import as_model
 from pgm_discrim.rows.domain import Domain, StateSpace, checked_states, class_array
 from pgm_discrim.rows.reading import Reading
@@ -279,6 +280,9 @@ class _SavedEstimator(Struct, dict=True):
             estimator = estimator_class(**self.parameters)
         except TypeError as error:
             raise FileError(f"{name} is damaged at estimator.options: {error}. Save it again.") from error
+        structure = self.parameters.get("structure")
+        if structure is not None and is_dag(structure):  # The file has its arcs, and the model knows its latent nodes.
+            structure.latents = set(self.coded.models[0].hidden)
         restore_fit(estimator, self.coded)
         return estimator
 

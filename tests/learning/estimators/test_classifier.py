@@ -68,7 +68,7 @@ def test_structures_limit_f_and_only_learnt_ones_widen_g():
     assert max(map(len, nx.find_cliques(fitted("kdb", k=3)[0]))) == 4
     cycle = nx.cycle_graph(FEW)
     assert list(map(edges, fitted(cycle))) == list(map(edges, fitted(list(cycle.edges)))) == [edges(cycle)] * 2
-    dag = DAG([("Class", "V3"), ("V3", "V5"), ("V4", "V5")])
+    dag = DAG([("V3", "V5"), ("V4", "V5")])
     assert list(map(edges, fitted(dag))) == [edges(nx.complete_graph(["V3", "V4", "V5"]))] * 2
 
 

@@ -142,7 +142,8 @@ def test_the_arcs_outlast_saving_pickling_and_a_network_file(latents, tmp_path):
         assert_allclose(copy.predict_proba(X), classifier.predict_proba(X), atol=1e-12)
     assert arcs_of(pgd.load(tmp_path / "model.json").fit(X, y)) == set(arcs)
 
-    pgd.write_network(classifier, tmp_path / "model.xmlbif")
+    with pytest.warns(pgd.PgmDiscrimWarning, match="Some names had to change"):
+        pgd.write_network(classifier, tmp_path / "model.xmlbif")
     network = pgd.read_network(tmp_path / "model.xmlbif")
     assert (set(network.edges), set(network.latents)) == (set(arcs), set(latents))
     from_file = pgd.MarkovClassifier.from_pgmpy(network, "ill").predict_proba(X)

@@ -30,7 +30,7 @@ def pairs(edges):
 
 
 def fitted(structure):
-    return pgd.FixedDiscriminationClassifier("generative", structure, 0, back_off=1.0).fit(X, y)
+    return pgd.FixedDiscriminationClassifier("generative", structure, 0).fit(X, y)
 
 
 def both_graphs(model):

@@ -118,7 +118,7 @@ def test_graphs_reports_plots_and_structures(tmp_path):
     assert {text.get_text() for text in pgd.plot.graph(network, "c").texts} == {*VALUES, "c"}
     rows = raw_rows(200)
     labels = pd.Series(np.arange(200) % 2, name="c")
-    estimator = clone(pgd.FixedDiscriminationClassifier("generative", network, back_off=1.0)).fit(rows, labels)
+    estimator = clone(pgd.FixedDiscriminationClassifier("generative", network)).fit(rows, labels)
     assert pairs(estimator.model_.graph) == moral
     pgd.save(estimator, tmp_path / "model.json")
     assert pairs(pgd.load(tmp_path / "model.json").fit(rows, labels).model_.graph) == moral
