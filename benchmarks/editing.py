@@ -2,21 +2,16 @@
 
 import time
 from collections import defaultdict
-from importlib.resources import files
 
 import networkx as nx
 import numpy as np
 
 import pgm_discrim as pgd
 from benchmarks.common import duration, print_table
+from benchmarks.networks import example_names
 
 RANDOM_NODES = 4
 LARGE_TABLES = 10**6  # New cells, past which an edit's time is that of filling its tables.
-
-
-def _network_names():
-    folder = files("pgmpy") / "utils" / "example_models"
-    return sorted(path.name.removesuffix(".bif.gz") for path in folder.iterdir() if path.name.endswith(".bif.gz"))
 
 
 def _nodes_to_edit(network, rng):
@@ -81,7 +76,7 @@ def _slowest(results):
 def run(data):
     rng = np.random.default_rng(0)
     results = defaultdict(lambda: defaultdict(list))
-    for name in _network_names():
+    for name in example_names():
         bare = pgd.example_network(name)
         network = pgd.update(bare, {next(iter(bare)): [None]}, sample_size=1000)  # Counts make an edit slower.
         for node in _nodes_to_edit(network, rng):

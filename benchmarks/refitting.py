@@ -118,11 +118,14 @@ def _beside_logistic(data):
             search = GridSearchCV(
                 LogisticRegression(max_iter=1000, tol=1e-6), {"C": np.logspace(-3, 3, 13)}, scoring="neg_log_loss"
             ).fit(onehot[train], y.iloc[train])
-            results.append((_log_loss(naive, "y", table.iloc[test]), -search.score(onehot[test], y.iloc[test])))
-        ours, theirs = np.mean(results, axis=0)
-        ratios.append(ours / theirs)
-        yield name, f"{ours:.3f}", f"{theirs:.3f}", f"{ratios[-1]:.2f}"
-    yield "Geometric mean", "", "", f"{np.exp(np.log(ratios).mean()):.2f}"
+            fitted = add_one_network(table.iloc[train], "y", False)
+            fitted.fit(table.iloc[train], estimator=pgd.ConditionalLikelihoodEstimator("y", show_progress=False))
+            losses = [_log_loss(network, "y", table.iloc[test]) for network in (naive, fitted)]
+            results.append((*losses, -search.score(onehot[test], y.iloc[test])))
+        from_dag, from_fitted, theirs = np.mean(results, axis=0)
+        ratios.append(max(from_dag, from_fitted) / theirs)
+        yield name, f"{from_dag:.3f}", f"{from_fitted:.3f}", f"{theirs:.3f}", f"{ratios[-1]:.2f}"
+    yield "Geometric mean", "", "", "", f"{np.exp(np.log(ratios).mean()):.2f}"
 
 
 def run(data):
@@ -134,4 +137,5 @@ def run(data):
         warnings.simplefilter("ignore")
         print_table("A round of EM", ("Network", "Columns absent", "Ours", "DiscreteEM", "Ratio"), _per_round())
     print_table("Conditional likelihood", ("Data", "DAG", "Log-loss", "Add-one", "Time"), _conditional(data))
-    print_table("Beside logistic regression", ("Data", "Ours", "Logistic", "Ratio"), _beside_logistic(data))
+    header = ("Data", "From the DAG", "From a fitted network", "Logistic", "Ratio")
+    print_table("Beside logistic regression", header, _beside_logistic(data))

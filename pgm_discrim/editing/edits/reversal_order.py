@@ -9,10 +9,11 @@ from typing import NamedTuple
 import networkx as nx
 
 from pgm_discrim.model.network import Network
+from pgm_discrim.rows.domain import StateSpace
 
 _BEAM_WIDTH = 256  # Sets of first children that are kept at each step. That is all of them for up to ten children.
 _MOST_PERMUTED = 4  # Up to so many nodes are tried in every order, which makes 24.
-_MOST_CHILDREN = 40  # With more, the last child's table has over 2^39 cells in any order, so none is sought.
+_HOPELESS_CELLS = 2**32  # A table this large takes 32 GiB, and will be refused, so no order is sought for it.
 
 
 class Removal(NamedTuple):
@@ -34,7 +35,8 @@ class Removal(NamedTuple):
 class _Dag:
     """A DAG from which nodes are being removed, with the ``removals`` so far."""
 
-    def __init__(self, graph: nx.DiGraph[Hashable], determined: Collection[Hashable]) -> None:
+    def __init__(self, graph: nx.DiGraph[Hashable], determined: Collection[Hashable], space: StateSpace) -> None:
+        self.space = space
         self.graph = graph.copy()
         self.determined = set(determined)
         self.removals: list[Removal] = []
@@ -77,8 +79,13 @@ class _Dag:
         programming over those sets, cut down to a beam search where they are many.
         """
         children = list(self.graph.succ[node])
-        if len(children) < 2 or len(children) > _MOST_CHILDREN or node in self.determined:
+        if len(children) < 2 or node in self.determined:
             return children
+        last_child = children[-1]
+        last_family = {last_child, *self._removal(node, children).families[last_child]}  # The same in any order.
+        if self.space.cells(self.space.scope(last_family)) > _HOPELESS_CELLS:
+            return children
+
         must_precede = {child: nx.ancestors(self.graph, child).intersection(children) for child in children}
         other_parents = {child: self.parents(child) - {node} for child in children}
         beam = [_Start(0, [], self.parents(node))]
@@ -108,7 +115,8 @@ class _Start(NamedTuple):
 
 def plan_removals(network: Network, nodes: Sequence[Hashable]) -> list[Removal]:
     """The order in which to sum some nodes out. A few are tried in every order, and more are taken greedily."""
-    dag = _Dag(network.dag, [node for node, cpd in network.cpds.items() if cpd.is_deterministic])
+    determined = [node for node, cpd in network.cpds.items() if cpd.is_deterministic]
+    dag = _Dag(network.dag, determined, network.space)
     waiting = dict.fromkeys(nodes)
     for node in reversed(list(nx.topological_sort(network.dag))):
         if node in waiting and not dag.graph.succ[node]:  # A barren node adds no arc.
@@ -122,7 +130,7 @@ def plan_removals(network: Network, nodes: Sequence[Hashable]) -> list[Removal]:
 
     trials = []
     for order in permutations(waiting):
-        trial = _Dag(dag.graph, dag.determined)
+        trial = _Dag(dag.graph, dag.determined, dag.space)
         for node in order:
             trial.remove(node)
         trials.append(trial)
