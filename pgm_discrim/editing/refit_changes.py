@@ -130,7 +130,10 @@ def _notes(refit: Refit, rows: WeightedRows, changed_from_tie: Mask) -> list[str
             f"preferred. To stay near the network's own, give {option('equivalent_sample_size')}."
         )
     if task.absent:
-        notes.append("The network lacked CPDs, so the comparison is with the fit's starting point.")
+        notes.append(
+            "The network lacked CPDs, so the comparison is with the fit's starting point, which came from these same "
+            "rows. A fit that does better on new rows may do worse on these: judge it with evaluate and folds=5."
+        )
     elif refit.equivalent_sample_size == np.inf and not refit.relearnt:
         notes.append("Training did no better on held-out rows than the starting CPDs, so those were kept.")
     if refit.n_held:

@@ -25,6 +25,7 @@ from pgm_discrim.rows.encoding import Encoder, OnUnknown, Rows, RowTooLargeError
 from pgm_discrim.rows.weights import refuse_frequencies, refuse_shares, row_weights, weight_columns
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Floats, Mask, log
+from pgm_discrim.support.libraries import is_pgmpy
 from pgm_discrim.support.wording import listing, option, suggestion
 
 _ROUNDING = 1e-14  # The relative change in a probability that its logarithm and a normalisation can cause.
@@ -177,7 +178,8 @@ def read_task(
     numbers are cut at ``bins``. Without a ``target``, the first node with several states takes the class's place.
     """
     if not is_dag(model):
-        raise InputTypeError(f"Expected a discrete Bayesian network or a DAG; got {type(model).__name__}.")
+        advice = " Pass its to_dag()." if is_pgmpy(model, "PDAG") else ""
+        raise InputTypeError(f"Expected a discrete Bayesian network or a DAG; got {type(model).__name__}.{advice}")
     nodes = variables_of(model)
     if target is not None and (not isinstance(target, Hashable) or target not in nodes):
         raise InputError(f"The target {target!r} is not a node of the network. {suggestion(target, nodes)}")

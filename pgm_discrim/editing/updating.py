@@ -58,8 +58,8 @@ def update(
     data
         The new rows, with any missing values and any absent columns.
     sample_size
-        How many rows the network's numbers are worth: a number, or ``{node: number}``. It replaces any counts that the
-        network remembers for those nodes.
+        How many rows the network's numbers are worth: ``{node: number}``, which replaces those nodes' counts; or one
+        number for the nodes that have no counts. If all have, one number replaces them all.
     nodes
         The only nodes whose CPDs may change. By default, all. The others stay bit for bit, also with ``smoothing``.
     keep

@@ -14,12 +14,13 @@ from pgm_discrim.evaluation.baselines import BaselineSubject, is_baseline, requi
 from pgm_discrim.evaluation.chosen_findings import named_columns
 from pgm_discrim.evaluation.cross_validation import refuse_frozen
 from pgm_discrim.evaluation.network_folds import NetworkFolds
-from pgm_discrim.model.adapters.pgmpy.network_graphs import has_tables, is_dag, target_or_outcome
+from pgm_discrim.model.adapters.pgmpy.network_graphs import has_tables, is_dag, plain_graph, target_or_outcome
 from pgm_discrim.model.adapters.pgmpy.network_tables import choose_predictors
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.subject import Refittable, Subject, is_fitted
 from pgm_discrim.rows.columns import match_columns, under_names
 from pgm_discrim.rows.encoding import OnUnknown
+from pgm_discrim.support.libraries import is_pgmpy
 from pgm_discrim.support.wording import option, suggestion
 
 
@@ -144,6 +145,8 @@ def candidate_of(
     """The first argument of ``evaluate``, once the others are found to suit it."""
     if not isinstance(target, Hashable):
         raise InputTypeError("target= is the name of the labels' column. Put the labels in the data: X.assign(y=y).")
+    if is_pgmpy(model, "PDAG"):  # Any DAG that it stands for will do, and the classifiers choose this one too.
+        model = plain_graph(model, roots=[target])
     if is_dag(model) and has_folds:
         return _Dag(model, frame, target, variables, estimator, on_unknown)
     if estimator is not None:

@@ -49,6 +49,10 @@ def column_sizes(cpds: CpdLayout, logs: Floats, sample_size: Any, spared: Collec
     neither is an error, unless its place in ``cpds.scopes`` is in ``spared``: then its counts are NaN.
     """
     domain = cpds.domain
+    uncounted = [cpd.child for t, cpd in enumerate(cpds.in_order) if cpd.counts is None and t not in spared]
+    if uncounted and sample_size is not None and not hasattr(sample_size, "items"):
+        # The number is there for the nodes that need it. It must not wipe out a study's size, or a year's cases.
+        sample_size = {cpd.child: sample_size for cpd in cpds.in_order if cpd.counts is None}
     size_by_node = _sample_sizes(domain, sample_size)
     counts = np.empty(cpds.layout.size)
     if size_by_node:

@@ -231,7 +231,8 @@ class UnmatchedCells:
 
         cell = cells[first_refused]
         place = f" at {self._place(first_refused)}"
-        if len(matcher.spanned(cell)) > 1:
+        lists_states = isinstance(cell, str) and "|" in cell and min(map(matcher.code, cell.split("|"))) >= 0
+        if lists_states or len(matcher.spanned(cell)) > 1:
             raise uncertain_finding_error(self._name, f", {cell!r}{place}")
         raise rows.domain.unknown_state(self._position, cell, place, self._way_out())
 

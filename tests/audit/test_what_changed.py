@@ -76,22 +76,39 @@ def test_models_with_other_bins_each_read_the_raw_rows_and_get_a_paired_interval
         pgd.compare(coarse, fine)
 
 
-def test_other_states_are_compared_on_what_both_can_read():
-    split = pgd.change_states(ASIA, "smoke", {"yes": {"heavy": 0.4, "light": 0.6}})
-    for pair in ((ASIA, split), (split, ASIA)):
-        report = pgd.compare(*pair, target="lung")
-        assert (report.agreement, report.same_decisions) == (1, None)
-        assert report.divergence == pytest.approx(0, abs=1e-12)
-        assert "No row has a value for smoke" in report.notes[0]
+@pytest.mark.parametrize(
+    ("mapping", "note"),
+    [
+        ({"yes": {"heavy": 0.4, "light": 0.6}}, "smoke = yes in the first is taken as heavy or light in the second."),
+        ({"yes": "present", "no": "absent"}, "The states of smoke are matched by their order"),
+        ({"yes": {"heavy": 0.4, "light": 0.6}, "no": "never"}, "The figures say nothing of how those states differ."),
+    ],
+)
+def test_an_edit_of_states_that_keeps_the_answers_shows_no_disagreement(mapping, note):
+    edited = pgd.change_states(ASIA, "smoke", mapping)
+    new_cases = pgd.MarkovClassifier.from_pgmpy(edited, "lung").sample(300, seed=0).drop(columns="either")
+    assert note in pgd.compare(ASIA, edited, target="lung").notes[0]
+    for rows in (None, CASES, new_cases):
+        for pair in ((ASIA, edited), (edited, ASIA)):
+            report = pgd.compare(*pair, rows, target="lung")
+            assert (report.agreement, report.divergence) == pytest.approx((1, 0), abs=1e-12)
+            assert rows is None or report.log_loss["rows"] == len(rows)
 
-    n_smokers = (CASES["smoke"] == "yes").sum()
-    with pytest.warns(
-        pgd.PgmDiscrimWarning, match=f"In {n_smokers} rows, only one of the two knows the value of 'smoke'"
-    ):
-        report = pgd.compare(ASIA, split, CASES, target="lung")
-    assert (report.log_loss["rows"], report.log_loss["difference"]) == (400 - n_smokers, 0)
-    with pytest.raises(pgd.InputError, match="which leaves none"):
-        pgd.compare(ASIA, split, CASES.query("smoke == 'yes'"), target="lung")
+
+def test_renamed_or_merged_states_hide_no_disagreement():
+    small = pgd.remove_nodes(ASIA, ["either", "xray", "dysp", "tub", "asia"])
+    good, useless = (pgd.add_finding(small, "ct", "lung", sensitivity=s, specificity=s) for s in (0.99, 0.5))
+    renamed = pgd.compare(good, pgd.change_states(useless, "ct", {"positive": "abnormal"}), target="lung")
+    assert renamed.agreement == pytest.approx(pgd.compare(good, useless, target="lung").agreement)
+    assert (renamed.same_decisions, renamed.witness["ct"]) == (False, "positive")
+
+    shares = {"yes": {"high": 0.9, "mid": 0.09, "low": 0.01}, "no": {"high": 0.001, "mid": 0.499, "low": 0.5}}
+    graded = pgd.add_finding(small, "grade", "lung", shares)
+    merged = pgd.change_states(graded, "grade", {"high": "raised", "mid": "raised"})
+    report = pgd.compare(graded, merged, target="lung")
+    assert report.agreement == pytest.approx(1 - (0.055 * 0.9 + 0.945 * 0.001))  # Only "high" decides for cancer.
+
+    split = pgd.change_states(ASIA, "smoke", {"yes": {"heavy": 0.4, "light": 0.6}})
     with pytest.raises(pgd.UnknownStateError, match="'pipe'"):
         pgd.compare(ASIA, split, CASES.assign(smoke="pipe"), target="lung")
 

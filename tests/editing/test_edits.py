@@ -257,7 +257,12 @@ HALVES = {"a": 0.5, "b": 0.5}
         (pgd.add_parent, ["lung", "asia"], {"prevalence": 0.1}, "already.*leave out prevalence="),
         (pgd.add_parent, ["lung", "radon"], {"prevalence": 12}, "percentage"),
         (pgd.add_parent, ["lung", "radon"], {"prevalence": {"a": 0.5, "b": 0.4}}, "sum to 0.9"),
-        (pgd.add_parent, ["lung", "radon"], {"prevalence": HALVES, "odds_ratio": 2}, "odds_ratio={'a': 2}"),
+        (
+            pgd.add_parent,
+            ["lung", "radon"],
+            {"prevalence": HALVES, "odds_ratio": 2},
+            "odds_ratio={the exposed state: 2}",
+        ),
         (pgd.add_parent, ["lung", "asia"], {"odds_ratio": 0}, "above 0"),
         (pgd.add_parent, ["lung", "asia"], {"odds_ratio": {"yes": -0.4}}, "above 0"),
         (pgd.add_parent, ["lung", "asia"], {"odds_ratio": {"often": 2}}, "no state 'often'"),
@@ -295,3 +300,34 @@ def test_tables_past_the_memory_limit_are_refused():
     many = dict.fromkeys(range(2000), 1 / 2000)
     with pgd.set_limits(memory=10**6), pytest.raises(pgd.TooLargeError, match="fewer parents"):
         pgd.add_parent(network("hepar2"), "ggtp", "new", prevalence=many)
+
+
+def test_one_sample_size_for_the_old_nodes_leaves_a_study_s_size_alone():
+    wider = pgd.add_finding(
+        network("asia"), "ct", "lung", sensitivity=0.94, specificity=0.73, sample_size={"yes": 2000, "no": 9}
+    )
+    updated = pgd.update(wider, {"lung": ["yes"] * 10, "ct": ["negative", "positive"] * 5}, sample_size=100)
+    assert updated.get_cpds("ct").values[0, 0] == pytest.approx((0.94 * 2000 + 5) / 2010)
+
+
+def test_a_test_may_detect_some_states_of_many():
+    hepar2 = network("hepar2")
+    options = {"sensitivity": 0.9, "specificity": 0.8}
+    wider = pgd.add_finding(hepar2, "scan", "Cirrhosis", positive=["decompensate", "compensate"], **options)
+    assert_allclose(wider.get_cpds("scan").values[0], [0.9, 0.9, 0.2])
+    with pytest.raises(pgd.InputError, match="positive="):
+        pgd.add_finding(hepar2, "scan", "Cirrhosis", **options)
+
+
+def test_slips_that_would_pass_for_an_edit_are_named():
+    asia = network("asia")
+    with pytest.raises(pgd.InputError, match="'lo' and 'low'"):
+        pgd.add_finding(asia, "t", "lung", {"yes": {"hi": 0.5, "lo": 0.5}, "no": {"hi": 0.1, "low": 0.9}})
+    with pytest.raises(pgd.InputError, match="'Present', 'present'"):
+        pgd.change_states(network("hepar2"), "Cirrhosis", {"compensate": "present", "decompensate": "Present"})
+    with pytest.raises(pgd.UnknownStateError, match="To merge"):
+        pgd.change_states(asia, "smoke", {"any": ["yes", "no"]})
+    with pytest.warns(pgd.PgmDiscrimWarning, match="counts against"):
+        pgd.add_finding(asia, "t", "lung", sensitivity=0.9, specificity=0.05)
+    with pytest.raises(pgd.InputError, match="uncertain finding"):
+        pgd.update(pgd.change_states(asia, "smoke", {"yes": {"a": 0.5, "b": 0.5}}), {"smoke": ["a|b"]}, sample_size=9)

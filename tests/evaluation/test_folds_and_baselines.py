@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from pgmpy.base import DAG
+from pgmpy.base import DAG, PDAG
 from pgmpy.models import DiscreteBayesianNetwork
 from pgmpy.parameter_estimator import DiscreteBayesianEstimator, DiscreteMLE
 from sklearn.datasets import load_wine
@@ -134,3 +134,13 @@ def test_bad_input():
     ]:
         with pytest.raises(pgd.PgmDiscrimError, match=message):
             pgd.evaluate(model, rows, **{"target": "ill"} | options)
+
+
+def test_a_pdag_is_scored_as_a_dag_of_its_class():
+    X, y = ward()
+    pdag = PDAG(undirected_ebunch=[("ill", "pulse"), ("pulse", "dizzy")])
+    scores = [
+        pgd.evaluate(graph, X.assign(ill=y), target="ill", folds=2).scores
+        for graph in (pdag, DAG([("ill", "pulse"), ("pulse", "dizzy")]))
+    ]
+    assert_allclose(*scores, rtol=1e-4)

@@ -9,15 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from pgm_discrim.audit.compare.sides import Shared, Side
+from pgm_discrim.audit.compare.sides import Shared, Side, is_binned
 from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.lookup import distinct, select
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.fitting.population import Population, own_rows
 from pgm_discrim.inference import Distribution
-from pgm_discrim.render.sections import names
 from pgm_discrim.rows.columns import match_columns
-from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import Encoder, OnUnknown, read_label_codes
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Codes, Floats, Mask
@@ -60,44 +58,39 @@ class ComparedRows:
 def rows_of_data(
     first: Side, second: Side, shared: Shared, data: Any, on_unknown: OnUnknown, notes: list[str]
 ) -> ComparedRows:
-    """The rows of a user's table that both classifiers can read. Each reads the columns that it knows."""
+    """A user's table, in which each classifier reads the columns and the states that it knows."""
     variables = shared.domain.variables
-    description = "the {} of the data"
+    first_data = data
+    second_data = data
     if shared.twins:
         frame = first.scorer.rows(data, on_unknown, variables).frame
-        is_readable = _readable_by_both(first, second, list(shared.twins), frame, notes)
-        if not is_readable.all():
-            data = frame[is_readable]
-            description = "the data's other {}"
+        first_data, second_data = _without_foreign_states(first, second, list(shared.twins), frame)
 
-    first_rows = first.scorer.rows(data, on_unknown, variables)
-    second_rows = second.scorer.rows(data, on_unknown, variables)
+    first_rows = first.scorer.rows(first_data, on_unknown, variables)
+    second_rows = second.scorer.rows(second_data, on_unknown, variables)
     codes = np.maximum(first.to_shared(first_rows.codes("nearest")), second.to_shared(second_rows.codes("nearest")))
     n_rows = codes.shape[1]
     labels = _labels(first, second, first_rows.frame, on_unknown, notes)
-    population = Population(codes, np.ones(n_rows))
-    return ComparedRows(population, description.format(counted(n_rows, "row")), first_rows.frame.index, labels)
+    description = f"the {counted(n_rows, 'row')} of the data"
+    return ComparedRows(Population(codes, np.ones(n_rows)), description, first_rows.frame.index, labels)
 
 
-def _readable_by_both(first: Side, second: Side, disputed: list[Hashable], frame: Any, notes: list[str]) -> Mask:
-    """Which rows have no value that is a state in only one classifier. A warning and a note count the others."""
+def _without_foreign_states(first: Side, second: Side, disputed: list[Hashable], frame: Any) -> list[Any]:
+    """The table for each classifier, without the cells that only the other knows. Its translations fill those in."""
     is_known = []
     for side in (first, second):
         rows = Encoder(side.domain).rows(frame, on_unknown="missing", quiet=True)
         is_known.append(rows.codes("nearest")[list(side.domain.scope(disputed))] >= 0)
-    is_one_sided = is_known[0] != is_known[1]
-    is_readable: Mask = ~is_one_sided.any(axis=0)
-    if is_readable.all():
-        return is_readable
 
-    columns = listing(name for name, cells in zip(disputed, is_one_sided, strict=True) if cells.any())
-    problem = f"In {counted(int((~is_readable).sum()), 'row')}, only one of the two knows the value of {columns}"
-    way_out = "To compare them on all rows, drop that column."
-    if not is_readable.any():
-        raise InputError(f"{problem}, which leaves none. {way_out}")
-    notes.append(f"{problem}, so they are left out. {way_out}")
-    warn(notes[-1])
-    return is_readable
+    places = match_columns(disputed, frame.columns.tolist())
+    tables = []
+    for known_here, known_there in (is_known, is_known[::-1]):
+        table = frame.copy(deep=False)
+        for name, is_foreign in zip(disputed, known_there & ~known_here, strict=True):
+            if is_foreign.any():
+                table.isetitem(places[name], frame.iloc[:, places[name]].astype(object).mask(is_foreign).array)
+        tables.append(table)
+    return tables
 
 
 def _labels(first: Side, second: Side, frame: Any, on_unknown: OnUnknown, notes: list[str]) -> Codes | None:
@@ -113,31 +106,16 @@ def _labels(first: Side, second: Side, frame: Any, on_unknown: OnUnknown, notes:
         return None
 
 
-def rows_of_models(
-    first: Side, second: Side, shared: Shared, rng: np.random.Generator, notes: list[str]
-) -> ComparedRows:
-    """The rows to compare on when there is no data. A disputed variable is missing in all of them."""
-    if not shared.twins:
-        return _own_rows(first, second, shared.domain, len(shared.domain), rng)
-    binned = [name for name in shared.twins if first.domain.matchers[first.domain.positions[name]].binned]
-    if binned or not (first.models and second.models):
+def rows_of_models(first: Side, second: Side, shared: Shared, rng: np.random.Generator) -> ComparedRows:
+    """The rows to compare on when there is no data."""
+    untranslated = [name for name in shared.twins if is_binned(first, name) or is_binned(second, name)]
+    if untranslated or (shared.twins and not (first.models and second.models)):
         raise InputError(
-            f"The two have other states or bins for {listing(binned or shared.twins)}, so the rows of one mean nothing "
-            "to the other. Pass rows as data=, which each then reads in its own way."
+            f"The two have other states or bins for {listing(untranslated or shared.twins)}, so the rows of one mean "
+            "nothing to the other. Pass rows as data=, which each then reads in its own way."
         )
-    notes.append(f"No row has a value for {names(shared.twins)}, since the two have other states there.")
-
-    compared = _own_rows(first, second, shared.domain, len(shared.domain) - len(shared.twins), rng)
-    rows = compared.population
-    codes = rows.codes.copy()
-    codes[shared.disputed] = MISSING
-    distinct_codes, copies = distinct(codes)
-    shares = np.bincount(copies, rows.shares).astype(np.float64)
-    return ComparedRows(Population(distinct_codes, shares, rows.n_draws), compared.description)
-
-
-def _own_rows(first: Side, second: Side, domain: Domain, n_variables: int, rng: np.random.Generator) -> ComparedRows:
-    """The rows of a classifier that has all ``n_variables`` of the two, or else rows that they draw together."""
+    domain = shared.domain
+    n_variables = len(domain) - len(shared.twins)
     n_draws = int(np.clip(_WORK // len(domain), _FEWEST_DRAWS, _MOST_DRAWS))
     modelled = [side for side in (first, second) if side.models]
     if not modelled:

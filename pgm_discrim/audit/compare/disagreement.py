@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from pgm_discrim.render.one_row import percent
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_number
-from pgm_discrim.support.arrays import Codes, Seed
+from pgm_discrim.support.arrays import Codes, Scope, Seed
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import option
 
@@ -94,9 +95,9 @@ def compare(
     shared = join_sides(first, second, target)
     domain = shared.domain
 
-    notes: list[str] = []
+    notes = list(_notes_on_states(first, second))
     if data is None:
-        compared = rows_of_models(first, second, shared, np.random.default_rng(seed), notes)
+        compared = rows_of_models(first, second, shared, np.random.default_rng(seed))
     else:
         compared = rows_of_data(first, second, shared, data, on_unknown, notes)
     compared = scorable_rows(compared, first, second, notes)
@@ -112,9 +113,12 @@ def compare(
 
     differing_rows = select(rows.codes, decisions[0] != decisions[1])
     variables = sorted(first.variables | second.variables)
-    disputed = sorted(set(shared.disputed).intersection(variables))
+    disputed = [pair for pair in shared.disputed if not set(pair).isdisjoint(variables)]
     same_decisions, witness = _verdict(first, second, differing_rows, disputed, seconds, notes)
-    named_witness = None if witness is None else domain.predictors.row(domain.predictor_codes(witness).tolist())
+    named_witness = None
+    if witness is not None:
+        known = np.flatnonzero(domain.predictor_codes(witness) >= 0)
+        named_witness = {domain.variables[i]: domain.states[i][witness[i]] for i in known}
 
     log_loss = None if compared.labels is None else compared_log_loss(first_scores, second_scores, compared.labels)
     differences = None
@@ -141,6 +145,23 @@ def compare(
     )
 
 
+def _notes_on_states(first: Side, second: Side) -> Iterator[str]:
+    """A sentence for each variable of which one classifier has states that the other lacks."""
+    for of_first, of_second in zip(first.translations, second.translations, strict=True):
+        name = first.domain.variables[of_first.variable]
+        old_states = list(compress(first.domain.states[of_first.variable], of_first.is_unshared))
+        new_states = list(compress(second.domain.states[of_second.variable], of_second.is_unshared))
+        if not old_states and not new_states:
+            yield f"The states of {name} are matched by their order, since its CPD is the same."
+        elif not old_states or not new_states:
+            only_one_knows = " or ".join(map(str, old_states + new_states))
+            yield f"Only one of the two knows {name} = {only_one_knows}. The other takes it as missing."
+        else:
+            old, new = (" or ".join(map(str, states)) for states in (old_states, new_states))
+            doubt = " The figures say nothing of how those states differ." if of_first.is_ambiguous else ""
+            yield f"{name} = {old} in the first is taken as {new} in the second.{doubt}"
+
+
 def _report_names(a: Any, b: Any, names: Any) -> tuple[str, str]:
     """What the report calls the two classifiers. Equal names are told apart as the first and the second."""
     if names is None:
@@ -164,15 +185,19 @@ def _default_name(classifier: Any) -> str:
 
 
 def _verdict(
-    first: Side, second: Side, differing_rows: Codes, disputed: list[int], seconds: float, notes: list[str]
+    first: Side, second: Side, differing_rows: Codes, disputed: list[Scope], seconds: float, notes: list[str]
 ) -> tuple[bool | None, Codes | None]:
     """Whether the decisions are equal on every complete row, and if they are not, a row that shows it.
 
-    Both are None if that is undecided. What stopped the proof is then added to ``notes``. ``disputed`` has the
-    variables in either f whose states are not the other's. Only a real row shows which of those states go together.
+    Both are None if that is undecided. What stopped the proof is then added to ``notes``. ``disputed`` has
+    both places of each variable in f whose states differ. Only a real row shows which of those states go together.
     """
-    differing_rows = select(differing_rows, differing_rows[disputed].min(axis=0, initial=0) >= 0)
-    filled = np.maximum(differing_rows[:, :_MOST_FILLED], 0)  # Each missing value becomes the first state.
+    for pair in disputed:
+        differing_rows = select(differing_rows, differing_rows[list(pair)].max(axis=0) >= 0)
+    differing_rows = differing_rows[:, :_MOST_FILLED]
+    filled = np.maximum(differing_rows, 0)  # Each missing value becomes the first state.
+    for pair in disputed:
+        filled[list(pair)] = differing_rows[list(pair)]
     still_differs = decide_differently(first.scores(filled), second.scores(filled))
     if still_differs.any():
         return False, filled[:, still_differs.argmax()]

@@ -31,7 +31,7 @@ def differences_of(first: Network, second: Network) -> dict[str, list[Any]]:
             for node in shared
             if not _have_same_states(first, second, node)
         ],
-        "cpds": sorted(_changed_cpds(first, second, shared), key=lambda entry: -(entry["change"] or np.inf)),
+        "cpds": sorted(_changed_cpds(first, second, shared), key=lambda entry: -(entry["change"] or 0.0)),
     }
 
 

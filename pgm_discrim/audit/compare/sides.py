@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgm_discrim.audit.compare.other_states import Translation
 from pgm_discrim.core.alignment import aligned, state_order
 from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.errors import InputError
@@ -16,7 +17,7 @@ from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arguments import warn_unused
-from pgm_discrim.support.arrays import Codes, Floats
+from pgm_discrim.support.arrays import Codes, Floats, Scope
 
 _NAMES_IN_ERRORS = ("the second classifier", "the first")
 """The shared domain takes its states from the first classifier, so only the second can fail to match it."""
@@ -33,6 +34,8 @@ class Side:
         Its CPDs, if it is a Bayesian network.
     models
         Its distributions: none for a function, and several for an average of models.
+    translations
+        How it reads the other's states, for each variable whose states differ and are no bins.
     variables
         The places in the shared domain of the variables that its terms hold.
     function
@@ -43,6 +46,7 @@ class Side:
         subject = subject_of(classifier, target if is_network(classifier) else None)
         self.network = subject.network
         self.scorer = subject.scorer
+        self.translations: list[Translation] = []
         self.models = subject.distributions
         self.domain: Domain = self.scorer.domain
         if target is not None and self.domain.predictors.has(target):
@@ -78,19 +82,22 @@ class Side:
 
     def scores(self, codes: Codes) -> Floats:
         """The scores of rows in the shared domain's codes, with the classes in that domain's order."""
-        scores = self.scorer.class_scores(Evidence(self._from_shared(codes)))
+        scores = self.scorer.class_scores(self._evidence(codes))
         class_order = self._recodings[-1][:-1]
         return np.asarray(scores[class_order])
 
     def completed(self, codes: Codes, rng: np.random.Generator) -> Codes:
         """Rows in the shared domain's codes, with this model's variables drawn wherever they lack them."""
-        drawn = self.models[0].draw(Evidence(self._from_shared(codes)), rng)
+        drawn = self.models[0].draw(self._evidence(codes), rng)
         return np.maximum(codes, self.to_shared(drawn))
 
-    def _from_shared(self, codes: Codes) -> Codes:
+    def _evidence(self, codes: Codes) -> Evidence:
         """Rows of the shared domain in this classifier's own codes."""
         columns = [recoding[codes[place]] for place, recoding in zip(self._places, self._recodings, strict=True)]
-        return np.array(columns, dtype=np.int16)
+        evidence = Evidence(np.array(columns, dtype=np.int16))
+        for translation in self.translations:
+            evidence = translation.applied(evidence, codes)
+        return evidence
 
 
 class Shared(NamedTuple):
@@ -104,9 +111,9 @@ class Shared(NamedTuple):
     twins: dict[Hashable, Hashable]
 
     @property
-    def disputed(self) -> list[int]:
-        """The places of the disputed variables and of their twins."""
-        return list(self.domain.scope([*self.twins, *self.twins.values()]))
+    def disputed(self) -> list[Scope]:
+        """The place of each disputed variable, with that of its twin."""
+        return [self.domain.scope([name, twin]) for name, twin in self.twins.items()]
 
 
 def join_sides(first: Side, second: Side, target: Hashable | None) -> Shared:
@@ -132,7 +139,32 @@ def join_sides(first: Side, second: Side, target: Hashable | None) -> Shared:
     domain = Domain.join(StateSpace.of(state_names), first_target, first.domain.classes)
     first.join(domain, {})
     second.join(domain, twins)
+    for name, twin in twins.items():
+        if not is_binned(first, name) and not is_binned(second, name):
+            is_renamed = _is_only_renamed(first, second, name)
+            first.translations.append(
+                Translation.of(first.domain, second.domain, name, domain.positions[twin], is_renamed)
+            )
+            second.translations.append(
+                Translation.of(second.domain, first.domain, name, domain.positions[name], is_renamed)
+            )
     return Shared(domain, twins)
+
+
+def is_binned(side: Side, name: Hashable) -> bool:
+    return side.domain.matchers[side.domain.positions[name]].binned
+
+
+def _is_only_renamed(first: Side, second: Side, name: Hashable) -> bool:
+    """Whether two networks have the same CPD for a node, and the same place for any state that both name."""
+    if first.network is None or second.network is None:
+        return False
+    if not np.array_equal(first.network.cpds[name].values, second.network.cpds[name].values):
+        return False
+    old_states = first.network.states(name)
+    return all(
+        new == old or new not in old_states for old, new in zip(old_states, second.network.states(name), strict=True)
+    )
 
 
 def _have_same_states(first: Domain, second: Domain, name: Hashable) -> bool:

@@ -7,12 +7,14 @@ from collections.abc import Hashable, Mapping
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pgm_discrim.errors import InputError, InputTypeError, UnknownStateError
 from pgm_discrim.model.network import Network
 from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.polarity import positive_state
+from pgm_discrim.support.arrays import Mask
 from pgm_discrim.support.wording import listing, suggestion
 
 _SUM_SLACK = 1e-6  # Shares that were worked out, or typed with seven digits, sum to 1 within this.
@@ -60,6 +62,26 @@ def positive_code(network: Network, node: Hashable) -> int | None:
     if len(states) == 2 and len(faults) == 1 and faults[0] in states:
         return states.index(faults[0])
     return positive_state(states)
+
+
+def positive_states(network: Network, node: Hashable, positive: Any, role: str) -> Mask:
+    """Which of a node's states the user's ``positive`` names: one, a list, or by default the ``positive_code``.
+
+    ``role`` says what those states are, as in "the test detects".
+    """
+    states = network.states(node)
+    if positive is None:
+        code = positive_code(network, node)
+        if code is None:
+            raise InputError(f"{node!r} has the states {listing(states)}. Name the one that {role} with positive=.")
+        codes = [code]
+    else:
+        named = positive if isinstance(positive, list | set | tuple) and positive not in states else [positive]
+        codes = [state_code(network, node, state) for state in named]
+    is_positive = np.isin(np.arange(len(states)), codes)
+    if is_positive.all() or not is_positive.any():
+        raise InputError(f"positive= sets some states of {node!r} against the others. Name only some.")
+    return is_positive
 
 
 def is_mapping(value: Any) -> bool:

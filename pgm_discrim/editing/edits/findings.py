@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from itertools import islice, product
+from difflib import SequenceMatcher
+from itertools import combinations, islice, product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 
 from pgm_discrim.editing.edits.arguments import (
     is_mapping,
-    positive_code,
+    positive_states,
     require_new_name,
     require_probability,
     require_sample_size,
@@ -19,7 +20,7 @@ from pgm_discrim.editing.edits.arguments import (
     state_code,
 )
 from pgm_discrim.editing.edits.shares import joint_shares
-from pgm_discrim.errors import InputError, InputTypeError
+from pgm_discrim.errors import InputError, InputTypeError, warn
 from pgm_discrim.model.adapters.pgmpy.export import pgmpy_network
 from pgm_discrim.model.adapters.pgmpy.network_tables import network_of
 from pgm_discrim.model.network import FEWER_PARENTS, Counts, Cpd, Network
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from pgmpy.models import DiscreteBayesianNetwork
 
 _MOST_LISTED = 6  # The columns that an error names, of those that are left out.
+_MISSPELLING = 0.8  # The similarity, by difflib, of names that differ in about one letter of five.
+_ROUNDING = 1e-12  # So that a test of no use, such as 0.7 and 0.3, passes.
 
 
 @interruptible
@@ -63,9 +66,10 @@ def add_finding(
         ``{the parent's state: {state: probability}}``, with an entry for every state of the parent. For several
         parents each key is a tuple of states, in the order of ``parents``.
     sensitivity, specificity
-        In place of ``distribution``, for one parent of two states. The new states are "positive" and "negative".
+        In place of ``distribution``, for one parent. The new states are "positive" and "negative".
     positive
-        The parent's state that the test detects. By default the one beside "no", "absent" or the like.
+        The parent's state that the test detects, or a list of such states. Of two, by default the one beside "no",
+        "absent" or the like.
     sample_size
         The size of the study, for ``update`` and ``credible_interval``. A number is shared among the parents' states as
         the network expects them. Where the study says how many it had of each, give ``{the parent's state: cases}``.
@@ -111,23 +115,36 @@ def _test_distribution(
         raise InputError("A test needs both sensitivity= and specificity=. Give the other one too.")
     true_positive = require_probability("sensitivity", sensitivity)
     true_negative = require_probability("specificity", specificity)
-    states = network.states(parents[0])
-    if len(parents) > 1 or len(states) != 2:
-        cause = "there are several parents" if len(parents) > 1 else f"{parents[0]!r} has the states {listing(states)}"
+    if len(parents) > 1:
         raise InputError(
-            f"sensitivity= and specificity= are for one parent of two states, but {cause}. Give distribution, as "
-            '{state: {"positive": 0.9, "negative": 0.1}, ...}.'
+            "sensitivity= and specificity= are for one parent, but there are several parents. Give distribution, as "
+            '{states: {"positive": 0.9, "negative": 0.1}, ...}.'
         )
+    (parent,) = parents
+    is_detected = positive_states(network, parent, positive, "the test detects")
+    if true_positive + true_negative < 1 - _ROUNDING:
+        warn(
+            f"With a sensitivity of {true_positive:g} and a specificity of {true_negative:g}, a positive result counts "
+            f"against {parent!r}. If that is a rate of false positives, the specificity is {1 - true_negative:g}."
+        )
+    if_present = {"positive": true_positive, "negative": 1 - true_positive}
+    if_absent = {"positive": 1 - true_negative, "negative": true_negative}
+    states = network.states(parent)
+    return {state: if_present if detected else if_absent for state, detected in zip(states, is_detected, strict=True)}
 
-    detected = positive_code(network, parents[0]) if positive is None else state_code(network, parents[0], positive)
-    if detected is None:
-        raise InputError(
-            f"{parents[0]!r} has the states {listing(states)}. Name the one that the test detects with positive=."
-        )
-    return {
-        states[detected]: {"positive": true_positive, "negative": 1 - true_positive},
-        states[1 - detected]: {"positive": 1 - true_negative, "negative": true_negative},
-    }
+
+def _refuse_misspelt_states(columns: list[dict[Hashable, float]], states: list[Hashable]) -> None:
+    """Refuse two states of similar names that no column has both of. Each would be ruled out where the other stands."""
+    sometimes_left_out = [state for state in states if not all(state in column for column in columns)]
+    for first, second in combinations(sometimes_left_out, 2):
+        if not isinstance(first, str) or not isinstance(second, str):
+            continue
+        are_alike = SequenceMatcher(None, first.casefold(), second.casefold()).ratio() >= _MISSPELLING
+        if are_alike and not any(first in column and second in column for column in columns):
+            raise InputError(
+                f"distribution has the states {first!r} and {second!r}, but never in one column. If they are one "
+                "state, spell it one way. If not, list both in a column, with 0 where that is meant."
+            )
 
 
 def _table(network: Network, name: Hashable, parents: list[Hashable], distribution: Any) -> tuple[list[Any], Floats]:
@@ -141,6 +158,7 @@ def _table(network: Network, name: Hashable, parents: list[Hashable], distributi
         columns[codes] = require_shares(f"the column for {_described(network, parents, codes)}", entry)
 
     states = list(dict.fromkeys(state for column in columns.values() for state in column))
+    _refuse_misspelt_states(list(columns.values()), states)
     wider = network.with_states({name: states}).space
     scope = wider.scope([name, *parents])
     wider.require_table(scope, 1, FEWER_PARENTS)

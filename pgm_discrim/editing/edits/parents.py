@@ -15,12 +15,12 @@ from pgm_discrim.editing.edits.arguments import (
     by_state_code,
     is_mapping,
     positive_code,
+    positive_states,
     require_new_name,
     require_node,
     require_probability,
     require_sample_size,
     require_shares,
-    state_code,
 )
 from pgm_discrim.editing.edits.shares import conditional, joint_shares, shared_counts, with_old_counts
 from pgm_discrim.errors import InputError
@@ -110,7 +110,7 @@ def add_parent(
     if not log_ratios.any():
         return pgmpy_network(edited.with_cpds(with_old_counts(edited, [cpd])))
 
-    is_positive = _positive_states(edited, old_cpd.child, positive)
+    is_positive = positive_states(edited, old_cpd.child, positive, "the odds ratio is about")
     parent_shares = _given_old_parents(edited, old_cpd, parent)
     values = _with_odds_ratios(old_cpd.values, is_positive, log_ratios, parent_shares)
     cpd = replace(cpd, values=values, counts=shared_counts(old_cpd, cpd, parent_shares))
@@ -168,7 +168,7 @@ def _log_odds_ratios(network: Network, parent: Hashable, odds_ratio: Any) -> Flo
     if exposed is None:
         raise InputError(
             f"{parent!r} has the states {listing(states)}. Say which have the ratio, as in "
-            f"odds_ratio={{{states[0]!r}: {odds_ratio:g}}}."
+            f"odds_ratio={{the exposed state: {odds_ratio:g}}}."
         )
     log_ratios[exposed] = log_ratio
     return log_ratios
@@ -181,25 +181,6 @@ def _log_of_ratio(ratio: Any) -> float:
             "logistic regression's coefficient, pass math.exp of it."
         )
     return math.log(ratio)
-
-
-def _positive_states(network: Network, child: Hashable, positive: Any) -> Mask:
-    """Which of the child's states the odds ratio is about."""
-    states = network.states(child)
-    if positive is None:
-        code = positive_code(network, child)
-        if code is None:
-            raise InputError(
-                f"{child!r} has the states {listing(states)}. Name the one that the odds ratio is about with positive=."
-            )
-        codes = [code]
-    else:
-        named = positive if isinstance(positive, list | set | tuple) and positive not in states else [positive]
-        codes = [state_code(network, child, state) for state in named]
-    is_positive = np.isin(np.arange(len(states)), codes)
-    if is_positive.all() or not is_positive.any():
-        raise InputError(f"Odds set some states of {child!r} against the others. Name only some in positive=.")
-    return is_positive
 
 
 def _given_old_parents(network: Network, cpd: Cpd, parent: Hashable) -> Floats:

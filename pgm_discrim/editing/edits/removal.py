@@ -24,8 +24,8 @@ _ROUNDING = 1e-13  # Columns that differ by less than this share are the same bu
 _PGMPY_SLACK = 0.01  # How far from 1 pgmpy lets a column sum.
 _WORKING_COPIES = 2  # Sets of arrays of a new table's size that a reversal holds at once.
 _WAY_OUT = (
-    "Summing a node out joins all its children and their parents. To hide it and keep its arcs, add it to the "
-    "network's latents"
+    "Summing a node out joins all its children and their parents. To hide it and keep its arcs, mark it as "
+    "latent: network.latents |= {node}"
 )
 
 

@@ -10,12 +10,14 @@ import numpy as np
 
 from pgm_discrim.editing.edits.arguments import by_state_code, is_mapping, require_node, require_shares
 from pgm_discrim.editing.edits.shares import conditional, joint_shares
-from pgm_discrim.errors import InputTypeError
+from pgm_discrim.errors import InputError, InputTypeError, UnknownStateError
+from pgm_discrim.learning.raw_table.columns import lookalikes
 from pgm_discrim.model.adapters.pgmpy.export import pgmpy_network
 from pgm_discrim.model.adapters.pgmpy.network_tables import network_of
 from pgm_discrim.model.network import FEWER_PARENTS, Annotations, Counts, Cpd, Network
 from pgm_discrim.support.arrays import Floats, Ints
 from pgm_discrim.support.signals import interruptible
+from pgm_discrim.support.wording import listing
 
 if TYPE_CHECKING:
     from pgmpy.models import DiscreteBayesianNetwork
@@ -54,8 +56,8 @@ def change_states(network: Any, node: Hashable, mapping: Mapping[Any, Any]) -> D
 
     Renaming and splitting keep the joint distribution: the parts of a split state act as it did, until ``update`` tells
     them apart. Merging keeps the node's distribution given its parents, and each child's given its own. It keeps every
-    answer only if the node has no children, or has one child and no parents. Otherwise ``compare`` shows what moved.
-    The CPDs of all other nodes stay bit for bit.
+    answer only if the node has no children, or has one child and no parents. Otherwise ``compare`` shows how far a
+    target's answers moved. The CPDs of all other nodes stay bit for bit.
 
     Parameters
     ----------
@@ -99,13 +101,23 @@ def _read_moves(network: Network, node: Hashable, mapping: Any) -> _Moves:
     """The user's ``mapping``, checked. Each new state takes the place of the first old one that goes into it."""
     if not is_mapping(mapping):
         raise InputTypeError(f"mapping must be {{old state: new state}} or {{old: {{new: share}}}}; got {mapping!r}.")
-    changes = by_state_code(network, node, mapping)
+    try:
+        changes = by_state_code(network, node, mapping)
+    except UnknownStateError as error:
+        advice = "Each key is one old state. To merge some, give them one new name: {old: new, other: new}."
+        raise UnknownStateError(f"{error} {advice}") from None
     positions: dict[Hashable, int] = {}
     moves = []
     for source, state in enumerate(network.states(node)):
         for new_state, share in _parts(state, changes.get(source, state)).items():
             target = positions.setdefault(new_state, len(positions))
             moves.append((target, source, share))
+    for alike in lookalikes(positions):
+        if not set(alike) <= set(network.states(node)):
+            raise InputError(
+                f"{node!r} would have the states {listing(alike)}, which differ only in spelling. To merge them, spell "
+                "them one way."
+            )
     targets, sources, shares = map(np.array, zip(*sorted(moves), strict=True))
     return _Moves(list(positions), sources, targets, shares)
 

@@ -52,7 +52,7 @@ class ClassDag:
 
     @staticmethod
     def of(structure: Any, table: EncodedTable, has_target_name: bool) -> ClassDag | None:
-        """The user's ``structure``, if it is a DAG that holds the class. That keeps y's name, if y has one."""
+        """The user's ``structure``, if it is a DAG that holds the class."""
         if isinstance(structure, str):
             return None
         graph = user_graph(structure, table.columns)
@@ -61,18 +61,17 @@ class ClassDag:
         domain = table.rows.domain
         marked = set(getattr(structure, "latents", ())) - {domain.target_name}
         latents = [node for node in graph if node in marked and not domain.has(node)]
-        node = class_node(graph, domain.target_name, [*table.columns, *latents])
-        if node is None:
+        target = class_node(graph, domain.target_name if has_target_name else None, [*table.columns, *latents])
+        if target is None:
             return None
 
-        target = domain.target_name if has_target_name else node
-        usable = {node, *latents, *domain.predictors.variables}
+        usable = {target, *latents, *domain.predictors.variables}
         arcs: nx.DiGraph[Hashable] = nx.DiGraph()
         arcs.add_nodes_from(name for name in graph if name in usable)
         arcs.add_edges_from(arc for arc in graph.edges if usable.issuperset(arc))
         states, _ = read_cpds(structure, whole=False) if latents and is_bayesian(structure) else ({}, [])
         latent_states = {name: states.get(name, LATENT_STATES) for name in latents}
-        return ClassDag(nx.relabel_nodes(arcs, {node: target}), target, latent_states)
+        return ClassDag(arcs, target, latent_states)
 
 
 def _on_nodes(table: EncodedTable, dag: ClassDag) -> EncodedTable:

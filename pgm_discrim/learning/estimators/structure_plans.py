@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
@@ -23,6 +24,7 @@ from pgm_discrim.support.arguments import require_choice, require_count
 from pgm_discrim.support.wording import suggestion
 
 STRUCTURES = ("naive", "tan", "kdb", "aode", "learned")
+_MISSPELLING = 0.8  # The similarity, by difflib, of names that differ in about one letter of five.
 
 
 @dataclass(frozen=True)
@@ -112,22 +114,22 @@ def user_graph(structure: Any, columns: Collection[Hashable]) -> Graph:
     return structure
 
 
-def class_node(graph: Graph, target: Hashable, known: Collection[Hashable]) -> Hashable | None:
-    """The graph's node for the class, if it has one. Any other node that is not among the ``known`` ones is refused."""
+def class_node(graph: Graph, target: Hashable | None, known: Collection[Hashable]) -> Hashable | None:
+    """The graph's node for the class, if it has one. Any other node that is not among the ``known`` ones is refused.
+
+    ``target`` is y's name. If y has none, as in scikit-learn's ``cross_val_predict``, a DAG's one node that is no
+    column is the class, unless it looks like a misspelling of a column that the DAG lacks.
+    """
     others: list[Hashable] = [node for node in graph if node not in known]
     if others in ([], [target]):
         return next(iter(others), None)
-    # A DAG's class may go by another name than y's, as when y is an array.
-    if isinstance(graph, nx.DiGraph) and len(others) == 1 and _looks_like_class(graph, others[0]):
+    unused_columns = [str(name).casefold() for name in known if name not in graph]
+    is_misspelt = get_close_matches(str(others[0]).casefold(), unused_columns, cutoff=_MISSPELLING)
+    if target is None and isinstance(graph, nx.DiGraph) and len(others) == 1 and not is_misspelt:
         return others[0]
     name = next(node for node in others if node != target)
     advice = "" if target in graph else f" If it is the class, pass y as pandas.Series(y, name={name!r})."
     raise InputError(f"The structure has the node {name!r}, which is not a column.{advice} {suggestion(name, known)}")
-
-
-def _looks_like_class(dag: Graph, node: Hashable) -> bool:
-    """Whether a node is joined to at least half of the others, as a classifier's class usually is."""
-    return bool(2 * dag.degree[node] >= len(dag) - 1)
 
 
 def _on_cliques(graph: Graph, positions: Mapping[Hashable, int]) -> Structure:

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from numpy.testing import assert_allclose
 from pgmpy.base import DAG
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
 
 import pgm_discrim as pgd
 from tests.editing.networks import DAGS, drawn_network, joint, rows_of
@@ -126,8 +127,16 @@ def test_the_class_takes_the_dag_s_name_if_y_has_none():
     X, y = ward()
     dag = dag_of(ARCS, ["shoe"])
     assert arcs_of(Classifier(structure=dag).fit(X, y.to_numpy())) == set(ARCS)
-    with pytest.raises(pgd.InputError, match=r"Series\(y, name='ill'\)"):
-        Classifier(structure=dag_of([("ill", "pulse")], X.columns)).fit(X, y.to_numpy())
+    one_arc = Classifier(structure=dag_of([("ill", "pulse")], X.columns))
+    assert cross_val_predict(one_arc, X, y, cv=2, method="predict_proba").shape == (600, 2)
+
+
+def test_a_forgotten_or_misspelt_column_is_not_taken_for_the_class():
+    X, y = ward()
+    with pytest.raises(pgd.InputError, match="the node 'age', which is not a column"):
+        Classifier(structure=dag_of([("age", "pulse"), ("age", "shoe")])).fit(X[["pulse", "shoe"]], y)
+    with pytest.raises(pgd.InputError, match="the node 'Age', which is not a column"):
+        Classifier(structure=dag_of([("Age", "pulse"), ("Age", "shoe")])).fit(X, y.to_numpy())
 
 
 @pytest.mark.parametrize("latents", [(), ("stress",)])
