@@ -13,11 +13,22 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pgm_discrim.core import decisions, mobius
-from pgm_discrim.core.coded_function import DOUBLE_TOLERANCE, CodedFunction
+from pgm_discrim.core.coded_function import DOUBLE_TOLERANCE, ROUNDING, CodedFunction
+from pgm_discrim.core.curve_terms import (
+    changing_curves,
+    curves_of,
+    has_steps,
+    read_curves,
+    require_only_curves,
+    with_bins,
+    with_curves,
+    without_curves,
+)
 from pgm_discrim.core.graphs import Graph, graph_of, named_graph
 from pgm_discrim.core.table import Table, joint_scope, merged, read_terms, total
 from pgm_discrim.errors import InputError, InputTypeError
-from pgm_discrim.rows.domain import Domain, StateNames, StateSpace, checked_states
+from pgm_discrim.rows.curves import Curve
+from pgm_discrim.rows.domain import Domain, StateNames, StateSpace, checked_states, default_target
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.public import public
@@ -27,7 +38,7 @@ from pgm_discrim.support.wording import counted, listing, option
 
 @public
 class DiscriminationFunction:
-    """The log-odds f(x) = intercept + Σ terms, of ``classes[1]`` against ``classes[0]`` (Definition 2).
+    """The log-odds f(x) = intercept + Σ terms + Σ curves, of ``classes[1]`` against ``classes[0]`` (Definition 2).
 
     Each term is stored with one log-potential per class, so a zero that rules one class out leaves the odds
     between the others intact.
@@ -47,6 +58,10 @@ class DiscriminationFunction:
     target
         The name of the class variable. By default ``"C"``, with underscores added while a predictor
         has that name.
+    curves
+        ``{variable: curve}`` for terms of one raw number, which needs no states. A curve is a slope; or
+        ``(points, values)``, which are joined by lines and flat beyond the ends. With K > 2 classes a slope or a value
+        is K log-odds.
 
     References
     ----------
@@ -72,6 +87,7 @@ class DiscriminationFunction:
         *,
         classes: Iterable[Hashable] = (-1, 1),
         target: Hashable | None = None,
+        curves: Mapping[Any, Any] | None = None,
     ) -> None:
         predictors = StateSpace.of(state_names)
         labels = checked_states("classes", classes)
@@ -83,7 +99,12 @@ class DiscriminationFunction:
         all_terms = read_terms({(): intercept}, predictors, "intercept", class_shape)
         all_terms += read_terms(terms, predictors, "terms", class_shape)
         tables = [Table(scope, as_potentials(values, has_class_axis)) for scope, values in all_terms]
+        read = read_curves({} if curves is None else curves, len(labels))
+        if target is None:
+            target = default_target({*predictors.variables, *read})
         self.coded = CodedFunction(Domain.join(predictors, target, labels), tuple(tables))
+        if read:
+            self.coded = with_curves(self.coded, read)
 
     @classmethod
     def _of(
@@ -123,12 +144,26 @@ class DiscriminationFunction:
 
     @property
     def terms(self) -> dict[tuple[Hashable, ...], Floats]:
-        """``{scope: log-odds}``, with one read-only array for each set of variables."""
+        """``{scope: log-odds}``, with one read-only array for each set of variables. The curves are not in them."""
         return dict(self._terms)
+
+    @property
+    def curves(self) -> dict[Hashable, Curve]:
+        """``{variable: curve}``. Call one on an array of numbers for their log-odds, in one column, or K with K > 2
+        classes.
+        """
+        to_log_odds = np.eye(len(self.classes))
+        to_log_odds[0] -= 1
+        if len(self.classes) == 2:
+            to_log_odds = to_log_odds[:, 1:]
+        return {name: term.curve.mixed(to_log_odds) for name, term in curves_of(self.coded.domain).items()}
 
     @cached_property
     def _terms(self) -> dict[tuple[Hashable, ...], Floats]:
-        tables = merged(table for table in self.coded.tables if table.scope)
+        steps, curves = without_curves(self.coded)
+        only_curves = {(steps.domain.positions[name],) for name in curves}
+        tables = merged(table for table in steps.tables if table.scope)
+        tables = [table for table in tables if table.scope not in only_curves or np.abs(table.values).max() > ROUNDING]
         terms = {self.coded.predictors.names(table.scope): decisions.log_odds(table.values) for table in tables}
         for values in terms.values():
             values.setflags(write=False)
@@ -180,7 +215,7 @@ class DiscriminationFunction:
         return decisions.labels(class_codes, self.classes)
 
     def to_array(self) -> Floats:
-        """The log-odds of every possible row, as one table.
+        """The log-odds of every possible row, as one table. A curve counts by one value for each of its bins.
 
         Returns
         -------
@@ -215,7 +250,19 @@ class DiscriminationFunction:
         predictors = self.coded.predictors
         center_codes = predictors.center(center)
         fixed = {i: center_codes[i] for i in predictors.scope(variables)}
-        return self._with(mobius.differenced(self.coded.tables, fixed))
+        tables = list(mobius.differenced(self.coded.tables, fixed))
+        if not self.coded.domain.reading.numbers:
+            return self._with(tables)
+
+        # The other variables' curves cancel. A centre that is a raw number counts as that, and not as its bin.
+        require_only_curves(self.coded.domain, "A difference")
+        kept = {name: term for name, term in curves_of(self.coded.domain).items() if predictors.position(name) in fixed}
+        for name, term in kept.items():
+            number = None if center is None else center.get(name)
+            if isinstance(number, numbers.Real):
+                center_bin = np.array([fixed[predictors.position(name)]])
+                tables.append(Table((), -term.log_factors(np.array([float(number)]), center_bin)[0]))
+        return function_over(self.coded.domain.knowing(numbers=kept), tables, self.coded.precision)
 
     def interaction_graph(self, tol: float | None = None) -> Graph:
         """The smallest graph that f fits: two predictors are joined where their second difference is not zero.
@@ -279,7 +326,10 @@ class DiscriminationFunction:
         if scale <= 0:
             self.coded.require_positive("Subtracting a function, or scaling it by zero or less,")
         tables = tuple(table.holding(scale * table.values) for table in self.coded.tables)
-        domain = self.coded.domain
+        require_only_curves(self.coded.domain, "Scaling f")
+        domain = changing_curves(
+            self.coded.domain, lambda term: replace(term, bin_logs=scale * term.bin_logs, curve=term.curve * scale)
+        )
         if domain.reading.is_margin and scale != -1:  # A factor sets a margin's scale, and a minus sign does not.
             domain = domain.knowing(is_margin=False)
         return function_over(domain, tables, self.coded.precision)
@@ -302,6 +352,8 @@ class DiscriminationFunction:
         else:
             meaning = f"{listing(others)} against {first!r}"
         size = f"{counted(len(self.coded.predictors), 'predictor')}, {counted(len(self._terms), 'term')}"
+        if self.curves:
+            size += f", {counted(len(self.curves), 'curve')}"
         return f"DiscriminationFunction(target={self.target!r}, {meaning}; {size})"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -381,6 +433,8 @@ def as_potentials(log_odds: Floats, per_class: bool) -> Floats:
 
 def _sum(f: DiscriminationFunction, g: DiscriminationFunction) -> DiscriminationFunction:
     """f + g, with variables, states and classes matched by name."""
+    if f.coded.domain.reading.numbers or g.coded.domain.reading.numbers:
+        return _sum_with_curves(f, g)
     precision = max(f.coded.precision, g.coded.precision)
     if f.coded.domain is g.coded.domain:
         return function_over(f.coded.domain, merged([*f.coded.tables, *g.coded.tables]), precision)
@@ -389,6 +443,24 @@ def _sum(f: DiscriminationFunction, g: DiscriminationFunction) -> Discrimination
     predictors = StateSpace.of(f.state_names | only_in_g, f.coded.domain.reading | g.coded.domain.reading)
     tables = merged([*f.coded.tables, *_moved_tables(g, predictors, f.classes)])
     return function_over(Domain.join(predictors, f.target, f.classes), tables, precision)
+
+
+def _sum_with_curves(f: DiscriminationFunction, g: DiscriminationFunction) -> DiscriminationFunction:
+    """f + g, as the sum of their tables and of their curves. If only one has steps on a number, its bins serve."""
+    for function in (f, g):
+        require_only_curves(function.coded.domain, "Adding functions")
+    f_steps, f_curves = without_curves(f.coded)
+    g_steps, g_curves = without_curves(g.coded)
+    for name in (f_curves.keys() | g_curves.keys()) & f.state_names.keys() & g.state_names.keys():
+        if name in g_curves and not has_steps(g_steps, name):
+            g_steps = with_bins(g_steps, {name: f.state_names[name]})
+        elif name in f_curves and not has_steps(f_steps, name):
+            f_steps = with_bins(f_steps, {name: g.state_names[name]})
+
+    steps = _sum(as_function(f_steps), as_function(g_steps)).coded
+    to_f_classes = np.array([[label == wanted for wanted in f.classes] for label in g.classes], dtype=np.float64)
+    g_curves = {name: curve.mixed(to_f_classes) for name, curve in g_curves.items()}
+    return as_function(with_curves(with_curves(steps, f_curves), g_curves))
 
 
 def _moved_tables(g: DiscriminationFunction, predictors: StateSpace, classes: Sequence[Hashable]) -> list[Table]:

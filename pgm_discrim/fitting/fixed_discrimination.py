@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
+
+from pgm_discrim.core.curve_terms import curves_of, require_only_curves
 from pgm_discrim.core.decisions import require_log_odds
 from pgm_discrim.core.fit_report import FitReport
-from pgm_discrim.core.function import DiscriminationFunction
+from pgm_discrim.core.function import DiscriminationFunction, as_function
 from pgm_discrim.core.graphs import Graph, GraphLike, graph_of, read_graph
-from pgm_discrim.errors import ConvergenceWarning, warn
+from pgm_discrim.errors import ConvergenceWarning, InputTypeError, warn
 from pgm_discrim.fitting.counts import IncompleteRows, Tally, tally
+from pgm_discrim.fitting.curve_bins import Sample, binned_for
 from pgm_discrim.fitting.family import Family
 from pgm_discrim.fitting.iterations import LogLikelihood, ascend
 from pgm_discrim.fitting.screening import report_impossible, report_unobserved, require_rows
-from pgm_discrim.fitting.sources import Pass, RowSource
+from pgm_discrim.fitting.smooth_g import independent_marginals, noisy_copies, tree_for
+from pgm_discrim.fitting.sources import Pass, RowSource, require_predictor_column
 from pgm_discrim.fitting.starts import Start, from_function, from_model
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
@@ -24,8 +30,10 @@ from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.classifier import MarkovClassifier, as_model
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.encoding import OnUnknown
+from pgm_discrim.rows.weights import case_weights, weight_columns
 from pgm_discrim.support.arguments import require_choice, require_count, require_number
 from pgm_discrim.support.arrays import Floats
+from pgm_discrim.support.frames import is_dask, named_frame
 from pgm_discrim.support.progress import fit_bar, report_step
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import counted, option
@@ -54,6 +62,9 @@ def fit_fixed_discrimination(
     Only g is fitted, so every posterior on a complete row stays that of f. On complete rows the maximum is
     global and labels play no part. Rows with missing values are used through EM, which finds a local maximum and
     reads labels from the column ``f.target``.
+
+    A number with a curve gets about 20 bins for g, and stays a raw number in f. g is then fitted to slightly noisy
+    copies of the rows, by default on a tree and with 10 pseudo-counts, so that it has no large steps.
 
     Parameters
     ----------
@@ -108,11 +119,22 @@ def fit_fixed_discrimination(
         subject.function.coded.require_positive("Fitting")
         require_log_odds(subject.function.coded.domain, "Fitting")
     require_choice("method", method, ("auto", "ipf"))
+    has_curves = subject.model is None and bool(curves_of(subject.domain))
     if equivalent_sample_size is None:
-        equivalent_sample_size = 0.0 if subject.model is None else USUAL_SAMPLE_SIZE
+        equivalent_sample_size = 0.0 if subject.model is None and not has_curves else USUAL_SAMPLE_SIZE
     prior_weight = require_number("equivalent_sample_size", equivalent_sample_size)
     tol = require_number("tol", tol)
     max_iter = require_count("max_iter", max_iter, 1)
+
+    if has_curves:
+        rows, samples = _rows_with_numbers(subject.function, data, sample_weight, on_unknown)
+        user_graph = None if graph is None else _graph_to_fit(subject, graph)
+        start, likelihood = _start_with_curves(subject.function, rows, samples, user_graph, prior_weight)
+        model = _fit(start, likelihood, method, tol, max_iter, show_progress)
+        assert model.report is not None
+        model.report = counting(model.report, rows)
+        warn_unless_converged(model.report, tol)
+        return model
 
     coded_graph = _graph_to_fit(subject, graph)
     if subject.model is None:
@@ -130,6 +152,56 @@ def fit_fixed_discrimination(
     model = _fit(start, likelihood, method, tol, max_iter, show_progress, first_pass.n_impossible)
     warn_unless_converged(model.report, tol)
     return model
+
+
+def _rows_with_numbers(
+    f: DiscriminationFunction, data: Any, sample_weight: Any, on_unknown: OnUnknown
+) -> tuple[WeightedRows, dict[Hashable, Sample]]:
+    """The user's table as codes, and the raw numbers of each of f's curves."""
+    require_only_curves(f.coded.domain, "A fit of f alone")
+    if is_dask(data) or (named_frame(data) is None and not isinstance(data, np.ndarray)):
+        raise InputTypeError(
+            "The bins of f's curves are chosen from all the rows at once. Pass one DataFrame, such as a random sample "
+            "of 100,000 rows. The model that this gives can then be fitted on chunks."
+        )
+    ignored = weight_columns(sample_weight)
+    table = f.coded.encoder.rows(data, labels=True, on_unknown=on_unknown, ignored=ignored, needs_labels=False)
+    require_predictor_column(table)
+    weights = case_weights(sample_weight, table)
+    weights = np.ones(len(table)) if weights is None else weights
+    require_rows(len(table), bool(weights.any()))
+
+    rows = WeightedRows(table.domain, table.codes("nearest"), weights)
+    samples = {}
+    for name, term in curves_of(table.domain).items():
+        i = table.domain.positions[name]
+        is_in_bin = (rows.codes[i] >= 0) & (rows.codes[i] < len(term.bin_logs))
+        samples[name] = Sample.of(np.where(is_in_bin, table.numbers(i), np.nan), weights)
+    return rows, samples
+
+
+def _start_with_curves(
+    f: DiscriminationFunction,
+    rows: WeightedRows,
+    samples: Mapping[Hashable, Sample],
+    graph: Graph | None,
+    prior_weight: float,
+) -> tuple[Start, LogLikelihood]:
+    """f on bins that suit the rows, and the likelihood of the rows' noisy copies. Without a graph, g gets a tree."""
+    rng = np.random.default_rng(0)
+    binned, rows = binned_for(f.coded, rows, samples)
+    copies = noisy_copies(rows, samples, rng).merged()
+    start = from_function(as_function(binned), tree_for(binned, copies, rng) if graph is None else graph)
+    family = start.family
+    counts = tally(start.f, family.layout, family.centered, one_shot=False, codes=copies.codes, weights=copies.weights)
+    prior_marginals = independent_marginals(rows, list(family.layout.scopes))
+    return start, LogLikelihood(family, counts, IncompleteRows(counts, None), prior_weight, prior_marginals)
+
+
+def counting(report: FitReport, rows: WeightedRows) -> FitReport:
+    """The report of a fit to copies of some rows, with the numbers of those rows themselves."""
+    n_incomplete = int(rows.domain.has_gaps(rows.codes).sum())
+    return replace(report, n_rows=len(rows), n_incomplete=n_incomplete, n_labelled=int((rows.labels >= 0).sum()))
 
 
 def _graph_to_fit(subject: Subject, graph: Any) -> Graph:

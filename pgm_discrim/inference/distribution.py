@@ -105,6 +105,8 @@ class Distribution:
 
     def widened(self, evidence: Evidence) -> Evidence:
         """Rows as ``whole`` and the methods take them: with any hidden variable missing."""
+        if evidence.potentials:
+            evidence = evidence.with_numbers_folded()
         if self.hidden is None:
             return evidence
         places = [self.domain.n_predictors] * len(self.hidden)

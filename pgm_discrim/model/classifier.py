@@ -269,13 +269,13 @@ class MarkovClassifier:
         Returns
         -------
         pandas.Series
-            One number per row, which is -inf for a row that the model rules out.
+            One number per row, which is -inf for a row that the model rules out. A raw number counts as its bin.
         """
         if is_dask(data):
             on_partition = partial(self.log_probability, on_unknown=on_unknown, show_progress=False)
             return map_partitions(data, on_partition)  # type: ignore[no-any-return]
         rows = self.coded.encoder.rows(data, labels=True, on_unknown=on_unknown)
-        log_probabilities = rows.map(self.coded.log_probability, show_progress, "refuse")
+        log_probabilities = rows.map(lambda block: self.coded.log_probability(block.on_bins()), show_progress, "refuse")
         return pd.Series(log_probabilities, index=rows.index, name="log_probability", copy=False)
 
     @interruptible
@@ -315,7 +315,7 @@ class MarkovClassifier:
         Returns
         -------
         pandas.DataFrame
-            A categorical column per predictor, then the class.
+            A categorical column per predictor, then the class. A number is drawn as its bin.
         """
         n_rows = require_count("n", n)
         codes = self.coded.sample(n_rows, np.random.default_rng(seed))

@@ -23,8 +23,7 @@ def quantile_cuts(values: Floats, weights: Floats, n_bins: int) -> list[float]:
     from sklearn.preprocessing import KBinsDiscretizer
 
     if len(values) <= n_bins:
-        midpoints = (values[:-1] + values[1:]) / 2
-        return sorted(set(midpoints.tolist()))
+        return [round_cut(below, above) for below, above in pairwise(values.tolist())]
 
     # The bins are found on ranks, so that a column's scale cannot merge them.
     ranks = np.arange(len(values))[:, None]
@@ -37,10 +36,10 @@ def quantile_cuts(values: Floats, weights: Floats, n_bins: int) -> list[float]:
     fills_a_bin = weights * n_bins >= weights.sum()
     for rank in np.flatnonzero(fills_a_bin).tolist():
         bin_starts.update((rank, rank + 1))
-    return sorted({_round_cut(values[start - 1], values[start]) for start in bin_starts if 0 < start < len(values)})
+    return sorted({round_cut(values[start - 1], values[start]) for start in bin_starts if 0 < start < len(values)})
 
 
-def _round_cut(below: float, above: float) -> float:
+def round_cut(below: float, above: float) -> float:
     """A short number that separates two neighbouring values."""
     for digits in range(1, _MAX_CUT_DIGITS + 1):
         cut = float(f"{(below + above) / 2:.{digits}g}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -52,6 +52,14 @@ def bin_states(cuts: Iterable[float]) -> list[Any]:
     """Intervals that cover all numbers, closed on the left as in scikit-learn's binning."""
     ends = [-math.inf, *map(float, cuts), math.inf]
     return [pd.Interval(left, right, closed="left") for left, right in pairwise(ends)]
+
+
+def default_target(taken: Container[Hashable]) -> str:
+    """The name of a class that was given none: "C", with underscores added while that name is taken."""
+    name = "C"
+    while name in taken:
+        name += "_"
+    return name
 
 
 def name_index(names: Sequence[Hashable]) -> pd.Index[Any]:
@@ -232,10 +240,7 @@ class Domain(StateSpace):
         if len(classes) < 2:
             raise InputError(f"A classifier needs at least two classes; got {listing(classes)}.")
         if target is None:
-            name = "C"
-            while predictors.has(name):
-                name += "_"
-            target = name
+            target = default_target(predictors.positions)
         elif predictors.has(target):
             raise InputError(f"The target {target!r} is also a predictor. Give the class another name.")
         return cls((*predictors.variables, plain(target)), (*predictors.states, tuple(classes)), predictors.reading)

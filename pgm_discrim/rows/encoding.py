@@ -21,13 +21,14 @@ from pgm_discrim.errors import InputError, InputTypeError, TooLargeError, warn
 from pgm_discrim.rows.column_codes import UnmatchedCells, match_cells
 from pgm_discrim.rows.columns import match_columns, refuse_findings_in_index, refuse_lost_findings, warn_of_respelled
 from pgm_discrim.rows.domain import Domain, name_index
-from pgm_discrim.rows.evidence import CLASS, Evidence, Potential
+from pgm_discrim.rows.evidence import CLASS, Evidence, Key, NumberOf, Potential
 from pgm_discrim.rows.likelihoods import uncertain_finding_error
 from pgm_discrim.rows.measurements import Measurements
+from pgm_discrim.rows.raw_numbers import PlacedTerm, numbers_in, placed_terms
 from pgm_discrim.rows.spelling import MISSING, UNKNOWN, plain
 from pgm_discrim.rows.uncertain_cells import class_potential
 from pgm_discrim.support.arguments import require_choice
-from pgm_discrim.support.arrays import Codes, Ints
+from pgm_discrim.support.arrays import Codes, Floats, Ints
 from pgm_discrim.support.frames import (
     array_frame,
     as_scalars,
@@ -165,6 +166,11 @@ class Encoder:
         if not labels:
             codes[-1] = MISSING
         return _PlainRow(self, row, labels, np.ndarray((len(codes), 1), np.int16, codes))
+
+    @cached_property
+    def number_terms(self) -> dict[int, PlacedTerm]:
+        """By position, the variables whose raw numbers say more than their bins."""
+        return placed_terms(self.domain)
 
     @cached_property
     def _blank(self) -> array[int]:
@@ -335,12 +341,29 @@ class Rows:
 
     def codes(self, on_uncertain: Literal["refuse", "nearest"] = "refuse") -> Codes:
         """All the rows' codes, shaped (variables, rows), for a task in which an uncertain finding has no meaning."""
-        return self.evidence(None, on_uncertain).codes
+        return self._evidence_on_bins(slice(0, len(self)), on_uncertain).codes
 
     def evidence(self, block: slice | None = None, on_uncertain: OnUncertain = "weigh") -> Evidence:
         """The evidence of one block of rows, or by default of all of them."""
         block = block or slice(0, len(self))
-        potentials: dict[int, Potential] = {}
+        evidence = self._evidence_on_bins(block, on_uncertain)
+        if not self.domain.reading.numbers:
+            return evidence
+        potentials = dict(evidence.potentials)
+        for i, term in self._encoder.number_terms.items():
+            potential = term.potential(self.numbers(i, block), evidence.codes[i]) if i in self.places else None
+            if potential is not None:
+                potentials[NumberOf(i)] = potential
+        return Evidence(evidence.codes, potentials)
+
+    def numbers(self, position: int, block: slice = slice(None)) -> Floats:
+        """The raw number in each of a variable's cells, or NaN. It counts only in a row whose code is a bin."""
+        if position not in self.places:
+            return np.full(len(self), np.nan)[block]
+        return numbers_in(self._arrays[self.places[position]][block], self.domain.variables[position])
+
+    def _evidence_on_bins(self, block: slice, on_uncertain: OnUncertain) -> Evidence:
+        potentials: dict[Key, Potential] = {}
         about_class = self.class_potential(block)
         if about_class is not None:
             if on_uncertain != "weigh":
@@ -439,12 +462,12 @@ class Rows:
         has_extra_categories = len(column.categories) > self.domain.sizes[position]
         return has_extra_categories or self._encoder.translation(position, column.dtype) is not None
 
-    def _settle_unknown(self, codes: Codes, start: int, on_uncertain: OnUncertain) -> dict[int, Potential]:
+    def _settle_unknown(self, codes: Codes, start: int, on_uncertain: OnUncertain) -> dict[Key, Potential]:
         """Replace each ``UNKNOWN`` in the codes of the block at ``start``, and return the potentials that this gives.
 
         Such a cell is read as an uncertain finding, a limit, the nearest count or a missing value, or it is refused.
         """
-        potentials: dict[int, Potential] = {}
+        potentials: dict[Key, Potential] = {}
         weighs_uncertain = on_uncertain == "weigh" and not self.must_be_complete
         for i in np.flatnonzero(codes.min(axis=1) == UNKNOWN).tolist():
             cells = UnmatchedCells(self, i, self._arrays[self.places[i]], codes[i], start)
@@ -498,6 +521,12 @@ class _PlainRow(Rows):
 
     def evidence(self, block: slice | None = None, on_uncertain: OnUncertain = "weigh") -> Evidence:
         return self._with_assumed(Evidence(self._codes.copy()))
+
+    def codes(self, on_uncertain: Literal["refuse", "nearest"] = "refuse") -> Codes:
+        return self.evidence().codes
+
+    def numbers(self, position: int, block: slice = slice(None)) -> Floats:
+        return np.full(1, np.nan)
 
     def all_evidence(self) -> Evidence:
         return self.evidence()

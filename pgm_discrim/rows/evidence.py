@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Potential(NamedTuple):
             return Potential((), logs, choices)
         return Potential((variable,), logs[..., None], choices)
 
-    def is_on_states_of(self, variable: int) -> bool:
+    def is_on_states_of(self, variable: Key) -> bool:
         """Whether it depends on this variable alone, as an uncertain finding does."""
         if variable == CLASS:
             return not self.scope
@@ -56,7 +56,15 @@ class Potential(NamedTuple):
         return self.logs.reshape(len(self.logs), -1)
 
 
-_NO_POTENTIALS: Mapping[int, Potential] = MappingProxyType({})
+class NumberOf(NamedTuple):
+    """The key of the potential that a variable's raw number adds to its bin. An uncertain finding's is the variable."""
+
+    variable: int
+
+
+Key: TypeAlias = int | NumberOf
+
+_NO_POTENTIALS: Mapping[Key, Potential] = MappingProxyType({})
 
 
 class Evidence:
@@ -70,12 +78,12 @@ class Evidence:
     codes
         Shaped (variables, rows), with the class last: each cell's state, or ``MISSING``.
     potentials
-        By the variable whose finding each is. Most rows have none.
+        An uncertain finding's is under its variable, and a raw number's under ``NumberOf`` its variable.
     """
 
     __slots__ = ("codes", "potentials")
 
-    def __init__(self, codes: Codes, potentials: Mapping[int, Potential] = _NO_POTENTIALS) -> None:
+    def __init__(self, codes: Codes, potentials: Mapping[Key, Potential] = _NO_POTENTIALS) -> None:
         self.codes = codes
         self.potentials = potentials
 
@@ -126,11 +134,11 @@ class Evidence:
 
     def keeping(self, kept: Mask) -> Evidence:
         """The rows with only the findings in ``kept``, shaped (variables, rows). One row gives one for each column."""
-        choices = {variable: potential.choices * kept[variable] for variable, potential in self.potentials.items()}
+        choices = {key: potential.choices * kept[_variable_of(key)] for key, potential in self.potentials.items()}
         one = np.int16(1)
         return self._with(kept * (self.codes + one) - one, choices)  # MISSING is -1. This is quicker than np.where.
 
-    def _with(self, codes: Codes, choices: Mapping[int, Ints]) -> Evidence:
+    def _with(self, codes: Codes, choices: Mapping[Key, Ints]) -> Evidence:
         """New rows that choose among the same tables. A potential that none of them has is left out."""
         potentials = {
             variable: self.potentials[variable]._replace(choices=chosen)
@@ -149,15 +157,45 @@ class Evidence:
         product = Potential.on_states(variable, np.vstack([tables[:1], tables + logs]), choices + 1)
         return Evidence(self.codes, {**self.potentials, variable: product})
 
+    def on_bins(self) -> Evidence:
+        """The rows with each raw number read as its bin alone."""
+        kept: dict[Key, Potential] = {
+            key: potential for key, potential in self.potentials.items() if not isinstance(key, NumberOf)
+        }
+        return self if len(kept) == len(self.potentials) else Evidence(self.codes, kept)
+
+    def with_numbers_folded(self) -> Evidence:
+        """The rows with each number's potential that is on one variable added to that variable's own.
+
+        The methods of inference take those far more quickly. It is then lost which number said what.
+        """
+        potentials = dict(self.potentials)
+        logs_by_variable: dict[int, Floats] = {}
+        for key, potential in self.potentials.items():
+            variable = potential.scope[0] if potential.scope else CLASS
+            existing = self.potentials.get(variable)
+            can_fold = potential.is_on_states_of(variable) and (existing is None or existing.is_on_states_of(variable))
+            if isinstance(key, NumberOf) and can_fold:
+                row_logs = potentials.pop(key).by_state[potential.choices]
+                logs_by_variable[variable] = row_logs + logs_by_variable.get(variable, 0.0)
+
+        for variable, row_logs in logs_by_variable.items():
+            if variable in potentials:
+                row_logs = row_logs + potentials[variable].by_state[potentials[variable].choices]
+            tables = np.vstack([np.zeros(row_logs.shape[1]), row_logs])
+            potentials[variable] = Potential.on_states(variable, tables, np.arange(1, len(tables)))
+        return Evidence(self.codes, potentials) if logs_by_variable else self
+
     def without_potential(self, variable: int) -> Evidence:
         return Evidence(self.codes, {other: kept for other, kept in self.potentials.items() if other != variable})
 
     @property
     def has_potential(self) -> Mask:
-        """Which cells have a potential, shaped (variables, rows)."""
+        """Which cells have a potential in place of a state, as an uncertain finding has, shaped (variables, rows)."""
         cells = np.zeros(self.codes.shape, dtype=bool)
-        for variable, potential in self.potentials.items():
-            cells[variable] = potential.choices > 0
+        for key, potential in self.potentials.items():
+            if not isinstance(key, NumberOf):
+                cells[key] = potential.choices > 0
         return cells
 
     @property
@@ -199,7 +237,8 @@ class Evidence:
         """Which rows have a potential on a predictor that they lack. For the others, ``looked_up`` will do."""
         rows = np.zeros(len(self), dtype=bool)
         for scope, _, choices in self.potentials.values():
-            rows |= (choices > 0) & (self.codes[list(scope)] == MISSING).any(axis=0)
+            if scope:
+                rows |= (choices > 0) & (self.codes[list(scope)] == MISSING).any(axis=0)
         return rows
 
     def looked_up(self, n_classes: int) -> Floats:
@@ -209,6 +248,9 @@ class Evidence:
         """
         total = np.zeros((n_classes, len(self)))
         for scope, logs, choices in self.potentials.values():
+            if not scope:
+                total += logs.take(choices, axis=0).T
+                continue
             states = self.codes[list(scope)]
             is_known = (states != MISSING).all(axis=0)
             peaks = logs.reshape(len(logs), -1).max(axis=1)
@@ -216,7 +258,11 @@ class Evidence:
         return total
 
 
-def _joined_potential(parts: Sequence[Evidence], variable: int) -> Potential:
+def _variable_of(key: Key) -> int:
+    return key.variable if isinstance(key, NumberOf) else key
+
+
+def _joined_potential(parts: Sequence[Evidence], variable: Key) -> Potential:
     """One variable's potential over the rows of all the parts, some of which may lack it."""
     scope = next(part.potentials[variable].scope for part in parts if variable in part.potentials)
     tables: list[Floats] = []

@@ -6,6 +6,8 @@ from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+from pgm_discrim.rows.number_terms import NumberTerm
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -45,6 +47,8 @@ class Reading:
         Whether the user named the second of two classes as the positive one.
     is_margin
         Whether f is a classifier's score on a scale of its own, which gives decisions but no probabilities.
+    numbers
+        For each binned variable whose raw number says more than its bin: its curve, or its densities.
     """
 
     missing_values: tuple[Any, ...] = ()
@@ -62,6 +66,7 @@ class Reading:
     marks: Mapping[str, Any] = field(default_factory=dict)
     named_positive: bool = False
     is_margin: bool = False
+    numbers: Mapping[Hashable, NumberTerm] = field(default_factory=dict)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Open a pickle, which may be of a release that had fewer fields."""

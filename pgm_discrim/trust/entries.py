@@ -16,7 +16,7 @@ from pgm_discrim.inference import CellCounts
 from pgm_discrim.model.adapters.pgmpy.export import network_of_model
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.domain import Domain
-from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.rows.evidence import Evidence, Key, NumberOf, Potential
 from pgm_discrim.support.arrays import Floats, Mask, log
 
 NEAR_ZERO = 1e-150
@@ -70,10 +70,11 @@ class NetworkEntries:
         places = [self.domain.positions[name] for name in domain.predictors.variables]
         codes = Evidence.blank(len(self.domain), len(evidence)).codes
         codes[places] = domain.predictor_codes(evidence.codes)
-        potentials = {}
-        for variable, potential in evidence.potentials.items():
+        potentials: dict[Key, Potential] = {}
+        for key, potential in evidence.potentials.items():
             scope = tuple(places[i] for i in potential.scope)
-            potentials[places[variable]] = potential._replace(scope=scope)
+            new_key = NumberOf(places[key.variable]) if isinstance(key, NumberOf) else places[key]
+            potentials[new_key] = potential._replace(scope=scope)
         return Evidence(codes, potentials)
 
     def requisite(self, evidence: Evidence) -> Mask:

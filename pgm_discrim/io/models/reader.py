@@ -18,6 +18,7 @@ from pgm_discrim.core.table import Table
 from pgm_discrim.errors import FileError, InputError, TooLargeError
 from pgm_discrim.inference import Distribution, LatentDistribution
 from pgm_discrim.io.models.json_values import decode
+from pgm_discrim.io.models.numbers import SavedNumber
 from pgm_discrim.learning.estimators.fitted import FittedState
 from pgm_discrim.model.adapters.pgmpy.network_graphs import is_dag
 from pgm_discrim.model.classifier import as_model
@@ -140,6 +141,7 @@ class _SavedReading(Struct):
     marks: _Marks | None = None
     named_positive: bool = False
     is_margin: bool = False
+    numbers: list[SavedNumber] = []
 
     def build(self) -> Reading:
         return Reading(
@@ -158,6 +160,7 @@ class _SavedReading(Struct):
             marks={} if self.marks is None else self.marks.value,
             named_positive=self.named_positive,
             is_margin=self.is_margin,
+            numbers=dict(entry.build() for entry in self.numbers),
         )
 
 
@@ -181,6 +184,9 @@ class _SavedFunction(Struct, dict=True):
             n_missing_states = int(name in reading.informative)  # The state for a missing value has no median.
             if name in states and len(medians) != len(states[name]) - n_missing_states:
                 raise InputError(f"expected one median per state{_AT}.reading`")
+        for name, term in reading.numbers.items():
+            if name in states and len(term.bin_logs) != len(states[name]) - int(name in reading.informative):
+                raise InputError(f"expected a value of the curve or density of {name!r} per bin{_AT}.reading`")
         if len(self.predictors) < len(self.variables):
             raise InputError(f"two variables have one name{_AT}.variables`")
 

@@ -15,6 +15,7 @@ from pgm_discrim.core.table import Table
 from pgm_discrim.errors import InputError
 from pgm_discrim.inference import LatentDistribution
 from pgm_discrim.io.models.json_values import encode, encode_name, encode_numbers
+from pgm_discrim.io.models.numbers import number_fields
 from pgm_discrim.learning.estimators.fitted import EstimatorSubject, FittedState
 from pgm_discrim.model.adapters.pgmpy.network_graphs import has_graph, plain_graph, variables_of
 from pgm_discrim.model.arguments import subject_of
@@ -88,6 +89,8 @@ def _reading_fields(reading: Reading) -> dict[str, Any]:
             continue
         if name == "marks":
             fields[name] = encode(dict(value))
+        elif name == "numbers":
+            fields[name] = [number_fields(variable, term) for variable, term in value.items()]
         elif isinstance(value, Mapping):
             fields[name] = [[encode_name(variable), entry] for variable, entry in value.items()]
         elif name == "deterministic":

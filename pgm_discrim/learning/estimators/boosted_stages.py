@@ -13,6 +13,7 @@ from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.fit_report import FitReport
 from pgm_discrim.core.lookup import Layout
 from pgm_discrim.core.table import Table
+from pgm_discrim.fitting import structures
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import ChordalFamily, Distribution
 from pgm_discrim.learning.estimators.boosted_bins import (
@@ -25,7 +26,6 @@ from pgm_discrim.learning.estimators.boosted_bins import (
 )
 from pgm_discrim.learning.estimators.fitted import FittedState
 from pgm_discrim.learning.estimators.tuning.mixture import USUAL_NOISE, n_folds_to_use, tuned_setting
-from pgm_discrim.learning.learners import structures
 from pgm_discrim.learning.learners.boosting.bin_choice import bin_widths, merged_states, n_bins
 from pgm_discrim.learning.learners.boosting.clique_growth import EdgeScores, grown_cliques, score_pairs
 from pgm_discrim.learning.learners.boosting.pilot import PilotModel, fit_pilot, loss_within

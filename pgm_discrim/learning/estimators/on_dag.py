@@ -18,6 +18,7 @@ from pgm_discrim.fitting.em import Effort, Fitted, NetworkRows, weighted_sum
 from pgm_discrim.fitting.on_dag.fit import fit_keeping_function
 from pgm_discrim.fitting.on_dag.initial_cpds import holding_function
 from pgm_discrim.fitting.on_dag.invariant_moves import KeptFunction
+from pgm_discrim.fitting.structures import Structure, of_graph
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution, LatentDistribution
 from pgm_discrim.learning.estimators.fitted import FittedState
@@ -25,7 +26,6 @@ from pgm_discrim.learning.estimators.options import LEARNERS, Options
 from pgm_discrim.learning.estimators.stages import fit_models, g_fitter_maker
 from pgm_discrim.learning.estimators.structure_plans import StructurePlan, class_node, user_graph
 from pgm_discrim.learning.learners.cpd_training import CpdTraining
-from pgm_discrim.learning.learners.structures import Structure, of_graph
 from pgm_discrim.learning.learners.training_set import TrainingSet
 from pgm_discrim.learning.raw_table.encoding import EncodedTable
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_bayesian, read_cpds

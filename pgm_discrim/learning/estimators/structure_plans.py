@@ -12,10 +12,10 @@ import networkx as nx
 
 from pgm_discrim.core.graphs import Graph, as_graph, graph_of
 from pgm_discrim.errors import InputError
+from pgm_discrim.fitting import structures
+from pgm_discrim.fitting.structures import Structure
 from pgm_discrim.learning.estimators.options import Options
 from pgm_discrim.learning.interactions.from_table import searched_graph
-from pgm_discrim.learning.learners import structures
-from pgm_discrim.learning.learners.structures import Structure
 from pgm_discrim.learning.learners.training_set import StructureChoice, TrainingSet
 from pgm_discrim.learning.raw_table.encoding import EncodedTable
 from pgm_discrim.model.adapters.pgmpy.network_graphs import has_graph, plain_graph, variables_of

@@ -12,11 +12,11 @@ import pandas as pd
 
 from pgm_discrim.core.graphs import Graph, as_graph, named_graph, read_graph
 from pgm_discrim.errors import InputError, InputTypeError, warn
+from pgm_discrim.fitting import structures
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learning.interactions.edge_search import EdgeSearch
 from pgm_discrim.learning.interactions.null_fit import LabelCounts
 from pgm_discrim.learning.interactions.score_tests import PairTest, holm, run_tests
-from pgm_discrim.learning.learners import structures
 from pgm_discrim.learning.learners.training_set import TrainingSet
 from pgm_discrim.learning.raw_table.encoding import EncodedTable, TableOptions, encode_table
 from pgm_discrim.model.adapters.pgmpy.log_odds import moralised

@@ -12,10 +12,10 @@ import numpy as np
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.core.lookup import Layout
 from pgm_discrim.core.table import Table
+from pgm_discrim.fitting.structures import Structure, dependence, smaller_terms
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.learning.learners.imputation import filled_copies, shuffled_shares
-from pgm_discrim.learning.learners.structures import Structure, dependence, smaller_terms
 from pgm_discrim.learning.learners.term_cells import TermCells
 from pgm_discrim.support.arrays import Floats, Scope
 

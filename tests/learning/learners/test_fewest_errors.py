@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import pgm_discrim as pgd
+from pgm_discrim.fitting import structures
 from pgm_discrim.fitting.weighted_rows import WeightedRows
-from pgm_discrim.learning.learners import structures
 from pgm_discrim.learning.learners.fewest_errors import minimize_error
 from pgm_discrim.learning.learners.training_set import Setting, TrainingSet
 from tests.random_cases import binary, random_rows

@@ -12,9 +12,9 @@ from pgm_discrim.core.graphs import cliques, graph_of
 from pgm_discrim.fitting.family import Family, Member, clique_marginals
 from pgm_discrim.fitting.fixed_discrimination import fit_rows
 from pgm_discrim.fitting.solvers import maximize, warm_start
+from pgm_discrim.fitting.structures import tan, widened
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import log_linear_family, tree_cells
-from pgm_discrim.learning.learners.structures import tan, widened
 from pgm_discrim.learning.learners.training_set import USUAL_BACK_OFF, TrainingSet
 from pgm_discrim.model.classifier import MarkovClassifier
 from pgm_discrim.support.arrays import Scope

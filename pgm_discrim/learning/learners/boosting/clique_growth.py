@@ -16,10 +16,10 @@ import networkx as nx
 import numpy as np
 
 from pgm_discrim.core.graphs import maximal
+from pgm_discrim.fitting.structures import dependence
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import eliminate
 from pgm_discrim.learning.learners.boosting.pilot import PilotModel
-from pgm_discrim.learning.learners.structures import dependence
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Floats, Scope

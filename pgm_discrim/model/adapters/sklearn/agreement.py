@@ -19,6 +19,7 @@ from pgm_discrim.errors import InputError, warn
 from pgm_discrim.model.adapters.callables import random_rows
 from pgm_discrim.model.adapters.sklearn.scoring import EstimatorScorer, last_step, stand_in_number
 from pgm_discrim.rows.domain import StateSpace
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes, Floats, softmax
 
 _RANDOM_ROWS = 2048
@@ -73,7 +74,7 @@ def require_agreement(
     codes = np.zeros((len(domain), n_rows), dtype=np.int16)
     for i, size in enumerate(domain.sizes):
         codes[i] = rng.permutation(np.resize(np.arange(size), n_rows))
-    error = _errors(f, codes, scorer.potentials(codes)).max()
+    error = _errors(f, Evidence(codes), scorer.potentials(codes)).max()
     if error > 0:
         raise InputError(
             f"The model, as read, misses its own scores by up to {error:.2g}. It may use an option that cannot be "
@@ -98,7 +99,7 @@ def _require_constant_in_bins(
     def differing_rows(n_probed: int) -> Any:
         """The rows whose scores are not f's when the first ``n_probed`` variables take their numbers."""
         probed = {i: numbers[i] for i in variables[:n_probed]}
-        return np.flatnonzero(_errors(f, codes, scorer.potentials(codes, probed)))
+        return np.flatnonzero(_errors(f, Evidence(codes), scorer.potentials(codes, probed)))
 
     if not variables or not len(differing_rows(len(variables))):
         return
@@ -128,12 +129,12 @@ def require_agreement_on(f: DiscriminationFunction, scorer: EstimatorScorer, fra
     ``X`` is ``frame`` as the estimator takes it.
     """
     frame = frame[:_MAX_USER_ROWS]
-    codes = f.coded.encoder.rows(frame, on_unknown="missing", quiet=True).codes()
-    is_complete = ~f.coded.domain.has_gaps(codes) & frame.notna().all(axis=1).to_numpy()
+    evidence = f.coded.encoder.rows(frame, on_unknown="missing", quiet=True).evidence(None, "refuse")
+    is_complete = ~f.coded.domain.has_gaps(evidence.codes) & frame.notna().all(axis=1).to_numpy()
     if not is_complete.any():
         return
     expected = scorer.potentials_of(X[:_MAX_USER_ROWS][is_complete])
-    errors = _errors(f, codes[:, is_complete], expected)
+    errors = _errors(f, evidence.where(is_complete), expected)
     if errors.any():
         raise InputError(
             f"f would miss the model's score on {np.count_nonzero(errors):,} of {len(errors):,} complete rows of data, "
@@ -141,12 +142,12 @@ def require_agreement_on(f: DiscriminationFunction, scorer: EstimatorScorer, fra
         )
 
 
-def _errors(f: DiscriminationFunction, codes: Codes, expected: Floats) -> Floats:
+def _errors(f: DiscriminationFunction, rows: Evidence, expected: Floats) -> Floats:
     """How far f's log-probabilities are from those of the ``expected`` scores in each row, or 0 within rounding."""
     magnitude = np.abs(expected).max(where=np.isfinite(expected), initial=1.0)
     tolerance = f.coded.precision * (1 + magnitude) * max(1, len(f.coded.tables)) ** 0.5
     with np.errstate(invalid="ignore"):
-        actual = f.coded.scores(codes)
+        actual = f.coded.class_scores(rows)
         actual = actual - actual.max(axis=0)
         expected = expected - expected.max(axis=0)
         is_same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))

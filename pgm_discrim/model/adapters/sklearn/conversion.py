@@ -9,13 +9,15 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pgm_discrim.core.function import DiscriminationFunction, function_over
+from pgm_discrim.core.curve_terms import with_curves
+from pgm_discrim.core.function import DiscriminationFunction, as_function, function_over
 from pgm_discrim.core.graphs import maximal
 from pgm_discrim.errors import InputError, InputTypeError, TooLargeError
 from pgm_discrim.model.adapters.boosters.recognition import LightGbmBooster, as_classifier, is_bare_xgboost
@@ -27,10 +29,12 @@ from pgm_discrim.model.adapters.sklearn.agreement import (
     require_agreement_on,
     warn_of_disagreement,
 )
+from pgm_discrim.model.adapters.sklearn.number_curves import Extent, additive_numbers, curves_by_name, extent_of
 from pgm_discrim.model.adapters.sklearn.requested_bins import (
     RequestedBins,
     medians_in,
     requested_bins,
+    value_counts,
     warn_of_binning_error,
 )
 from pgm_discrim.model.adapters.sklearn.scoring import (
@@ -43,6 +47,7 @@ from pgm_discrim.model.adapters.sklearn.scoring import (
 from pgm_discrim.rows.domain import Domain, StateNames, StateSpace, bin_states, checked_states, name_index
 from pgm_discrim.rows.encoding import require_frame
 from pgm_discrim.rows.matching import Matcher
+from pgm_discrim.rows.measurements import TrainingRange
 from pgm_discrim.rows.reading import Reading
 from pgm_discrim.support.arguments import require_number, warn_unused
 from pgm_discrim.support.frames import array_frame, dense, is_sparse
@@ -82,6 +87,9 @@ def from_sklearn(
     behind encoders, binning, scalers, imputers, selectors and ``PolynomialFeatures`` in a ``Pipeline`` or
     ``ColumnTransformer``. Any other classifier is tabulated if its space has at most 2^20 rows.
 
+    A raw number becomes a curve if the score is additive in it: as it is, scaled, splined, logged or raised to a power.
+    Polynomials and splines are kept for any number. Other curves are kept over the range of ``data`` and well beyond.
+
     The boosted models of LightGBM, XGBoost, scikit-learn and interpret (EBM) may be fitted on raw numbers and
     categories. Their thresholds become interval states, and each path of a tree becomes a term.
 
@@ -99,10 +107,10 @@ def from_sklearn(
     target
         The name of the class variable.
     data
-        Training rows, on which f is checked too. They give quantiles for ``bins``, each bin's median, and what some
-        models do not keep: names, categories, and whether numbers came as float32 or in a sparse matrix.
+        Training rows, on which f is checked too. They give the range of each curve, quantiles for ``bins``, and what
+        some models do not keep: names, categories, and whether numbers came as float32 or in a sparse matrix.
     bins
-        For a score that changes with every number, as a linear model's does: a number of quantile bins, or
+        Steps in place of curves, as where numbers interact: a number of quantile bins, or
         ``{column: cut points}``. f is then approximate, and a warning gives its largest error.
     missing
         For an XGBoost ``Booster``, which does not record it: the ``missing`` of its training ``DMatrix``. A number gets
@@ -155,15 +163,25 @@ def from_sklearn(
     # Choose the predictors and their states.
     numeric = [j for j in unbinned if j in trace.used and j not in trace.categories]
     requested = requested_bins(bins, names, numeric, frame)
-    states = _states_by_input(trace, listed_states, requested, names)
+    smooth = additive_numbers(trace, [j for j in numeric if j not in requested], names)
+    extents = {j: extent_of(j, trace, frame) for j in sorted(smooth)}
+    one_bin_each = {j: bin_states(()) for j in extents}  # Their curves are added once the tables are known.
+    states = _states_by_input(trace, listed_states | one_bin_each, requested, names)
     with_medians = [j for j in states if j in requested or (boosted is not None and trace.is_binned(j))]
     reading = _reading(names, frame, states, with_medians, upcast=bool(trace.cuts))
     predictors = StateSpace.of({names[j]: states[j] for j in states}, reading)
     classes = checked_states("classes", estimator.classes_)
     blank = function_over(Domain.join(predictors, target, classes), [])
 
-    scorer = EstimatorScorer(layout, predictors, _stand_ins_by_input(predictors, list(states), trace, requested))
+    stand_ins = _stand_ins_by_input(predictors, list(states), trace, requested)
+    stand_ins |= {j: [extent.reference] for j, extent in extents.items()}
+    scorer = EstimatorScorer(layout, predictors, stand_ins)
     f = _converted(scorer, blank, trace, boosted)
+    if extents:
+        f = _with_curves_of(f, scorer, extents, trace, frame)
+    if extents and frame is not None:  # Single precision would round the estimator's own scores.
+        frame = frame.astype({names[j]: np.float64 for j in extents})
+        sample = _as_input_table(frame, layout)
 
     # Check f against the estimator.
     landmarks = {i: trace.landmarks(j) for i, j in enumerate(states) if trace.is_binned(j) and j not in requested}
@@ -180,6 +198,23 @@ def from_sklearn(
     if not smoothing and is_margin(f, scorer):
         return function_over(f.coded.domain.knowing(is_margin=True), f.coded.tables, f.coded.precision)
     return f
+
+
+def _with_curves_of(
+    f: DiscriminationFunction,
+    scorer: EstimatorScorer,
+    extents: dict[int, Extent],
+    trace: Trace,
+    frame: pd.DataFrame | None,
+) -> DiscriminationFunction:
+    """f with the curves of these inputs, which its tables hold at their reference numbers, and with their ranges."""
+    curves = curves_by_name(scorer, extents, trace)
+    domain = f.coded.domain
+    if frame is not None:
+        known = {name: TrainingRange.of(value_counts(frame, j)[0]) for name, j in zip(curves, extents, strict=True)}
+        domain = domain.knowing(ranges={name: tuple(extent) for name, extent in known.items() if extent})
+    at_references = {name: np.zeros((1, domain.n_classes)) for name in curves}
+    return as_function(with_curves(replace(f.coded, domain=domain), curves, at_references))
 
 
 def _input_layout(estimator: Any, data: Any, smoothing: float) -> InputLayout:

@@ -38,12 +38,10 @@ def requested_bins(
         raise InputError("A number of bins needs rows to take quantiles from. Pass data=, or bins={column: cuts}.")
     else:
         n_bins = require_count("bins", bins, 2)
-        cuts_by_input = {j: quantile_cuts(*_value_counts(frame, j), n_bins) for j in numeric}
+        cuts_by_input = {j: quantile_cuts(*value_counts(frame, j), n_bins) for j in numeric}
 
     if frame is not None:
-        return {
-            j: RequestedBins(cuts, bin_medians(*_value_counts(frame, j), cuts)) for j, cuts in cuts_by_input.items()
-        }
+        return {j: RequestedBins(cuts, bin_medians(*value_counts(frame, j), cuts)) for j, cuts in cuts_by_input.items()}
     too_few = [names[j] for j, cuts in cuts_by_input.items() if len(cuts) < 2]
     if too_few:
         raise InputError(f"One cut does not say how wide the bins of {listing(too_few)} are. Pass data=, or more cuts.")
@@ -57,7 +55,7 @@ def medians_in(frame: Any, j: int, states: Sequence[Any]) -> tuple[float, ...]:
     if (states[0].left, states[-1].right) != (-np.inf, np.inf):
         return ()
     cuts = [state.left if state.closed_left else np.nextafter(state.left, np.inf) for state in states[1:]]
-    return bin_medians(*_value_counts(frame, j), cuts)
+    return bin_medians(*value_counts(frame, j), cuts)
 
 
 def _numbers(frame: pd.DataFrame, j: int) -> Floats:
@@ -65,15 +63,17 @@ def _numbers(frame: pd.DataFrame, j: int) -> Floats:
     try:
         return frame.iloc[:, j].to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{frame.columns[j]!r} cannot be binned: {error}. List its states in state_names.") from error
+        raise InputError(
+            f"{frame.columns[j]!r} is no column of numbers: {error}. List its states in state_names."
+        ) from error
 
 
-def _value_counts(frame: pd.DataFrame, j: int) -> tuple[Floats, Floats]:
+def value_counts(frame: pd.DataFrame, j: int) -> tuple[Floats, Floats]:
     """The different finite numbers in column j, in order, and how often each occurs."""
     numbers = _numbers(frame, j)
     values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
     if not len(values):
-        raise InputError(f"data has no number in {frame.columns[j]!r}, so it cannot be binned. Pass the training rows.")
+        raise InputError(f"data has no number in {frame.columns[j]!r}. Pass the training rows.")
     return values, counts.astype(np.float64)
 
 
@@ -109,13 +109,15 @@ def _measured_error(
     f: DiscriminationFunction, scorer: EstimatorScorer, input_by_variable: Mapping[int, int], frame: pd.DataFrame
 ) -> str:
     """The largest error on the user's complete rows, in words. ``input_by_variable`` has the binned variables."""
-    codes = f.coded.encoder.rows(frame, on_unknown="missing", quiet=True).codes()
+    rows = f.coded.encoder.rows(frame, on_unknown="missing", quiet=True)
+    evidence = rows.evidence(None, "refuse")
+    codes = evidence.codes
     is_complete = ~f.coded.domain.has_gaps(codes)
     if not is_complete.any():
         raise InputError("data has no complete row on which to measure the error of the bins. Pass some.")
     codes = codes[:, is_complete]
-    binned_scores = f.coded.scores(codes)
-    numbers = {i: _numbers(frame, j)[is_complete] for i, j in input_by_variable.items()}
+    binned_scores = f.coded.class_scores(evidence.where(is_complete))
+    numbers = {i: rows.numbers(i)[is_complete] for i in (*input_by_variable, *f.coded.encoder.number_terms)}
     exact_scores = scorer.potentials(codes, numbers)
 
     in_log_odds = ""

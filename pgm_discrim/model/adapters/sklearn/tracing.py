@@ -38,6 +38,15 @@ _COLUMNWISE = (
     preprocessing.StandardScaler,
 )
 """The transformers that map each column by itself, and keep the order of its numbers."""
+_SCALERS = (
+    preprocessing.MaxAbsScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.RobustScaler,
+    preprocessing.StandardScaler,
+)
+"""Those of them that only shift and scale."""
+_FUNCTION_ROWS = 256
+"""How many random rows test which columns a ``FunctionTransformer`` joins: a round figure."""
 _NAIVE_BAYES = (
     naive_bayes.BernoulliNB,
     naive_bayes.CategoricalNB,
@@ -52,12 +61,14 @@ _NAIVE_BAYES = (
 class Feature:
     """A column at some step of a pipeline: the input columns it depends on.
 
-    It is ``raw`` if it is one of them unchanged, and ``rising`` if it never falls as that one grows.
+    It is ``raw`` if it is one of them unchanged, and ``rising`` if it never falls as that one grows. If it is
+    a · input + b, ``scaling`` has a and b.
     """
 
     inputs: frozenset[int]
     raw: bool = False
     rising: bool = False
+    scaling: tuple[float, float] | None = None
 
 
 class TracedBooster(NamedTuple):
@@ -94,6 +105,8 @@ class Trace:
         ``used`` and ``scopes`` are left for ``read_boosted`` to fill.
     closed_right
         The binned inputs whose bins hold their upper ends.
+    knots
+        The numbers of each input at which the pieces of a spline meet, where those can be told.
     """
 
     categories: dict[int, list[Any]] = field(default_factory=dict)
@@ -106,6 +119,7 @@ class Trace:
     steps: list[Any] = field(default_factory=list)
     boosted: TracedBooster | None = None
     closed_right: set[int] = field(default_factory=set)
+    knots: dict[int, set[float]] = field(default_factory=dict)
 
     def transform(self, X: Any) -> Any:
         """The classifier's features for a table of inputs."""
@@ -196,7 +210,7 @@ def unwrapped(estimator: Any) -> Any:
 def trace_inputs(estimator: Any, n_inputs: int) -> Trace:
     """Follow every input through the estimator."""
     trace = Trace()
-    features = [Feature(frozenset([j]), raw=True, rising=True) for j in range(n_inputs)]
+    features = [Feature(frozenset([j]), raw=True, rising=True, scaling=(1.0, 0.0)) for j in range(n_inputs)]
     _follow_classifier(estimator, features, trace)
     return trace
 
@@ -277,7 +291,14 @@ def _outputs(step: Any, features: list[Feature], trace: Trace) -> list[Feature] 
     """The output columns of one transformer, or None if it is of no known kind."""
     if isinstance(step, _COLUMNWISE):
         takes_any_number = getattr(step, "method", "") != "box-cox"
-        return [Feature(feature.inputs, rising=feature.rising and takes_any_number) for feature in features]
+        return [
+            Feature(feature.inputs, rising=feature.rising and takes_any_number, scaling=scaling)
+            for feature, scaling in zip(features, _scalings(step, features), strict=True)
+        ]
+    if isinstance(step, preprocessing.SplineTransformer):
+        return _spline_outputs(step, features, trace)
+    if isinstance(step, preprocessing.FunctionTransformer):
+        return _function_outputs(step, features)
     if isinstance(step, SelectorMixin):
         return [features[j] for j in step.get_support(indices=True)]
     if isinstance(step, preprocessing.PolynomialFeatures):
@@ -292,6 +313,60 @@ def _outputs(step: Any, features: list[Feature], trace: Trace) -> list[Feature] 
         width = len(step.get_feature_names_out()) // len(features)
         return _encoder_outputs(step, [width] * len(features), features, trace)
     return None
+
+
+def _as_fitted(step: Any, matrix: Any) -> Any:
+    """A matrix in the form that a step was fitted on, which may have named columns."""
+    names = getattr(step, "feature_names_in_", None)
+    return matrix if names is None else pd.DataFrame(matrix, columns=names)
+
+
+def _scalings(step: Any, features: list[Feature]) -> list[tuple[float, float] | None]:
+    """Each feature's ``scaling`` after a step that maps each column by itself."""
+    if not isinstance(step, _SCALERS) or getattr(step, "clip", False):
+        return [None] * len(features)
+    zeros_and_ones = np.array([[0.0], [1.0]]).repeat(len(features), axis=1)
+    shifts, at_one = np.asarray(step.transform(_as_fitted(step, zeros_and_ones)))
+    return [
+        feature.scaling and (factor * feature.scaling[0], factor * feature.scaling[1] + shift)
+        for feature, factor, shift in zip(features, (at_one - shifts).tolist(), shifts.tolist(), strict=True)
+    ]
+
+
+def _spline_outputs(step: Any, features: list[Feature], trace: Trace) -> list[Feature]:
+    """The columns of a ``SplineTransformer``. The trace gets its knots."""
+    outputs = []
+    for feature, spline in zip(features, step.bsplines_, strict=True):
+        if feature.scaling and feature.scaling[0]:
+            factor, shift = feature.scaling
+            knots = spline.t[spline.k : len(spline.t) - spline.k]
+            trace.knots.setdefault(min(feature.inputs), set()).update(((knots - shift) / factor).tolist())
+        outputs += [Feature(feature.inputs)] * (step.n_features_out_ // len(features))
+    return outputs
+
+
+def _function_outputs(step: Any, features: list[Feature]) -> list[Feature] | None:
+    """The columns of a ``FunctionTransformer``, if each is found to follow only one column, as a logarithm does.
+
+    A function may hide an interaction from this trial, so f is checked against the estimator afterwards.
+    """
+    rng = np.random.default_rng(0)
+
+    def outputs_for(matrix: Any) -> Any:
+        return np.asarray(step.transform(_as_fitted(step, matrix.copy())), dtype=np.float64).reshape(len(matrix), -1)
+
+    # Positive numbers of many sizes, so that logarithms and roots take them, and most thresholds are passed.
+    trial, other = np.exp(rng.normal(1, 3, size=(2, _FUNCTION_ROWS, len(features))))
+    try:
+        with np.errstate(all="ignore"):
+            before = outputs_for(trial)
+            changed = [outputs_for(np.where(np.arange(len(features)) == j, other, trial)) for j in range(len(features))]
+    except Exception:  # The user's function may raise anything, as one that wants text does.
+        return None
+    follows = np.array([~np.isclose(after, before, rtol=0, atol=0, equal_nan=True).all(axis=0) for after in changed])
+    if (follows.sum(axis=0) != 1).any():
+        return None
+    return [Feature(features[j].inputs) for j in follows.argmax(axis=0)]
 
 
 def _imputer_outputs(step: Any, features: list[Feature], trace: Trace) -> list[Feature]:

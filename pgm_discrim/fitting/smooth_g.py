@@ -1,0 +1,74 @@
+"""g for a function with curves: on a tree, and fitted to noisy copies of the rows, so that it has no large steps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+
+from pgm_discrim.core.coded_function import CodedFunction
+from pgm_discrim.core.graphs import Graph, graph_of
+from pgm_discrim.core.table import Table
+from pgm_discrim.fitting.curve_bins import Sample
+from pgm_discrim.fitting.family import clique_marginals
+from pgm_discrim.fitting.structures import dependence, tan
+from pgm_discrim.fitting.weighted_rows import WeightedRows
+from pgm_discrim.support.arrays import Floats, Scope, softmax
+
+_NOISE = 0.5  # In normal scores. With it, the risk steps by a few points at a cut, where without it by tens.
+_NOISY_ROWS = 20_000  # About so many copies in all, so that each cell of a 20 × 20 table gets dozens.
+
+
+def noisy_copies(rows: WeightedRows, samples: Mapping[Hashable, Sample], rng: np.random.Generator) -> WeightedRows:
+    """Copies of the rows, in which each number has moved a little in rank. That is a kernel estimate of their density.
+
+    Each number keeps its own distribution, and the copies of a row share its weight.
+    """
+    from scipy.special import ndtr, ndtri
+
+    n_copies = math.ceil(_NOISY_ROWS / len(rows))
+    origins = np.arange(len(rows)).repeat(n_copies)
+    codes = rows.codes.take(origins, axis=1)
+    for name, sample in samples.items():
+        i = rows.domain.positions[name]
+        places = sample.places[origins]
+        has_number = places >= 0
+        places = places[has_number]
+
+        shares = sample.weights / sample.weights.sum()
+        ends = np.cumsum(shares)
+        ranks = ends[places] - shares[places] * rng.random(len(places))  # Equal numbers are spread over their ranks.
+        scores = ndtri(ranks.clip(0, 1)) + _NOISE * rng.normal(size=len(places))
+        new_places = np.searchsorted(ends[:-1], ndtr(scores / math.hypot(1, _NOISE)))
+        codes[i, has_number] = rows.domain.matchers[i].bin(sample.values)[new_places]
+    return WeightedRows(rows.domain, codes, rows.weights[origins] / n_copies)
+
+
+def tree_for(f: CodedFunction, rows: WeightedRows, rng: np.random.Generator) -> Graph:
+    """f's own edges, joined up by Chow and Liu's tree of the predictors given the class.
+
+    A complete row's class is drawn from f, and any other keeps its label.
+    """
+    codes = rows.codes.copy()
+    is_complete = f.layout.complete(codes)
+    cumulative = np.cumsum(softmax(f.scores(codes[:, is_complete])), axis=0)
+    f.domain.labels(codes)[is_complete] = (cumulative[:-1] < rng.random(int(is_complete.sum()))).sum(axis=0)
+    f.domain.labels(codes).clip(min=0, out=f.domain.labels(codes))
+    information = dependence(WeightedRows(rows.domain, codes, rows.weights))
+
+    # The tree takes f's edges first, so that its others close no new cycle.
+    pairs = f.pairs()
+    above_all = information.max(initial=0.0) + 1
+    for i, j in pairs:
+        information[[i, j], [j, i]] = above_all
+    return graph_of([*pairs, *tan(information).scopes], f.domain.n_predictors)
+
+
+def independent_marginals(rows: WeightedRows, scopes: list[Scope]) -> Floats:
+    """The marginals on ``scopes`` of predictors that have the rows' own shares, and are independent."""
+    tables = []
+    for i in range(rows.n_predictors):
+        shares = rows.where(rows.codes[i] >= 0).shares(i)
+        tables.append(Table((i,), np.log(shares)[:, None]))
+    return clique_marginals(rows.domain, scopes, tables)
