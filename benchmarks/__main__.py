@@ -22,6 +22,7 @@ PARTS = (
     "editing",
     "extending",
     "refitting",
+    "raw_numbers",
     "scale",
     "accuracy",
     "boosting",

@@ -156,11 +156,21 @@ def changing_curves(domain: Domain, change: Callable[[CurveTerm], CurveTerm]) ->
 
 
 def with_bins(steps: CodedFunction, states: Mapping[Hashable, list[Any]]) -> CodedFunction:
-    """A function without curves, with other bins for some variables. Its tables must not depend on those."""
-    predictors = StateSpace.of({**steps.predictors.state_names(), **states}, steps.domain.reading)
-    domain = Domain.join(predictors, steps.domain.target_name, steps.domain.classes)
-    at_first_bin = dict.fromkeys(steps.domain.scope([name for name in states if steps.domain.has(name)]), 0)
-    return CodedFunction(domain, tuple(table.at(at_first_bin) for table in steps.tables), steps.precision)
+    """A function without curves, with other bins for some variables.
+
+    Each new bin must lie within an old one, unless the tables do not depend on that variable.
+    """
+    old = steps.domain
+    predictors = StateSpace.of({**steps.predictors.state_names(), **states}, old.reading)
+    domain = Domain.join(predictors, old.target_name, old.classes)
+    tables = list(steps.tables)
+    for name, new_states in states.items():
+        i = old.positions[name]
+        inside = [number_inside(interval) for interval in domain.matchers[i].intervals.values()]
+        old_codes = old.matchers[i].bin(np.array(inside)).clip(min=0).tolist()
+        old_codes += [old.sizes[i] - 1] * (len(new_states) - len(inside))  # A state for a missing value stays last.
+        tables = [t.holding(t.values.take(old_codes, t.scope.index(i))) if i in t.scope else t for t in tables]
+    return CodedFunction(domain, tuple(tables), steps.precision)
 
 
 def has_steps(steps: CodedFunction, name: Hashable) -> bool:

@@ -29,7 +29,6 @@ USUAL_BINS = 20
 """Quantile bins for a curve. They are fine, since g is smoothed across them, and its steps should be small."""
 
 _RISE_PER_BIN = 1.0  # A bin is cut where the log-odds have moved this far, so that no outlier rules its mean.
-_MOST_EXTRA_CUTS = 20  # A steeper curve gets this many such cuts, further apart.
 _SCALING_ROUNDS = 20  # Of iterative scaling within the bins, where the curve varies little and it settles fast.
 _LEAST_SHARE = 1e-9  # Of a class in a bin, so that a class that f all but rules out there still gets a mean.
 
@@ -55,7 +54,7 @@ def binned_for(
 ) -> tuple[CodedFunction, WeightedRows]:
     """The same f, with bins for its curves that suit the rows; and the rows in those bins.
 
-    ``samples`` has the raw numbers of each curve. A number on which f also has steps keeps their bins.
+    ``samples`` has the raw numbers of each curve. A number on which f also has steps keeps their cuts too.
     """
     steps, curves = without_curves(f)
     for name, sample in samples.items():
@@ -63,11 +62,18 @@ def binned_for(
             raise InputError(f"The data has no number for {name!r}, so it cannot say how they are spread. Add some.")
     posteriors = _rough_posteriors(steps, curves, rows, samples)
 
-    free = [name for name in curves if not has_steps(steps, name)]
-    cuts = {name: _cuts(curves[name], samples[name], n_bins) for name in free}
-    steps = with_bins(steps, {name: bin_states(cuts[name]) for name in free})
+    cuts = {}
+    states = {}
+    for name, curve in curves.items():
+        old_states = steps.domain.states[steps.domain.positions[name]]
+        old_bins = list(steps.domain.matchers[steps.domain.positions[name]].intervals.values())
+        step_cuts = [interval.left for interval in old_bins[1:]] if has_steps(steps, name) else []
+        if not step_cuts or old_bins == bin_states(step_cuts):  # Bins of another form cannot be cut further.
+            cuts[name] = _cuts(curve, samples[name], n_bins, step_cuts)
+            states[name] = [*bin_states(cuts[name]), *old_states[len(old_bins) :]]
+    steps = with_bins(steps, states)
     reading = steps.domain.reading
-    medians = {name: bin_medians(samples[name].values, samples[name].weights, cuts[name]) for name in free}
+    medians = {name: bin_medians(samples[name].values, samples[name].weights, cuts[name]) for name in cuts}
     extents = {name: TrainingRange.of(sample.values) for name, sample in samples.items()}
     ranges = {name: tuple(extent) for name, extent in extents.items() if extent}
     domain = steps.domain.knowing(medians={**reading.medians, **medians}, ranges={**reading.ranges, **ranges})
@@ -77,7 +83,7 @@ def binned_for(
     for name, sample in samples.items():
         i = domain.positions[name]
         bins = domain.matchers[i].bin(sample.values)
-        if name in free:
+        if name in cuts:
             codes[i] = np.append(bins, domain.missing_codes[i])[sample.places]
         typical = np.array([number_inside(interval) for interval in domain.matchers[i].intervals.values()])
         bin_logs[name] = _bin_logs(curves[name], sample, bins, posteriors * rows.weights, typical)
@@ -102,9 +108,9 @@ def _rough_posteriors(
     return softmax(scores)
 
 
-def _cuts(curve: Curve, sample: Sample, n_bins: int) -> list[float]:
-    """Quantile cuts, and one more wherever the log-odds have moved by ``_RISE_PER_BIN`` since the last cut."""
-    cuts = quantile_cuts(sample.values, sample.weights, n_bins)
+def _cuts(curve: Curve, sample: Sample, n_bins: int, step_cuts: list[float]) -> list[float]:
+    """Those of f's steps, quantile cuts, and one more wherever the log-odds have moved by ``_RISE_PER_BIN`` since the last cut."""
+    cuts = sorted({*step_cuts, *quantile_cuts(sample.values, sample.weights, max(2, n_bins - len(step_cuts)))})
     rises = np.ptp(np.diff(curve(sample.values), axis=0), axis=1)  # Between the two classes that move apart the most.
     travelled = np.append(0.0, np.cumsum(rises))
     bins = np.searchsorted(cuts, sample.values, side="right")
@@ -114,7 +120,7 @@ def _cuts(curve: Curve, sample: Sample, n_bins: int) -> list[float]:
     while True:
         parts = np.floor(within_bin / rise_per_bin)
         places = np.flatnonzero((np.diff(parts) > 0) & (np.diff(bins) == 0))
-        if len(places) <= _MOST_EXTRA_CUTS:
+        if len(places) <= n_bins // 2:  # A steep curve gets its cuts further apart, so that g stays small.
             break
         rise_per_bin *= math.sqrt(2)
     return sorted([*cuts, *(round_cut(sample.values[k], sample.values[k + 1]) for k in places)])

@@ -16,7 +16,7 @@ from pgm_discrim.fitting.structures import dependence, tan
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.support.arrays import Floats, Scope, softmax
 
-_NOISE = 0.5  # In normal scores. With it, the risk steps by a few points at a cut, where without it by tens.
+_NOISE = 0.35  # In normal scores. More gives smaller steps in the risk at a cut, and less a lower log-loss.
 _NOISY_ROWS = 20_000  # About so many copies in all, so that each cell of a 20 × 20 table gets dozens.
 
 

@@ -7,12 +7,14 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
+from pgm_discrim.learning.curves.monotone import read_monotone
 from pgm_discrim.learning.estimators.base_classifier import RawTableClassifier
 from pgm_discrim.learning.estimators.fitted import FittedState
 from pgm_discrim.learning.estimators.on_dag import ClassDag, fit_on_dag
-from pgm_discrim.learning.estimators.options import Options
+from pgm_discrim.learning.estimators.options import LEARNERS, Options
 from pgm_discrim.learning.estimators.stages import fit_models
-from pgm_discrim.learning.estimators.structure_plans import plan_structure
+from pgm_discrim.learning.estimators.structure_plans import StructurePlan, plan_structure
+from pgm_discrim.learning.estimators.with_curves import fit_with_curves
 from pgm_discrim.learning.raw_table.encoding import EncodedTable, encode_table
 from pgm_discrim.support.public import public
 
@@ -108,6 +110,8 @@ class FixedDiscriminationClassifier(RawTableClassifier):
     True
     """
 
+    monotone: Mapping[Any, str] | None = None  # For the pickles of releases that had no such option.
+
     def __init__(
         self,
         estimator: Any = "logistic",
@@ -130,6 +134,7 @@ class FixedDiscriminationClassifier(RawTableClassifier):
         class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
         show_progress: bool | None = None,
         informative_gaps: Collection[Any] | bool = (),
+        monotone: Mapping[Any, str] | None = None,
     ) -> None:
         self.estimator = estimator
         self.structure = structure
@@ -150,6 +155,7 @@ class FixedDiscriminationClassifier(RawTableClassifier):
         self.class_weight = class_weight
         self.show_progress = show_progress
         self.informative_gaps = informative_gaps
+        self.monotone = monotone
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(_OPTIONS_SINCE_0_1 | state)
@@ -161,8 +167,17 @@ class FixedDiscriminationClassifier(RawTableClassifier):
         options = Options.read(self.get_params(deep=False))
         # A scikit-learn estimator may pick columns by position, so it sees them in the user's order.
         table = encode_table(X, y, sample_weight, options.table, sort_by_name=isinstance(self.estimator, str))
+        monotone = read_monotone(self.monotone, table)
         dag = ClassDag.of(self.structure, table, has_target_name=getattr(y, "name", None) is not None)
         if dag is not None:
             return fit_on_dag(table, dag, options)
         plan = plan_structure(self.structure, self.k, table, options)
+        if monotone or (table.raw_numbers and _suits_curves(plan, options)):
+            return fit_with_curves(table, plan, options, monotone)
         return table, fit_models(table, plan, options)
+
+
+def _suits_curves(plan: StructurePlan, options: Options) -> bool:
+    """Whether no option asks for steps, or for a way to get f that has only those."""
+    is_default_learner = options.learner is LEARNERS["logistic"] and not options.fixed
+    return is_default_learner and options.table.n_bins is None and not plan.averaged

@@ -99,11 +99,16 @@ class FoldedRows:
         return np.asarray(log_counts - log_counts.mean())
 
 
-def splits(rows: WeightedRows, divisible: bool, rng: np.random.Generator) -> list[tuple[WeightedRows, WeightedRows]]:
-    """The (training, held out) rows of each fold for choosing settings, or none if the rows are too few."""
+def folds_for_tuning(rows: WeightedRows, divisible: bool, rng: np.random.Generator) -> FoldedRows:
+    """As many folds as choosing settings needs, which for a large table is one."""
     n_rows = rows.weights.sum() if divisible else len(rows)
     n_folds = _SMALL_TABLE_FOLDS if n_rows < _SMALL_TABLE else _LARGE_TABLE_FOLDS
-    folds = FoldedRows.of(rows, divisible, rng, n_folds, _ENOUGH_ROWS)
+    return FoldedRows.of(rows, divisible, rng, n_folds, _ENOUGH_ROWS)
+
+
+def splits(rows: WeightedRows, divisible: bool, rng: np.random.Generator) -> list[tuple[WeightedRows, WeightedRows]]:
+    """The (training, held out) rows of each fold for choosing settings, or none if the rows are too few."""
+    folds = folds_for_tuning(rows, divisible, rng)
     if not folds.held.any():
         return []
 

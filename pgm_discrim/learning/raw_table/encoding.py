@@ -32,6 +32,7 @@ from pgm_discrim.learning.raw_table.weights import (
 from pgm_discrim.rows.bins import checked_cuts
 from pgm_discrim.rows.domain import Domain, StateSpace, checked_states
 from pgm_discrim.rows.encoding import Encoder
+from pgm_discrim.rows.raw_numbers import numbers_in
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.rows.weights import checked_weights
 from pgm_discrim.support.arguments import require_choice
@@ -58,6 +59,8 @@ class EncodedTable:
         Whether a weight counts copies of its row, which may then go to different folds.
     numbers
         The training values of each column whose bins were learnt.
+    raw_numbers
+        For each of those columns, the number in each of the ``rows``, or NaN.
     """
 
     rows: WeightedRows
@@ -66,6 +69,7 @@ class EncodedTable:
     dropped: dict[Any, str]
     divisible: bool
     numbers: Mapping[Hashable, Numbers]
+    raw_numbers: Mapping[Hashable, Floats]
 
 
 @dataclass(frozen=True)
@@ -123,8 +127,13 @@ def encode_table(X: Any, y: Any, sample_weight: Any, options: TableOptions, sort
     codes = _encoded(table, domain, copies > 0)
     codes[domain.target] = label_codes
     rows = WeightedRows(domain, codes, weights).where(weights > 0)
+    raw_numbers = {}
+    for name in numbers:
+        i = domain.positions[name]
+        is_in_bin = codes[i] != domain.missing_codes[i]
+        raw_numbers[name] = np.where(is_in_bin, numbers_in(table[name].array, name), np.nan)[weights > 0]
     divisible = bool((weights == copies).all())
-    return EncodedTable(rows, classes, table.columns.tolist(), dropped, divisible, numbers)
+    return EncodedTable(rows, classes, table.columns.tolist(), dropped, divisible, numbers, raw_numbers)
 
 
 def _training_table(X: Any) -> pd.DataFrame:

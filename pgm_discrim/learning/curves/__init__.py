@@ -1,0 +1,1 @@
+"""Learning an f that has a curve for each number."""
