@@ -109,7 +109,7 @@ def _rough_posteriors(
 
 
 def _cuts(curve: Curve, sample: Sample, n_bins: int, step_cuts: list[float]) -> list[float]:
-    """Those of f's steps, quantile cuts, and one more wherever the log-odds have moved by ``_RISE_PER_BIN`` since the last cut."""
+    """The cuts of f's steps, quantile cuts, and one more wherever the log-odds have moved by ``_RISE_PER_BIN``."""
     cuts = sorted({*step_cuts, *quantile_cuts(sample.values, sample.weights, max(2, n_bins - len(step_cuts)))})
     rises = np.ptp(np.diff(curve(sample.values), axis=0), axis=1)  # Between the two classes that move apart the most.
     travelled = np.append(0.0, np.cumsum(rises))

@@ -16,7 +16,6 @@ from pgm_discrim.fitting.structures import dependence, tan
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.support.arrays import Floats, Scope, softmax
 
-_NOISE = 0.35  # In normal scores. More gives smaller steps in the risk at a cut, and less a lower log-loss.
 _NOISY_ROWS = 20_000  # About so many copies in all, so that each cell of a 20 × 20 table gets dozens.
 
 
@@ -27,6 +26,7 @@ def noisy_copies(rows: WeightedRows, samples: Mapping[Hashable, Sample], rng: np
     """
     from scipy.special import ndtr, ndtri
 
+    noise = len(rows) ** (-1 / 6)  # Scott's rule for the width of a kernel in two dimensions, in normal scores.
     n_copies = math.ceil(_NOISY_ROWS / len(rows))
     origins = np.arange(len(rows)).repeat(n_copies)
     codes = rows.codes.take(origins, axis=1)
@@ -39,8 +39,8 @@ def noisy_copies(rows: WeightedRows, samples: Mapping[Hashable, Sample], rng: np
         shares = sample.weights / sample.weights.sum()
         ends = np.cumsum(shares)
         ranks = ends[places] - shares[places] * rng.random(len(places))  # Equal numbers are spread over their ranks.
-        scores = ndtri(ranks.clip(0, 1)) + _NOISE * rng.normal(size=len(places))
-        new_places = np.searchsorted(ends[:-1], ndtr(scores / math.hypot(1, _NOISE)))
+        scores = ndtri(ranks.clip(0, 1)) + noise * rng.normal(size=len(places))
+        new_places = np.searchsorted(ends[:-1], ndtr(scores / math.hypot(1, noise)))
         codes[i, has_number] = rows.domain.matchers[i].bin(sample.values)[new_places]
     return WeightedRows(rows.domain, codes, rows.weights[origins] / n_copies)
 

@@ -9,12 +9,16 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.errors import InputError
+from pgm_discrim.rows.curve_kernels import fill_curve_logs
+from pgm_discrim.rows.curves import LARGEST_NUMBER
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.evidence import Potential
-from pgm_discrim.rows.number_terms import NumberTerm
+from pgm_discrim.rows.number_terms import CurveTerm, NumberTerm
 from pgm_discrim.rows.quantities import quantity_of
 from pgm_discrim.support.arrays import Codes, Floats
 from pgm_discrim.support.frames import distinct_values
+
+_SINGLE_ROUNDING = 1e-6  # More than the relative error of a float32.
 
 
 def numbers_in(cells: Any, name: Hashable) -> Floats:
@@ -22,6 +26,8 @@ def numbers_in(cells: Any, name: Hashable) -> Floats:
 
     A limit such as "<5" counts as its number, as it does in training.
     """
+    if isinstance(cells, pd.arrays.NumpyExtensionArray):
+        cells = cells.to_numpy()
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf":
         return cells.astype(np.float64, copy=False)
     if cells.dtype.kind in "iufb":
@@ -80,9 +86,36 @@ class PlacedTerm:
         return Potential(self.scope, logs.reshape(len(logs), *self.columns.shape), choices)
 
 
+class _PlacedCurve(PlacedTerm):
+    """A curve, whose potential a kernel works out several times as fast as SciPy does."""
+
+    def __init__(self, domain: Domain, variable: int, term: CurveTerm) -> None:
+        super().__init__(domain, variable, term)
+        curve = term.curve
+        columns = self.columns.ravel()
+        # A number of single precision may lie just outside the bin that it is written to be in.
+        ends = np.array([(span.left, span.right) for span in domain.matchers[variable].intervals.values()], dtype=float)
+        ends += _SINGLE_ROUNDING * np.abs(ends.clip(-LARGEST_NUMBER, LARGEST_NUMBER)) * [-1, 1]
+        bin_pieces = np.searchsorted(curve.knots[1:-1], ends, side="right")
+        coefficients = np.ascontiguousarray(curve.coefficients[..., columns].transpose(1, 2, 0))
+        self._arrays = (curve.knots, bin_pieces, coefficients, np.ascontiguousarray(term.bin_logs[:, columns]))
+
+    def potential(self, numbers: Floats, bins: Codes) -> Potential | None:
+        logs = np.empty((len(numbers) + 1, self.columns.size))
+        logs[0] = 0.0
+        choices = np.empty(len(numbers), dtype=np.intp)
+        numbers = np.require(numbers, requirements=["C", "W"])  # So that the kernel is compiled once.
+        n_numbers = fill_curve_logs(numbers, bins, *self._arrays, logs, choices)
+        if not n_numbers:
+            return None
+        return Potential(self.scope, logs[: n_numbers + 1].reshape(-1, *self.columns.shape), choices)
+
+
 def placed_terms(domain: Domain) -> dict[int, PlacedTerm]:
     """The term of each of a domain's predictors that has one."""
     terms = domain.reading.numbers
-    return {
-        i: PlacedTerm(domain, i, terms[name]) for i, name in enumerate(domain.predictors.variables) if name in terms
-    }
+    return {i: _placed(domain, i, terms[name]) for i, name in enumerate(domain.predictors.variables) if name in terms}
+
+
+def _placed(domain: Domain, variable: int, term: NumberTerm) -> PlacedTerm:
+    return _PlacedCurve(domain, variable, term) if isinstance(term, CurveTerm) else PlacedTerm(domain, variable, term)

@@ -165,6 +165,9 @@ def _savable_options(estimator: Any, state: FittedState) -> dict[str, Any]:
     if not isinstance(informative_gaps, tuple) or informative_gaps:  # An empty list of columns is left out.
         options["informative_gaps"] = informative_gaps
 
+    monotone = options.pop("monotone", None)
+    if monotone:
+        options["monotone"] = dict(monotone)
     if isinstance(options["class_weight"], Mapping):
         options["class_weight"] = dict(options["class_weight"])
     return options

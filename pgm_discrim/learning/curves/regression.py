@@ -30,7 +30,7 @@ class Penalties(NamedTuple):
 
 
 class Regression:
-    """Some terms on complete labelled rows.
+    """Some terms on complete labelled rows, which may be only the first of those that the terms were made for.
 
     Coefficients are shaped (coefficients, free classes, folds). With two classes only the second's score is free.
     """
@@ -41,7 +41,7 @@ class Regression:
         self.terms = terms
         self._rows = rows
         self._n_free = 1 if rows.n_classes == 2 else rows.n_classes
-        self._by_value = sparse.hstack([term.rows for term in terms], format="csr")
+        self._by_value = sparse.hstack([term.rows for term in terms], format="csr")[: len(rows)]
         self._basis = sparse.block_diag([term.basis for term in terms], format="csr")
         self._kinds = np.array([kind for term in terms for kind in term.kinds])
         self._is_bounded = np.repeat([term.is_monotone for term in terms], [len(term.kinds) for term in terms])

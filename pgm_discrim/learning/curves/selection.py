@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_discrim.core.coded_function import CodedFunction
+from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learning.curves.regression import Penalties, Regression
 from pgm_discrim.learning.curves.terms import Term
 from pgm_discrim.learning.learners.folds import FoldedRows
@@ -16,9 +17,8 @@ from pgm_discrim.learning.learners.training_set import PAIR_PENALTY
 from pgm_discrim.support.arrays import Floats, Scope, logsumexp, softmax
 from pgm_discrim.support.progress import report_step
 
-_START = Penalties(
-    main=1.6, bend=6.0
-)  # Where the search starts, and the setting when the rows are too few to validate.
+# Where the search starts, and the setting when the rows are too few to validate.
+_START = Penalties(main=1.6, bend=6.0)
 _PENALTY_STEP = 4.0  # Neighbouring penalties differ by this factor, enough to be told apart on held-out rows.
 _MOST_STEPS = 5  # From the start, in either direction.
 _STEP_COST = 0.3  # Nats charged for each step from the start, so that noise alone does not lead away.
@@ -53,13 +53,18 @@ class _Trial(NamedTuple):
         return float(self.losses.sum()) + _STEP_COST * steps
 
 
-def selected(main: list[Term], interactions: Sequence[Term], numbers: Collection[int], folds: FoldedRows) -> Selected:
-    """f on the ``main`` terms, and on those ``interactions`` that help. Those with ``numbers`` must help clearly."""
-    regression = Regression(main, folds.rows)
+def selected(
+    main: list[Term], interactions: Sequence[Term], numbers: Collection[int], folds: FoldedRows, all_rows: WeightedRows
+) -> Selected:
+    """f on the ``main`` terms, and on those ``interactions`` that help. Those with ``numbers`` must help clearly.
+
+    The choices are made on the rows of the ``folds``. f is then fitted to ``all_rows``, which begin with those.
+    """
+    terms: Sequence[Term] = main
     penalties = _START
     start = None
     if folds.held.any():
-        best = _tuned(_tried(regression, _START, None, folds), folds)
+        best = _tuned(_tried(Regression(main, folds.rows), _START, None, folds), folds)
         without_numbers = [term for term in interactions if set(term.scope).isdisjoint(numbers)]
         if without_numbers:
             best = min(best, _widened(best, without_numbers, folds), key=lambda trial: trial.score)
@@ -69,11 +74,13 @@ def selected(main: list[Term], interactions: Sequence[Term], numbers: Collection
             wider = _widened(best, with_numbers, folds)
             if _is_clearly_better(wider, best, folds):
                 best = _tuned(wider, folds)
-        regression, penalties, coefficients, _ = best
-        start = coefficients.mean(axis=-1, keepdims=True)
+        terms = best.regression.terms
+        penalties = best.penalties
+        start = best.coefficients.mean(axis=-1, keepdims=True)
 
     report_step("learning f")
-    coefficients = regression.fit(np.ones((1, len(folds.rows))), penalties, start, _FINAL_TOL)
+    regression = Regression(terms, all_rows)
+    coefficients = regression.fit(np.ones((1, len(all_rows))), penalties, start, _FINAL_TOL)
     kept = [term.scope for term in regression.terms if len(term.scope) > 1]
     return Selected(regression.function(coefficients), penalties, kept)
 
@@ -121,9 +128,10 @@ def _promising(terms: list[Term], trial: _Trial, folds: FoldedRows) -> list[Term
 
     promising = []
     for term in terms:
-        cell_variances = term.rows.T @ variances
+        rows_by_cell = term.rows[: len(rows)].T
+        cell_variances = rows_by_cell @ variances
         damped = cell_variances + PAIR_PENALTY * trial.penalties.main
-        statistic = ((term.rows.T @ residuals) ** 2 / damped).sum()
+        statistic = ((rows_by_cell @ residuals) ** 2 / damped).sum()
         shares = cell_variances / damped  # What each cell adds to the statistic by chance.
         spread = math.sqrt(2 * (shares**2).sum() * rows.n_classes / (rows.n_classes - 1))
         if statistic > shares.sum() + _SCREENING_SCORE * spread:

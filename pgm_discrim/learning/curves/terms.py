@@ -85,9 +85,9 @@ def _indicators(rows: WeightedRows, scope: Scope) -> Any:
 def curve_term(variable: int, knots: Floats, sample: Sample, numbers: Floats, direction: int) -> Term:
     """A curve with lines between the knots. ``direction`` is 1 if it must rise, -1 if it must fall, and otherwise 0.
 
-    It is the sum of a straight line, a line in the number's rank, and a ramp between each two knots. So a strong penalty
-    on the ramps leaves a plain logistic regression, also for a number with a long tail. A row whose number is NaN has a
-    state for that, and gets nothing from the curve.
+    It is the sum of a straight line, a line in the number's rank, and a ramp between each two knots. So a strong
+    penalty on the ramps leaves a plain logistic regression, also for a number with a long tail. A row whose number is
+    NaN has a state for that, and gets nothing from the curve.
     """
     from scipy import sparse
 

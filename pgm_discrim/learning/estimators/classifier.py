@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
@@ -11,10 +12,10 @@ from pgm_discrim.learning.curves.monotone import read_monotone
 from pgm_discrim.learning.estimators.base_classifier import RawTableClassifier
 from pgm_discrim.learning.estimators.fitted import FittedState
 from pgm_discrim.learning.estimators.on_dag import ClassDag, fit_on_dag
-from pgm_discrim.learning.estimators.options import LEARNERS, Options
+from pgm_discrim.learning.estimators.options import Options
 from pgm_discrim.learning.estimators.stages import fit_models
-from pgm_discrim.learning.estimators.structure_plans import StructurePlan, plan_structure
-from pgm_discrim.learning.estimators.with_curves import fit_with_curves
+from pgm_discrim.learning.estimators.structure_plans import plan_structure
+from pgm_discrim.learning.estimators.with_curves import fit_with_curves, require_curves_for_monotone, suits_curves
 from pgm_discrim.learning.raw_table.encoding import EncodedTable, encode_table
 from pgm_discrim.support.public import public
 
@@ -58,7 +59,8 @@ class FixedDiscriminationClassifier(RawTableClassifier):
         Whether g gets more edges than f, which leaves complete rows alone and helps with missing values. ``"auto"``
         widens for ``"tan"`` and ``"kdb"``, except with the generative log-odds.
     n_bins
-        Quantile bins for a numeric column; ``"auto"`` is 3 to 10, by the number of rows. Whole numbers with
+        A number of quantile bins, which makes steps of every numeric column. ``"auto"`` gives each a curve; or 3 to 10
+        bins with AODE, another ``estimator``, or a given ``penalty``, ``shrinkage`` or ``back_off``. Whole numbers with
         up to 16 values are categories instead.
     missing_values
         The values that mark a missing value, beside NaN, None and empty text. By default ``"?"``, ``"NA"``, ``"null"``
@@ -66,6 +68,9 @@ class FixedDiscriminationClassifier(RawTableClassifier):
     informative_gaps
         Columns in which "missing" is a state of its own, since it tells something; or True for all that have missing
         values. A fit warns if this is unset and would help; False says that it is not wanted.
+    monotone
+        ``{column: "increasing" or "decreasing"}`` for columns of numbers, and the positive one of two classes. On
+        complete rows the risk then follows each exactly.
     time_limit
         Seconds for the integer programme of ``"error"``, and for each fold's search with ``"learned"``.
     tol, max_iter
@@ -74,7 +79,7 @@ class FixedDiscriminationClassifier(RawTableClassifier):
         Whether ``sample_weight`` holds ``"counts"`` of copies, or ``"relative"`` weights such as survey and class
         weights, whose scale means nothing. ``"auto"`` tells by their look, and warns where that is doubtful.
     bins
-        ``{column: cut points}`` for numeric columns whose bins you choose. A number at a cut is in the upper bin.
+        ``{column: cut points}`` for numeric columns that are to be steps. A number at a cut is in the upper bin.
     class_weight
         ``"balanced"``, or ``{label: weight}``. It multiplies the rows' weights, so the probabilities are those of a
         population with the classes in the new proportions.
@@ -92,7 +97,8 @@ class FixedDiscriminationClassifier(RawTableClassifier):
     dropped_
         ``{column: reason}`` for the columns that were left out.
     selection_
-        What validation chose for each option left at ``"auto"``. With ``"error"``, also the training
+        What validation chose for each option left at ``"auto"``. ``curves`` lists the numbers that have one, and
+        ``steps`` those of them whose bins also interact with other columns. With ``"error"``, also the training
         ``error``, its proved ``lower_bound`` and the ``gap`` between them.
     gap_
         That gap, with ``"error"``: zero when the minimum was proved.
@@ -168,16 +174,16 @@ class FixedDiscriminationClassifier(RawTableClassifier):
         # A scikit-learn estimator may pick columns by position, so it sees them in the user's order.
         table = encode_table(X, y, sample_weight, options.table, sort_by_name=isinstance(self.estimator, str))
         monotone = read_monotone(self.monotone, table)
+        if monotone:
+            require_curves_for_monotone(
+                options, is_averaged=isinstance(self.structure, str) and self.structure == "aode"
+            )
+        if not suits_curves(options):
+            table = replace(table, raw_numbers={})
         dag = ClassDag.of(self.structure, table, has_target_name=getattr(y, "name", None) is not None)
         if dag is not None:
-            return fit_on_dag(table, dag, options)
+            return fit_on_dag(table, dag, options, monotone)
         plan = plan_structure(self.structure, self.k, table, options)
-        if monotone or (table.raw_numbers and _suits_curves(plan, options)):
+        if monotone or (table.raw_numbers and not plan.averaged):
             return fit_with_curves(table, plan, options, monotone)
         return table, fit_models(table, plan, options)
-
-
-def _suits_curves(plan: StructurePlan, options: Options) -> bool:
-    """Whether no option asks for steps, or for a way to get f that has only those."""
-    is_default_learner = options.learner is LEARNERS["logistic"] and not options.fixed
-    return is_default_learner and options.table.n_bins is None and not plan.averaged

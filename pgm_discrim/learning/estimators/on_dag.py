@@ -9,7 +9,10 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from pgm_discrim.core.alignment import aligned
+from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.fit_report import FitReport
+from pgm_discrim.core.function import function_over
 from pgm_discrim.core.graphs import graph_of
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
 from pgm_discrim.fitting.cpd_counts import cell_probabilities
@@ -21,10 +24,12 @@ from pgm_discrim.fitting.on_dag.invariant_moves import KeptFunction
 from pgm_discrim.fitting.structures import Structure, of_graph
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution, LatentDistribution
+from pgm_discrim.learning.curves.learning import learn_curves
 from pgm_discrim.learning.estimators.fitted import FittedState
 from pgm_discrim.learning.estimators.options import LEARNERS, Options
 from pgm_discrim.learning.estimators.stages import fit_models, g_fitter_maker
 from pgm_discrim.learning.estimators.structure_plans import StructurePlan, class_node, user_graph
+from pgm_discrim.learning.estimators.with_curves import SmoothFit, smooth_fit
 from pgm_discrim.learning.learners.cpd_training import CpdTraining
 from pgm_discrim.learning.learners.training_set import TrainingSet
 from pgm_discrim.learning.raw_table.encoding import EncodedTable
@@ -89,33 +94,44 @@ def _on_nodes(table: EncodedTable, dag: ClassDag) -> EncodedTable:
     return replace(table, rows=rows, dropped=table.dropped | dict.fromkeys(unused, _NOT_IN_DAG))
 
 
-def fit_on_dag(table: EncodedTable, dag: ClassDag, options: Options) -> tuple[EncodedTable, FittedState]:
+def fit_on_dag(
+    table: EncodedTable, dag: ClassDag, options: Options, monotone: Mapping[int, int]
+) -> tuple[EncodedTable, FittedState]:
     """Learn an f that the DAG can hold, and then the most likely CPDs with that f.
 
     The table comes back in the model's own variables.
     """
+    directions = {table.rows.domain.variables[i]: direction for i, direction in monotone.items()}
     table = _on_nodes(table, dag)
-    visible = table.rows.domain
-    space = StateSpace.of({**visible.state_names(), **dag.latents})
-    unknown_cpds = (UnknownCpd.on(space, (node, *dag.arcs.pred[node])) for node in space.variables)
-    cpds = CpdLayout(Network(space, by_child(unknown_cpds)), dag.target)
-    latents = set(cpds.domain.scope(list(dag.latents)))
-    kept = KeptFunction(cpds, latents)
-    rows = _on_predictors(table.rows, cpds.domain)
-
     rng = np.random.default_rng(options.seed)
     effort = Effort(min(options.tol, _COARSEST_TOL), options.max_iter)
-    with_latents = [t for t, scope in enumerate(cpds.scopes) if latents.intersection(scope)]
+    kept = _kept_function(table.rows.domain, dag)
+    latents = set(kept.cpds.domain.scope(list(dag.latents)))
+    with_latents = [t for t, scope in enumerate(kept.cpds.scopes) if latents.intersection(scope)]
+    holds_any_f = not kept.unsolved and set(with_latents).isdisjoint(kept.tied)
+
+    f = None
+    rows = table.rows
+    blanket, plan = _blanket_of(table, kept, dag, holds_any_f)
+    if directions or (holds_any_f and blanket.raw_numbers):
+        f, table_rows, rows, selection = _fit_curves(table, blanket, plan, directions, options, rng)
+        table = replace(table, rows=table_rows)
+        kept = _kept_function(rows.domain, dag)
+    elif holds_any_f:
+        blanket_fit = fit_models(blanket, plan, replace(options, widen=False))
+        f = blanket_fit.models[0].discrimination
+        selection = blanket_fit.selection
+
+    cpds = kept.cpds
+    rows = _on_predictors(rows, cpds.domain)
     start = cpds.randomized(log(cpds.probabilities()), with_latents, rng)
     # Equal rows are merged only if weights are counts. Otherwise each row stays a unit of its own.
     training = CpdTraining(cpds, start, rows.merged() if table.divisible else rows, effort, range(len(cpds.scopes)))
-
-    if kept.unsolved or set(with_latents).intersection(kept.tied):
+    if f is None:
         logs, selection = _train_cpds(training, options, rng)
     else:
-        blanket_fit = _fit_blanket(table, kept, options)
-        logs = holding_function(kept, training.generative, blanket_fit.models[0].discrimination)
-        selection = blanket_fit.selection
+        on_bins = function_over(f.coded.domain.knowing(numbers={}), f.coded.tables)  # The reading keeps the rest.
+        logs = holding_function(kept, training.generative, on_bins)
 
     report_step("fitting g")
     network_rows = NetworkRows(cpds, rows.merged())
@@ -146,27 +162,63 @@ def _on_predictors(rows: WeightedRows, domain: Domain) -> WeightedRows:
     return WeightedRows(domain, codes, rows.weights)
 
 
-def _fit_blanket(table: EncodedTable, kept: KeptFunction, options: Options) -> FittedState:
-    """The usual fit on the class's Markov blanket, with a term of f for each CPD that holds the class.
+def _kept_function(domain: Domain, dag: ClassDag) -> KeptFunction:
+    """The DAG's CPDs on these states, and which of them f ties together."""
+    space = StateSpace.of({**domain.state_names(), **dag.latents})
+    unknown_cpds = (UnknownCpd.on(space, (node, *dag.arcs.pred[node])) for node in space.variables)
+    cpds = CpdLayout(Network(space, by_child(unknown_cpds)), dag.target)
+    return KeptFunction(cpds, set(cpds.domain.scope(list(dag.latents))))
 
-    Where the class's children form no V-structure, the DAG can hold any such f.
+
+def _blanket_of(
+    table: EncodedTable, kept: KeptFunction, dag: ClassDag, holds_any_f: bool
+) -> tuple[EncodedTable, StructurePlan]:
+    """The table on the variables that f may have, and the structure of its terms.
+
+    If the DAG ``holds_any_f``, those are the class's Markov blanket, with a term for each CPD that holds the class.
+    Otherwise they are its parents and children, each in a term of its own, which a V-structure can hold too.
     """
+    domain = table.rows.domain
     target = kept.cpds.domain.target
     families: list[Scope] = []
-    for t in kept.tied:
-        *parents, child = kept.cpds.scopes[t]
-        if child == target:  # Given the class, its parents all depend on each other.
-            families += [tuple(parents[: k + 1]) for k in range(len(parents))]
-        else:
-            families.append((*(i for i in parents if i != target), child))
+    if holds_any_f:
+        for t in kept.tied:
+            *parents, child = kept.cpds.scopes[t]
+            if child == target:  # Given the class, its parents all depend on each other.
+                families += [tuple(parents[: k + 1]) for k in range(len(parents))]
+            else:
+                families.append((*(i for i in parents if i != target), child))
+    else:
+        neighbours = nx.all_neighbors(dag.arcs, dag.target)
+        families = [(domain.positions[name],) for name in neighbours if domain.has(name)]
 
-    domain = table.rows.domain
     blanket = sorted(family[-1] for family in families)
     predictors = StateSpace.of(domain.state_names(blanket), domain.reading)
     rows = _on_predictors(table.rows, Domain.join(predictors, domain.target_name, domain.classes))
+    raw_numbers = {name: numbers for name, numbers in table.raw_numbers.items() if predictors.has(name)}
     structure = Structure.of([tuple(map(blanket.index, family)) for family in families])
-    plan = StructurePlan([lambda _: structure], given=True)
-    return fit_models(replace(table, rows=rows), plan, replace(options, widen=False))
+    return replace(table, rows=rows, raw_numbers=raw_numbers), StructurePlan([lambda _: structure], given=True)
+
+
+def _fit_curves(
+    table: EncodedTable,
+    blanket: EncodedTable,
+    plan: StructurePlan,
+    directions: Mapping[Hashable, int],
+    options: Options,
+    rng: np.random.Generator,
+) -> SmoothFit:
+    """An f with a curve for each number in the ``blanket``, over all the table's variables."""
+    inner = blanket.rows.domain
+    monotone = {inner.positions[name]: direction for name, direction in directions.items() if inner.has(name)}
+    training = TrainingSet(blanket.rows.labelled().merged(), plan.choices[0], options.seed)
+    learnt = learn_curves(blanket, training, monotone, rng)
+
+    domain = table.rows.domain.knowing(numbers=learnt.function.domain.reading.numbers)
+    tables = aligned(learnt.function.tables, inner, domain, ("f", "the table"))
+    interactions = [domain.scope(list(inner.names(scope))) for scope in learnt.interactions]
+    learnt = learnt._replace(function=CodedFunction(domain, tuple(tables)), interactions=interactions)
+    return smooth_fit(replace(table, raw_numbers=blanket.raw_numbers), learnt, options, rng)
 
 
 def _train_cpds(training: CpdTraining, options: Options, rng: np.random.Generator) -> tuple[Floats, dict[str, Any]]:

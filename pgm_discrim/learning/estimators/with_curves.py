@@ -3,28 +3,83 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgm_discrim.core.function import as_function
+from pgm_discrim.core.function import DiscriminationFunction, as_function
+from pgm_discrim.errors import InputError
 from pgm_discrim.fitting.curve_bins import USUAL_BINS, Sample, binned_for
 from pgm_discrim.fitting.fixed_discrimination import counting, warn_unless_converged
 from pgm_discrim.fitting.smooth_g import noisy_copies
+from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learning.curves.learning import learn_curves
 from pgm_discrim.learning.curves.selection import Selected
 from pgm_discrim.learning.estimators.fitted import FittedState
-from pgm_discrim.learning.estimators.options import Options
+from pgm_discrim.learning.estimators.options import LEARNERS, Options
 from pgm_discrim.learning.estimators.stages import g_fitter_maker
 from pgm_discrim.learning.estimators.structure_plans import StructurePlan
 from pgm_discrim.learning.learners.training_set import TrainingSet
 from pgm_discrim.learning.raw_table.encoding import EncodedTable
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.progress import report_step
+from pgm_discrim.support.wording import option
 
 _G_CELLS = 2**14  # With many numbers their bins are fewer, so that a tree on them has about as many cells as a wide g.
 _FEWEST_BINS = 6
+_PRIOR_SHARE = 0.1  # g's pseudo-counts per row. The noise smooths it too, so more only raised the log-loss.
+
+
+def suits_curves(options: Options) -> bool:
+    """Whether no option asks for steps, or for a way to get f that has only those."""
+    is_default_learner = options.learner is LEARNERS["logistic"] and not options.fixed
+    return is_default_learner and options.table.n_bins is None
+
+
+def require_curves_for_monotone(options: Options, is_averaged: bool) -> None:
+    """Refuse the options with which f is learnt in a way that cannot hold it monotone."""
+    if options.learner is not LEARNERS["logistic"] or options.fixed or is_averaged:
+        raise InputError(
+            f"{option('monotone')} needs the default way to learn f. Leave out estimator=, penalty=, shrinkage= and "
+            "back_off=, and use a structure other than AODE."
+        )
+
+
+class SmoothFit(NamedTuple):
+    """An f with curves, and what g is fitted to.
+
+    Attributes
+    ----------
+    rows, copies
+        The table's rows in f's bins; and their noisy copies.
+    selection
+        The estimator's ``selection_``.
+    """
+
+    f: DiscriminationFunction
+    rows: WeightedRows
+    copies: WeightedRows
+    selection: dict[str, Any]
+
+
+def smooth_fit(table: EncodedTable, learnt: Selected, options: Options, rng: np.random.Generator) -> SmoothFit:
+    """Cut the bins of a learnt f's curves finer. f is over the table's variables."""
+    samples = {name: Sample.of(numbers, table.rows.weights) for name, numbers in table.raw_numbers.items()}
+    binned, rows = binned_for(learnt.function, table.rows, samples, _number_of_bins(table))
+    copies = noisy_copies(rows, samples, rng).merged() if samples else rows.merged()
+
+    interacting = {name for scope in learnt.interactions for name in rows.domain.names(scope)}
+    usual_size = _PRIOR_SHARE * float(rows.weights.sum())
+    selection = {
+        "equivalent_sample_size": usual_size if options.sample_size is None else options.sample_size,
+        "blend": 0.0,
+        "settings": [{"weight": 1.0, "penalty": learnt.penalties.main, "bend_penalty": learnt.penalties.bend}],
+        "curves": [name for name in table.columns if name in samples],
+        "steps": [name for name in table.columns if name in samples and name in interacting],
+    }
+    return SmoothFit(as_function(binned), rows, copies, selection)
 
 
 def fit_with_curves(
@@ -33,22 +88,18 @@ def fit_with_curves(
     """Learn f on the table's own bins, cut those finer, and fit g. The table comes back in the model's bins."""
     rng = np.random.default_rng(options.seed)
     training = TrainingSet(table.rows.labelled().merged(), plan.choices[0], options.seed)
-    learnt = learn_curves(table, training, monotone, rng)
+    f, rows, copies, selection = smooth_fit(table, learn_curves(table, training, monotone, rng), options, rng)
 
+    # The copies are many already, so each missing value is drawn once, in place of EM.
     report_step("fitting g")
-    samples = {name: Sample.of(numbers, table.rows.weights) for name, numbers in table.raw_numbers.items()}
-    binned, rows = binned_for(learnt.function, table.rows, samples, _number_of_bins(table))
-    f = as_function(binned)
-    copies = noisy_copies(rows, samples, rng).merged()
-    smooth_training = TrainingSet(copies.labelled(), lambda _: training.structure, options.seed)
-    sample_size = float(rows.weights.sum()) if options.sample_size is None else options.sample_size
-    g_fitter = g_fitter_maker(rows, plan, options)(f, smooth_training)
-    model = g_fitter.exact(f, smooth_training.completed(copies), sample_size, options.tol, options.max_iter)
+    on_copies = TrainingSet(copies.labelled(), lambda _: training.structure, options.seed)
+    complete = replace(copies, codes=on_copies.generative_model.draw(Evidence(copies.codes), rng))
+    g_fitter = g_fitter_maker(complete, plan, options)(f, on_copies)
+    model = g_fitter.exact(f, complete, selection["equivalent_sample_size"], options.tol, options.max_iter)
     assert model.report is not None
     model.report = counting(model.report, rows)
     warn_unless_converged(model.report, options.tol)
 
-    selection = {"equivalent_sample_size": sample_size, **described(learnt, table)}
     state = FittedState([model], table.classes, table.columns, table.dropped, selection, averaged=False)
     return replace(table, rows=rows), state
 
@@ -56,14 +107,3 @@ def fit_with_curves(
 def _number_of_bins(table: EncodedTable) -> int:
     cells_per_pair = _G_CELLS / table.rows.n_classes / max(1, len(table.raw_numbers))
     return int(np.clip(math.sqrt(cells_per_pair), _FEWEST_BINS, USUAL_BINS))
-
-
-def described(learnt: Selected, table: EncodedTable) -> dict[str, Any]:
-    """What ``selection_`` says of an f with curves."""
-    interacting: set[Hashable] = {name for scope in learnt.interactions for name in table.rows.domain.names(scope)}
-    return {
-        "blend": 0.0,
-        "settings": [{"weight": 1.0, "penalty": learnt.penalties.main, "bend_penalty": learnt.penalties.bend}],
-        "curves": list(table.raw_numbers),
-        "steps": [name for name in table.raw_numbers if name in interacting],
-    }
