@@ -16,7 +16,8 @@ from pgm_discrim.editing.refit_changes import Refit, refit_report
 from pgm_discrim.editing.task import NetworkTask, read_task
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
 from pgm_discrim.fitting.cpd_counts import cell_probabilities
-from pgm_discrim.fitting.em import Effort, NetworkRows, informative_counts
+from pgm_discrim.fitting.cpd_layout import CpdLayout
+from pgm_discrim.fitting.em import Effort, informative_counts
 from pgm_discrim.fitting.fixed_discrimination import USUAL_SAMPLE_SIZE
 from pgm_discrim.fitting.on_dag.fit import fit_keeping_function
 from pgm_discrim.fitting.on_dag.initial_cpds import holding_function
@@ -28,6 +29,7 @@ from pgm_discrim.model.adapters.pgmpy.export import pgmpy_cpd
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.network import Network
+from pgm_discrim.model.number_columns import has_columns_for
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.arrays import Floats, Seed
@@ -93,8 +95,10 @@ class NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
                 ConvergenceWarning,
             )
 
-        network = _with_checksums(task.fitted_network(refit.fitted.logs, sizes), task)
-        self.parameters_ = [pgmpy_cpd(network.space, cpd) for cpd in network.cpds.values()]
+        network = _with_checksums(refit.task.fitted_network(refit.fitted.logs, sizes), task)
+        self.parameters_ = [
+            pgmpy_cpd(network.space, cpd, network.numbers.get(node)) for node, cpd in network.cpds.items()
+        ]
         self.state_names_ = task.cpds.domain.state_names()
         self.report_ = report
         self._is_fitted = True
@@ -143,13 +147,16 @@ class FixedDiscriminationEstimator(NetworkEstimator):
     children form no V-structure, complete rows give the global maximum of Equation 9. Otherwise the maximum is local,
     and never worse than refitting only the CPDs without the class.
 
+    A number with distributions keeps its shape within each bin, as in ``update``. ``report_`` is on the bins.
+
     Parameters
     ----------
     target
         The class variable.
     f
         The function to give the network: a ``DiscriminationFunction``, as from ``from_sklearn``; or a model, another
-        network or a ``FixedDiscriminationClassifier`` that has it. By default, the network's own.
+        network or a ``FixedDiscriminationClassifier`` that has it. By default, the network's own. An f with curves must
+        come as a model, such as ``fit_fixed_discrimination(f, X)``, whose bins the network must have.
     equivalent_sample_size
         Pseudo-counts that follow the network as it is, or are spread evenly where it has no CPDs. Set it to about the
         number of rows that the network is worth. With none, a cell that no row reaches becomes zero for good.
@@ -229,7 +236,14 @@ class FixedDiscriminationEstimator(NetworkEstimator):
 
     def _given_function(self) -> DiscriminationFunction:
         """The ``f`` option as a function, whichever kind of model it is."""
-        return subject_of(self.f, self.target if is_network(self.f) else None).function
+        subject = subject_of(self.f, self.target if is_network(self.f) else None)
+        f = subject.function
+        if isinstance(self.f, DiscriminationFunction) and f.curves:
+            raise InputError(
+                f"f has curves of {listing(f.curves)}, and does not say how those numbers are spread within their "
+                "bins. Pass f=fit_fixed_discrimination(f, data), which does."
+            )
+        return f
 
     def _more_states(self) -> Mapping[Any, Any]:
         if self.f is None:
@@ -252,6 +266,7 @@ class FixedDiscriminationEstimator(NetworkEstimator):
             _require_free_class_cpds(kept)
             f = self._given_function()
             require_log_odds(f.coded.domain, "Fitting")
+            task = _with_numbers_of(task, f)
             start = holding_function(kept, start, f)
             predictor_names = f.coded.domain.names(f.coded.layout.variables)
             f_predictors = set(domain.scope(list(predictor_names)))
@@ -263,9 +278,32 @@ class FixedDiscriminationEstimator(NetworkEstimator):
 
         rows = task.used_rows.merged()
         prior = sample_size * cell_probabilities(cpds, task.start_logs)
-        fitted, n_held = fit_keeping_function(kept, start, NetworkRows(cpds, rows), prior, effort)
+        fitted, n_held = fit_keeping_function(kept, start, task.network_rows(rows), prior, effort)
         logs_before = start if task.absent else task.start_logs
         return Refit(task, logs_before, fitted, sample_size, unobserved, n_held)
+
+
+def _with_numbers_of(task: NetworkTask, f: DiscriminationFunction) -> NetworkTask:
+    """The task whose network has f's curves and distributions, in place of its own that depend on the class."""
+    network = task.cpds.network
+    target = task.cpds.domain.target_name
+    f_domain = f.coded.domain
+    if not network.numbers and not f_domain.reading.numbers:
+        return task
+
+    numbers = {name: term for name, term in network.numbers.items() if target not in term.parents}
+    for name, term in f_domain.reading.numbers.items():
+        if f_domain.target_name not in term.parents:
+            continue
+        parents = tuple(target if parent == f_domain.target_name else parent for parent in term.parents)
+        numbers[name] = replace(term, parents=parents)
+        has_same_bins = network.space.has(name) and network.states(name) == f_domain.states[f_domain.positions[name]]
+        if not has_same_bins or not has_columns_for(numbers[name], network.space):
+            raise InputError(
+                f"To hold f, the network needs a node {name!r} with f's own bins, and f's states for "
+                f"{listing(parents)}. Add that node, or remove the CPDs that give it other states."
+            )
+    return replace(task, cpds=CpdLayout(replace(network, numbers=numbers), target))
 
 
 def _require_known_tied_cpds(kept: KeptFunction, absent: list[int]) -> None:
@@ -292,6 +330,8 @@ class ConditionalLikelihoodEstimator(NetworkEstimator):
     It maximises the likelihood of the labels given the other cells, with any missing values and latent nodes summed
     out. It starts from the network's own CPDs, and from the add-one estimate where there are none. Zeros stay zeros.
     The CPDs then serve decisions, and may describe the predictors less well than before.
+
+    A number with distributions keeps its shape within each bin. The training and ``report_`` are on the bins.
 
     Parameters
     ----------

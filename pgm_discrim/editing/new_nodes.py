@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.editing.parent_search import best_parents
+from pgm_discrim.editing.smooth_numbers import smooth_number
 from pgm_discrim.editing.task import NetworkTask, read_task
 from pgm_discrim.errors import ConvergenceWarning, InputError, InputTypeError, warn
-from pgm_discrim.fitting.em import Effort, Fitted, NetworkRows, counting_step, informative_counts, run_em
+from pgm_discrim.fitting.em import Effort, Fitted, counting_step, informative_counts, run_em
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learning.raw_table.columns import learn_states, usual_bins
 from pgm_discrim.learning.raw_table.gaps import missing_cells
@@ -23,13 +24,15 @@ from pgm_discrim.model.adapters.pgmpy.network_tables import network_of
 from pgm_discrim.model.network import Network, UnknownCpd
 from pgm_discrim.rows.bins import checked_cuts
 from pgm_discrim.rows.columns import match_columns
-from pgm_discrim.rows.domain import name_index
+from pgm_discrim.rows.domain import bin_states, name_index
 from pgm_discrim.rows.encoding import OnUnknown, require_frame
 from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.rows.number_terms import CurveTerm
 from pgm_discrim.rows.spelling import sort_key
 from pgm_discrim.rows.weights import row_weights
 from pgm_discrim.support.arguments import require_count
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Seed
+from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.progress import fit_bar
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.threads import one_blas_thread
@@ -42,6 +45,7 @@ _PRIOR_PER_STATE = 0.5  # A column's pseudo-counts, as many as Jeffreys's, follo
 _STRUCTURE_ROUNDS = 4  # The most rounds of structural EM. The parents seldom change after the second.
 _IMPUTED_ROWS = 20_000  # To choose parents, incomplete rows are drawn several times each, to about so many in all.
 _MOST_COPIES = 20  # The most times that one row is drawn.
+_BYTES_PER_COUNT = 48  # Smoothing holds about six floats for each number in each column.
 _EFFORT = Effort(tol=1e-8, max_iter=1000)  # The defaults of ``update``.
 
 _Families = dict[Hashable, list[Hashable]]
@@ -82,8 +86,9 @@ def add_nodes(
     seed
         For the draws of missing values, by which parents are chosen.
     bins
-        ``{column: cut points}``. By default, numbers of many values get 3 to 10 quantile bins. A bin's state is a
-        ``pandas.Interval``, which raw numbers match.
+        ``{column: cut points}``. Such a column counts only by its bin. Any other column with many different numbers
+        gets a smooth distribution for each state of its parents, so that the raw number counts; and up to about 20
+        bins, which are all that pgmpy sees. A bin's state is a ``pandas.Interval``, which raw numbers match.
     missing_values
         The values that mark a missing cell in the new columns. By default, ``?``, ``NA``, ``null`` and the like.
     sample_weight
@@ -116,7 +121,7 @@ def add_nodes(
     named_parents = _named_parents(nodes, list(network.nodes), frame)
     new_nodes = list(named_parents)
     weights = row_weights(sample_weight, frame)
-    frame, states = _new_columns(frame, new_nodes, bins, missing_values, weights)
+    frame, states, measured = _new_columns(frame, new_nodes, bins, missing_values, weights)
     to_choose = [name for name, parents in named_parents.items() if parents is None]
     families = {name: parents or [] for name, parents in named_parents.items()}
 
@@ -137,6 +142,9 @@ def add_nodes(
                 task = task.on_dag(_with_families(network, families), smoothing).confined_to(new_nodes)
                 fitted, prior = _fit_absent_cpds(task)
             counts = informative_counts(task.cpds, fitted.logs, task.used_rows)
+            sizes = np.where(task.cpds.cells(task.frozen), np.nan, task.cpds.totals(prior + counts))
+            wider = task.fitted_network(fitted.logs, sizes)
+            wider = _with_smooth_numbers(wider, [name for name in measured if families[name]], task, fitted.logs, rng)
 
     _warn_of_guesses(task, counts)
     parentless = [name for name in to_choose if not families[name]]
@@ -147,8 +155,7 @@ def add_nodes(
         )
     if not fitted.converged:
         warn("EM stopped short of a maximum: the rows say little of the new nodes' parents.", ConvergenceWarning)
-    sizes = np.where(task.cpds.cells(task.frozen), np.nan, task.cpds.totals(prior + counts))
-    return pgmpy_network(task.fitted_network(fitted.logs, sizes))
+    return pgmpy_network(wider)
 
 
 def _named_parents(nodes: Any, old_nodes: list[Hashable], frame: pd.DataFrame) -> dict[Hashable, list[Hashable] | None]:
@@ -199,8 +206,10 @@ def _arcs_of(families: Mapping[Hashable, list[Hashable] | None]) -> nx.DiGraph[H
 
 def _new_columns(
     frame: pd.DataFrame, names: list[Hashable], bins: Any, missing_values: Any, weights: Floats | None
-) -> tuple[pd.DataFrame, dict[Hashable, list[Hashable]]]:
-    """The table with the new columns' missing values blanked; and their states, learnt as the estimators learn them."""
+) -> tuple[pd.DataFrame, dict[Hashable, list[Hashable]], list[Hashable]]:
+    """The table with the new columns' missing values blanked; their states, learnt as the estimators learn them; and
+    the columns of numbers whose bins were learnt.
+    """
     if weights is None:
         weights = np.ones(len(frame))
     places = match_columns(names, frame.columns.tolist())
@@ -210,7 +219,7 @@ def _new_columns(
     n_bins = usual_bins(fewest_values)
 
     columns, _ = with_plain_numbers(columns, missing_values, cuts)
-    space, dropped, _ = learn_states(columns, weights, n_bins, missing_values, cuts, may_drop=False)
+    space, dropped, numbers = learn_states(columns, weights, n_bins, missing_values, cuts, may_drop=False)
     if dropped:
         causes = ", ".join(f"{name!r} is {why}" for name, why in dropped.items())
         raise InputError(
@@ -222,7 +231,7 @@ def _new_columns(
     for name, column in columns.items():
         blanked = column.mask(missing_cells(column, missing_values))
         frame.isetitem(places[name], blanked.array)
-    return frame, space.state_names()
+    return frame, space.state_names(), list(numbers)
 
 
 def _with_families(network: Network, families: _Families) -> Network:
@@ -245,7 +254,51 @@ def _fit_absent_cpds(task: NetworkTask) -> tuple[Fitted, Floats]:
 
     m_step = counting_step(cpds, cpds.cells(task.absent), prior)
     start = m_step(task.start_logs, prior)
-    return run_em(NetworkRows(cpds, rows), prior, start, m_step, _EFFORT), prior
+    return run_em(task.network_rows(rows), prior, start, m_step, _EFFORT), prior
+
+
+def _with_smooth_numbers(
+    network: Network, names: list[Hashable], task: NetworkTask, logs: Floats, rng: np.random.Generator
+) -> Network:
+    """The fitted network, in which these nodes have smooth distributions. Missing parents are drawn from ``logs``.
+
+    A node gets new bins, unless it has children, whose CPDs are on its present ones.
+    """
+    if not names:
+        return network
+    domain = task.cpds.domain
+    imputed, origins = _imputed_rows(task, logs, rng)
+    table_rows = np.flatnonzero(task.rows.weights > 0)[origins]
+    for name in names:
+        i = domain.positions[name]
+        cpd = network.cpds[name]
+        numbers = task.table.numbers(i)[table_rows]
+        is_usable = np.isfinite(numbers) & (task.rows.codes[i, table_rows] >= 0)
+        values, counts = _counts_by_column(imputed.where(is_usable), numbers[is_usable], cpd.parents)
+
+        n_filled_bins = len(np.unique(domain.matchers[i].bin(values)))
+        if n_filled_bins < domain.sizes[i] and (len(values) < 2 or network.dag.out_degree[name]):
+            continue  # Rows that were ruled out have left too few numbers.
+        old_cuts = [interval.left for interval in domain.matchers[i].intervals.values()][1:]
+        smooth = smooth_number(values, counts, old_cuts if network.dag.out_degree[name] else None)
+
+        masses = smooth.masses.reshape(-1, *cpd.values.shape[1:])
+        network = network.with_states({name: bin_states(smooth.cuts)}).with_cpds([cpd.with_values(masses, cpd.counts)])
+        term = CurveTerm(cpd.parents, tuple(map(network.states, cpd.parents)), smooth.bin_logs, smooth.curve)
+        network = network.with_numbers({name: term})
+    return network
+
+
+def _counts_by_column(rows: WeightedRows, numbers: Floats, parents: tuple[Hashable, ...]) -> tuple[Floats, Floats]:
+    """The different ``numbers`` of complete rows; and their weights at each state of the parents, in a CPD's order."""
+    scope = rows.domain.scope(list(parents))
+    columns = np.ravel_multi_index(tuple(rows.codes[list(scope)]), rows.domain.shape(scope))
+    values, places = np.unique(numbers, return_inverse=True)
+    shape = (len(values), rows.domain.cells(scope))
+    require_memory(_BYTES_PER_COUNT * shape[0] * shape[1], "Smooth distributions", "Give the column's cuts in bins=")
+    counts = np.zeros(shape)
+    np.add.at(counts, (places, columns), rows.weights)
+    return values, counts
 
 
 def _best_families(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import networkx as nx
@@ -15,6 +16,7 @@ from pgm_discrim.errors import InputError
 from pgm_discrim.learning.raw_table.columns import learn_states, sorted_states, tally_values, usual_bins
 from pgm_discrim.learning.raw_table.gaps import training_gaps
 from pgm_discrim.learning.raw_table.typed_cells import merged_tally, with_plain_numbers
+from pgm_discrim.model.adapters.pgmpy.annotations import warn_of_lost_number
 from pgm_discrim.model.adapters.pgmpy.network_graphs import plain_graph, variables_of
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_network, network_like, read_cpds
 from pgm_discrim.model.network import FEWER_PARENTS, LATENT_STATES, Cpd, Network, UnknownCpd, by_child
@@ -80,7 +82,13 @@ def _on_present_arcs(old: Network, dag: Any) -> Network:
             "the rest. Correct them, or remove them to learn them anew."
         )
     new_cpds = [_given_parents(old, cpd, list(dag.pred[cpd.child])) for cpd in stale]
-    return old.with_cpds(with_old_counts(old, new_cpds))
+    numbers = dict(old.numbers)
+    for cpd in stale:
+        lost_parents = set(cpd.parents) - set(dag.pred[cpd.child])
+        if cpd.child in numbers and lost_parents.intersection(numbers[cpd.child].parents):
+            del numbers[cpd.child]
+            warn_of_lost_number(cpd.child, "an arc into it was removed")
+    return replace(old.with_cpds(with_old_counts(old, new_cpds)), numbers=numbers)
 
 
 def _given_parents(old: Network, cpd: Cpd, parents: list[Hashable]) -> Cpd:

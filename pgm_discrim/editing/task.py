@@ -13,7 +13,7 @@ import pandas as pd
 from pgm_discrim.editing.starting_network import StateSource, starting_network
 from pgm_discrim.errors import InputError, InputTypeError, warn
 from pgm_discrim.fitting.cpd_layout import CpdLayout
-from pgm_discrim.fitting.em import log_probabilities
+from pgm_discrim.fitting.em import NetworkRows, log_probabilities
 from pgm_discrim.fitting.screening import ROWS_NAMED, report_impossible, require_rows
 from pgm_discrim.fitting.sources import require_predictor_column
 from pgm_discrim.fitting.weighted_rows import WeightedRows
@@ -22,6 +22,8 @@ from pgm_discrim.model.adapters.pgmpy.network_graphs import is_dag, variables_of
 from pgm_discrim.model.network import Counts, Network, UnknownCpd
 from pgm_discrim.rows.columns import unmatched_columns
 from pgm_discrim.rows.encoding import Encoder, OnUnknown, Rows, RowTooLargeError, require_frame
+from pgm_discrim.rows.evidence import Evidence, Key, NumberOf, Potential
+from pgm_discrim.rows.raw_numbers import PlacedTerm
 from pgm_discrim.rows.weights import refuse_frequencies, refuse_shares, row_weights, weight_columns
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Floats, Mask, log
@@ -29,6 +31,7 @@ from pgm_discrim.support.libraries import is_pgmpy
 from pgm_discrim.support.wording import listing, option, suggestion
 
 _ROUNDING = 1e-14  # The relative change in a probability that its logarithm and a normalisation can cause.
+_LEAST_LOG_FACTOR = -1e5  # Of a raw number. It is finite, so that only the CPDs' zeros rule rows out of a fit.
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,31 @@ class NetworkTask:
     def latent_predictors(self) -> frozenset[int]:
         """The latent variables other than the class. The network's f sums them out."""
         return self.latents - {self.cpds.domain.target}
+
+    def network_rows(self, rows: WeightedRows, by_row: bool = False) -> NetworkRows:
+        """EM's view of ``rows``, which are the ``used_rows`` and may be merged.
+
+        A raw number counts as evidence about the parents that its row lacks. The rows are then taken one by one.
+        """
+        potentials = self._number_potentials()
+        if not potentials:
+            return NetworkRows(self.cpds, rows, by_row)
+        evidence = Evidence(self.rows.codes, potentials).where(self.rows.weights > 0)
+        return NetworkRows(self.cpds, self.used_rows, by_row, evidence)
+
+    def _number_potentials(self) -> dict[Key, Potential]:
+        """What the raw numbers add to their bins, in the rows that lack a parent on which that depends."""
+        domain = self.cpds.domain
+        codes = self.rows.codes
+        potentials: dict[Key, Potential] = {}
+        for name, term in self.cpds.network.numbers.items():
+            i = domain.positions[name]
+            lacks_parent = (codes[list(domain.scope(list(term.parents)))] < 0).any(axis=0)
+            numbers = np.where(lacks_parent, self.table.numbers(i), np.nan)
+            potential = PlacedTerm(domain, i, term).potential(numbers, codes[i])
+            if potential is not None:
+                potentials[NumberOf(i)] = potential._replace(logs=np.maximum(potential.logs, _LEAST_LOG_FACTOR))
+        return potentials
 
     def confined_to(self, nodes: Any) -> NetworkTask:
         """The task in which only the CPDs of these nodes may change. None means all."""

@@ -11,7 +11,7 @@ import numpy as np
 from pgm_discrim.editing.task import NetworkTask, read_task
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
 from pgm_discrim.fitting.cpd_counts import column_sizes, remembered_fading
-from pgm_discrim.fitting.em import Effort, Fitted, NetworkRows, counting_step, informative_counts, run_em
+from pgm_discrim.fitting.em import Effort, Fitted, counting_step, run_em
 from pgm_discrim.fitting.on_dag.fit import fit_keeping_function
 from pgm_discrim.fitting.on_dag.invariant_moves import KeptFunction
 from pgm_discrim.fitting.screening import report_unobserved
@@ -50,6 +50,9 @@ def update(
     The result remembers its counts, so the next call needs no ``sample_size``. On complete rows, any split into
     batches gives the same network. Missing values count by their expectation, found by EM. A zero stays zero, and rows
     that contradict one are left out with a warning.
+
+    For a number with distributions, the masses of its bins learn from the cases, and its shape within each bin stays.
+    The raw number counts as evidence about the parents that a row lacks.
 
     Parameters
     ----------
@@ -157,7 +160,7 @@ def _fit_posterior(
     rows = task.used_rows
     if not rows.complete.all():
         rows = rows.merged()
-    network_rows = NetworkRows(cpds, rows)
+    network_rows = task.network_rows(rows)
 
     if keeps_f:
         kept = KeptFunction(cpds, task.latent_predictors, task.frozen)
@@ -166,7 +169,7 @@ def _fit_posterior(
     else:
         fitted = run_em(network_rows, prior, task.start_logs, counting_step(cpds, free, prior), effort)
 
-    if network_rows.has_gaps:
-        return fitted, informative_counts(cpds, fitted.logs, rows)
+    if network_rows.has_gaps:  # A row that observes neither a node nor any descendant says nothing of its CPD.
+        network_rows = task.network_rows(rows, by_row=True)
     _, counts = network_rows.expect(fitted.logs)
     return fitted, counts

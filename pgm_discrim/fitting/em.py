@@ -13,6 +13,7 @@ from pgm_discrim.fitting.cpd_layout import CpdLayout
 from pgm_discrim.fitting.extrapolation import Extrapolation
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import TableCounter
+from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes, Floats, Mask
 from pgm_discrim.support.progress import report_step
 
@@ -53,13 +54,17 @@ class _EmIterate(NamedTuple):
 class NetworkRows:
     """Rows to count under changing CPDs, which is the E-step. The complete ones are counted once.
 
-    With ``by_row``, a row counts in a CPD only if it observes that node or a descendant.
+    With ``by_row``, a row counts in a CPD only if it observes that node or a descendant. ``evidence`` is the rows'
+    own, if they have potentials.
     """
 
-    def __init__(self, cpds: CpdLayout, rows: WeightedRows, by_row: bool = False) -> None:
+    def __init__(
+        self, cpds: CpdLayout, rows: WeightedRows, by_row: bool = False, evidence: Evidence | None = None
+    ) -> None:
         complete = rows.complete
         self._complete_counts = cpds.layout.scatter(rows.weights[None, complete], select(rows.codes, complete))[0]
         self._incomplete = rows.where(~complete)
+        self._potentials = None if evidence is None else evidence.where(~complete).potentials
         self._counter = TableCounter(cpds.domain, cpds.scopes, conditionals=True, by_row=by_row)
         self.weight = float(rows.weights.sum())
         self.has_gaps = not complete.all()
@@ -67,7 +72,7 @@ class NetworkRows:
     def expect(self, logs: Floats) -> tuple[float, Floats]:
         """The rows' log-likelihood under these log-CPDs, and each cell's expected count."""
         incomplete = self._incomplete
-        row_logs, incomplete_counts = self._counter.count(logs, incomplete.codes, incomplete.weights)
+        row_logs, incomplete_counts = self._counter.count(logs, incomplete.codes, incomplete.weights, self._potentials)
         log_likelihood = weighted_sum(self._complete_counts, logs) + float(incomplete.weights @ row_logs)
         return log_likelihood, self._complete_counts + incomplete_counts
 

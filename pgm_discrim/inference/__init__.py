@@ -14,7 +14,7 @@ from pgm_discrim.inference.cases import CaseInference, case_inference_of, linked
 from pgm_discrim.inference.cpd_queries import CellCounts, RepeatedScores
 from pgm_discrim.inference.distribution import Distribution, hidden_variable
 from pgm_discrim.inference.joint_table import JointTable
-from pgm_discrim.inference.latent import LatentDistribution
+from pgm_discrim.inference.latent import LatentDistribution, terms_of_function
 from pgm_discrim.inference.log_linear.chordal import ChordalFamily
 from pgm_discrim.inference.log_linear.expected_counts import TableCounter
 from pgm_discrim.inference.log_linear.family import Calibration, LogLinear, log_linear_family
@@ -46,5 +46,6 @@ __all__ = [
     "log_linear_family",
     "reaching_class",
     "sum_out",
+    "terms_of_function",
     "tree_cells",
 ]

@@ -15,6 +15,7 @@ import networkx as nx
 import numpy as np
 
 from pgm_discrim.rows.domain import StateSpace
+from pgm_discrim.rows.number_terms import NumberTerm
 from pgm_discrim.support.arrays import Floats, Mask
 from pgm_discrim.support.wording import listing
 
@@ -186,6 +187,9 @@ class Network:
         Each node's CPD, by the node's name.
     latents
         The nodes that are never observed.
+    numbers
+        For each node whose raw number says more than its bin: how numbers are spread *within* each bin. The CPD has the
+        bins' masses, so a term stays valid when a fit changes those.
     annotations
         Labels, the drawing, and the roles in a diagnosis.
     file_format
@@ -198,6 +202,7 @@ class Network:
     cpds: Mapping[Hashable, Cpd]
     _: KW_ONLY
     latents: frozenset[Hashable] = frozenset()
+    numbers: Mapping[Hashable, NumberTerm] = field(default_factory=dict)
     annotations: Annotations = field(default_factory=Annotations)
     file_format: str = ""
     graph_attributes: Mapping[str, Any] = field(default_factory=dict)
@@ -232,6 +237,10 @@ class Network:
         """The network with these CPDs added, or put in the place of their nodes' old ones."""
         return replace(self, cpds={**self.cpds, **by_child(cpds)})
 
+    def with_numbers(self, numbers: Mapping[Hashable, NumberTerm]) -> Network:
+        """The network with these nodes' terms added, or put in the place of their old ones."""
+        return replace(self, numbers={**self.numbers, **numbers})
+
     def without(self, nodes: Collection[Hashable]) -> Network:
         """The network without some nodes, which no other node may have as a parent, and without their annotations."""
         gone = set(nodes)
@@ -244,7 +253,9 @@ class Network:
             annotations[key] = entries
         cpds = {node: cpd for node, cpd in self.cpds.items() if node not in gone}
         space = StateSpace.of({node: self.states(node) for node in self.nodes if node not in gone})
-        return replace(self, space=space, cpds=cpds, latents=self.latents - gone, annotations=annotations)
+        numbers = {node: term for node, term in self.numbers.items() if node not in gone}
+        latents = self.latents - gone
+        return replace(self, space=space, cpds=cpds, latents=latents, numbers=numbers, annotations=annotations)
 
     def smoothed(self, share: float) -> Network:
         """The network with each column mixed with this share of the uniform distribution, which removes its zeros."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.core.graphs import Graph
-from pgm_discrim.model.adapters.pgmpy.annotations import annotations_of
+from pgm_discrim.model.adapters.pgmpy.annotations import annotations_of, numbers_of
 from pgm_discrim.model.adapters.pgmpy.log_odds import from_pgmpy, graph_to_draw
 from pgm_discrim.model.adapters.pgmpy.network_graphs import target_or_outcome
 from pgm_discrim.model.adapters.pgmpy.network_tables import choose_predictors, contents_of, is_bayesian, network_of
@@ -85,7 +85,9 @@ class NetworkSubject(Subject):
 
     def graph(self) -> Graph:
         """The moral graph, whose edges say whether moralising added them."""
-        return graph_to_draw(self.given, self._target, self.function.variables)
+        # The function is cheaper than the model, but there is none if a number depends on a hidden node.
+        predictors = self.domain.predictors.variables if numbers_of(self.given) else self.function.variables
+        return graph_to_draw(self.given, self._target, predictors)
 
     def remembered(self, make: Callable[[Subject], T]) -> T:
         return self._cached(make, lambda: make(self))

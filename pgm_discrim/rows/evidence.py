@@ -25,7 +25,7 @@ class Potential(NamedTuple):
     Attributes
     ----------
     scope
-        The predictors that it depends on.
+        The predictors that it depends on. A model's hidden nodes count as predictors that follow the others.
     logs
         The different tables that the rows have. The first axis is over those, and the first of them is all zeros. Then
         comes an axis for each variable of the scope, and last one for the class, of length 1 if that plays no part.
@@ -238,8 +238,15 @@ class Evidence:
         rows = np.zeros(len(self), dtype=bool)
         for scope, _, choices in self.potentials.values():
             if scope:
-                rows |= (choices > 0) & (self.codes[list(scope)] == MISSING).any(axis=0)
+                rows |= (choices > 0) & (self._codes_of(scope) == MISSING).any(axis=0)
         return rows
+
+    def _codes_of(self, scope: Scope) -> Codes:
+        """The codes of a potential's variables. A position past the predictors is a hidden node's, which is missing."""
+        n_predictors = len(self.codes) - 1
+        codes = self.codes.take(scope, axis=0, mode="clip")
+        codes[[i >= n_predictors for i in scope]] = MISSING
+        return codes
 
     def looked_up(self, n_classes: int) -> Floats:
         """The potentials' sum at each row's states, shaped (classes, rows).
@@ -251,7 +258,7 @@ class Evidence:
             if not scope:
                 total += logs.take(choices, axis=0).T
                 continue
-            states = self.codes[list(scope)]
+            states = self._codes_of(scope)
             is_known = (states != MISSING).all(axis=0)
             peaks = logs.reshape(len(logs), -1).max(axis=1)
             total += np.where(is_known, logs[(choices, *states)].T, peaks[choices])

@@ -17,6 +17,9 @@ import numpy as np
 from pgm_discrim.rows.curves import Curve
 from pgm_discrim.support.arrays import Floats, Ints
 
+_LEAST_PEAK = -1e4  # A log-density 140 standard deviations out. A lower one would swamp the row's other findings.
+_LOST_PEAK = -1e15  # Below this, rounding has lost the differences between the columns' log-densities.
+
 
 @dataclass(frozen=True, eq=False)
 class NumberTerm:
@@ -91,6 +94,19 @@ class DensityTerm(NumberTerm):
             return np.column_stack([distribution.logpdf(numbers) for distribution in self._frozen])
 
     def log_factors(self, numbers: Floats, bins: Ints) -> Floats:
+        """As for any term. A number whose densities cannot be compared, such as an infinity, counts as its bin."""
         bin_logs = self.bin_logs.take(bins, axis=0)
-        # Where a bin has no mass, the CPD rules the column out already.
-        return self.values(numbers) - np.where(bin_logs > -np.inf, bin_logs, 0.0)
+        has_mass = bin_logs > -np.inf  # Elsewhere the CPD rules the column out, unless it is smoothed.
+        values = self.values(numbers)
+        values[np.isnan(values) | ~has_mass] = -np.inf
+        peaks = values.max(axis=1)
+
+        is_in_support = np.any([(low <= numbers) & (numbers <= high) for low, high in self._supports], axis=0)
+        counts_as_bin = (peaks == np.inf) | ((peaks < _LOST_PEAK) & is_in_support)
+        is_far_out = (peaks < _LEAST_PEAK) & (peaks > -np.inf)
+        values[is_far_out] = (values[is_far_out] - peaks[is_far_out, None]) + _LEAST_PEAK
+        return np.subtract(values, bin_logs, out=np.zeros_like(values), where=has_mass & ~counts_as_bin[:, None])
+
+    @cached_property
+    def _supports(self) -> list[tuple[float, float]]:
+        return [distribution.support() for distribution in self._frozen]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.errors import InputError
-from pgm_discrim.rows.domain import Domain
+from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.evidence import Potential
 from pgm_discrim.rows.number_terms import NumberTerm
 from pgm_discrim.rows.quantities import quantity_of
@@ -83,6 +83,15 @@ class PlacedTerm:
 def placed_terms(domain: Domain) -> dict[int, PlacedTerm]:
     """The term of each of a domain's predictors that has one."""
     terms = domain.reading.numbers
-    return {
-        i: PlacedTerm(domain, i, terms[name]) for i, name in enumerate(domain.predictors.variables) if name in terms
-    }
+    whole = with_hidden_nodes(domain)
+    return {i: PlacedTerm(whole, i, terms[name]) for i, name in enumerate(domain.predictors.variables) if name in terms}
+
+
+def with_hidden_nodes(domain: Domain) -> Domain:
+    """The domain in which the potentials of raw numbers have their scopes: any hidden nodes follow the predictors."""
+    hidden = domain.reading.hidden
+    if not hidden:
+        return domain
+    visible = domain.predictors
+    space = StateSpace((*visible.variables, *hidden), (*visible.states, *hidden.values()))
+    return Domain.join(space, domain.target_name, domain.classes)

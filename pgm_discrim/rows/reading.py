@@ -49,6 +49,9 @@ class Reading:
         Whether f is a classifier's score on a scale of its own, which gives decisions but no probabilities.
     numbers
         For each binned variable whose raw number says more than its bin: its curve, or its densities.
+    hidden
+        The states of the nodes that stay hidden in a model with ``numbers``, which may depend on them. It is not saved,
+        since the model's tables tell it.
     """
 
     missing_values: tuple[Any, ...] = ()
@@ -67,6 +70,7 @@ class Reading:
     named_positive: bool = False
     is_margin: bool = False
     numbers: Mapping[Hashable, NumberTerm] = field(default_factory=dict)
+    hidden: Mapping[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Open a pickle, which may be of a release that had fewer fields."""

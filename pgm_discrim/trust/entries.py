@@ -17,6 +17,7 @@ from pgm_discrim.model.adapters.pgmpy.export import network_of_model
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.evidence import Evidence, Key, NumberOf, Potential
+from pgm_discrim.rows.raw_numbers import with_hidden_nodes
 from pgm_discrim.support.arrays import Floats, Mask, log
 
 NEAR_ZERO = 1e-150
@@ -67,22 +68,23 @@ class NetworkEntries:
 
         The latent nodes and the class are missing in them.
         """
-        places = [self.domain.positions[name] for name in domain.predictors.variables]
+        places = [self.domain.positions[name] for name in with_hidden_nodes(domain).predictors.variables]
         codes = Evidence.blank(len(self.domain), len(evidence)).codes
-        codes[places] = domain.predictor_codes(evidence.codes)
+        codes[places[: domain.n_predictors]] = domain.predictor_codes(evidence.codes)
         potentials: dict[Key, Potential] = {}
         for key, potential in evidence.potentials.items():
             scope = tuple(places[i] for i in potential.scope)
             new_key = NumberOf(places[key.variable]) if isinstance(key, NumberOf) else places[key]
             potentials[new_key] = potential._replace(scope=scope)
-        return Evidence(codes, potentials)
+        return Evidence(codes, potentials).with_numbers_folded()
 
     def requisite(self, evidence: Evidence) -> Mask:
         """Which CPDs can affect the class in some of these rows: those neither barren nor separated from it."""
         scopes = self.cpds.scopes
         target = self.domain.target
         with_finding = np.flatnonzero(evidence.has_finding.any(axis=1)).tolist()
-        needed = {target, *with_finding}
+        with_potential = [i for potential in evidence.potentials.values() for i in potential.scope]
+        needed = {target, *with_finding, *with_potential}
         ever_missing = set(np.flatnonzero(evidence.codes.min(axis=1) < 0).tolist())
 
         def sums_to_one(table: int, variable: int) -> bool:

@@ -47,7 +47,8 @@ def credible_interval(
     """How sure each row's posterior is, given how many cases the network's numbers are worth.
 
     Each column of each CPD has the Dirichlet distribution that ``update`` gives it, and a zero stays zero. Whole
-    networks are drawn from those, so the intervals hold also where counts are small.
+    networks are drawn from those, so the intervals hold also where counts are small. For a number with
+    distributions, the masses of its bins are drawn, and its shape within each bin counts as known.
 
     Parameters
     ----------

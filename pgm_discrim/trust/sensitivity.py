@@ -61,7 +61,8 @@ def sensitivity(
     """How far one row's posterior hangs on each entry of the network's CPDs, zeros included.
 
     Each entry is varied alone, and the rest of its column moves in proportion. If the rest are all zero, they share
-    equally. The posterior is then a ratio of two linear functions of the entry, so every figure is exact.
+    equally. The posterior is then a ratio of two linear functions of the entry, so every figure is exact. For a
+    number with distributions, the entries are its bins' masses, and its shape within each bin stays.
 
     Parameters
     ----------

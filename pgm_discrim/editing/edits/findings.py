@@ -19,13 +19,15 @@ from pgm_discrim.editing.edits.arguments import (
     require_shares,
     state_code,
 )
+from pgm_discrim.editing.edits.densities import binned, is_distribution, read_density
 from pgm_discrim.editing.edits.shares import joint_shares
 from pgm_discrim.errors import InputError, InputTypeError, warn
 from pgm_discrim.model.adapters.pgmpy.export import pgmpy_network
 from pgm_discrim.model.adapters.pgmpy.network_tables import network_of
 from pgm_discrim.model.network import FEWER_PARENTS, Counts, Cpd, Network
+from pgm_discrim.rows.number_terms import DensityTerm
 from pgm_discrim.support.arguments import warn_unused
-from pgm_discrim.support.arrays import Floats
+from pgm_discrim.support.arrays import Floats, log
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import listing
 
@@ -64,7 +66,9 @@ def add_finding(
         A node, or a list of nodes.
     distribution
         ``{the parent's state: {state: probability}}``, with an entry for every state of the parent. For several
-        parents each key is a tuple of states, in the order of ``parents``.
+        parents each key is a tuple of states, in the order of ``parents``. For a lab value, each entry is a continuous
+        distribution of ``scipy.stats``, such as ``norm(5, 2)``. The node's states are then fine bins, which is all that
+        pgmpy sees. In this package a raw number counts by its own density.
     sensitivity, specificity
         In place of ``distribution``, for one parent. The new states are "positive" and "negative".
     positive
@@ -101,10 +105,16 @@ def add_finding(
         distribution = _test_distribution(old, parent_names, sensitivity, specificity, positive)
     else:
         warn_unused("distribution names the parents' states itself", positive=positive is not None)
-    states, values = _table(old, name, parent_names, distribution)
+    entries = _by_column(old, parent_names, distribution, "distribution")
+    if any(map(is_distribution, entries.values())):
+        states, values, term = _table_of_number(old, name, parent_names, entries)
+        edited = old.with_numbers({name: term})
+    else:
+        states, values = _table(old, name, parent_names, entries)
+        edited = old
 
     cpd = Cpd((name, *parent_names), values, _study_counts(old, parent_names, sample_size))
-    return pgmpy_network(old.with_states({name: states}).with_cpds([cpd]))
+    return pgmpy_network(edited.with_states({name: states}).with_cpds([cpd]))
 
 
 def _test_distribution(
@@ -147,14 +157,28 @@ def _refuse_misspelt_states(columns: list[dict[Hashable, float]], states: list[H
             )
 
 
-def _table(network: Network, name: Hashable, parents: list[Hashable], distribution: Any) -> tuple[list[Any], Floats]:
+def _table_of_number(
+    network: Network, name: Hashable, parents: list[Hashable], entries: Mapping[tuple[int, ...], Any]
+) -> tuple[list[Any], Floats, DensityTerm]:
+    """The bins of a finding that has a distribution of numbers in each column, its CPD's values, and its term."""
+    densities = tuple(
+        read_density(f"the column for {_described(network, parents, codes)}", entries[codes])
+        for codes in sorted(entries)
+    )
+    bins, masses = binned(densities)
+    wider = network.with_states({name: bins}).space
+    scope = wider.scope([name, *parents])
+    wider.require_table(scope, 1, FEWER_PARENTS)
+    term = DensityTerm(tuple(parents), tuple(map(network.states, parents)), log(masses), densities)
+    return bins, masses.reshape(wider.shape(scope)), term
+
+
+def _table(
+    network: Network, name: Hashable, parents: list[Hashable], entries: Mapping[tuple[int, ...], Any]
+) -> tuple[list[Any], Floats]:
     """The finding's states, in the order in which they are first named, and its CPD's values."""
     columns = {}
-    for codes, entry in _by_column(network, parents, distribution, "distribution").items():
-        if hasattr(entry, "cdf"):
-            raise InputTypeError(
-                f"{name!r} was given a distribution of numbers. Cut it into states, and give each one's probability."
-            )
+    for codes, entry in entries.items():
         columns[codes] = require_shares(f"the column for {_described(network, parents, codes)}", entry)
 
     states = list(dict.fromkeys(state for column in columns.values() for state in column))

@@ -56,6 +56,8 @@ def add_parent(
     row without it stays. With an old node as the parent, answers that tell something about that node change. With the
     default ratio of 1 no answer changes, and ``update`` then learns the arc, starting from the old CPD.
 
+    A number keeps its distributions within its bins. The new arc, to it or from it, is about the bins.
+
     Parameters
     ----------
     network

@@ -16,6 +16,7 @@ from pgm_discrim.model.adapters.pgmpy.network_tables import network_of
 from pgm_discrim.model.network import Cpd, Network
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.signals import interruptible
+from pgm_discrim.support.wording import listing
 
 if TYPE_CHECKING:
     from pgmpy.models import DiscreteBayesianNetwork
@@ -35,7 +36,8 @@ def remove_nodes(network: Any, nodes: Any) -> DiscreteBayesianNetwork:
 
     It keeps the joint distribution of the other nodes exactly, and so every answer that does not name a removed node.
     That needs new arcs: each child gains the node's parents, and the children are joined. It adds as few as it can
-    find. The CPDs of all other nodes stay bit for bit.
+    find. The CPDs of all other nodes stay bit for bit. A node on which a remaining number's distributions depend
+    is refused: mark it as latent instead.
 
     Parameters
     ----------
@@ -64,6 +66,7 @@ def remove_nodes(network: Any, nodes: Any) -> DiscreteBayesianNetwork:
     removed = old.space.names(old.space.scope(nodes))
     if len(removed) == len(old.nodes):
         raise InputError("That would remove every node. Leave at least one.")
+    _require_parents_of_numbers(old, removed)
     removals = plan_removals(old, removed)
     _require_room(old, removals)
 
@@ -72,6 +75,17 @@ def remove_nodes(network: Any, nodes: Any) -> DiscreteBayesianNetwork:
         _sum_out(cpds, removal, old)
     changed = [cpd for node, cpd in cpds.items() if cpd is not old.cpds[node]]
     return pgmpy_network(old.with_cpds(with_old_counts(old, changed)).without(removed))
+
+
+def _require_parents_of_numbers(network: Network, removed: Collection[Hashable]) -> None:
+    """Refuse to sum out a parent of a number's term. The number would be a mixture, which no term can hold."""
+    for name, term in network.numbers.items():
+        lost_parents = [parent for parent in term.parents if parent in removed]
+        if lost_parents and name not in removed:
+            raise InputError(
+                f"The distributions of {name!r} depend on {listing(lost_parents)}, and would be lost. Remove {name!r} "
+                f"too, or hide the node and keep every answer: network.latents |= {{{lost_parents[0]!r}}}."
+            )
 
 
 def _require_room(network: Network, removals: list[Removal]) -> None:

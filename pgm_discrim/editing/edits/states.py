@@ -15,6 +15,8 @@ from pgm_discrim.learning.raw_table.columns import lookalikes
 from pgm_discrim.model.adapters.pgmpy.export import pgmpy_network
 from pgm_discrim.model.adapters.pgmpy.network_tables import network_of
 from pgm_discrim.model.network import FEWER_PARENTS, Annotations, Counts, Cpd, Network
+from pgm_discrim.model.number_columns import have_same_shapes, with_parent_states
+from pgm_discrim.rows.number_terms import NumberTerm
 from pgm_discrim.support.arrays import Floats, Ints
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import listing
@@ -59,6 +61,9 @@ def change_states(network: Any, node: Hashable, mapping: Mapping[Any, Any]) -> D
     answer only if the node has no children, or has one child and no parents. Otherwise ``compare`` shows how far a
     target's answers moved. The CPDs of all other nodes stay bit for bit.
 
+    A number's distributions follow the states of its parents. Merging states under which they differ is refused, and
+    so is changing the bins of such a number.
+
     Parameters
     ----------
     network
@@ -83,8 +88,13 @@ def change_states(network: Any, node: Hashable, mapping: Mapping[Any, Any]) -> D
     """
     old = network_of(network)
     node = require_node(old, node)
+    if node in old.numbers:
+        raise InputError(
+            f"The states of {node!r} are bins that follow its distributions, and cannot change. For other states, take "
+            "it out with remove_nodes, and add it again with those states' probabilities, or with bins=."
+        )
     moves = _read_moves(old, node, mapping)
-    edited = old.with_states({node: moves.states})
+    edited = old.with_states({node: moves.states}).with_numbers(_moved_terms(old, node, moves))
     own_cpd = old.cpds[node]
     children = [old.cpds[child] for child in old.dag.successors(node)]
     scopes = [edited.space.scope(list(cpd.variables)) for cpd in (own_cpd, *children)]
@@ -133,6 +143,26 @@ def _parts(state: Hashable, change: Any) -> dict[Hashable, float]:
             f"To split {state!r}, give each new state its share, as in {{new: 0.4, ...}}; got {change!r}."
         )
     return {change: 1.0}
+
+
+def _moved_terms(network: Network, node: Hashable, moves: _Moves) -> dict[Hashable, NumberTerm]:
+    """The terms that depend on the node, on its new states. Each takes the columns of the old states that it has."""
+    sources = [network.states(node)[source] for source in moves.sources]
+    targets = [moves.states[target] for target in moves.targets]
+    source_of = dict(zip(targets, sources, strict=True))  # Of merged states, the last.
+    terms = {}
+    for name, term in network.numbers.items():
+        if node not in term.parents:
+            continue
+        terms[name] = with_parent_states(term, node, moves.states, [source_of[state] for state in moves.states])
+        before = with_parent_states(term, node, targets, sources)
+        after = with_parent_states(terms[name], node, targets, targets)
+        if not have_same_shapes(before, after):
+            raise InputError(
+                f"{name!r} has different distributions under states of {node!r} that would be merged. Take it out with "
+                "remove_nodes, merge them, and add it again with a distribution for each new state."
+            )
+    return terms
 
 
 def _merging_weights(network: Network, node: Hashable, children: list[Cpd], moves: _Moves) -> list[Floats | None]:

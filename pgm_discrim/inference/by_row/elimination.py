@@ -133,7 +133,7 @@ class RowElimination:
         self, query: Query, evidence: Evidence, rng: np.random.Generator | Ints | None, weights: Floats | None
     ) -> Answer:
         """The kernel weighs single variables only, so the other potentials join the tables, for some rows at a time."""
-        model_tables = self._present_tables()
+        model_tables = [self._with_class_moved(table) for table in self._present_tables()]
         seeds = None if rng is None else row_seeds(rng, len(evidence))
 
         def answer_block(
@@ -149,6 +149,13 @@ class RowElimination:
             blocks.append(with_joint_tables(partial(answer_block, rows), self._domain, query, evidence.take(rows)))
         scores, filled, marginals, counts = zip(*blocks, strict=True)
         return Answer(np.hstack(scores), np.hstack(filled), np.hstack(marginals), np.sum(counts, axis=0))
+
+    def _with_class_moved(self, table: Table) -> Table:
+        """A table for the domain that has one more predictor. A CPD has the class in its scope, which then moves on."""
+        target = self._domain.target
+        if target not in table.scope:
+            return table
+        return Table(tuple(i + 1 if i == target else i for i in table.scope), table.values, table.origin)
 
     def _present_tables(self) -> Sequence[Table]:
         """The tables, with the values that ``set_cells`` last gave them."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from pgm_discrim.inference.choice import MethodChoice
 from pgm_discrim.inference.protocol import COUNTS, DROP_ROUNDED, KEEP_ALL, Query
 from pgm_discrim.inference.tree.method import TreeMethod
 from pgm_discrim.rows.domain import Domain
-from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.rows.evidence import Evidence, Key, Potential
 from pgm_discrim.support.arrays import Codes, Floats, Scope
 
 
@@ -54,14 +54,20 @@ class TableCounter:
         self._method_is_chosen = by_row
         self._last_estimate: tuple[Floats, MethodChoice] | None = None
 
-    def count(self, logs: Floats, codes: Codes, weights: Floats) -> tuple[Floats, Floats]:
+    def count(
+        self, logs: Floats, codes: Codes, weights: Floats, potentials: Mapping[Key, Potential] | None = None
+    ) -> tuple[Floats, Floats]:
         """Per row, ln of the tables' product summed over its missing values; and per cell, Σ weight · p(cell | row).
 
         ``logs`` holds the logarithms of the tables' cells. An impossible row gets -inf, and adds to no cell.
+        ``potentials`` are the rows' own, as ``Evidence`` has them.
         """
         if not len(weights):
             return np.zeros(0), np.zeros(self.layout.size)
-        if self._tree is not None:
+        if potentials:
+            evidence = Evidence(codes, potentials).with_numbers_folded()
+            answer = self._choice(logs).answer(self._query, evidence, weights=weights)
+        elif self._tree is not None:
             self._tree.set_cells(logs)
             answer = self._tree.answer(self._query, Evidence(codes), weights=weights)
         else:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_discrim.io.networks.builder import MAX_PARENTS, NetworkBuilder, NodeFamily
+from pgm_discrim.io.networks.number_properties import NUMBER_PROPERTY, number_word
 from pgm_discrim.io.networks.probabilities import LabelledRows, Numbers, noisy_max_rows, whole_table, written_rows
 from pgm_discrim.io.networks.refusals import left_to_function, malformed, not_a_chance_node, shown
 from pgm_discrim.io.networks.tokens import Tokens
@@ -40,6 +41,7 @@ _PLAIN_LIST = re.compile(r"\s*\w+(?:\s*,\s*\w+){0,200}\s*")
 _BRACED = re.compile(r"\{[^{};\n]*\}")
 _BAR = re.compile(rf"({_QUOTED})|\|")
 _LATENT = re.compile(r'property\s+"?latent\s*=\s*true"?\s*;?')
+_NUMBER = re.compile(rf'property\s+"?{NUMBER_PROPERTY}\s*=\s*(\w*)')
 _FUNCTION = re.compile(r'(?:property[\s"]+)?function\b[\s=:"]*(\w*)')
 _KEYWORD_LOOKAHEAD = 20  # More characters than any keyword has, so only the text's very end can be the start of one.
 
@@ -176,6 +178,9 @@ def _read_variable(tokens: Tokens, builder: NetworkBuilder, line: int) -> None:
             last_statement = _read_statement(tokens, line)
             if _LATENT.fullmatch(last_statement):
                 builder.latents.append(name)
+            number = _NUMBER.match(last_statement)
+            if number:
+                builder.add_number(name, number[1], line)
         elif states is None:
             states = _read_states(tokens, name)
         else:
@@ -361,6 +366,8 @@ def bif_lines(network: Network) -> Iterator[str]:
         yield f"variable {name} {{\n    type discrete [ {len(states)} ] {{ {', '.join(map(str, states))} }};"
         if name in network.latents:
             yield "    property latent = true;"
+        if name in network.numbers:
+            yield f"    property {NUMBER_PROPERTY} = {number_word(name, network.numbers[name])};"
         yield "}"
 
     for cpd in network.cpds.values():

@@ -14,9 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgm_discrim.errors import TooLargeError
+from pgm_discrim.io.networks.number_properties import NUMBER_PROPERTY, read_number
 from pgm_discrim.io.networks.refusals import malformed, require_room, shown
 from pgm_discrim.model.network import Annotations, Counts, Cpd, Network, by_child
 from pgm_discrim.rows.domain import MAX_STATES, StateSpace
+from pgm_discrim.rows.number_terms import NumberTerm
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.wording import amount, listing
 
@@ -106,6 +109,7 @@ class NetworkBuilder:
         self._declaration_lines: dict[str, int] = {}
         self._tables: dict[str, _FamilyTable] = {}
         self._counts: dict[str, Counts] = {}
+        self._number_texts: dict[str, tuple[str, int]] = {}
         self._reserved_bytes = 0
 
     def add_variable(self, name: str, states: Sequence[str], line: int) -> None:
@@ -194,11 +198,30 @@ class NetworkBuilder:
         return None
 
     def add_properties(self, family: NodeFamily, properties: Mapping[str, tuple[str, int]]) -> None:
-        """Take the counts and the fading from a table's ``{property: (text, line)}``, as the XML formats hold them."""
+        """Take the counts, the fading and the number from a table's ``{property: (text, line)}``, as XML has them."""
         if "experience" in properties:
             self.add_counts(family, *properties["experience"])
         if "fading" in properties:
             self.add_fading(family, *properties["fading"])
+        if NUMBER_PROPERTY in properties:
+            self.add_number(family.child, *properties[NUMBER_PROPERTY])
+
+    def add_number(self, name: str, text: str, line: int) -> None:
+        """Note the property that has the distributions of a node's number. It is read once all nodes are known."""
+        self._number_texts[name] = (text, line)
+
+    def _numbers(self, space: StateSpace) -> dict[Hashable, NumberTerm]:
+        """The nodes' terms. One that does not fit, as after an edit in another tool, costs only a warning."""
+        terms: dict[Hashable, NumberTerm] = {}
+        for name, (text, line) in self._number_texts.items():
+            try:
+                terms[name] = read_number(text, name, space)
+            except (ValueError, TypeError, TooLargeError) as error:
+                self.notes.append(
+                    f"The distributions of {shown(name)} on line {line} were left out, so its numbers count only by "
+                    f"their bins: {str(error).rstrip('.')}."
+                )
+        return terms
 
     def add_display(self, name: str, label: str, position: Sequence[str]) -> None:
         """Note a node's label and its x and y, where the file gives them."""
@@ -224,6 +247,7 @@ class NetworkBuilder:
             space,
             by_child(cpds),
             latents=frozenset(self.latents),
+            numbers=self._numbers(space),
             annotations=self.annotations,
             file_format=file_format,
             graph_attributes={"name": self.name},

@@ -11,6 +11,7 @@ import numpy as np
 from pgm_discrim.errors import FileError
 from pgm_discrim.io.networks.attributes import Attribute, interval_states, read_attribute
 from pgm_discrim.io.networks.builder import MAX_PARENTS, NetworkBuilder, NodeFamily
+from pgm_discrim.io.networks.number_properties import NUMBER_PROPERTY, number_word
 from pgm_discrim.io.networks.probabilities import (
     Numbers,
     first_unnormalised,
@@ -27,7 +28,7 @@ from pgm_discrim.support.wording import listing
 _OTHER_NODES = ("continuous", "decision", "function", "instance", "temporal")
 _MODEL_ATTRIBUTES = ("states", "subtype", "state_values", "data", "model_data")
 _UNQUOTED_STATES = re.compile(r'^([ \t]*states = \()([^"\n]*) \);$', re.MULTILINE)  # As aGrUM writes them.
-_ANNOTATION_ATTRIBUTES = ("name", "label", "position", "experience", "fading", "latent")
+_ANNOTATION_ATTRIBUTES = ("name", "label", "position", "experience", "fading", "latent", NUMBER_PROPERTY)
 # How the files of release 0.3.0 begin. In them a count of 0 means that a column has no cases yet, and may learn.
 _RELEASE_0_3 = ("net\n{\n}\nnode ", "net\r\n{\r\n}\r\nnode ")
 _INNERMOST_LIST = re.compile(r"\(([^()]*)\)")
@@ -112,6 +113,8 @@ def _read_node(tokens: Tokens, builder: NetworkBuilder, line: int) -> None:
     builder.add_display(name, label, position)
     if node.get("latent", blank).word == "true":
         builder.latents.append(name)
+    if NUMBER_PROPERTY in node:
+        builder.add_number(name, node[NUMBER_PROPERTY].word, node[NUMBER_PROPERTY].line)
 
 
 def _read_block(tokens: Tokens, line: int) -> dict[str, Attribute]:
@@ -257,6 +260,8 @@ def _node_lines(network: Network) -> Iterator[str]:
             yield f"    position = ({position[0]:.0f} {position[1]:.0f});"
         if name in network.latents:
             yield '    latent = "true";'
+        if name in network.numbers:
+            yield f'    {NUMBER_PROPERTY} = "{number_word(name, network.numbers[name])}";'
         yield "}"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,9 @@ from pgm_discrim.model.adapters.pgmpy.network_graphs import variables_of
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_bayesian, is_network, network_of
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.network import Annotations, Cpd, Network, by_child
+from pgm_discrim.model.number_columns import on_states_of
 from pgm_discrim.rows.domain import StateSpace
+from pgm_discrim.rows.number_terms import NumberTerm
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import listing
 
@@ -39,6 +42,8 @@ def write_network(model: Any, path: FilePath, *, target: Hashable | None = None)
     The file's name gives the format: ``.bif``; ``.net``; ``.xdsl``; or ``.xmlbif``, ``.bifxml`` or ``.xml``. Add
     ``.gz`` to compress. All names become text. Those that the format cannot hold, or that pgmpy or pyAgrum would not
     load, are changed, named in one warning, and returned. XMLBIF holds the most. ``read_network`` has an example.
+
+    A number's curve or distributions go in a property, which ``read_network`` reads. Other tools see only its bins.
 
     Parameters
     ----------
@@ -117,6 +122,11 @@ def with_names(network: Network, space: StateSpace) -> Network:
     def has_states(node: Hashable, states: list[Hashable]) -> bool:
         return node in new_names and set(states) <= set(network.states(node))
 
+    def renamed_term(term: NumberTerm) -> NumberTerm:
+        parent_states = tuple(space.states[network.space.position(parent)] for parent in term.parents)
+        parents = tuple(new_names[parent] for parent in term.parents)
+        return replace(on_states_of(term, network.space), parents=parents, parent_states=parent_states)
+
     annotations = Annotations(
         faults={
             new_names[node]: [new_state(node, state) for state in states]
@@ -132,4 +142,5 @@ def with_names(network: Network, space: StateSpace) -> Network:
     )
     cpds = (Cpd(tuple(map(new_names.get, cpd.variables)), cpd.values, cpd.counts) for cpd in network.cpds.values())
     latents = frozenset(new_names[node] for node in network.latents)
-    return Network(space, by_child(cpds), latents=latents, annotations=annotations)
+    numbers = {new_names[node]: renamed_term(term) for node, term in network.numbers.items()}
+    return Network(space, by_child(cpds), latents=latents, numbers=numbers, annotations=annotations)

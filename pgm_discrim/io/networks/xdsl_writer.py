@@ -11,6 +11,7 @@ import numpy as np
 
 from pgm_discrim.errors import warn
 from pgm_discrim.io.networks.builder import NetworkBuilder
+from pgm_discrim.io.networks.number_properties import NUMBER_PROPERTY, number_json
 from pgm_discrim.io.networks.probabilities import written_counts, written_rows
 from pgm_discrim.io.networks.xdsl import UTILITY_TAGS, parse_xdsl
 from pgm_discrim.io.networks.xml_tree import read_xml, strict_xml
@@ -23,7 +24,7 @@ _BLANK_FILE = '<smile version="1.0" id="unknown" numsamples="10000"><nodes/></sm
 _DEFINITION_TAGS = ("parents", "probabilities", "resultingstates", "strengths", "parameters")
 # For the tag of each element that is removed with a node, the attributes in which it names nodes.
 _REFERENCES = {"node": ["id"], "arccomment": ["parent", "child"], "evidence": ["node"]}
-_OUR_PROPERTIES = ("experience", "fading", "latent")
+_OUR_PROPERTIES = ("experience", "fading", "latent", NUMBER_PROPERTY)
 
 # The layout, in GeNIe's pixels, of the nodes that the file has not drawn. These are round figures.
 _NODE_WIDTH = 96
@@ -150,10 +151,12 @@ def _flag_states(element: Element, annotations: Annotations, node: Hashable) -> 
 
 
 def _set_properties(element: Element, network: Network, cpd: Cpd) -> None:
-    """Replace the properties in which a node keeps its counts, and whether it is latent."""
+    """Replace the properties in which a node keeps its counts, its number's distributions, and whether it is latent."""
     properties = {} if cpd.counts is None else written_counts(cpd.counts)
     if cpd.child in network.latents:
         properties["latent"] = "true"
+    if cpd.child in network.numbers:
+        properties[NUMBER_PROPERTY] = number_json(cpd.child, network.numbers[cpd.child])
     element[:] = [child for child in element if child.tag != "property" or child.get("id") not in _OUR_PROPERTIES]
     for name, text in properties.items():
         SubElement(element, "property", id=name).text = text

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from html import escape
 
 from pgm_discrim.io.networks.builder import NetworkBuilder, NodeFamily
+from pgm_discrim.io.networks.number_properties import NUMBER_PROPERTY, number_json
 from pgm_discrim.io.networks.probabilities import LabelledRows, Numbers, whole_table, written_counts, written_rows
 from pgm_discrim.io.networks.refusals import malformed, not_a_chance_node, shown
 from pgm_discrim.io.networks.xml_tree import Element
@@ -116,5 +117,7 @@ def xmlbif_lines(network: Network) -> Iterator[str]:
         if cpd.counts is not None:
             for key, numbers in written_counts(cpd.counts).items():
                 yield element("PROPERTY", f"{key} = ({numbers})")
+        if cpd.child in network.numbers:
+            yield element("PROPERTY", f"{NUMBER_PROPERTY} = {number_json(cpd.child, network.numbers[cpd.child])}")
         yield "</DEFINITION>"
     yield "</NETWORK>\n</BIF>"

@@ -1,4 +1,4 @@
-"""Keeping a ``Network``'s annotations and counts on pgmpy's objects, which have no place of their own for them."""
+"""Keeping a ``Network``'s annotations, counts and numbers on pgmpy's objects, which have no place for them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgm_discrim.core.table import arranged
+from pgm_discrim.errors import warn
 from pgm_discrim.model.network import Annotations, Counts, Network
+from pgm_discrim.model.number_columns import has_columns_for
+from pgm_discrim.rows.domain import StateSpace
+from pgm_discrim.rows.number_terms import CurveTerm, NumberTerm
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.libraries import class_names
 
@@ -41,10 +45,31 @@ class Experience:
 
     def holds_for(self, cpd: Any) -> bool:
         """Whether a pgmpy CPD still has the variables and, up to rounding, the numbers that were counted."""
-        values = values_of(cpd)
-        if list(cpd.variables) != self.variables or values.shape != self.values.shape:
+        return _is_unchanged(cpd, self.variables, self.values)
+
+
+@dataclass(frozen=True, eq=False)
+class WithinBins:
+    """The term of a pgmpy CPD's number, with the bins and the table that it was made with."""
+
+    term: NumberTerm
+    bins: list[Hashable]
+    variables: list[Hashable]
+    values: Floats
+
+    def holds_for(self, cpd: Any) -> bool:
+        """Whether a pgmpy CPD still has those bins. Densities also need its numbers, which they gave."""
+        if list(cpd.state_names[cpd.variable]) != self.bins:
             return False
-        return bool((np.abs(values - self.values) <= _ROUNDING * self.values).all())
+        return isinstance(self.term, CurveTerm) or _is_unchanged(cpd, self.variables, self.values)
+
+
+def _is_unchanged(cpd: Any, variables: list[Hashable], old_values: Floats) -> bool:
+    """Whether a pgmpy CPD has these variables and, up to rounding, these numbers."""
+    values = values_of(cpd)
+    if list(cpd.variables) != variables or values.shape != old_values.shape:
+        return False
+    return bool((np.abs(values - old_values) <= _ROUNDING * old_values).all())
 
 
 def stored_annotations(model: Any) -> Mapping[str, Any]:
@@ -59,6 +84,32 @@ def annotations_of(model: Any) -> Annotations:
         return model.annotations
     annotations: Any = {key: value for key, value in stored_annotations(model).items() if key != "counts"}
     return annotations  # type: ignore[no-any-return]
+
+
+def numbers_of(model: Any) -> Mapping[Hashable, NumberTerm]:
+    """The terms of any network's numbers. A warning names each that no longer holds, which is left out."""
+    if isinstance(model, Network):
+        return model.numbers
+    cpds = getattr(model, "cpds", ())
+    carriers = [cpd for cpd in cpds if getattr(cpd, "within_bins", None) is not None]
+    if not carriers:
+        return {}
+
+    space = StateSpace.of({name: states for cpd in cpds for name, states in cpd.state_names.items()})
+    numbers = {}
+    for cpd in carriers:
+        if cpd.within_bins.holds_for(cpd) and has_columns_for(cpd.within_bins.term, space):
+            numbers[cpd.variable] = cpd.within_bins.term
+        else:
+            warn_of_lost_number(cpd.variable, "its CPD or a parent was changed by hand")
+    return numbers
+
+
+def warn_of_lost_number(node: Hashable, cause: str) -> None:
+    warn(
+        f"The distributions of {node!r} no longer hold, since {cause}. Its numbers now count only by their bins. To "
+        "give it new ones, take it out with remove_nodes, and add it again."
+    )
 
 
 def counts_of(model: Any, cpd: Any) -> Counts | None:
@@ -112,3 +163,18 @@ def attach_counts(cpd: Any, counts: Counts | None) -> None:
     if type(cpd) is TabularCPD:
         cpd.__class__ = CountedCPD
     cpd.experience = Experience(counts, list(cpd.variables), values_of(cpd).copy())
+
+
+def attach_number(cpd: Any, term: NumberTerm | None) -> None:
+    """Tie a number's term to a pgmpy CPD that the package has just built. None takes any away."""
+    from pgmpy.factors.discrete import TabularCPD
+
+    from pgm_discrim.model.adapters.pgmpy.carriers import CountedCPD
+
+    if term is None:
+        vars(cpd).pop("within_bins", None)
+        return
+    if type(cpd) is TabularCPD:
+        cpd.__class__ = CountedCPD
+    bins = list(cpd.state_names[cpd.variable])
+    cpd.within_bins = WithinBins(term, bins, list(cpd.variables), values_of(cpd).copy())

@@ -10,12 +10,16 @@ from pgmpy.models import DiscreteBayesianNetwork
 
 
 class CountedCPD(TabularCPD):  # type: ignore[misc]
-    """A ``TabularCPD`` whose ``experience`` says how many cases its numbers stand for."""
+    """A ``TabularCPD`` whose ``experience`` says how many cases its numbers stand for.
+
+    Its ``within_bins`` has the distributions of a node whose states are bins of a number.
+    """
 
     def copy(self) -> CountedCPD:
         copied: CountedCPD = super().copy()
         copied.__class__ = CountedCPD
         copied.experience = getattr(self, "experience", None)
+        copied.within_bins = getattr(self, "within_bins", None)
         return copied
 
 

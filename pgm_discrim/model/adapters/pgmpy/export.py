@@ -16,12 +16,15 @@ from pgm_discrim.core.pruning import holders_of
 from pgm_discrim.core.table import Table, added_into
 from pgm_discrim.errors import InputError, TooLargeError, warn
 from pgm_discrim.inference import Distribution
-from pgm_discrim.model.adapters.pgmpy.annotations import attach_annotations, attach_counts
+from pgm_discrim.model.adapters.pgmpy.annotations import attach_annotations, attach_counts, attach_number
 from pgm_discrim.model.adapters.pgmpy.given_dag import cpds_on, read_families
 from pgm_discrim.model.adapters.pgmpy.own_dag import came_from_network, cpds_on_own_dag
 from pgm_discrim.model.network import Cpd, NativeCpd, Network, by_child
+from pgm_discrim.model.number_columns import on_states_of
 from pgm_discrim.rows.domain import StateSpace
+from pgm_discrim.rows.number_terms import NumberTerm
 from pgm_discrim.support.arrays import Floats, Scope
+from pgm_discrim.support.wording import listing
 
 if TYPE_CHECKING:
     from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
@@ -56,7 +59,19 @@ def to_factors(model: Distribution) -> list[DiscreteFactor]:
             raise InputError("The model's potentials are too large for pgmpy's factors. Use to_bayesian_network().")
         factors.append(factor(domain, (*table.scope, domain.target), np.exp(logs)))
     warn_of_underflow(normalised)
+    numbers = _numbers_of(model)
+    if numbers:
+        warn(
+            f"pgmpy's factors hold only the bins of {listing(numbers)}, and not what a raw number adds to its bin, so "
+            "their answers are coarser than the model's. to_bayesian_network() keeps that."
+        )
     return factors
+
+
+def _numbers_of(model: Distribution) -> dict[Hashable, NumberTerm]:
+    """The terms of a model's numbers, without the columns of any classes that it has left out."""
+    domain = model.whole.domain
+    return {name: on_states_of(term, domain) for name, term in domain.reading.numbers.items() if domain.has(name)}
 
 
 def _balance(tables: list[Table]) -> None:
@@ -149,11 +164,11 @@ def network_of_model(model: Distribution, structure: Any = None) -> Network:
         space = StateSpace.of(domain.state_names(nodes_in_order), domain.reading)
     cpds = (Cpd(domain.names(scope), values) for scope, values in tables)
     latents = {*_hidden_names(model), *(getattr(structure, "latents", None) or ())}
-    return Network(space, by_child(cpds), latents=frozenset(latents))
+    return Network(space, by_child(cpds), latents=frozenset(latents), numbers=_numbers_of(model))
 
 
-def pgmpy_cpd(space: StateSpace, cpd: Cpd) -> TabularCPD:
-    """A CPD in pgmpy's form, with its counts."""
+def pgmpy_cpd(space: StateSpace, cpd: Cpd, term: NumberTerm | None = None) -> TabularCPD:
+    """A CPD in pgmpy's form, with its counts and the ``term`` of its number."""
     from pgmpy.factors.discrete import TabularCPD
 
     state_names = space.state_names(space.scope(list(cpd.variables)))
@@ -165,6 +180,7 @@ def pgmpy_cpd(space: StateSpace, cpd: Cpd) -> TabularCPD:
         parent_sizes = cpd.values.shape[1:] or None
         converted = TabularCPD(cpd.child, len(columns), columns, parents, parent_sizes, state_names=state_names)
     attach_counts(converted, cpd.counts)
+    attach_number(converted, term)
     return converted
 
 
@@ -187,7 +203,7 @@ def pgmpy_network(network: Network) -> DiscreteBayesianNetwork:
                 nx.DiGraph.add_edge(converted, parent, cpd.child, weight=None)
             else:
                 converted.add_edge(parent, cpd.child)
-        converted.cpds.append(pgmpy_cpd(network.space, cpd))
+        converted.cpds.append(pgmpy_cpd(network.space, cpd, network.numbers.get(cpd.child)))
 
     converted.graph.update(network.graph_attributes)
     if network.latents != set(converted.latents):

@@ -16,8 +16,8 @@ from pgm_discrim.core.graphs import Graph
 from pgm_discrim.core.pruning import barren_tables
 from pgm_discrim.core.table import Table, arranged
 from pgm_discrim.errors import InputError, InputTypeError, TooLargeError, warn
-from pgm_discrim.inference import Distribution, LatentDistribution, reaching_class, sum_out
-from pgm_discrim.model.adapters.pgmpy.annotations import annotations_of
+from pgm_discrim.inference import Distribution, LatentDistribution, reaching_class, sum_out, terms_of_function
+from pgm_discrim.model.adapters.pgmpy.annotations import annotations_of, numbers_of
 from pgm_discrim.model.adapters.pgmpy.network_graphs import (
     has_graph,
     is_dag,
@@ -29,6 +29,7 @@ from pgm_discrim.model.adapters.pgmpy.network_graphs import (
 from pgm_discrim.model.adapters.pgmpy.network_tables import choose_predictors, read_tables, require_network
 from pgm_discrim.model.network import Cpd, Factor, UnknownCpd, diagnostic_marks
 from pgm_discrim.rows.domain import Domain, StateSpace
+from pgm_discrim.rows.number_terms import NumberTerm
 from pgm_discrim.rows.reading import Reading
 from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.arrays import log
@@ -75,7 +76,8 @@ def from_pgmpy(
     Returns
     -------
     DiscriminationFunction
-        The exact log-odds on complete rows. For rows with missing values, use ``MarkovClassifier.from_pgmpy``.
+        The exact log-odds on complete rows. For rows with missing values, use ``MarkovClassifier.from_pgmpy``. That
+        also takes a number whose distributions depend on a hidden node, which is refused here.
 
     References
     ----------
@@ -88,7 +90,7 @@ def from_pgmpy(
     """
     require_network(model)
     target = target_or_outcome(model, target)
-    f, _ = _read_f_and_g(model, target, positive, negative, predictors, smoothing, needs_g=False)
+    f, _ = _read_f_and_g(model, target, positive, negative, predictors, smoothing, numbers_of(model), needs_g=False)
     return f
 
 
@@ -100,22 +102,32 @@ def read_distribution(
     predictors: Iterable[Hashable] | None,
     smoothing: float,
 ) -> Distribution:
-    """A pgmpy model's joint distribution. Hidden nodes are summed out if the tables that this gives fit in memory."""
+    """A pgmpy model's joint distribution. Hidden nodes are summed out if the tables that this gives fit in memory.
+
+    Those on which a predictor's raw number depends always stay, since each row gives them another factor.
+    """
     require_network(model)
     target = target_or_outcome(model, target)
     if isinstance(predictors, Iterator):  # They may be read twice.
         predictors = list(predictors)
+    numbers = numbers_of(model)
+
+    def with_hidden(hidden: Sequence[Hashable]) -> Distribution:
+        f, g = _read_f_and_g(model, target, positive, negative, predictors, smoothing, numbers, hidden=hidden)
+        whole = Distribution(f.coded, g)
+        return LatentDistribution(whole, len(hidden)) if hidden else whole
+
+    chosen = choose_predictors(model, target, predictors) if numbers else []
+    parents_of_numbers = dict.fromkeys(parent for name in chosen if name in numbers for parent in numbers[name].parents)
     try:
-        f, g = _read_f_and_g(model, target, positive, negative, predictors, smoothing)
-        return Distribution(f.coded, g)
+        return with_hidden(_omitted(parents_of_numbers, chosen, target))
     except TooLargeError:
         chosen = choose_predictors(model, target, predictors)
         states, _ = read_tables(model)
         hidden = _omitted(states, chosen, target)
         if not hidden:
             raise
-    f, g = _read_f_and_g(model, target, positive, negative, predictors, smoothing, hidden=hidden)
-    return LatentDistribution(Distribution(f.coded, g), len(hidden))
+    return with_hidden(hidden)
 
 
 def _read_f_and_g(
@@ -125,6 +137,7 @@ def _read_f_and_g(
     negative: Hashable | None,
     predictors: Iterable[Hashable] | None,
     smoothing: float,
+    numbers: Mapping[Hashable, NumberTerm],
     *,
     needs_g: bool = True,
     hidden: Sequence[Hashable] = (),
@@ -140,7 +153,8 @@ def _read_f_and_g(
 
     omitted = _omitted(states, chosen, target)
     reading = Reading(latent=omitted) if predictors is None else Reading(left_out=omitted)
-    reading = replace(reading, marks=diagnostic_marks(annotations_of(model)))
+    terms = {name: numbers[name] for name in chosen if name in numbers}
+    reading = replace(reading, marks=diagnostic_marks(annotations_of(model)), numbers=terms)
 
     f, g = _split_tables(states, factors, target, [*chosen, *hidden], reading, smoothing=smoothing, needs_g=needs_g)
     return choose_contrast(f, positive, negative), g
@@ -212,12 +226,14 @@ def _split_tables(
     deterministic = tuple((cpd.child, cpd.parents) for cpd in factors if isinstance(cpd, Cpd) and cpd.is_deterministic)
     reading = replace(reading, deterministic=deterministic)
 
-    factors = _without_barren(factors, set(hidden_states))
+    parents_of_numbers = {parent for term in reading.numbers.values() for parent in term.parents}
+    factors = _without_barren(factors, set(hidden_states) - parents_of_numbers)
     tables = [_log_table(factor, space, target, smoothing) for factor in factors]
     tables.sort(key=lambda table: table.scope)
     hidden = {i for table in tables for i in table.scope if i >= len(visible_states)}
     if not needs_g:
         tables, hidden = reaching_class(tables, hidden)
+        reading = replace(reading, numbers=terms_of_function(reading.numbers, hidden_states, space.names(hidden)))
     tables = sum_out(tables, hidden, space, _SIZE_ADVICE)
 
     precision = SINGLE_TOLERANCE if any(factor.single_precision for factor in factors) else DOUBLE_TOLERANCE

@@ -16,6 +16,7 @@ from pgm_discrim.model.adapters.pgmpy.annotations import (
     GRAPH_KEY,
     annotations_of,
     counts_of,
+    numbers_of,
     stored_annotations,
     values_of,
 )
@@ -123,8 +124,9 @@ def network_of(model: Any) -> Network:
 
 
 def network_like(model: Any, space: StateSpace, cpds: Iterable[Cpd]) -> Network:
-    """A ``Network`` of these CPDs, with the latent nodes, the annotations and the roles of a user's network or DAG."""
-    network = Network(space, by_child(cpds), latents=frozenset(getattr(model, "latents", ())))
+    """A ``Network`` of these CPDs, with the latent nodes, numbers, annotations and roles of a user's network or DAG."""
+    latents = frozenset(getattr(model, "latents", ()))
+    network = Network(space, by_child(cpds), latents=latents, numbers=numbers_of(model))
     if not is_pgmpy(model, "DAG"):
         return network
     return replace(
@@ -177,7 +179,8 @@ def contents_of(model: Any) -> list[Any]:
     name_groups = []
     for factor in factors:
         values = values_of(factor)
-        tables.append((values.dtype, values.shape, values.tobytes(), getattr(factor, "experience", None)))
+        notes = (getattr(factor, "experience", None), getattr(factor, "within_bins", None))
+        tables.append((values.dtype, values.shape, values.tobytes(), notes))
         states = getattr(factor, "state_names", None) or {}
         name_groups += [factor.variables, states, *states.values()]
 
