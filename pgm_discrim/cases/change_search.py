@@ -9,14 +9,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from pgm_discrim.core.coded_function import CodedFunction
-from pgm_discrim.core.decisions import DecisionRule, Scorer
+from pgm_discrim.core.decisions import DecisionRule
 from pgm_discrim.core.table import merged
 from pgm_discrim.inference import ClassPairs
+from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
@@ -26,6 +27,15 @@ _FIRST_BATCH = 256  # Rows that are scored at once to begin with.
 _BATCH_SECONDS = 0.02  # The batch doubles while one takes less than this. The clock is read only between batches.
 _BATCH_CELLS = 2**22  # Codes in the largest batch. A round figure that bounds memory.
 _MOVE_SETS_AT_ONCE = 2**16  # About how many sets of moves are listed at once. A round figure that bounds memory.
+
+
+class TrialScorer(Protocol):
+    """What scores changed rows: a ``Scorer``, or a ``DiscreteCase``."""
+
+    @property
+    def domain(self) -> Domain: ...
+
+    def class_scores(self, evidence: Evidence) -> Floats: ...
 
 
 class TrialOutcomes(NamedTuple):
@@ -46,7 +56,7 @@ class Goal:
     A *move* gives one of those cells another state.
     """
 
-    scorer: Scorer
+    scorer: TrialScorer
     findings: Evidence
     cells: list[int]
     decision: int
@@ -60,7 +70,10 @@ class Goal:
 
     def judge(self, codes: Codes) -> TrialOutcomes:
         """How changed rows, shaped (variables, rows), stand towards the goal."""
-        scores = self.scorer.class_scores(self.findings.with_codes(codes))
+        return self.outcomes(self.scorer.class_scores(self.findings.with_codes(codes)))
+
+    def outcomes(self, scores: Floats) -> TrialOutcomes:
+        """How rows with these scores, shaped (classes, rows), stand towards the goal."""
         decisions = self.rule(scores)
         if self.to is None:
             reached = (decisions >= 0) & (decisions != self.decision)

@@ -52,6 +52,8 @@ def explain(
     With a background, it is the mean of f with the other cells taken from a background row. These interventional
     values are exact, and add up to f(row) less the background's mean. That needs complete rows, and no zeros.
 
+    Either way, a number with a curve or a density counts as itself, and not as its bin.
+
     Parameters
     ----------
     f, target

@@ -11,7 +11,7 @@ import pandas as pd
 from pgm_discrim.inference import CaseInference
 from pgm_discrim.learning.marginalizing.marginalizer import Marginalizer, MarginalizingSubject
 from pgm_discrim.model.arguments import subject_of
-from pgm_discrim.model.case_query import CaseQuery, predictor_scope
+from pgm_discrim.model.case_query import CaseQuery, numbers_among, predictor_scope, require_bins
 from pgm_discrim.rows.domain import name_index
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.rows.evidence import Evidence
@@ -37,6 +37,9 @@ def value_of_information(
 
     It is the mutual information I(class; predictor | the row's observed cells): how far the entropy of the class is
     expected to fall. It is exact, except for a ``MarginalizingClassifier``, where it is sampled.
+
+    An observed number counts exactly, by its curve or its density. A missing one is valued as if only its bin would be
+    observed, which is a lower bound, and a close one if the bins are fine.
 
     Parameters
     ----------
@@ -68,10 +71,12 @@ def value_of_information(
     query = CaseQuery("value_of_information", subject, data, on_unknown)
     scope = query.tests(variables)
     inference = query.inference
+    numbers = numbers_among(query.domain, scope)
     cells_per_row = sum(query.domain.sizes) * query.domain.n_classes
     rows_at_once = max(1, _BLOCK_CELLS // cells_per_row)
 
     def information_in_block(evidence: Evidence) -> Floats:
+        require_bins(query.domain, [i for i in numbers if (evidence.codes[i] < 0).any()])
         posteriors = softmax(query.scores(evidence))
         possible_rows = np.flatnonzero(~np.isnan(posteriors[0]))
         nats = np.full((len(scope), len(evidence)), np.nan)

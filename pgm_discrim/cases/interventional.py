@@ -11,14 +11,16 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.core.factorization import essential
-from pgm_discrim.core.function import DiscriminationFunction, require_binary
+from pgm_discrim.core.function import DiscriminationFunction, function_over, require_binary
 from pgm_discrim.core.lookup import Layout, distinct
-from pgm_discrim.errors import InputError, TooLargeError
+from pgm_discrim.core.table import Table
+from pgm_discrim.errors import InputError, NonPositiveError, TooLargeError
 from pgm_discrim.learning.estimators.fitted import EstimatorSubject
 from pgm_discrim.model.subject import Subject
-from pgm_discrim.rows.domain import StateSpace, name_index
+from pgm_discrim.rows.domain import Domain, StateSpace, name_index
 from pgm_discrim.rows.encoding import OnUnknown, Rows
-from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.rows.evidence import Evidence, NumberOf
+from pgm_discrim.rows.raw_numbers import placed_terms
 from pgm_discrim.support.arrays import Codes, Floats, Scope
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.wording import amount, listing
@@ -40,7 +42,8 @@ def against_background(
 ) -> pd.DataFrame:
     """``explain`` with a background: a coalition's value is the mean of f with the other cells from the background.
 
-    Shapley values are linear in f, so each term is shared among its own few variables.
+    Shapley values are linear in f, so each term is shared among its own few variables. What a raw number adds
+    to its bin is a term of one variable, which gets all of it.
     """
     function = _log_odds_function(subject.function, positive, negative)
     coded = function.coded
@@ -55,6 +58,8 @@ def against_background(
         raise InputError("The background has no rows. Pass the training rows, or one reference row.")
     terms = [table.values[..., 1] - table.values[..., 0] for table in coded.tables]
     background_shares = _background_shares(background_rows, scopes)
+    numbers = _numbers_in_f(coded.domain)
+    number_means = _mean_number_odds(background_rows, numbers, function.classes)
     require_memory(8 * len(rows) * len(predictors), "The table of explanations", "Explain fewer rows at once")
 
     def explain_block(evidence: Evidence) -> Floats:
@@ -64,13 +69,15 @@ def against_background(
             if scope:
                 cells, copies = distinct(evidence.codes[list(scope)])
                 values[list(scope)] += _shapley_of_term(term, shares, cells)[:, copies]
+        for i, mean in zip(numbers, number_means, strict=True):
+            values[i] += _number_odds(rows.domain, evidence, i, function.classes) - mean
         return values
 
     values = rows.map(explain_block, show_progress, "refuse")
     background_mean = sum((term * shares).sum() for term, shares in zip(terms, background_shares, strict=True))
     table = pd.DataFrame(values.T, index=rows.frame.index, columns=name_index(predictors.variables), copy=False)
     table.attrs.update(
-        base_value=float(background_mean),
+        base_value=float(background_mean + number_means.sum()),
         target=function.target,
         classes=function.classes,
         scale="log_odds",
@@ -89,8 +96,48 @@ def _log_odds_function(
     binary = require_binary(function, positive, negative)
     binary.coded.require_positive("An explanation")
     if any(len(table.scope) > _SMALL_TERM for table in binary.coded.tables):
-        return essential(binary)
+        split = essential(binary).coded
+        # A number that has no table left would not be read.
+        for_numbers = [Table((i,), np.zeros((split.domain.sizes[i], 2))) for i in _numbers_in_f(split.domain)]
+        return function_over(split.domain, [*split.tables, *for_numbers], split.precision)
     return binary
+
+
+def _numbers_in_f(domain: Domain) -> list[int]:
+    """The variables whose raw numbers add to the log-odds. Each must do so by itself."""
+    terms = {i: term for i, term in placed_terms(domain).items() if domain.target_name in term.term.parents}
+    for i, term in terms.items():
+        if term.scope:
+            raise InputError(
+                f"The density of {domain.variables[i]!r} depends on {listing(domain.names(term.scope))} as well as on "
+                "the class, and such a number cannot be explained against a background. Leave out background=."
+            )
+    return list(terms)
+
+
+def _number_odds(domain: Domain, evidence: Evidence, variable: int, classes: Sequence[Hashable]) -> Floats:
+    """What each row's raw number adds to its bin's log-odds, of the second of two ``classes`` against the first."""
+    potential = evidence.potentials.get(NumberOf(variable))
+    if potential is None:
+        return np.zeros(len(evidence))
+    logs = potential.logs[:, [domain.classes.index(label) for label in classes]]
+    if not np.isfinite(logs).all():
+        raise NonPositiveError(
+            f"Some number of {domain.variables[variable]!r} rules a class out, so its log-odds are infinite and cannot "
+            'be shared. Leave out background=, and use scale="probability".'
+        )
+    return np.asarray((logs[:, 1] - logs[:, 0])[potential.choices])
+
+
+def _mean_number_odds(rows: Rows, variables: list[int], classes: Sequence[Hashable]) -> Floats:
+    """The mean of each variable's ``_number_odds``, over the rows in which it is not missing."""
+    sums = np.zeros(len(variables))
+    counts = np.zeros(len(variables))
+    if variables:
+        for _, evidence in rows.blocks("refuse"):
+            sums += [_number_odds(rows.domain, evidence, i, classes).sum() for i in variables]
+            counts += (evidence.codes[variables] >= 0).sum(axis=1)
+    return sums / counts
 
 
 def _require_small_terms(scopes: Sequence[Scope], predictors: StateSpace) -> None:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pgm_discrim.cases.discrete_case import DiscreteCase
+from pgm_discrim.cases.number_line import number_lines
 from pgm_discrim.cases.threshold_search import ThresholdProof
 from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.lookup import select
@@ -21,6 +23,7 @@ from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes, Ints, Mask
+from pgm_discrim.support.progress import counting_rows
 from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import counted
@@ -30,6 +33,12 @@ UNPROVED = (
     "reason may have a finding to spare. Without a threshold, every answer is proved."
 )
 """The end of the warning, or of a report's note, about rows on which branch and bound gave up."""
+
+_ONLY_BOUNDED = (
+    "the effects of the numbers could only be bounded, as happens with a threshold among more than two classes, or "
+    "with a number that is all but infinite. A decision that is called unsettled may be settled, and a reason may have "
+    "a finding to spare."
+)
 
 
 @public
@@ -70,6 +79,10 @@ def sufficient_reason(
     tables rule out for every class is no counter-example, but one that only other tables rule out is. A row may have
     several such reasons: this one is short, but not always the shortest. A threshold among more than two classes
     needs branch and bound, which warns if it gives up. Of an uncertain finding, only the zeros count.
+
+    A number in the reason counts as itself. Any other number with a curve may be anywhere in its training range, or
+    anywhere at all if no range is known. One with a density that depends on the class is taken to be able to favour any
+    class without limit, so such a reason is true, but may have that number to spare.
 
     Parameters
     ----------
@@ -115,26 +128,63 @@ def sufficient_reason(
     settled = stacked[-2] > 0
     decisions = stacked[-1].astype(np.intp)
     if finder.n_unproved:
-        warn(f"For {counted(finder.n_unproved, 'row')}, {UNPROVED}")
+        warn(f"For {counted(finder.n_unproved, 'row')}, {finder.why_unproved}")
     return Reasons(query.decisions(decisions), query.series(settled, "settled"), query.frame(cells))
 
 
 class ReasonFinder:
-    """Finds sufficient reasons for encoded rows. ``n_unproved`` counts the rows for which a search gave up."""
+    """Finds sufficient reasons for encoded rows.
+
+    Attributes
+    ----------
+    n_unproved, why_unproved
+        The number of rows whose answers may be too cautious, and the end of a sentence that says why.
+    """
 
     def __init__(self, query: CaseQuery) -> None:
         self._query = query
-        self._tree = query.margin_tree
+        self._lines = {i: line for i, line in number_lines(query.domain).items() if line.bears_on_class}
+        self._tree = None if self._lines else query.margin_tree
         self.n_unproved = 0
+        self.why_unproved = _ONLY_BOUNDED if self._lines else UNPROVED
 
     def reasons(self, evidence: Evidence, decisions: Ints) -> tuple[Mask, Mask]:
         """Whether each row's decision is settled, and its reason's cells, shaped (predictors, rows)."""
-        function = self._query.function
+        if not self._lines:
+            return self._reasons_on_states(self._query.function, self._tree, evidence, decisions)
+
+        settled = np.zeros(len(evidence), dtype=bool)
+        cells = np.zeros((self._query.domain.n_predictors, len(evidence)), dtype=bool)
+        with counting_rows() as advance:
+            for r in np.flatnonzero(decisions >= 0):
+                settled[[r]], cells[:, [r]] = self._reason_on_numbers(evidence.row(r), decisions[[r]])
+                advance(1)
+        return settled, cells
+
+    def _reason_on_numbers(self, row: Evidence, decision: Ints) -> tuple[Mask, Mask]:
+        """``reasons`` for one row, in which a number that is missing or freed may take any of its extremes."""
+        query = self._query
+        extremes = {i: line.extremes for i, line in self._lines.items()}
+        case = DiscreteCase(query.scorer, query.function, row, self._lines, extremes)
+        if case.has_vast_number or not query.rule.is_pairwise:
+            self.n_unproved += 1
+        if not case.has_vast_number:
+            return self._reasons_on_states(case.function, None, case.row, decision)
+
+        layout = case.function.layout
+        is_complete = layout.complete(row.codes)
+        is_in_f = np.isin(np.arange(query.domain.n_predictors), layout.variables)
+        return is_complete, is_in_f[:, None] & is_complete
+
+    def _reasons_on_states(
+        self, function: CodedFunction, tree: MarginTree | None, evidence: Evidence, decisions: Ints
+    ) -> tuple[Mask, Mask]:
+        """``reasons`` for a function that is all in its tables. ``tree`` is that function's, if it is at hand."""
         codes = evidence.codes
-        tree = self._tree
         uncertain = [i for i in function.layout.variables if i in evidence.potentials]
         if uncertain:
             function, codes = _with_supports(function, evidence, uncertain)
+        if uncertain or tree is None:
             tree = MarginTree(function)
         settled, cells = self._reasons_for_codes(function, tree, codes, decisions)
 
@@ -155,7 +205,8 @@ class ReasonFinder:
             has_decision = decisions == decision
             rows = select(codes, has_decision)
             stands, needed_cells = tree.against(decision, rule).reasons(rows)
-            if not rule.is_pairwise:
+            # The odds against several classes together may peak between a curve's extremes, where no search looks.
+            if not rule.is_pairwise and not self._lines:
                 proof = ThresholdProof(tree, function, rule, decision)
                 stands, needed_cells = proof.reasons(rows, stands, needed_cells)
                 self.n_unproved += proof.n_unproved

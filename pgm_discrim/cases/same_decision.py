@@ -15,9 +15,9 @@ from pgm_discrim.core.lookup import distinct, grid, select
 from pgm_discrim.errors import TooLargeError
 from pgm_discrim.inference import CaseInference
 from pgm_discrim.model.arguments import subject_of
-from pgm_discrim.model.case_query import CaseQuery, row_seed
+from pgm_discrim.model.case_query import CaseQuery, numbers_among, require_bins, row_seed
 from pgm_discrim.rows.encoding import OnUnknown
-from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.rows.evidence import Evidence, NumberOf
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, Scope, Seed, softmax
 from pgm_discrim.support.progress import counting_rows
@@ -48,6 +48,9 @@ def same_decision_probability(
 
     It is exactly 1 where no filling changes the decision, an exact sum where the missing values that matter have up to
     4,096 fillings, and otherwise a mean over exact draws.
+
+    An observed number counts exactly, by its curve or its density. A missing one is filled with its bins, as if no more
+    than the bin would be observed. ``sufficient_reason`` says whether any number at all could change the decision.
 
     Parameters
     ----------
@@ -109,10 +112,12 @@ class Stability:
 
     def of_block(self, evidence: Evidence) -> Floats:
         """Each row's probability and its standard error, shaped (2, rows)."""
+        numbers = numbers_among(self.query.domain, sorted(self.observed_next))
+        require_bins(self.query.domain, [i for i in numbers if (evidence.codes[i] < 0).any()])
         decisions = self.query.rule(self.query.scores(evidence))
         probabilities = np.where(decisions < 0, np.nan, 1.0)
         errors = np.zeros(len(decisions))
-        may_change = self._may_change(evidence.codes, decisions)
+        may_change = self._may_change(evidence, decisions)
 
         answers: dict[bytes, tuple[float, float]] = {}
         fingerprints = evidence.fingerprints()
@@ -125,13 +130,16 @@ class Stability:
                 advance(1)
         return np.array([probabilities, errors])
 
-    def _may_change(self, codes: Codes, decisions: Ints) -> Mask:
+    def _may_change(self, evidence: Evidence, decisions: Ints) -> Mask:
         """Which rows have a decision that is not proved to be settled."""
         query = self.query
+        codes = evidence.codes
         may_change = decisions >= 0
         if not query.has_one_function:
             return may_change
         may_change &= ~query.function.layout.complete(codes)
+        if any(isinstance(key, NumberOf) for key in evidence.potentials):  # f's tree knows only their bins.
+            return may_change
         with contextlib.suppress(TooLargeError):  # The proof only saves work.
             for decision in np.unique(decisions[may_change]).tolist():
                 rows = may_change & (decisions == decision)

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pgm_discrim.core.decisions import warn_of_impossible
+from pgm_discrim.errors import InputError
 from pgm_discrim.rows.domain import Domain, name_index
 from pgm_discrim.rows.encoding import Rows
 from pgm_discrim.rows.evidence import Evidence
@@ -58,22 +60,28 @@ def with_states(
 ) -> pd.Series[Any]:
     """The column with the states of ``codes`` in the cells of ``gaps``, spelled as the column spells them."""
     matcher = domain.matchers[position]
-    cells = column.to_numpy(dtype=object, copy=True)
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
 
     spellings = name_index(domain.states[position]).to_numpy(dtype=object, copy=True)
     if matcher.binned and as_numbers:
         spellings = _bin_numbers(domain, position).astype(object)
     elif not matcher.binned:
-        values_in_use = column.cat.categories if is_categorical else pd.unique(cells[~gaps & (codes >= 0)])
+        is_kept = ~gaps & (codes >= 0)
+        values_in_use = column.cat.categories if is_categorical else pd.unique(column.to_numpy(dtype=object)[is_kept])
         for value in values_in_use:
             code = matcher.code(value)
             if code >= 0:
                 spellings[code] = value
 
-    cells[gaps] = spellings[codes[gaps]]
+    return with_cells(column, gaps, spellings[codes[gaps]])
+
+
+def with_cells(column: pd.Series[Any], gaps: Mask, values: NDArray[Any]) -> pd.Series[Any]:
+    """The column with ``values`` in the cells of ``gaps``, one for each. It keeps its type if that can hold them."""
+    cells = column.to_numpy(dtype=object, copy=True)
+    cells[gaps] = values
     filled = pd.Series(cells, dtype=object)
-    if not is_categorical:
+    if not isinstance(column.dtype, pd.CategoricalDtype):
         return _as_type_if_lossless(filled, column.dtype, gaps)
 
     categories = set(column.cat.categories)
@@ -97,6 +105,11 @@ def _bin_numbers(domain: Domain, position: int) -> Floats:
     numbers = list(domain.reading.medians.get(domain.variables[position], ()))
     if not numbers:
         intervals = domain.matchers[position].intervals
+        if len(intervals) == 1 and domain.variables[position] in domain.reading.numbers:
+            raise InputError(
+                f"The model has a curve for {domain.variables[position]!r}, but does not know how its numbers are "
+                "spread, so it cannot fill one in. Fit it to some rows with fit_fixed_discrimination."
+            )
         numbers = [number_inside(intervals[code]) for code in sorted(intervals)]
     if domain.informative[position]:
         numbers.append(np.nan)

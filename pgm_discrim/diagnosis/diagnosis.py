@@ -43,6 +43,9 @@ class Diagnosis(ModelArgument):
     Tests and errors are priced in one unit of your choice. Rows may have missing values, uncertain findings, and faults
     that are known. A row that the model gives probability zero gets NaN or None, with one warning.
 
+    A number with a curve or a density counts exactly once it is observed. Until then, it is valued as if only its bin
+    would be: ``next_tests`` gives lower bounds for it, and ``plan`` an upper bound on the least cost.
+
     Parameters
     ----------
     model
@@ -265,7 +268,8 @@ class Diagnosis(ModelArgument):
     ) -> pd.DataFrame:
         """Follow the plan on recorded cases, which show it a result only once it orders the test.
 
-        A test whose result a case lacks is passed over, at no cost.
+        A test whose result a case lacks is passed over, at no cost. After a raw number, the plan is made anew for that
+        case.
 
         Parameters
         ----------

@@ -16,7 +16,8 @@ from pgm_discrim.diagnosis.planning.policy import Policy
 from pgm_discrim.diagnosis.planning.problem import Problem
 from pgm_discrim.diagnosis.planning.solution import SolvedPlan
 from pgm_discrim.diagnosis.roles import is_normal
-from pgm_discrim.render.one_row import findings_of, substitutions
+from pgm_discrim.model.case_query import numbers_among
+from pgm_discrim.render.one_row import findings_of, substitutions, valued_on_bins
 from pgm_discrim.rows.encoding import Rows
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes
@@ -59,6 +60,8 @@ def gather(problem: Problem, solution: SolvedPlan, rows: Rows, seed: int) -> Dia
         figures = {str(column): float(value) for column, value in line.items()}
         facts.next_tests.append({"test": name, **figures})
     facts.mandatory = list(problem.domain.names(problem.mandatory_tests(row)))
+
+    facts.notes += valued_on_bins(problem.domain.names(numbers_among(problem.domain, problem.open_tests(row))))
 
     tree = _plan_tree(Policy(problem, solution.seconds), solution.first, row)
     facts.next_test = tree["test"]

@@ -15,7 +15,7 @@ from pgm_discrim.diagnosis.planning.policy import Policy
 from pgm_discrim.diagnosis.planning.solution import SolvedPlan
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import OnUnknown
-from pgm_discrim.rows.evidence import CLASS, Evidence
+from pgm_discrim.rows.evidence import CLASS, Evidence, NumberOf
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Codes, log
 from pgm_discrim.support.progress import counting_rows
@@ -42,7 +42,8 @@ class Plan:
         That of ``expected_cost``, which is 0.0 only if that is exact. The cheapest of all plans never costs more than
         the two together.
     optimal
-        Whether it is proved that no plan is cheaper.
+        Whether it is proved that no plan is cheaper. Where tests have curves or densities, this and the cost are about
+        plans that see only the bins of their results.
     """
 
     def __init__(self, diagnosis: DiagnosisModel, solution: SolvedPlan) -> None:
@@ -73,7 +74,7 @@ class Plan:
         ----------
         row
             All the findings so far, those that the plan began with too: a dict, a Series or a DataFrame of one row. It
-            need not be one that the plan leads to.
+            need not be one that the plan leads to. A raw number counts exactly, so the plan is made anew after one.
         on_unknown
             As in ``MarkovClassifier.predict_proba``.
 
@@ -96,14 +97,14 @@ class Plan:
 
 
 def _keeps_potentials(start: Evidence, later: Evidence) -> bool:
-    """Whether a later row has the same uncertain findings as a plan's first row, so that the plan still applies.
+    """Whether a later row has the same uncertain findings and raw numbers as a plan's first row, so the plan applies.
 
     An uncertain finding may also have given way to a certain one.
     """
     for variable in start.potentials.keys() | later.potentials.keys():
         before = start.potentials.get(variable)
         now = later.potentials.get(variable)
-        is_now_certain = now is None and later.codes[variable, 0] != MISSING
+        is_now_certain = now is None and not isinstance(variable, NumberOf) and later.codes[variable, 0] != MISSING
         if is_now_certain:
             continue
         if before is None or now is None:

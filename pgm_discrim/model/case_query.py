@@ -16,12 +16,13 @@ from pgm_discrim.errors import InputError
 from pgm_discrim.inference import CaseInference, MarginTree, case_inference_of
 from pgm_discrim.model.classifier import MarkovClassifier, as_model
 from pgm_discrim.model.subject import ModelSubject, Subject
-from pgm_discrim.rows.domain import StateSpace, name_index
+from pgm_discrim.rows.domain import Domain, StateSpace, name_index
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.rows.evidence import Evidence, Potential
 from pgm_discrim.rows.likelihoods import uncertain_finding_error
 from pgm_discrim.support.arrays import Floats, Ints, Seed
 from pgm_discrim.support.progress import counting_rows
+from pgm_discrim.support.wording import listing
 
 _SEED_BOUND = 2**62
 """``row_seed`` draws a number below this: a round figure that fits an int64."""
@@ -172,6 +173,22 @@ def predictor_scope(predictors: StateSpace, variables: Any, left_out: list[Hasha
     requested = [variables] if is_one_name else variables
     names = [name for name in requested if name not in left_out]
     return list(predictors.scope(set(names) if isinstance(variables, Set) else names))
+
+
+def numbers_among(domain: Domain, variables: Iterable[int]) -> list[int]:
+    """Those of some variables that have a curve or a density. Until they are observed, only their bins count."""
+    return [i for i in variables if domain.variables[i] in domain.reading.numbers]
+
+
+def require_bins(domain: Domain, tests: Iterable[int]) -> None:
+    """Refuse to value a test on its bins if it has a curve and only one bin, since it would seem to be worthless."""
+    unbinned = [i for i in numbers_among(domain, tests) if len(domain.matchers[i].intervals) == 1]
+    if unbinned:
+        raise InputError(
+            f"The model does not know how the numbers of {listing(domain.names(unbinned))} are spread, so it cannot "
+            "say what observing them is worth. Fit it to some rows with fit_fixed_discrimination, or leave them out of "
+            "the tests."
+        )
 
 
 def row_seed(seed: Seed) -> int:

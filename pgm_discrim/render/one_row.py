@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -13,6 +13,7 @@ from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.measurements import far_outside
 from pgm_discrim.rows.quantities import quantity_of
 from pgm_discrim.rows.spelling import UNKNOWN, plain
+from pgm_discrim.support.wording import listing
 
 _SMALLEST_SHOWN = 0.001  # The smallest share that a percentage with one decimal can show.
 
@@ -49,6 +50,16 @@ def substitutions(rows: Rows, evidence: Evidence) -> Iterator[str]:
             yield f"{domain.variables[i]} = {cell!s} is not among the model's values, and counts as {taken}."
 
 
+def valued_on_bins(tests: Sequence[Hashable]) -> list[str]:
+    """The note for a report in which these tests, which are not yet done, have curves or densities; if any have."""
+    if not tests:
+        return []
+    return [
+        f"What is said of testing {listing(tests)} assumes that a result is read only as its bin. The number itself "
+        "can tell a little more."
+    ]
+
+
 def with_name(name: Hashable, labels: Mapping[Hashable, str]) -> str:
     """A node's label, followed by the name that the user must type if the label does not show it."""
     label = labels.get(name, str(name))
@@ -75,7 +86,7 @@ def in_words(value: Any) -> str:
         bounds.append(f"{'at least' if value.closed_left else 'over'} {in_words(value.left)}")
     if math.isfinite(value.right):
         bounds.append(f"{'at most' if value.closed_right else 'under'} {in_words(value.right)}")
-    return " and ".join(bounds)
+    return " and ".join(bounds) or "any number"
 
 
 def entry_in_words(entry: Any, labels: Mapping[Hashable, str]) -> str:

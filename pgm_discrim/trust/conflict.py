@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_discrim.inference import CaseInference
-from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.rows.evidence import Evidence, NumberOf
 
 NOTABLE = math.log(2)
 """The conflict from which a report speaks of it: the findings are then half as likely together as apart."""
@@ -25,7 +25,7 @@ class Conflict(NamedTuple):
     variable
         The one whose finding fits least.
     alone
-        That finding's probability by itself.
+        That finding's probability by itself. For a raw number, this and the next are the probabilities of its bin.
     given_others
         That finding's probability given the row's other findings.
     """
@@ -64,4 +64,16 @@ def conflict_of(inference: CaseInference, row: Evidence, nanoseconds: float) -> 
     log_given_others = log_row - log_others
     support = (log_given_others - log_alone).round(_TIE_DECIMALS)
     worst = int(np.lexsort((log_given_others, support))[0])
-    return Conflict(nats, int(findings[worst]), float(np.exp(log_alone[worst])), float(np.exp(log_given_others[worst])))
+    variable = int(findings[worst])
+    if NumberOf(variable) not in row.potentials:
+        return Conflict(nats, variable, float(np.exp(log_alone[worst])), float(np.exp(log_given_others[worst])))
+
+    # A raw number has only a density, so its bin is asked about.
+    potentials = {key: potential for key, potential in row.potentials.items() if key != NumberOf(variable)}
+    with_bin = Evidence(row.codes, potentials)
+    only_bin = with_bin.keeping(each_alone[:, [worst]])
+    log_bins = inference.log_probabilities(Evidence.joined([only_bin, with_bin]), nanoseconds)
+    if log_bins is None:
+        return Conflict(nats)
+    alone, given_others = np.exp(log_bins - [log_blank, log_others[worst]]).tolist()
+    return Conflict(nats, variable, alone, given_others)

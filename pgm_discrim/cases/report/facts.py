@@ -10,17 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from pgm_discrim.cases.counterfactuals import ChangeFinder
+from pgm_discrim.cases.counterfactuals import ChangedRows, ChangeFinder
 from pgm_discrim.cases.information import mutual_information
-from pgm_discrim.cases.reasons import UNPROVED, ReasonFinder
+from pgm_discrim.cases.reasons import ReasonFinder
 from pgm_discrim.cases.report.trust import NetworkParts, conflict
 from pgm_discrim.cases.same_decision import Stability
 from pgm_discrim.cases.shapley import CoalitionValue, Shapley
 from pgm_discrim.core.decisions import warn_of_impossible
-from pgm_discrim.errors import TooLargeError
-from pgm_discrim.model.case_query import CaseQuery
-from pgm_discrim.render.one_row import findings_of, substitutions
+from pgm_discrim.errors import InputError, TooLargeError
+from pgm_discrim.model.case_query import CaseQuery, numbers_among, require_bins
+from pgm_discrim.render.one_row import findings_of, substitutions, valued_on_bins
 from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.rows.measurements import training_range
 from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Floats, Ints, softmax
 
@@ -31,7 +32,10 @@ _SHARE_OF_CHANGE = 0.25  # The share of the time limit for seeking and proving t
 
 @dataclass
 class CaseFacts:
-    """One row's answers. ``CaseReport.to_dict`` describes them. A part that was too large to work out stays None."""
+    """One row's answers. ``CaseReport.to_dict`` describes them. A part that was too large to work out stays None.
+
+    ``numbers`` names the predictors that have curves or densities.
+    """
 
     target: Hashable
     threshold: float | None
@@ -55,6 +59,7 @@ class CaseFacts:
     entries: list[dict[str, Any]] | None = None
     labels: Mapping[Hashable, str] | None = None
     tests_are_known: bool = True
+    numbers: Sequence[Hashable] = ()
 
 
 class Case:
@@ -67,6 +72,7 @@ class Case:
         self._domain = query.domain
         self._names = query.domain.predictors.variables
         self._row = query.one_row()
+        self._numbers = numbers_among(query.domain, range(query.domain.n_predictors))
         self._inference = query.inference  # This refuses a subject that has no distribution.
         _ = query.model  # This refuses a subject that cannot give a model.
 
@@ -97,12 +103,14 @@ class Case:
             facts.ruled_out = facts.pushes is None
         with _noting(facts, "The reason"):
             self._add_reason(facts, decisions)
-        with _noting(facts, "The chance that the decision stands"):
-            facts.same_decision = self._same_decision(testable, seed)
-        with _noting(facts, "The best next tests"):
-            facts.next_tests = self._next_tests(testable, posterior)
+        self._add_tests(facts, testable, posterior, seed)
         with _noting(facts, "The smallest change"):
             facts.change = self._change(decisions, fixed_predictors, seconds * _SHARE_OF_CHANGE)
+        if any(training_range(self._domain, i) for i in self._numbers):
+            facts.notes.append(
+                "The reason, the change and whether the decision is settled are about numbers within the range of the "
+                "training data."
+            )
         with suppress(TooLargeError):
             facts.conflict = conflict(query, self._row, seconds)
         with suppress(TooLargeError):
@@ -125,6 +133,7 @@ class Case:
             threshold_class=rule.attrs.get("threshold_class"),
             notes=list(substitutions(rows, self._row)),
             uncertain=self._domain.names(np.flatnonzero(self._row.has_potential)),
+            numbers=self._domain.names(self._numbers),
         )
 
     def _contributions(self, decision: int, scores: Floats, seconds: float, seed: int) -> dict[str, Any] | None:
@@ -152,7 +161,21 @@ class Case:
         if facts.settled:
             facts.reason = [self._names[i] for i in np.flatnonzero(cells)]
         if finder.n_unproved:
-            facts.notes.append(f"For the reason, {UNPROVED}")
+            facts.notes.append(f"For the reason, {finder.why_unproved}")
+
+    def _add_tests(self, facts: CaseFacts, testable: list[int], posterior: Floats, seed: int) -> None:
+        """Put in the facts what observing the ``testable`` predictors would do; or a note, if that cannot be said."""
+        try:
+            require_bins(self._domain, testable)
+        except InputError as error:
+            facts.notes.append(str(error))
+            return
+        with _noting(facts, "The chance that the decision stands"):
+            facts.same_decision = self._same_decision(testable, seed)
+        with _noting(facts, "The best next tests"):
+            facts.next_tests = self._next_tests(testable, posterior)
+        if not facts.settled:
+            facts.notes += valued_on_bins(self._domain.names(numbers_among(self._domain, testable)))
 
     def _same_decision(self, testable: list[int], seed: int) -> dict[str, Any]:
         """The chance that the decision stands once all the ``testable`` predictors are observed."""
@@ -182,10 +205,10 @@ class Case:
     def _change(self, decisions: Ints, fixed: list[int], seconds: float) -> dict[str, Any]:
         """The smallest change that alters the decision. It has no cells if none was found."""
         finder = ChangeFinder(self._query, fixed, to=None, deadline=clock.now() + seconds)
-        changes = finder.changes(self._row, decisions)
+        changes = finder.changes(self._row, decisions, places=np.array([0]))
         cells = [
-            {"variable": self._names[i], "to": self._domain.states[i][changes.codes[i, 0]]}
-            for i in np.flatnonzero(changes.codes != self._row.codes)
+            {"variable": self._names[i], "to": self._new_value(changes, i)}
+            for i in np.flatnonzero(changes.is_changed).tolist()
         ]
         change: dict[str, Any] = {
             "cells": cells,
@@ -196,13 +219,19 @@ class Case:
             "fixed": list(self._domain.names(fixed)),
         }
         if cells:
-            changed_row = self._row.with_codes(changes.codes)
+            changed_row = changes.rows
             new_decision = changes.decisions[0]
             probabilities = _probabilities(self._query.scorer.class_scores(changed_row))
             change["decision"] = self._domain.classes[new_decision]
             change["probability"] = float(probabilities[new_decision, 0])
             change["ruled_out"] = self._inference.rules_out(changed_row)
         return change
+
+    def _new_value(self, changes: ChangedRows, variable: int) -> Any:
+        """The number or the state that the changed row has for a variable."""
+        if variable in changes.numbers and not np.isnan(changes.numbers[variable][0]):
+            return float(changes.numbers[variable][0])
+        return self._domain.states[variable][changes.rows.codes[variable, 0]]
 
 
 def _probabilities(scores: Floats) -> Floats:

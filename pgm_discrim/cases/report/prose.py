@@ -145,8 +145,9 @@ def _conflict(facts: CaseFacts) -> list[str]:
         return []
     text = f"The findings conflict: they are {_as_factor(conflict['nats'])} times less likely together than apart."
     if conflict["variable"] is not None:
+        probability = "the probability of its bin" if conflict["variable"] in facts.numbers else "its probability"
         text += (
-            f" {_finding(facts, conflict['variable'])} fits least: the others take its probability from "
+            f" {_finding(facts, conflict['variable'])} fits least: the others take {probability} from "
             f"{percent(conflict['alone'])} to {percent(conflict['given_others'])}."
         )
     return [f"{text} Check for a typing error, or for a case that the model does not cover."]
@@ -198,7 +199,8 @@ def _settled(facts: CaseFacts) -> list[str]:
     probability = same_decision["probability"]
     error = same_decision["standard_error"]
     if len(same_decision["variables"]) == _n_open(facts):
-        if probability == 1 and not error:
+        is_on_bins = any(name in facts.numbers for name in same_decision["variables"])
+        if probability == 1 and not error and not is_on_bins:
             return ["It stands for every completion of the row that the model allows."]
         observed = "all the missing values"
     else:
@@ -248,6 +250,8 @@ def _change(facts: CaseFacts) -> list[str]:
     while_fixed = f" while {names(unchangeable, _MOST_CELLS)} cannot change" if unchangeable else ""
     if not change["cells"]:
         if not change["proved"]:
+            if any(name in facts.findings for name in facts.numbers):  # More time may not help a search on a grid.
+                return [f"No change that alters the decision was found{while_fixed}, but one may exist."]
             return [f"No change that alters the decision was found in time{while_fixed}. Raise {option('time_limit')}."]
         while_missing = ", as long as the missing values stay missing" if facts.settled is False else ""
         return [f"No change to the findings would alter the decision{while_fixed}{while_missing}."]

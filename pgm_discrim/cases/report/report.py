@@ -54,6 +54,7 @@ class CaseReport(render.Rendered):
         findings = [{"variable": name, "value": value} for name, value in self.facts.findings.items()]
         plain: dict[str, Any] = json_ready({**vars(self.facts), "findings": findings})
         plain.pop("labels", None)
+        plain.pop("numbers", None)
         plain.pop("tests_are_known", None)
         return plain
 
@@ -81,6 +82,7 @@ def case_report(
     It gathers ``explain`` (of the decision against the rest, on the probability scale), ``sufficient_reason``,
     ``same_decision_probability``, ``value_of_information`` and ``counterfactual``. It points out findings in conflict.
     For a Bayesian network it adds ``sensitivity``, and ``credible_interval`` if the network has counts.
+    A number with a curve or a density counts as itself, and one that is not yet observed is valued on its bins.
 
     Parameters
     ----------

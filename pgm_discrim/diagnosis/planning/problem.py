@@ -10,6 +10,7 @@ import numpy as np
 
 from pgm_discrim.diagnosis.roles import Fault, Roles
 from pgm_discrim.inference import Distribution, Posteriors
+from pgm_discrim.model.case_query import require_bins
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.arrays import Codes, Floats, Ints
 
@@ -118,8 +119,11 @@ class Problem:
         return np.array(decision_codes), np.array(risks)
 
     def open_tests(self, row: Codes, excluded_tests: Collection[int] = ()) -> list[int]:
-        """The tests whose results the row does not have for certain."""
-        return [i for i in self.roles.costs if row[i] < 0 and i not in excluded_tests]
+        """The tests whose results the row does not have for certain. One that cannot be valued is refused."""
+        tests = [i for i in self.roles.costs if row[i] < 0 and i not in excluded_tests]
+        if self.domain.reading.numbers:
+            require_bins(self.domain, tests)
+        return tests
 
     def mandatory_tests(self, row: Codes, excluded_tests: Collection[int] = ()) -> list[int]:
         """The open tests that come before all others, in order."""

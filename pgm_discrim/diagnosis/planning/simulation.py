@@ -11,7 +11,7 @@ from pgm_discrim.diagnosis.planning.exact import ExactPlan
 from pgm_discrim.diagnosis.planning.policy import Policy
 from pgm_discrim.diagnosis.planning.problem import Problem
 from pgm_discrim.rows.domain import Domain
-from pgm_discrim.rows.evidence import CLASS, Evidence
+from pgm_discrim.rows.evidence import CLASS, Evidence, NumberOf
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Ints, Mask, first_of_each
 
@@ -77,15 +77,16 @@ def _after_test(branch: _Branch, test: int, plan: ExactPlan, recorded: Evidence)
     """A branch for each result that the cases have for a test."""
     shown = branch.shown.copy()
     shown[test] = True
-    potential = recorded.potentials.get(CLASS if test == len(shown) - 1 else test)
     codes = recorded.codes[test]
-    choices = np.zeros_like(codes) if potential is None else potential.choices
-    _, results = first_of_each(np.array([codes[branch.cases], choices[branch.cases]]))
+    keys = (CLASS if test == len(shown) - 1 else test, NumberOf(test))
+    choices = [recorded.potentials[key].choices for key in keys if key in recorded.potentials]
+    _, results = first_of_each(np.array([by_case[branch.cases] for by_case in (codes, *choices)]))
     for cases in _groups(results, branch.cases):
-        is_uncertain = choices[cases[0]] > 0  # The plan foresaw only certain results.
-        has_result = is_uncertain or codes[cases[0]] != MISSING
+        # The plan foresaw only states, and no uncertain finding or raw number.
+        is_unforeseen = any(by_case[cases[0]] > 0 for by_case in choices)
+        has_result = is_unforeseen or codes[cases[0]] != MISSING
         tests_done = (*branch.tests_done, test) if has_result else branch.tests_done
-        still_holds = plan.is_whole and not is_uncertain
+        still_holds = plan.is_whole and not is_unforeseen
         yield _Branch(
             cases, shown, branch.excluded_tests | {test}, tests_done, plan if still_holds else None, plan.is_whole
         )
