@@ -38,7 +38,7 @@ GROUPS = {
     "Hand a model over": "export",
     "Learn from a table": "FixedDiscriminationClassifier BoostedDiscriminationClassifier MarginalizingClassifier",
     "The log-odds": "DiscriminationFunction from_pgmpy from_sklearn from_callable fit_fixed_discrimination FitReport "
-    "plot.terms plot.convergence",
+    "plot.terms plot.curves plot.convergence",
     "The paper": "moral_graph check_markov check_independence Check Violation mobius_terms factorize dimension "
     "decision_bound count_decisions find_xor xor_order Xor represent Representation",
     "Settings": "set_limits",

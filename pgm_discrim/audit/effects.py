@@ -10,13 +10,19 @@ import numpy as np
 
 from pgm_discrim.core import mobius
 from pgm_discrim.core.coded_function import CodedFunction
-from pgm_discrim.core.function import DiscriminationFunction
+from pgm_discrim.core.curve_terms import curves_of
+from pgm_discrim.core.function import DiscriminationFunction, as_function
 from pgm_discrim.core.table import Table, arranged
 from pgm_discrim.fitting.population import Population
+from pgm_discrim.fitting.row_numbers import typical_numbers
+from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support.arrays import Floats, Scope, softmax
+from pgm_discrim.theory.number_points import UNIT_SPAN, at_numbers, in_bins, span_of, spread_over
 
 _RANKING_DECIMALS = 12
 """Figures are ranked to this many decimals, so that rounding errors do not order those that are equal."""
+_POINTS_ON_CURVE = 9
+"""A curve with fewer bins than this is looked at in so many numbers across its range: enough to show its shape."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +36,23 @@ class Effect:
     values: Floats
     positive: Hashable
     prior: float | None = None
+
+
+def with_curves_in_tables(f: DiscriminationFunction) -> DiscriminationFunction:
+    """f with some numbers as the states of each variable that has a curve, so that its effects include the curves."""
+    domain = f.coded.domain
+    numbers = {i: _shown_numbers(domain, i) for i in domain.scope(list(curves_of(domain)))}
+    return as_function(at_numbers(f.coded, numbers)) if numbers else f
+
+
+def _shown_numbers(domain: Domain, i: int) -> Floats:
+    """The numbers that stand for a variable with a curve: one for each bin, and more if those are few."""
+    numbers = typical_numbers(domain, i)
+    if domain.sizes[i] < _POINTS_ON_CURVE:
+        across_range = spread_over(span_of(domain, i) or UNIT_SPAN, _POINTS_ON_CURVE)
+        is_reached = np.isin(np.arange(len(numbers)), domain.matchers[i].bin(across_range))
+        numbers = np.concatenate([across_range, numbers[~is_reached]])
+    return in_bins(domain, i, np.unique(numbers))
 
 
 def effect_of(f: DiscriminationFunction, scope: Scope) -> Effect:
@@ -52,17 +75,21 @@ def effect_of(f: DiscriminationFunction, scope: Scope) -> Effect:
 def probability_by_state(f: CodedFunction, rows: Population, i: int) -> Effect:
     """The mean posterior of likely rows with one predictor set to each state, for the class that this moves most.
 
-    Zeros leave it defined. A row that the state makes impossible does not count.
+    Zeros leave it defined. A row that the state makes impossible does not count. A predictor with a curve is set to
+    some of its numbers, and one with densities to its bins.
     """
+    priors = softmax(rows.scores(f)) @ rows.shares
+    if f.domain.variables[i] in curves_of(f.domain):
+        f = at_numbers(f, {i: _shown_numbers(f.domain, i)})
+    other_numbers = rows.evidence(f, without=i)
     codes = rows.codes.copy()
     means = np.empty((f.domain.sizes[i], f.domain.n_classes))
     for state in range(f.domain.sizes[i]):
         codes[i] = state
-        sums = np.nan_to_num(softmax(f.scores(codes))) @ rows.shares
+        sums = np.nan_to_num(softmax(f.class_scores(other_numbers.with_codes(codes)))) @ rows.shares
         possible_share = sums.sum()
         means[state] = sums / possible_share if possible_share else np.nan
 
-    priors = softmax(f.scores(rows.codes)) @ rows.shares
     movements = np.nansum(np.abs(means - priors), axis=0).round(_RANKING_DECIMALS)
     # A tie goes to the last class, which of two is the positive one.
     most_moved = len(priors) - 1 - int(movements[::-1].argmax())

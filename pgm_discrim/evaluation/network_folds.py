@@ -122,7 +122,10 @@ class NetworkFolds:
         return subject_of(classifier.fit(columns.drop(columns=[self._target]), columns[self._target]))
 
     def _fit_on_states(self, estimator: Any, rows: pd.DataFrame) -> None:
-        """Fit one of pgmpy's estimators. They take each value for a state, so cells are matched and binned first."""
+        """Fit one of pgmpy's estimators. They take each value for a state, so cells are matched and binned first.
+
+        The network that it gives has plain CPDs, so it reads a number as its bin, whatever densities the user's had.
+        """
         domain = subject_of(self._starting_network(rows), self._target).domain
         matched = Encoder(domain).rows(rows, labels=True, on_unknown=self._on_unknown)
         observed = sorted(matched.places)

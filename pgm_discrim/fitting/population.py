@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.decisions import warn_of_impossible, winners
 from pgm_discrim.core.lookup import grid, select
 from pgm_discrim.errors import InputError
+from pgm_discrim.fitting.row_numbers import Numbers, drawn_numbers, with_numbers
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.rows.encoding import OnUnknown
@@ -30,19 +31,44 @@ _MAX_FILLINGS = 10
 """The most times that one row is filled."""
 
 
+class UnknownSpreadError(InputError):
+    """A model's raw numbers cannot be drawn, since it does not know their range."""
+
+
 @dataclass(frozen=True)
 class Population:
-    """Distinct rows without labels, and their shares, which sum to 1.
+    """Rows without labels, and their shares, which sum to 1.
 
-    ``n_draws`` is how many random rows they came from, and infinite if they are not a sample.
+    ``n_draws`` is how many random rows they came from, and infinite if they are not a sample. ``numbers`` has the raw
+    numbers that say more than their bins.
     """
 
     codes: Codes
     shares: Floats
     n_draws: float = math.inf
+    numbers: Numbers = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.shares)
+
+    def where(self, rows: Mask) -> Population:
+        """Some of the rows, with their shares as they are."""
+        numbers = {i: column[rows] for i, column in self.numbers.items()}
+        return Population(select(self.codes, rows), self.shares[rows], self.n_draws, numbers)
+
+    def evidence(self, f: CodedFunction, without: int | None = None) -> Evidence:
+        """The rows with their raw numbers, as f reads them. The number of the variable ``without`` is left out."""
+        numbers = {i: column for i, column in self.numbers.items() if i != without}
+        return with_numbers(Evidence(self.codes), f.encoder, numbers) if numbers else Evidence(self.codes)
+
+    def number_scores(self, f: CodedFunction, without: int | None = None) -> Floats:
+        """What the raw numbers, but that of ``without``, add to the scores of f's tables: shaped (classes, rows)."""
+        return self.evidence(f, without).looked_up(f.domain.n_classes)
+
+    def scores(self, f: CodedFunction) -> Floats:
+        """f's scores, shaped (classes, rows). The rows must have all its variables."""
+        scores = f.scores(self.codes)
+        return scores + self.number_scores(f) if self.numbers else scores
 
     def mean(self, values: Any) -> tuple[float, float]:
         """The mean of one value per row, and its standard error."""
@@ -54,11 +80,22 @@ class Population:
 
 
 def own_rows(
-    model: Distribution, n: int, most_listed: int, rng: np.random.Generator, deadline: float = math.inf
+    model: Distribution,
+    n: int,
+    most_listed: int,
+    rng: np.random.Generator,
+    deadline: float = math.inf,
+    numbered: Collection[int] | None = None,
 ) -> Population:
-    """Every possible row with its probability, if there are at most ``most_listed``; and otherwise ``n`` draws."""
+    """Every possible row with its probability, if there are at most ``most_listed``; and otherwise ``n`` draws.
+
+    The ``numbered`` variables get raw numbers, and rows with those are always drawn. By default they are the variables
+    that have a curve or densities.
+    """
     domain = model.domain
-    if math.prod(domain.predictors.sizes) <= most_listed:
+    if numbered is None:
+        numbered = model.encoder.number_terms
+    if not numbered and math.prod(domain.predictors.sizes) <= most_listed:
         codes = grid((*domain.predictors.sizes, 1))
         domain.labels(codes)[:] = MISSING
         probabilities = np.exp(model.log_probability(Evidence(codes)))
@@ -69,28 +106,37 @@ def own_rows(
     for start in range(0, n, _BLOCK_ROWS):
         check_deadline(deadline)
         blocks.append(model.sample(min(_BLOCK_ROWS, n - start), rng))
-    return _population_of(model.function, np.hstack(blocks), np.ones(n), n)
+    codes = np.hstack(blocks)
+    numbers = drawn_numbers(model.encoder, codes, numbered, rng)
+    undrawn = [i for i in numbers if np.isnan(numbers[i][codes[i] != domain.missing_codes[i]]).any()]
+    if undrawn:
+        raise UnknownSpreadError(
+            f"The model does not know the range of {listing(domain.names(undrawn))}, so it cannot draw those numbers. "
+            "Pass rows as data=, or use the model that fit_fixed_discrimination(f, data) gives."
+        )
+    return _population_of(model.function, Population(codes, np.ones(n), n, numbers))
 
 
 def table_rows(
     f: CodedFunction, model: Distribution | None, data: Any, rng: np.random.Generator, on_unknown: OnUnknown = "error"
 ) -> Population:
     """A user's rows. A model fills their missing values with draws; a function needs every cell that its terms do."""
-    codes = f.encoder.rows(data, on_unknown=on_unknown).codes("nearest")
+    table = f.encoder.rows(data, on_unknown=on_unknown)
+    numbers = {i: table.numbers(i) for i in f.encoder.number_terms}
+    rows = Population(table.codes("nearest"), np.ones(len(table)), numbers=numbers)
     if model is None:
-        _require_complete(f, codes)
-        weights = np.ones(codes.shape[1])
-        is_possible = np.ones(codes.shape[1], dtype=bool)
+        _require_complete(f, rows.codes)
+        is_possible = np.ones(len(rows), dtype=bool)
     else:
-        codes, weights = _filled(model, codes, f.domain.has_gaps(codes), rng)
-        is_possible = ~f.domain.has_gaps(codes)  # A row that the model rules out cannot be filled.
+        rows = _filled(model, rows, rng)
+        is_possible = ~f.domain.has_gaps(rows.codes)  # A row that the model rules out cannot be filled.
 
-    scores = f.scores(select(codes, is_possible))
+    scores = rows.where(is_possible).scores(f)
     is_possible[is_possible] = scores.max(axis=0) > -np.inf
     if not is_possible.any():
         raise InputError("The data has no row that the model allows. Pass some rows, or leave data= out.")
-    warn_of_impossible(round(float(weights[~is_possible].sum())), "They are left out")
-    return _population_of(f, select(codes, is_possible), weights[is_possible], math.inf)
+    warn_of_impossible(round(float(rows.shares[~is_possible].sum())), "They are left out")
+    return _population_of(f, rows.where(is_possible))
 
 
 def _require_complete(f: CodedFunction, codes: Codes) -> None:
@@ -103,20 +149,30 @@ def _require_complete(f: CodedFunction, codes: Codes) -> None:
         )
 
 
-def _filled(model: Distribution, codes: Codes, has_gaps: Mask, rng: np.random.Generator) -> tuple[Codes, Floats]:
-    """The rows and their weights, where each row with gaps gives way to several draws that share its weight of 1."""
-    n_copies = np.ones(codes.shape[1], dtype=np.intp)
-    if has_gaps.any():
-        n_copies[has_gaps] = np.clip(_FILLED_ROWS // has_gaps.sum(), 1, _MAX_FILLINGS)
-        codes = model.draw(Evidence(np.repeat(codes, n_copies, axis=1)), rng)
-    return codes, np.repeat(1 / n_copies, n_copies)
+def _filled(model: Distribution, rows: Population, rng: np.random.Generator) -> Population:
+    """The rows, where each one with gaps gives way to several draws that split its share."""
+    has_gaps = model.domain.has_gaps(rows.codes)
+    if not has_gaps.any():
+        return rows
+    n_copies = np.ones(len(rows), dtype=np.intp)
+    n_copies[has_gaps] = np.clip(_FILLED_ROWS // has_gaps.sum(), 1, _MAX_FILLINGS)
+    originals = np.repeat(np.arange(len(rows)), n_copies)
+    evidence = rows.evidence(model.function).take(originals)
+    was_missing = evidence.codes == MISSING
+    codes = model.draw(evidence, rng)
+
+    drawn = drawn_numbers(model.encoder, codes, rows.numbers, rng)
+    numbers = {i: np.where(was_missing[i], drawn[i], column[originals]) for i, column in rows.numbers.items()}
+    return Population(codes, (rows.shares / n_copies)[originals], numbers=numbers)
 
 
-def _population_of(f: CodedFunction, codes: Codes, weights: Floats, n_draws: float) -> Population:
-    """Merge equal rows into a population. This erases the labels in ``codes``."""
-    f.domain.labels(codes)[:] = MISSING
-    rows = WeightedRows(f.domain, codes, weights).merged()
-    return Population(rows.codes, rows.weights / rows.weights.sum(), n_draws)
+def _population_of(f: CodedFunction, rows: Population) -> Population:
+    """The rows with shares that sum to 1. Equal ones are merged if there are no raw numbers. This erases the labels."""
+    f.domain.labels(rows.codes)[:] = MISSING
+    weighted = WeightedRows(f.domain, rows.codes, rows.shares)
+    if not rows.numbers:
+        weighted = weighted.merged()
+    return Population(weighted.codes, weighted.weights / weighted.weights.sum(), rows.n_draws, rows.numbers)
 
 
 def log_posteriors(scores: Floats) -> Floats:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pgm_discrim.audit.analyze.report import Report, findings_of
-from pgm_discrim.audit.effects import Effect, effect_of, strongest_effects
+from pgm_discrim.audit.effects import Effect, effect_of, strongest_effects, with_curves_in_tables
 from pgm_discrim.core.function import choose_contrast
 from pgm_discrim.errors import InputError
 from pgm_discrim.model.arguments import subject_of
@@ -55,7 +55,8 @@ def effects(
 
     Each is what its variables add to the log-odds beyond the terms of fewer variables, so it averages to zero and no
     other term cancels it. Zeros leave those undefined. The panels then show the predictors that matter most: the
-    class's mean probability on likely rows, with the predictor set to each state.
+    class's mean probability on likely rows, with the predictor set to each state. A variable with a curve is shown
+    at some of its numbers, and one with densities on its bins.
 
     Parameters
     ----------
@@ -99,6 +100,7 @@ def _strongest(
     if not isinstance(subject, Report):
         f = choose_contrast(subject_of(subject, target).function, positive, negative)
         if all(table.values.min() > -np.inf for table in f.coded.tables):
+            f = with_curves_in_tables(f)
             return f.target, [effect_of(f, scope) for scope, _ in strongest_effects(f, count)]
     elif positive is not None or negative is not None:
         raise InputError("A report has its classes already. Give positive= and negative= to analyze.")

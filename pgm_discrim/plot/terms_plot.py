@@ -50,7 +50,8 @@ def terms(
 ) -> Any:
     """Draw terms of the log-odds as heat maps, labelled with their states and values.
 
-    These are the tables as f stores them, and two of them can cancel. ``effects`` draws what is left after that.
+    These are the tables as f stores them, and two of them can cancel. ``effects`` draws what is left after that, and
+    ``curves`` draws the curves, which are not among them.
 
     Parameters
     ----------
@@ -82,7 +83,8 @@ def terms(
         wanted = set(predictors.names(predictors.scope(scope)))
         chosen = [variables for variables in all_terms if set(variables) == wanted]
     if not chosen:
-        raise InputError(f"f has no such term to draw. Its terms are over {listing(all_terms) or 'nothing'}.")
+        advice = " For its curves, use plot.curves." if binary.curves else ""
+        raise InputError(f"f has no such term to draw. Its terms are over {listing(all_terms) or 'nothing'}.{advice}")
     tables = [all_terms[variables] for variables in chosen]
     n_cells = max(table.size for table in tables)
     if n_cells > _MOST_CELLS:

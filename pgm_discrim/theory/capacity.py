@@ -90,7 +90,7 @@ def dimension(
     """The number of free parameters in the log-odds that a structure allows: the dimension of F_G.
 
     It is Σ_A Π_{i∈A} (|X_i| − 1) over the subsets A of the cliques, each counted once, so the graph need not be
-    decomposable.
+    decomposable. A number counts by its bins, and a curve within them has parameters that this leaves out.
 
     Parameters
     ----------
@@ -170,7 +170,8 @@ def decision_bound(
 ) -> int | float:
     """An upper bound on the number of decision functions that a structure can represent.
 
-    With dimension d and |X| possible rows, it is 2 Σ_{k<d} C(|X| − 1, k).
+    With dimension d and |X| possible rows, it is 2 Σ_{k<d} C(|X| − 1, k). A number counts by its bins, so this
+    does not bound the decisions that curves make within them.
 
     Parameters
     ----------
@@ -267,7 +268,8 @@ def count_decisions(
     """The exact number of decision functions that a small structure can represent, |sign(F_G)|.
 
     Each possible row x defines a hyperplane f(x) = 0 in the space of functions, and each decision function is one
-    region between those hyperplanes. The regions are counted by deletion and restriction, in integers.
+    region between those hyperplanes. The regions are counted by deletion and restriction, in integers. A number
+    counts by its bins, so decisions that curves make within them are not counted.
 
     Parameters
     ----------

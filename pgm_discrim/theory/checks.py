@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, Literal
 
 import numpy as np
 
 from pgm_discrim.core import mobius
-from pgm_discrim.core.coded_function import ROUNDING
+from pgm_discrim.core.coded_function import ROUNDING, CodedFunction
 from pgm_discrim.core.factorization import Violation, violations
 from pgm_discrim.core.graphs import GraphLike, read_graph
 from pgm_discrim.core.table import require_positive
-from pgm_discrim.errors import InputError
+from pgm_discrim.errors import InputError, UndecidedError
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import counted, listing
+from pgm_discrim.theory.number_points import number_families
 
 _VIOLATIONS_SHOWN = 5
 """How many violations a ``Check`` prints."""
@@ -78,6 +80,9 @@ def check_markov(
     takes the place of f, and a pass means that this very model is G-Markov. One with a hidden variable is checked
     given that variable, and the result says so.
 
+    A curve is a term of one variable, so it fits every graph. Densities are checked on their bins. If those pass
+    although the graph does not join a number to all the parents of its densities, it raises ``UndecidedError``.
+
     Parameters
     ----------
     f, target
@@ -130,7 +135,8 @@ def check_independence(
     """Check that A is independent of B, given the other predictors and the class: Δ_AΔ_B f ≡ 0.
 
     For a function, a pass means that some model with these log-odds has the independence. For a model, ln p(x, c)
-    takes the place of f, and a pass means that this very model has it, given any hidden variable too.
+    takes the place of f, and a pass means that this very model has it, given any hidden variable too. Curves and
+    densities count as in ``check_markov``.
 
     Parameters
     ----------
@@ -202,12 +208,26 @@ def _check(
     # A hidden variable comes after f's variables, and may interact with any of them.
     offending = [pair for pair in interacting if max(pair) < len(f.variables) and is_forbidden(*pair)]
     witnesses = violations(tables, offending, domain, f.classes, domain.center(center))
+    if not witnesses:
+        _require_allowed_densities(f.coded, is_forbidden, of_class_only=model is None)
 
     if model is None:
         return Check(
             not witnesses, witnesses, "function", question.replace("{}", "some model with this f", 1), tolerance
         )
     return Check(not witnesses, witnesses, "model", _question_about_model(question, model.hidden), tolerance)
+
+
+def _require_allowed_densities(f: CodedFunction, is_forbidden: Callable[[int, int], bool], of_class_only: bool) -> None:
+    """Raise ``UndecidedError`` if raw numbers may make a forbidden pair interact, although their bins do not."""
+    for number, family in number_families(f, of_class_only).items():
+        for pair in combinations(family, 2):
+            if is_forbidden(*pair):
+                raise UndecidedError(
+                    f"It holds on the bins, but the densities of {f.domain.variables[number]!r} may make "
+                    f"{listing(f.domain.names(pair))} interact within a bin. Allow that pair, or give the number "
+                    "other bins."
+                )
 
 
 def _question_about_model(question: str, hidden_variables: Iterable[Hashable]) -> str:

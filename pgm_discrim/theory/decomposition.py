@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from pgm_discrim.core import mobius
+from pgm_discrim.core.curve_terms import curves_of, require_only_curves, with_curves, without_curves
 from pgm_discrim.core.decisions import log_odds
 from pgm_discrim.core.factorization import on_scopes, require_markov
-from pgm_discrim.core.function import DiscriminationFunction
+from pgm_discrim.core.function import DiscriminationFunction, as_function
 from pgm_discrim.core.graphs import GraphLike, cliques, graph_of, read_graph
 from pgm_discrim.core.table import Table
 from pgm_discrim.model.arguments import subject_of
@@ -24,7 +25,8 @@ def mobius_terms(
 ) -> dict[tuple[Hashable, ...], Floats]:
     """Split f into its Möbius terms g_A, one for each set A of variables, which sum to f.
 
-    Each g_A is zero wherever one of its variables is at its centre state, which makes the split unique.
+    Each g_A is zero wherever one of its variables is at its centre state, which makes the split unique. Curves are no
+    arrays, and stay out of it: f is the sum of these terms and of ``f.curves``.
 
     Parameters
     ----------
@@ -41,7 +43,8 @@ def mobius_terms(
     -------
     dict
         ``{(variable, ...): array}`` for each g_A that is not zero, with an axis per variable, and one for the
-        classes if there are more than two. The key ``()`` is always present, and holds the constant f(center).
+        classes if there are more than two. The key ``()`` is always present, and holds the constant f(center), less the
+        curves.
 
     References
     ----------
@@ -54,11 +57,13 @@ def mobius_terms(
     {(): array(1.), ('b',): array([0., 2.])}
     """
     f = subject_of(f, target).function
-    domain = f.coded.predictors
+    require_only_curves(f.coded.domain, "The Möbius split")
+    steps, _ = without_curves(f.coded)
+    domain = steps.predictors
     center_codes = domain.center(center)
 
     zero_constant = Table((), np.zeros(len(f.classes)))  # This makes sure that there is a constant term.
-    constant, *coefficients = mobius.coefficients([zero_constant, *f.coded.odds("The Möbius split")], center_codes)
+    constant, *coefficients = mobius.coefficients([zero_constant, *steps.odds("The Möbius split")], center_codes)
     terms = mobius.pieces(coefficients, center_codes, f.coded.tolerance(tol))
     smallest_first = sorted(terms, key=lambda term: (len(term.scope), term.scope))
     return {domain.names(term.scope): log_odds(term.values) for term in (constant, *smallest_first)}
@@ -84,8 +89,8 @@ def factorize(
     Returns
     -------
     DiscriminationFunction
-        An equal function. Its intercept is f at the first states, and a Möbius term that several cliques could hold
-        goes to the first of them.
+        An equal function, with the same curves. Its intercept is f at the first states, less the curves, and a Möbius
+        term that several cliques could hold goes to the first of them.
 
     References
     ----------
@@ -100,10 +105,16 @@ def factorize(
     f = subject_of(f, target).function
     domain = f.coded.predictors
     f.coded.require_positive("Factorisation")
+    require_only_curves(f.coded.domain, "Factorisation")
 
     if graph is None:
         coded_graph = graph_of(f.coded.pairs(tol), len(domain))
     else:
         coded_graph = read_graph(graph, domain, f.target)
         require_markov(f, coded_graph, tol)
-    return on_scopes(f, cliques(coded_graph))
+    steps, curves = without_curves(f.coded)
+    factorized = on_scopes(as_function(steps), cliques(coded_graph))
+    if not curves:
+        return factorized
+    bin_logs = {name: term.bin_logs for name, term in curves_of(f.coded.domain).items()}
+    return as_function(with_curves(factorized.coded, curves, bin_logs))

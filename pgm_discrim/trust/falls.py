@@ -1,9 +1,8 @@
-"""The largest fall in log-odds along one variable's ordered states, over all complete rows, by one max-sum pass."""
+"""The largest fall in log-odds along one variable's ordered values, over all complete rows, by one max-sum pass."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from decimal import Decimal
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from itertools import combinations, pairwise
 from typing import NamedTuple
@@ -15,48 +14,43 @@ from pgm_discrim.core.table import Table
 from pgm_discrim.inference import Distribution
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.evidence import Evidence
-from pgm_discrim.rows.spelling import spelling
 from pgm_discrim.support.arrays import Codes, Floats, Mask
+from pgm_discrim.theory.number_points import shortenings
+from pgm_discrim.trust.walks import Walk
 
 _STEPS_AT_ONCE = 256  # Pairs of states in one max-sum pass. A round figure that bounds memory.
+_KEPT_SHARE = 0.999  # The share of a fall that must be left when its numbers are rounded, so that they can be read.
 
 
 class Fall(NamedTuple):
-    """A fall of the log-odds against the class ``rival``, from the state ``start`` to ``end``, in a ``context``."""
+    """A fall of the log-odds against the class ``rival``, from the state ``start`` to ``end``, in a ``context``.
+
+    For a variable with a curve, it is between two raw ``numbers`` in those states.
+    """
 
     drop: float
     start: int
     end: int
     rival: int
     context: dict[int, int]
+    numbers: tuple[float, ...] = ()
 
-
-def numeric_order(space: StateSpace, i: int) -> list[int] | None:
-    """A variable's states by size, if they are numbers or intervals. One for a missing value is left out."""
-    matcher = space.matchers[i]
-    if matcher.binned:
-        intervals = matcher.intervals
-        return sorted(intervals, key=lambda k: (intervals[k].left, intervals[k].right))
-    n_states = space.sizes[i] - space.informative[i]
-    spellings = map(spelling, space.states[i][:n_states])
-    numbers = [number for number in spellings if isinstance(number, Decimal)]
-    if len(numbers) < n_states:
-        return None
-    return sorted(range(n_states), key=lambda k: numbers[k])
+    def ends(self, states: Sequence[Hashable]) -> tuple[Hashable, ...]:
+        """The values before and after the fall: its raw numbers, or else two of the variable's ``states``."""
+        return self.numbers or (states[self.start], states[self.end])
 
 
 class Falls:
     """Falls of the log-odds of ``positive`` against any of the ``rivals``.
 
-    The first difference Δ_i f is a sum of the terms that hold i. The other terms matter only by their zeros: where
-    they rule either class out, the log-odds are infinite or undefined whatever i is, and cannot fall.
+    The first difference Δ_i f is a sum of the terms that hold i, and of its curve. The other terms matter only by their
+    zeros: where they rule either class out, the log-odds are infinite or undefined whatever i is, and cannot fall.
     """
 
     def __init__(self, function: CodedFunction, positive: int, rivals: Sequence[int]) -> None:
         self._function = function
         self._positive = positive
         self._rivals = list(rivals)
-        self._certain = 16 * function.finite_size + 16  # Stands for an infinite fall: more than all finite ones.
         self._tolerance = max(function.precision, ROUNDING * function.finite_size)
 
     @cached_property
@@ -69,36 +63,67 @@ class Falls:
                 constraints.append(table.holding(np.where(allows_both, 0.0, -np.inf)))
         return constraints
 
-    def largest(self, i: int, order: Sequence[int]) -> Fall | None:
-        """The largest fall over one step along the ``order`` of variable i's states, or None if there is none.
+    def largest(self, i: int, walk: Walk) -> Fall | None:
+        """The largest fall over one step of a walk along variable i, or None if there is none.
 
         A step may pass over states that zeros rule out.
         """
         tables = [table for table in self._function.tables if i in table.scope]
         if not tables:
             return None
-        adjacent_steps = list(pairwise(order))
-        fall = self._largest_over(i, tables, adjacent_steps)
+        places = range(len(walk.codes))
+        adjacent_steps = list(pairwise(places))
+        fall = self._largest_over(i, tables, walk, adjacent_steps)
         if fall is None and any(table.values.min() == -np.inf for table in tables):
-            longer_steps = sorted(set(combinations(order, 2)).difference(adjacent_steps))
-            return self._largest_over(i, tables, longer_steps)
+            longer_steps = [(start, end) for start, end in combinations(places, 2) if end > start + 1]
+            longer_steps.sort(key=lambda step: (walk.codes[step[0]], walk.codes[step[1]]))
+            fall = self._largest_over(i, tables, walk, longer_steps)
+        if fall is not None and walk.is_exhaustive:
+            return self._with_short_numbers(i, fall)
         return fall
 
-    def _largest_over(self, i: int, tables: list[Table], steps: list[tuple[int, int]]) -> Fall | None:
-        """The largest fall over any of the ``steps``, each a pair of i's states. ``tables`` are those that hold i."""
+    def _with_short_numbers(self, i: int, fall: Fall) -> Fall:
+        """Nearly the same fall between numbers of few digits, such as 64.99 in place of the last float under 65."""
+        least_drop = max(_KEPT_SHARE * fall.drop, self._tolerance)
+        domain = self._function.domain
+        for side, code in enumerate((fall.start, fall.end)):
+            candidates = np.array([*shortenings(fall.numbers[side])])
+            candidates = candidates[domain.matchers[i].bin(candidates) == code]
+            log_factors = Walk.through(domain, i, candidates).log_factors
+            assert log_factors is not None
+            log_odds = log_factors[:, self._positive] - log_factors[:, fall.rival]
+            gains = log_odds - log_odds[-1]  # The last candidate is the number itself.
+            drops = fall.drop + (-gains if side else gains)
+
+            numbers = list(fall.numbers)
+            keeps_order = np.sign(candidates - numbers[1 - side]) == np.sign(numbers[side] - numbers[1 - side])
+            best = int(((drops >= least_drop) & (drops <= fall.drop / _KEPT_SHARE) & keeps_order).argmax())
+            numbers[side] = float(candidates[best])
+            fall = fall._replace(drop=float(drops[best]), numbers=tuple(numbers))
+        return fall
+
+    def _largest_over(self, i: int, tables: list[Table], walk: Walk, steps: list[tuple[int, int]]) -> Fall | None:
+        """The largest fall over any of the ``steps``, each two places in the walk. ``tables`` are those that hold i."""
         falls = []
         for start in range(0, len(steps), _STEPS_AT_ONCE):
-            fall = self._largest_in_one_pass(i, tables, steps[start : start + _STEPS_AT_ONCE])
+            fall = self._largest_in_one_pass(i, tables, walk, steps[start : start + _STEPS_AT_ONCE])
             if fall is not None:
                 falls.append(fall)
         return max(falls, key=lambda fall: fall.drop, default=None)
 
-    def _largest_in_one_pass(self, i: int, tables: list[Table], steps: list[tuple[int, int]]) -> Fall | None:
+    def _largest_in_one_pass(
+        self, i: int, tables: list[Table], walk: Walk, steps: list[tuple[int, int]]
+    ) -> Fall | None:
         """The largest fall over a few steps.
 
         The step takes the place of i, and the rival that of the class, so that one pass maximises over those too.
         """
-        terms = self._fall_terms(i, tables, steps)
+        curve_size = 0.0 if walk.log_factors is None else float(np.abs(walk.log_factors).max())
+        certain = 16 * (self._function.finite_size + curve_size) + 16  # More than all finite falls together.
+        state_steps = [(walk.codes[start], walk.codes[end]) for start, end in steps]
+        terms = self._fall_terms(i, tables, state_steps, certain)
+        if walk.log_factors is not None:
+            terms.append(Table((i,), self._curve_falls(walk.log_factors, steps)))
 
         # The pass has a space of its own: the terms' variables, then the rival, and last a class that plays no part.
         variables = sorted({j for term in terms for j in term.scope})
@@ -114,14 +139,26 @@ class Falls:
         states, drop = _maximum(placed_terms, sizes)
         if drop <= self._tolerance:
             return None
-        if drop > self._certain / 2:
+        if drop > certain / 2:
             drop = np.inf
-        start, end = steps[int(states[places[i]])]
+        step = int(states[places[i]])
+        start, end = state_steps[step]
+        numbers = () if walk.numbers is None else tuple(walk.numbers[list(steps[step])].tolist())
         context = {j: int(states[places[j]]) for j in variables if j != i}
-        return Fall(drop, start, end, self._rivals[states[rival_place]], context)
+        return Fall(drop, start, end, self._rivals[states[rival_place]], context, numbers)
 
-    def _fall_terms(self, i: int, tables: list[Table], steps: list[tuple[int, int]]) -> list[Table]:
-        """Terms whose sum is the fall in log-odds. The axis of i is over the steps, and the last over the rivals."""
+    def _curve_falls(self, log_factors: Floats, steps: list[tuple[int, int]]) -> Floats:
+        """What a walk's raw numbers add to the fall over each step, shaped (steps, rivals)."""
+        log_odds = log_factors[:, [self._positive]] - log_factors[:, self._rivals]
+        before, after = log_odds[np.transpose(steps)]
+        is_noise = np.abs(before - after) <= ROUNDING * np.abs(before)
+        return np.where(is_noise, 0.0, before - after)
+
+    def _fall_terms(self, i: int, tables: list[Table], steps: list[tuple[int, int]], certain: float) -> list[Table]:
+        """Terms whose sum is the fall in log-odds. The axis of i is over the steps, and the last over the rivals.
+
+        Each step is a pair of states. ``certain`` stands for an infinite fall.
+        """
         starts = [start for start, _ in steps]
         ends = [end for _, end in steps]
         terms = [table for table in self._constraints if i not in table.scope]
@@ -132,7 +169,7 @@ class Falls:
             # The log-odds before less those after, with the parts grouped by their sign.
             added = before[..., [self._positive]] + after[..., self._rivals]
             subtracted = before[..., self._rivals] + after[..., [self._positive]]
-            terms.append(table.holding(added - np.maximum(subtracted, -self._certain)))
+            terms.append(table.holding(added - np.maximum(subtracted, -certain)))
         return terms
 
     def zeros_in(self, codes: Codes) -> Floats:
@@ -140,8 +177,8 @@ class Falls:
         is_zero = np.isinf(self._function.flat).astype(np.float64)
         return self._function.layout.gather(is_zero, codes)
 
-    def breaking(self, i: int, order: Sequence[int], codes: Codes, zeros: Floats) -> Mask:
-        """In which complete rows, with the other cells as they are, the log-odds fall somewhere along the order.
+    def breaking(self, i: int, walk: Walk, codes: Codes, zeros: Floats) -> Mask:
+        """In which complete rows, with the other cells as they are, the log-odds fall somewhere along the walk.
 
         ``zeros`` is ``zeros_in(codes)``, which the caller works out once for all variables.
         """
@@ -153,9 +190,11 @@ class Falls:
         has_fallen = np.zeros(allows_rival.shape, dtype=bool)
 
         varied = codes[:, rows]
-        for state in order:
+        for place, state in enumerate(walk.codes):
             varied[i] = state
             scores = np.asarray(sum(_values_at(table, varied) for table in tables))
+            if walk.log_factors is not None:
+                scores = scores + walk.log_factors[place]
             with np.errstate(invalid="ignore"):
                 log_odds = scores[:, [self._positive]] - scores[:, self._rivals]
             has_fallen |= log_odds < highest_so_far - self._tolerance

@@ -142,7 +142,8 @@ def test_the_calls_cover_every_function_that_takes_a_model():
     takers = {
         name for name, first in firsts.items() if {*first} & {"f", "model", "model_or_function", "a", "obj", "subject"}
     }
-    assert takers - {"from_pgmpy", "plot.convergence"} == CALLS.keys()  # A converter, and the plot of a fit's history.
+    # Left out are a converter, the plot of a fit's history, and that of numbers, which this network lacks.
+    assert takers - {"from_pgmpy", "plot.convergence", "plot.curves"} == CALLS.keys()
     assert set(pgd.__all__) <= set(dir(pgd))
 
 

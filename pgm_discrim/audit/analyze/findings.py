@@ -31,7 +31,8 @@ class XorFinding:
         ``"found"``, ``"ruled out"`` or ``"undecided"``.
     route
         How the search ended: ``"graph"``, ``"likely rows"``, ``"enumeration"``, ``"sampling"``, ``"bounds"``,
-        ``"milp"``, ``"time limit"``, ``"memory limit"`` or ``"solver failure"``.
+        ``"milp"``, ``"time limit"``, ``"memory limit"``, ``"solver failure"``, or ``"raw numbers"`` if the bins have
+        no XOR but the numbers within them may.
     witness
         The XOR, if one was found.
     probability
@@ -142,6 +143,8 @@ class Findings:
         What ``plot.effects`` draws.
     trends
         The monotonicity in each predictor whose states are numbers or intervals.
+    numbers
+        The predictors whose raw numbers move the log-odds within their bins.
     """
 
     structure: AnnotatedGraph
@@ -160,6 +163,7 @@ class Findings:
     rows_tested: str = ""
     effects: tuple[Effect, ...] = ()
     trends: tuple[Trend, ...] = ()
+    numbers: tuple[Hashable, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as data that ``json.dumps`` takes."""

@@ -24,6 +24,7 @@ _ROUTES = {
     "bounds": "by bounding the terms",
     "milp": "by integer programming",
     "solver failure": "the solver failed",
+    "raw numbers": "none on the bins; ask find_xor",
     "memory limit": "too large for the memory limit",
 }
 _STATUSES = MEANINGS | {"used": "used", "allowed": "allowed"}
@@ -84,6 +85,8 @@ def _interaction_sentence(findings: Findings) -> str:
 
 def _reach_sentence(findings: Findings) -> str:
     """Whether other parameters could give the structure any decision on its Markov blanket."""
+    if findings.numbers:
+        return f"These figures are on the bins of {names(findings.numbers)}. Raw numbers allow more decisions."
     if findings.graph_dimension == findings.blanket_rows == findings.family_dimension:
         return "With other parameters, this structure could make any decision on its blanket."
     return (

@@ -12,6 +12,7 @@ import numpy as np
 from pgm_discrim.audit.analyze import prose
 from pgm_discrim.audit.analyze.findings import Findings, emphasis_of
 from pgm_discrim.audit.analyze.row_statistics import (
+    LabelledRows,
     importance_estimator,
     importance_findings,
     joint_of,
@@ -22,18 +23,19 @@ from pgm_discrim.audit.analyze.structural import (
     annotated,
     findings_of_dag,
     hidden_variable_notes,
+    number_notes,
     structural_findings,
     summed_out_notes,
 )
 from pgm_discrim.audit.analyze.trends import trends_of
 from pgm_discrim.audit.analyze.xor_survey import XorSurvey
-from pgm_discrim.audit.effects import effect_of, probability_by_state, strongest_effects
+from pgm_discrim.audit.effects import effect_of, probability_by_state, strongest_effects, with_curves_in_tables
 from pgm_discrim.audit.structure.importance import ImportanceEstimator
 from pgm_discrim.audit.structure.projection import sorted_edges
 from pgm_discrim.core.function import DiscriminationFunction, choose_contrast
 from pgm_discrim.core.graphs import Graph, graph_of
 from pgm_discrim.errors import NonPositiveError, TooLargeError
-from pgm_discrim.fitting.weighted_rows import WeightedRows
+from pgm_discrim.fitting.population import UnknownSpreadError
 from pgm_discrim.inference import Distribution
 from pgm_discrim.model.adapters.pgmpy.network_graphs import has_graph, has_tables
 from pgm_discrim.model.arguments import subject_of
@@ -52,6 +54,7 @@ from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.threads import meanwhile, one_blas_thread
 from pgm_discrim.support.wording import counted, option
 from pgm_discrim.theory.capacity import Cardinality
+from pgm_discrim.theory.number_points import knowing_ranges
 
 MOST_EFFECTS = 12
 """How many effects a report keeps for ``plot.effects``."""
@@ -133,7 +136,8 @@ def analyze(
     """Report which predictors and edges a classifier needs on likely rows, what its structure allows, and its XORs.
 
     Allowed edges, cliques, dimensions and the bound count only the tables that hold the class. Zeros leave out just the
-    unused edges and the terms' strengths, which differences define.
+    unused edges and the terms' strengths, which differences define. Curves count in the importances, the simpler
+    graphs, the trends and the terms. XORs, dimensions and tests are on the bins, and the report says so.
 
     Parameters
     ----------
@@ -182,26 +186,29 @@ def analyze(
     subject = subject_of(model_or_function, target, predictors, smoothing)
     f = choose_contrast(subject.function, positive, negative)
     rng = np.random.default_rng(seed)
-    rows, n_rows = (None, 0) if data is None else labelled_rows(subject, f, data, on_unknown)
+    labelled = None if data is None else labelled_rows(subject, f, data, on_unknown)
+    f_with_ranges = f if labelled is None or not labelled.numbers else knowing_ranges(f, labelled.numbers)
 
     structure, notes = structure_of(f, subject.graph())
     has_zeros = bool(notes)
     findings = structural_findings(f, structure)
-    findings = replace(findings, trends=trends_of(f.coded, deadlines.trends))
+    findings = replace(findings, trends=trends_of(f_with_ranges.coded, deadlines.trends))
     if not has_zeros:
-        findings = _with_terms(findings, f)
+        findings = _with_terms(findings, with_curves_in_tables(f_with_ranges))
 
     with one_blas_thread():
-        if rows is not None:
+        if labelled is not None:
+            rows, _, n_rows = labelled
             tests = tested_edges(f.coded, rows, rng, deadlines.tests)
             tested = f"{len(rows):,} of the data's {counted(n_rows, 'row')}, those with a label and a complete blanket"
             findings = replace(findings, tests=tests, rows_tested=tested)
-        model, estimator = _model_and_estimator(subject, f, rows, rng, deadlines.importance, notes)
+        model, estimator = _model_and_estimator(subject, f, labelled, rng, deadlines.importance, notes)
         findings = _with_importance_and_xors(findings, f, model, estimator, deadlines, notes)
 
     if isinstance(subject, NetworkSubject):
         notes += summed_out_notes(subject.given, f)
     notes += hidden_variable_notes(subject)
+    notes += number_notes(f_with_ranges)
     return Report(replace(findings, notes=tuple(notes)))
 
 
@@ -216,7 +223,7 @@ def _with_terms(findings: Findings, f: DiscriminationFunction) -> Findings:
 def _model_and_estimator(
     subject: Subject,
     f: DiscriminationFunction,
-    rows: WeightedRows | None,
+    rows: LabelledRows | None,
     rng: np.random.Generator,
     deadline: float,
     notes: list[str],
@@ -234,7 +241,7 @@ def _model_and_estimator(
     except TimeoutError:
         notes.append(f"The time ran out before likely rows were drawn. Allow more with {option('time_limit')}.")
         return model, None
-    except TooLargeError as error:
+    except (TooLargeError, UnknownSpreadError) as error:
         notes.append(f"Likely rows could not be drawn. {error}")
         return model, None
     if estimator is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.function import DiscriminationFunction
 from pgm_discrim.core.graphs import graph_of
 from pgm_discrim.errors import InputError, TooLargeError
-from pgm_discrim.fitting.population import Loss, table_rows
+from pgm_discrim.fitting.population import Loss, UnknownSpreadError, table_rows
+from pgm_discrim.fitting.row_numbers import Numbers, frame_with_numbers
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.learning.interactions.null_fit import LabelCounts
@@ -42,6 +43,14 @@ _EDGE_DECIMALS = 9
 """Edges' losses are ranked to fewer decimals than predictors', since they come from a solver."""
 
 
+class LabelledRows(NamedTuple):
+    """Some of a table's rows with their raw numbers, and how many rows the whole table has."""
+
+    rows: WeightedRows
+    numbers: Numbers
+    n_in_table: int
+
+
 def joint_of(subject: Subject, f: DiscriminationFunction) -> Distribution | None:
     """The subject's distribution, given that the class is one of f's; or None if it is a function."""
     model = subject.model
@@ -55,10 +64,8 @@ def joint_of(subject: Subject, f: DiscriminationFunction) -> Distribution | None
     return Distribution(function, model.coded.g, False, model.coded.hidden)
 
 
-def labelled_rows(
-    subject: Subject, f: DiscriminationFunction, data: Any, on_unknown: OnUnknown
-) -> tuple[WeightedRows, int]:
-    """The data's rows that have one of f's classes and all its variables, and how many rows there were.
+def labelled_rows(subject: Subject, f: DiscriminationFunction, data: Any, on_unknown: OnUnknown) -> LabelledRows:
+    """The data's rows that have one of f's classes and all its variables.
 
     The subject may have more classes than f, which can be a contrast of two of them.
     """
@@ -79,7 +86,11 @@ def labelled_rows(
     codes[domain.target] = recoding[domain.labels(codes)]
     rows = WeightedRows(f.coded.domain, codes, np.ones(len(table)))
     is_complete = codes[[*blanket, domain.target]].min(axis=0) >= 0
-    return rows.where(is_complete), len(table)
+    numbers = {}
+    for i in f.coded.encoder.number_terms:
+        is_in_bin = np.isin(codes[i], list(domain.matchers[i].intervals))
+        numbers[i] = np.where(is_in_bin, table.numbers(i), np.nan)[is_complete]
+    return LabelledRows(rows.where(is_complete), numbers, len(table))
 
 
 def tested_edges(
@@ -107,15 +118,27 @@ def tested_edges(
 
 
 def importance_estimator(
-    f: CodedFunction, model: Distribution | None, rows: WeightedRows | None, rng: np.random.Generator, deadline: float
+    f: CodedFunction,
+    model: Distribution | None,
+    labelled: LabelledRows | None,
+    rng: np.random.Generator,
+    deadline: float,
 ) -> ImportanceEstimator | None:
-    """The ``ImportanceEstimator`` on the model's own rows, or else on the data's; or None if there are neither."""
+    """The ``ImportanceEstimator`` on the model's own rows, or else on the data's; or None if there are neither.
+
+    The data's rows also serve a model that cannot draw its raw numbers.
+    """
+    has_rows = labelled is not None and len(labelled.rows) > 0
     if model is not None:
-        return ImportanceEstimator.of_model(model, rng, deadline)
-    if rows is None or not len(rows):
+        try:
+            return ImportanceEstimator.of_model(model, rng, deadline)
+        except UnknownSpreadError:
+            if not has_rows:
+                raise
+    if labelled is None or not has_rows:
         return None
-    population = table_rows(f, None, f.domain.frame(rows.codes), rng)
-    return ImportanceEstimator(f, None, population, population)
+    population = table_rows(f, model, frame_with_numbers(f.domain, labelled.rows.codes, labelled.numbers), rng)
+    return ImportanceEstimator(f, model, population, population)
 
 
 def importance_findings(
@@ -148,8 +171,9 @@ def importance_findings(
     all_edges = list(dict.fromkeys([*chosen_edges, *estimator.edges]))
     graphs.append((all_edges, _NO_LOSS))  # With all its edges, the graph holds f itself.
     domain = f.domain
+    are_own_rows = is_model and (math.isfinite(estimator.rows.n_draws) or not estimator.rows.numbers)
     return Weighted(
-        rows=_describe_own_rows(estimator.rows.n_draws) if is_model else "the data's rows",
+        rows=_describe_own_rows(estimator.rows.n_draws) if are_own_rows else "the data's rows",
         predictors=tuple((domain.variables[i], loss) for i, loss in _largest_first(predictors, _PREDICTOR_DECIMALS)),
         edges=tuple((domain.names(edge), loss) for edge, loss in _largest_first(edges, _EDGE_DECIMALS)),
         graphs=tuple((tuple(map(domain.names, graph_edges)), loss) for graph_edges, loss in graphs),
@@ -186,7 +210,7 @@ def picture_weights(subject: Subject, seconds: float) -> Weighted | None:
     """
     f = subject.function
     deadline = clock.now() + seconds
-    with contextlib.suppress(TimeoutError, TooLargeError), one_blas_thread():
+    with contextlib.suppress(TimeoutError, TooLargeError, UnknownSpreadError), one_blas_thread():
         model = joint_of(subject, f)
         if model is not None:
             estimator = ImportanceEstimator.of_model(model, np.random.default_rng(0), deadline)

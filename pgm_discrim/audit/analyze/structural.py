@@ -20,13 +20,15 @@ from pgm_discrim.model.network import LATENT_STATES
 from pgm_discrim.model.network_subject import NetworkSubject
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.render.graphs import AnnotatedGraph, Edge
+from pgm_discrim.render.sections import names
 from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.domain import name_index
 from pgm_discrim.rows.encoding import require_frame
 from pgm_discrim.support.arguments import warn_unused
 from pgm_discrim.support.arrays import Scope
-from pgm_discrim.support.wording import listing
+from pgm_discrim.support.wording import listing, option
 from pgm_discrim.theory.capacity import dimension_of, exact_bound, log10_bound
+from pgm_discrim.theory.number_points import number_families, span_of
 
 _BOUND_DIGITS = 4000
 """The most digits for which the exact bound is kept. Python refuses to print integers of more than 4,300."""
@@ -53,6 +55,7 @@ def structural_findings(f: DiscriminationFunction, structure: AnnotatedGraph) ->
         terms=None,
         xors=None,
         notes=(),
+        numbers=predictors.names(number_families(f.coded)),
     )
 
 
@@ -118,6 +121,28 @@ def summed_out_notes(network: Any, f: DiscriminationFunction) -> list[str]:
     if len(variables_of(network)) <= len(f.coded.domain):
         return []
     return ["Some nodes are summed out, which may constrain f further: the dimensions and the reach are upper bounds."]
+
+
+def number_notes(f: DiscriminationFunction) -> list[str]:
+    """The caveats for a function with curves or densities."""
+    domain = f.coded.domain
+    numbers = domain.names(number_families(f.coded))
+    if not numbers:
+        return []
+    notes = [
+        f"The raw numbers of {names(numbers)} count in the importances, the simpler graphs and the trends. The XORs, "
+        "the dimensions and any tests of edges are on their bins."
+    ]
+    densities = [name for name in numbers if name not in f.curves]
+    if densities:
+        notes.append(f"The terms and the unused edges are on the bins of {names(densities)}.")
+    without_range = [name for name in f.curves if span_of(domain, domain.positions[name]) is None]
+    if without_range:
+        notes.append(
+            f"The range of {names(without_range)} is unknown, so a term's strength is that from 0 to 1. For the real "
+            f"one, pass {option('data')}."
+        )
+    return notes
 
 
 def hidden_variable_notes(subject: Subject) -> list[str]:

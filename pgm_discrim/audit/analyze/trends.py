@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 from pgm_discrim.audit.analyze.findings import Trend
 from pgm_discrim.core.coded_function import CodedFunction
-from pgm_discrim.errors import TooLargeError
+from pgm_discrim.errors import TooLargeError, UndecidedError
 from pgm_discrim.render.one_row import in_words
 from pgm_discrim.render.sections import Section, names
-from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support import clock
-from pgm_discrim.trust.falls import Falls, numeric_order
+from pgm_discrim.trust.falls import Falls
+from pgm_discrim.trust.walks import has_curve, numeric_order, require_no_density, rising_walk
 
 
 def trends_of(function: CodedFunction, deadline: float) -> tuple[Trend, ...]:
     """The trend in each predictor whose states are numbers or intervals, for each class against the first.
 
-    Those that the deadline cuts off are undecided.
+    A curve counts over all raw numbers. Those that the deadline cuts off, or that depend on densities, are undecided.
     """
     domain = function.domain
     orders = {}
     for i in function.layout.variables:
         order = numeric_order(domain, i)
-        if order is not None and len(order) > 1:
+        if order is not None and (len(order) > 1 or has_curve(domain, i)):
             orders[i] = order
     if not orders:
         return ()
@@ -32,18 +32,22 @@ def trends_of(function: CodedFunction, deadline: float) -> tuple[Trend, ...]:
     for k in range(1, domain.n_classes):
         falls = Falls(function, k, [0])
         for i, order in orders.items():
-            trends.append(_trend(falls, domain, i, order, domain.classes[k], deadline))
+            trends.append(_trend(falls, function, i, order, k, deadline))
     return tuple(trends)
 
 
-def _trend(falls: Falls, domain: Domain, i: int, order: list[int], positive: Hashable, deadline: float) -> Trend:
-    """How the log-odds of the class ``positive`` follow variable i, whose states grow along ``order``."""
+def _trend(falls: Falls, function: CodedFunction, i: int, order: list[int], k: int, deadline: float) -> Trend:
+    """How the log-odds of class k follow variable i, whose states grow along ``order``."""
+    domain = function.domain
     name = domain.variables[i]
+    positive = domain.classes[k]
     try:
         clock.check_deadline(deadline)
-        fall = falls.largest(i, order)
-        rise = falls.largest(i, order[::-1])  # A rise is a fall on the way back, so its start is the higher state.
-    except (TimeoutError, TooLargeError):
+        require_no_density(function, i)
+        walk = rising_walk(function, i, order, k, [0])
+        fall = falls.largest(i, walk)
+        rise = falls.largest(i, walk.backward())  # A rise is a fall on the way back, so it starts at the higher state.
+    except (TimeoutError, TooLargeError, UndecidedError):
         return Trend(name, positive, "undecided")
 
     if fall is None:
@@ -52,8 +56,8 @@ def _trend(falls: Falls, domain: Domain, i: int, order: list[int], positive: Has
         return Trend(name, positive, "decreasing")
     states = domain.states[i]
     if fall.drop <= rise.drop:
-        return Trend(name, positive, "not monotone", -fall.drop, states[fall.start], states[fall.end])
-    return Trend(name, positive, "not monotone", rise.drop, states[rise.end], states[rise.start])
+        return Trend(name, positive, "not monotone", -fall.drop, *fall.ends(states))
+    return Trend(name, positive, "not monotone", rise.drop, *rise.ends(states)[::-1])
 
 
 def trend_sentences(trends: Sequence[Trend]) -> list[str]:

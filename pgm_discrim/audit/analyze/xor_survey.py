@@ -175,8 +175,10 @@ class XorSurvey:
                 seconds = min(seconds_left, portion * self._seconds_per_question)
                 answers = [search.decide(scope, "auto", seconds)]
         except (TimeoutError, UndecidedError) as error:
-            solver_failed = "solver_failure" in getattr(error, "known", ())
-            return XorFinding(*question, "undecided", "solver failure" if solver_failed else "time limit")
+            known = getattr(error, "known", ())
+            if "raw_numbers" in known:
+                return XorFinding(*question, "undecided", "raw numbers")
+            return XorFinding(*question, "undecided", "solver failure" if "solver_failure" in known else "time limit")
         except TooLargeError:
             return XorFinding(*question, "undecided", "memory limit")
         if answers[0].box is None:

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from pgm_discrim.audit.compare.shared_numbers import SharedNumber, rebinned
 from pgm_discrim.audit.compare.sides import Shared, Side, is_binned
 from pgm_discrim.core.coded_function import CodedFunction
-from pgm_discrim.core.lookup import distinct, select
+from pgm_discrim.core.lookup import distinct
 from pgm_discrim.errors import InputError, warn
 from pgm_discrim.fitting.population import Population, own_rows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.rows.columns import match_columns
-from pgm_discrim.rows.encoding import Encoder, OnUnknown, read_label_codes
+from pgm_discrim.rows.encoding import Encoder, OnUnknown, Rows, read_label_codes
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Codes, Floats, Mask
 from pgm_discrim.support.wording import counted, listing
@@ -45,10 +46,9 @@ class ComparedRows:
 
     def where(self, is_kept: Mask, description: str) -> ComparedRows:
         """Some of the rows, with shares that sum to 1."""
-        rows = self.population
-        shares = rows.shares[is_kept]
+        rows = self.population.where(is_kept)
         return ComparedRows(
-            Population(select(rows.codes, is_kept), shares / shares.sum(), rows.n_draws),
+            replace(rows, shares=rows.shares / rows.shares.sum()),
             description,
             None if self.index is None else self.index[is_kept],
             None if self.labels is None else self.labels[is_kept],
@@ -72,7 +72,22 @@ def rows_of_data(
     n_rows = codes.shape[1]
     labels = _labels(first, second, first_rows.frame, on_unknown, notes)
     description = f"the {counted(n_rows, 'row')} of the data"
-    return ComparedRows(Population(codes, np.ones(n_rows)), description, first_rows.frame.index, labels)
+    numbers = _raw_numbers([(first, first_rows), (second, second_rows)], shared, codes)
+    return ComparedRows(
+        Population(codes, np.ones(n_rows), numbers=numbers), description, first_rows.frame.index, labels
+    )
+
+
+def _raw_numbers(tables: list[tuple[Side, Rows]], shared: Shared, codes: Codes) -> dict[int, Floats]:
+    """By shared place, the raw numbers that either classifier uses. A mark for a missing value, as -999, is none."""
+    numbers: dict[int, Floats] = {}
+    for side, rows in tables:
+        for name in filter(side.domain.predictors.has, side.domain.reading.numbers):
+            position = side.domain.positions[name]
+            is_in_bin = np.isin(side.own_codes(position, codes), list(side.domain.matchers[position].intervals))
+            place = shared.domain.positions[name]
+            numbers[place] = np.where(is_in_bin, rows.numbers(position), numbers.get(place, np.nan))
+    return numbers
 
 
 def _without_foreign_states(first: Side, second: Side, disputed: list[Hashable], frame: Any) -> list[Any]:
@@ -106,30 +121,39 @@ def _labels(first: Side, second: Side, frame: Any, on_unknown: OnUnknown, notes:
         return None
 
 
-def rows_of_models(first: Side, second: Side, shared: Shared, rng: np.random.Generator) -> ComparedRows:
+def rows_of_models(
+    first: Side, second: Side, shared: Shared, numbers: list[SharedNumber], rng: np.random.Generator
+) -> ComparedRows:
     """The rows to compare on when there is no data."""
-    untranslated = [name for name in shared.twins if is_binned(first, name) or is_binned(second, name)]
-    if untranslated or (shared.twins and not (first.models and second.models)):
+    settled = [number.name for number in numbers if number.is_binned_by_all]
+    disputed = [name for name in shared.twins if name not in settled]
+    untranslated = [name for name in disputed if is_binned(first, name) or is_binned(second, name)]
+    if untranslated or (disputed and not (first.models and second.models)):
         raise InputError(
-            f"The two have other states or bins for {listing(untranslated or shared.twins)}, so the rows of one mean "
+            f"The two have other states or bins for {listing(untranslated or disputed)}, so the rows of one mean "
             "nothing to the other. Pass rows as data=, which each then reads in its own way."
         )
     domain = shared.domain
     n_variables = len(domain) - len(shared.twins)
     n_draws = int(np.clip(_WORK // len(domain), _FEWEST_DRAWS, _MOST_DRAWS))
     modelled = [side for side in (first, second) if side.models]
+    # A variable that no row has could never make the two disagree.
+    covering = [side for side in modelled if len(side.domain) == n_variables]
+    if numbers and not covering and len(modelled) != 1:
+        raise InputError(
+            f"The raw numbers of {listing(number.name for number in numbers)} matter, and neither classifier says how "
+            "they are spread among all the variables. Pass rows as data=."
+        )
     if not modelled:
         uniform = Distribution(CodedFunction(domain, ()))
         return ComparedRows(own_rows(uniform, n_draws, _MOST_LISTED, rng), "all rows, counted alike")
 
-    # A variable that no row has could never make the two disagree.
-    covering = [side for side in modelled if len(side.domain) == n_variables]
     if not covering and len(modelled) == 2:
         description = f"{n_draws:,} draws from the first classifier, completed by the second"
         return ComparedRows(_rows_of_both(first, second, n_draws, rng), description)
 
     source = (covering or modelled)[0]
-    rows = _rows_of_one(source, n_draws, rng)
+    rows = _rows_of_one(source, numbers, n_draws, rng)
     other = second if source is first else first
     if not other.models:
         absent = [i for i in sorted(other.variables) if rows.codes[i, 0] < 0]
@@ -144,14 +168,18 @@ def rows_of_models(first: Side, second: Side, shared: Shared, rng: np.random.Gen
     return ComparedRows(rows, description)
 
 
-def _rows_of_one(side: Side, n_draws: int, rng: np.random.Generator) -> Population:
+def _rows_of_one(side: Side, numbers: list[SharedNumber], n_draws: int, rng: np.random.Generator) -> Population:
     """One classifier's own rows. In an average of models, each model gives an equal part."""
     draws_per_model = math.ceil(n_draws / len(side.models))
     most_listed = _MOST_LISTED // len(side.models)
-    parts = [own_rows(model, draws_per_model, most_listed, rng) for model in side.models]
+    positions = {number.place: side.domain.positions[number.name] for number in numbers if side in number.readers}
+    parts = [own_rows(model, draws_per_model, most_listed, rng, numbered=positions.values()) for model in side.models]
     codes = side.to_shared(np.hstack([part.codes for part in parts]))
     shares = np.concatenate([part.shares for part in parts])
-    return Population(codes, shares, sum(part.n_draws for part in parts))
+    columns = {number.place: np.full(len(shares), np.nan) for number in numbers}
+    for place, position in positions.items():
+        columns[place] = np.concatenate([part.numbers[position] for part in parts])
+    return rebinned(Population(codes, shares, sum(part.n_draws for part in parts), columns), numbers)
 
 
 def _rows_of_both(first: Side, second: Side, n_draws: int, rng: np.random.Generator) -> Population:
@@ -188,7 +216,7 @@ def allowed_rows(compared: ComparedRows, first: Side, notes: list[str]) -> tuple
     If any rows are left out, a sentence that says so is added to ``notes``.
     """
     rows = compared.population
-    scores = first.scores(rows.codes)
+    scores = first.scores(rows)
     is_allowed = scores.max(axis=0) > -np.inf
     if not is_allowed.any():
         raise InputError("There is no row to compare on that the first classifier allows. Pass some as data=.")

@@ -64,7 +64,8 @@ class DecisionProof:
         if row is not None:
             return row
 
-        ratios = dict.fromkeys([1.0, self._closest_ratio(drawn)])
+        rows = self._rows(drawn)
+        ratios = dict.fromkeys([1.0, closest_ratio(self._first.scores(rows), self._second.scores(rows))])
         for k in range(self._domain.n_classes):
             for rival in self._open_rivals(k, ratios):
                 row = self._differing_row(self._candidates(k, rival))
@@ -88,18 +89,9 @@ class DecisionProof:
                 return rows[:, differs.argmax()]
         return None
 
-    def _closest_ratio(self, states: Codes) -> float:
-        """The multiple of the first function that is most like the second on some rows, by least squares."""
-        rows = self._rows(states)
-        with np.errstate(invalid="ignore"):
-            first_odds = np.diff(self._first.scores(rows), axis=0).ravel()
-            second_odds = np.diff(self._second.scores(rows), axis=0).ravel()
-        both_finite = np.isfinite(first_odds) & np.isfinite(second_odds)
-        first_odds = first_odds[both_finite]
-        second_odds = second_odds[both_finite]
-        if not first_odds.any():
-            return 1.0
-        return max(float(first_odds @ second_odds / (first_odds @ first_odds)), 0.0)
+    def is_bounded(self, ratio: float) -> bool:
+        """Whether the second function less ``ratio`` times the first is too small to change any decision."""
+        return not any(self._open_rivals(k, [ratio]) for k in range(self._domain.n_classes))
 
     def _open_rivals(self, k: int, ratios: Iterable[float]) -> list[int]:
         """The classes that no bound stops from winning in the second function, where the first chooses class k."""
@@ -193,6 +185,19 @@ class DecisionProof:
                 constraints[..., -1] = finite[..., rival] - finite[..., k]
             terms.append(Table(table.scope, constraints))
         return merged(terms)
+
+
+def closest_ratio(first_scores: Floats, second_scores: Floats) -> float:
+    """The multiple of the first scores that is most like the second, by least squares."""
+    with np.errstate(invalid="ignore"):
+        first_odds = np.diff(first_scores, axis=0).ravel()
+        second_odds = np.diff(second_scores, axis=0).ravel()
+    both_finite = np.isfinite(first_odds) & np.isfinite(second_odds)
+    first_odds = first_odds[both_finite]
+    second_odds = second_odds[both_finite]
+    if not first_odds.any():
+        return 1.0
+    return max(float(first_odds @ second_odds / (first_odds @ first_odds)), 0.0)
 
 
 def decide_differently(first_scores: Floats, second_scores: Floats) -> Mask:

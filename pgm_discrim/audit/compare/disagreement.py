@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -14,20 +15,21 @@ from pgm_discrim.audit.compare.decision_proof import DecisionProof, decide_diffe
 from pgm_discrim.audit.compare.groups import groups_of
 from pgm_discrim.audit.compare.log_loss import compared_log_loss
 from pgm_discrim.audit.compare.network_differences import differences_of
+from pgm_discrim.audit.compare.number_proof import NumberProof, with_short_numbers
 from pgm_discrim.audit.compare.report import Comparison, without_decisions
-from pgm_discrim.audit.compare.sides import Side, join_sides
+from pgm_discrim.audit.compare.shared_numbers import SharedNumber, shared_numbers, with_every_number
+from pgm_discrim.audit.compare.sides import Shared, Side, join_sides
 from pgm_discrim.audit.compare.tallies import changes_of, disagreement_table, overrepresented_states, share_of_ties
 from pgm_discrim.core.decisions import winners
-from pgm_discrim.core.lookup import select
 from pgm_discrim.errors import InputError, TooLargeError, UndecidedError
-from pgm_discrim.fitting.population import Loss
+from pgm_discrim.fitting.population import Loss, Population
 from pgm_discrim.model.adapters.pgmpy.network_graphs import outcomes_of
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_bayesian, is_network, network_of
 from pgm_discrim.render.one_row import percent
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_number
-from pgm_discrim.support.arrays import Codes, Scope, Seed
+from pgm_discrim.support.arrays import Seed
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import option
 
@@ -54,6 +56,9 @@ def compare(
     or bins. Rows on which ``a`` rules out every class do not count, and a proof ignores margins within rounding of a
     tie. For two Bayesian networks it also lists the nodes, arcs, states and CPDs that differ.
 
+    Curves and densities count at the raw numbers. With them, a proof holds for every number, and ``same_decisions`` is
+    None if bounds give no proof and a search finds no row.
+
     Parameters
     ----------
     a, b
@@ -63,7 +68,8 @@ def compare(
         in its variables are left out, with a warning. By default, the rows of the first model that has all the
         variables: all of them if there are at most 262,144, and otherwise a sample. If neither has, ``b`` completes
         ``a``'s. If both are functions, all rows count alike. Models with other bins need data. With a column of labels,
-        the log-losses are compared too.
+        the log-losses are compared too. Without data, a raw number is drawn from its densities, or else evenly on each
+        side of its bin's median; so two functions with curves need data.
     time_limit
         Seconds for the proof. After that, ``same_decisions`` is None.
     seed
@@ -94,31 +100,30 @@ def compare(
     second = Side(b, target)
     shared = join_sides(first, second, target)
     domain = shared.domain
+    numbers = shared_numbers(first, second, domain)
 
     notes = list(_notes_on_states(first, second))
     if data is None:
-        compared = rows_of_models(first, second, shared, np.random.default_rng(seed))
+        compared = rows_of_models(first, second, shared, numbers, np.random.default_rng(seed))
     else:
         compared = rows_of_data(first, second, shared, data, on_unknown, notes)
     compared = scorable_rows(compared, first, second, notes)
     compared, first_scores = allowed_rows(compared, first, notes)
     rows = compared.population
 
-    second_scores = second.scores(rows.codes)
+    second_scores = second.scores(rows)
     loss = Loss.between(first_scores, second_scores, rows)
     decisions = np.array([winners(first_scores), winners(second_scores)])
     tied_share = share_of_ties(first_scores, second_scores, rows, decisions)
     if tied_share:
         notes.append(f"In {percent(tied_share)} of the disagreements, one of the two has a tie between both decisions.")
 
-    differing_rows = select(rows.codes, decisions[0] != decisions[1])
-    variables = sorted(first.variables | second.variables)
-    disputed = [pair for pair in shared.disputed if not set(pair).isdisjoint(variables)]
-    same_decisions, witness = _verdict(first, second, differing_rows, disputed, seconds, notes)
+    variables = sorted(first.variables | second.variables | set(rows.numbers))
+    differing_rows = rows.where(decisions[0] != decisions[1])
+    same_decisions, witness = _verdict(first, second, shared, numbers, differing_rows, seconds, notes)
     named_witness = None
     if witness is not None:
-        known = np.flatnonzero(domain.predictor_codes(witness) >= 0)
-        named_witness = {domain.variables[i]: domain.states[i][witness[i]] for i in known}
+        named_witness = _named_row(with_short_numbers(witness, first, second, numbers), shared)
 
     log_loss = None if compared.labels is None else compared_log_loss(first_scores, second_scores, compared.labels)
     differences = None
@@ -184,23 +189,49 @@ def _default_name(classifier: Any) -> str:
     return _NAME_BY_TYPE.get(type_name, type_name)
 
 
+def _named_row(row: Population, shared: Shared) -> dict[Hashable, Hashable]:
+    """One row as ``{variable: state}``. A raw number takes the place of its bin, and of its twin's."""
+    domain = shared.domain
+    codes = domain.predictor_codes(row.codes)[:, 0]
+    named = {domain.variables[i]: domain.states[i][codes[i]] for i in np.flatnonzero(codes >= 0)}
+    for place, (number,) in row.numbers.items():
+        if not np.isnan(number):
+            name = domain.variables[place]
+            named[name] = float(number)
+            if name in shared.twins:
+                named.pop(shared.twins[name], None)
+    return named
+
+
 def _verdict(
-    first: Side, second: Side, differing_rows: Codes, disputed: list[Scope], seconds: float, notes: list[str]
-) -> tuple[bool | None, Codes | None]:
+    first: Side,
+    second: Side,
+    shared: Shared,
+    numbers: list[SharedNumber],
+    differing_rows: Population,
+    seconds: float,
+    notes: list[str],
+) -> tuple[bool | None, Population | None]:
     """Whether the decisions are equal on every complete row, and if they are not, a row that shows it.
 
-    Both are None if that is undecided. What stopped the proof is then added to ``notes``. ``disputed`` has
-    both places of each variable in f whose states differ. Only a real row shows which of those states go together.
+    Both are None if that is undecided. What stopped the proof is then added to ``notes``.
     """
+    # Where the two have other states for a variable in f, only a real row or a raw number shows which go together.
+    in_terms = first.variables | second.variables
+    settled_places = {number.place for number in numbers if number.is_binned_by_all}
+    disputed = [pair for pair in shared.disputed if pair[0] not in settled_places and not in_terms.isdisjoint(pair)]
     for pair in disputed:
-        differing_rows = select(differing_rows, differing_rows[list(pair)].max(axis=0) >= 0)
-    differing_rows = differing_rows[:, :_MOST_FILLED]
-    filled = np.maximum(differing_rows, 0)  # Each missing value becomes the first state.
+        differing_rows = differing_rows.where(differing_rows.codes[list(pair)].max(axis=0) >= 0)
+    differing_rows = differing_rows.where(np.arange(len(differing_rows)) < _MOST_FILLED)
+    codes = np.maximum(differing_rows.codes, 0)  # Each missing value becomes the first state.
     for pair in disputed:
-        filled[list(pair)] = differing_rows[list(pair)]
+        codes[list(pair)] = differing_rows.codes[list(pair)]
+    filled = with_every_number(replace(differing_rows, codes=codes), numbers)
+    is_lost = (filled.codes < 0) & (codes >= 0)  # A number may be outside the other's bins.
+    filled = filled.where(np.asarray(~is_lost.any(axis=0)))
     still_differs = decide_differently(first.scores(filled), second.scores(filled))
     if still_differs.any():
-        return False, filled[:, still_differs.argmax()]
+        return False, filled.where(np.arange(len(filled)) == still_differs.argmax())
 
     undecided = "Whether they agree on every complete row is undecided"
     if disputed:
@@ -209,8 +240,13 @@ def _verdict(
     if first.function is None or second.function is None:
         notes.append(f"{undecided}: an average of models, as in AODE, has no single f to prove that with.")
         return None, None
+    deadline = clock.now() + seconds
     try:
-        witness = DecisionProof(first.function, second.function, clock.now() + seconds).witness()
+        if numbers:
+            witness = NumberProof(first, second, shared.domain, numbers, deadline).witness()
+        else:
+            row = DecisionProof(first.function, second.function, deadline).witness()
+            witness = None if row is None else Population(row[:, None], np.ones(1))
     except TimeoutError:
         notes.append(f"{undecided} after {seconds:g} seconds. Allow more with {option('time_limit')}.")
         return None, None

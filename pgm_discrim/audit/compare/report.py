@@ -38,7 +38,8 @@ class Comparison(Rendered):
         Those two figures' standard errors, which are 0 unless the rows were drawn.
     disagreements
         The different rows on which the decisions differ, the commonest first. After the predictors come the columns
-        ``decision_a``, ``decision_b`` and ``share``. A row of ``data`` has the index of its first copy.
+        ``decision_a``, ``decision_b`` and ``share``. A row of ``data`` has the index of its first copy. A variable
+        with a curve or densities has its raw numbers here and in ``witness``, and its bins in ``where`` and ``groups``.
     where
         The states that are most over-represented among those rows: each with its ``variable`` and ``state``, the
         ``rate`` of disagreement on rows that have it, and the ``share`` of all disagreements that they make.

@@ -10,9 +10,13 @@ import numpy as np
 from pgm_discrim.audit.compare.other_states import Translation
 from pgm_discrim.core.alignment import aligned, state_order
 from pgm_discrim.core.coded_function import CodedFunction
+from pgm_discrim.core.curve_terms import curves_of
 from pgm_discrim.errors import InputError
+from pgm_discrim.fitting.population import Population
+from pgm_discrim.fitting.row_numbers import with_numbers
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.model.arguments import subject_of
+from pgm_discrim.rows.curves import Curve
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.spelling import MISSING
@@ -39,7 +43,7 @@ class Side:
     variables
         The places in the shared domain of the variables that its terms hold.
     function
-        Its f over the shared domain, or None for an average of models.
+        Its f's tables over the shared domain, or None for an average of models.
     """
 
     def __init__(self, classifier: Any, target: Hashable | None) -> None:
@@ -66,6 +70,7 @@ class Side:
             for i, place in enumerate(self._places)
         ]
         self.variables = {self._places[i] for f in self._functions for i in f.layout.variables}
+        self._class_order = self._recodings[-1][:-1]
 
         f = self._functions[0]
         renamed = Domain((*shared_names, self.domain.target_name), self.domain.states, self.domain.reading)
@@ -80,11 +85,48 @@ class Side:
             shared_codes[place] = inverse[column]
         return shared_codes
 
-    def scores(self, codes: Codes) -> Floats:
-        """The scores of rows in the shared domain's codes, with the classes in that domain's order."""
-        scores = self.scorer.class_scores(self._evidence(codes))
-        class_order = self._recodings[-1][:-1]
-        return np.asarray(scores[class_order])
+    def place_of(self, name: Hashable) -> int:
+        """The place in the shared domain of one of this classifier's variables, which may be that of a twin."""
+        return self._places[self.domain.positions[name]]
+
+    def own_codes(self, position: int, codes: Codes) -> Codes:
+        """This classifier's codes for one of its variables, in rows of the shared domain."""
+        return np.asarray(self._recodings[position][codes[self._places[position]]], dtype=np.int16)
+
+    def shared_bins(self, name: Hashable, numbers: Floats) -> Codes:
+        """The shared codes of this classifier's bins for some numbers. One that it cannot read is missing."""
+        position = self.domain.positions[name]
+        inverse = np.append(np.argsort(self._recodings[position][:-1]), MISSING)
+        return np.asarray(inverse[self.domain.matchers[position].bin(numbers).clip(min=MISSING)], dtype=np.int16)
+
+    def curve(self, name: Hashable) -> Curve:
+        """A number's curve, as log-odds against the shared domain's first class. It is zero if there is none."""
+        term = curves_of(self.domain).get(name)
+        return Curve.line(np.zeros(self.domain.n_classes)) if term is None else term.curve.mixed(self._to_log_odds)
+
+    def bin_logs(self, name: Hashable, numbers: Floats) -> Floats:
+        """What the tables hold of ``curve`` in the bins of some numbers, shaped (numbers, classes)."""
+        position = self.domain.positions[name]
+        logs = np.zeros((self.domain.sizes[position], self.domain.n_classes))
+        term = curves_of(self.domain).get(name)
+        if term is not None:
+            logs[: len(term.bin_logs)] = term.bin_logs @ self._to_log_odds
+        return np.asarray(logs[self.domain.matchers[position].bin(numbers)])
+
+    @property
+    def _to_log_odds(self) -> Floats:
+        """The weights that turn this classifier's scores into log-odds against the shared domain's first class."""
+        in_shared_order = np.eye(self.domain.n_classes)[:, self._class_order]
+        return np.asarray(in_shared_order - in_shared_order[:, :1])
+
+    def scores(self, rows: Population) -> Floats:
+        """The scores of rows of the shared domain, with their raw numbers. The classes are in that domain's order."""
+        evidence = self._evidence(rows.codes)
+        if rows.numbers:
+            encoder = self._functions[0].encoder
+            places = {i: self._shared.positions[self.domain.variables[i]] for i in encoder.number_terms}
+            evidence = with_numbers(evidence, encoder, {i: rows.numbers[place] for i, place in places.items()})
+        return np.asarray(self.scorer.class_scores(evidence)[self._class_order])
 
     def completed(self, codes: Codes, rng: np.random.Generator) -> Codes:
         """Rows in the shared domain's codes, with this model's variables drawn wherever they lack them."""
@@ -93,7 +135,7 @@ class Side:
 
     def _evidence(self, codes: Codes) -> Evidence:
         """Rows of the shared domain in this classifier's own codes."""
-        columns = [recoding[codes[place]] for place, recoding in zip(self._places, self._recodings, strict=True)]
+        columns = [self.own_codes(position, codes) for position in range(len(self.domain))]
         evidence = Evidence(np.array(columns, dtype=np.int16))
         for translation in self.translations:
             evidence = translation.applied(evidence, codes)

@@ -13,6 +13,7 @@ import pandas as pd
 from pgm_discrim.core.decisions import labels
 from pgm_discrim.core.lookup import distinct, select
 from pgm_discrim.fitting.population import Population
+from pgm_discrim.fitting.row_numbers import frame_with_numbers
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.support.arrays import Codes, Floats, Ints
 
@@ -31,21 +32,27 @@ def disagreement_table(
 ) -> pd.DataFrame:
     """The different rows on which the decisions differ, the commonest first, for ``Comparison.disagreements``.
 
-    Rows count as one if they differ only outside both functions, unless a missing value lets that matter.
+    Rows count as one if they differ only outside both functions, unless a missing value lets that matter. A raw
+    number takes the place of its bin.
     """
     differs = decisions[0] != decisions[1]
     codes = select(rows.codes, differs)
     has_gaps = codes[variables].min(initial=0) < 0
     shown = list(range(domain.n_predictors)) if has_gaps else variables
 
+    numbers = {shown.index(i): column[differs] for i, column in rows.numbers.items() if i in shown}
     _, copies = distinct(codes[shown])
+    for column in numbers.values():
+        _, ranks = np.unique(column, return_inverse=True)
+        _, copies = np.unique(copies * len(column) + ranks, return_inverse=True)
     shares = np.bincount(copies, rows.shares[differs])
     commonest_first = np.argsort(-shares, kind="stable")
     _, first_copies = np.unique(copies, return_index=True)
     first_copies = first_copies[commonest_first]
 
     space = StateSpace(domain.names(shown), tuple(domain.states[i] for i in shown))
-    table = space.frame(codes[shown][:, first_copies])
+    first_numbers = {i: column[first_copies] for i, column in numbers.items()}
+    table = frame_with_numbers(space, codes[shown][:, first_copies], first_numbers)
     added_columns = {
         "decision_a": labels(decisions[0][differs][first_copies], domain.classes),
         "decision_b": labels(decisions[1][differs][first_copies], domain.classes),

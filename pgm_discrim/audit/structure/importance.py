@@ -15,7 +15,6 @@ from pgm_discrim.core.lookup import Layout, distinct
 from pgm_discrim.core.table import Table
 from pgm_discrim.fitting.population import Loss, Population, own_rows
 from pgm_discrim.inference import Distribution
-from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Codes, Floats, Scope
 from pgm_discrim.support.clock import check_deadline
@@ -59,7 +58,7 @@ class ImportanceEstimator:
         self._graph_training = training
         self.rows = rows
         self._variables = useful_variables(f, model, training, _MOST_VARIABLES)
-        self._loss_of_scores = Loss.from_scores(f.scores(rows.codes), rows)
+        self._loss_of_scores = Loss.from_scores(rows.scores(f), rows)
         self.edges = needed_edges(f)
 
         work = f.domain.n_classes * len(self._variables) * len(training)
@@ -88,10 +87,13 @@ class ImportanceEstimator:
         if self._model is None:
             yield from self._of_dropped_predictors(deadline)
             return
+        parents_of_numbers = {i for placed in self._f.encoder.number_terms.values() for i in placed.scope}
         for i in self._f.layout.variables:
-            if self._model.hidden is None:
+            if self._model.hidden is None and i not in parents_of_numbers:
                 check_deadline(deadline)
                 scores = self._scores_by_lookup(i, self._model)
+                if self.rows.numbers:
+                    scores += self.rows.number_scores(self._f, without=i)
             else:
                 scores = self._scores_by_inference(i, self._model, deadline)
             yield i, self._loss_of_scores(scores)
@@ -102,16 +104,17 @@ class ImportanceEstimator:
         for i in self._f.layout.variables:
             others = [j for j in self._variables if j != i]
             graph = projection.graph(self.edges).subgraph(others)
-            yield i, self._loss(projection.onto(graph, precise=self._is_careful))
+            yield i, self._loss(projection.onto(graph, precise=self._is_careful, without=i))
 
     def _scores_by_inference(self, i: int, model: Distribution, deadline: float) -> Floats:
-        """The rows' scores with predictor i missing, for a model whose hidden variable must be summed out too."""
+        """The rows' scores with predictor i missing, where a hidden variable or a number's densities join it."""
         codes = self.rows.codes.copy()
         codes[i] = MISSING
+        evidence = self.rows.evidence(self._f, without=i).with_codes(codes)
         blocks = []
         for start in range(0, len(self.rows), _BLOCK):
             check_deadline(deadline)
-            blocks.append(model.class_scores(Evidence(codes[:, start : start + _BLOCK])))
+            blocks.append(model.class_scores(evidence.take(np.arange(start, min(start + _BLOCK, len(evidence))))))
         return np.hstack(blocks)
 
     @cached_property

@@ -1,6 +1,7 @@
 """The closest function to f on a smaller graph: logistic regression, with f's posteriors as soft labels.
 
-The problem is convex. A zero is only a label of exactly 0, and every result is finite.
+The problem is convex. A zero is only a label of exactly 0, and every result is finite. What raw numbers add to their
+bins is kept as f has it, and only tables are fitted.
 """
 
 from __future__ import annotations
@@ -48,15 +49,20 @@ _ROUGH = {"maxiter": 60, "ftol": 3e-4}
 
 @dataclass(frozen=True)
 class Projected:
-    """Finite tables that lie in the graph's cliques, and their mean divergence from f on the rows that were fitted."""
+    """Finite tables that lie in the graph's cliques, and their mean divergence from f on the rows that were fitted.
+
+    f's curves and densities count beside them, but for that of the variable that it is ``without``.
+    """
 
     graph: Graph
     tables: list[Table]
     nats: float
+    without: int | None = None
 
     def scores(self, f: CodedFunction, rows: Population) -> Floats:
-        """The tables' scores for rows of f's domain, shaped (classes, rows)."""
-        return CodedFunction(f.domain, tuple(self.tables)).scores(rows.codes)
+        """The scores for rows of f's domain, shaped (classes, rows)."""
+        scores = CodedFunction(f.domain, tuple(self.tables)).scores(rows.codes)
+        return scores + _finite_number_scores(f, rows, self.without) if rows.numbers else scores
 
 
 def useful_variables(f: CodedFunction, model: Distribution | None, rows: Population, most: int) -> list[int]:
@@ -86,7 +92,7 @@ class Projection:
         self.variables = variables
         self.deadline = deadline
 
-        logs = log_posteriors(f.scores(rows.codes))
+        logs = log_posteriors(rows.scores(f))
         self._weights = _SCALE * rows.shares
         self._posteriors = np.exp(logs)
         self._labels = self._weights * self._posteriors
@@ -108,12 +114,13 @@ class Projection:
         near: Collection[int] | None = None,
         precise: bool = False,
         whole_cliques: bool = False,
+        without: int | None = None,
     ) -> Projected:
         """The closest function to f whose terms lie in the graph's cliques, which is the paper's F_G.
 
         The fit starts from those terms of ``start``, or else of f, that the graph allows. With ``near``, only the
         constant and the terms that hold one of those variables move. With ``whole_cliques``, even a large clique gets
-        a table of its own.
+        a table of its own. The raw number of the variable ``without`` does not count.
         """
         domain = self.f.domain
         start_tables = self.f.tables if start is None else start.tables
@@ -124,6 +131,8 @@ class Projection:
         domain.require_tables(scopes, _FLOATS_PER_CELL * domain.n_classes, "Use a graph with smaller cliques")
 
         offset = CodedFunction(domain, tuple(kept_tables)).scores(self.rows.codes)
+        if self.rows.numbers:
+            offset = offset + _finite_number_scores(self.f, self.rows, without)
         cells = TermCells(Layout(scopes, domain.sizes), self.rows.codes, self.deadline, len(offset))
         row_curvatures = self._labels * (1 - self._posteriors) + _CURVATURE_FLOOR * self._weights / domain.n_classes
         step_scales = (self._ridge + cells.scatter(row_curvatures)) ** -0.5
@@ -131,7 +140,7 @@ class Projection:
         added_tables, loss = cells.fit(
             offset, self._labels, self._weights, self._ridge, step_scales, constant=-self._entropy, **options
         )
-        return Projected(graph, merged([*kept_tables, *added_tables]), max(loss, 0.0) / _SCALE)
+        return Projected(graph, merged([*kept_tables, *added_tables]), max(loss, 0.0) / _SCALE, without)
 
     def gains(self, current: Projected, scopes: Sequence[Scope]) -> Floats:
         """About how many nats a free term on each scope would gain, from one step of Newton's method per cell."""
@@ -196,6 +205,11 @@ def needed_edges(f: CodedFunction) -> list[Scope]:
 def sorted_edges(graph: Graph) -> list[Scope]:
     """The edges of a graph over positions, in order, and each with its lower end first."""
     return sorted(tuple(sorted(edge)) for edge in graph.edges)
+
+
+def _finite_number_scores(f: CodedFunction, rows: Population, without: int | None) -> Floats:
+    """What the rows' raw numbers add to their scores, with a class that they rule out left as good as impossible."""
+    return _floored(rows.number_scores(f, without))
 
 
 def _floored(values: Floats) -> Floats:

@@ -23,7 +23,8 @@ from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.arrays import Scope, Seed
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.threads import one_blas_thread
-from pgm_discrim.support.wording import option
+from pgm_discrim.support.wording import listing, option
+from pgm_discrim.theory.number_points import number_families
 
 # These limits trade the closeness of the result for the time of the fit.
 _MOST_DRAWS = 2**15
@@ -53,7 +54,8 @@ def simplify(
 ) -> DiscriminationFunction:
     """The function on a smaller graph whose posteriors are closest to a classifier's, on likely rows.
 
-    It minimises the mean of KL(the model's posterior ‖ the result's). ``compare`` then says what was lost.
+    It minimises the mean of KL(the model's posterior ‖ the result's). ``compare`` then says what was lost. Curves
+    are kept as they are, and the tables on their bins are fitted, so the result may have small steps at the cuts.
 
     Parameters
     ----------
@@ -95,12 +97,14 @@ def simplify(
     allowed = _edges_of_argument(graph, f)
     allows_any_edge = graph is None and most_edges is not None
 
-    needed = needed_edges(f)
+    within_densities = (pair for family in number_families(f).values() for pair in combinations(family, 2))
+    needed = sorted({*needed_edges(f), *within_densities})
     needed_are_allowed = allows_any_edge or set(needed) <= set(allowed)
     needed_are_few_enough = most_edges is None or len(needed) <= most_edges
     if needed_are_allowed and needed_are_few_enough:
         return subject.function
 
+    _require_no_joint_densities(f)
     rows = _likely_rows(f, joint, data, np.random.default_rng(seed))
     allowed = [edge for edge in allowed if rows.codes[list(edge)].min() >= 0]  # A term cannot have missing values.
     ends_of_edges = {i for edge in allowed for i in edge}
@@ -113,6 +117,17 @@ def simplify(
     with one_blas_thread():
         closest = _closest(projection, allowed, most_edges, seconds)
         return function_over(f.domain, closest.tables)
+
+
+def _require_no_joint_densities(f: CodedFunction) -> None:
+    """Refuse densities that depend on the class and on a predictor, which no change of the tables can take apart."""
+    for number, family in number_families(f).items():
+        if len(family) > 1:
+            name = f.domain.variables[number]
+            raise InputError(
+                f"The densities of {name!r} join {listing(f.domain.names(family))}, and simplify can only refit "
+                f"tables. Leave {name!r} out with from_pgmpy's predictors=."
+            )
 
 
 def _edges_of_argument(graph: Any, f: CodedFunction) -> list[Scope]:

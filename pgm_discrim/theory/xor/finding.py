@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any, Literal
 
-from pgm_discrim.core.function import require_binary
+from pgm_discrim.core.curve_terms import curves_of
+from pgm_discrim.core.function import DiscriminationFunction, as_function, require_binary
 from pgm_discrim.errors import InputError, UndecidedError
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.rows.domain import StateSpace
@@ -17,6 +18,7 @@ from pgm_discrim.support.arrays import Scope
 from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import option
+from pgm_discrim.theory.number_points import at_numbers, trial_numbers
 from pgm_discrim.theory.xor.search import XorAnswer, XorSearch
 
 _METHODS = ("auto", "enumerate", "milp")
@@ -67,6 +69,9 @@ def find_xor(
     Variables that share no Möbius term are ruled out at once. A tie counts as the negative class, as in
     ``predict``. With zeros, only rows that leave one of the two classes possible count.
 
+    A variable with a curve is tried at a few dozen numbers, which a witness names, and one with densities on its bins.
+    Finding no XOR there is no proof, so it raises ``UndecidedError`` unless the variables share no term.
+
     Parameters
     ----------
     f, target
@@ -101,8 +106,16 @@ def find_xor(
     scope = binary.coded.predictors.scope(variables)
     if not scope:
         raise InputError("An XOR needs at least one variable.")
-    answer = XorSearch(binary).decide(scope, method, require_number("time_limit", time_limit))
-    return witness(answer, scope, binary.coded.predictors)
+    search = _search_with_numbers(binary)
+    answer = search.decide(scope, method, require_number("time_limit", time_limit))
+    return witness(answer, scope, search.f.coded.predictors)
+
+
+def _search_with_numbers(f: DiscriminationFunction) -> XorSearch:
+    """The search in a binary function, in which each variable with a curve has some of its numbers as states."""
+    domain = f.coded.domain
+    numbers = {i: trial_numbers(domain, i) for i in domain.scope(list(curves_of(domain)))}
+    return XorSearch(as_function(at_numbers(f.coded, numbers)), original=f)
 
 
 @interruptible
@@ -123,7 +136,7 @@ def xor_order(
         As in ``find_xor``.
     time_limit
         Seconds for the whole search. After that it raises ``UndecidedError``, whose ``known`` has the bounds
-        ``"at_least"`` and ``"at_most"``.
+        ``"at_least"`` and ``"at_most"``. So it does if curves or densities leave the order open, as in ``find_xor``.
 
     Returns
     -------
@@ -141,7 +154,7 @@ def xor_order(
     """
     require_choice("method", method, _METHODS)
     deadline = clock.now() + require_number("time_limit", time_limit)
-    search = XorSearch(require_binary(subject_of(f, target).function, positive, negative))
+    search = _search_with_numbers(require_binary(subject_of(f, target).function, positive, negative))
 
     largest_order = max(map(len, search.supports), default=0)
     for order in range(1, largest_order + 1):
@@ -154,10 +167,18 @@ def xor_order(
 
 
 def _has_xor_of_order(search: XorSearch, order: int, method: str, deadline: float) -> bool:
+    left_open = None
     for scope in subsets(search, order):
         seconds_left = max(0.0, deadline - clock.now())
-        if search.decide(scope, method, seconds_left).box is not None:
-            return True
+        try:
+            if search.decide(scope, method, seconds_left).box is not None:
+                return True
+        except UndecidedError as error:
+            if "raw_numbers" not in error.known:
+                raise
+            left_open = error  # Another set may still have an XOR.
+    if left_open is not None:
+        raise left_open
     return False
 
 
@@ -168,6 +189,8 @@ def _order_undecided(cause: UndecidedError, at_least: int, at_most: int, time_li
     if "solver_failure" in cause.known:
         failure = {"solver_failure": cause.known["solver_failure"]}
         return UndecidedError(f"The order is {bounds} {cause}", known | failure)
+    if "raw_numbers" in cause.known:
+        return UndecidedError(f"The order is {bounds} {cause}", known)
     advice = f"Allow more time with {option('time_limit')}."
     return UndecidedError(f"After {time_limit:g} seconds the order is {bounds} {advice}", known)
 

@@ -30,6 +30,7 @@ from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, Scope
 from pgm_discrim.support.clock import check_deadline
 from pgm_discrim.support.wording import listing, option
+from pgm_discrim.theory.number_points import number_families
 from pgm_discrim.theory.state_choice import SolverFailed
 from pgm_discrim.theory.xor.boxes import BoxProblem
 from pgm_discrim.theory.xor.branching import Branching
@@ -73,10 +74,14 @@ class XorSearch:
     """Answers XOR questions about one binary function, ``f``.
 
     ``supports`` lists the largest sets of variables that interact in f. Any XOR lies within one of them.
+
+    The search is on f's tables. If f has curves or densities, or its states stand for only some numbers of an
+    ``original`` that has, then finding no XOR proves nothing: only the supports can rule one out.
     """
 
-    def __init__(self, f: DiscriminationFunction) -> None:
+    def __init__(self, f: DiscriminationFunction, original: DiscriminationFunction | None = None) -> None:
         self.f = f
+        self._number_families = number_families((original or f).coded)
         self._domain = f.coded.predictors
         f.coded.scores(np.zeros((len(f.variables), 1), dtype=np.int16))  # Compiling must not spend a question's time.
 
@@ -89,7 +94,8 @@ class XorSearch:
         # These terms hold the log-odds alone, on a last axis of length 1.
         essential_tables = essential(self._finite_f).coded.tables
         self._tables = [table.holding(table.values[..., 1:] - table.values[..., :1]) for table in essential_tables]
-        self.supports = [table.scope for table in self._tables if table.scope]
+        self._table_supports = [table.scope for table in self._tables if table.scope]
+        self.supports = [*self._table_supports, *self._number_families.values()]
         self._active_variables = sorted({i for table in (*self._tables, *self._zeros) for i in table.scope})
 
         # The slack is how far the essential terms may be from f, through rounding and interactions under the tolerance.
@@ -111,8 +117,21 @@ class XorSearch:
         return any(set(scope) <= set(support) for support in self.supports)
 
     def decide(self, scope: Scope, method: str, seconds: float) -> XorAnswer:
-        """The answer for one set of variables, or UndecidedError when the time runs out or the solver fails."""
-        if not self.allows(scope):
+        """The answer for one set of variables, or UndecidedError when time, the solver or raw numbers leave it open."""
+        answer = self._decide_on_tables(scope, method, seconds)
+        if answer.box is None and self._number_families and self.allows(scope):
+            names = self._domain.names(scope)
+            raise UndecidedError(
+                f"No XOR among {listing(names)} was found at the values of "
+                f"{listing(self._domain.names(self._number_families))} that were tried, but other numbers may give "
+                "one. More time will not help. For a proof on chosen numbers, make them the states of a function with "
+                "from_callable.",
+                {"variables": names, "allowed_by_graph": True, "raw_numbers": True},
+            )
+        return answer
+
+    def _decide_on_tables(self, scope: Scope, method: str, seconds: float) -> XorAnswer:
+        if not any(set(scope) <= set(support) for support in self._table_supports):
             return XorAnswer(None, (), "graph")
         try:
             return self._decide_by(method, scope, clock.now() + seconds)
