@@ -50,7 +50,7 @@ def test_compare_scores_each_side_on_the_raw_numbers():
     assert found.disagreements["age"].sort_index().equals(ROWS["age"][differs])
     assert_compared_as_predicted(fitted(), pgd.fit_fixed_discrimination(other, ROWS[::-2]), WITH_GAPS)
     assert_compared_as_predicted(step("age", 65, 2) - 1, fitted(), LABELLED)
-    assert_compared_as_predicted(SCORE.contrast("no", "yes"), with_curves(-3, age=0.05), LABELLED)
+    assert_compared_as_predicted(SCORE.contrast("no", "yes"), with_curves(-3.001, age=0.05), LABELLED)
 
 
 def test_equal_decisions_are_proved_for_all_numbers():

@@ -12,7 +12,7 @@ import numpy as np
 from pgm_discrim.audit.analyze import prose
 from pgm_discrim.audit.analyze.findings import Findings, emphasis_of
 from pgm_discrim.audit.analyze.row_statistics import (
-    LabelledRows,
+    RowsToTest,
     importance_estimator,
     importance_findings,
     joint_of,
@@ -223,7 +223,7 @@ def _with_terms(findings: Findings, f: DiscriminationFunction) -> Findings:
 def _model_and_estimator(
     subject: Subject,
     f: DiscriminationFunction,
-    rows: LabelledRows | None,
+    rows: RowsToTest | None,
     rng: np.random.Generator,
     deadline: float,
     notes: list[str],

@@ -43,7 +43,7 @@ _EDGE_DECIMALS = 9
 """Edges' losses are ranked to fewer decimals than predictors', since they come from a solver."""
 
 
-class LabelledRows(NamedTuple):
+class RowsToTest(NamedTuple):
     """Some of a table's rows with their raw numbers, and how many rows the whole table has."""
 
     rows: WeightedRows
@@ -64,7 +64,7 @@ def joint_of(subject: Subject, f: DiscriminationFunction) -> Distribution | None
     return Distribution(function, model.coded.g, False, model.coded.hidden)
 
 
-def labelled_rows(subject: Subject, f: DiscriminationFunction, data: Any, on_unknown: OnUnknown) -> LabelledRows:
+def labelled_rows(subject: Subject, f: DiscriminationFunction, data: Any, on_unknown: OnUnknown) -> RowsToTest:
     """The data's rows that have one of f's classes and all its variables.
 
     The subject may have more classes than f, which can be a contrast of two of them.
@@ -90,7 +90,7 @@ def labelled_rows(subject: Subject, f: DiscriminationFunction, data: Any, on_unk
     for i in f.coded.encoder.number_terms:
         is_in_bin = np.isin(codes[i], list(domain.matchers[i].intervals))
         numbers[i] = np.where(is_in_bin, table.numbers(i), np.nan)[is_complete]
-    return LabelledRows(rows.where(is_complete), numbers, len(table))
+    return RowsToTest(rows.where(is_complete), numbers, len(table))
 
 
 def tested_edges(
@@ -120,7 +120,7 @@ def tested_edges(
 def importance_estimator(
     f: CodedFunction,
     model: Distribution | None,
-    labelled: LabelledRows | None,
+    labelled: RowsToTest | None,
     rng: np.random.Generator,
     deadline: float,
 ) -> ImportanceEstimator | None:
