@@ -15,7 +15,7 @@ from pgm_discrim.rows.curves import Curve
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.measurements import training_range
 from pgm_discrim.rows.spelling import spelling
-from pgm_discrim.support.arrays import Codes, Floats
+from pgm_discrim.support.arrays import Codes, Floats, Mask
 from pgm_discrim.theory.number_points import critical_numbers, cuts_of, in_bins, number_families
 
 _LEAST_REACH = 1e-3  # The share of a walk's width by which it must pass its last turn, for the slope there to show.
@@ -96,9 +96,12 @@ def rising_walk(f: CodedFunction, i: int, order: Sequence[int], positive: int, r
     turns = critical_numbers(log_odds, cuts_of(domain, i))[1:-1]
     numbers = in_bins(domain, i, _with_outer_numbers(domain, i, turns))
     bins = domain.matchers[i].bin(numbers)
-    is_listed = np.isin(bins, order)
     stretches = bins if has_steps(steps, domain.variables[i]) else np.zeros_like(bins)
-    numbers = _ends_of_runs(log_odds, numbers[is_listed], stretches[is_listed], f.precision)
+    is_listed = np.isin(bins, order)
+    numbers = numbers[is_listed]
+    stretches = stretches[is_listed]
+    is_needed = _are_needed(log_odds, numbers, stretches, f.precision)
+    numbers = _ends_of_runs(log_odds, numbers[is_needed], stretches[is_needed])
     return Walk.through(domain, i, numbers)._replace(is_exhaustive=True)
 
 
@@ -118,22 +121,30 @@ def _with_outer_numbers(domain: Domain, i: int, turns: Floats) -> Floats:
     return np.array([low, *turns, high])
 
 
-def _ends_of_runs(log_odds: Curve, numbers: Floats, stretches: Codes, precision: float) -> Floats:
+def _are_needed(log_odds: Curve, numbers: Floats, stretches: Codes, precision: float) -> Mask:
+    """Which numbers to keep. Of two adjacent floats with no jump between them, only the shorter to write is."""
+    is_adjacent = (numbers[1:] == np.nextafter(numbers[:-1], np.inf)) & (np.diff(stretches) == 0)
+    is_level = ~_directions(log_odds(numbers), precision).any(axis=1)
+    lengths = np.array([len(repr(number)) for number in numbers.tolist()])
+    pairs = np.flatnonzero(is_adjacent & is_level)
+    is_needed = np.ones(len(numbers), dtype=bool)
+    is_needed[np.where(lengths[pairs] > lengths[pairs + 1], pairs, pairs + 1)] = False
+    return is_needed
+
+
+def _ends_of_runs(log_odds: Curve, numbers: Floats, stretches: Codes) -> Floats:
     """The numbers without those inside a run, along which the curve goes one way and the tables stay as they are.
 
     Two numbers are in one of the ``stretches`` only if the tables are the same for both.
     """
-    values = log_odds(numbers)
-    changes = np.diff(values, axis=0)
-    is_noise = np.abs(changes) <= ROUNDING * np.abs(values[1:])
-    directions = np.where(is_noise, 0.0, np.sign(changes))
     is_cut = np.diff(stretches) != 0
+    is_end = np.ones(len(numbers), dtype=bool)
+    is_end[1:-1] = np.diff(_directions(log_odds(numbers)), axis=0).any(axis=1) | is_cut[1:] | is_cut[:-1]
+    return np.asarray(numbers[is_end])
 
-    # A step from one float to the next, with no jump, says nothing about where a run ends.
-    is_next_float = numbers[1:] == np.nextafter(numbers[:-1], np.inf)
-    is_still = is_next_float & (is_noise | (np.abs(changes) <= precision)).all(axis=1)
-    moves = np.flatnonzero(is_cut | ~is_still)
-    turns_after = (np.diff(directions[moves], axis=0) != 0).any(axis=1) | is_cut[moves[1:]] | is_cut[moves[:-1]]
-    starts = moves[np.append(True, turns_after)] if len(moves) else moves
-    ends = moves[np.append(turns_after, True)] + 1 if len(moves) else moves
-    return np.asarray(numbers[np.unique([0, *starts, *ends])])
+
+def _directions(values: Floats, precision: float = 0.0) -> Floats:
+    """The sign of each column's change from one row to the next. It is 0 within rounding, or within ``precision``."""
+    changes = np.diff(values, axis=0)
+    is_noise = np.abs(changes) <= np.maximum(ROUNDING * np.abs(values[1:]), precision)
+    return np.where(is_noise, 0.0, np.sign(changes))
