@@ -54,6 +54,7 @@ def _numbers(domain: Domain, position: int) -> dict[str, Any]:
         "spans": [{"state": state, **_span(interval)} for state, interval in matcher.spans.items()],
         "isPartition": matcher.is_partition,
         "hasIntervals": bool(matcher.intervals),
+        "hasTerm": position != domain.target and domain.variables[position] in domain.reading.numbers,
         "missing": list(filter(math.isfinite, matcher.missing_numbers)),
         "suspectMarkers": matcher.suspect_markers,
         "unit": unit_of(domain, position),

@@ -1,7 +1,7 @@
 """A model as an ONNX graph of standard operators: variable elimination, for a batch of rows.
 
 A message is in probabilities while its tables' ranges prove that it cannot underflow or overflow, since Exp and Log
-take most of the time. Later messages are in logarithms.
+take most of the time. Later messages are in logarithms, as are those that a raw number's term has entered.
 
 Every tensor has the rows along its last axis, so that each operator's inner loop is long.
 """
@@ -9,16 +9,19 @@ Every tensor has the rows along its last axis, so that each operator's inner loo
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgm_discrim.core.table import arranged
+from pgm_discrim.core.table import Table, arranged
 from pgm_discrim.errors import InputError
+from pgm_discrim.exports.onnx_numbers import term_logs
 from pgm_discrim.exports.parts import RULED_OUT, as_texts, buckets_of, has_numeric_input, plain_tables, spellings
-from pgm_discrim.inference import Distribution
+from pgm_discrim.exports.raw_terms import RawTerm, raw_terms
+from pgm_discrim.inference import Distribution, reaching_class
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.matching import Matcher
 from pgm_discrim.rows.spelling import UNKNOWN
@@ -75,14 +78,17 @@ class _Graph:
 def onnx_bytes(model: Distribution) -> bytes:
     """The serialised model. Its inputs are the predictors that can affect the class."""
     domain = model.whole.domain
-    methods = model.class_methods
-    inputs = sorted(i for i in methods.variables if i < model.domain.n_predictors)
+    terms = raw_terms(model.domain, domain)
+    class_tables, variables = _reaching_class(model, terms)
+    terms = [term for term in terms if term.variable in variables]
+    inputs = sorted(i for i in variables if i < model.domain.n_predictors)
     *names, _ = as_texts([*domain.names(inputs), _OUTPUT], "the predictors' names and the output's")
     if not inputs:
         raise InputError("No predictor can affect the class, so the graph would have no input. Choose another target.")
     input_names = dict(zip(inputs, names, strict=True))
-    tables = plain_tables(methods.tables, domain)
-    buckets = buckets_of([scope for scope, _ in tables], domain, methods.variables, _MAX_CELLS, "an ONNX graph")
+    tables = plain_tables(class_tables, domain)
+    scopes = [scope for scope, _ in tables] + [term.scope for term in terms]
+    buckets = buckets_of(scopes, domain, variables, _MAX_CELLS, "an ONNX graph")
 
     graph = _Graph(names)
     slots = {i: _evidence_slots(graph, domain, i, name) for i, name in input_names.items()}
@@ -90,10 +96,16 @@ def onnx_bytes(model: Distribution) -> bytes:
     for bucket in buckets:
         scope = (bucket.variable, *bucket.rest)
         potential = np.zeros(domain.shape(scope))
-        for t in bucket.tables:
-            table_scope, values = tables[t]
-            potential = potential + arranged(values, table_scope, scope)
         incoming = []
+        for t in bucket.tables:
+            if t < len(tables):
+                table_scope, values = tables[t]
+                potential = potential + arranged(values, table_scope, scope)
+            else:
+                term = terms[t - len(tables)]
+                i = term.variable
+                logs = term_logs(graph, term, input_names[i], slots[i], domain.sizes[i])
+                incoming.append(_Message(_arranged(graph, logs, term.scope, scope), spread=math.inf))
         for step in bucket.steps:
             tensor = _arranged(graph, messages[step].name, buckets[step].rest, scope)
             incoming.append(_Message(tensor, messages[step].spread))
@@ -101,6 +113,16 @@ def onnx_bytes(model: Distribution) -> bytes:
 
     _add_output(graph, _in_logs(graph, messages[-1]))
     return _serialised(graph, domain, input_names)
+
+
+def _reaching_class(model: Distribution, terms: list[RawTerm]) -> tuple[list[Table], Collection[int]]:
+    """The tables and the variables that can affect the class, through other tables or through numbers' terms."""
+    domain = model.whole.domain
+    if not terms:
+        return list(model.class_methods.tables), model.class_methods.variables
+    offset_tables = [term.offset_table(domain) for term in terms]
+    links = [table.holding(np.zeros_like(table.values)) for table in offset_tables]
+    return reaching_class([*model.tables, *links], range(domain.n_predictors))
 
 
 def _add_output(graph: _Graph, scores: str) -> None:

@@ -7,18 +7,30 @@ import re
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
+
 from pgm_discrim.diagnosis.model import DiagnosisModel
 from pgm_discrim.diagnosis.roles import Fault, is_normal
 from pgm_discrim.errors import warn
 from pgm_discrim.exports.cell_rules import cell_rules, node_rules
+from pgm_discrim.exports.formulas import Formula
 from pgm_discrim.exports.parts import as_texts, buckets_of, plain_tables
+from pgm_discrim.exports.raw_terms import RawTerm, raw_terms
 from pgm_discrim.io.models.writer import packed
 from pgm_discrim.render.one_row import in_words
+from pgm_discrim.rows.curves import LARGEST_NUMBER
 from pgm_discrim.support.wording import option
 
 _MAX_CELLS = 2**23  # With this many cells, a click on the page takes a second or two.
 _LONG_TITLE = 40  # Several faults' names make the default title only if they have fewer characters than this.
-_SCRIPTS = ("inference.js", "advice.js", "cells.js", "address.js", "page.js")  # Each after those that it imports.
+_SCRIPTS = (
+    "inference.js",
+    "terms.js",
+    "advice.js",
+    "cells.js",
+    "address.js",
+    "page.js",
+)  # Each after those that it imports.
 
 
 def page_text(model: DiagnosisModel, title: str | None, priced: bool) -> str:
@@ -66,6 +78,9 @@ def _model_data(model: DiagnosisModel) -> dict[str, Any]:
     distribution = model.model.coded
     full_domain = distribution.whole.domain
     tables = plain_tables(distribution.tables, full_domain)
+    terms = raw_terms(distribution.domain, full_domain)
+    term_data = [{"table": len(tables) + k, **_term_data(term)} for k, term in enumerate(terms)]
+    tables += [(term.scope, np.zeros(term.columns.shape)) for term in terms]  # The page fills these in for each case.
     scopes = [scope for scope, _ in tables]
     buckets = buckets_of(scopes, full_domain, range(full_domain.n_predictors), _MAX_CELLS, "a page")
 
@@ -76,6 +91,8 @@ def _model_data(model: DiagnosisModel) -> dict[str, Any]:
         "rules": cell_rules(),
         "sizes": full_domain.sizes,
         "tables": [{"scope": list(map(int, scope)), **packed(values)} for scope, values in tables],
+        "terms": term_data,
+        "largestNumber": LARGEST_NUMBER,
         "buckets": [bucket._asdict() for bucket in buckets],
         "nodes": [
             {"variable": full_positions[i], "name": name, **_node_data(model, i)} for i, name in enumerate(names)
@@ -83,6 +100,27 @@ def _model_data(model: DiagnosisModel) -> dict[str, Any]:
         "faults": [
             {"variable": full_positions[fault.variable], **_fault_data(model, fault)} for fault in model.roles.faults
         ],
+    }
+
+
+def _term_data(term: RawTerm) -> dict[str, Any]:
+    """A raw number's term, as ``terms.js`` reads it."""
+    return {
+        "variable": term.variable,
+        "columns": term.columns.ravel().tolist(),
+        "formulas": list(map(_formula_data, term.formulas)),
+        "offsets": term.offsets.tolist(),
+    }
+
+
+def _formula_data(formula: Formula) -> dict[str, Any]:
+    """A formula, with its coefficients by piece, column and power. Minus infinity is None, since JSON lacks it."""
+    support = formula.support
+    return {
+        "starts": formula.curve.knots[:-1].tolist(),
+        "pieces": np.moveaxis(formula.curve.coefficients, 0, -1).tolist(),
+        "support": support and {**support._asdict(), "hasLow": support.has_low, "hasHigh": support.has_high},
+        "atEnds": [value if value > -math.inf else None for value in formula.at_ends],
     }
 
 

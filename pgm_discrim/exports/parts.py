@@ -15,8 +15,11 @@ from pgm_discrim.rows.spelling import UNKNOWN, spelling
 from pgm_discrim.support.arrays import Floats, Scope
 from pgm_discrim.support.wording import amount, listing
 
-RULED_OUT = -1e30
-"""The logarithm of zero in ONNX and SQL, where infinities are not portable. A sum under half of it is ruled out."""
+RULED_OUT = -1e300
+"""The logarithm of zero in ONNX and SQL, where infinities are not portable. A sum under half of it is ruled out.
+
+It is far beyond a curve's value at an infinite number, and yet millions of it have a finite sum.
+"""
 _HOW_TO_SHRINK = (
     "Keep fewer findings, with MarkovClassifier.from_pgmpy(network, target, predictors=[...]), or fit a boosted "
     "estimator with a lower max_cells"
@@ -35,9 +38,11 @@ def as_texts(names: Iterable[Hashable], what: str) -> list[str]:
 def has_numeric_input(domain: Domain, i: int) -> bool:
     """Whether an exported model takes a variable as a number, which it bins, and not as text.
 
-    That is so if its states are pandas intervals. States that only spell intervals stay text.
+    That is so if it has a curve or densities, or its states are pandas intervals. Others that only spell intervals
+    stay text.
     """
-    return domain.matchers[i].binned and isinstance(domain.states[i][0], pd.Interval)
+    has_term = domain.variables[i] in domain.reading.numbers
+    return domain.matchers[i].binned and (has_term or isinstance(domain.states[i][0], pd.Interval))
 
 
 def spellings(domain: Domain, i: int) -> dict[str, int]:

@@ -1,7 +1,8 @@
 """f as one SELECT that SQLite, DuckDB and PostgreSQL all run.
 
 The query turns each predictor into its state's number, scores each different row of those once, and joins the answers
-back. SQL has no portable way to drop working columns from ``SELECT *``, and the join does that.
+back. SQL has no portable way to drop working columns from ``SELECT *``, and the join does that. A predictor with a
+curve or densities brings its raw number along too.
 """
 
 from __future__ import annotations
@@ -12,22 +13,29 @@ import sys
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgm_discrim.core.coded_function import CodedFunction
+from pgm_discrim.core.curve_terms import has_steps, with_bins
 from pgm_discrim.core.decisions import require_log_odds
 from pgm_discrim.core.table import merged
-from pgm_discrim.errors import TooLargeError
+from pgm_discrim.errors import InputError, TooLargeError
 from pgm_discrim.exports.parts import RULED_OUT, as_texts, has_numeric_input, spellings
-from pgm_discrim.rows.domain import Domain
+from pgm_discrim.exports.raw_terms import RawTerm, raw_terms
+from pgm_discrim.exports.sql_numbers import TermExpressions, float_literal, number_expression
+from pgm_discrim.rows.domain import Domain, bin_states
 from pgm_discrim.rows.matching import Matcher, stored_forms
 from pgm_discrim.rows.polarity import TRUTHS
 from pgm_discrim.rows.spelling import MISSING, MISSING_TEXTS
 from pgm_discrim.support.arrays import Floats, Scope
 from pgm_discrim.support.libraries import import_extra
+from pgm_discrim.support.wording import listing
 
 _MAX_VALUES = 500_000  # The most numbers and comparisons in one query, which then has about 15 MB.
+_MAX_COEFFICIENTS = 50_000  # Of curves. SQLite's time to prepare a query grows as their square: 5 s for 20,000.
 _MAX_COLUMNS = 1600  # PostgreSQL's limit for a table.
 _LONGEST_NAME = 63  # PostgreSQL cuts a name off after this many bytes.
 _LEAST_EXPONENT = -700  # PostgreSQL's exp raises an error where it would underflow.
@@ -50,12 +58,6 @@ def _folded(name: str) -> str:
     return name.encode().lower().decode()
 
 
-def _float_literal(value: float) -> str:
-    """A number in SQL. It always has an exponent, without which DuckDB reads a decimal of limited precision."""
-    text = repr(float(value))
-    return text if "e" in text else f"{text}e0"
-
-
 def _joined(operands: Sequence[str], operator: str) -> str:
     """The operands with an associative operator between them, in nested brackets if there are many."""
     if len(operands) > _LONGEST_CHAIN:
@@ -66,30 +68,63 @@ def _joined(operands: Sequence[str], operator: str) -> str:
 
 def sql_text(function: CodedFunction, table: str, lower_case: bool = False) -> str:
     """The query, on the table of that name. ``ward.cases`` has a schema, and ``db.ward.cases`` a database too."""
+    terms = _class_terms(function)
+    function = _without_offsets(function, terms)
     domain = function.domain
-    variables = function.layout.variables
+    read_by_terms = {i for term in terms for i in (term.variable, *term.scope[:-1])}
+    variables = [*function.layout.variables, *sorted(read_by_terms.difference(function.layout.variables))]
     labels = as_texts(domain.classes, "the classes")
     require_log_odds(domain, "A query of probabilities")
     outputs = [*_probability_names(labels), "decision"]
     all_names = as_texts([*domain.names(variables), *outputs], "the predictors' names and the outputs'")
-    _require_size(function)
+    _require_size(function, terms, len(variables))
 
     columns = all_names[: len(variables)]
     if lower_case:
         table = _folded(table)
         columns = as_texts(map(_folded, columns), "the predictors' names in lower case")
     source = _table_reference(table)
-    codes = {}
-    for i, column in zip(variables, columns, strict=True):
-        codes[f"x{i}"] = _code_expression(domain, i, f"t.{_identifier(column)}")
+    cells = {i: f"t.{_identifier(column)}" for i, column in zip(variables, columns, strict=True)}
+    codes = {f"x{i}": _code_expression(domain, i, cell) for i, cell in cells.items()}
+    numbers = {f"n{term.variable}": number_expression(cells[term.variable]) for term in terms}
     if not codes:  # A constant function still needs a column to join on.
         codes["x"] = "0"
 
     answers = zip(_answers(domain, labels), outputs, strict=True)
     selected = ",\n  ".join(f"{expression} AS {_identifier(name)}" for expression, name in answers)
-    subquery = _scoring_subquery(function, source, codes)
-    same_codes = _joined([f"s.{column} = {code}" for column, code in codes.items()], "\n  AND ")
-    return f"SELECT t.*,\n  {selected}\nFROM {source} AS t\nLEFT JOIN (\n  {subquery}\n) AS s ON {same_codes}\n"
+    subquery = _scoring_subquery(function, terms, source, codes, numbers)
+    same_keys = _joined([f"s.{column} = {key}" for column, key in (codes | numbers).items()], "\n  AND ")
+    return f"SELECT t.*,\n  {selected}\nFROM {source} AS t\nLEFT JOIN (\n  {subquery}\n) AS s ON {same_keys}\n"
+
+
+def _class_terms(function: CodedFunction) -> list[RawTerm]:
+    """The raw numbers' terms that depend on the class. On a complete row, the others add the same to every class."""
+    domain = function.domain
+    for name in filter(domain.reading.numbers.__contains__, domain.names(function.layout.variables)):
+        hidden = [parent for parent in domain.reading.numbers[name].parents if not domain.has(parent)]
+        if hidden:
+            raise InputError(
+                f"The numbers of {name!r} depend on {listing(hidden)}, which a query cannot sum out. Export as .onnx "
+                "or .html, or keep those nodes among the predictors."
+            )
+    terms = {name: term for name, term in domain.reading.numbers.items() if domain.target_name in term.parents}
+    return raw_terms(domain.knowing(numbers=terms), domain) if terms else []
+
+
+def _without_offsets(function: CodedFunction, terms: list[RawTerm]) -> CodedFunction:
+    """The tables to which the terms' formulas are added. A number whose bins then play no part is left with one."""
+    if not terms:
+        return function
+    domain = function.domain
+    steps = replace(function, tables=(*function.tables, *(term.offset_table(domain) for term in terms)))
+    parents = {i for term in terms for i in term.scope}
+    one_bin = {}
+    for i in {term.variable for term in terms} - parents:
+        cuts = [interval.left for interval in domain.matchers[i].intervals.values()][1:]
+        takes_any_number = list(domain.states[i]) == bin_states(cuts)
+        if takes_any_number and not has_steps(steps, domain.variables[i]):
+            one_bin[domain.variables[i]] = bin_states(())
+    return with_bins(steps, one_bin)
 
 
 def _table_reference(table: str) -> str:
@@ -125,22 +160,29 @@ def _probability_names(labels: Sequence[str]) -> list[str]:
                 names[k] = cut(name, _LONGEST_NAME - len(suffix)) + suffix
 
 
-def _scoring_subquery(function: CodedFunction, source: str, codes: dict[str, str]) -> str:
-    """Each different row of codes, with its scores, their ``top``, and the ``total`` weight or NULL for no answer.
+def _scoring_subquery(
+    function: CodedFunction, terms: list[RawTerm], source: str, codes: dict[str, str], numbers: dict[str, str]
+) -> str:
+    """Each different row of codes and numbers, with its scores, their ``top``, and the ``total`` weight or NULL.
 
     The stages are materialised, or the database would copy each score's text to wherever it is used.
     """
     classes = range(function.domain.n_classes)
-    code_columns = [f"{code} AS {column}" for column, code in codes.items()]
-    score_columns = [f"CAST({score} AS DOUBLE PRECISION) AS s{k}" for k, score in enumerate(_scores(function))]
+    key_columns = [f"{key} AS {column}" for column, key in (codes | numbers).items()]
+    expressions = [TermExpressions(term) for term in terms]
+    position_columns = [column for expression in expressions for column in expression.positions]
+    scores = _scores(function, list(zip(terms, expressions, strict=True)))
+    score_columns = [f"CAST({score} AS DOUBLE PRECISION) AS s{k}" for k, score in enumerate(scores)]
     conditions = [f"{column} >= 0" for column in codes]
-    conditions.append(f"top > {_float_literal(RULED_OUT / 2)}")
+    conditions.append(f"top > {float_literal(RULED_OUT / 2)}")
     has_answer = _joined(conditions, " AND ")
     total = _joined([_weight(k) for k in classes], " + ")
 
-    stages = [
-        _stage("pgd_0", code_columns, f"{source} AS t", distinct=True),
-        _stage("pgd_1", ["*", *score_columns], "pgd_0"),
+    stages = [_stage("pgd_0", key_columns, f"{source} AS t", distinct=True)]
+    if position_columns:
+        stages.append(_stage("pgd_positions", ["*", *position_columns], "pgd_0"))
+    stages += [
+        _stage("pgd_1", ["*", *score_columns], "pgd_positions" if position_columns else "pgd_0"),
         _stage("pgd_2", ["*", f"{_top_score(classes)} AS top"], "pgd_1"),
         _stage("pgd_3", ["*", f"CASE WHEN {has_answer} THEN {total} END AS total"], "pgd_2 AS s"),
     ]
@@ -168,19 +210,26 @@ def _weight(k: int) -> str:
     return f"CASE WHEN s.s{k} - s.top > {_LEAST_EXPONENT} THEN EXP(s.s{k} - s.top) ELSE 0 END"
 
 
-def _require_size(function: CodedFunction) -> None:
-    """Refuse a function whose query would have too many values or columns."""
+def _require_size(function: CodedFunction, terms: list[RawTerm], n_variables: int) -> None:
+    """Refuse a function whose query would have too many values, columns or coefficients."""
     n_classes = function.domain.n_classes
     # With two classes the first is usually taken off both, which leaves only the second to be written.
     counted_values = function.flat[1:] if n_classes == 2 else function.flat
     n_comparisons = n_classes**2 // 2
     n_values = int(np.isfinite(counted_values).sum()) + n_comparisons
-    n_columns = len(function.layout.variables) + n_classes + 2  # The codes, the scores, ``top`` and ``total``.
+    n_number_columns = sum(len({None, *(formula.support for formula in term.formulas)}) for term in terms)
+    n_columns = n_variables + n_number_columns + n_classes + 2  # Beside those: the scores, ``top`` and ``total``.
     if n_values > _MAX_VALUES or n_columns > _MAX_COLUMNS:
         raise TooLargeError(
             f"The query would have {n_values:,} values and {n_columns:,} columns, and takes at most "
             f"{_MAX_VALUES:,} and {_MAX_COLUMNS:,}. Export the smaller f that simplify gives, fit a boosted "
             "estimator with a lower max_cells, or export as .onnx."
+        )
+    n_coefficients = sum(np.count_nonzero(formula.curve.coefficients) for term in terms for formula in term.formulas)
+    if n_coefficients > _MAX_COEFFICIENTS:
+        raise TooLargeError(
+            f"The query's curves and densities would have {n_coefficients:,} coefficients, and it takes at most "
+            f"{_MAX_COEFFICIENTS:,}. Export as .onnx."
         )
 
 
@@ -196,6 +245,8 @@ def _code_expression(domain: Domain, i: int, column: str) -> str:
     are_numbers = all(type(state) is int or (type(state) is float and math.isfinite(state)) for state in states)
     if has_numeric_input(domain, i):
         cases += _bin_cases(column, matcher)
+        if domain.variables[i] in domain.reading.numbers:  # Infinity is known from NaN and text by its negative.
+            cases.append((f"-{column} < {float_literal(-sys.float_info.max)}", matcher.code(math.inf)))
     elif are_numbers and not matcher.truths:  # The states 0 and 1 may be booleans, which are compared as text.
         cases += _number_cases(column, states, matcher)
     else:
@@ -212,16 +263,16 @@ def _bin_cases(column: str, matcher: Matcher) -> list[_Case]:
     """Tests for the numbers that mean a missing value, and then for each bin in rising order."""
     cell = f"+{column}"  # The unary plus stops SQLite from comparing a column of text as text.
     missing_numbers = filter(math.isfinite, matcher.missing_numbers)
-    cases = [(f"{cell} = {_float_literal(number)}", matcher.missing) for number in missing_numbers]
+    cases = [(f"{cell} = {float_literal(number)}", matcher.missing) for number in missing_numbers]
 
     edges, codes = matcher.bin_edges()
     for e in range(1, len(edges) - 1):
         code_below, code_at, code_above = codes[2 * e : 2 * e + 3]
         if code_below != code_at:
-            cases.append((f"{cell} < {_float_literal(edges[e])}", code_below))
+            cases.append((f"{cell} < {float_literal(edges[e])}", code_below))
         if code_at != code_above:
-            cases.append((f"{cell} <= {_float_literal(edges[e])}", code_at))
-    cases.append((f"{cell} <= {_float_literal(sys.float_info.max)}", codes[-2]))  # NaN and text are above that.
+            cases.append((f"{cell} <= {float_literal(edges[e])}", code_at))
+    cases.append((f"{cell} <= {float_literal(sys.float_info.max)}", codes[-2]))  # NaN and text are above that.
     return cases
 
 
@@ -230,7 +281,7 @@ def _number_cases(column: str, states: Sequence[Hashable], matcher: Matcher) -> 
     cases = [(f"{column} = {state!r}", code) for code, state in enumerate(states)]
     for code, state in enumerate(states):
         if isinstance(state, float):
-            cases += [(f"{column} = {_float_literal(form)}", code) for form in stored_forms(state)[1:]]
+            cases += [(f"{column} = {float_literal(form)}", code) for form in stored_forms(state)[1:]]
     missing_numbers = filter(math.isfinite, matcher.missing_numbers)
     cases += [(f"{column} = {number!r}", matcher.missing) for number in missing_numbers]
     return cases
@@ -282,25 +333,40 @@ def _other_spellings(cell: str, codes: dict[str, int], matcher: Matcher) -> list
     return list(dict.fromkeys(cases))
 
 
-def _scores(function: CodedFunction) -> list[str]:
+def _scores(function: CodedFunction, terms: list[tuple[RawTerm, TermExpressions]]) -> list[str]:
     """The expression of each class's log-potential. Where no zero forbids it, that of the first is taken off all."""
-    terms = []
+    tables = []
     for table in merged(function.tables):
         first_class = table.values[..., :1]
         values = table.values - first_class if first_class.min() > -np.inf else table.values
-        terms.append((table.scope, values))
+        tables.append((table.scope, values))
 
     scores = []
     for k in range(function.domain.n_classes):
-        lookups = [_lookup(scope, values[..., k]) for scope, values in terms if values[..., k].any()]
+        lookups = [_lookup(scope, values[..., k]) for scope, values in tables if values[..., k].any()]
+        for term, expressions in terms:
+            lookup = _term_lookup(term.scope[:-1], expressions.by_cell[..., k])
+            if lookup and function.domain.informative[term.variable]:
+                lookups.append(f"CASE WHEN x{term.variable} < {len(term.offsets)} THEN {lookup} ELSE 0 END")
+            elif lookup:
+                lookups.append(lookup)
         scores.append(_joined(lookups or ["0"], "\n        + "))
     return scores
+
+
+def _term_lookup(scope: Scope, expressions: NDArray[np.object_]) -> str:
+    """A table of expressions as nested CASEs. An expression of "" stands for zero."""
+    if not scope:
+        return str(expressions.item())
+    branches = [_term_lookup(scope[1:], expressions[code, ...]) or "0" for code in range(len(expressions))]
+    cases = " ".join(f"WHEN {code} THEN {branch}" for code, branch in enumerate(branches))
+    return f"CASE x{scope[0]} {cases} END"
 
 
 def _lookup(scope: Scope, values: Floats) -> str:
     """A table as nested CASEs, with the commonest branch of each as its ELSE."""
     if values.min() == values.max():
-        return _float_literal(max(float(values.flat[0]), RULED_OUT))
+        return float_literal(max(float(values.flat[0]), RULED_OUT))
     branches = [_lookup(scope[1:], at_state) for at_state in values]
     commonest, n_copies = Counter(branches).most_common(1)[0]
     if n_copies == len(branches):

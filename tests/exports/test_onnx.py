@@ -11,6 +11,16 @@ from numpy.testing import assert_allclose
 
 import pgm_discrim as pgd
 from tests.exports.models import KINDS, blanked, classes_of, kind
+from tests.exports.number_models import (
+    FAR_OUT,
+    IMPOSSIBLE,
+    NUMBER_KINDS,
+    ill_by_hand,
+    laboratory,
+    laboratory_rows,
+    number_kind,
+    tolerance,
+)
 from tests.random_cases import bayesian, cpd, network
 
 
@@ -84,3 +94,26 @@ def test_widened_single_precision_numbers_fall_in_their_own_bins(tmp_path):
         model = pgd.FixedDiscriminationClassifier(random_state=0, n_bins=10).fit(training, labels)
         pgd.export(model, tmp_path / "m.onnx")
         assert_allclose(run(tmp_path / "m.onnx", widened), model.predict_proba(training), atol=1e-9)
+
+
+@pytest.mark.filterwarnings(FAR_OUT)
+@pytest.mark.parametrize("name", NUMBER_KINDS)
+def test_curves_and_densities(name, tmp_path):
+    model, rows = number_kind(name)
+    rows = pd.concat([rows, blanked(rows), rows[:1].mask(rows[:1].notna())], ignore_index=True)
+    pgd.export(model, path := tmp_path / "m.onnx")
+    assert_allclose(run(path, rows), model.predict_proba(rows), atol=tolerance(name), rtol=0)
+    assert run(path, rows[:0]).shape == (0, len(model.classes))
+    assert len(onnx.load(path).graph.node) < 800
+
+
+def test_densities_under_a_hidden_parent(tmp_path):
+    rows = laboratory_rows()[:10].drop(columns="kidney")
+    pgd.export(laboratory(hidden=["kidney"]), path := tmp_path / "m.onnx")
+    assert_allclose(run(path, rows)[:, 1], [ill_by_hand(row) for row in rows.to_dict("records")], atol=1e-8)
+
+
+def test_a_number_without_density_gives_nan(tmp_path):
+    pgd.export(number_kind("laboratory")[0], path := tmp_path / "m.onnx")
+    assert np.isnan(run(path, IMPOSSIBLE)).all()
+    assert run(path, IMPOSSIBLE[-1:].assign(kidney=None)).tolist() == [[1, 0]]

@@ -13,6 +13,15 @@ from playwright.sync_api import expect, sync_playwright
 
 import pgm_discrim as pgd
 from tests.exports.models import HOSTILE, KINDS, blanked, classes_of, kind
+from tests.exports.number_models import (
+    FAR_OUT,
+    IMPOSSIBLE,
+    NUMBER_KINDS,
+    ill_by_hand,
+    laboratory,
+    number_kind,
+    tolerance,
+)
 from tests.learning.estimators.test_typed_tables import clean_table, fitted
 from tests.random_cases import DATA, network
 from tests.rows import test_typed_cells as typed_cells
@@ -246,3 +255,68 @@ def test_a_typed_limit_another_unit_and_an_extreme_number(show):
     box.fill("900")
     expect(page.locator("#notice")).to_contain_text(re.compile(r"^glucose: 900 is far outside .* to 200"))
     assert shown(page)["ill", "yes"] == pytest.approx(model.predict_proba({"glucose": 199})[0, 1])
+
+
+@pytest.mark.filterwarnings(FAR_OUT)
+@pytest.mark.parametrize("name", NUMBER_KINDS)
+def test_curves_and_densities(name, show):
+    model, rows = number_kind(name)
+    rows = pd.concat([rows, blanked(rows[:8])], ignore_index=True)
+    page = show(model)
+    for row, expected in zip(rows.to_dict("records"), np.asarray(model.predict_proba(rows)), strict=True):
+        visit(page, row)
+        found = {state: share for (_, state), share in shown(page).items()}
+        assert_allclose([found[str(label)] for label in model.classes], expected, atol=tolerance(name), err_msg=row)
+
+
+def test_a_number_with_a_curve_is_typed_in_any_spelling(show):
+    model = number_kind("fitted score")[0]
+    page = show(model, "crp=12")
+    expect(page.locator("#controls select")).to_have_count(1)
+    first_bin, second_bin = model.discrimination.state_names["age"][:2]
+    for cell in ("61,5 years", "6.2e1", "<55", f"<{first_bin.right}", "50 - 60", str(second_bin), "NA"):
+        page.get_by_label("age, as a number").fill(cell)
+        assert page.inner_text("#notice") == ""
+        expected = model.predict_proba({"age": cell, "crp": 12})["yes"].item()
+        assert shown(page)["ill", "yes"] == pytest.approx(expected, abs=1e-11), cell
+
+
+def test_a_number_of_unknown_spread_is_asked_for(show):
+    page = show(number_kind("score")[0], "crp=12")
+    expect(page.locator("#notice")).to_contain_text("Enter age: ")
+    page.get_by_label("age, as a number").fill("60")
+    expect(page.locator("#notice")).to_have_text("")
+
+
+def test_contributions_and_advice_use_raw_numbers(show):
+    row = {"creatinine": 1.9, "sodium": 135.2, "sex": "m"}
+    page = show(pgd.Diagnosis(number_kind("laboratory")[0], tests={"kidney": 1}, errors=100))
+    visit(page, row)
+    ill = ill_by_hand(row)
+    for name in row:
+        (finding,) = data(page, f"[data-finding={name}] [data-contribution]")
+        assert float(finding["contribution"]) == pytest.approx(ill - ill_by_hand(row | {name: None}), abs=1e-11)
+
+    # The kidney's chances follow from the law of total probability.
+    if_good, if_poor = (ill_by_hand(row | {"kidney": state}) for state in ("good", "poor"))
+    poor = (ill - if_good) / (if_poor - if_good)
+    errors_after = poor * min(if_poor, 1 - if_poor) + (1 - poor) * min(if_good, 1 - if_good)
+    (test,) = data(page, "[data-test]")
+    assert float(test["saving"]) == pytest.approx(100 * (min(ill, 1 - ill) - errors_after), abs=1e-9)
+    expect(page.locator("#advice")).to_have_text("Test next: kidney.")
+
+
+def test_densities_under_a_hidden_parent(show):
+    row = {"creatinine": 1.9, "share": 0.7}
+    visit(page := show(laboratory(hidden=["kidney"])), row)
+    assert shown(page)["ill", "yes"] == pytest.approx(ill_by_hand(row), abs=1e-8)
+
+
+def test_a_number_without_density_is_named_as_impossible(show):
+    page = show(number_kind("laboratory")[0])
+    culprits = [["sodium: inf"], ["sodium: -inf"], ["days: -0.5"], ["kidney: good", "share: 1.5"]]
+    for row, expected in zip(IMPOSSIBLE.to_dict("records"), culprits, strict=True):
+        visit(page, row)
+        assert sorted(page.locator("#detail button").all_inner_texts()) == expected
+    visit(page, {"days": -1, "sex": "f", "creatinine": 0})
+    expect(page.locator("#detail")).to_have_text("Clear all of these: days: -1creatinine: 0")

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import pgm_discrim as pgd
 from tests.exports.models import KINDS, blanked, classes_of, kind
+from tests.exports.number_models import FAR_OUT, IMPOSSIBLE, NUMBER_KINDS, laboratory, number_kind, tolerance
 from tests.random_cases import network
 
 TYPES = {"integer": "BIGINT", "floating": "DOUBLE PRECISION", "boolean": "BOOLEAN"}
@@ -163,3 +164,47 @@ def test_a_table_in_a_schema_of_a_database(tmp_path):
     with duckdb.connect() as database:
         database.execute("CREATE SCHEMA ward; CREATE TABLE ward.cases AS SELECT 'high' AS Grade")
         assert database.execute(path.read_text()).fetchone()[2] == pytest.approx(expected[1])
+
+
+@pytest.mark.filterwarnings(FAR_OUT)
+@pytest.mark.parametrize("name", NUMBER_KINDS)
+def test_curves_and_densities(name, run):
+    model, rows = number_kind(name)
+    found = run(model, pd.concat([rows, rows[:2]]))
+    assert_allclose(found.iloc[:-2, :-1].astype(float), model.predict_proba(rows), atol=tolerance(name), rtol=0)
+    assert found["decision"][:-2].tolist() == list(model.predict(rows))
+
+
+def test_a_missing_number_or_one_without_density_gives_null(run):
+    model, rows = number_kind("laboratory")
+    assert run(model, pd.concat([IMPOSSIBLE, rows[:1].assign(days=np.nan)])).isna().all(axis=None)
+
+
+def test_a_line_is_a_plain_product_of_a_number_of_any_type(database, tmp_path):
+    model = number_kind("fitted score")[0]
+    pgd.export(model.discrimination, path := tmp_path / "m.sql")
+    assert "0.05e0 * n" in path.read_text()
+    assert len(path.read_text()) < 3000
+    database.execute("CREATE TEMPORARY TABLE cases (sex TEXT, age INTEGER, crp NUMERIC(6, 2))")
+    database.execute("INSERT INTO cases VALUES ('m', 61, 2.5)")
+    assert database.execute(path.read_text()).fetchone()[4] == pytest.approx(1 / (1 + np.exp(0.25)))
+
+
+@pytest.mark.parametrize(("engine", "cell"), [(sqlite3, "'old'"), (duckdb, "'NaN'")])
+def test_text_or_nan_is_no_infinity(engine, cell, tmp_path):
+    pgd.export(pgd.DiscriminationFunction({}, {}, curves={"age": 0.05}), path := tmp_path / "m.sql")
+    with contextlib.closing(engine.connect(":memory:")) as database:
+        database.execute("CREATE TABLE cases (age DOUBLE)")
+        database.execute(f"INSERT INTO cases VALUES ({cell})")
+        assert database.execute(path.read_text()).fetchone()[1:] == (None, None, None)
+
+
+def test_densities_under_a_hidden_parent_are_refused(tmp_path):
+    with pytest.raises(pgd.InputError, match="depend on 'kidney', which a query cannot sum out"):
+        pgd.export(laboratory(hidden=["kidney"]), tmp_path / "m.sql")
+
+
+def test_too_many_coefficients_are_refused(tmp_path):
+    zigzag = (np.arange(30_000), np.arange(30_000) % 2 + 1)
+    with pytest.raises(pgd.TooLargeError, match="would have 60,000 coefficients"):
+        pgd.export(pgd.DiscriminationFunction({}, {}, curves={"x": zigzag}), tmp_path / "m.sql")

@@ -1,7 +1,9 @@
 // What the page says about a case: the posteriors, the decision, what each finding counts, and what to test next.
-// A case is a Map from a variable to the states that its finding allows.
+// A case is two Maps by variable: `findings` has the states that each allows, and `numbers` any raw numbers.
+// A test that has no result yet is valued on its bins.
 
 import { logSum, NEVER, Network, range } from "./inference.js";
+import { termTable } from "./terms.js";
 
 const TIE = 1e-13; // Costs that differ by this share of the largest error cost are equal but for rounding.
 const MAX_WORK = 400000; // The cells that planning may visit after one click, which takes some tens of milliseconds.
@@ -11,6 +13,7 @@ const NOT_DONE = -1; // The result of a test that has not been ordered.
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 const entropy = (shares) => sum(shares.map((share) => (share > 0 ? -share * Math.log(share) : 0)));
 const byPrice = (a, b) => a.node.cost - b.node.cost || a.node.variable - b.node.variable;
+const lacking = (map, key) => new Map([...map].filter(([other]) => other !== key));
 const replaced = (list, place, item) => list.map((old, k) => (k === place ? item : old));
 
 // The decision of least expected cost, given a weight for each true state. A tie goes to the earlier one.
@@ -29,6 +32,8 @@ export class Adviser {
   constructor(model) {
     this.network = new Network(model);
     this.nodes = model.nodes;
+    this.terms = model.terms;
+    this.largestNumber = model.largestNumber;
     this.priced = model.priced;
     this.faults = model.faults.map((fault) => ({
       ...fault,
@@ -52,20 +57,42 @@ export class Adviser {
     });
   }
 
+  // Sets each term's table for the runs that follow. It is zeros unless its variable has a finding with a number.
+  useNumbers(findings, numbers) {
+    for (const term of this.terms) {
+      if (findings.has(term.variable) && numbers.has(term.variable)) {
+        const number = Math.max(-this.largestNumber, Math.min(numbers.get(term.variable), this.largestNumber));
+        const [bin] = findings.get(term.variable);
+        this.network.setTable(term.table, termTable(term, number, bin));
+      } else this.network.setTable(term.table, new Float64Array(term.columns.length));
+    }
+  }
+
   // p(each state of a variable, and the run's own restrictions | the findings whose probability is `total`).
   shares(run, weights, variable, total = run.total) {
     return run.gradient[variable].map((slope, state) => Math.exp(slope + weights[variable][state] - total));
   }
 
-  // The logarithm of a run's sum, had one finding been cleared.
-  cleared(run, variable) {
-    return logSum(run.gradient[variable].map((slope, state) => slope + this.blank[variable][state]));
+  // For each finding, the logarithm of the sum of a `run` over the `live` states, had that finding been cleared.
+  // The run's derivatives give that, but a raw number has a table too, and takes a run of its own.
+  clearedTotals({ findings, numbers, weights }, run, live) {
+    const totalWithout = (variable) => {
+      const blank = this.blank[variable];
+      if (!numbers.has(variable)) return logSum(run.gradient[variable].map((slope, state) => slope + blank[state]));
+      this.useNumbers(findings, lacking(numbers, variable));
+      return this.network.run(replaced(weights, variable, blank), live, []).total;
+    };
+    const totals = new Map([...findings.keys()].map((variable) => [variable, totalWithout(variable)]));
+    this.useNumbers(findings, numbers);
+    return totals;
   }
 
-  advise(findings) {
+  advise(findings, numbers) {
     const weights = this.weights(findings);
+    const entered = { findings, numbers, weights };
+    this.useNumbers(findings, numbers);
     const run = this.network.run(weights);
-    if (run.total === NEVER) return { conflict: this.conflict(findings, run) };
+    if (run.total === NEVER) return { conflict: this.conflict(entered, run) };
 
     const posteriors = this.faults.map((fault) => this.shares(run, weights, fault.variable));
     const decisions = this.faults.map((fault, f) => bestDecision(fault, posteriors[f]));
@@ -86,19 +113,22 @@ export class Adviser {
       lead,
       decisions,
       risk: now.risk,
-      contributions: this.contributions(findings, weights, run, lead),
+      contributions: this.contributions(entered, run, lead),
       tests,
       plan: this.priced ? this.plan(tests, now) : null,
     };
   }
 
   // The findings of which any one may be cleared; or else some that must all be.
-  conflict(findings, run) {
-    const singles = [...findings.keys()].filter((variable) => this.cleared(run, variable) !== NEVER);
+  conflict(entered, run) {
+    const { findings, numbers } = entered;
+    const totals = this.clearedTotals(entered, run, this.network.allStates);
+    const singles = [...findings.keys()].filter((variable) => totals.get(variable) !== NEVER);
     if (singles.length) return { any: true, variables: singles };
     const kept = new Map();
     for (const [variable, allowed] of findings) {
       kept.set(variable, allowed);
+      this.useNumbers(kept, numbers);
       const weights = this.weights(kept);
       const live = weights.map((logs) => range(logs.length).filter((state) => logs[state] !== NEVER));
       if (this.network.run(weights, live).total === NEVER) kept.delete(variable);
@@ -107,11 +137,13 @@ export class Adviser {
   }
 
   // For each finding, the leading fault's probability now, less what it would be without that finding.
-  contributions(findings, weights, run, lead) {
-    const fault = this.faults[lead.f].variable;
-    const narrowed = this.network.run(weights, replaced(this.network.allStates, fault, [lead.state]));
-    const without = (variable) => Math.exp(this.cleared(narrowed, variable) - this.cleared(run, variable));
-    return new Map([...findings.keys()].map((variable) => [variable, lead.share - without(variable)]));
+  contributions(entered, run, lead) {
+    const { allStates } = this.network;
+    const withLead = replaced(allStates, this.faults[lead.f].variable, [lead.state]);
+    const totals = this.clearedTotals(entered, run, allStates);
+    const leadTotals = this.clearedTotals(entered, this.network.run(entered.weights, withLead), withLead);
+    const without = (variable) => Math.exp(leadTotals.get(variable) - totals.get(variable));
+    return new Map([...totals.keys()].map((variable) => [variable, lead.share - without(variable)]));
   }
 
   // Each test's `saving` in expected error cost, and the share of the faults' entropy that it removes.

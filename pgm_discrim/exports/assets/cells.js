@@ -106,8 +106,21 @@ function doubtBetweenBands(node, number) {
   return lower && upper ? `lies between ${quoted(node, [lower.state, upper.state]).join(" and ")}` : undefined;
 }
 
+// "inf" or "-inf" as a quantity, for a node whose raw number counts; or null.
+function infinityOf(node, text) {
+  if (!node.numbers.hasTerm || !/^[+-]?inf(inity)?$/.test(text)) return null;
+  const number = text.startsWith("-") ? -Number.MAX_VALUE : Number.MAX_VALUE;
+  return { span: point(number), number, unit: "", isLimit: false };
+}
+
+// The number that a cell of one state gives to its node's term, if any. A limit counts as its number.
+export function rawNumber(node, text, rules) {
+  if (!node.numbers?.hasTerm) return undefined;
+  return (infinityOf(node, normalForm(text)) ?? quantityOf(normalForm(text), rules))?.number;
+}
+
 function readNumbers(node, text, rules) {
-  const measured = quantityOf(text, rules) ?? bandOf(text, rules);
+  const measured = infinityOf(node, text) ?? quantityOf(text, rules) ?? bandOf(text, rules);
   if (!measured || measured.doubt) return { doubt: measured?.doubt };
   const { span, number, unit, isLimit } = measured;
   const { numbers } = node;

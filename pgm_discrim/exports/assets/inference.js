@@ -45,6 +45,7 @@ class Bucket {
     this.children = steps.map((step) => earlier[step]);
     this.visited = 0; // The cells of the last `forward`.
     this.stale = true; // Whether this run needs a new message.
+    this.hasNewTable = false; // Whether one of its tables has been set since the last run.
     this.needed = true; // Whether this run's pass back comes here.
     this.stateStrides = Int32Array.from(factors, (factor) => stridesOf(factor.scope, [variable], sizes)[0]);
     // For each axis, the stride of every factor, and last that of this step's own message.
@@ -146,6 +147,16 @@ export class Network {
     this.last = { weights: [], live: [] };
     this.buckets = [];
     for (const bucket of buckets) this.buckets.push(new Bucket(bucket, sizes, unpackedTables, this.buckets));
+    this.tables = unpackedTables;
+    this.bucketOfTable = new Map(buckets.flatMap((bucket, b) => bucket.tables.map((table) => [table, b])));
+  }
+
+  // Gives a table these logarithms in all later runs.
+  setTable(table, logs) {
+    const { values } = this.tables[table];
+    if (logs.every((log, cell) => log === values[cell])) return;
+    values.set(logs);
+    this.buckets[this.bucketOfTable.get(table)].hasNewTable = true;
   }
 
   // `weights` has a logarithm for each state of each variable, and only the `live` states are summed over.
@@ -160,6 +171,8 @@ export class Network {
     for (const bucket of this.buckets) {
       const { children, scope, variable } = bucket;
       bucket.stale = changed[variable] || scope.some((v) => changed[v]) || children.some((child) => child.stale);
+      bucket.stale ||= bucket.hasNewTable;
+      bucket.hasNewTable = false;
       bucket.needed = !wanted || wanted.includes(variable) || children.some((child) => child.needed);
       if (bucket.stale) bucket.forward(live, weights[variable]);
       work += CELLS_PER_STEP + bucket.visited;

@@ -3,7 +3,7 @@
 
 import { fragmentOf, readFragment } from "./address.js";
 import { Adviser } from "./advice.js";
-import { readCell } from "./cells.js";
+import { rawNumber, readCell } from "./cells.js";
 
 const SHOWN_FAULTS = 6;
 const SHOWN_TESTS = 5;
@@ -11,12 +11,15 @@ const SEARCHED_FROM = 10; // With fewer findings than this there is no search bo
 const NEGLIGIBLE = 0.0005; // A smaller share rounds to 0.0%.
 const SHORT_WORD = 6; // States with fewer letters than this, such as "1" or "yes", say nothing without their node.
 const BEGUN_NUMBER = /^[<>≤≥]?=? ?[+-]?[.,]?$/; // Such as "-" or "<", which is not yet a mistake.
+const FIRST_CONTROL = "p:not([hidden]) input, .inputs > :last-child"; // The search box if it shows, or else a finding.
 
 const byId = (id) => document.getElementById(id);
 const model = JSON.parse(byId("model").textContent);
 const adviser = new Adviser(model);
 const nodeAt = new Map(model.nodes.map((node) => [node.variable, node]));
 const faultNodes = model.faults.map((fault) => nodeAt.get(fault.variable));
+// The numbers with a single bin, such as those of a function that has seen no data.
+const ofUnknownSpread = model.nodes.filter((node) => node.numbers?.hasTerm && node.states.length === 1);
 const controls = new Map();
 let typedIn = null; // The node whose number is being typed, so that all its keys make one step in the history.
 let drawnFor = null;
@@ -85,25 +88,36 @@ function showControl(node) {
   (number ?? select).focus();
 }
 
-function addControl(node) {
-  const id = `finding-${node.variable}`;
+function stateList(node) {
   const options = node.states.flatMap((state, k) =>
     k === node.blank ? [] : [element("option", { value: state }, node.words[k])],
   );
   const noFinding = node.assumed === null ? "not entered" : `assumed: ${node.words[node.assumed]}`;
-  const select = element("select", { id, name: node.name }, element("option", { value: "" }, noFinding), ...options);
+  const select = element("select", { name: node.name }, element("option", { value: "" }, noFinding), ...options);
   select.addEventListener("change", () => enter(node, select.value));
-  let number = null;
-  if (node.numbers?.hasIntervals) {
-    const attributes = { type: "text", placeholder: "number", autocomplete: "off" };
-    number = element("input", { ...attributes, "aria-label": `${node.label}, as a number` });
-    number.addEventListener("input", () => {
-      const isOnlyBegun = number.value && BEGUN_NUMBER.test(number.value);
-      if (!isOnlyBegun) enter(node, number.value.trim(), true);
-    });
-  }
+  return select;
+}
+
+function numberBox(node) {
+  const { hasTerm, unit } = node.numbers;
+  const placeholder = hasTerm && unit ? `number, in ${unit}` : "number";
+  const attributes = { type: "text", placeholder, autocomplete: "off" };
+  const box = element("input", { ...attributes, "aria-label": `${node.label}, as a number` });
+  box.addEventListener("input", () => {
+    const isOnlyBegun = box.value && BEGUN_NUMBER.test(box.value);
+    if (!isOnlyBegun) enter(node, box.value.trim(), true);
+  });
+  return box;
+}
+
+// A number whose raw value counts is only typed, since its bins would say less.
+function addControl(node) {
+  const id = `finding-${node.variable}`;
+  const number = node.numbers?.hasIntervals ? numberBox(node) : null;
+  const select = node.numbers?.hasTerm ? null : stateList(node);
+  (select ?? number).id = id;
   const price = model.priced && node.cost ? [element("small", {}, ` costs ${amount(node.cost)}`)] : [];
-  const inputs = element("span", { class: "inputs" }, ...(number ? [number] : []), select);
+  const inputs = element("span", { class: "inputs" }, ...[number, select].filter(Boolean));
   const row = element("li", {}, element("label", { for: id }, node.label, ...price), inputs);
   controls.set(node, { row, select, number });
   byId("controls").append(row);
@@ -118,15 +132,19 @@ function filter() {
   byId("no-match").hidden = [...controls.values()].some(({ row }) => !row.hidden);
 }
 
+function drawList(node, select, states) {
+  select.value = states.length === 1 ? node.states[states[0]] : "";
+  select.querySelector("[hidden]")?.remove();
+  if (states.length > 1) select.append(element("option", { hidden: "", selected: "" }, wordsOf(node, states)));
+}
+
 function drawControls(texts, findings) {
   for (const [node, { row, select, number }] of controls) {
     const states = isAssumed(node, texts) ? [] : (findings.get(node.variable) ?? []);
     const text = texts.get(node) ?? "";
-    select.value = states.length === 1 ? node.states[states[0]] : "";
-    select.querySelector("[hidden]")?.remove();
-    if (states.length > 1) select.append(element("option", { hidden: "", selected: "" }, wordsOf(node, states)));
+    if (select) drawList(node, select, states);
     row.classList.toggle("entered", states.length > 0);
-    if (number && number.value.trim() !== text) number.value = node.states.includes(text) ? "" : text;
+    if (number && number.value.trim() !== text) number.value = select && node.states.includes(text) ? "" : text;
     number?.setAttribute("aria-invalid", !read(node, number.value).states);
   }
 }
@@ -262,11 +280,14 @@ function nextStep({ plan, tests }, anyUseful) {
 function readCase() {
   const { texts, strays } = readFragment(location.hash, model);
   const findings = new Map();
+  const numbers = new Map();
   const ignored = strays.map((part) => `“${part}” is no finding of this model`);
   const remarks = [];
   for (const [node, text] of texts) {
     const { states, doubt, isFar } = read(node, text);
     if (states?.length) findings.set(node.variable, states);
+    const number = states?.length === 1 ? rawNumber(node, text, model.rules) : undefined;
+    if (number !== undefined) numbers.set(node.variable, number);
     if (doubt) ignored.push(`“${text}” for ${node.label} ${doubt}`);
     else if (!states) ignored.push(`“${text}” is no ${node.numbers ? "possible value" : "state"} of ${node.label}`);
     if (isFar)
@@ -276,13 +297,15 @@ function readCase() {
   for (const node of model.nodes) {
     if (node.assumed !== null && !findings.has(node.variable)) findings.set(node.variable, [node.assumed]);
   }
-  return { texts, findings, remarks };
+  const needed = ofUnknownSpread.filter((node) => !numbers.has(node.variable)).map((node) => node.label);
+  if (needed.length) remarks.push(`Enter ${needed.join(", ")}: this model cannot allow for a missing number there.`);
+  return { texts, findings, numbers, remarks };
 }
 
 function draw() {
   drawnFor = location.hash;
-  const { texts, findings, remarks } = readCase();
-  const advice = adviser.advise(findings);
+  const { texts, findings, numbers, remarks } = readCase();
+  const advice = adviser.advise(findings, numbers);
   byId("notice").textContent = remarks.join(" ");
   byId("verdict").classList.toggle("impossible", Boolean(advice.conflict));
   if (advice.conflict) drawConflict(advice.conflict, texts, findings);
@@ -307,7 +330,7 @@ for (const node of inOrder) {
 }
 byId("search-box").hidden = controls.size < SEARCHED_FROM;
 byId("search").addEventListener("input", filter);
-byId("add").addEventListener("click", () => byId("picker").querySelector("p:not([hidden]) input, select")?.focus());
+byId("add").addEventListener("click", () => byId("picker").querySelector(FIRST_CONTROL)?.focus());
 byId("print").addEventListener("click", () => window.print());
 byId("reset").addEventListener("click", () => {
   byId("search").value = "";

@@ -1,0 +1,79 @@
+"""The ONNX nodes that work out a raw number's term. Every tensor has the rows along its last axis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pgm_discrim.exports.formulas import Formula, Support
+from pgm_discrim.exports.parts import RULED_OUT
+from pgm_discrim.exports.raw_terms import RawTerm
+from pgm_discrim.rows.curves import LARGEST_NUMBER, Curve
+from pgm_discrim.rows.spelling import UNKNOWN
+
+AddNode = Callable[..., str]
+"""Takes an operator, its inputs and its attributes, and returns the name of the new node's result."""
+
+
+def term_logs(graph: AddNode, term: RawTerm, name: str, slots: str, n_states: int) -> str:
+    """The term's table for each row, in logarithms. ``name`` is the number's input, and ``slots`` has its slots."""
+    n_bins, n_columns = term.offsets.shape
+    bin_slots = np.arange(n_bins) - UNKNOWN
+    is_bin = np.isin(np.arange(n_states - UNKNOWN), bin_slots)
+    offsets_by_slot = np.zeros((n_columns, len(is_bin)))
+    offsets_by_slot[:, bin_slots] = term.offsets.T
+
+    has_number = graph("Gather", is_bin, slots)
+    numbers = graph("Clip", graph("Where", has_number, name, 0.0), -LARGEST_NUMBER, LARGEST_NUMBER)
+    values = graph("Concat", *(_formula_values(graph, formula, numbers) for formula in term.formulas), axis=0)
+    logs = graph("Sub", values, graph("Gather", offsets_by_slot, slots, axis=1))
+    return graph("Gather", graph("Where", has_number, logs, 0.0), term.columns.astype(np.int64))
+
+
+def _formula_values(graph: AddNode, formula: Formula, numbers: str) -> str:
+    """A formula at some numbers, shaped (columns, rows)."""
+    support = formula.support
+    if support is None:
+        return _curve_values(graph, formula.curve, numbers)
+
+    values = _curve_values(graph, formula.curve, _positions(graph, support, numbers))
+    is_inside = graph("And", graph("Greater", numbers, support.low), graph("Less", numbers, support.high))
+    values = graph("Where", is_inside, values, RULED_OUT)
+    for end, value in zip(support, formula.at_ends, strict=True):
+        if value > -np.inf:
+            values = graph("Where", graph("Equal", numbers, end), value, values)
+    return values
+
+
+def _positions(graph: AddNode, support: Support, numbers: str) -> str:
+    """The numbers' positions, which are not finite for those that are not between the ends."""
+    if not support.has_low and not support.has_high:
+        return numbers
+    from_low = graph("Log", graph("Sub", numbers, support.low)) if support.has_low else 0.0
+    from_high = graph("Log", graph("Sub", support.high, numbers)) if support.has_high else 0.0
+    return graph("Sub", from_low, from_high)
+
+
+def _curve_values(graph: AddNode, curve: Curve, numbers: str) -> str:
+    """A curve at some numbers by Horner's rule, shaped (columns, rows); or (columns, 1) if it is constant."""
+    pieces = _pieces(graph, curve, numbers)
+    distances = graph("Sub", numbers, graph("Gather", curve.knots, pieces))
+    values, *lower_powers = (graph("Gather", by_piece.T, pieces, axis=1) for by_piece in curve.coefficients)
+    for coefficients in lower_powers:
+        values = graph("Add", graph("Mul", values, distances), coefficients)
+    return values
+
+
+def _pieces(graph: AddNode, curve: Curve, numbers: str) -> str:
+    """The piece that holds each number, by binary search. For a curve of one piece it is shaped (1,)."""
+    starts = curve.knots[:-1]
+    n_halvings = (len(starts) - 1).bit_length()
+    # No comparison with NaN holds, so the search never goes past the last piece.
+    padded_starts = graph("Identity", np.append(starts, np.full(2**n_halvings - len(starts), np.nan)))
+    pieces = graph("Identity", np.zeros(1, dtype=np.int64))
+    for halving in reversed(range(n_halvings)):
+        further = graph("Add", pieces, np.int64(2**halving))
+        is_reached = graph("GreaterOrEqual", numbers, graph("Gather", padded_starts, further))
+        pieces = graph("Where", is_reached, further, pieces)
+    return pieces
