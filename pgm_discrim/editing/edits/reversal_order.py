@@ -32,7 +32,7 @@ class Removal(NamedTuple):
     is_determined: bool
 
 
-class _Dag:
+class _ShrinkingDag:
     """A DAG from which nodes are being removed, with the ``removals`` so far."""
 
     def __init__(self, graph: nx.DiGraph[Hashable], determined: Collection[Hashable], space: StateSpace) -> None:
@@ -116,7 +116,7 @@ class _Start(NamedTuple):
 def plan_removals(network: Network, nodes: Sequence[Hashable]) -> list[Removal]:
     """The order in which to sum some nodes out. A few are tried in every order, and more are taken greedily."""
     determined = [node for node, cpd in network.cpds.items() if cpd.is_deterministic]
-    dag = _Dag(network.dag, determined, network.space)
+    dag = _ShrinkingDag(network.dag, determined, network.space)
     waiting = dict.fromkeys(nodes)
     for node in reversed(list(nx.topological_sort(network.dag))):
         if node in waiting and not dag.graph.succ[node]:  # A barren node adds no arc.
@@ -130,7 +130,7 @@ def plan_removals(network: Network, nodes: Sequence[Hashable]) -> list[Removal]:
 
     trials = []
     for order in permutations(waiting):
-        trial = _Dag(dag.graph, dag.determined, dag.space)
+        trial = _ShrinkingDag(dag.graph, dag.determined, dag.space)
         for node in order:
             trial.remove(node)
         trials.append(trial)

@@ -21,7 +21,7 @@ from pgm_discrim.support.arrays import Floats, log
 from pgm_discrim.support.wording import listing
 
 
-class _Probe:
+class _GaugeNode:
     """A node that is added to a network only to read its parents' joint distribution off its CPD's cells."""
 
 
@@ -32,7 +32,7 @@ def joint_shares(network: Network, groups: Sequence[Sequence[Hashable]], *, exac
     """
     if not groups:
         return []
-    probes = [_Probe() for _ in groups]
+    probes = [_GaugeNode() for _ in groups]
     probed = network.with_states(dict.fromkeys(probes, (0, 1)))
     families = [(probe, *group) for probe, group in zip(probes, groups, strict=True)]
     probed = probed.with_cpds(UnknownCpd.on(probed.space, family) for family in families)
@@ -58,7 +58,7 @@ def _ancestral(network: Network) -> Network:
     cpds = list(network.cpds.values())
 
     def sums_out(t: int, node: Hashable) -> bool:
-        return node == cpds[t].child and not isinstance(node, _Probe)
+        return node == cpds[t].child and not isinstance(node, _GaugeNode)
 
     barren = barren_tables([cpd.variables for cpd in cpds], sums_out)
     kept = by_child(cpd for t, cpd in enumerate(cpds) if t not in barren)

@@ -28,7 +28,7 @@ _CELLS_NAMED = 6
 """How many cells of a row a message shows."""
 
 
-class JointTable(NamedTuple):
+class TableWithClass(NamedTuple):
     """One of a model's tables, with the class as a variable like any other. ``origin`` is what messages call it."""
 
     scope: Scope
@@ -73,17 +73,17 @@ def _read_dag(structure: Any) -> Any:
     return plain_graph(structure)
 
 
-def joint_tables(model: Distribution) -> list[JointTable]:
+def joint_tables(model: Distribution) -> list[TableWithClass]:
     """The model's tables, less any that are constants."""
     tables = []
     for table in model.tables:
         scope = joint_scope(table, model.domain)
         if scope:
-            tables.append(JointTable(scope, table.values.reshape(model.domain.shape(scope)), table.origin))
+            tables.append(TableWithClass(scope, table.values.reshape(model.domain.shape(scope)), table.origin))
     return tables
 
 
-def as_cpd(table: JointTable, family: Scope, domain: Domain) -> Floats | None:
+def as_cpd(table: TableWithClass, family: Scope, domain: Domain) -> Floats | None:
     """A table's probabilities with the axes of ``family``, if it is the CPD of that family's first variable."""
     with np.errstate(over="ignore"):
         values: Floats = np.exp(arranged(table.logs, table.scope, family))
@@ -103,7 +103,7 @@ def cpds_on(model: Distribution, families: list[Scope]) -> list[tuple[Scope, Flo
 
 
 def _tables_as_cpds(
-    tables: list[JointTable], families: list[Scope], domain: Domain
+    tables: list[TableWithClass], families: list[Scope], domain: Domain
 ) -> list[tuple[Scope, Floats]] | None:
     """The model's own tables, if they are these families' CPDs already. This needs no inference."""
     by_variables = {frozenset(table.scope): table for table in tables}
@@ -118,7 +118,7 @@ def _tables_as_cpds(
     return cpds
 
 
-def _inferred_cpds(tables: list[JointTable], families: list[Scope], domain: Domain) -> list[tuple[Scope, Floats]]:
+def _inferred_cpds(tables: list[TableWithClass], families: list[Scope], domain: Domain) -> list[tuple[Scope, Floats]]:
     """The model's p(child | parents) for each family. Parents' states that cannot occur get a uniform column."""
     domain.require_tables(families, 1, "Use a DAG with fewer parents")
 
@@ -136,7 +136,9 @@ def _inferred_cpds(tables: list[JointTable], families: list[Scope], domain: Doma
     return cpds
 
 
-def _require_same_distribution(tables: list[JointTable], cpds: list[tuple[Scope, Floats]], model: Distribution) -> None:
+def _require_same_distribution(
+    tables: list[TableWithClass], cpds: list[tuple[Scope, Floats]], model: Distribution
+) -> None:
     """Find the possible rows that the CPDs most overrate and underrate, by two passes, and raise if they are off.
 
     A divergence would miss an error in a very rare row, whose log-odds count as much as any other's.

@@ -13,7 +13,7 @@ from pgm_discrim.core.pruning import barren_tables
 from pgm_discrim.core.table import arranged
 from pgm_discrim.errors import warn
 from pgm_discrim.inference import Distribution
-from pgm_discrim.model.adapters.pgmpy.given_dag import JointTable, as_cpd, joint_tables
+from pgm_discrim.model.adapters.pgmpy.given_dag import TableWithClass, as_cpd, joint_tables
 from pgm_discrim.model.network import FEWER_PARENTS, cpd_origin
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support.arrays import Floats, Scope, logsumexp
@@ -36,7 +36,7 @@ def cpds_on_own_dag(model: Distribution) -> list[tuple[Scope, Floats]]:
     """Each variable's family, with the child first, and its CPD. A warning names the arcs that old CPDs have gained."""
     domain = model.domain
     node_of_origin = {cpd_origin(name): i for i, name in enumerate(domain.variables)}
-    old_tables: dict[int, JointTable] = {}
+    old_tables: dict[int, TableWithClass] = {}
     potentials = []
     for table in joint_tables(model):
         node = node_of_origin.get(table.origin)
@@ -63,7 +63,7 @@ def _family(node: int, scope: Scope) -> Scope:
 
 
 def _untouched_cpds(
-    old_tables: dict[int, JointTable], potentials: list[JointTable], domain: Domain
+    old_tables: dict[int, TableWithClass], potentials: list[TableWithClass], domain: Domain
 ) -> dict[int, tuple[Scope, Floats]]:
     """The family and the old CPD of each node that is no ancestor of a potential's variables."""
     nodes = list(old_tables)
@@ -85,7 +85,7 @@ def _untouched_cpds(
 class _Absorption:
     """Variable elimination, children before parents, in which each step gives one node's new CPD."""
 
-    def __init__(self, old_tables: dict[int, JointTable], potentials: list[JointTable], domain: Domain) -> None:
+    def __init__(self, old_tables: dict[int, TableWithClass], potentials: list[TableWithClass], domain: Domain) -> None:
         self._old_tables = old_tables
         self._potentials = potentials
         self._domain = domain
@@ -114,7 +114,7 @@ class _Absorption:
         logs = np.zeros(self._domain.shape(family))
         for table in tables:
             logs += arranged(table.logs, table.scope, family)
-        log_totals = self._without_flat_axes(JointTable(family[1:], np.asarray(logsumexp(logs, axis=0)), ""))
+        log_totals = self._without_flat_axes(TableWithClass(family[1:], np.asarray(logsumexp(logs, axis=0)), ""))
         if log_totals.scope:
             self._potentials.append(log_totals)
 
@@ -123,13 +123,13 @@ class _Absorption:
         values = np.exp(logs - np.where(is_possible, log_divisors, 0.0))
         return family, np.where(is_possible, values, 1 / len(values))  # Any column serves impossible parents.
 
-    def _tables_of(self, node: int) -> list[JointTable]:
+    def _tables_of(self, node: int) -> list[TableWithClass]:
         return [table for table in (*self._old_tables.values(), *self._potentials) if node in table.scope]
 
     def _family(self, node: int) -> Scope:
         return _family(node, tuple(i for table in self._tables_of(node) for i in table.scope))
 
-    def _without_flat_axes(self, potential: JointTable) -> JointTable:
+    def _without_flat_axes(self, potential: TableWithClass) -> TableWithClass:
         """The potential without the variables on which it does not depend, which then need no arcs."""
         scope = list(potential.scope)
         logs = potential.logs
@@ -138,7 +138,7 @@ class _Absorption:
             if (logs.min(axis=axis) >= highest - self._rounding).all():
                 logs = highest
                 del scope[axis]
-        return JointTable(tuple(scope), logs, "")
+        return TableWithClass(tuple(scope), logs, "")
 
 
 def _warn_of_new_arcs(arcs: list[tuple[int, int]], domain: Domain) -> None:
