@@ -74,7 +74,9 @@ def demo() -> None:
     help="Pseudo-counts that smooth g, in rows. [default: by validation]",
 )
 @click.option("--widen/--no-widen", default=None, help="Give g more edges than f. [default: with tan and kdb]")
-@click.option("--bins", "n_bins", type=click.IntRange(2), help="Bins for a numeric column. [default: 3 to 10]")
+@click.option("--bins", "n_bins", type=click.IntRange(2), help="Give each number so many steps, in place of a curve.")
+@click.option("--increasing", metavar="COLUMN", multiple=True, help="The risk never falls as it rises; repeat for more.")
+@click.option("--decreasing", metavar="COLUMN", multiple=True, help="The risk never rises as it rises; repeat for more.")
 @click.option(
     "--informative-gaps",
     metavar="COLUMN",
@@ -103,6 +105,8 @@ def fit(
     form: TableFormat,
     ignore: tuple[str, ...],
     informative_gaps: tuple[str, ...],
+    increasing: tuple[str, ...],
+    decreasing: tuple[str, ...],
     boosted: bool,
     balanced: bool,
     **options: Any,
@@ -113,11 +117,14 @@ def fit(
     Examples:
       pgm-discrim fit titanic.csv --target Survived --output titanic.json
       pgm-discrim fit votes.csv --target Class --structure naive -o votes.json
+      pgm-discrim fit heart.csv --target disease --increasing age -o heart.json
       pgm-discrim fit credit.csv --target Class --boosted -o credit.json
     """
     estimator_class = pgd.BoostedDiscriminationClassifier if boosted else pgd.FixedDiscriminationClassifier
     parameters = {name: value for name, value in options.items() if value is not None}
     misplaced = [_flag_of(name) for name in parameters if name not in estimator_class().get_params()]
+    if boosted:
+        misplaced += ["--increasing"] * bool(increasing) + ["--decreasing"] * bool(decreasing)
     if misplaced:
         with_or_without = "without" if boosted else "with"
         raise click.UsageError(f"{' and '.join(misplaced)} can be used only {with_or_without} --boosted.")
@@ -136,12 +143,25 @@ def fit(
                 named(name, predictors, "a predictor", "--informative-gaps") for name in informative_gaps
             ),
         }
+        if increasing or decreasing:
+            parameters["monotone"] = _directions(increasing, decreasing, predictors)
         fitted = estimator_class(**parameters).fit(table.drop(columns=[class_column]), table[class_column])
 
     with writing(output) as stream:
         stream.write(saved_text(fitted))
     if output != "-":
         _announce_saved(fitted.models_[0], output)
+
+
+def _directions(increasing: tuple[str, ...], decreasing: tuple[str, ...], predictors: list[Any]) -> dict[Any, str]:
+    """The estimator's ``monotone``, from the columns as they were typed."""
+    directions: dict[Any, str] = {}
+    for direction, typed_names in (("increasing", increasing), ("decreasing", decreasing)):
+        for typed_name in typed_names:
+            column = named(typed_name, predictors, "a predictor", f"--{direction}")
+            if directions.setdefault(column, direction) != direction:
+                raise click.UsageError(f"{column!r} is named by both --increasing and --decreasing. Choose one.")
+    return directions
 
 
 def _flag_of(name: str) -> str:

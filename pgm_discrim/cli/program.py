@@ -61,7 +61,7 @@ def _flags() -> dict[str, str]:
 
     Where two commands have different flags for one name, that of the running command is given.
     """
-    flags = {}
+    flags = {"monotone": "--increasing or --decreasing"}
     for subcommand in [*main.commands.values(), click.get_current_context().command]:
         for param in subcommand.params:
             if isinstance(param, click.Option):

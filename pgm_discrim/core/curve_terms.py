@@ -161,7 +161,8 @@ def with_bins(steps: CodedFunction, states: Mapping[Hashable, list[Any]]) -> Cod
     Each new bin must lie within an old one, unless the tables do not depend on that variable.
     """
     old = steps.domain
-    predictors = StateSpace.of({**steps.predictors.state_names(), **states}, old.reading)
+    medians = {name: of_bins for name, of_bins in old.reading.medians.items() if name not in states}
+    predictors = StateSpace.of({**steps.predictors.state_names(), **states}, replace(old.reading, medians=medians))
     domain = Domain.join(predictors, old.target_name, old.classes)
     tables = list(steps.tables)
     for name, new_states in states.items():

@@ -14,15 +14,16 @@ from pgm_discrim.fitting.curve_bins import Sample
 from pgm_discrim.fitting.family import clique_marginals
 from pgm_discrim.fitting.structures import dependence, tan
 from pgm_discrim.fitting.weighted_rows import WeightedRows
-from pgm_discrim.support.arrays import Floats, Scope, softmax
+from pgm_discrim.support.arrays import Codes, Floats, Scope, softmax
 
 _NOISY_ROWS = 20_000  # About so many copies in all, so that each cell of a 20 × 20 table gets dozens.
+_LEAST_RANK = 1e-9  # Keeps normal scores finite.
 
 
 def noisy_copies(rows: WeightedRows, samples: Mapping[Hashable, Sample], rng: np.random.Generator) -> WeightedRows:
     """Copies of the rows, in which each number has moved a little in rank. That is a kernel estimate of their density.
 
-    Each number keeps its own distribution, and the copies of a row share its weight.
+    Each number keeps about its own distribution in each class, and the copies of a row share its weight.
     """
     from scipy.special import ndtr, ndtri
 
@@ -30,6 +31,7 @@ def noisy_copies(rows: WeightedRows, samples: Mapping[Hashable, Sample], rng: np
     n_copies = math.ceil(_NOISY_ROWS / len(rows))
     origins = np.arange(len(rows)).repeat(n_copies)
     codes = rows.codes.take(origins, axis=1)
+    groups = rows.labels[origins] + 1  # The rows without a label are a group of their own.
     for name, sample in samples.items():
         i = rows.domain.positions[name]
         places = sample.places[origins]
@@ -39,10 +41,24 @@ def noisy_copies(rows: WeightedRows, samples: Mapping[Hashable, Sample], rng: np
         shares = sample.weights / sample.weights.sum()
         ends = np.cumsum(shares)
         ranks = ends[places] - shares[places] * rng.random(len(places))  # Equal numbers are spread over their ranks.
-        scores = ndtri(ranks.clip(0, 1)) + noise * rng.normal(size=len(places))
-        new_places = np.searchsorted(ends[:-1], ndtr(scores / math.hypot(1, noise)))
+        scores = ndtri(ranks.clip(_LEAST_RANK, 1 - _LEAST_RANK))
+        moved_scores = _moved_within_groups(scores, groups[has_number], noise, rng)
+        new_places = np.searchsorted(ends[:-1], ndtr(moved_scores))
         codes[i, has_number] = rows.domain.matchers[i].bin(sample.values)[new_places]
     return WeightedRows(rows.domain, codes, rows.weights[origins] / n_copies)
+
+
+def _moved_within_groups(scores: Floats, groups: Codes, noise: float, rng: np.random.Generator) -> Floats:
+    """The scores plus ``noise`` times their group's spread, shrunk so that each group keeps its mean and variance.
+
+    That is the smoothed bootstrap of Silverman's *Density Estimation for Statistics and Data Analysis*, Section 6.4.
+    """
+    sizes = np.maximum(np.bincount(groups), 1)
+    means = (np.bincount(groups, scores) / sizes)[groups]
+    deviations = scores - means
+    spreads = np.sqrt(np.bincount(groups, deviations**2) / sizes)[groups]
+    noisy_deviations = deviations + noise * spreads * rng.normal(size=len(scores))
+    return np.asarray(means + noisy_deviations / math.hypot(1, noise))
 
 
 def tree_for(f: CodedFunction, rows: WeightedRows, rng: np.random.Generator) -> Graph:
