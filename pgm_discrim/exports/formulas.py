@@ -55,10 +55,10 @@ class Support(NamedTuple):
         if self.has_low and self.has_high:
             near_low = self.low + (self.high - self.low) / (1 + np.exp(-positions))
             near_high = self.high - (self.high - self.low) / (1 + np.exp(positions))
-            return np.where(positions < 0, near_low, near_high)
+            return np.asarray(np.where(positions < 0, near_low, near_high))
         if self.has_low:
             return np.asarray(self.low + np.exp(positions))
-        return self.high - np.exp(-positions) if self.has_high else positions
+        return np.asarray(self.high - np.exp(-positions)) if self.has_high else positions
 
 
 class Formula(NamedTuple):

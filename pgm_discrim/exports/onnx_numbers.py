@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgm_discrim.exports.formulas import Formula, Support
 from pgm_discrim.exports.parts import RULED_OUT
-from pgm_discrim.exports.raw_terms import RawTerm
+from pgm_discrim.exports.raw_terms import LEAST_PEAK, LOST_PEAK, RawTerm
 from pgm_discrim.rows.curves import LARGEST_NUMBER, Curve
 from pgm_discrim.rows.spelling import UNKNOWN
+
+_INT64 = 7  # onnx.TensorProto.INT64
 
 AddNode = Callable[..., str]
 """Takes an operator, its inputs and its attributes, and returns the name of the new node's result."""
@@ -18,17 +22,36 @@ AddNode = Callable[..., str]
 
 def term_logs(graph: AddNode, term: RawTerm, name: str, slots: str, n_states: int) -> str:
     """The term's table for each row, in logarithms. ``name`` is the number's input, and ``slots`` has its slots."""
-    n_bins, n_columns = term.offsets.shape
-    bin_slots = np.arange(n_bins) - UNKNOWN
-    is_bin = np.isin(np.arange(n_states - UNKNOWN), bin_slots)
-    offsets_by_slot = np.zeros((n_columns, len(is_bin)))
-    offsets_by_slot[:, bin_slots] = term.offsets.T
 
-    has_number = graph("Gather", is_bin, slots)
-    numbers = graph("Clip", graph("Where", has_number, name, 0.0), -LARGEST_NUMBER, LARGEST_NUMBER)
+    def at_bin(by_bin: NDArray[Any]) -> str:
+        """Each row's entries of a table shaped (bins, columns), which are zero if the row has no bin."""
+        by_slot = np.zeros((n_states - UNKNOWN, by_bin.shape[1]), by_bin.dtype)
+        by_slot[np.arange(len(by_bin)) - UNKNOWN] = by_bin
+        return graph("Gather", by_slot.T, slots, axis=1)
+
+    has_number = at_bin(np.ones((len(term.offsets), 1), dtype=bool))
+    numbers = graph("Where", graph("Squeeze", has_number, [0]), name, 0.0)
+    numbers = graph("Clip", numbers, -LARGEST_NUMBER, LARGEST_NUMBER)
     values = graph("Concat", *(_formula_values(graph, formula, numbers) for formula in term.formulas), axis=0)
-    logs = graph("Sub", values, graph("Gather", offsets_by_slot, slots, axis=1))
-    return graph("Gather", graph("Where", has_number, logs, 0.0), term.columns.astype(np.int64))
+    counts = has_number
+    if term.has_mass is not None:
+        has_mass = at_bin(term.has_mass)
+        peaks = graph("ReduceMax", graph("Where", has_mass, values, RULED_OUT), [0], keepdims=0)
+        counts = graph("And", has_mass, _are_comparable(graph, term, numbers, peaks))
+        shortfalls = graph("Min", graph("Sub", graph("Max", peaks, LOST_PEAK), LEAST_PEAK), 0.0)
+        values = graph("Sub", values, shortfalls)
+
+    logs = graph("Where", counts, graph("Sub", values, at_bin(term.offsets)), 0.0)
+    return graph("Gather", logs, term.columns.astype(np.int64))
+
+
+def _are_comparable(graph: AddNode, term: RawTerm, numbers: str, peaks: str) -> str:
+    """Whether each number's densities can be compared. ``peaks`` has the largest of their logarithms."""
+    lows, highs = np.array(term.supports).T[..., None]
+    is_outside = graph("Or", graph("Less", numbers, lows), graph("Greater", numbers, highs))
+    is_outside_all = graph("ReduceMin", graph("Cast", is_outside, to=_INT64), [0], keepdims=0)
+    is_not_lost = graph("Or", graph("GreaterOrEqual", peaks, LOST_PEAK), graph("Equal", is_outside_all, np.int64(1)))
+    return graph("And", is_not_lost, graph("Less", peaks, LARGEST_NUMBER))
 
 
 def _formula_values(graph: AddNode, formula: Formula, numbers: str) -> str:

@@ -15,7 +15,7 @@ from pgm_discrim.errors import warn
 from pgm_discrim.exports.cell_rules import cell_rules, node_rules
 from pgm_discrim.exports.formulas import Formula
 from pgm_discrim.exports.parts import as_texts, buckets_of, plain_tables
-from pgm_discrim.exports.raw_terms import RawTerm, raw_terms
+from pgm_discrim.exports.raw_terms import LEAST_PEAK, LOST_PEAK, RawTerm, raw_terms
 from pgm_discrim.io.models.writer import packed
 from pgm_discrim.render.one_row import in_words
 from pgm_discrim.rows.curves import LARGEST_NUMBER
@@ -92,7 +92,7 @@ def _model_data(model: DiagnosisModel) -> dict[str, Any]:
         "sizes": full_domain.sizes,
         "tables": [{"scope": list(map(int, scope)), **packed(values)} for scope, values in tables],
         "terms": term_data,
-        "largestNumber": LARGEST_NUMBER,
+        "limits": {"largestNumber": LARGEST_NUMBER, "leastPeak": LEAST_PEAK, "lostPeak": LOST_PEAK},
         "buckets": [bucket._asdict() for bucket in buckets],
         "nodes": [
             {"variable": full_positions[i], "name": name, **_node_data(model, i)} for i, name in enumerate(names)
@@ -110,6 +110,7 @@ def _term_data(term: RawTerm) -> dict[str, Any]:
         "columns": term.columns.ravel().tolist(),
         "formulas": list(map(_formula_data, term.formulas)),
         "offsets": term.offsets.tolist(),
+        "hasMass": None if term.has_mass is None else term.has_mass.tolist(),
     }
 
 

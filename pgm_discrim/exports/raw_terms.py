@@ -7,17 +7,25 @@ from typing import NamedTuple
 import numpy as np
 
 from pgm_discrim.core.table import Table, arranged
-from pgm_discrim.exports.formulas import Formula, formula_of
+from pgm_discrim.exports.formulas import Formula, Support, formula_of
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.number_terms import CurveTerm, DensityTerm
 from pgm_discrim.rows.raw_numbers import PlacedTerm
-from pgm_discrim.support.arrays import Floats, Ints, Scope
+from pgm_discrim.support.arrays import Floats, Ints, Mask, Scope
+
+# These two are as in ``DensityTerm.log_factors``.
+LEAST_PEAK = -1e4
+"""Log-densities that are all lower are raised together to this, so that they do not swamp the row's other findings."""
+
+LOST_PEAK = -1e15
+"""Below this, rounding has lost the differences between the columns' log-densities."""
 
 
 class RawTerm(NamedTuple):
     """A table that each row fills in from its number: the ``formulas`` there, less the ``offsets`` of its bin.
 
-    A row without the number has zeros.
+    A row without the number has zeros. So has one whose densities cannot be compared: one of them is infinite, or all
+    are under ``LOST_PEAK`` although the number is within a support, as an infinity may be.
 
     Attributes
     ----------
@@ -31,6 +39,9 @@ class RawTerm(NamedTuple):
         Their columns in turn are the term's.
     offsets
         Shaped (bins, columns), and finite.
+    has_mass
+        For densities, whether each bin has any mass in each column; and None for a curve. A column without mass in the
+        row's bin is left to the model's tables: it gets zero, and is not compared.
     """
 
     variable: int
@@ -38,6 +49,12 @@ class RawTerm(NamedTuple):
     columns: Ints
     formulas: list[Formula]
     offsets: Floats
+    has_mass: Mask | None
+
+    @property
+    def supports(self) -> list[Support]:
+        """The different supports of its densities."""
+        return list(dict.fromkeys(formula.support for formula in self.formulas if formula.support))
 
     def offset_table(self, domain: Domain) -> Table:
         """Minus the offsets, as a table over the number's states and the term's scope."""
@@ -63,6 +80,7 @@ def raw_terms(domain: Domain, whole: Domain) -> list[RawTerm]:
         has_class = whole.target_name in term.parents or not term.parents
         scope = (*placed.scope, whole.target) if has_class else placed.scope
         columns = np.broadcast_to(placed.columns, whole.shape(scope)) if has_class else placed.columns[..., 0]
-        offsets = np.where(term.bin_logs > -np.inf, term.bin_logs, 0.0)  # The tables rule out a bin without mass.
-        terms.append(RawTerm(whole.positions[name], scope, columns, formulas, offsets))
+        has_mass = term.bin_logs > -np.inf if isinstance(term, DensityTerm) else None
+        offsets = np.where(term.bin_logs > -np.inf, term.bin_logs, 0.0)
+        terms.append(RawTerm(whole.positions[name], scope, columns, formulas, offsets, has_mass))
     return terms

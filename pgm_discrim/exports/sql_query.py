@@ -16,7 +16,6 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.curve_terms import has_steps, with_bins
@@ -25,7 +24,8 @@ from pgm_discrim.core.table import merged
 from pgm_discrim.errors import InputError, TooLargeError
 from pgm_discrim.exports.parts import RULED_OUT, as_texts, has_numeric_input, spellings
 from pgm_discrim.exports.raw_terms import RawTerm, raw_terms
-from pgm_discrim.exports.sql_numbers import TermExpressions, float_literal, number_expression
+from pgm_discrim.exports.sql_numbers import number_expression, term_score, working_columns
+from pgm_discrim.exports.sql_syntax import float_literal, joined
 from pgm_discrim.rows.domain import Domain, bin_states
 from pgm_discrim.rows.matching import Matcher, stored_forms
 from pgm_discrim.rows.polarity import TRUTHS
@@ -39,7 +39,6 @@ _MAX_COEFFICIENTS = 50_000  # Of curves. SQLite's time to prepare a query grows 
 _MAX_COLUMNS = 1600  # PostgreSQL's limit for a table.
 _LONGEST_NAME = 63  # PostgreSQL cuts a name off after this many bytes.
 _LEAST_EXPONENT = -700  # PostgreSQL's exp raises an error where it would underflow.
-_LONGEST_CHAIN = 30  # Longer sums are grouped in brackets, since SQLite limits the depth of an expression.
 
 _Case = tuple[str, int]
 """One branch of a CASE expression: a condition in SQL, and the code of the cells that meet it."""
@@ -56,14 +55,6 @@ def _identifier(name: str) -> str:
 def _folded(name: str) -> str:
     """The name that PostgreSQL stores for one without quotes. Only its ASCII letters go into lower case."""
     return name.encode().lower().decode()
-
-
-def _joined(operands: Sequence[str], operator: str) -> str:
-    """The operands with an associative operator between them, in nested brackets if there are many."""
-    if len(operands) > _LONGEST_CHAIN:
-        groups = [operands[start : start + _LONGEST_CHAIN] for start in range(0, len(operands), _LONGEST_CHAIN)]
-        return _joined([f"({_joined(group, operator)})" for group in groups], operator)
-    return operator.join(operands)
 
 
 def sql_text(function: CodedFunction, table: str, lower_case: bool = False) -> str:
@@ -93,7 +84,7 @@ def sql_text(function: CodedFunction, table: str, lower_case: bool = False) -> s
     answers = zip(_answers(domain, labels), outputs, strict=True)
     selected = ",\n  ".join(f"{expression} AS {_identifier(name)}" for expression, name in answers)
     subquery = _scoring_subquery(function, terms, source, codes, numbers)
-    same_keys = _joined([f"s.{column} = {key}" for column, key in (codes | numbers).items()], "\n  AND ")
+    same_keys = joined([f"s.{column} = {key}" for column, key in (codes | numbers).items()], "\n  AND ")
     return f"SELECT t.*,\n  {selected}\nFROM {source} AS t\nLEFT JOIN (\n  {subquery}\n) AS s ON {same_keys}\n"
 
 
@@ -112,14 +103,15 @@ def _class_terms(function: CodedFunction) -> list[RawTerm]:
 
 
 def _without_offsets(function: CodedFunction, terms: list[RawTerm]) -> CodedFunction:
-    """The tables to which the terms' formulas are added. A number whose bins then play no part is left with one."""
-    if not terms:
+    """The function less its curves' offsets. A number whose bins then play no part is left with one."""
+    curves = [term for term in terms if term.has_mass is None]
+    if not curves:
         return function
     domain = function.domain
-    steps = replace(function, tables=(*function.tables, *(term.offset_table(domain) for term in terms)))
+    steps = replace(function, tables=(*function.tables, *(term.offset_table(domain) for term in curves)))
     parents = {i for term in terms for i in term.scope}
     one_bin = {}
-    for i in {term.variable for term in terms} - parents:
+    for i in {term.variable for term in curves} - parents:
         cuts = [interval.left for interval in domain.matchers[i].intervals.values()][1:]
         takes_any_number = list(domain.states[i]) == bin_states(cuts)
         if takes_any_number and not has_steps(steps, domain.variables[i]):
@@ -169,20 +161,20 @@ def _scoring_subquery(
     """
     classes = range(function.domain.n_classes)
     key_columns = [f"{key} AS {column}" for column, key in (codes | numbers).items()]
-    expressions = [TermExpressions(term) for term in terms]
-    position_columns = [column for expression in expressions for column in expression.positions]
-    scores = _scores(function, list(zip(terms, expressions, strict=True)))
+    scores = _scores(function, terms)
     score_columns = [f"CAST({score} AS DOUBLE PRECISION) AS s{k}" for k, score in enumerate(scores)]
     conditions = [f"{column} >= 0" for column in codes]
     conditions.append(f"top > {float_literal(RULED_OUT / 2)}")
-    has_answer = _joined(conditions, " AND ")
-    total = _joined([_weight(k) for k in classes], " + ")
+    has_answer = joined(conditions, " AND ")
+    total = joined([_weight(k) for k in classes], " + ")
 
     stages = [_stage("pgd_0", key_columns, f"{source} AS t", distinct=True)]
-    if position_columns:
-        stages.append(_stage("pgd_positions", ["*", *position_columns], "pgd_0"))
+    latest = "pgd_0"
+    for step, columns in enumerate(working_columns(terms), start=1):
+        stages.append(_stage(f"pgd_0_{step}", ["*", *columns], latest))
+        latest = f"pgd_0_{step}"
     stages += [
-        _stage("pgd_1", ["*", *score_columns], "pgd_positions" if position_columns else "pgd_0"),
+        _stage("pgd_1", ["*", *score_columns], latest),
         _stage("pgd_2", ["*", f"{_top_score(classes)} AS top"], "pgd_1"),
         _stage("pgd_3", ["*", f"CASE WHEN {has_answer} THEN {total} END AS total"], "pgd_2 AS s"),
     ]
@@ -200,7 +192,7 @@ def _top_score(classes: range) -> str:
     """The largest of the classes' scores, as the first that is no less than any later one."""
     branches = []
     for k in classes[:-1]:
-        beats_later_classes = _joined([f"s{k} >= s{j}" for j in classes[k + 1 :]], " AND ")
+        beats_later_classes = joined([f"s{k} >= s{j}" for j in classes[k + 1 :]], " AND ")
         branches.append(f"WHEN {beats_later_classes} THEN s{k}")
     return f"CASE {' '.join(branches)} ELSE s{classes[-1]} END"
 
@@ -217,7 +209,7 @@ def _require_size(function: CodedFunction, terms: list[RawTerm], n_variables: in
     counted_values = function.flat[1:] if n_classes == 2 else function.flat
     n_comparisons = n_classes**2 // 2
     n_values = int(np.isfinite(counted_values).sum()) + n_comparisons
-    n_number_columns = sum(len({None, *(formula.support for formula in term.formulas)}) for term in terms)
+    n_number_columns = len(terms) + sum(map(len, working_columns(terms)))
     n_columns = n_variables + n_number_columns + n_classes + 2  # Beside those: the scores, ``top`` and ``total``.
     if n_values > _MAX_VALUES or n_columns > _MAX_COLUMNS:
         raise TooLargeError(
@@ -333,7 +325,7 @@ def _other_spellings(cell: str, codes: dict[str, int], matcher: Matcher) -> list
     return list(dict.fromkeys(cases))
 
 
-def _scores(function: CodedFunction, terms: list[tuple[RawTerm, TermExpressions]]) -> list[str]:
+def _scores(function: CodedFunction, terms: list[RawTerm]) -> list[str]:
     """The expression of each class's log-potential. Where no zero forbids it, that of the first is taken off all."""
     tables = []
     for table in merged(function.tables):
@@ -344,23 +336,9 @@ def _scores(function: CodedFunction, terms: list[tuple[RawTerm, TermExpressions]
     scores = []
     for k in range(function.domain.n_classes):
         lookups = [_lookup(scope, values[..., k]) for scope, values in tables if values[..., k].any()]
-        for term, expressions in terms:
-            lookup = _term_lookup(term.scope[:-1], expressions.by_cell[..., k])
-            if lookup and function.domain.informative[term.variable]:
-                lookups.append(f"CASE WHEN x{term.variable} < {len(term.offsets)} THEN {lookup} ELSE 0 END")
-            elif lookup:
-                lookups.append(lookup)
-        scores.append(_joined(lookups or ["0"], "\n        + "))
+        lookups += filter(None, (term_score(term, k, function.domain.informative[term.variable]) for term in terms))
+        scores.append(joined(lookups or ["0"], "\n        + "))
     return scores
-
-
-def _term_lookup(scope: Scope, expressions: NDArray[np.object_]) -> str:
-    """A table of expressions as nested CASEs. An expression of "" stands for zero."""
-    if not scope:
-        return str(expressions.item())
-    branches = [_term_lookup(scope[1:], expressions[code, ...]) or "0" for code in range(len(expressions))]
-    cases = " ".join(f"WHEN {code} THEN {branch}" for code, branch in enumerate(branches))
-    return f"CASE x{scope[0]} {cases} END"
 
 
 def _lookup(scope: Scope, values: Floats) -> str:

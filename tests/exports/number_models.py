@@ -133,11 +133,19 @@ NUMBER_KINDS = {
     "steps and gaps": steps_and_gaps,
     "laboratory": lambda: (laboratory(), laboratory_rows()),
 }
-IMPOSSIBLE = pd.DataFrame(
-    {"sex": "f", "kidney": "good", "creatinine": 1.0, "sodium": [np.inf, -np.inf, 140, 140]}
-    | {"days": [1, 1, -0.5, 1], "share": [0.2, 0.2, 0.2, 1.5]}
-)
+USUAL = {"sex": "f", "kidney": "good", "creatinine": 1.0, "sodium": 140.0, "days": 1.0, "share": 0.2}
+IMPOSSIBLE = pd.DataFrame([USUAL | {"days": -np.inf}, USUAL | {"days": -0.5}, USUAL | {"share": 1.5}])
 """Rows of the laboratory that have no density. The last would have one if the kidney were poor."""
+
+
+def incomparable():
+    """Rows of the laboratory with a number whose densities cannot be compared, and their answers on its bin."""
+    model = number_kind("laboratory")[0]
+    states = model.discrimination.state_names
+    cells = [("sodium", np.inf, -1), ("sodium", -np.inf, 0), ("sodium", 1e12, -1), ("days", np.inf, -1)]
+    rows = pd.DataFrame([USUAL | {name: number} for name, number, _ in cells])
+    on_bins = pd.DataFrame([USUAL | {name: states[name][place]} for name, _, place in cells])
+    return rows, model.predict_proba(on_bins)
 
 
 @cache

@@ -16,6 +16,7 @@ from tests.exports.number_models import (
     IMPOSSIBLE,
     NUMBER_KINDS,
     ill_by_hand,
+    incomparable,
     laboratory,
     laboratory_rows,
     number_kind,
@@ -117,3 +118,9 @@ def test_a_number_without_density_gives_nan(tmp_path):
     pgd.export(number_kind("laboratory")[0], path := tmp_path / "m.onnx")
     assert np.isnan(run(path, IMPOSSIBLE)).all()
     assert run(path, IMPOSSIBLE[-1:].assign(kidney=None)).tolist() == [[1, 0]]
+
+
+def test_an_infinity_with_densities_counts_as_its_bin(tmp_path):
+    rows, expected = incomparable()
+    pgd.export(number_kind("laboratory")[0], path := tmp_path / "m.onnx")
+    assert_allclose(run(path, rows), expected, atol=1e-8)

@@ -18,6 +18,7 @@ from tests.exports.number_models import (
     IMPOSSIBLE,
     NUMBER_KINDS,
     ill_by_hand,
+    incomparable,
     laboratory,
     number_kind,
     tolerance,
@@ -314,9 +315,17 @@ def test_densities_under_a_hidden_parent(show):
 
 def test_a_number_without_density_is_named_as_impossible(show):
     page = show(number_kind("laboratory")[0])
-    culprits = [["sodium: inf"], ["sodium: -inf"], ["days: -0.5"], ["kidney: good", "share: 1.5"]]
+    culprits = [["days: -inf"], ["days: -0.5"], ["kidney: good", "share: 1.5"]]
     for row, expected in zip(IMPOSSIBLE.to_dict("records"), culprits, strict=True):
         visit(page, row)
         assert sorted(page.locator("#detail button").all_inner_texts()) == expected
     visit(page, {"days": -1, "sex": "f", "creatinine": 0})
     expect(page.locator("#detail")).to_have_text("Clear all of these: days: -1creatinine: 0")
+
+
+def test_an_infinity_with_densities_counts_as_its_bin(show):
+    page = show(number_kind("laboratory")[0])
+    rows, expected = incomparable()
+    for row, ill in zip(rows.to_dict("records"), expected["yes"], strict=True):
+        visit(page, row)
+        assert shown(page)["ill", "yes"] == pytest.approx(ill, abs=1e-8)

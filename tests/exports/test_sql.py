@@ -12,7 +12,15 @@ from numpy.testing import assert_allclose
 
 import pgm_discrim as pgd
 from tests.exports.models import KINDS, blanked, classes_of, kind
-from tests.exports.number_models import FAR_OUT, IMPOSSIBLE, NUMBER_KINDS, laboratory, number_kind, tolerance
+from tests.exports.number_models import (
+    FAR_OUT,
+    IMPOSSIBLE,
+    NUMBER_KINDS,
+    incomparable,
+    laboratory,
+    number_kind,
+    tolerance,
+)
 from tests.random_cases import network
 
 TYPES = {"integer": "BIGINT", "floating": "DOUBLE PRECISION", "boolean": "BOOLEAN"}
@@ -208,3 +216,8 @@ def test_too_many_coefficients_are_refused(tmp_path):
     zigzag = (np.arange(30_000), np.arange(30_000) % 2 + 1)
     with pytest.raises(pgd.TooLargeError, match="would have 60,000 coefficients"):
         pgd.export(pgd.DiscriminationFunction({}, {}, curves={"x": zigzag}), tmp_path / "m.sql")
+
+
+def test_an_infinity_with_densities_counts_as_its_bin(run):
+    rows, expected = incomparable()
+    assert_allclose(run(number_kind("laboratory")[0], rows).iloc[:, :2].astype(float), expected, atol=1e-8)

@@ -33,7 +33,7 @@ export class Adviser {
     this.network = new Network(model);
     this.nodes = model.nodes;
     this.terms = model.terms;
-    this.largestNumber = model.largestNumber;
+    this.limits = model.limits;
     this.priced = model.priced;
     this.faults = model.faults.map((fault) => ({
       ...fault,
@@ -61,9 +61,8 @@ export class Adviser {
   useNumbers(findings, numbers) {
     for (const term of this.terms) {
       if (findings.has(term.variable) && numbers.has(term.variable)) {
-        const number = Math.max(-this.largestNumber, Math.min(numbers.get(term.variable), this.largestNumber));
         const [bin] = findings.get(term.variable);
-        this.network.setTable(term.table, termTable(term, number, bin));
+        this.network.setTable(term.table, termTable(term, numbers.get(term.variable), bin, this.limits));
       } else this.network.setTable(term.table, new Float64Array(term.columns.length));
     }
   }
