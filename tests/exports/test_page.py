@@ -119,7 +119,7 @@ def test_contributions_and_next_tests(show):
         without = model.predict_proba(row | {name: None})["yes"].item()
         (own,) = data(page, f"[data-finding={name}] [data-contribution]")
         assert float(own["contribution"]) == pytest.approx(lung(page) - without, abs=1e-9)
-    worth = pgd.value_of_information(model, row).iloc[0].drop("either").dropna().sort_values(ascending=False)
+    worth = pgd.value_of_information(model, row).iloc[0].dropna().sort_values(ascending=False)
     tests = data(page, "[data-test]")
     assert [own["test"] for own in tests] == list(worth.index[: len(tests)])
     shares = np.array([float(own["share"]) for own in tests])
@@ -319,8 +319,8 @@ def test_a_number_without_density_is_named_as_impossible(show):
     for row, expected in zip(IMPOSSIBLE.to_dict("records"), culprits, strict=True):
         visit(page, row)
         assert sorted(page.locator("#detail button").all_inner_texts()) == expected
-    visit(page, {"days": -1, "sex": "f", "creatinine": 0})
-    expect(page.locator("#detail")).to_have_text("Clear all of these: days: -1creatinine: 0")
+    visit(page, {"days": -1, "sex": "f", "creatinine": -2})
+    expect(page.locator("#detail")).to_have_text("Clear all of these: days: -1creatinine: -2")
 
 
 def test_an_infinity_with_densities_counts_as_its_bin(show):

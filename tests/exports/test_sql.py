@@ -192,7 +192,7 @@ def test_a_line_is_a_plain_product_of_a_number_of_any_type(database, tmp_path):
     model = number_kind("fitted score")[0]
     pgd.export(model.discrimination, path := tmp_path / "m.sql")
     assert "0.05e0 * n" in path.read_text()
-    assert len(path.read_text()) < 3000
+    assert "THEN 2 " not in path.read_text()  # No number is sorted into its bins.
     database.execute("CREATE TEMPORARY TABLE cases (sex TEXT, age INTEGER, crp NUMERIC(6, 2))")
     database.execute("INSERT INTO cases VALUES ('m', 61, 2.5)")
     assert database.execute(path.read_text()).fetchone()[4] == pytest.approx(1 / (1 + np.exp(0.25)))
@@ -208,7 +208,7 @@ def test_text_or_nan_is_no_infinity(engine, cell, tmp_path):
 
 
 def test_densities_under_a_hidden_parent_are_refused(tmp_path):
-    with pytest.raises(pgd.InputError, match="depend on 'kidney', which a query cannot sum out"):
+    with pytest.raises(pgd.InputError, match="The numbers of '(creatinine|share)' .* 'kidney', which"):
         pgd.export(laboratory(hidden=["kidney"]), tmp_path / "m.sql")
 
 
