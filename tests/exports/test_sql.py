@@ -208,7 +208,7 @@ def test_text_or_nan_is_no_infinity(engine, cell, tmp_path):
 
 
 def test_densities_under_a_hidden_parent_are_refused(tmp_path):
-    with pytest.raises(pgd.InputError, match="The numbers of '(creatinine|share)' .* 'kidney', which"):
+    with pytest.raises(pgd.InputError, match=r"The numbers of '(creatinine|share)' .* 'kidney', which"):
         pgd.export(laboratory(hidden=["kidney"]), tmp_path / "m.sql")
 
 
