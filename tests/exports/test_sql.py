@@ -12,7 +12,15 @@ from numpy.testing import assert_allclose
 
 import pgm_discrim as pgd
 from tests.exports.models import KINDS, blanked, classes_of, kind
-from tests.exports.number_models import FAR_OUT, IMPOSSIBLE, NUMBER_KINDS, laboratory, number_kind, tolerance
+from tests.exports.number_models import (
+    FAR_OUT,
+    IMPOSSIBLE,
+    NUMBER_KINDS,
+    incomparable,
+    laboratory,
+    number_kind,
+    tolerance,
+)
 from tests.random_cases import network
 
 TYPES = {"integer": "BIGINT", "floating": "DOUBLE PRECISION", "boolean": "BOOLEAN"}
@@ -184,7 +192,7 @@ def test_a_line_is_a_plain_product_of_a_number_of_any_type(database, tmp_path):
     model = number_kind("fitted score")[0]
     pgd.export(model.discrimination, path := tmp_path / "m.sql")
     assert "0.05e0 * n" in path.read_text()
-    assert len(path.read_text()) < 3000
+    assert "THEN 2 " not in path.read_text()  # No number is sorted into its bins.
     database.execute("CREATE TEMPORARY TABLE cases (sex TEXT, age INTEGER, crp NUMERIC(6, 2))")
     database.execute("INSERT INTO cases VALUES ('m', 61, 2.5)")
     assert database.execute(path.read_text()).fetchone()[4] == pytest.approx(1 / (1 + np.exp(0.25)))
@@ -200,7 +208,7 @@ def test_text_or_nan_is_no_infinity(engine, cell, tmp_path):
 
 
 def test_densities_under_a_hidden_parent_are_refused(tmp_path):
-    with pytest.raises(pgd.InputError, match="depend on 'kidney', which a query cannot sum out"):
+    with pytest.raises(pgd.InputError, match=r"The numbers of '(creatinine|share)' .* 'kidney', which"):
         pgd.export(laboratory(hidden=["kidney"]), tmp_path / "m.sql")
 
 
@@ -208,3 +216,8 @@ def test_too_many_coefficients_are_refused(tmp_path):
     zigzag = (np.arange(30_000), np.arange(30_000) % 2 + 1)
     with pytest.raises(pgd.TooLargeError, match="would have 60,000 coefficients"):
         pgd.export(pgd.DiscriminationFunction({}, {}, curves={"x": zigzag}), tmp_path / "m.sql")
+
+
+def test_an_infinity_with_densities_counts_as_its_bin(run):
+    rows, expected = incomparable()
+    assert_allclose(run(number_kind("laboratory")[0], rows).iloc[:, :2].astype(float), expected, atol=1e-8)
