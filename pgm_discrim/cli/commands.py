@@ -75,8 +75,12 @@ def demo() -> None:
 )
 @click.option("--widen/--no-widen", default=None, help="Give g more edges than f. [default: with tan and kdb]")
 @click.option("--bins", "n_bins", type=click.IntRange(2), help="Give each number so many steps, in place of a curve.")
-@click.option("--increasing", metavar="COLUMN", multiple=True, help="The risk never falls as it rises; repeat for more.")
-@click.option("--decreasing", metavar="COLUMN", multiple=True, help="The risk never rises as it rises; repeat for more.")
+@click.option(
+    "--increasing", metavar="COLUMN", multiple=True, help="The risk never falls as it rises; repeat for more."
+)
+@click.option(
+    "--decreasing", metavar="COLUMN", multiple=True, help="The risk never rises as it rises; repeat for more."
+)
 @click.option(
     "--informative-gaps",
     metavar="COLUMN",

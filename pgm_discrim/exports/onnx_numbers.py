@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from pgm_discrim.exports.formulas import Formula, Support
 from pgm_discrim.exports.parts import RULED_OUT
-from pgm_discrim.exports.raw_terms import LEAST_PEAK, LOST_PEAK, RawTerm
+from pgm_discrim.exports.raw_terms import RawTerm
 from pgm_discrim.rows.curves import LARGEST_NUMBER, Curve
+from pgm_discrim.rows.number_terms import LEAST_PEAK, LOST_PEAK
 from pgm_discrim.rows.spelling import UNKNOWN
 
 _INT64 = 7  # onnx.TensorProto.INT64

@@ -15,10 +15,11 @@ from pgm_discrim.errors import warn
 from pgm_discrim.exports.cell_rules import cell_rules, node_rules
 from pgm_discrim.exports.formulas import Formula
 from pgm_discrim.exports.parts import as_texts, buckets_of, plain_tables
-from pgm_discrim.exports.raw_terms import LEAST_PEAK, LOST_PEAK, RawTerm, raw_terms
+from pgm_discrim.exports.raw_terms import RawTerm, raw_terms
 from pgm_discrim.io.models.writer import packed
 from pgm_discrim.render.one_row import in_words
 from pgm_discrim.rows.curves import LARGEST_NUMBER
+from pgm_discrim.rows.number_terms import LEAST_PEAK, LOST_PEAK
 from pgm_discrim.support.wording import option
 
 _MAX_CELLS = 2**23  # With this many cells, a click on the page takes a second or two.

@@ -13,13 +13,6 @@ from pgm_discrim.rows.number_terms import CurveTerm, DensityTerm
 from pgm_discrim.rows.raw_numbers import PlacedTerm
 from pgm_discrim.support.arrays import Floats, Ints, Mask, Scope
 
-# These two are as in ``DensityTerm.log_factors``.
-LEAST_PEAK = -1e4
-"""Log-densities that are all lower are raised together to this, so that they do not swamp the row's other findings."""
-
-LOST_PEAK = -1e15
-"""Below this, rounding has lost the differences between the columns' log-densities."""
-
 
 class RawTerm(NamedTuple):
     """A table that each row fills in from its number: the ``formulas`` there, less the ``offsets`` of its bin.

@@ -9,9 +9,10 @@ import numpy as np
 
 from pgm_discrim.exports.formulas import Support
 from pgm_discrim.exports.parts import RULED_OUT
-from pgm_discrim.exports.raw_terms import LOST_PEAK, RawTerm
+from pgm_discrim.exports.raw_terms import RawTerm
 from pgm_discrim.exports.sql_syntax import float_literal, joined
 from pgm_discrim.rows.curves import LARGEST_NUMBER, Curve
+from pgm_discrim.rows.number_terms import LOST_PEAK
 from pgm_discrim.support.arrays import Floats, Ints, Scope
 
 _BRANCHES = 16  # Of one CASE in the search for a piece. SQLite's parser has no room for the depth of a binary search.

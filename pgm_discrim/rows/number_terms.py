@@ -17,8 +17,8 @@ import numpy as np
 from pgm_discrim.rows.curves import Curve
 from pgm_discrim.support.arrays import Floats, Ints
 
-_LEAST_PEAK = -1e4  # A log-density 140 standard deviations out. A lower one would swamp the row's other findings.
-_LOST_PEAK = -1e15  # Below this, rounding has lost the differences between the columns' log-densities.
+LEAST_PEAK = -1e4  # A log-density 140 standard deviations out. A lower one would swamp the row's other findings.
+LOST_PEAK = -1e15  # Below this, rounding has lost the differences between the columns' log-densities.
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,9 +102,9 @@ class DensityTerm(NumberTerm):
         peaks = values.max(axis=1)
 
         is_in_support = np.any([(low <= numbers) & (numbers <= high) for low, high in self._supports], axis=0)
-        counts_as_bin = (peaks == np.inf) | ((peaks < _LOST_PEAK) & is_in_support)
-        is_far_out = (peaks < _LEAST_PEAK) & (peaks > -np.inf)
-        values[is_far_out] = (values[is_far_out] - peaks[is_far_out, None]) + _LEAST_PEAK
+        counts_as_bin = (peaks == np.inf) | ((peaks < LOST_PEAK) & is_in_support)
+        is_far_out = (peaks < LEAST_PEAK) & (peaks > -np.inf)
+        values[is_far_out] = (values[is_far_out] - peaks[is_far_out, None]) + LEAST_PEAK
         return np.subtract(values, bin_logs, out=np.zeros_like(values), where=has_mass & ~counts_as_bin[:, None])
 
     @cached_property

@@ -308,6 +308,17 @@ def test_a_boosted_fit_serves_every_command():
     assert "The decision is" in run("explain", "m.json", "votes.csv", "--row", "3").stdout
 
 
+def test_fit_holds_the_named_columns_monotone():
+    dose = np.linspace(0, 10, 300)
+    table = pd.DataFrame({"dose": dose, "ill": np.where(np.abs(dose - 4) > 2, "yes", "no")})
+    table.to_csv("doses.csv", index=False)
+    fit = ("fit", "doses.csv", "--target", "ill", "-o", "m.json")
+    run(*fit, "--increasing", "dose")
+    assert (np.diff(pgd.load("m.json").predict_proba(table[["dose"]])[:, 1]) >= -1e-12).all()
+    assert "by both" in run(*fit, "--increasing", "dose", "--decreasing", "dose", status=2).stderr
+    assert "--increasing can be used only without" in run(*fit, "--boosted", "--increasing", "dose", status=2).stderr
+
+
 def test_fit_balances_classes_and_names_an_option_of_the_other_estimator():
     fit = ("fit", "votes.csv", "--target", "Class", "-o", "m.json")
     run(*fit, "--balanced")

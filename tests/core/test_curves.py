@@ -152,3 +152,12 @@ def test_interpolation_meets_a_polynomial_everywhere_and_a_logarithm_in_its_rang
     points = np.geomspace(low / 2, high + 20 * (high - low), 500)
     assert_allclose(curve(points), logarithm(points), atol=2e-10)
     assert np.isfinite(curve(np.array([-np.inf, 0.0, np.inf]))).all()
+
+
+def test_a_fitted_function_plus_steps_on_the_same_number():
+    rows = pd.DataFrame({"age": np.linspace(20, 90, 200)})
+    line = pgd.DiscriminationFunction({}, {}, -3, curves={"age": 0.05})
+    fitted = pgd.fit_fixed_discrimination(line, rows).discrimination
+    bins = [pd.Interval(-np.inf, 65, "left"), pd.Interval(65, np.inf, "left")]
+    step = pgd.DiscriminationFunction({"age": bins}, {("age",): [0, 1]})
+    assert (fitted + step)(rows) == pytest.approx(0.05 * rows["age"] - 3 + (rows["age"] >= 65))

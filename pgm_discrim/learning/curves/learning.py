@@ -23,13 +23,14 @@ from pgm_discrim.support.arrays import Codes, Floats, Ints
 
 _SOLVER_COPIES = 32  # Of f's terms for each fold, which L-BFGS's history holds.
 
-
 # f is also trained on copies of the rows in which some cells are drawn anew, given the rest and the label. That spreads
 # its weight over related columns, so that it suffers less when some are missing. On ten tables, these values lowered
-# the log-loss with missing values by about 4%, and raised it on complete rows by about 2%.
+# the log-loss with missing values by about 5%, and raised it on complete rows by about 2%.
 _REDRAWN_SHARE = 0.5
 _REDRAWN_WEIGHT = 0.5
-_REDRAWN_ROWS = 1500  # A small table is copied several times, up to about so many rows, to average out the luck.
+# A smaller table is copied several times, to average out the luck. A larger one's copies weigh no more than those of so
+# many rows, so that their pull on f fades as the data grows.
+_REDRAWN_ROWS = 1500
 
 
 def learn_curves(
@@ -75,7 +76,8 @@ def _blanked_copies(rows: WeightedRows, rng: np.random.Generator) -> tuple[Weigh
     origins = np.arange(len(rows)).repeat(n_copies)
     copies = rows.taken(origins)
     copies.predictor_codes[rng.random(copies.predictor_codes.shape) < _REDRAWN_SHARE] = MISSING
-    return replace(copies, weights=copies.weights * _REDRAWN_WEIGHT / n_copies), origins
+    weight = _REDRAWN_WEIGHT * min(1.0, _REDRAWN_ROWS / rows.weights.sum())
+    return replace(copies, weights=copies.weights * weight / n_copies), origins
 
 
 def _terms_of_number(
