@@ -16,7 +16,13 @@ from pgm_discrim.fitting.structures import dependence, tan
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.support.arrays import Codes, Floats, Scope, softmax
 
-_NOISY_ROWS = 20_000  # About so many copies in all, so that each cell of a 20 × 20 table gets dozens.
+# The copies' own chance makes steps, so they are many: as many as fill so many cells, within these bounds.
+_NOISY_CELLS = 1_500_000
+_FEWEST_COPIES = 20_000
+_MOST_COPIES = 120_000
+# The noise is this over the cube root of the number of rows, in normal scores. On a few hundred rows that is twice
+# what Scott's rule gives, which halves the steps for about the same log-loss. On many thousands the two agree.
+_NOISE = 4.5
 _LEAST_RANK = 1e-9  # Keeps normal scores finite.
 
 
@@ -27,8 +33,8 @@ def noisy_copies(rows: WeightedRows, samples: Mapping[Hashable, Sample], rng: np
     """
     from scipy.special import ndtr, ndtri
 
-    noise = len(rows) ** (-1 / 6)  # Scott's rule for the width of a kernel in two dimensions, in normal scores.
-    n_copies = math.ceil(_NOISY_ROWS / len(rows))
+    noise = _NOISE / len(rows) ** (1 / 3)
+    n_copies = math.ceil(np.clip(_NOISY_CELLS / rows.n_predictors, _FEWEST_COPIES, _MOST_COPIES) / len(rows))
     origins = np.arange(len(rows)).repeat(n_copies)
     codes = rows.codes.take(origins, axis=1)
     groups = rows.labels[origins] + 1  # The rows without a label are a group of their own.

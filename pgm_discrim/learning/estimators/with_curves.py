@@ -29,7 +29,9 @@ from pgm_discrim.support.wording import option
 
 _G_CELLS = 2**14  # With many numbers their bins are fewer, so that a tree on them has about as many cells as a wide g.
 _FEWEST_BINS = 6
-_PRIOR_SHARE = 0.1  # g's pseudo-counts per row. The noise smooths it too, so more only raised the log-loss.
+# g gets a pseudo-count for each of so many first rows, which keeps its steps small, and a share of one for the others.
+_FULLY_SMOOTHED_ROWS = 300
+_PRIOR_SHARE = 0.05
 
 
 def suits_curves(options: Options) -> bool:
@@ -71,7 +73,8 @@ def smooth_fit(table: EncodedTable, learnt: Selected, options: Options, rng: np.
     copies = noisy_copies(rows, samples, rng).merged() if samples else rows.merged()
 
     interacting = {name for scope in learnt.interactions for name in rows.domain.names(scope)}
-    usual_size = _PRIOR_SHARE * float(rows.weights.sum())
+    n_rows = float(rows.weights.sum())
+    usual_size = min(n_rows, _FULLY_SMOOTHED_ROWS) + _PRIOR_SHARE * max(0.0, n_rows - _FULLY_SMOOTHED_ROWS)
     selection = {
         "equivalent_sample_size": usual_size if options.sample_size is None else options.sample_size,
         "blend": 0.0,
