@@ -10,9 +10,7 @@ from pgm_discrim.fitting.curve_bins import Sample
 from pgm_discrim.rows.bins import quantile_cuts, round_cut
 from pgm_discrim.support.arrays import Floats
 
-_QUANTILE_PIECES = (
-    8  # Enough for an effect that rises, levels off and falls. The ridge keeps them from following noise.
-)
+_QUANTILE_PIECES = 8  # Enough for an effect that rises, levels off and falls. The ridge keeps noise out.
 _MOST_SPLITS = 4  # Further knots for one number, each where the classes' shares differ most on its two sides.
 _WINDOW_SHARE = 0.02  # Of the rows, on each side of a split, that show whether the shares jump there or only drift.
 

@@ -175,9 +175,8 @@ class FixedDiscriminationClassifier(RawTableClassifier):
         table = encode_table(X, y, sample_weight, options.table, sort_by_name=isinstance(self.estimator, str))
         monotone = read_monotone(self.monotone, table)
         if monotone:
-            require_curves_for_monotone(
-                options, is_averaged=isinstance(self.structure, str) and self.structure == "aode"
-            )
+            is_averaged = isinstance(self.structure, str) and self.structure == "aode"
+            require_curves_for_monotone(options, is_averaged)
         if not suits_curves(options):
             table = replace(table, raw_numbers={})
         dag = ClassDag.of(self.structure, table, has_target_name=getattr(y, "name", None) is not None)
