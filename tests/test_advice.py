@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
 from sklearn.svm import SVC, LinearSVC
 
 import pgm_discrim as pgd
@@ -25,6 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::pgm_discrim.PgmDiscrimWarning")
 RNG = np.random.default_rng(0)
 NUMBERS = pd.DataFrame(RNG.normal(size=(1500, 12))).add_prefix("x")
 LABELS = (NUMBERS.sum(axis=1) + NUMBERS["x0"] * NUMBERS["x1"] > 0).rename("y")
+TWO_NUMBERS = NUMBERS[["x0", "x1"]]
 FLAGS = (NUMBERS.iloc[:, :3] > 0) * 1
 VOTES = pgd.load_votes()
 X, y = VOTES.iloc[:, 1:6], VOTES["Class"]
@@ -60,6 +61,10 @@ def hidden_cause():
 
 def booster(**options):
     return LGBMClassifier(verbose=-1, n_jobs=1, **options).fit(NUMBERS, LABELS)
+
+
+def with_products():
+    return make_pipeline(PolynomialFeatures(), LogisticRegression()).fit(TWO_NUMBERS, LABELS)
 
 
 def encoded(final, labels=LABELS):
@@ -186,13 +191,11 @@ CASES = {
         "too many columns.*use MarginalizingClassifier.$",
         lambda: pgd.MarginalizingClassifier(RandomForestClassifier(2)).fit(wide_rows(), LABELS[:200]),
     ),
-    "a linear model on numbers": (
-        lambda: pgd.from_sklearn(LogisticRegression().fit(NUMBERS, LABELS)),
-        r"KBinsDiscretizer.*bins=(\d+) and data=",
-        lambda _: pgd.from_sklearn(
-            make_pipeline(KBinsDiscretizer(strategy="uniform"), LogisticRegression()).fit(NUMBERS, LABELS)
-        ),
-        lambda bins: pgd.from_sklearn(LogisticRegression().fit(NUMBERS, LABELS), bins=int(bins), data=NUMBERS),
+    "a product of numbers": (
+        lambda: pgd.from_sklearn(with_products()),
+        r"Leave the products out.*bins=(\d+) and data=",
+        lambda _: pgd.from_sklearn(LogisticRegression().fit(TWO_NUMBERS, LABELS)),
+        lambda bins: pgd.from_sklearn(with_products(), bins=int(bins), data=TWO_NUMBERS),
     ),
     "a pairwise vote": (
         lambda: pgd.from_sklearn(encoded(SVC(), THREE)),

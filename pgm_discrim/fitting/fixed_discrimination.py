@@ -64,7 +64,8 @@ def fit_fixed_discrimination(
     reads labels from the column ``f.target``.
 
     A number with a curve gets about 20 bins for g, and stays a raw number in f. g is then fitted to slightly noisy
-    copies of the rows, by default on a tree and with 10 pseudo-counts, so that it has no large steps.
+    copies of the rows, by default on a tree and with 10 pseudo-counts, so that it has no large steps. The f of a
+    fitted model has such bins already, and keeps them.
 
     Parameters
     ----------
@@ -119,14 +120,15 @@ def fit_fixed_discrimination(
         subject.function.coded.require_positive("Fitting")
         require_log_odds(subject.function.coded.domain, "Fitting")
     require_choice("method", method, ("auto", "ipf"))
-    has_curves = subject.model is None and bool(curves_of(subject.domain))
+    curves = curves_of(subject.domain)
     if equivalent_sample_size is None:
-        equivalent_sample_size = 0.0 if subject.model is None and not has_curves else USUAL_SAMPLE_SIZE
+        equivalent_sample_size = 0.0 if subject.model is None and not curves else USUAL_SAMPLE_SIZE
     prior_weight = require_number("equivalent_sample_size", equivalent_sample_size)
     tol = require_number("tol", tol)
     max_iter = require_count("max_iter", max_iter, 1)
 
-    if has_curves:
+    have_learnt_bins = all(name in subject.domain.reading.medians for name in curves)
+    if subject.model is None and not have_learnt_bins:
         rows, samples = _rows_with_numbers(subject.function, data, sample_weight, on_unknown)
         user_graph = None if graph is None else _graph_to_fit(subject, graph)
         start, likelihood = _start_with_curves(subject.function, rows, samples, user_graph, prior_weight)

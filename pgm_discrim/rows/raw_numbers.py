@@ -37,8 +37,17 @@ def numbers_in(cells: Any, name: Hashable) -> Floats:
     except TypeError:  # Cells that cannot be hashed, such as uncertain findings, are read one by one.
         value_indices = np.arange(len(cells))
         values = cells
-    numbers = [np.nan if quantity is None else quantity.number for quantity in map(quantity_of, values)]
-    return np.array([*numbers, np.nan])[value_indices]  # The last is for a missing cell, whose index is -1.
+    return np.array([*map(_number_in, values), np.nan])[value_indices]  # The last is for a missing cell, at index -1.
+
+
+def _number_in(cell: Any) -> float:
+    quantity = quantity_of(cell)
+    if quantity is not None:
+        return quantity.number
+    try:
+        return float(cell)  # Such as a database's Decimal, or the text "Infinity".
+    except (TypeError, ValueError, OverflowError):
+        return np.nan
 
 
 class PlacedTerm:

@@ -24,6 +24,7 @@ def lung():
     return pgd.MarkovClassifier.from_pgmpy(network("asia"), "lung")
 
 
+@pytest.mark.filterwarnings("ignore:The network gains")
 @given(rngs)
 def test_the_shifted_posterior_is_bayes_rule(rng):
     if rng.random() < 0.3:

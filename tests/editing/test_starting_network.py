@@ -48,7 +48,8 @@ def test_numbers_get_the_classifier_s_bins_or_the_user_s():
     X, y = ward()
     X = X.assign(sex=X["sex"].map({"f": 0, "m": 1}), age=X["age"].map("{} years".format, na_action="ignore"))
     rows = X.assign(ill=y)
-    expected = pgd.FixedDiscriminationClassifier(structure="naive").fit(X, y).model_.discrimination.state_names
+    with_steps = pgd.FixedDiscriminationClassifier("generative", structure="naive").fit(X, y)
+    expected = with_steps.model_.discrimination.state_names
     estimator = Conditional("ill", 10).fit(DAG(ARCS), rows)
     for name in ("age", "pulse", "sex"):
         assert estimator.state_names_[name] == expected[name]

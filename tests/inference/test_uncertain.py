@@ -52,7 +52,7 @@ def test_posteriors(engine, rng):
 @settings(max_examples=30)
 def test_information_shapley_values_and_same_decision_probability(engine, rng):
     model, joint, states, rows = case(rng, 4)
-    information = pgd.value_of_information(model, rows)
+    information = pgd.value_of_information(model, rows, list(states))
     shares = pgd.explain(model, rows, positive=model.classes[0], scale="probability")
     asked = list(states)[:2]
     stands = pgd.same_decision_probability(model, rows, asked)

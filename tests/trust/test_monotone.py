@@ -82,7 +82,7 @@ def test_numbers_and_intervals_need_no_list_and_analyze_reports_them():
 
 def test_an_estimators_bins():
     X = pd.DataFrame({"x": np.linspace(-2, 2, 400), "z": np.tile(np.linspace(0, 1, 20), 20)})
-    clf = pgd.FixedDiscriminationClassifier(structure="naive", random_state=0).fit(X, X["x"].abs() > 1)
+    clf = pgd.FixedDiscriminationClassifier(structure="naive", n_bins=7, random_state=0).fit(X, X["x"].abs() > 1)
     line = pgd.check_monotone(clf, {"x": "increasing"}).loc["x"]
     assert (line["holds"], line["from_state"].right < 0, line["share"]) == (False, True, pytest.approx(1))
 

@@ -1,4 +1,4 @@
-"""A number's curve or densities as JSON, for saved models and for the network files that can hold them."""
+"""A number's curve or densities from JSON, in saved models and in the network files that can hold them."""
 
 from __future__ import annotations
 
@@ -10,27 +10,11 @@ import numpy as np
 from msgspec import Struct
 
 from pgm_discrim.errors import InputError
-from pgm_discrim.io.models.json_values import decode, encode_name, encode_numbers
+from pgm_discrim.io.models.json_values import decode
 from pgm_discrim.rows.curves import Curve
 from pgm_discrim.rows.number_terms import CurveTerm, Density, DensityTerm, NumberTerm
 
 _MOST_POWERS = 10  # So that the largest number's highest power is finite.
-
-
-def number_fields(variable: Hashable, term: NumberTerm) -> dict[str, Any]:
-    """One variable's term, ready for ``json.dumps``."""
-    fields = {
-        "variable": encode_name(variable),
-        "parents": [encode_name(parent) for parent in term.parents],
-        "parent_states": [[encode_name(state) for state in states] for states in term.parent_states],
-        "bin_logs": encode_numbers(term.bin_logs),
-    }
-    if isinstance(term, CurveTerm):
-        fields["knots"] = term.curve.knots.tolist()
-        fields["coefficients"] = term.curve.coefficients.ravel().tolist()
-    elif isinstance(term, DensityTerm):
-        fields["densities"] = [list(density) for density in term.densities]
-    return fields
 
 
 class SavedNumber(Struct):

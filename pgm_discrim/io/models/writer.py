@@ -15,13 +15,13 @@ from pgm_discrim.core.table import Table
 from pgm_discrim.errors import InputError
 from pgm_discrim.inference import LatentDistribution
 from pgm_discrim.io.models.json_values import encode, encode_name, encode_numbers
-from pgm_discrim.io.models.numbers import number_fields
 from pgm_discrim.learning.estimators.fitted import EstimatorSubject, FittedState
 from pgm_discrim.model.adapters.pgmpy.network_graphs import has_graph, plain_graph, variables_of
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.classifier import MarkovClassifier, as_model
 from pgm_discrim.model.subject import Refittable, is_fitted
 from pgm_discrim.rows.domain import StateSpace
+from pgm_discrim.rows.number_terms import CurveTerm, DensityTerm, NumberTerm
 from pgm_discrim.rows.reading import Reading
 from pgm_discrim.support.arrays import Floats
 
@@ -171,3 +171,19 @@ def _savable_options(estimator: Any, state: FittedState) -> dict[str, Any]:
     if isinstance(options["class_weight"], Mapping):
         options["class_weight"] = dict(options["class_weight"])
     return options
+
+
+def number_fields(variable: Hashable, term: NumberTerm) -> dict[str, Any]:
+    """One variable's term, ready for ``json.dumps``."""
+    fields = {
+        "variable": encode_name(variable),
+        "parents": [encode_name(parent) for parent in term.parents],
+        "parent_states": [[encode_name(state) for state in states] for states in term.parent_states],
+        "bin_logs": encode_numbers(term.bin_logs),
+    }
+    if isinstance(term, CurveTerm):
+        fields["knots"] = term.curve.knots.tolist()
+        fields["coefficients"] = term.curve.coefficients.ravel().tolist()
+    elif isinstance(term, DensityTerm):
+        fields["densities"] = [list(density) for density in term.densities]
+    return fields

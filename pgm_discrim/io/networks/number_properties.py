@@ -7,6 +7,7 @@ from collections.abc import Hashable
 
 from pgm_discrim.errors import InputError
 from pgm_discrim.io.models.json_values import parse, require_shallow
+from pgm_discrim.io.models.writer import number_fields
 from pgm_discrim.model.number_columns import has_columns_for
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.rows.intervals import intervals_of
@@ -18,8 +19,6 @@ _HEX_PREFIX = "hex"
 
 def number_json(node: Hashable, term: NumberTerm) -> str:
     """The property's value in XML: a term as saved models have it."""
-    from pgm_discrim.io.models.numbers import number_fields
-
     return json.dumps(number_fields(node, term), allow_nan=False)
 
 

@@ -40,6 +40,7 @@ def learn_curves(
 
     ``monotone`` is as ``read_monotone`` gives it. Such a variable is in no interaction, so its own term is its effect.
     """
+    table = table.distinct()
     domain = table.rows.domain
     labelled = np.flatnonzero(table.rows.labels >= 0)
     rows = table.rows.taken(labelled)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -68,9 +68,10 @@ class SmoothFit(NamedTuple):
 
 def smooth_fit(table: EncodedTable, learnt: Selected, options: Options, rng: np.random.Generator) -> SmoothFit:
     """Cut the bins of a learnt f's curves finer. f is over the table's variables."""
-    samples = {name: Sample.of(numbers, table.rows.weights) for name, numbers in table.raw_numbers.items()}
+    samples = _samples(table)
     binned, rows = binned_for(learnt.function, table.rows, samples, _number_of_bins(table))
-    copies = noisy_copies(rows, samples, rng).merged() if samples else rows.merged()
+    distinct = replace(table, rows=rows).distinct()
+    copies = noisy_copies(distinct.rows, _samples(distinct), rng).merged() if samples else rows.merged()
 
     interacting = {name for scope in learnt.interactions for name in rows.domain.names(scope)}
     n_rows = float(rows.weights.sum())
@@ -105,6 +106,10 @@ def fit_with_curves(
 
     state = FittedState([model], table.classes, table.columns, table.dropped, selection, averaged=False)
     return replace(table, rows=rows), state
+
+
+def _samples(table: EncodedTable) -> dict[Hashable, Sample]:
+    return {name: Sample.of(numbers, table.rows.weights) for name, numbers in table.raw_numbers.items()}
 
 
 def _number_of_bins(table: EncodedTable) -> int:

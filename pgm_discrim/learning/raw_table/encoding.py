@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -70,6 +70,20 @@ class EncodedTable:
     divisible: bool
     numbers: Mapping[Hashable, Numbers]
     raw_numbers: Mapping[Hashable, Floats]
+
+    def distinct(self) -> EncodedTable:
+        """The table with equal rows merged and sorted, if weights are counts. A count then acts just as copies do."""
+        if not self.divisible:
+            return self
+        ranks = [np.unique(numbers, return_inverse=True)[1] for numbers in self.raw_numbers.values()]
+        cells = np.vstack([self.rows.codes, *ranks])
+        order = np.lexsort(cells)
+        is_new = np.append(True, np.diff(cells[:, order]).any(axis=0))
+        firsts = order[is_new]
+        weights = np.add.reduceat(self.rows.weights[order], np.flatnonzero(is_new))
+        rows = replace(self.rows.taken(firsts), weights=weights)
+        raw_numbers = {name: numbers[firsts] for name, numbers in self.raw_numbers.items()}
+        return replace(self, rows=rows, raw_numbers=raw_numbers)
 
 
 @dataclass(frozen=True)

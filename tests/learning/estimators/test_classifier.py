@@ -166,7 +166,7 @@ def test_a_raw_table_goes_in_as_it_is():
     with pytest.warns(pgd.PgmDiscrimWarning, match="unseen.*size=xl.*children=4") as caught:
         unseen = clf.predict_proba(table.assign(size="xl", children=4, age=85.0))
     assert len(caught) == 1
-    assert_allclose(unseen, clf.predict_proba(table.assign(size=None, children=2, age=79.9)))
+    assert_allclose(unseen, clf.predict_proba(table.assign(size=None, children=2, age=80.0)))
 
 
 def test_rows_without_a_label_help_to_fit_g():

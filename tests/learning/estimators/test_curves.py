@@ -1,6 +1,7 @@
 """The default estimator on raw numbers: smooth risks, and monotone ones."""
 
 import pickle
+from decimal import Decimal
 from functools import cache
 
 import networkx as nx
@@ -132,6 +133,11 @@ def test_three_classes_and_missing_training_values():
     estimator = fit(X.mask(np.random.default_rng(3).random(X.shape) < 0.3), y)
     rows = pd.DataFrame([ROW] * 3).assign(age=[35.0, 60.0, 85.0])
     assert estimator.predict(rows).tolist() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("cell", [Decimal("61.5"), "61.5", " 6.15e1", np.float32(61.5)], ids=repr)
+def test_a_number_counts_as_itself_in_any_form(cell):
+    assert risks(default(), ROW, "age", [cell]) == pytest.approx(risks(default(), ROW, "age", [61.5]), abs=1e-12)
 
 
 def test_an_infinity_gives_a_probability():

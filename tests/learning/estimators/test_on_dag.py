@@ -67,7 +67,7 @@ def test_only_the_blanket_affects_a_complete_row(extra_arcs):
     X, y = ward()
     classifier = Classifier(structure=dag_of(ARCS + extra_arcs, ["shoe"]), random_state=0).fit(X, y)
     assert arcs_of(classifier) == {*ARCS, *extra_arcs}
-    assert len(classifier.model_.discrimination.state_names["pulse"]) == 6
+    assert ("pulse" in classifier.model_.discrimination.curves) == (not extra_arcs)
     assert classifier.model_.discrimination.variables == tuple(X.columns)
 
     complete = X.dropna()

@@ -51,7 +51,9 @@ def test_every_frame_is_matched_by_name_in_every_entry_point(clf, kind):
         assert_allclose(np.asarray(ask(frame)), ask(table))
     assert_array_equal(clf.predict(FRAMES[kind](table[["note", "a"]])), LABELS)
     assert model.impute(FRAMES[kind](table[["a", "x"]])).columns.tolist() == ["a", "x", "b"]
-    assert pgd.fit_fixed_discrimination(f, frame).report == pgd.fit_fixed_discrimination(f, table).report
+    refitted = pgd.fit_fixed_discrimination(f, frame)
+    assert refitted.report == pgd.fit_fixed_discrimination(f, table).report
+    assert_allclose(refitted.predict_proba(table), model.predict_proba(table))
     assert_array_equal(fit(FRAMES[kind](TABLE), LABELS).predict_proba(TABLE), clf.predict_proba(TABLE))
     assert pgd.represent(FRAMES[kind](table[["b", "a"]]), LABELS, [])
 

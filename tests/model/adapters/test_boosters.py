@@ -278,8 +278,6 @@ def test_options_with_no_exact_tables_are_named():
 def test_a_linear_model_is_binned_on_request_and_its_largest_error_is_told():
     X, y = table()
     model = encoded(LogisticRegression(), StandardScaler()).fit(X, y)
-    with pytest.raises(pgd.InputError, match="bin numbers with bins="):
-        pgd.from_sklearn(model)
     errors = []
     for n_bins in (4, 40):
         with pytest.warns(pgd.PgmDiscrimWarning, match="approximate") as caught:

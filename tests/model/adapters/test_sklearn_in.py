@@ -105,8 +105,7 @@ def test_bare_estimators_take_their_states_and_names_from_the_user():
     linear = LogisticRegression().fit(codes, y)
     f = pgd.from_sklearn(linear, state_names={name: range(len(states)) for name, states in WIDE.items()})
     assert_allclose(f(pd.DataFrame(codes, columns=X.columns)), linear.decision_function(codes), atol=1e-10)
-    with pytest.raises(pgd.InputError, match="state_names="):
-        pgd.from_sklearn(linear)
+    assert_allclose(pgd.from_sklearn(linear)(pd.DataFrame(codes)), linear.decision_function(codes), atol=1e-10)
 
 
 def test_binned_numbers_and_encoders_that_saw_gaps():
