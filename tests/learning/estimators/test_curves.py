@@ -56,8 +56,9 @@ ROW = {"age": 61.0, "sodium": 141.0, "crp": 1.0, "sex": "m", "stage": 2}
 
 def test_the_risk_closes_on_the_true_one_as_the_rows_grow():
     X, _ = patients(seed=1)
-    estimator = fit(*patients(n=30_000))
-    assert np.abs(estimator.predict_proba(X)[:, 1] - expit(true_log_odds(X))).mean() < 0.015
+    truth = expit(true_log_odds(X))
+    few, many = (np.abs(fit(*patients(n)).predict_proba(X)[:, 1] - truth).mean() for n in (1500, 30_000))
+    assert many < few / 2
 
 
 def test_curves_come_closer_to_the_true_risk_than_steps():
