@@ -95,10 +95,12 @@ def _rounded(that_do: Callable[[Floats], Floats], line: NumberLine, start: float
         size = min(size, line.high - line.low)
 
     candidates: list[float] = []
+    if line.is_whole:
+        candidates += sorted([math.floor(boundary), math.ceil(boundary)], key=lambda number: abs(number - start))
     for n_digits in range(_USUAL_DIGITS, _MOST_DIGITS + 1):
         exponent = math.floor(math.log10(size)) + 1 - n_digits
         steps = math.floor(boundary / 10.0**exponent)
         beside = [float(f"{steps + shift}e{exponent}") for shift in (-1, 0, 1, 2)]
         candidates += sorted(beside, key=lambda number: abs(number - start))
-    doing = that_do(np.array(candidates))
+    doing = that_do(np.array(candidates, dtype=np.float64))
     return float(doing[0]) if len(doing) else boundary

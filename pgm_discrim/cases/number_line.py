@@ -59,6 +59,8 @@ class NumberLine:
         Whether the class is one of those parents. Otherwise the number adds nothing to a complete row's log-odds.
     curve
         Its curve of f, with a column for each class; or None if it has a density.
+    is_whole
+        Whether its numbers seem to be whole, as a count's are: the medians of all its bins were, in training.
     low, high
         The training range. Without one, a curve takes all numbers, and a density all but its far tails.
     """
@@ -70,6 +72,8 @@ class NumberLine:
         self._n_bins = len(placed.term.bin_logs)
         self._n_states = domain.sizes[variable]
         self.scope = placed.scope
+        medians = domain.reading.medians.get(domain.variables[variable], ())
+        self.is_whole = len(medians) > 1 and all(float(median).is_integer() for median in medians)
         self.bears_on_class = placed.columns.shape[-1] > 1
         curve_term = curves_of(domain).get(domain.variables[variable])
         self.curve: Curve | None = None if curve_term is None else curve_term.curve

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pgm_discrim.editing.smooth_counts import smoothed_counts
 from pgm_discrim.editing.task import NetworkTask, read_task
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
 from pgm_discrim.fitting.cpd_counts import column_sizes, remembered_fading
@@ -19,7 +20,7 @@ from pgm_discrim.model.adapters.pgmpy.export import pgmpy_network
 from pgm_discrim.model.adapters.pgmpy.network_tables import network_of
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.support.arguments import require_count, require_number
-from pgm_discrim.support.arrays import Floats, Mask
+from pgm_discrim.support.arrays import Floats, Mask, log
 from pgm_discrim.support.progress import fit_bar
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.threads import one_blas_thread
@@ -52,7 +53,8 @@ def update(
     that contradict one are left out with a warning.
 
     For a number with distributions, the masses of its bins learn from the cases, and its shape within each bin stays.
-    The raw number counts as evidence about the parents that a row lacks.
+    A case is spread over neighbouring bins, the more so the smaller its batch, unless ``keep`` is given. The raw number
+    counts as evidence about the parents that a row lacks.
 
     Parameters
     ----------
@@ -124,10 +126,17 @@ def update(
             ConvergenceWarning,
         )
 
+    fitted_logs = fitted.logs
+    if network.numbers and keep is None:
+        smoothed = smoothed_counts(cpds, new_counts, prior)
+        is_smoothed = cpds.totals(np.abs(smoothed - new_counts)) > 0
+        posterior_counts = np.where(is_smoothed, prior + smoothed, 1.0)
+        fitted_logs = np.where(is_smoothed, cpds.normalized(log(posterior_counts)), fitted_logs)
+
     added_sizes = np.where(free, cpds.totals(new_counts), 0.0)
     has_new_cases = added_sizes > 0
     takes_fit = has_new_cases if keep is None else ~never_learns  # To keep f, a column with no new case may move too.
-    logs = np.where(takes_fit, fitted.logs, start)
+    logs = np.where(takes_fit, fitted_logs, start)
     new_sizes = np.where(has_new_cases, prior_sizes + added_sizes, old_sizes)
     return pgmpy_network(task.fitted_network(logs, new_sizes))
 

@@ -18,6 +18,7 @@ from pgm_discrim.render.drawing import BLUE, GREY, INK, ORANGE
 from pgm_discrim.render.sections import names
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.measurements import unit_of
+from pgm_discrim.rows.quantities import name_and_unit
 from pgm_discrim.support.arrays import Floats
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import listing
@@ -179,7 +180,8 @@ def _draw_line(ax: Axes, f: CodedFunction, line: _Line) -> None:
     i = line.position
     name = str(domain.variables[i])
     unit = unit_of(domain, i)
-    ax.set_xlabel(f"{name} ({unit})" if unit and unit not in name else name, parse_math=False)
+    _, unit_in_name = name_and_unit(name)
+    ax.set_xlabel(f"{name} ({unit})" if unit and not unit_in_name else name, parse_math=False)
     meaning = f"against {first}" if len(others) > 1 else f"of {domain.target_name} = {others[0]}"
     ax.set_ylabel(f"Log-odds {meaning}", parse_math=False)
 

@@ -15,6 +15,8 @@ from pgm_discrim.support.arrays import Floats
 LARGEST_NUMBER = 1e30
 """A larger number, or an infinity, counts as this. Its tenth power is finite, so curves never add up to NaN."""
 
+_LEAST_GAP = 1e-250  # Between two knots, so that a slope times the largest number is finite.
+
 
 @dataclass(frozen=True, eq=False)
 class Curve:
@@ -91,3 +93,10 @@ class Curve:
             points += [PPoly(slopes.c[..., k], slopes.x).roots(discontinuity=False) for k in range(slopes.c.shape[-1])]
         candidates = np.concatenate(points)
         return np.unique(candidates[(candidates >= low) & (candidates <= high)])
+
+
+def suit_a_curve(values: Floats) -> bool:
+    """Whether some different numbers, in order, are neither so large nor so close together that slopes overflow."""
+    finite = values[np.isfinite(values)]
+    is_moderate = len(finite) > 1 and np.abs(finite).max() <= LARGEST_NUMBER
+    return bool(is_moderate and np.diff(finite).min() >= _LEAST_GAP)

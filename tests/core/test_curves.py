@@ -161,3 +161,9 @@ def test_a_fitted_function_plus_steps_on_the_same_number():
     bins = [pd.Interval(-np.inf, 65, "left"), pd.Interval(65, np.inf, "left")]
     step = pgd.DiscriminationFunction({"age": bins}, {("age",): [0, 1]})
     assert (fitted + step)(rows) == pytest.approx(0.05 * rows["age"] - 3 + (rows["age"] >= 65))
+
+
+def test_a_counterfactual_keeps_a_count_whole():
+    f = pgd.DiscriminationFunction({}, {}, -1.23, curves={"vessels": 1.0})
+    model = pgd.fit_fixed_discrimination(f, pd.DataFrame({"vessels": np.arange(200) % 4}))
+    assert pgd.counterfactual(model, {"vessels": [0]})["changes"].tolist() == [{"vessels": 2}]

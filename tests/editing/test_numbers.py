@@ -244,6 +244,21 @@ def test_update_moves_the_masses_and_keeps_the_shape(lab):
     assert_allclose(gains[0], gains[1])
 
 
+@pytest.mark.parametrize(("n_cases", "shift", "tolerance"), [(30, 0.0, 0.05), (20_000, 1.0, 0.015)])
+def test_update_follows_the_cases_without_spikes(asia, n_cases, shift, tolerance):
+    published = {"yes": stats.norm(2, 1), "no": stats.norm(0, 1)}
+    network = pgd.add_finding(asia, "marker", "smoke", published, sample_size=20)
+    rng = np.random.default_rng(0)
+    smokes = rng.random(n_cases) < 0.5
+    cases = {"smoke": np.where(smokes, "yes", "no"), "marker": rng.normal(np.where(smokes, 2 + shift, 0))}
+    updated = pgd.update(network, cases, nodes=["marker"])
+
+    markers = np.linspace(-1, 3.5, 100)
+    truth = 1 / (1 + stats.norm(0, 1).pdf(markers) / stats.norm(2 + shift, 1).pdf(markers))
+    assert np.abs(risks(updated, {"marker": markers}, "smoke")[:, 0] - truth).mean() < tolerance
+    assert np.abs(np.diff(risks(updated, {"marker": markers}, "smoke")[:, 0])).max() < 0.08
+
+
 def test_the_estimators_keep_the_terms(lab, curved):
     rows = pgd.MarkovClassifier.from_pgmpy(lab, "lung").sample(200, seed=0)
     rows["crp"] = [NORMALS[key].ppf(0.7) for key in zip(rows["lung"], rows["bronc"], strict=True)]

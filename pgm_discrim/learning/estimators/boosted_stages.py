@@ -37,7 +37,10 @@ from pgm_discrim.learning.mixtures.component_solver import Component
 from pgm_discrim.learning.mixtures.mixture_fit import MixtureFitter, MixtureSetting, in_single_precision
 from pgm_discrim.learning.raw_table.encoding import EncodedTable
 from pgm_discrim.model.classifier import as_model
+from pgm_discrim.rows.curves import Curve
+from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.rows.number_terms import CurveTerm
 from pgm_discrim.support.arrays import Floats, Scope
 
 FINE_BINS = 255
@@ -110,7 +113,10 @@ def fit_boosted(
 
     setting = _tune_g(blueprint, filled, stack, n_components is None, rng)
     all_rows = _with_unlabelled(filled.rows, blueprint.table.rows, stack, imputer, rng)
-    model, components = blueprint.g_fitter(stack.layout, stack.mean_terms(), all_rows).fit(setting)
+    domain = _with_curves(blueprint.table, stack)
+    g_fitter = blueprint.g_fitter(stack.layout, stack.mean_terms(), replace(all_rows, domain=domain))
+    model, components = g_fitter.fit(setting)
+    table = replace(blueprint.table, rows=replace(blueprint.table.rows, domain=domain))
 
     selection = {
         "weights": stack.weights,
@@ -118,7 +124,7 @@ def fit_boosted(
         "noise": setting.noise,
         "cells": stack.layout.size * n_classes * len(components),
     }
-    return blueprint.table, _fitted_state(blueprint.table, model, components, selection)
+    return table, _fitted_state(table, model, components, selection)
 
 
 def _blueprint(fine: EncodedTable, max_cells: int, n_components: int | None, rng: np.random.Generator) -> _Blueprint:
@@ -236,6 +242,22 @@ def _with_unlabelled(
     scores = stack.layout.gather(stack.mean_terms(), unlabelled.codes)
     unlabelled.labels[:] = (scores + rng.gumbel(size=scores.shape)).argmax(axis=0)  # The Gumbel-max trick.
     return filled.joined(unlabelled)
+
+
+def _with_curves(table: EncodedTable, stack: Stack) -> Domain:
+    """The table's domain, in which the smooth part of each number's effect is a curve through its bins' medians.
+
+    The tables hold that part at the medians already, so a missing number is summed out as before.
+    """
+    domain = table.rows.domain
+    terms = {}
+    for name in table.raw_numbers:
+        medians = np.array(domain.reading.medians[name])
+        smooth_part = stack.smooth_parts[domain.positions[name]][: len(medians)]
+        if len(medians) > 2 and smooth_part.any():  # The regressions take two bins as categories.
+            curve = Curve.through(medians, smooth_part)
+            terms[name] = CurveTerm((domain.target_name,), (domain.classes,), smooth_part, curve)
+    return domain.knowing(numbers=terms)
 
 
 def _classes_alone(table: EncodedTable) -> FittedState:

@@ -30,6 +30,7 @@ from pgm_discrim.learning.raw_table.weights import (
     with_mean_one,
 )
 from pgm_discrim.rows.bins import checked_cuts
+from pgm_discrim.rows.curves import suit_a_curve
 from pgm_discrim.rows.domain import Domain, StateSpace, checked_states
 from pgm_discrim.rows.encoding import Encoder
 from pgm_discrim.rows.raw_numbers import numbers_in
@@ -60,7 +61,7 @@ class EncodedTable:
     numbers
         The training values of each column whose bins were learnt.
     raw_numbers
-        For each of those columns, the number in each of the ``rows``, or NaN.
+        For each of those columns that can have a curve, the number in each of the ``rows``, or NaN.
     """
 
     rows: WeightedRows
@@ -143,6 +144,9 @@ def encode_table(X: Any, y: Any, sample_weight: Any, options: TableOptions, sort
     rows = WeightedRows(domain, codes, weights).where(weights > 0)
     raw_numbers = {}
     for name in numbers:
+        values, _ = numbers[name]
+        if not suit_a_curve(values):
+            continue
         i = domain.positions[name]
         is_in_bin = codes[i] != domain.missing_codes[i]
         raw_numbers[name] = np.where(is_in_bin, numbers_in(table[name].array, name), np.nan)[weights > 0]

@@ -97,8 +97,9 @@ def test_f_lies_in_a_chordal_graph_and_the_model_keeps_it():
     assert model.graph.has_edge("u", "v")
     assert pgd.check_markov(model.discrimination, model.graph)
     assert pgd.check_markov(model, model.graph)
-    joint = [model.log_probability(rows.assign(y=label)) for label in (False, True)]
-    assert_allclose(joint[1] - joint[0], model.discrimination(rows), atol=1e-9)
+    in_bins = model.sample(200, seed=0)[list(rows.columns)]
+    joint = [model.log_probability(in_bins.assign(y=label)) for label in (False, True)]
+    assert_allclose(joint[1] - joint[0], model.discrimination(in_bins), atol=1e-9)
     assert_allclose(fitted().predict_proba(rows)[:, 1], expit(model.discrimination(rows)), atol=1e-12)
 
 

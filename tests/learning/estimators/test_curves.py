@@ -175,3 +175,22 @@ def test_monotone_is_refused_with_three_classes():
     X, _ = patients()
     with pytest.raises(pgd.InputError, match="two classes"):
         fit(X, np.arange(len(X)) % 3, monotone={"age": "increasing"})
+
+
+def test_the_boosted_estimator_follows_a_number_within_its_bins():
+    X, y = patients(400)
+    boosted = pgd.BoostedDiscriminationClassifier(random_state=0, max_cells=2000).fit(X, y)
+    cuts = cuts_of(boosted, "age")
+    low, high = cuts[len(cuts) // 2 :][:2]
+    within_one_bin = risks(boosted, ROW, "age", np.linspace(low, high, 5, endpoint=False))
+    (of_the_bin,) = risks(boosted, ROW, "age", [pd.Interval(low, high, "left")])
+    assert (np.diff(within_one_bin) > 0).all()
+    assert within_one_bin[0] < of_the_bin < within_one_bin[-1]
+
+
+@pytest.mark.filterwarnings("ignore::pgm_discrim.PgmDiscrimWarning")
+@pytest.mark.parametrize("scale", [1e-310, 1e-200, 1e-20, 1e20, 1e305])
+def test_numbers_of_any_size_are_learnt(scale):
+    x = np.random.default_rng(0).normal(size=300)
+    X = pd.DataFrame({"x": scale * x})
+    assert fit(X, x > 0).score(X, x > 0) > 0.9

@@ -101,7 +101,7 @@ def _widths_for_linear_f(
     """
     rows = folds.rows
     layout = Layout([(i,) for i in range(rows.n_predictors)], rows.domain.sizes)
-    terms_by_fold = smooth_terms(folds, layout, None, rng)
+    terms_by_fold = smooth_terms(folds, layout, None, rng).by_fold
     scores_by_fold = [layout.gather(terms, rows.codes) + folds.prior()[:, None] for terms in terms_by_fold]
 
     curvature = np.zeros((rows.n_classes, rows.n_classes))

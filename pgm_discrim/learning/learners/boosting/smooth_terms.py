@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgm_discrim.core.lookup import Layout
-from pgm_discrim.core.table import added_into
+from pgm_discrim.core.table import Table, added_into
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.learning.learners.folds import FoldedRows, class_scores
 from pgm_discrim.learning.learners.softmax_regression import ridge, softmax_regression
@@ -52,8 +52,25 @@ _NEARLY_LINEAR = _CurveSizes(rank=0.3, square=0.2, bumps=0.0)
 _CURVED = _CurveSizes(rank=1.0, square=0.5, bumps=0.5)
 
 
-def smooth_terms(folds: FoldedRows, layout: Layout, pairs: Sequence[Scope] | None, rng: np.random.Generator) -> Floats:
-    """Each fold's regression as tables on the layout's cliques, shaped (folds, classes, cells), less the prior.
+class SmoothTerms(NamedTuple):
+    """A regression on each fold.
+
+    Attributes
+    ----------
+    by_fold
+        Its tables on the cliques, shaped (folds, classes, cells), less the prior.
+    by_variable
+        The part of those that is each variable's own term, as the mean over folds, shaped (states, classes).
+    """
+
+    by_fold: Floats
+    by_variable: dict[int, Floats]
+
+
+def smooth_terms(
+    folds: FoldedRows, layout: Layout, pairs: Sequence[Scope] | None, rng: np.random.Generator
+) -> SmoothTerms:
+    """Each fold's regression, as tables on the layout's cliques.
 
     With no ``pairs`` it is nearly linear in the numbers. Otherwise it is curved, with products for the first pairs.
     """
@@ -70,12 +87,17 @@ def smooth_terms(folds: FoldedRows, layout: Layout, pairs: Sequence[Scope] | Non
         n_sampled = max(_MIN_SAMPLE, _DESIGN_ENTRIES // len(scopes))
         folds = folds.taken(rng.permutation(len(folds.rows))[:n_sampled])
 
+    def term_tables(coefficients: Floats) -> list[Table]:
+        return term_layout.unpack(class_scores((basis @ coefficients.T).T))
+
+    coefficients_by_fold = _ridge_path(term_layout.design(folds.rows.codes) @ basis, folds, prior)
     terms_by_fold = []
-    for coefficients in _ridge_path(term_layout.design(folds.rows.codes) @ basis, folds, prior):
-        term_tables = term_layout.unpack(class_scores((basis @ coefficients.T).T))
-        clique_tables = added_into(term_tables, layout.scopes, domain, n_classes, "Lower max_cells")
+    for coefficients in coefficients_by_fold:
+        clique_tables = added_into(term_tables(coefficients), layout.scopes, domain, n_classes, "Lower max_cells")
         terms_by_fold.append(layout.pack(clique_tables, n_classes))
-    return np.array(terms_by_fold)
+    mean_tables = term_tables(coefficients_by_fold.mean(axis=0))
+    by_variable = {table.scope[0]: table.values for table in mean_tables if len(table.scope) == 1}
+    return SmoothTerms(np.array(terms_by_fold), by_variable)
 
 
 def _features(rows: WeightedRows, pairs: Sequence[Scope] | None) -> Iterator[tuple[Scope, Any]]:

@@ -33,11 +33,14 @@ class Stack:
         Each fold's f on the ``layout``, shaped (folds, classes, cells), with a mean of zero over the classes.
     weights
         Each learner's weight in f, by its name.
+    smooth_parts
+        Each variable's own term in the two regressions, as they weigh in the final f, shaped (states, classes).
     """
 
     layout: Layout
     terms: Floats
     weights: dict[str, float]
+    smooth_parts: dict[int, Floats]
 
     def mean_terms(self) -> Floats:
         """The final f, which is the mean of the folds', shaped (classes, cells)."""
@@ -50,15 +53,20 @@ def stacked(folds: FoldedRows, cliques: Sequence[Scope], edges: Sequence[Scope],
     members = {
         "greedy trees": boosted_terms(folds, layout, _GREEDY, _MAX_TREES, rng),
         "random trees": boosted_terms(folds, layout, _RANDOM, _MAX_TREES, rng),
-        "linear": smooth_terms(folds, layout, None, rng),
-        "curved": smooth_terms(folds, layout, edges, rng),
     }
+    regressions = {"linear": smooth_terms(folds, layout, None, rng), "curved": smooth_terms(folds, layout, edges, rng)}
+    members |= {name: regression.by_fold for name, regression in regressions.items()}
     weights = _stacking_weights(folds, layout, list(members.values()))
 
     terms = np.asarray(sum(weight * member for weight, member in zip(weights, members.values(), strict=True)))
     terms[:, :, : layout.offsets[1]] += folds.prior()[:, None]  # The first clique's table takes the prior.
     centered_terms = terms - terms.mean(axis=1, keepdims=True)
-    return Stack(layout, centered_terms, dict(zip(members, weights.tolist(), strict=True)))
+    weight_of = dict(zip(members, weights.tolist(), strict=True))
+    smooth_parts = {
+        i: np.sum([weight_of[name] * regression.by_variable[i] for name, regression in regressions.items()], axis=0)
+        for i in range(folds.rows.n_predictors)
+    }
+    return Stack(layout, centered_terms, weight_of, smooth_parts)
 
 
 def _stacking_weights(folds: FoldedRows, layout: Layout, members: Sequence[Floats]) -> Floats:
