@@ -166,4 +166,4 @@ def test_a_fitted_function_plus_steps_on_the_same_number():
 def test_a_counterfactual_keeps_a_count_whole():
     f = pgd.DiscriminationFunction({}, {}, -1.23, curves={"vessels": 1.0})
     model = pgd.fit_fixed_discrimination(f, pd.DataFrame({"vessels": np.arange(200) % 4}))
-    assert pgd.counterfactual(model, {"vessels": [0]})["changes"].tolist() == [{"vessels": 2}]
+    assert pgd.counterfactual(model, {"vessels": [0]}).rows["vessels"].tolist() == [2]
