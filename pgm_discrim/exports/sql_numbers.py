@@ -16,16 +16,20 @@ from pgm_discrim.rows.number_terms import LOST_PEAK
 from pgm_discrim.support.arrays import Floats, Ints, Scope
 
 _BRANCHES = 16  # Of one CASE in the search for a piece. SQLite's parser has no room for the depth of a binary search.
+_TINY = 1e-300  # A curve takes a smaller number as 0, since PostgreSQL raises an error where a product underflows.
 
 
-def number_expression(column: str) -> str:
+def number_expression(column: str, term: RawTerm) -> str:
     """A cell's number, brought within ``LARGEST_NUMBER`` of zero; or 0 if it has none.
 
     The databases put NaN and text above all numbers, so a large number is known by its negative.
     """
     largest = float_literal(LARGEST_NUMBER)
+    tiny = float_literal(_TINY)
+    is_curve = term.has_mass is None
+    flushed = f"WHEN +{column} BETWEEN -{tiny} AND {tiny} THEN 0 " if is_curve else ""
     return (
-        f"CASE WHEN +{column} <= -{largest} THEN -{largest} WHEN +{column} < {largest} THEN "
+        f"CASE {flushed}WHEN +{column} <= -{largest} THEN -{largest} WHEN +{column} < {largest} THEN "
         f"CAST({column} AS DOUBLE PRECISION) WHEN -{column} <= -{largest} THEN {largest} ELSE 0 END"
     )
 

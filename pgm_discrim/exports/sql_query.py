@@ -77,7 +77,7 @@ def sql_text(function: CodedFunction, table: str, lower_case: bool = False) -> s
     source = _table_reference(table)
     cells = {i: f"t.{_identifier(column)}" for i, column in zip(variables, columns, strict=True)}
     codes = {f"x{i}": _code_expression(domain, i, cell) for i, cell in cells.items()}
-    numbers = {f"n{term.variable}": number_expression(cells[term.variable]) for term in terms}
+    numbers = {f"n{term.variable}": number_expression(cells[term.variable], term) for term in terms}
     if not codes:  # A constant function still needs a column to join on.
         codes["x"] = "0"
 
