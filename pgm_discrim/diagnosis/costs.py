@@ -15,6 +15,7 @@ from pgm_discrim.rows.quantities import quantity_of, two_readings
 from pgm_discrim.rows.spelling import MISSING_TEXTS, is_missing, plain
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Floats
+from pgm_discrim.support.limits import BYTES_PER_ENTRY, require_memory
 from pgm_discrim.support.wording import listing, option
 
 
@@ -98,6 +99,11 @@ def decisions_and_losses(entry: Any, fault: int, domain: Domain) -> tuple[tuple[
         return _from_table(entry, fault, domain)
     name = domain.variables[fault]
     states = domain.states[fault]
+    require_memory(
+        BYTES_PER_ENTRY * len(states) ** 2,
+        f"The cost of each decision on the {len(states):,} states of {name!r}",
+        "Merge some with change_states",
+    )
     is_wrong = 1 - np.eye(len(states))
     if not isinstance(entry, Mapping | pd.Series):
         return states, _checked_cost(entry, name) * is_wrong

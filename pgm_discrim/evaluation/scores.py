@@ -10,6 +10,7 @@ import pandas as pd
 from pgm_discrim.evaluation import confidence
 from pgm_discrim.evaluation.confidence import UNDEFINED, Score, proportion
 from pgm_discrim.support.arrays import Floats, Ints, Mask
+from pgm_discrim.support.limits import BYTES_PER_ENTRY, require_memory
 
 _BINS = 10  # Calibration is measured in this many bins of equal width.
 _DIGITS = 12  # Probabilities that agree in so many digits differ by rounding alone. Inference keeps about 14.
@@ -147,4 +148,7 @@ def calibration_table(forecasts: Floats, events: Mask) -> pd.DataFrame:
 
 def confusion_of(labels: Ints, decisions: Ints, n_classes: int) -> Ints:
     """The number of rows with each true class and each decision, shaped (true classes, decisions)."""
+    require_memory(
+        BYTES_PER_ENTRY * n_classes**2, f"The confusion matrix of {n_classes:,} classes", "Merge some of the classes"
+    )
     return np.bincount(labels * n_classes + decisions, minlength=n_classes**2).reshape(n_classes, n_classes)

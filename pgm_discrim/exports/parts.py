@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ _HOW_TO_SHRINK = (
 def as_texts(names: Iterable[Hashable], what: str) -> list[str]:
     """Names as text, which must still tell them apart."""
     texts = [str(name).encode(errors="backslashreplace").decode() for name in names]
-    unusable = sorted(text for text in set(texts) if texts.count(text) > 1 or not text or "\0" in text)
+    unusable = sorted(text for text, count in Counter(texts).items() if count > 1 or not text or "\0" in text)
     if unusable:
         raise InputError(f"As text, {what} must be different and printable, and {listing(unusable)} is not. Rename it.")
     return texts

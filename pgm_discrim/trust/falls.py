@@ -185,11 +185,16 @@ class Falls:
         tables = [table for table in self._function.tables if i in table.scope]
         other_zeros = zeros - sum(np.isinf(_values_at(table, codes)).T for table in tables)
         rows = np.flatnonzero(other_zeros[self._positive] == 0)
-        allows_rival = other_zeros[self._rivals][:, rows].T == 0  # Shaped (rows, rivals), as are the next two.
-        highest_so_far = np.full(allows_rival.shape, -np.inf)
-        has_fallen = np.zeros(allows_rival.shape, dtype=bool)
+        allows_rival = other_zeros[self._rivals][:, rows].T == 0  # Shaped (rows, rivals).
 
-        varied = codes[:, rows]
+        # Rows that agree on the other variables of those tables fall alike, so only one of each is walked.
+        neighbours = sorted({j for table in tables for j in table.scope} - {i})
+        _, firsts, context_of_row = np.unique(
+            codes[neighbours][:, rows], axis=1, return_index=True, return_inverse=True
+        )
+        varied = codes[:, rows[firsts]]
+        highest_so_far = np.full((len(firsts), len(self._rivals)), -np.inf)
+        has_fallen = np.zeros(highest_so_far.shape, dtype=bool)
         for place, state in enumerate(walk.codes):
             varied[i] = state
             scores = np.asarray(sum(_values_at(table, varied) for table in tables))
@@ -201,7 +206,7 @@ class Falls:
             highest_so_far = np.fmax(highest_so_far, log_odds)
 
         is_breaking = np.zeros(codes.shape[1], dtype=bool)
-        is_breaking[rows] = (has_fallen & allows_rival).any(axis=1)
+        is_breaking[rows] = (has_fallen[context_of_row.ravel()] & allows_rival).any(axis=1)
         return is_breaking
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import numbers
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Set
 from typing import Any, NamedTuple
 
@@ -200,7 +201,7 @@ def _increasing_order(domain: Domain, i: int, name: Hashable) -> list[int]:
 def _listed_order(domain: Domain, i: int, name: Hashable, states: Iterable[Any]) -> list[int]:
     """The codes of the states that the user listed for a predictor."""
     codes = [domain.code(i, state) for state in states]
-    repeated = sorted({code for code in codes if codes.count(code) > 1})
+    repeated = sorted(code for code, count in Counter(codes).items() if count > 1)
     if repeated:
         raise InputError(
             f"The order of {name!r} repeats {listing(domain.states[i][k] for k in repeated)}. List each state once."
