@@ -144,6 +144,7 @@ class MarginalizingClassifier(RawLabelScoring, MetaEstimatorMixin, BaseEstimator
         table = as_table(X)
         options = replace(table_options(self.get_params(deep=False), FINE_BINS), warns_of_dropped=False)
         encoded = encode_table(X, y, sample_weight, options)
+        encoded = replace(encoded, raw_numbers={})  # The model draws bins given bins, so it needs no curves.
         plain_table, _ = with_plain_numbers(table, self.missing_values, ())
         order = None
         if is_frozen:
