@@ -202,8 +202,7 @@ def _start_with_curves(
 
 def counting(report: FitReport, rows: WeightedRows) -> FitReport:
     """The report of a fit to copies of some rows, with the numbers of those rows themselves."""
-    n_incomplete = int(rows.domain.has_gaps(rows.codes).sum())
-    return replace(report, n_rows=len(rows), n_incomplete=n_incomplete, n_labelled=int((rows.labels >= 0).sum()))
+    return replace(report, n_rows=len(rows), n_incomplete=rows.n_incomplete, n_labelled=rows.n_labelled)
 
 
 def _graph_to_fit(subject: Subject, graph: Any) -> Graph:

@@ -93,6 +93,16 @@ class WeightedRows:
         weights = np.bincount(copies, self.weights, codes.shape[1]).astype(np.float64)
         return WeightedRows(self.domain, codes, weights)
 
+    @property
+    def n_incomplete(self) -> int:
+        """The number of rows that lack a predictor, whatever their weights."""
+        return int(self.domain.has_gaps(self.codes).sum())
+
+    @property
+    def n_labelled(self) -> int:
+        """The number of rows that have a label, whatever their weights."""
+        return int((self.labels >= 0).sum())
+
     def class_counts(self) -> tuple[Codes, Floats]:
         """The different rows of the predictors, and each class's weight at them, shaped (classes, those rows)."""
         codes, copies = distinct(self.predictor_codes)

@@ -282,8 +282,8 @@ def _fitted_state(
         log_likelihood=(log_likelihood,),
         marginal_errors=(error,),
         n_rows=len(rows),
-        n_incomplete=int(rows.domain.has_gaps(rows.codes).sum()),
-        n_labelled=int((rows.labels >= 0).sum()),
+        n_incomplete=rows.n_incomplete,
+        n_labelled=rows.n_labelled,
         method="mixture",
     )
     models = [as_model(model, report)]

@@ -20,7 +20,13 @@ from pgm_discrim.learning.raw_table.encoding import EncodedTable, encode_table
 from pgm_discrim.support.public import public
 
 # The defaults of the options that a pickle of release 0.1.0 lacks.
-_OPTIONS_SINCE_0_1 = {"weight_kind": "auto", "bins": None, "class_weight": None, "show_progress": None}
+_OPTIONS_SINCE_0_1 = {
+    "weight_kind": "auto",
+    "bins": None,
+    "class_weight": None,
+    "show_progress": None,
+    "monotone": None,
+}
 
 
 @public
@@ -115,8 +121,6 @@ class FixedDiscriminationClassifier(RawTableClassifier):
     >>> clf.score(X[300:], y[300:]) > 0.9
     True
     """
-
-    monotone: Mapping[Any, str] | None = None  # For the pickles of releases that had no such option.
 
     def __init__(
         self,

@@ -267,8 +267,8 @@ def _report(
         log_likelihood=(log_likelihood + weighted_sum(prior, fitted.logs),),
         marginal_errors=(error,),
         n_rows=len(rows),
-        n_incomplete=int(rows.domain.has_gaps(rows.codes).sum()),
-        n_labelled=int((rows.labels >= 0).sum()),
+        n_incomplete=rows.n_incomplete,
+        n_labelled=rows.n_labelled,
         method="dag",
     )
 

@@ -82,7 +82,7 @@ def g_fitter_maker(rows: WeightedRows, plan: StructurePlan, options: Options) ->
     widen = options.widen
     if widen is None:
         widen = plan.learnt and options.learner.discriminative
-    n_incomplete = int(rows.domain.has_gaps(rows.codes).sum())
+    n_incomplete = rows.n_incomplete
 
     def g_fitter(f: DiscriminationFunction, training: TrainingSet) -> GFitter:
         return GFitter(training, g_scopes(training, f.coded.layout.scopes, widen, n_incomplete))
