@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 from pgmpy.inference import VariableElimination
 from pgmpy.models import DiscreteBayesianNetwork
-from scipy import stats
+from scipy import integrate, stats
 from scipy.special import expit, logsumexp
 
 import pgm_discrim as pgd
@@ -81,6 +81,36 @@ def test_a_normal_test_equals_the_closed_form(asia, lab, target, bronc):
     assert_allclose(model.predict_proba(rows), expected, rtol=1e-9, atol=1e-300)
     assert_allclose(model.predict_proba(rows.iloc[[3]]), expected[[3]], rtol=1e-9)
     assert_allclose(pickle.loads(pickle.dumps(model)).predict_proba(rows), expected, atol=1e-9)
+
+
+def test_a_bin_and_a_missing_number_are_integrals_of_the_joint_density(asia, lab):
+    model = pgd.MarkovClassifier.from_pgmpy(lab, "smoke")
+    parents = VariableElimination(asia).query(["lung", "bronc"], show_progress=False)
+    bins = lab.get_cpds("crp").state_names["crp"]
+    edges = [-10.0, *(state.left for state in bins[1:]), 30.0]
+
+    # Gauss-Legendre quadrature within each bin, of p(x) and of p(x) P(smoke = yes | x).
+    def density(numbers):
+        return sum(
+            parents.get_value(lung=key[0], bronc=key[1]) * normal.pdf(numbers) for key, normal in NORMALS.items()
+        )
+
+    def joint_density(numbers):
+        return density(numbers) * model.predict_proba({"crp": numbers})["yes"].to_numpy()
+
+    masses, joint_masses = (
+        np.array([integrate.fixed_quad(integrand, low, high, n=60)[0] for low, high in pairwise(edges)])
+        for integrand in (density, joint_density)
+    )
+    assert_allclose(model.predict_proba({"crp": bins})["yes"], joint_masses / masses, atol=1e-9)
+    assert_allclose(model.predict_proba({})["yes"], joint_masses.sum(), atol=1e-9)
+
+
+def test_another_prevalence_keeps_the_curves_and_densities(lab, curved):
+    for model, rows in (curved, (pgd.MarkovClassifier.from_pgmpy(lab, "lung"), ROWS)):
+        shifted = model.with_prevalence(dict(zip(model.classes, [0.3, 0.7], strict=True)))
+        weighted = model.predict_proba(rows).to_numpy() * [0.3, 0.7] / model.predict_proba({}).to_numpy()
+        assert_allclose(shifted.predict_proba(rows), weighted / weighted.sum(axis=1, keepdims=True), atol=1e-12)
 
 
 def test_a_model_with_hidden_parents_is_saved_and_exported(lab, tmp_path):
