@@ -1,8 +1,7 @@
 """Compiled bucket elimination of one row's missing values, and the passes back. ``Workspace`` describes the arrays.
 
 A missing value's bucket lists the factors in which it is the first to be eliminated. Its message is their product,
-summed or maximised over the missing value, and has its axes in the order of elimination. The message's last axes form a
-run of cells that one tight loop covers, and the digits of its first axes count through the runs.
+summed or maximised over the missing value. It is worked out a run of cells at a time, as ``run_kernels.py`` explains.
 
 A bucket is a linked list: ``variable.bucket`` is its first factor, and each factor has the ``next``, or -1.
 """
@@ -14,15 +13,29 @@ from typing import Any
 
 import numpy as np
 
+from pgm_discrim.inference.by_row.panel_kernels import NO_RUN, choose_run, mean_by_panels
+from pgm_discrim.inference.by_row.run_kernels import (
+    lay_out_run,
+    locate_bucket,
+    longest_run,
+    run_length,
+    run_start,
+    set_strides,
+)
 from pgm_discrim.inference.by_row.slicing_kernels import absorb, advance, rescale
-from pgm_discrim.inference.by_row.workspace import DONE, IMPOSSIBLE, INNER_CELLS, UNDERFLOW, Workspace
-from pgm_discrim.inference.protocol import BEST, MARGINALS
+from pgm_discrim.inference.by_row.workspace import DONE, IMPOSSIBLE, REUSED_CELLS, UNDERFLOW, Workspace
+from pgm_discrim.inference.protocol import BEST, MARGINALS, SCORE
 from pgm_discrim.support.arrays import Codes
 from pgm_discrim.support.jit.kernel import step
+from pgm_discrim.support.jit.wide import WIDE
 from pgm_discrim.support.splitmix import uniform_of
 
 _FLOOR = 1e-290  # A product that is known to stay above this has lost no digit to underflow.
 _NO_CHANCE = -1.0  # In place of a uniform number, this asks for the most probable state.
+# Dividing a message of this many cells takes a good part of its time. That is spared while its largest value is at
+# least ``_LEAST_UNDIVIDED_PEAK``.
+_UNDIVIDED_CELLS = 2**11
+_LEAST_UNDIVIDED_PEAK = 1e-4
 
 
 @step
@@ -34,6 +47,7 @@ def _file_in_bucket(work: Workspace, f: int) -> None:
         variable = work.variables[work.axes[a].variable]
         if variable.turn < earliest.turn:
             earliest = variable
+    factor.turn_used = earliest.turn
     factor.next = earliest.bucket
     earliest.bucket = f
 
@@ -51,7 +65,8 @@ def _new_message(work: Workspace, i: int, base: int) -> float:
     progress.mark += 1
     variable.mark = progress.mark
 
-    # Each other variable of the bucket gets one axis. An insertion sort keeps them in the order of elimination.
+    # Each other variable of the bucket gets one axis. An insertion sort puts those last that the most
+    # large messages have, so that a run finds its cells side by side in as many of them as it can.
     first_axis = progress.n_axes
     stop_axis = first_axis
     low = variable.low
@@ -63,7 +78,7 @@ def _new_message(work: Workspace, i: int, base: int) -> float:
             if other.mark != progress.mark:
                 other.mark = progress.mark
                 place = stop_axis
-                while place > first_axis and work.variables[work.axes[place - 1].variable].turn > other.turn:
+                while place > first_axis and work.variables[work.axes[place - 1].variable].depth > other.depth:
                     work.axes[place].variable = work.axes[place - 1].variable
                     place -= 1
                 work.axes[place].variable = work.axes[a].variable
@@ -71,94 +86,15 @@ def _new_message(work: Workspace, i: int, base: int) -> float:
         low *= factor.low
         f = factor.next
 
-    size = 1
-    for a in range(stop_axis - 1, first_axis - 1, -1):
-        work.axes[a].stride = size
-        work.axes[a].lookup = progress.n_states  # A message has only live states, and there ``live`` has 0, 1, 2, ...
-        size *= work.variables[work.axes[a].variable].n_live
-
     message.base = base
+    message.capacity = 0
+    message.turn_used = variable.turn
     message.first_axis = first_axis
     message.stop_axis = stop_axis
-    message.size = size
+    set_strides(work, message)
     progress.n_factors += 1
     progress.n_axes = stop_axis
     return float(low)
-
-
-@step
-def _lay_out_run(work: Workspace, i: int) -> tuple[int, int]:
-    """Fill ``offsets`` with where each factor of a bucket has a run's cells. Gives the run's first axis and length."""
-    variable = work.variables[i]
-    message = work.factors[variable.message]
-    n_factors = 0
-    f = variable.bucket
-    while f >= 0:
-        n_factors += 1
-        f = work.factors[f].next
-
-    # The run takes as many of the message's last axes as there is room for.
-    run_axis = message.stop_axis
-    length = 1
-    while run_axis > message.first_axis:
-        longer = length * work.variables[work.axes[run_axis - 1].variable].n_live
-        if longer > INNER_CELLS or longer * n_factors > work.progress[0].n_offsets:
-            break
-        run_axis -= 1
-        length = longer
-
-    first_offset = 0
-    f = variable.bucket
-    while f >= 0:
-        factor = work.factors[f]
-        work.offsets[first_offset] = 0
-        n_filled = 1
-        for a in range(message.stop_axis - 1, run_axis - 1, -1):
-            stride = 0  # It stays zero if the factor lacks this variable.
-            lookup = work.progress[0].n_states
-            for b in range(factor.first_axis, factor.stop_axis):
-                if work.axes[b].variable == work.axes[a].variable:
-                    stride = work.axes[b].stride
-                    lookup = work.axes[b].lookup
-            n_live = work.variables[work.axes[a].variable].n_live
-            if n_filled == 1:  # This spares the general case's inner loop, which would have one step.
-                for k in range(n_live):
-                    work.offsets[first_offset + k] = stride * work.live[lookup + k]
-            else:
-                for k in range(n_live - 1, -1, -1):  # Backwards, since k = 0 overwrites what the others copy.
-                    shift = stride * work.live[lookup + k]
-                    for c in range(first_offset, first_offset + n_filled):
-                        work.offsets[c + k * n_filled] = work.offsets[c] + shift
-            n_filled *= n_live
-        first_offset += length
-        f = factor.next
-    return run_axis, length
-
-
-@step
-def _locate(work: Workspace, i: int, run_axis: int) -> None:
-    """Point each factor of variable i's bucket at the current digits of the message's axes before ``run_axis``."""
-    variable = work.variables[i]
-    has_digits = run_axis > work.factors[variable.message].first_axis
-    last_turn = work.variables[work.axes[run_axis - 1].variable].turn if has_digits else -1
-    f = variable.bucket
-    while f >= 0:
-        factor = work.factors[f]
-        factor.cursor = factor.base
-        for a in range(factor.first_axis, factor.stop_axis):
-            axis = work.axes[a]
-            if axis.variable == i:
-                factor.summed_stride = axis.stride
-                factor.summed_lookup = axis.lookup
-            elif work.variables[axis.variable].turn <= last_turn:
-                factor.cursor += axis.stride * work.live[axis.lookup + work.variables[axis.variable].digit]
-        f = factor.next
-
-
-@step
-def _run_start(work: Workspace, factor: Any, k: int) -> Any:
-    """Where a located factor has the current run, with the bucket's own variable at its k-th live state."""
-    return factor.cursor + factor.summed_stride * work.live[factor.summed_lookup + k]
 
 
 @step
@@ -168,7 +104,7 @@ def _multiply_bucket(work: Workspace, f: int, k: int, weight: float, length: int
         work.term[c] = weight
     first_offset = 0
     while f >= 0:
-        start = _run_start(work, work.factors[f], k)
+        start = run_start(work, work.factors[f], k)
         for c in range(length):
             value = work.values[start + work.offsets[first_offset + c]]
             work.term[c] = work.term[c] + value if logs else work.term[c] * value
@@ -184,12 +120,12 @@ def _add_state(work: Workspace, f: int, k: int, weight: float, run: int, length:
     """
     second = work.factors[f].next if f >= 0 else -1
     if not logs and f >= 0 and second < 0:  # Most buckets have one factor or two, which need no ``term``.
-        start = _run_start(work, work.factors[f], k)
+        start = run_start(work, work.factors[f], k)
         for c in range(length):
             work.values[run + c] += weight * work.values[start + work.offsets[c]]
     elif not logs and f >= 0 and work.factors[second].next < 0:
-        start = _run_start(work, work.factors[f], k)
-        second_start = _run_start(work, work.factors[second], k)
+        start = run_start(work, work.factors[f], k)
+        second_start = run_start(work, work.factors[second], k)
         for c in range(length):
             value = work.values[start + work.offsets[c]] * work.values[second_start + work.offsets[length + c]]
             work.values[run + c] += weight * value
@@ -206,28 +142,87 @@ def _add_state(work: Workspace, f: int, k: int, weight: float, run: int, length:
 
 
 @step
-def _normalize(work: Workspace, message: Any, logs: bool) -> bool:
-    """Divide a message by its largest value. The result is False if that value is 0.
+def _sum_cell_by_cell(work: Workspace, i: int, task: int, logs: bool) -> tuple[float, float]:
+    """Work out variable i's message without vectors. Gives its largest value, and its least above zero."""
+    variable = work.variables[i]
+    message = work.factors[variable.message]
+    zero = -np.inf if logs else 0.0
+    run_axis = longest_run(work, variable)
+    length = run_length(work, message, run_axis)
+    lay_out_run(work, variable, run_axis)
+
+    peak = zero
+    low = np.inf
+    for run in range(message.base, message.base + message.size, length):
+        if work.progress[0].stop:
+            return zero, zero
+        locate_bucket(work, i)
+        for c in range(run, run + length):
+            work.values[c] = zero
+        for k in range(variable.n_live):
+            weight = work.weights[variable.first_state + work.live[variable.first_state + k]]
+            if weight > zero:
+                _add_state(work, variable.bucket, k, weight, run, length, task, logs)
+        for c in range(run, run + length):
+            value = work.values[c]
+            peak = max(peak, value)
+            low = min(low, value if value > zero else np.inf)
+        advance(work, message.first_axis, run_axis)
+    return peak, low
+
+
+@step
+def _fill_message(work: Workspace, i: int, task: int, logs: bool) -> bool:
+    """Work out variable i's message, scaled to at most 1. The result is False if it is all zero, or after Ctrl-C.
 
     The message's ``log_scale`` keeps the divisor: as a logarithm if the message is in logs, and otherwise as it is.
     """
-    zero = -np.inf if logs else 0.0
-    peak = zero
-    low = np.inf
-    for c in range(message.base, message.base + message.size):
-        value = work.values[c]
-        peak = max(peak, value)
-        low = min(low, value if value > zero else np.inf)
-    if peak == zero:
+    variable = work.variables[i]
+    message = work.factors[variable.message]
+    run_axis = NO_RUN if logs else choose_run(work, i)
+    if run_axis == NO_RUN:
+        peak, low = _sum_cell_by_cell(work, i, task, logs)
+    else:
+        peak, low = mean_by_panels(work, i, run_axis)
+    if peak == (-np.inf if logs else 0.0):
         return False
 
-    inverse = 1.0 if logs else 1.0 / peak
-    for c in range(message.base, message.base + message.size):
-        work.values[c] = work.values[c] - peak if logs else work.values[c] * inverse
-    message.log_scale = peak
+    stays_undivided = run_axis != NO_RUN and message.size >= _UNDIVIDED_CELLS and peak >= _LEAST_UNDIVIDED_PEAK
+    divisor = 1.0 if stays_undivided else peak
+    inverse = 1.0 if logs else 1.0 / divisor
+    if not stays_undivided:
+        for c in range(message.base, message.base + message.size):
+            work.values[c] = work.values[c] - divisor if logs else work.values[c] * inverse
     message.low = low * inverse
-    rescale(work.progress[0], peak, logs)
+    message.log_scale = divisor if run_axis == NO_RUN else divisor * variable.n_live
+    rescale(work.progress[0], message.log_scale, logs)
     return True
+
+
+@step
+def _reuse_room(work: Workspace, t: int) -> int:
+    """Move the t-th message, which is large and still unset, into the smallest room that an earlier one has left.
+
+    Only scores allow that, since they need no pass back. Memory that was used a moment ago is the quickest to write.
+    Gives where the room that no message has had now starts.
+    """
+    message = work.factors[work.variables[work.order[t]].message]
+    first_unused = message.base
+    donor = -1
+    for f in range(work.progress[0].n_factors - 1 - t, work.progress[0].n_factors - 1):
+        earlier = work.factors[f]
+        if earlier.capacity >= message.size and earlier.turn_used < t:
+            is_smaller = donor < 0 or earlier.capacity <= work.factors[donor].capacity
+            donor = f if is_smaller else donor
+    if donor < 0:
+        message.capacity = message.size
+        message.base += (work.progress[0].first_panel - first_unused) % WIDE  # Like the panels, on a cache line.
+        return int(message.base + message.size + WIDE)  # A vector may reach past the message.
+
+    message.base = work.factors[donor].base
+    message.capacity = work.factors[donor].capacity
+    work.factors[donor].capacity = 0
+    return int(first_unused)
 
 
 @step
@@ -238,7 +233,6 @@ def eliminate_gaps(work: Workspace, keep: int, base: int, task: int, logs: bool)
     each message is followed by as many cells again, for its probabilities.
     """
     progress = work.progress[0]
-    zero = -np.inf if logs else 0.0
     for g in range(progress.n_gaps):
         variable = work.variables[work.gaps[g]]
         variable.turn = progress.n_order  # The variables that are not in the order come after all that are.
@@ -246,6 +240,9 @@ def eliminate_gaps(work: Workspace, keep: int, base: int, task: int, logs: bool)
             rescale(progress, work.weights[variable.first_state + work.live[variable.first_state]], logs)
     for t in range(progress.n_order):
         work.variables[work.order[t]].turn = t
+    for g in range(progress.n_gaps):
+        variable = work.variables[work.gaps[g]]
+        variable.depth = variable.exposure + variable.turn
     for place in range(progress.n_active):
         _file_in_bucket(work, work.active[place])
 
@@ -256,23 +253,13 @@ def eliminate_gaps(work: Workspace, keep: int, base: int, task: int, logs: bool)
             return UNDERFLOW
         variable = work.variables[i]
         message = work.factors[variable.message]
+        if task == SCORE and message.size >= REUSED_CELLS:
+            base = _reuse_room(work, t)
+        else:
+            base += message.size
+        if not _fill_message(work, i, task, logs):
+            return IMPOSSIBLE  # After Ctrl-C, any status will do that ends the row.
 
-        run_axis, length = _lay_out_run(work, i)
-        for run in range(base, base + message.size, length):
-            if progress.stop:
-                return IMPOSSIBLE  # After Ctrl-C, any status will do that ends the row.
-            _locate(work, i, run_axis)
-            for c in range(run, run + length):
-                work.values[c] = zero
-            for k in range(variable.n_live):
-                weight = work.weights[variable.first_state + work.live[variable.first_state + k]]
-                if weight > zero:
-                    _add_state(work, variable.bucket, k, weight, run, length, task, logs)
-            advance(work, message.first_axis, run_axis)
-        if not _normalize(work, message, logs):
-            return IMPOSSIBLE
-
-        base += message.size
         if task >= MARGINALS:
             for c in range(base, base + message.size):
                 work.values[c] = 0.0
@@ -318,12 +305,12 @@ def fill_gaps_back(work: Workspace, seed: int, task: int, logs: bool, filled: Co
     for t in range(progress.n_order - 1, -1, -1):
         i = work.order[t]
         variable = work.variables[i]
-        _locate(work, i, work.factors[variable.message].stop_axis)
+        locate_bucket(work, i)
         for k in range(variable.n_live):
             weight = work.weights[variable.first_state + work.live[variable.first_state + k]]
             f = variable.bucket
             while f >= 0:
-                value = work.values[_run_start(work, work.factors[f], k)]
+                value = work.values[run_start(work, work.factors[f], k)]
                 weight = weight + value if logs else weight * value
                 f = work.factors[f].next
             work.term[k] = weight
@@ -380,11 +367,13 @@ def spread_back(work: Workspace, row_weight: float, logs: bool) -> None:
             for k in range(message.size):
                 work.values[mass_start + k] = work.marginals[other.first_state + work.live[other.first_state + k]]
 
-        run_axis, length = _lay_out_run(work, i)
+        run_axis = longest_run(work, variable)
+        length = run_length(work, message, run_axis)
+        lay_out_run(work, variable, run_axis)
         for run in range(message.base, mass_start, length):
             if progress.stop:
                 return
-            _locate(work, i, run_axis)
+            locate_bucket(work, i)
             for k in range(variable.n_live):
                 place = variable.first_state + work.live[variable.first_state + k]
                 if work.weights[place] > zero:
@@ -438,11 +427,11 @@ def _share(
     while f >= 0:
         factor = work.factors[f]
         if factor.size:
-            start = _run_start(work, factor, k) + factor.size
+            start = run_start(work, factor, k) + factor.size
             for c in range(length):
                 work.values[start + work.offsets[first_offset + c]] += work.term[c]
         elif row_weight:
-            start = _run_start(work, factor, k)
+            start = run_start(work, factor, k)
             for c in range(length):
                 work.counts[start + work.offsets[first_offset + c]] += row_weight * work.term[c]
         first_offset += length

@@ -18,6 +18,7 @@ from pgm_discrim.inference.potentials import ROWS_WITH_TABLES, StateWeights, wit
 from pgm_discrim.inference.protocol import (
     BEST,
     COUNTS,
+    DRAW,
     DROP_EXACT,
     DROP_ROUNDED,
     ESTIMATE,
@@ -39,6 +40,8 @@ from pgm_discrim.support.threads import split_rows
 from pgm_discrim.support.wording import counted
 
 _CELL_NANOSECONDS = 1.5  # One cell of ``RowElimination.cost``, as measured on pgmpy's networks.
+_PLAIN_CELLS = 100_000  # A row's cells beyond so many are mostly in large buckets, which take vector arithmetic.
+_VECTOR_CELL_NANOSECONDS = 0.6  # One of those cells on the way up: 0.4 on barley, and 0.9 with binary variables.
 _WORK_PER_TABLE = 100  # A low guess of a row's multiply-adds per table, to decide whether to start threads.
 _CELL_BYTES = 8  # A float64.
 
@@ -84,7 +87,10 @@ class RowElimination:
         return answers.cost
 
     def nanoseconds(self, query: Query, evidence: Evidence) -> float:
-        return _CELL_NANOSECONDS * float(self.cost(query, evidence).mean())
+        cells = self.cost(query, evidence)
+        has_vectors = query.task in (SCORE, DRAW) and not query.logs
+        plain_cells = np.minimum(cells, _PLAIN_CELLS) if has_vectors else cells
+        return float(np.mean(_CELL_NANOSECONDS * plain_cells + _VECTOR_CELL_NANOSECONDS * (cells - plain_cells)))
 
     def answer(
         self,
@@ -179,9 +185,11 @@ class RowElimination:
             if query.dropping != DROP_EXACT:
                 first = too_large[0]
                 raise self._too_large_error(findings.codes[:, first], int(answers.room[first]))
+            answers.best_try[too_large] = -1  # Their graphs will be others.
             self._run_with_enough_room(query._replace(dropping=DROP_ROUNDED), findings, too_large, answers)
         if len(within_memory):
-            self._run(query, findings, within_memory, answers, int(answers.room[within_memory].max()))
+            shares = _dealt_by_cost(within_memory, answers.cost[within_memory])
+            self._run(query, findings, shares, answers, int(answers.room[within_memory].max()))
 
     def _too_large_error(self, row: Codes, room: int) -> RowTooLargeError:
         """The error for a row whose messages would have ``room`` cells."""
@@ -199,6 +207,7 @@ class RowElimination:
             status=np.zeros(n_rows, dtype=np.intp),
             cost=np.zeros(n_rows),
             room=np.zeros(n_rows),
+            best_try=np.full(n_rows, -1, dtype=np.intp),
             scores=np.full((n_scores, n_rows), -np.inf),
             filled=np.array(codes[:0] if query.task in (SCORE, COUNTS) else codes, order="C"),
             marginals=np.zeros((0, n_rows)),
@@ -243,3 +252,10 @@ class RowElimination:
                 answers.counts[:] += workspace.counts
                 workspace.counts[:] = 0.0
         idle += busy
+
+
+def _dealt_by_cost(rows: Ints, costs: Floats) -> Ints:
+    """The rows, in an order in which equal shares of them take the threads about equally long."""
+    by_cost = rows[np.argsort(costs, kind="stable")]
+    n_threads = limits.current.threads
+    return np.concatenate([by_cost[turn::n_threads] for turn in range(n_threads)])

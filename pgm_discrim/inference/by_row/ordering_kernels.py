@@ -9,12 +9,16 @@ from __future__ import annotations
 import numpy as np
 
 from pgm_discrim.inference.by_row.workspace import WIDEST, Workspace
-from pgm_discrim.support.jit.kernel import step, trailing_zeros, without_lowest
+from pgm_discrim.support.jit.kernel import count_ones, step, trailing_zeros, without_lowest
 from pgm_discrim.support.splitmix import uniform_of
+
+FIRST_TRY = 0
+"""The number of the quickest try, which looks at the sizes of messages alone."""
 
 _CELLS_PER_NODE = 4000.0  # Another order is tried while the best costs more than this per node and try so far.
 _MAX_TRIES = 24  # However costly the row, no more orders than this are tried.
 _LAST_PLAIN_TRY = 2  # Tries after this one, counted from 0, multiply each fill by a random factor from 1 to 2.
+_EXPOSING_CELLS = 1024  # The layout of a smaller message matters too little to count in ``exposure``.
 _KEYS_PER_TRY = 1_000_003  # Sets the random keys of one try's nodes apart from those of the next.
 _FILL_WEIGHT = 1000.0  # In a rank, the weight of the added edges against the message's size, which thus breaks ties.
 _HOPELESS = 1e18  # The cost of an order with a message wider than ``WIDEST``, and the rank of a node that has one.
@@ -23,11 +27,12 @@ _BIT_MASK = 63  # This mask gives the remainder of that division.
 
 
 @step
-def plan(work: Workspace, keep: int, thorough: bool) -> None:
+def plan(work: Workspace, keep: int, only_try: int) -> int:
     """Set ``order`` to the cheapest order found, with its ``cost`` in cells and the ``room`` for its messages.
 
-    The first try always takes the missing value with the smallest message. With ``thorough``, a costly row gets more
-    tries, which take the missing value that joins the fewest neighbours, and break near ties at random.
+    The first try always takes the missing value with the smallest message. A costly row gets more tries, which take
+    the missing value that joins the fewest neighbours, and break near ties at random. Unless ``only_try`` is -1, just
+    that one is made. Gives the number of the try that won.
     """
     progress = work.progress[0]
     n_nodes = 0
@@ -41,17 +46,22 @@ def plan(work: Workspace, keep: int, thorough: bool) -> None:
     progress.n_order = n_nodes - (kept_node >= 0)
     progress.cost = np.inf
 
-    n_tries = _MAX_TRIES if thorough else 1
-    for attempt in range(n_tries):
-        if attempt and progress.cost < _CELLS_PER_NODE * (n_nodes + 1) * attempt:
-            return
+    winning_try = FIRST_TRY
+    for attempt in range(max(only_try, FIRST_TRY), only_try + 1 if only_try >= 0 else _MAX_TRIES):
+        if progress.cost < _CELLS_PER_NODE * (n_nodes + 1) * attempt:
+            break
         _connect(work, n_nodes)
         cost, room = _greedy_order(work, n_nodes, kept_node, attempt)
         if cost < progress.cost:
+            winning_try = attempt
             progress.cost = cost
             progress.room = room
             for t in range(progress.n_order):
                 work.order[t] = work.trial[t]
+            for v in range(n_nodes):
+                variable = work.variables[work.nodes[v]]
+                variable.exposure = variable.trial_exposure
+    return winning_try
 
 
 @step
@@ -60,6 +70,8 @@ def _connect(work: Workspace, n_nodes: int) -> None:
     n_words = (n_nodes + _BIT_MASK) >> _WORD_SHIFT
     for place in range(n_nodes * n_words):
         work.adjacency[place] = 0
+    for v in range(n_nodes):
+        work.variables[work.nodes[v]].trial_exposure = 0.0
     for place in range(work.progress[0].n_active):
         factor = work.factors[work.active[place]]
         for a in range(factor.first_axis + 1, factor.stop_axis):
@@ -74,7 +86,7 @@ def _connect(work: Workspace, n_nodes: int) -> None:
 def _rank(work: Workspace, u: int, n_words: int, attempt: int) -> float:
     """How bad it is to eliminate node u now: the size of its message, and after the first try the edges it adds.
 
-    Odd tries weigh each added edge by the states of its ends (weighted min-fill), and even ones count it as 1.
+    Odd tries weigh each added edge by the summed states of its ends (weighted min-fill), and even ones do not.
     """
     log_size = 0.0
     fill = 0.0
@@ -91,13 +103,11 @@ def _rank(work: Workspace, u: int, n_words: int, attempt: int) -> float:
                 return _HOPELESS
             if not attempt:
                 continue
-            for other_word in range(word + 1):
+            n_unjoined = -1  # The count takes in v itself.
+            for other_word in range(n_words):
                 unjoined = work.adjacency[u * n_words + other_word] & ~work.adjacency[v * n_words + other_word]
-                while unjoined:
-                    x = (other_word << _WORD_SHIFT) + trailing_zeros(unjoined)
-                    unjoined = without_lowest(unjoined)
-                    if x < v:
-                        fill += n_live * work.variables[work.nodes[x]].n_live if attempt % 2 else 1
+                n_unjoined += count_ones(unjoined)
+            fill += n_unjoined * (n_live if attempt % 2 else 1)
     if attempt > _LAST_PLAIN_TRY:
         fill *= 1.0 + uniform_of(attempt * _KEYS_PER_TRY + u)
     return _FILL_WEIGHT * fill + log_size
@@ -152,7 +162,20 @@ def _greedy_order(work: Workspace, n_nodes: int, kept_node: int, attempt: int) -
         work.adjacency[stale + (u >> _WORD_SHIFT)] &= ~(1 << (u & _BIT_MASK))
         cost += message_cells * work.variables[work.nodes[u]].n_live
         room += message_cells
+        if message_cells >= _EXPOSING_CELLS:
+            _add_exposure(work, u, n_words, message_cells)
     return cost, room
+
+
+@step
+def _add_exposure(work: Workspace, u: int, n_words: int, message_cells: float) -> None:
+    """Count the cells of node u's message for each of its variables."""
+    for word in range(n_words):
+        neighbours = work.adjacency[u * n_words + word]
+        while neighbours:
+            v = (word << _WORD_SHIFT) + trailing_zeros(neighbours)
+            neighbours = without_lowest(neighbours)
+            work.variables[work.nodes[v]].trial_exposure += message_cells
 
 
 @step

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from pgm_discrim.inference.by_row.bucket_kernels import eliminate_gaps, fill_gaps_back, spread_back
-from pgm_discrim.inference.by_row.ordering_kernels import plan
+from pgm_discrim.inference.by_row.ordering_kernels import FIRST_TRY, plan
 from pgm_discrim.inference.by_row.slicing_kernels import (
     absorb_small_factors,
     apply_masks,
@@ -43,7 +43,7 @@ def _active_cells(work: Workspace) -> float:
 
 
 @step
-def _eliminate_row(work: Workspace, query: Query, codes: Codes, weights: StateWeights, row: int) -> int:
+def _eliminate_row(work: Workspace, query: Query, codes: Codes, weights: StateWeights, row: int, best_try: Ints) -> int:
     """Slice the tables at one row, plan an order, and eliminate its missing values. Gives how the row ended."""
     progress = work.progress[0]
     progress.cost = 0.0
@@ -64,7 +64,9 @@ def _eliminate_row(work: Workspace, query: Query, codes: Codes, weights: StateWe
             status = absorb_small_factors(work, query.logs)
         if status != DONE:
             return status
-        plan(work, query.keep, thorough > 0)
+        winning_try = plan(work, query.keep, best_try[row] if thorough else FIRST_TRY)
+        if thorough:
+            best_try[row] = winning_try
         if progress.cost <= _WORTH_NARROWING * _active_cells(work):
             break
 
@@ -122,7 +124,7 @@ def _interpreted_steps(
     A row that needs more than the usual room is never interpreted.
     """
     n_cells = len(workspace.counts)
-    if len(workspace.values) - n_cells > USUAL_ROOM:
+    if workspace.progress["n_values"][0] - n_cells > USUAL_ROOM:
         return math.inf
     return len(rows) * (_STEPS_PER_TABLE * len(workspace.tables) + _STEPS_PER_CELL * n_cells)
 
@@ -145,7 +147,7 @@ def answer_rows(
 
         may_share = progress.last_row >= 0 and query.task == DRAW
         if not (may_share and _same_findings(codes, weights, row, progress.last_row)):
-            progress.status = _eliminate_row(work, query, codes, weights, row)
+            progress.status = _eliminate_row(work, query, codes, weights, row, answers.best_try)
             progress.last_row = row
             cells_spent += min(progress.cost, _CELLS_PER_CALL)
         cells_spent += _CELLS_PER_FACTOR * progress.n_factors

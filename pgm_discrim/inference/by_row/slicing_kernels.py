@@ -427,6 +427,7 @@ def _flag_supported(work: Workspace, factor: Any, zero: float) -> None:
     last_axis = work.axes[factor.stop_axis - 1]
     lookup = last_axis.lookup
     n_live = work.variables[last_axis.variable].n_live
+    first_settled = factor.stop_axis  # The axes from this one on have all their states flagged.
     while True:
         base = factor.base
         for a in range(factor.first_axis, factor.stop_axis - 1):
@@ -437,9 +438,26 @@ def _flag_supported(work: Workspace, factor: Any, zero: float) -> None:
             if work.values[base + last_axis.stride * work.live[lookup + k]] > zero:
                 work.marginals[lookup + k] = 1.0
                 has_positive_cell = True
+        stop_moving = factor.stop_axis - 1
         if has_positive_cell:
             for a in range(factor.first_axis, factor.stop_axis - 1):
                 axis = work.axes[a]
                 work.marginals[axis.lookup + work.variables[axis.variable].digit] = 1.0
-        if not advance(work, factor.first_axis, factor.stop_axis - 1):
+
+            # Cells that differ from this one only on settled axes would flag nothing new, so they are skipped.
+            while first_settled > factor.first_axis and _is_all_flagged(work, work.axes[first_settled - 1]):
+                first_settled -= 1
+            while stop_moving > first_settled:
+                stop_moving -= 1
+                work.variables[work.axes[stop_moving].variable].digit = 0
+        if not advance(work, factor.first_axis, stop_moving):
             return
+
+
+@step
+def _is_all_flagged(work: Workspace, axis: Any) -> bool:
+    """Whether ``marginals`` flags every live state of an axis."""
+    k = work.variables[axis.variable].n_live - 1  # The last states are the last to be reached.
+    while k >= 0 and work.marginals[axis.lookup + k] > 0.0:
+        k -= 1
+    return bool(k < 0)

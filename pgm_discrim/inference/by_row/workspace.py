@@ -14,6 +14,7 @@ from pgm_discrim.core.table import Table, joint_scope
 from pgm_discrim.inference.protocol import DROP_EXACT, DROP_ROUNDED
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support.arrays import Codes, Floats, Ints, log
+from pgm_discrim.support.jit.wide import WIDE
 
 # How a row ended.
 DONE = 0  # The row has its answer.
@@ -29,6 +30,15 @@ WIDEST = 40
 INNER_CELLS = 512
 """A message is worked out in runs of up to this many cells, which stay in the processor's first cache."""
 
+REUSED_CELLS = 2**12
+"""A message of so many cells may take over the room of an earlier one."""
+MAX_OPERANDS = 32
+"""A bucket with more factors gets shorter runs, and no vector arithmetic."""
+PANEL_CELLS = 2**16
+"""The cells of all the panels that are held at once, which stay in the processor's second cache."""
+MAX_PANELS = 1024
+"""The most panels that are held for one operand."""
+
 WORD_BITS = 64
 """The members of a bit set that one int64 holds."""
 
@@ -38,7 +48,7 @@ _EXACT_SUM = 4e-15  # How far float64's own rounding moves the sum of a column o
 _ROUNDED_SUM = 1e-6  # How far that sum moves when the probabilities are written with seven digits.
 _LEAST_SUM = 1e-100  # Columns with a smaller sum never count as having a constant one.
 _NEVER_DROPPED = DROP_ROUNDED + 1  # The ``droppable`` of an axis whose sums differ.
-_FULL_RUN_FACTORS = 32  # ``offsets`` has room for full runs of this many factors. A larger bucket gets shorter runs.
+_CACHE_LINE_BYTES = 64
 _STEPS_PER_BIT = 16  # In planning, the base-2 logarithm of a size is rounded to a multiple of 1 over this number.
 
 VARIABLE = np.dtype(
@@ -54,11 +64,15 @@ VARIABLE = np.dtype(
         ("holder", np.intp),  # The XOR of those factors' numbers. Once only one is left, this is its number.
         ("node", np.intp),  # Its node in the graph that is planned on.
         ("turn", np.intp),  # Its place in the order of elimination.
+        ("place", np.intp),  # Its place among the axes of the current message.
         ("bucket", np.intp),  # The first factor in its bucket, or -1.
         ("message", np.intp),  # The factor that eliminating it gives.
         ("digit", np.intp),  # Which of its live states is current, while cells are counted through.
         ("mark", np.intp),  # The value of ``progress.mark`` when a step last marked it.
         ("low", np.float64),  # A lower bound on its positive weights.
+        ("exposure", np.float64),  # The cells of the large messages that have it.
+        ("trial_exposure", np.float64),  # The same figure for the order that is being tried.
+        ("depth", np.float64),  # A message's axes go by this, from the least.
     ],
     align=True,
 )
@@ -87,6 +101,8 @@ FACTOR = np.dtype(
         ("row_stamp", np.intp),  # The stamp of the last row that met a table.
         ("is_kept", np.intp),  # 1, or 0 once it is dropped with a barren node.
         ("size", np.intp),  # A message's number of cells. Other factors have 0.
+        ("capacity", np.intp),  # The cells of a large message's room, until a later message takes that over.
+        ("turn_used", np.intp),  # The turn of the bucket that takes it in.
         ("next", np.intp),  # The next factor in its bucket, or -1.
         ("cursor", np.intp),  # Where it has the current run. In arc consistency, the mark of its last check.
         ("summed_stride", np.intp),  # The ``stride`` and ``lookup`` of its axis for the bucket's own variable.
@@ -99,6 +115,27 @@ FACTOR = np.dtype(
 )
 """A table of the model, a table fixed at a row's observed cells, or a message."""
 
+OPERAND = np.dtype(
+    [
+        ("factor", np.intp),
+        ("has_all_states", np.intp),  # Whether the factor has cells for live states only.
+        ("is_vector", np.intp),  # Whether the factor has any of the run's axes.
+        ("stretch", np.intp),  # For so many cells of the run, its own cells follow each other or are repeated.
+        ("is_repeated", np.intp),  # Whether it has one cell for each such stretch.
+        ("is_in_place", np.intp),  # Whether it is read without a panel.
+        ("position", np.intp),  # Where it has the current run in ``values``, or else the number of that run's panel.
+        ("state_stride", np.intp),  # The step from one state of the bucket's variable to the next.
+        ("first_panel", np.intp),  # Where its panels start in ``values``.
+        ("panel_cells", np.intp),  # The room that each of them takes.
+        ("slot_mask", np.intp),  # A panel is held in the slot whose number is its own, masked by this.
+    ],
+    align=True,
+)
+"""A factor of a large bucket, as ``panel_kernels.py`` reads it."""
+
+STREAM = np.dtype([("start", np.intp), ("state_stride", np.intp)], align=True)
+"""Where an operand that is a vector has the current run in ``values``."""
+
 PROGRESS = np.dtype(
     [
         # Sizes, which never change. The kernels hold the arrays as bare pointers, which have no length.
@@ -110,6 +147,7 @@ PROGRESS = np.dtype(
         ("n_cells", np.intp),
         ("n_values", np.intp),
         ("n_offsets", np.intp),
+        ("first_panel", np.intp),  # Where the room for panels starts in ``values``.
         # The lengths of the row's lists.
         ("n_gaps", np.intp),
         ("n_factors", np.intp),
@@ -117,6 +155,7 @@ PROGRESS = np.dtype(
         ("n_active", np.intp),
         ("n_barren", np.intp),
         ("n_order", np.intp),
+        ("n_operands", np.intp),
         # Counters, whose values stamp a table or a variable as seen, so that no flags need clearing.
         ("row_stamp", np.intp),
         ("mark", np.intp),
@@ -156,7 +195,7 @@ class Workspace(NamedTuple):
     small
         A list of the factors of one variable that are being absorbed.
     values
-        Every table's cells, as probabilities or as logarithms, and then the row's messages.
+        Every table's cells, as probabilities or as logarithms, then the row's messages, and last the panels.
     counts
         For every table's cells, the sum that ``COUNTS`` asks for.
     live
@@ -186,6 +225,14 @@ class Workspace(NamedTuple):
         Where each factor of a bucket has the cells of one run of the message.
     term
         The product of those factors over the run.
+    operands, streams
+        A record of ``OPERAND`` for each factor of a large bucket, and one of ``STREAM`` for each that is a vector.
+    strides
+        For each operand, ``WIDEST`` numbers: how its ``position`` moves along each axis of the message.
+    held_panels
+        For each operand, ``MAX_PANELS`` slots: the number of the panel that each holds, or -1.
+    state_weights
+        The weight of each live state of that bucket's variable.
     progress
         One record of ``PROGRESS``, with the lengths of the lists and the row's running scale.
     """
@@ -213,6 +260,11 @@ class Workspace(NamedTuple):
     log_sizes: Floats
     offsets: Ints
     term: Floats
+    operands: Any
+    streams: Any
+    strides: Ints
+    held_panels: Ints
+    state_weights: Floats
     progress: Any
 
 
@@ -227,6 +279,8 @@ class Answers(NamedTuple):
         The number of cells that the row's elimination visits.
     room
         The number of cells that the row's messages take.
+    best_try
+        The try that found the row's order in a thorough search, or -1. A row that comes again makes only that try.
     scores, filled, marginals, counts
         As in ``Answer``.
     seeds
@@ -238,6 +292,7 @@ class Answers(NamedTuple):
     status: Ints
     cost: Floats
     room: Floats
+    best_try: Ints
     scores: Floats
     filled: Codes
     marginals: Floats
@@ -304,12 +359,16 @@ class FlatTables:
         n_states = int(self._sizes.sum())
         max_size = int(self._sizes.max())
 
-        values = np.empty(self.n_cells + room)
+        # A vector may reach past a message and past each operand's panels, and the panels start on a cache line.
+        n_values = self.n_cells + room
+        first_panel = n_values + WIDE * (1 + 2 * (room // REUSED_CELLS))
+        values = np.empty(first_panel + PANEL_CELLS + (MAX_OPERANDS + 1) * WIDE)
+        first_panel += -values[first_panel:].ctypes.data % _CACHE_LINE_BYTES // values.itemsize
         values[: self.n_cells] = self._logs if logs else np.exp(self._logs)
         # The tables' axes come first, then those of the row's factors, and then those of one message per variable.
         axes = np.zeros(2 * len(self._axes) + WIDEST * n_variables + 1, AXIS)
         axes[: len(self._axes)] = self._axes
-        offsets = np.zeros(_FULL_RUN_FACTORS * INNER_CELLS + n_tables + n_variables, dtype=np.intp)
+        offsets = np.zeros(MAX_OPERANDS * INNER_CELLS + n_tables + n_variables, dtype=np.intp)
         # Each list has a spare place, since the kernels write an item before they know whether it counts.
         gaps, barren, order, trial, nodes = np.zeros((5, n_variables + 1), dtype=np.intp)
         active, small = np.zeros((2, n_tables + 1), dtype=np.intp)
@@ -321,7 +380,8 @@ class FlatTables:
         progress["n_table_axes"] = len(self._axes)
         progress["n_holders"] = len(self._holders)
         progress["n_cells"] = self.n_cells
-        progress["n_values"] = len(values)
+        progress["n_values"] = n_values
+        progress["first_panel"] = first_panel
         progress["n_offsets"] = len(offsets)
 
         return Workspace(
@@ -347,7 +407,12 @@ class FlatTables:
             nodes=nodes,
             log_sizes=np.round(_STEPS_PER_BIT * np.log2(np.maximum(np.arange(max_size + 1), 1))),
             offsets=offsets,
-            term=np.zeros(max(INNER_CELLS, max_size)),
+            term=np.zeros(max(INNER_CELLS, max_size + WIDE)),
+            operands=np.zeros(MAX_OPERANDS, OPERAND),
+            streams=np.zeros(MAX_OPERANDS, STREAM),
+            strides=np.zeros(MAX_OPERANDS * WIDEST, dtype=np.intp),
+            held_panels=np.empty(MAX_OPERANDS * MAX_PANELS, dtype=np.intp),
+            state_weights=np.zeros(max_size + WIDE),
             progress=progress,
         )
 

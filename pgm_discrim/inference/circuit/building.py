@@ -16,7 +16,7 @@ from pgm_discrim.core.table import Table, arranged, joint_scope
 from pgm_discrim.errors import TooLargeError
 from pgm_discrim.inference.circuit.arrays import LEAST, ONE, Circuit, Sums
 from pgm_discrim.inference.circuit.building_kernels import assign_slots, contract
-from pgm_discrim.inference.circuit.contraction_tree import ContractionTree
+from pgm_discrim.inference.circuit.contraction_tree import Contraction, ContractionTree
 from pgm_discrim.inference.ordering import Step
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support import limits
@@ -28,6 +28,9 @@ _BYTES_PER_TERM = 64
 # and the result's hash table.
 _BYTES_PER_CELL = 80
 _MAX_TERMS = 2**30  # Terms are indexed by int32.
+# With a smaller share of zeros in the tables, a circuit that would be this many times too large is not even begun.
+_FEW_ZEROS = 0.01
+_MOST_SHARING = 2
 
 
 class _Tensor(NamedTuple):
@@ -49,8 +52,11 @@ def build_circuit(tables: Sequence[Table], domain: Domain, steps: Sequence[Step]
     tree = ContractionTree.of(scopes, range(len(observed)), steps, domain.sizes, max_cells)
     contractions = list(tree.contractions())
 
-    terms_without_zeros = sum(domain.cells(tuple({*tree.scopes[a], *tree.scopes[b]})) for _, a, b in contractions)
-    max_terms = min(terms_without_zeros, limits.current.memory // _BYTES_PER_TERM, _MAX_TERMS)
+    terms_by_product = {c: domain.cells(tuple({*tree.scopes[a], *tree.scopes[b]})) for c, a, b in contractions}
+    max_terms = min(sum(terms_by_product.values()), limits.current.memory // _BYTES_PER_TERM, _MAX_TERMS)
+    terms_without_zeros = sum(terms_by_product[c] for c in _products_of_rows(contractions, len(observed)))
+    if terms_without_zeros > _MOST_SHARING * max_terms and _share_of_zeros(tables) < _FEW_ZEROS:
+        raise TooLargeError("The circuit has too many terms.")
     builder = _Builder(domain, n_inputs, max_terms)
     for product, a, b in contractions:
         tensors[product] = builder.contracted(tensors.pop(a), tensors.pop(b), tree.scopes[product])
@@ -60,6 +66,20 @@ def build_circuit(tables: Sequence[Table], domain: Domain, steps: Sequence[Step]
     sums, n_slots = builder.finished(roots)
     log_scales = log(by_class.weights) + log_scale + builder.log_scale
     return Circuit(sums, inputs, roots.astype(np.intp), log_scales, n_slots)
+
+
+def _products_of_rows(contractions: Sequence[Contraction], n_observed: int) -> set[int]:
+    """The products that differ from row to row, as the first ``n_observed`` tensors do. The others leave no terms."""
+    products: set[int] = set()
+    for product, *factors in contractions:
+        if any(factor < n_observed or factor in products for factor in factors):
+            products.add(product)
+    return products
+
+
+def _share_of_zeros(tables: Sequence[Table]) -> float:
+    n_zeros = sum(int(np.count_nonzero(table.values == -np.inf)) for table in tables)
+    return n_zeros / sum(table.values.size for table in tables)
 
 
 def _starting_tensors(

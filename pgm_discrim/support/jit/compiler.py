@@ -22,14 +22,14 @@ __all__ = ["dispatcher", "is_cached", "trailing_zeros"]
 
 
 # Only fused multiply-add is allowed: numba's other fast-math flags reorder sums or assume away -inf.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 
 # The further options for each of the decorators in ``kernel.py``. ``_nrt`` is numba's counting of references.
 _OPTIONS_BY_KIND: dict[str, dict[str, Any]] = {
     "kernel": {},
     "lean_kernel": {"_nrt": False},
     "inlined": {"inline": "always"},
-    "step": {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True},
+    "step": {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True},
 }
 
 

@@ -26,6 +26,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _COMPILER = "pgm_discrim.support.jit.compiler"  # Imported only when needed, since it imports numba.
 _POINTERS = "pgm_discrim.support.jit.pointers"
+_VECTORS = "pgm_discrim.support.jit.vectors"
 _STEP_SECONDS = 1e-6  # One interpreted pass through an inner loop, on numbers or on short arrays.
 # The longest call that is interpreted, as a share of the time to compile. A longer call shows heavy use, which will
 # repay compiling.
@@ -149,7 +150,7 @@ def step(function: F) -> F:
     return function
 
 
-def _compiled_as(get_compiled_form: Callable[[], Any]) -> Callable[[F], F]:
+def compiled_as(get_compiled_form: Callable[[], Any]) -> Callable[[F], F]:
     """Mark a plain-Python helper that compiled code replaces with the result of ``get_compiled_form()``."""
 
     def mark(function: F) -> F:
@@ -159,7 +160,7 @@ def _compiled_as(get_compiled_form: Callable[[], Any]) -> Callable[[F], F]:
     return mark
 
 
-@_compiled_as(lambda: range)
+@compiled_as(lambda: range)
 def lanes(width: int) -> Any:
     """``range(width)``, for a loop whose passes are independent. Interpreted, it is one slice, which NumPy runs."""
     return (slice(width),)
@@ -170,7 +171,7 @@ def _either(test: Any, then: Any, otherwise: Any) -> Any:
     return then if test else otherwise
 
 
-@_compiled_as(lambda: _compiled(_either))
+@compiled_as(lambda: _compiled(_either))
 def where(test: Any, then: Any, otherwise: Any) -> Any:
     """``then if test else otherwise``, in a loop over ``lanes``."""
     return np.where(test, then, otherwise)
@@ -181,16 +182,22 @@ def _add_to_one(sums: Any, place: Any, value: Any) -> None:
     sums[place] += value
 
 
-@_compiled_as(lambda: _compiled(_add_to_one))
+@compiled_as(lambda: _compiled(_add_to_one))
 def add_at(sums: Any, place: Any, value: Any) -> None:
     """``sums[place] += value`` in a loop over ``lanes``, some of which may have the same place."""
     np.add.at(sums, place, value)
 
 
-@_compiled_as(lambda: importlib.import_module(_COMPILER).trailing_zeros)
+@compiled_as(lambda: importlib.import_module(_COMPILER).trailing_zeros)
 def trailing_zeros(bits: int) -> int:
     """The place of the lowest bit that is set."""
     return (bits & -bits).bit_length() - 1
+
+
+@compiled_as(lambda: importlib.import_module(_VECTORS).count_ones)
+def count_ones(bits: int) -> int:
+    """The number of bits that are set in a word of 64."""
+    return (bits & _WORD_MASK).bit_count()
 
 
 @step
@@ -198,13 +205,13 @@ def _without_lowest(bits: int) -> int:
     return bits & (bits - 1)
 
 
-@_compiled_as(lambda: _compiled(_without_lowest))
+@compiled_as(lambda: _compiled(_without_lowest))
 def without_lowest(bits: int) -> int:
     """A word of 64 bits, with the lowest that is set cleared."""
     return bits & (bits - 1) & _WORD_MASK
 
 
-@_compiled_as(lambda: importlib.import_module(_POINTERS).as_pointers)
+@compiled_as(lambda: importlib.import_module(_POINTERS).as_pointers)
 def as_pointers(arrays: Any) -> Any:
     """A named tuple of contiguous arrays as one of pointers to their items. The arrays must outlive it."""
     pointers = []

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 # These set the compiler's options and define the compiled forms of some helpers, so they are in every kernel.
-_COMPILER_FILES = [Path(__file__).with_name(name) for name in ("kernel.py", "compiler.py", "pointers.py")]
+_COMPILER_FILES = [Path(__file__).with_name(f"{name}.py") for name in ("kernel", "compiler", "pointers", "vectors")]
 _CONSTANT_TYPES = (numbers.Number, str, tuple, np.ndarray, np.dtype)
 
 
