@@ -8,7 +8,7 @@ from typing import Any
 from pgm_discrim.diagnosis.diagnosis import Diagnosis, coded_diagnosis
 from pgm_discrim.diagnosis.roles import default_tests
 from pgm_discrim.errors import FileError, InputTypeError
-from pgm_discrim.exports.onnx_graph import onnx_bytes
+from pgm_discrim.exports.onnx.model import onnx_bytes
 from pgm_discrim.exports.page import page_text
 from pgm_discrim.exports.sql_query import sql_text
 from pgm_discrim.io.files import FilePath, name_of, replacing

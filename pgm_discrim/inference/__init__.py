@@ -7,10 +7,12 @@
 - ``TableCounter`` gives the expected counts of any tables, with or without a junction tree.
 - ``CellCounts`` and ``RepeatedScores`` serve the sensitivity to a network's entries, and ``JointTable`` testing plans.
 - ``case_inference_of`` gives what the questions about a case need, and ``MarginTree`` their proofs.
+- ``levelled_circuit`` gives an arithmetic circuit as arrays, for export.
 - ``sum_out`` and ``reaching_class`` turn tables into fewer tables, and ``tree_cells`` and ``eliminate`` give costs.
 """
 
 from pgm_discrim.inference.cases import CaseInference, case_inference_of, linked_to
+from pgm_discrim.inference.circuit.levels import Level, LevelledCircuit, SumGroup, levelled_circuit
 from pgm_discrim.inference.cpd_queries import CellCounts, RepeatedScores
 from pgm_discrim.inference.distribution import Distribution, hidden_variable
 from pgm_discrim.inference.joint_table import JointTable
@@ -34,14 +36,18 @@ __all__ = [
     "Distribution",
     "JointTable",
     "LatentDistribution",
+    "Level",
+    "LevelledCircuit",
     "LogLinear",
     "MarginTree",
     "Posteriors",
     "RepeatedScores",
+    "SumGroup",
     "TableCounter",
     "case_inference_of",
     "eliminate",
     "hidden_variable",
+    "levelled_circuit",
     "linked_to",
     "log_linear_family",
     "reaching_class",

@@ -1,6 +1,7 @@
 """Exported graphs, run by onnxruntime."""
 
 import json
+import sys
 
 import numpy as np
 import onnx
@@ -10,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pgm_discrim as pgd
+from pgm_discrim.exports.onnx import model as onnx_model
 from tests.exports.models import KINDS, blanked, classes_of, kind
 from tests.exports.number_models import (
     FAR_OUT,
@@ -23,6 +25,7 @@ from tests.exports.number_models import (
     tolerance,
 )
 from tests.random_cases import bayesian, cpd, network
+from tests.support.test_signals import python
 
 
 def run(path, rows):
@@ -36,6 +39,21 @@ def run(path, rows):
     return session.run(["probabilities"], feed)[0]
 
 
+def nodes_of(path):
+    outer = list(onnx.load(path).graph.node)
+    (loop,) = (node for node in outer if node.op_type == "Loop")
+    return outer + list(loop.attribute[0].g.node)
+
+
+@pytest.fixture(params=["tables", "circuit"])
+def _either_form(request, monkeypatch):
+    """Makes even a small model a circuit, if it can be one."""
+    if request.param == "circuit":
+        smaller_circuit = onnx_model._smaller_circuit
+        monkeypatch.setattr(onnx_model, "_smaller_circuit", lambda *call: smaller_circuit(*call[:-1], 10**6))
+
+
+@pytest.mark.usefixtures("_either_form")
 @pytest.mark.parametrize("name", KINDS)
 def test_the_graph_gives_our_probabilities(name, tmp_path):
     model, rows = kind(name)
@@ -48,7 +66,7 @@ def test_the_graph_gives_our_probabilities(name, tmp_path):
     assert_allclose(run(path, rows), model.predict_proba(rows), atol=1e-9, rtol=0)
     assert run(path, rows[:0]).shape == (0, len(classes_of(model)))
     graph = onnx.load(path)
-    assert {node.domain for node in graph.graph.node} == {""}
+    assert {node.domain for node in nodes_of(path)} == {""}
     described = {own.key: own.value for own in graph.metadata_props}
     assert json.loads(described["classes"]) == list(map(str, classes_of(model)))
     assert list(json.loads(described["states"])) == [own.name for own in graph.graph.input]
@@ -67,6 +85,7 @@ def test_numbers_on_the_edges_of_bins(tmp_path):
     assert np.ptp(expected[:, 0]) > 0.1
 
 
+@pytest.mark.usefixtures("_either_form")
 def test_an_unknown_state_or_an_impossible_row_gives_nan(tmp_path):
     pgd.export(network("asia"), tmp_path / "m.onnx", target="lung")
     rows = pd.DataFrame("", range(4), list(network("asia")))
@@ -76,6 +95,7 @@ def test_an_unknown_state_or_an_impossible_row_gives_nan(tmp_path):
     assert_allclose(found[3], [0.055, 0.945])
 
 
+@pytest.mark.usefixtures("_either_form")
 def test_1500_findings_do_not_underflow(tmp_path):
     states = {"y": ["a", "b"]} | {f"x{i}": ["rare", "usual"] for i in range(1500)}
     tables = [[[0.01, 0.02], [0.99, 0.98]], [[0.02, 0.01], [0.98, 0.99]]]
@@ -105,7 +125,7 @@ def test_curves_and_densities(name, tmp_path):
     pgd.export(model, path := tmp_path / "m.onnx")
     assert_allclose(run(path, rows), model.predict_proba(rows), atol=tolerance(name), rtol=0)
     assert run(path, rows[:0]).shape == (0, len(model.classes))
-    assert len(onnx.load(path).graph.node) < 800
+    assert len(nodes_of(path)) < 800
 
 
 def test_densities_under_a_hidden_parent(tmp_path):
@@ -124,3 +144,32 @@ def test_an_infinity_with_densities_counts_as_its_bin(tmp_path):
     rows, expected = incomparable()
     pgd.export(number_kind("laboratory")[0], path := tmp_path / "m.onnx")
     assert_allclose(run(path, rows), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("n_rows", [1, 3, 4, 5, 9, 13])
+def test_a_batch_of_any_size_goes_through_in_blocks(n_rows, tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_model, "_MAX_BLOCK_ROWS", 4)
+    model, rows = kind("hepar2")
+    rows = blanked(rows)[:n_rows]
+    pgd.export(model, path := tmp_path / "m.onnx")
+    assert_allclose(run(path, rows), model.predict_proba(rows), atol=1e-12)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads the peak of memory from /proc.")
+@pytest.mark.parametrize(("name", "target"), [("pathfinder", "Fault"), ("water", "CBODD_12_30")])
+def test_a_large_network_takes_little_memory(name, target, tmp_path):
+    model = pgd.MarkovClassifier.from_pgmpy(network(name), target)
+    rows = blanked(model.sample(2000, 0).drop(columns=target))
+    pgd.export(model, tmp_path / "m.onnx")
+    np.savez(tmp_path / "rows", **{name: rows[name].astype(object).fillna("").to_numpy(str) for name in rows})
+    script = f"""
+import os, numpy as np, onnxruntime
+os.chdir({str(tmp_path)!r})
+session = onnxruntime.InferenceSession("m.onnx")
+rows = np.load("rows.npz")
+np.save("answer", session.run(None, {{one.name: rows[one.name] for one in session.get_inputs()}})[0])
+print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
+"""
+    peak_kilobytes = int(python("-c", script).stdout)
+    assert peak_kilobytes < 400_000
+    assert_allclose(np.load(tmp_path / "answer.npy"), model.predict_proba(rows), atol=1e-9)

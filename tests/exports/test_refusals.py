@@ -4,7 +4,8 @@ import pytest
 from sklearn.dummy import DummyClassifier
 
 import pgm_discrim as pgd
-from pgm_discrim.exports import onnx_graph, page, sql_query
+from pgm_discrim.exports import page, sql_query
+from pgm_discrim.exports.onnx import model as onnx_model
 from tests.cli.test_commands import bif, run
 from tests.exports.models import kind
 from tests.random_cases import bayesian, cpd, network, votes
@@ -38,7 +39,7 @@ def twins():
     ],
 )
 def test_a_refusal_names_its_cause_and_leaves_the_file(model, name, message, tmp_path, monkeypatch):
-    for module, limit in ((page, "_MAX_CELLS"), (onnx_graph, "_MAX_CELLS"), (sql_query, "_MAX_VALUES")):
+    for module, limit in ((page, "_MAX_CELLS"), (onnx_model, "_MAX_CELLS"), (sql_query, "_MAX_VALUES")):
         monkeypatch.setattr(module, limit, 900)
     (path := tmp_path / name).write_text("earlier")
     with pytest.raises((pgd.PgmDiscrimError, ValueError), match=message):

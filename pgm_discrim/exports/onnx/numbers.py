@@ -1,27 +1,22 @@
-"""The ONNX nodes that work out a raw number's term. Every tensor has the rows along its last axis."""
+"""The ONNX nodes that work out a raw number's term."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pgm_discrim.exports.formulas import Formula, Support
+from pgm_discrim.exports.onnx.graph import INT64, Graph
 from pgm_discrim.exports.parts import RULED_OUT
 from pgm_discrim.exports.raw_terms import RawTerm
 from pgm_discrim.rows.curves import LARGEST_NUMBER, Curve
 from pgm_discrim.rows.number_terms import LEAST_PEAK, LOST_PEAK
 from pgm_discrim.rows.spelling import UNKNOWN
 
-_INT64 = 7  # onnx.TensorProto.INT64
 
-AddNode = Callable[..., str]
-"""Takes an operator, its inputs and its attributes, and returns the name of the new node's result."""
-
-
-def term_logs(graph: AddNode, term: RawTerm, name: str, slots: str, n_states: int) -> str:
+def term_logs(graph: Graph, term: RawTerm, name: str, slots: str, n_states: int) -> str:
     """The term's table for each row, in logarithms. ``name`` is the number's input, and ``slots`` has its slots."""
 
     def at_bin(by_bin: NDArray[Any]) -> str:
@@ -46,16 +41,16 @@ def term_logs(graph: AddNode, term: RawTerm, name: str, slots: str, n_states: in
     return graph("Gather", logs, term.columns.astype(np.int64))
 
 
-def _are_comparable(graph: AddNode, term: RawTerm, numbers: str, peaks: str) -> str:
+def _are_comparable(graph: Graph, term: RawTerm, numbers: str, peaks: str) -> str:
     """Whether each number's densities can be compared. ``peaks`` has the largest of their logarithms."""
     lows, highs = np.array(term.supports).T[..., None]
     is_outside = graph("Or", graph("Less", numbers, lows), graph("Greater", numbers, highs))
-    is_outside_all = graph("ReduceMin", graph("Cast", is_outside, to=_INT64), [0], keepdims=0)
+    is_outside_all = graph("ReduceMin", graph("Cast", is_outside, to=INT64), [0], keepdims=0)
     is_not_lost = graph("Or", graph("GreaterOrEqual", peaks, LOST_PEAK), graph("Equal", is_outside_all, np.int64(1)))
     return graph("And", is_not_lost, graph("Less", peaks, LARGEST_NUMBER))
 
 
-def _formula_values(graph: AddNode, formula: Formula, numbers: str) -> str:
+def _formula_values(graph: Graph, formula: Formula, numbers: str) -> str:
     """A formula at some numbers, shaped (columns, rows)."""
     support = formula.support
     if support is None:
@@ -70,7 +65,7 @@ def _formula_values(graph: AddNode, formula: Formula, numbers: str) -> str:
     return values
 
 
-def _positions(graph: AddNode, support: Support, numbers: str) -> str:
+def _positions(graph: Graph, support: Support, numbers: str) -> str:
     """The numbers' positions, which are not finite for those that are not between the ends."""
     if not support.has_low and not support.has_high:
         return numbers
@@ -79,7 +74,7 @@ def _positions(graph: AddNode, support: Support, numbers: str) -> str:
     return graph("Sub", from_low, from_high)
 
 
-def _curve_values(graph: AddNode, curve: Curve, numbers: str) -> str:
+def _curve_values(graph: Graph, curve: Curve, numbers: str) -> str:
     """A curve at some numbers by Horner's rule, shaped (columns, rows); or (columns, 1) if it is constant."""
     pieces = _pieces(graph, curve, numbers)
     distances = graph("Sub", numbers, graph("Gather", curve.knots, pieces))
@@ -89,7 +84,7 @@ def _curve_values(graph: AddNode, curve: Curve, numbers: str) -> str:
     return values
 
 
-def _pieces(graph: AddNode, curve: Curve, numbers: str) -> str:
+def _pieces(graph: Graph, curve: Curve, numbers: str) -> str:
     """The piece that holds each number, by binary search. For a curve of one piece it is shaped (1,)."""
     starts = curve.knots[:-1]
     n_halvings = (len(starts) - 1).bit_length()
