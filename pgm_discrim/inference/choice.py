@@ -44,6 +44,7 @@ _ELIMINATION_OVERHEAD = 2.0
 _MANY_DRAWS = 48  # This many draws of one row repay elimination's slower pass up, since its pass down is quicker.
 _FEW_MARGINAL_ROWS = 256  # A marginal of up to this many rows is worked out row by row, unless the model is small.
 _MARGINAL_BLOCK_ROWS = 2**14  # Rows of a marginal that are scored at once, which bounds its working memory.
+_NEARLY_BLANK = 0.85  # With a larger share of cells missing, dropping barren nodes gains more than folding leaves.
 _SAMPLED_ROWS = 6  # Rows of a block whose own cost is estimated.
 
 
@@ -156,7 +157,7 @@ class MethodChoice:
 
     def nanoseconds(self, query: Query, evidence: Evidence) -> float:
         """An estimate of the time for one of these rows, by the methods that do not depend on earlier calls."""
-        method = self._clear_winner(query, evidence, ()) or self._elimination(evidence)
+        method = self._clear_winner(query, evidence, ()) or self._elimination(query, evidence)
         return method.nanoseconds(query, evidence)
 
     def _clear_winner(self, query: Query, evidence: Evidence, tried: Sequence[Method]) -> Method | None:
@@ -169,9 +170,9 @@ class MethodChoice:
                 return specialised
 
         if not suits_tree:
-            return self._elimination(evidence)
+            return self._elimination(query, evidence)
         if tried and any(isinstance(method, TreeMethod | CircuitMethod) for method in tried):
-            return self._elimination(evidence)
+            return self._elimination(query, evidence)
         return self.small
 
     def _quickest(self, query: Query, evidence: Evidence, tried: Sequence[Method]) -> Method:
@@ -184,12 +185,12 @@ class MethodChoice:
         if winner is not None:
             return winner
         if query.task == DRAW or not len(evidence):  # A draw's method must not vary.
-            return self._elimination(evidence)
+            return self._elimination(query, evidence)
         return self._quickest_by_estimates(query, evidence)
 
     def _quickest_by_estimates(self, query: Query, evidence: Evidence) -> Method:
         """A circuit or the tree, if one beats elimination's estimated time on these rows; or else elimination."""
-        elimination = self._elimination(evidence)
+        elimination = self._elimination(query, evidence)
         n_rows = len(evidence)
         has_many_rows = n_rows > _SAMPLED_ROWS
         may_use_tree = self.built is not None or (has_many_rows and self._least_tree_cells != math.inf)
@@ -217,9 +218,16 @@ class MethodChoice:
         time_after_planning = nanoseconds - _PLANNING_NANOSECONDS * len(self.variables)
         return self.tree_within(time_after_planning / (time_per_cell + _BUILDING_CELL_NANOSECONDS))
 
-    def _elimination(self, evidence: Evidence) -> RowElimination:
-        """The elimination that suits these rows. One with folded leaves takes no potentials."""
-        return self._unfolded if self._class_only and evidence.potentials else self.by_row
+    def _elimination(self, query: Query, evidence: Evidence) -> RowElimination:
+        """The elimination that suits these rows.
+
+        One with folded leaves takes no potentials, and cannot drop the barren nodes that make up a nearly blank row.
+        """
+        if not self._class_only:
+            return self.by_row
+        may_drop = query.dropping == DROP_ROUNDED and len(evidence) > 0
+        is_nearly_blank = may_drop and np.mean(evidence.codes < 0) > _NEARLY_BLANK
+        return self._unfolded if evidence.potentials or is_nearly_blank else self.by_row
 
     @cached_property
     def _unfolded(self) -> RowElimination:

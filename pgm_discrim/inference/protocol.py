@@ -27,6 +27,9 @@ KEEP_ALL = 0  # No table is dropped.
 DROP_EXACT = 1  # A table is dropped if its sum over the variable is constant.
 DROP_ROUNDED = 2  # A table is also dropped if that sum would be constant but for the rounding of a file's digits.
 
+TIE = 1e-12
+"""Probabilities that differ by less than this share count as equal, so that rounding does not choose the mode."""
+
 _SEED_LIMIT = 2**62  # Seeds stay below this, which leaves the kernels room to add to them within an int64.
 
 
@@ -111,6 +114,12 @@ def row_seeds(rng: np.random.Generator | Ints, n_rows: int) -> Ints:
     if isinstance(rng, np.ndarray):
         return rng
     return np.asarray(rng.integers(_SEED_LIMIT, size=n_rows))
+
+
+def first_modes(probabilities: Floats) -> Ints:
+    """Each row's most probable state, or the first of those that tie. ``probabilities`` is shaped (states, rows)."""
+    ties_with_best = (1 + TIE) * probabilities >= probabilities.max(axis=0)
+    return np.asarray(ties_with_best.argmax(axis=0))
 
 
 def summed_over_classes(scores: Floats, codes: Codes) -> Floats:

@@ -1,5 +1,6 @@
 import importlib.util
 import re
+import threading
 from operator import attrgetter
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import pgm_discrim as pgd
 from pgm_discrim.support.jit import kernel as jit
-from tests.random_cases import random_bayesian
+from tests.random_cases import bayesian, cpd, network, random_bayesian
 from tests.support.test_signals import python
 
 SOURCE = "from pgm_discrim.support.jit.kernel import kernel\n\n@kernel\ndef double(x):\n    return 2 * x\n"
@@ -155,3 +156,46 @@ model.predict_proba(model.sample(100, 0)[["smoke", "xray"]])
     done = python("-c", script, NUMBA_CACHE_DIR=str(tmp_path))
     assert "with probability 72.4%" in done.stdout, done.stderr
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_another_process_compiles_a_kernel_that_was_interpreted_for_long(tmp_path, monkeypatch):
+    monkeypatch.setattr(jit, "_LONGEST_CALL", 0.15)
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    module = module_of(
+        tmp_path, monkeypatch, "@interpretable(lambda cells: 1, 100.0)\ndef total(cells): return cells.sum()\n"
+    )
+    before = set(threading.enumerate())
+    assert module.total(np.ones(3)) == 3
+    assert set(threading.enumerate()) <= before
+
+    module.total._seconds_left = 80.0
+    assert (module.total(np.ones(4)), jit.is_compiled(module.total)) == (4, False)
+    for waiter in set(threading.enumerate()) - before:
+        waiter.join()
+    assert module.total(np.ones(5)) == 5
+    assert sum(module.total.compiled.stats.cache_hits.values()) == 1
+
+
+def test_a_first_report_on_a_large_network_waits_for_no_compiler_and_is_the_same(tmp_path):
+    script = """
+import pgm_discrim as pgd
+from pgm_discrim.support.jit import compiler, kernel
+compiler.compile_elsewhere = lambda *_, **__: None
+kernel.time = type("Stopped", (), {"monotonic": float})  # A busy machine must not use up the time for interpreting.
+print(pgd.case_report(pgd.example_network("pathfinder"), {"F1": "Absent"}, target="Fault"))
+"""
+    done = python("-c", script, NUMBA_CACHE_DIR=str(tmp_path))
+    assert not list(tmp_path.rglob("*.nbi"))
+    assert done.stdout.strip() == str(pgd.case_report(network("pathfinder"), {"F1": "Absent"}, target="Fault")).strip()
+
+
+@pytest.mark.parametrize("interpreted", [False, True])
+def test_rounding_does_not_break_a_tie_between_modes(interpreted, monkeypatch):
+    if interpreted:
+        monkeypatch.setattr(jit.Kernel, "__call__", lambda self, *arguments: self._interpret(arguments))
+    states = {"y": [0, 1, 2], "x": ["first", "second"]}
+    for prior in np.random.default_rng(0).dirichlet([1, 1], 20):
+        shares = [prior[0] / 2, prior[0] / 2, prior[1]]
+        tables = [cpd(states, "y", [], shares), cpd(states, "x", ["y"], [[0.3, 0.7, 0.5], [0.7, 0.3, 0.5]])]
+        model = pgd.MarkovClassifier.from_pgmpy(bayesian(tables), "y")
+        assert model.impute({"x": None, "y": None})["x"].item() == "first"

@@ -26,7 +26,7 @@ from pgm_discrim.inference.by_row.slicing_kernels import absorb, advance, rescal
 from pgm_discrim.inference.by_row.workspace import DONE, IMPOSSIBLE, REUSED_CELLS, UNDERFLOW, Workspace
 from pgm_discrim.inference.protocol import BEST, MARGINALS, SCORE
 from pgm_discrim.support.arrays import Codes
-from pgm_discrim.support.jit.kernel import step
+from pgm_discrim.support.jit.kernel import inlined, step
 from pgm_discrim.support.jit.wide import WIDE
 from pgm_discrim.support.splitmix import uniform_of
 
@@ -171,7 +171,7 @@ def _sum_cell_by_cell(work: Workspace, i: int, task: int, logs: bool) -> tuple[f
     return peak, low
 
 
-@step
+@inlined
 def _fill_message(work: Workspace, i: int, task: int, logs: bool) -> bool:
     """Work out variable i's message, scaled to at most 1. The result is False if it is all zero, or after Ctrl-C.
 
@@ -225,7 +225,7 @@ def _reuse_room(work: Workspace, t: int) -> int:
     return int(first_unused)
 
 
-@step
+@inlined
 def eliminate_gaps(work: Workspace, keep: int, base: int, task: int, logs: bool) -> int:
     """Eliminate the missing values in ``order``, writing their messages from ``base`` on. Gives a status.
 

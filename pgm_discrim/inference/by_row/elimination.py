@@ -27,13 +27,16 @@ from pgm_discrim.inference.protocol import (
     SCORE,
     Answer,
     Query,
+    first_modes,
     row_seeds,
 )
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import RowTooLargeError
 from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support import limits
-from pgm_discrim.support.arrays import Codes, Floats, Ints
+from pgm_discrim.support.arrays import Codes, Floats, Ints, softmax
+from pgm_discrim.support.jit.kernel import is_compiled
 from pgm_discrim.support.limits import over_the_limit
 from pgm_discrim.support.progress import current_bar
 from pgm_discrim.support.threads import split_rows
@@ -44,6 +47,9 @@ _PLAIN_CELLS = 100_000  # A row's cells beyond so many are mostly in large bucke
 _VECTOR_CELL_NANOSECONDS = 0.6  # One of those cells on the way up: 0.4 on barley, and 0.9 with binary variables.
 _WORK_PER_TABLE = 100  # A low guess of a row's multiply-adds per table, to decide whether to start threads.
 _CELL_BYTES = 8  # A float64.
+# The kernel returns after some milliseconds of work, so that Ctrl-C is seen and it can go over to machine code.
+_CELLS_PER_CALL = 10**7
+_CELLS_PER_INTERPRETED_CALL = 50_000
 
 
 class _Findings(NamedTuple):
@@ -133,7 +139,7 @@ class RowElimination:
         """Find the modes by one query per variable, which needs less room since it may drop the other barren nodes."""
         for i, is_missing in enumerate(evidence.codes < 0):
             scores = self.answer(Query(SCORE, keep=i, dropping=DROP_EXACT), evidence.where(is_missing)).scores
-            filled[i, is_missing] = winners(scores)
+            filled[i, is_missing] = np.where(winners(scores) < 0, MISSING, first_modes(softmax(scores)))
 
     def _answer_with_joint_potentials(
         self, query: Query, evidence: Evidence, rng: np.random.Generator | Ints | None, weights: Floats | None
@@ -238,6 +244,8 @@ class RowElimination:
             workspace.progress["last_row"] = -1
             busy.append(workspace)
             while start < stop and not cancelled.is_set():
+                is_quick = is_compiled(answer_rows)
+                workspace.progress["cells_per_call"] = _CELLS_PER_CALL if is_quick else _CELLS_PER_INTERPRETED_CALL
                 n_done = answer_rows(workspace, query, codes, findings.weights, rows[start:stop], answers)
                 statuses = answers.status[rows[start : start + n_done]]
                 bar.advance(int((statuses < UNDERFLOW).sum()))  # The other rows will come through again.

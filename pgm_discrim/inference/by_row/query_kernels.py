@@ -18,15 +18,16 @@ from pgm_discrim.inference.by_row.slicing_kernels import (
 )
 from pgm_discrim.inference.by_row.workspace import DONE, NO_ROOM, UNDERFLOW, USUAL_ROOM, Answers, Workspace
 from pgm_discrim.inference.potentials import StateWeights
-from pgm_discrim.inference.protocol import COUNTS, DRAW, ESTIMATE, MARGINALS, SCORE, Query
+from pgm_discrim.inference.protocol import COUNTS, DRAW, ESTIMATE, MARGINALS, SCORE, TIE, Query
 from pgm_discrim.support.arrays import Codes, Floats, Ints
-from pgm_discrim.support.jit.kernel import as_pointers, interpretable, step
+from pgm_discrim.support.jit.kernel import as_pointers, inlined, interpretable, step
 
 _WORTH_NARROWING = 4.0  # Zeros are followed through the factors when the plan costs this many times their cells.
 _CELLS_PER_FACTOR = 60.0  # Slicing and planning for one factor takes about as long as eliminating this many cells.
-_CELLS_PER_CALL = 1e7  # The loop returns after about this much work, some milliseconds, so that Ctrl-C is seen.
-_STEPS_PER_TABLE = 150  # A guess at the interpreted steps of one row, for each table. It decides only when to compile.
-_STEPS_PER_CELL = 2  # The further steps that the guess adds for each cell.
+
+# A guess at the interpreted steps of one row. It decides only when to compile.
+_STEPS_PER_TABLE = 10
+_STEPS_PER_CELL = 0.5
 
 
 @step
@@ -42,7 +43,7 @@ def _active_cells(work: Workspace) -> float:
     return cells
 
 
-@step
+@inlined
 def _eliminate_row(work: Workspace, query: Query, codes: Codes, weights: StateWeights, row: int, best_try: Ints) -> int:
     """Slice the tables at one row, plan an order, and eliminate its missing values. Gives how the row ended."""
     progress = work.progress[0]
@@ -110,7 +111,7 @@ def _write_marginals(work: Workspace, answers: Answers, row: int) -> None:
         first = variable.first_state
         mode = 0
         for state in range(variable.size):
-            mode = state if work.marginals[first + state] > work.marginals[first + mode] else mode
+            mode = state if work.marginals[first + state] > (1 + TIE) * work.marginals[first + mode] else mode
             if len(answers.marginals):
                 answers.marginals[first + state, row] = work.marginals[first + state]
         answers.filled[work.gaps[g], row] = mode
@@ -119,17 +120,20 @@ def _write_marginals(work: Workspace, answers: Answers, row: int) -> None:
 def _interpreted_steps(
     workspace: Workspace, query: Query, codes: Codes, weights: StateWeights, rows: Ints, _: Answers
 ) -> float:
-    """A guess at the steps of an interpreted call, since the plans are not made yet.
+    """A guess at the steps that all these rows take when interpreted, from the last row that the workspace has done.
 
-    A row that needs more than the usual room is never interpreted.
+    Draws may share one elimination, so theirs is not counted. A row that needs more than the usual room is never
+    interpreted.
     """
-    n_cells = len(workspace.counts)
-    if workspace.progress["n_values"][0] - n_cells > USUAL_ROOM:
+    (progress,) = workspace.progress
+    if progress["n_values"] - progress["n_cells"] > USUAL_ROOM:
         return math.inf
-    return len(rows) * (_STEPS_PER_TABLE * len(workspace.tables) + _STEPS_PER_CELL * n_cells)
+    eliminates = progress["last_row"] >= 0 and query.task not in (DRAW, ESTIMATE)
+    n_cells = progress["cost"] if eliminates else 0.0
+    return float(len(rows) * (_STEPS_PER_TABLE * len(workspace.tables) + _STEPS_PER_CELL * n_cells))
 
 
-@interpretable(_interpreted_steps, compile_seconds=8.0, lean=True)
+@interpretable(_interpreted_steps, compile_seconds=15.0, lean=True)
 def answer_rows(
     workspace: Workspace, query: Query, codes: Codes, weights: StateWeights, rows: Ints, answers: Answers
 ) -> int:
@@ -142,14 +146,14 @@ def answer_rows(
     cells_spent = 0.0
     for r in range(len(rows)):
         row = rows[r]
-        if cells_spent > _CELLS_PER_CALL or progress.stop:
+        if cells_spent > progress.cells_per_call or progress.stop:
             return r
 
         may_share = progress.last_row >= 0 and query.task == DRAW
         if not (may_share and _same_findings(codes, weights, row, progress.last_row)):
             progress.status = _eliminate_row(work, query, codes, weights, row, answers.best_try)
             progress.last_row = row
-            cells_spent += min(progress.cost, _CELLS_PER_CALL)
+            cells_spent += progress.cost
         cells_spent += _CELLS_PER_FACTOR * progress.n_factors
         answers.status[row] = progress.status
         answers.room[row] = progress.room

@@ -162,6 +162,7 @@ PROGRESS = np.dtype(
         ("newly_fixed", np.intp),  # Whether a missing value has just come down to one live state.
         ("last_row", np.intp),  # The last row that was eliminated, or -1.
         ("status", np.intp),  # How that row ended.
+        ("cells_per_call", np.intp),  # The kernel returns after about this much work.
         ("stop", np.intp),  # Set from another thread on Ctrl-C.
         ("scale", np.float64),  # The row's probability so far is scale * exp(log_scale).
         ("log_scale", np.float64),

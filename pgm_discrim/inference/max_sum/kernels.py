@@ -13,17 +13,22 @@ import numpy as np
 
 from pgm_discrim.inference.tree.junction_tree import Shape, Wiring
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
-from pgm_discrim.support.jit.kernel import inlined, interpretable, step
+from pgm_discrim.support.jit.kernel import inlined, interpretable, lanes, step, where
+
+# Rough figures for the time of an interpreted call, which decide only when to compile.
+_STEPS_PER_CELL = 2
+_SHARE_REDONE = 0.2  # The share of a pass that blanking one cell takes.
 
 
 def _pass_steps(tree: Wiring, margins: Floats) -> int:
     """About the steps of one interpreted pass over all cells."""
-    return int((len(margins) + len(tree.links)) * (1 + margins.shape[1]))
+    return _STEPS_PER_CELL * (len(margins) + len(tree.links))
 
 
 def _shrink_steps(tree: Wiring, shape: Shape, margins: Floats, rows: Codes, orders: Ints, *_: Any) -> float:
-    """A guess at the steps of ``shrink``: one pass for each row, and half a pass for each cell that is blanked."""
-    return _pass_steps(tree, margins) * (len(rows) + orders.size / 2)
+    """A guess at the steps of ``shrink``: one pass for each row, and a part of one for each cell that is blanked."""
+    n_blanked = np.count_nonzero(rows >= 0) if orders.size else 0
+    return float(_pass_steps(tree, margins) * (len(rows) + _SHARE_REDONE * n_blanked))
 
 
 def _fewest_changes_steps(tree: Wiring, shape: Shape, margins: Floats, free: Mask, max_changes: int, *_: Any) -> float:
@@ -75,20 +80,20 @@ def _maximize(
     n_rivals = len(term)
     for e in range(n_entries):
         entry = np.uintp(tree.first_entry[b] + entries[e])  # Unsigned indices spare the test for a negative one.
-        for k in range(n_rivals):
+        for k in lanes(n_rivals):
             messages[entry, k] = -np.inf
         for state in range(first_state, stop_state):
             cell = entries[e] * tree.size[b] + state
             flat_cell = np.uintp(tree.first_cell[b] + cell)
             link = tree.first_link[b] + cell * n_children
-            for k in range(n_rivals):
+            for k in lanes(n_rivals):
                 term[k] = margins[flat_cell, k]
             for j in range(n_children):
                 child = tree.links[np.uintp(link + j)]
-                for k in range(n_rivals):
+                for k in lanes(n_rivals):
                     term[k] += messages[child, k]
-            for k in range(n_rivals):
-                messages[entry, k] = term[k] if term[k] > messages[entry, k] else messages[entry, k]
+            for k in lanes(n_rivals):
+                messages[entry, k] = where(term[k] > messages[entry, k], term[k], messages[entry, k])
 
 
 @step
@@ -153,11 +158,12 @@ def shrink(tree: Wiring, shape: Shape, margins: Floats, rows: Codes, orders: Int
 def _combine(term: Floats, child: Floats, max_changes: int) -> None:
     """term[c] becomes the best sum of itself and ``child`` with c changes between them: a max-plus convolution."""
     for c in range(max_changes, -1, -1):
-        for k in range(term.shape[1]):
+        for k in lanes(term.shape[1]):
             term[c, k] += child[0, k]
         for j in range(1, c + 1):
-            for k in range(term.shape[1]):
-                term[c, k] = max(term[c, k], term[c - j, k] + child[j, k])
+            for k in lanes(term.shape[1]):
+                margin = term[c - j, k] + child[j, k]
+                term[c, k] = where(margin > term[c, k], margin, term[c, k])
 
 
 @step
@@ -196,14 +202,15 @@ def fewest_changes(tree: Wiring, shape: Shape, margins: Floats, free: Mask, max_
                     continue
                 cell = entries[e] * tree.size[b] + state
                 for c in range(budget - cost + 1):
-                    for k in range(n_rivals):
+                    for k in lanes(n_rivals):
                         term[c, k] = margins[tree.first_cell[b] + cell, k]
                 for j in range(n_children):
                     child_entry = tree.links[tree.first_link[b] + cell * n_children + j]
                     _combine(term, messages[child_entry], budget - cost)
                 for c in range(cost, budget + 1):
-                    for k in range(n_rivals):
-                        message[c, k] = max(message[c, k], term[c - cost, k])
+                    for k in lanes(n_rivals):
+                        margin = term[c - cost, k]
+                        message[c, k] = where(margin > message[c, k], margin, message[c, k])
 
     for c in range(max_changes + 1):
         rival = 0

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pgm_discrim.inference.protocol import TIE
 from pgm_discrim.inference.tree.junction_tree import Wiring
 from pgm_discrim.support.arrays import Codes, Floats, Ints
 from pgm_discrim.support.jit.kernel import inlined, interpretable, lanes, where
@@ -293,7 +294,16 @@ def distribute(
                     marginal[r] = state_mass[x, r]
         if tracks_states and len(modes):
             for r in range(width):
-                modes[variable[b], row + r] = state_mass[: size[b], r].argmax()
+                modes[variable[b], row + r] = _mode(state_mass[: size[b], r])
+
+
+@inlined
+def _mode(masses: Floats) -> int:
+    """The state with the most mass. Of those that only rounding tells apart, it is the first."""
+    mode = 0
+    for state in range(len(masses)):
+        mode = state if masses[state] > (1 + TIE) * masses[mode] else mode
+    return mode
 
 
 @inlined

@@ -13,7 +13,7 @@ import numpy as np
 from pgm_discrim.core.decisions import given_labels
 from pgm_discrim.core.lookup import select
 from pgm_discrim.inference.potentials import NO_WEIGHTS, StateWeights
-from pgm_discrim.inference.protocol import Posteriors
+from pgm_discrim.inference.protocol import Posteriors, first_modes
 from pgm_discrim.inference.tree.calibration_kernels import differentiate, normalize, spread
 from pgm_discrim.inference.tree.junction_tree import JunctionTree
 from pgm_discrim.inference.tree.lane_kernels import PASS_THROUGH, SKIPPED, collect, distribute, draw, weigh_classes
@@ -214,7 +214,7 @@ class Propagation:
         posteriors = softmax(scores[:, is_possible])
 
         if rng is None:
-            rows[domain.target] = posteriors.argmax(axis=0)
+            rows[domain.target] = first_modes(posteriors)
             filled[:, to_fill] = self._modes(rows, log_joint, posteriors)
         else:
             cumulative = posteriors.cumsum(axis=0)

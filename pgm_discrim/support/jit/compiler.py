@@ -6,6 +6,11 @@ Every use of numba's private modules and options is here, and ``tests/support/te
 from __future__ import annotations
 
 import contextlib
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -18,7 +23,7 @@ from pgm_discrim.support.clock import compile_timers
 from pgm_discrim.support.jit.sources import fingerprint
 from pgm_discrim.support.signals import deliver_interrupt
 
-__all__ = ["dispatcher", "is_cached", "trailing_zeros"]
+__all__ = ["compile_elsewhere", "dispatcher", "is_cached", "trailing_zeros"]
 
 
 # Only fused multiply-add is allowed: numba's other fast-math flags reorder sums or assume away -inf.
@@ -31,6 +36,16 @@ _OPTIONS_BY_KIND: dict[str, dict[str, Any]] = {
     "inlined": {"inline": "always"},
     "step": {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True},
 }
+
+# The program of the process that compiles. It finds modules where this one does, and leaves the processor to others.
+_COMPILING_PROGRAM = """
+import importlib, os, pickle, sys
+sys.path[:], module, name = pickle.load(sys.stdin.buffer)
+signature = pickle.load(sys.stdin.buffer)
+if hasattr(os, "nice"):
+    os.nice(10)
+getattr(importlib.import_module(module), name).compile_for(signature)
+"""
 
 
 class _BetweenPasses(event.Listener):  # type: ignore[misc]
@@ -92,3 +107,25 @@ def is_cached(compiled: Any) -> bool:
         return bool(compiled._cache._cache_file._load_index())  # noqa: SLF001
     except Exception:  # It has no cache, or a damaged one.
         return False
+
+
+def compile_elsewhere(
+    source: FunctionType, compiled: Any, arguments: tuple[Any, ...], then: Callable[[], None]
+) -> None:
+    """Have another process put a kernel's machine code for such arguments on the disk, and call ``then`` after it.
+
+    Nothing waits for that process, and it may outlast this one. None is started if the disk would not keep the code,
+    or if ``sys.executable`` is an application and not Python.
+    """
+    if not isinstance(compiled._cache, _ForgivingCache) or getattr(sys, "frozen", False):  # noqa: SLF001
+        return
+    signature = tuple(map(compiled.typeof_pyval, arguments))
+    request = pickle.dumps((sys.path, source.__module__, source.__name__)) + pickle.dumps(signature)
+
+    def run() -> None:
+        with contextlib.suppress(OSError):  # The kernel is then compiled here, once that is worth it.
+            command = [sys.executable, "-I", "-c", _COMPILING_PROGRAM]
+            subprocess.run(command, input=request, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False)
+        then()
+
+    threading.Thread(target=run, daemon=True).start()

@@ -2,7 +2,8 @@
 
 Compiling takes seconds, which is longer than a small network needs for all its answers. So a kernel that can estimate
 its steps is interpreted until that has cost about as much as compiling would, unless the disk has its machine
-code already. There is one source for both.
+code already. There is one source for both. A kernel that has been interpreted for a noticeable time is compiled by
+another process meanwhile, so that later calls and later programs find it on the disk.
 
 Such a kernel must not rely on a float's division by zero or on ``math.log(0)``, which Python refuses, and must widen a
 code before it multiplies it, since NumPy's int16 overflows.
@@ -30,7 +31,9 @@ _VECTORS = "pgm_discrim.support.jit.vectors"
 _STEP_SECONDS = 1e-6  # One interpreted pass through an inner loop, on numbers or on short arrays.
 # The longest call that is interpreted, as a share of the time to compile. A longer call shows heavy use, which will
 # repay compiling.
-_LONGEST_CALL = 0.03
+_LONGEST_CALL = 0.15
+# The share of the time to compile that is spent interpreting before another process starts to compile.
+_NOTICEABLE = 0.1
 _WORD_MASK = 2**64 - 1  # Cuts a Python integer down to a machine word.
 
 # For each marked function, the name of its decorator, which selects the compiler's options.
@@ -64,6 +67,7 @@ class Kernel:
         self._compile_seconds = compile_seconds
         self._seconds_left = compile_seconds  # The time that may still be spent interpreting it.
         self._looked_on_disk = False
+        self._is_sent_for = False  # Whether another process was asked to compile it.
 
     def __call__(self, *arguments: Any) -> Any:
         if self.compiled is None:
@@ -82,6 +86,13 @@ class Kernel:
 
     def _interpret(self, arguments: tuple[Any, ...]) -> Any:
         """Run the function as plain Python, and count the time that this takes."""
+        if not self._is_sent_for and self._seconds_left < (1 - _NOTICEABLE) * self._compile_seconds:
+            self._is_sent_for = True
+            compiler = importlib.import_module(_COMPILER)
+            compiler.compile_elsewhere(
+                self.function, _compiled(self.function), arguments, then=self._look_on_disk_again
+            )
+
         start = time.monotonic()
         try:
             with np.errstate(all="ignore"):
@@ -90,6 +101,13 @@ class Kernel:
             seconds = time.monotonic() - start
             self._seconds_left -= seconds
             clock.interpreting.duration += seconds
+
+    def _look_on_disk_again(self) -> None:
+        self._looked_on_disk = False
+
+    def compile_for(self, signature: Any) -> None:
+        """Compile the function for arguments of these numba types, and keep its machine code on the disk."""
+        _compiled(self.function).compile(signature)
 
 
 @cache
@@ -139,7 +157,10 @@ def is_compiled(function: Any) -> bool:
 
 
 def inlined(function: F) -> F:
-    """Mark a helper that is compiled into the kernels that call it."""
+    """Mark a helper that is compiled into the kernels that call it, and never on its own.
+
+    A ``step`` is optimised together with all that it calls. So for a helper above many others, this saves compiling.
+    """
     _kinds[function] = "inlined"
     return function
 
