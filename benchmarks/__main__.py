@@ -1,18 +1,19 @@
 """Print the tables of docs/benchmarks.md."""
 
 import argparse
-import importlib
 import os
 import platform
+import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks.common import SOURCES, Data
+from benchmarks.common import SOURCES, in_new_process, run_part
 
 PARTS = (
     "waiting",
     "prediction",
     "large_networks",
+    "hard_cases",
     "cases",
     "diagnosis",
     "trust",
@@ -44,13 +45,20 @@ def main():
         parser.error(f"{arguments.data} is not a folder")
     versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "pandas", "numba", "pgmpy", "scikit-learn"))
     print(f"{os.cpu_count()} cores, {platform.machine()}; Python {platform.python_version()}, {versions}")
-    print("Other peers: pip install pyagrum lightgbm; and R's loglin (apt-get install r-base-core).")
-    data = Data(arguments.data)
+    print("Other peers: pip install pyagrum lightgbm; and R's loglin (apt-get install r-base-core).", flush=True)
+    tables_used = {}
+    failed = []
     for part in arguments.parts or PARTS:
-        importlib.import_module(f"benchmarks.{part}").run(data)
+        try:
+            tables_used |= in_new_process(run_part, part, arguments.data)
+        except (Exception, SystemExit) as error:  # One part that fails or passes its cap must not cost the others.
+            print(f"The part {part} failed: {error!r}", flush=True)
+            failed.append(part)
     print()
-    for name in data.used:
+    for name in tables_used:
         print(f"{name}: {SOURCES[name].credit}")
+    if failed:
+        sys.exit(f"These parts failed: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

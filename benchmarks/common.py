@@ -1,7 +1,9 @@
 """Data, timing and printing for the benchmarks."""
 
 import gc
+import importlib
 import multiprocessing
+import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -70,6 +72,13 @@ class Data:
         return table.drop(columns=source.target), table[source.target]
 
 
+def run_part(part, folder):
+    """Print one part's tables, and give the public tables that it used."""
+    data = Data(folder)
+    importlib.import_module(f"benchmarks.{part}").run(data)
+    return data.used
+
+
 def timed(task, repeats=1):
     """The median seconds of the runs, and the last result."""
     times = []
@@ -81,8 +90,25 @@ def timed(task, repeats=1):
     return float(np.median(times)), result
 
 
+def cap_memory():
+    """Let this process, and each that it starts, allocate a third of the memory that is free now. Linux only.
+
+    A part runs at most one peer beside itself, so a third of the memory always stays free.
+    """
+    with open("/proc/meminfo") as lines:
+        free_bytes = next(int(line.split()[1]) for line in lines if line.startswith("MemAvailable")) * 1024
+    present_cap, _ = resource.getrlimit(resource.RLIMIT_DATA)
+    cap = free_bytes // 3 if present_cap == resource.RLIM_INFINITY else min(present_cap, free_bytes // 3)
+    resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+
+
+def new_process():
+    """A pool of one new process, under a cap on its memory."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=cap_memory)
+
+
 def in_new_process(task, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with new_process() as pool:
         return pool.submit(task, *arguments).result()
 
 

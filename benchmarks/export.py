@@ -9,11 +9,17 @@ from pathlib import Path
 import numpy as np
 
 import pgm_discrim as pgd
-from benchmarks.common import blanked, duration, print_table, require_close, timed
+from benchmarks.common import blanked, duration, in_new_process, peak_megabytes, print_table, require_close, timed
 from benchmarks.diagnosis import DISEASES
 from benchmarks.networks import Agrum
 
-ROWS, PEER_ROWS, BATCH = 20_000, 300, 1000
+PEER_ROWS = 300
+GRAPHS = {  # Each network's class, and the rows of its one batch.
+    "hepar2": ("PBC", 20_000),
+    "pathfinder": ("Fault", 20_000),
+    "water": ("CBODD_12_30", 20_000),
+    "andes": ("NEED36", 2_000),
+}
 CLICK = """([name, state]) => {
   const select = document.getElementsByName(name)[0], start = performance.now();
   select.value = state;
@@ -46,23 +52,34 @@ def _pages(folder):
                 yield f"{name}, {len(faults)}", kind, size, *times
 
 
-def _graphs(folder):
+def _run_graph(path, texts):
+    """In a process of its own: the seconds for a batch, its answers, and the megabytes that running it added."""
     import onnxruntime
 
-    for name, target in (("hepar2", "PBC"), ("pathfinder", "Fault")):
-        model = pgd.MarkovClassifier.from_pgmpy(network := pgd.example_network(name), target)
-        rows = blanked(model.sample(ROWS if name == "hepar2" else BATCH, seed=0).drop(columns=target), 0.3)
-        pgd.export(model, path := folder / "model.onnx")
-        session, texts = onnxruntime.InferenceSession(path), rows.astype(object).fillna("")
-        feeds = [
-            {own.name: texts[own.name].to_numpy()[start : start + BATCH] for own in session.get_inputs()}
-            for start in range(0, len(rows), BATCH)
-        ]
-        seconds, found = timed(lambda run=session.run, feeds=feeds: [run(None, feed)[0] for feed in feeds], 3)
-        theirs, expected = timed(partial(Agrum(network, target).predict_proba, rows[:PEER_ROWS]))
-        require_close(np.vstack(found)[:PEER_ROWS], expected, 1e-6, name)
-        ours, theirs = seconds / len(rows), theirs / PEER_ROWS
-        yield name, duration(ours), duration(theirs), f"{theirs / ours:,.0f}×"
+    before = peak_megabytes()
+    session = onnxruntime.InferenceSession(path)
+    feed = {column.name: texts[column.name].to_numpy() for column in session.get_inputs()}
+    seconds, (answers,) = timed(partial(session.run, None, feed), 3)
+    return seconds, answers, peak_megabytes() - before
+
+
+def _run_peer(network, target, rows):
+    return timed(partial(Agrum(network, target).predict_proba, rows))
+
+
+def _graphs(folder):
+    for name, (target, n_rows) in GRAPHS.items():
+        network = pgd.example_network(name)
+        model = pgd.MarkovClassifier.from_pgmpy(network, target)
+        rows = blanked(model.sample(n_rows, seed=0).drop(columns=target), 0.3)
+        path = folder / "model.onnx"
+        pgd.export(model, path)
+        seconds, answers, megabytes = in_new_process(_run_graph, path, rows.astype(object).fillna(""))
+        peer_seconds, expected = in_new_process(_run_peer, network, target, rows[:PEER_ROWS])
+        require_close(answers[:PEER_ROWS], expected, 1e-6, name)
+        ours = seconds / n_rows
+        theirs = peer_seconds / PEER_ROWS
+        yield name, f"{n_rows:,}", duration(ours), duration(theirs), f"{theirs / ours:,.0f}×", f"{megabytes:,.0f} MB"
 
 
 def run(_):
@@ -72,4 +89,5 @@ def run(_):
     with tempfile.TemporaryDirectory() as folder:
         header = ("Network, faults", "Prices", "Size", "Median click", "Slowest first", "Slowest later")
         print_table("The page", header, _pages(Path(folder)))
-        print_table("30% missing, per row", ("Network", "onnxruntime", "pyAgrum", "Ratio"), _graphs(Path(folder)))
+        header = ("Network", "Batch", "onnxruntime", "pyAgrum", "Ratio", "Memory")
+        print_table("30% missing, per row", header, _graphs(Path(folder)))

@@ -4,7 +4,6 @@ import importlib.util
 import multiprocessing
 import os
 import pickle
-import resource
 import subprocess
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import pgm_discrim as pgd
-from benchmarks.common import blanked, duration, print_table, require_close, timed
+from benchmarks.common import blanked, cap_memory, duration, print_table, require_close, timed
 from benchmarks.networks import Agrum, example_names
 
 CLASSES = {
@@ -29,7 +28,7 @@ CLASSES = {
 }
 ROWS = 5000
 SECONDS = 1.5  # A slow tool scores as many of the rows as it can in about this time.
-PEER_SECONDS, PEER_BYTES = 45, 8 * 2**30
+PEER_SECONDS = 45
 
 
 def _case(name, target):
@@ -48,7 +47,7 @@ def _per_row(predict, rows, first):
 
 
 def _agrum(network, target, rows):
-    resource.setrlimit(resource.RLIMIT_AS, (PEER_BYTES, PEER_BYTES))
+    cap_memory()
     try:
         return _per_row(Agrum(network, target).predict_proba, rows, 2)
     except Exception:  # It reports running out of memory in several ways.

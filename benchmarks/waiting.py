@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -23,8 +24,11 @@ PROGRAMS = {
     "`analyze` on asia": ASIA + 'print(pgd.analyze(asia, "either"))',
     "`analyze` on child, of 20 nodes": ASIA + 'print(pgd.analyze(pgd.example_network("child"), "Disease"))',
     "`analyze` on alarm, of 37 nodes": ASIA + 'print(pgd.analyze(pgd.example_network("alarm"), "INTUBATION"))',
-    "`case_report` on pathfinder, of 109 nodes": ASIA
+    "`case_report` on pathfinder, of 109 nodes, with one finding": ASIA
     + 'print(pgd.case_report(pgd.example_network("pathfinder"), {"F1": "Absent"}, target="Fault"))',
+    "The same with 30 findings": ASIA
+    + 'model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("pathfinder"), "Fault")\n'
+    + 'print(pgd.case_report(model, model.sample(1, seed=0).drop(columns="Fault").iloc[:, :30]))',
 }
 PANDAS = """
 import time, pandas as pd
@@ -40,6 +44,19 @@ def _seconds(*command, **options):
     return timed(partial(subprocess.run, command, check=True, capture_output=True, **options))[0]
 
 
+def _wait_for_compilers(cache):
+    """Wait until no process is left that compiles into this folder."""
+
+    def uses_cache(process):
+        try:
+            return f"NUMBA_CACHE_DIR={cache}".encode() in (process / "environ").read_bytes()
+        except OSError:  # It has ended, or belongs to someone else.
+            return False
+
+    while any(map(uses_cache, Path("/proc").glob("[0-9]*"))):
+        time.sleep(0.5)
+
+
 def _first_runs():
     """An empty cache of kernels, beside the one that the same program has filled."""
     for name, program in PROGRAMS.items():
@@ -47,7 +64,10 @@ def _first_runs():
         for _ in range(3 if "asia" in name else 1):
             with tempfile.TemporaryDirectory() as cache:
                 settings = os.environ | {"NUMBA_CACHE_DIR": cache}
-                first, _, later = (_seconds(sys.executable, "-c", program, env=settings) for _ in range(3))
+                first = _seconds(sys.executable, "-c", program, env=settings)
+                _wait_for_compilers(cache)
+                _, later = (_seconds(sys.executable, "-c", program, env=settings) for _ in range(2))
+                _wait_for_compilers(cache)
                 turns.append((first, later, len(list(Path(cache).rglob("*.nbi")))))
         first, later, compiled = np.median(turns, axis=0)
         yield name, duration(first), duration(later), f"{first / later:.1f}×", f"{compiled:.0f}"

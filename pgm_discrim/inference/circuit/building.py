@@ -28,9 +28,8 @@ _BYTES_PER_TERM = 64
 # and the result's hash table.
 _BYTES_PER_CELL = 80
 _MAX_TERMS = 2**30  # Terms are indexed by int32.
-# With a smaller share of zeros in the tables, a circuit that would be this many times too large is not even begun.
-_FEW_ZEROS = 0.01
-_MOST_SHARING = 2
+_FEW_ZEROS = 0.01  # The share of the tables' cells.
+_MOST_SHARING = 2  # With few zeros, a circuit that would be this many times too large is not even begun.
 
 
 class _Tensor(NamedTuple):
@@ -55,7 +54,7 @@ def build_circuit(tables: Sequence[Table], domain: Domain, steps: Sequence[Step]
     terms_by_product = {c: domain.cells(tuple({*tree.scopes[a], *tree.scopes[b]})) for c, a, b in contractions}
     max_terms = min(sum(terms_by_product.values()), limits.current.memory // _BYTES_PER_TERM, _MAX_TERMS)
     terms_without_zeros = sum(terms_by_product[c] for c in _products_of_rows(contractions, len(observed)))
-    if terms_without_zeros > _MOST_SHARING * max_terms and _share_of_zeros(tables) < _FEW_ZEROS:
+    if terms_without_zeros > _MOST_SHARING * max_terms and has_few_zeros(tables):
         raise TooLargeError("The circuit has too many terms.")
     builder = _Builder(domain, n_inputs, max_terms)
     for product, a, b in contractions:
@@ -77,9 +76,10 @@ def _products_of_rows(contractions: Sequence[Contraction], n_observed: int) -> s
     return products
 
 
-def _share_of_zeros(tables: Sequence[Table]) -> float:
+def has_few_zeros(tables: Sequence[Table]) -> bool:
+    """Whether a circuit of these tables can leave out hardly any terms."""
     n_zeros = sum(int(np.count_nonzero(table.values == -np.inf)) for table in tables)
-    return n_zeros / sum(table.values.size for table in tables)
+    return n_zeros < _FEW_ZEROS * sum(table.values.size for table in tables)
 
 
 def _starting_tensors(

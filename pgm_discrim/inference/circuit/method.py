@@ -13,7 +13,7 @@ from pgm_discrim.core.pruning import holders_of
 from pgm_discrim.core.table import Table
 from pgm_discrim.errors import TooLargeError
 from pgm_discrim.inference.circuit.arrays import LANES
-from pgm_discrim.inference.circuit.building import build_circuit
+from pgm_discrim.inference.circuit.building import build_circuit, has_few_zeros
 from pgm_discrim.inference.ordering import Step, elimination_cells
 from pgm_discrim.inference.protocol import Answer, Query, summed_over_classes
 from pgm_discrim.inference.tree.propagation import aligned_lanes
@@ -35,7 +35,7 @@ _NANOSECONDS_PER_CALL = 2e7  # The time between two chances to stop.
 _BUILDING_TABLE_NANOSECONDS = 300_000.0  # Building a circuit takes this long for each table.
 _BUILDING_CELL_NANOSECONDS = 30.0  # Building takes this much longer for each cell of the junction tree.
 _MAX_TREE_CELLS = 2**29  # A circuit of a larger tree never fitted the default memory limit.
-_MAY_WIN_NANOSECONDS = 0.02  # A row's time, per cell of the tree, from which a circuit may be quicker.
+_MAY_WIN_NANOSECONDS = 0.02  # A row's time, per cell of the tree, from which zeros may make a circuit quicker.
 _WILL_WIN_NANOSECONDS = 0.2  # A row's time, per cell of the tree, from which a circuit will be quicker.
 _PATIENCE_IF_SURE = 2.0  # A circuit that will win is built once the rows have cost this many times its building.
 _PATIENCE_IF_UNSURE = 4.0  # A circuit that only may win waits until the rows have cost this many times its building.
@@ -163,6 +163,10 @@ class Circuits:
     def _tree_cells(self) -> int:
         return elimination_cells(self._order(), self._domain.sizes)
 
+    @cached_property
+    def _has_few_zeros(self) -> bool:
+        return has_few_zeros(self._tables)
+
     def _is_due(self, row_nanoseconds: float, time_spent: float) -> bool:
         """Whether a circuit could beat this time per row, and rows have cost enough to justify building it."""
         time_for_tables = _BUILDING_TABLE_NANOSECONDS * len(self._tables)
@@ -173,6 +177,8 @@ class Circuits:
             return False
 
         will_win = row_nanoseconds > _WILL_WIN_NANOSECONDS * n_cells
+        if not will_win and self._has_few_zeros:
+            return False
         patience = _PATIENCE_IF_SURE if will_win else _PATIENCE_IF_UNSURE
         patience *= _PATIENCE_GROWTH ** min(self._n_built, _MAX_PATIENCE_GROWTHS)
         building_time = time_for_tables + _BUILDING_CELL_NANOSECONDS * n_cells
