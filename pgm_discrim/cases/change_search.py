@@ -19,12 +19,13 @@ from pgm_discrim.core.table import merged
 from pgm_discrim.inference import ClassPairs
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.evidence import Evidence
-from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.theory.state_choice import SOLVER_SLACK, SolverFailed, StateChoice
 
 _FIRST_BATCH = 256  # Rows that are scored at once to begin with.
-_BATCH_SECONDS = 0.02  # The batch doubles while one takes less than this. The clock is read only between batches.
+_BATCH_NANOSECONDS = 2e7  # The batch doubles while one counts less than this. The budget is read only between batches.
+_CALL_NANOSECONDS = 300_000.0  # The counted work of one batch, beside that of its rows.
 _BATCH_CELLS = 2**22  # Codes in the largest batch. A round figure that bounds memory.
 _MOVE_SETS_AT_ONCE = 2**16  # About how many sets of moves are listed at once. A round figure that bounds memory.
 
@@ -53,7 +54,7 @@ class TrialOutcomes(NamedTuple):
 class Goal:
     """A row, the cells that may change, and the decisions that would do: ``to``, or any but ``decision``.
 
-    A *move* gives one of those cells another state.
+    A *move* gives one of those cells another state. ``row_nanoseconds`` is the counted work of scoring one changed row.
     """
 
     scorer: TrialScorer
@@ -62,11 +63,16 @@ class Goal:
     decision: int
     to: int | None
     rule: DecisionRule
+    row_nanoseconds: float
 
     @cached_property
     def row(self) -> Codes:
         """The codes before any change."""
         return self.findings.codes[:, 0]
+
+    def nanoseconds(self, n_rows: int) -> float:
+        """The counted work of judging so many rows at once."""
+        return _CALL_NANOSECONDS + self.row_nanoseconds * n_rows
 
     def judge(self, codes: Codes) -> TrialOutcomes:
         """How changed rows, shaped (variables, rows), stand towards the goal."""
@@ -118,10 +124,10 @@ class Goal:
         return codes
 
 
-def climb(goal: Goal, start: Codes, deadline: float) -> Codes | None:
+def climb(goal: Goal, start: Codes, budget: Budget) -> Codes | None:
     """Hill climbing: make the best single move until the goal is reached, then undo those that can be spared.
 
-    It gives None if no move helps, or at the deadline.
+    It gives None if no move helps, or once the budget is spent.
     """
     single_moves = np.arange(goal.n_moves)[:, None]
     row = start
@@ -129,8 +135,9 @@ def climb(goal: Goal, start: Codes, deadline: float) -> Codes | None:
     is_reached = outcomes.reached[0]
     margin = outcomes.margins[0]
     while not is_reached:
-        if not goal.n_moves or clock.now() > deadline:
+        if not goal.n_moves or budget.is_spent:
             return None
+        budget.count(goal.nanoseconds(goal.n_moves))
         trials = goal.moved(row, single_moves)
         outcomes = goal.judge(trials)
         best = outcomes.best()
@@ -155,25 +162,23 @@ def _without_spare_changes(goal: Goal, row: Codes) -> Codes:
     return row
 
 
-def try_all(goal: Goal, n_changes: int, deadline: float) -> Codes | None:
+def try_all(goal: Goal, n_changes: int, budget: Budget) -> Codes | None:
     """A row that reaches the goal with exactly the given number of changes, or None if there is none.
 
-    It raises ``TimeoutError`` at the deadline.
+    It raises ``TimeoutError`` once the budget is spent.
     """
     batch_size = _FIRST_BATCH
     largest_batch = max(_FIRST_BATCH, _BATCH_CELLS // len(goal.row))
     move_cells, _ = goal.moves
     for untried in _move_sets(move_cells, n_changes):
         while len(untried):
-            started = clock.now()
-            if started >= deadline:
-                raise TimeoutError
+            budget.spend(goal.nanoseconds(min(batch_size, len(untried))))
             trials = goal.moved(goal.row, untried[:batch_size])
             untried = untried[batch_size:]
             outcomes = goal.judge(trials)
             if outcomes.reached.any():
                 return trials[:, outcomes.best()].copy()
-            if clock.now() - started < _BATCH_SECONDS:
+            if goal.nanoseconds(batch_size) < _BATCH_NANOSECONDS:
                 batch_size = min(2 * batch_size, largest_batch)
     return None
 
@@ -197,7 +202,7 @@ def _move_sets(move_cells: Ints, size: int) -> Iterator[Ints]:
             yield np.column_stack([prefixes[extended], added_moves])
 
 
-def by_milp(goal: Goal, function: CodedFunction, deadline: float) -> Codes | None:
+def by_milp(goal: Goal, function: CodedFunction, budget: Budget) -> Codes | None:
     """The fewest changes that make a complete row's decision ``to``, or None if none do. May raise ``TimeoutError``.
 
     The constraints are loosened by the solver's tolerance, so each answer is checked on f, and cut off if it fails.
@@ -215,7 +220,7 @@ def by_milp(goal: Goal, function: CodedFunction, deadline: float) -> Codes | Non
     margins = np.where(is_allowed, choice.values, 0.0) / class_pairs.certain
     cost = -choice.indicator(goal.row[goal.cells])[0]  # Each cell that keeps its state lowers the cost by 1.
     try:
-        for states in choice.solutions(margins, -SOLVER_SLACK, deadline, cost, upper_bounds):
+        for states in choice.solutions(margins, -SOLVER_SLACK, budget, cost, upper_bounds):
             row = goal.row.copy()
             row[goal.cells] = states
             if goal.is_reached_by(row):

@@ -23,14 +23,15 @@ from pgm_discrim.model.case_query import CaseQuery
 from pgm_discrim.rows.encoding import OnUnknown, Rows
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.spelling import MISSING
-from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, first_of_each
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.support.progress import counting_rows, progress_bar
 from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
 
 _WORTH_A_SOLVER = 2**16  # With more sets of changes than this to try, an integer programme is quicker.
+_CELL_NANOSECONDS = 1.5  # The counted work of copying and looking up one cell of a row, for one class.
 _PROOF_ROUNDS = 2  # The second round gets the time that quick proofs left over.
 # Log-odds by which a changed number passes the decision's boundary, where it can. A score with round coefficients has
 # its ties at round numbers, and which way those go depends on the order of a sum.
@@ -116,11 +117,11 @@ def counterfactual(
     >>> change.rows.iloc[0].to_dict(), change.decision.item(), change.proved.item()
     ({'smoke': 'yes', 'dysp': 'no'}, 'no', True)
     """
-    deadline = clock.now() + require_number("time_limit", time_limit)
+    budget = Budget.timed(require_number("time_limit", time_limit))
     query = CaseQuery("counterfactual", subject_of(model, target), data, on_unknown, threshold, positive)
     wanted_class = None if to is None else query.domain.code(query.domain.target, to)
     fixed_predictors = query.scope(() if fixed is None else fixed)
-    finder = ChangeFinder(query, fixed_predictors, wanted_class, deadline)
+    finder = ChangeFinder(query, fixed_predictors, wanted_class, budget)
 
     # All the blocks are kept, since the rows share one time limit.
     blocks = []
@@ -228,11 +229,11 @@ class _Search:
 class ChangeFinder:
     """Finds the fewest changes, outside the ``fixed`` predictors, that give encoded rows ``to`` or another class."""
 
-    def __init__(self, query: CaseQuery, fixed: list[int], to: int | None, deadline: float) -> None:
+    def __init__(self, query: CaseQuery, fixed: list[int], to: int | None, budget: Budget) -> None:
         self._query = query
         self._function = query.function
         self._to = to
-        self._deadline = deadline
+        self._budget = budget
         self._may_change = np.ones(len(query.domain), dtype=bool)
         self._may_change[[query.domain.target, *fixed]] = False
         self._lines = number_lines(query.domain)
@@ -359,7 +360,10 @@ class ChangeFinder:
         layout = self._function.layout
         linked = layout.variables if self._is_complete(row) else sorted(self._query.inference.linked_in(findings))
         cells = [i for i in linked if self._may_change[i] and row[i] >= 0]
-        return Goal(self._query.scorer, findings, cells, decision, self._to, self._query.rule)
+        nanoseconds = _CELL_NANOSECONDS * len(row) * self._query.domain.n_classes
+        if not self._is_complete(row):
+            nanoseconds += self._query.inference.nanoseconds(findings)
+        return Goal(self._query.scorer, findings, cells, decision, self._to, self._query.rule, nanoseconds)
 
     def _is_complete(self, row: Codes) -> bool:
         """Whether the row has all of f's variables."""
@@ -367,7 +371,7 @@ class ChangeFinder:
 
     def _start(self, search: _Search, goal: Goal, margins: DecisionMargins) -> None:
         """Get a bound from f's tree, where missing values take their most helpful states, and a first answer."""
-        n_changes, hint = margins.fewest_changes(search.row, self._may_change, self._deadline)
+        n_changes, hint = margins.fewest_changes(search.row, self._may_change, self._budget)
         search.lower_bound = max(1, n_changes)
         starts = [search.row]
         if hint is not None and n_changes > 0:
@@ -379,23 +383,21 @@ class ChangeFinder:
         for start in starts:
             if search.proved:
                 return
-            climbed = climb(goal, start, self._deadline)
+            climbed = climb(goal, start, self._budget)
             if climbed is None:
                 continue
             if search.best is None or goal.n_changed(climbed) < goal.n_changed(search.best):
                 search.best = climbed
 
     def _prove_in_turn(self, searches: list[_Search], advance: Callable[[float], None]) -> None:
-        """Give each search that lacks a proof an equal share of the time that is left."""
+        """Give each search that lacks a proof an equal share of the budget that is left."""
         unproved = [search for search in searches if search.goal is not None and not search.proved]
         for turn, search in enumerate(unproved):
-            now = clock.now()
-            seconds = (self._deadline - now) / (len(unproved) - turn)
             with contextlib.suppress(TimeoutError):
-                self._prove(search, now + seconds)
+                self._prove(search, self._budget.share(1 / (len(unproved) - turn)))
                 advance(1)
 
-    def _prove(self, search: _Search, deadline: float) -> None:
+    def _prove(self, search: _Search, budget: Budget) -> None:
         """Raise the lower bound until it meets an answer, by iterative deepening. May raise ``TimeoutError``."""
         goal = search.goal
         assert goal is not None
@@ -407,10 +409,10 @@ class ChangeFinder:
         while not search.proved:
             n_changes = int(search.lower_bound)
             if suits_solver and math.comb(goal.n_moves, n_changes) > _WORTH_A_SOLVER:
-                search.best = by_milp(goal, function, deadline)
+                search.best = by_milp(goal, function, budget)
                 search.lower_bound = math.inf if search.best is None else goal.n_changed(search.best)
                 continue
-            changed_row = try_all(goal, n_changes, deadline)
+            changed_row = try_all(goal, n_changes, budget)
             if changed_row is None:
                 search.lower_bound += 1
             else:

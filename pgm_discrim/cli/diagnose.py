@@ -71,7 +71,7 @@ normal_option = click.option(
 @model_encoding_option
 @smoothing_option
 @on_unknown_option
-@time_limit_option(10.0, "Seconds for the plan.")
+@time_limit_option(10, "Seconds for the plan.")
 @table_options
 def diagnose(
     model: str,

@@ -39,7 +39,7 @@ from pgm_discrim.support.wording import option
 @click.option("--negative", metavar="STATE", help="The class to contrast it with.")
 @report_options
 @smoothing_option
-@time_limit_option(5.0, "Seconds for all the searches.")
+@time_limit_option(5, "Seconds for all the searches.")
 @click.option("--data", metavar="DATA", help="Labelled rows, on which each edge is tested.")
 @on_unknown_option
 @table_options
@@ -84,7 +84,7 @@ def _space_of(model: Any) -> StateSpace:
 @click.option("--data", metavar="DATA", help="The rows to compare on. [default: the models' own]")
 @report_options
 @on_unknown_option
-@time_limit_option(10.0, "Seconds for the proof.")
+@time_limit_option(10, "Seconds for the proof.")
 @table_options
 def compare(
     first: str,
@@ -148,7 +148,7 @@ def compare(
 @positive_option
 @smoothing_option
 @on_unknown_option
-@time_limit_option(2.0, "Seconds to sample and to search.")
+@time_limit_option(2, "Seconds to sample and to search.")
 @table_options
 def explain(
     model: str,

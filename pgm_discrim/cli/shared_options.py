@@ -75,9 +75,10 @@ def report_options(function: Command) -> Command:
     return _with_options(function, _REPORT_OPTIONS)
 
 
-def time_limit_option(seconds: float, help_text: str) -> Callable[[Command], Command]:
-    """The option ``--time-limit``, with this default."""
-    return click.option("--time-limit", type=click.FloatRange(0), default=seconds, show_default=True, help=help_text)
+def time_limit_option(usual_seconds: int, help_text: str) -> Callable[[Command], Command]:
+    """The option ``--time-limit``, for a command whose counted work takes about so long without it."""
+    default = f"By default a fixed amount of work, about {usual_seconds} seconds, which gives the same result anywhere."
+    return click.option("--time-limit", type=click.FloatRange(0), help=f"{help_text} {default}")
 
 
 def table_options(function: Command) -> Command:

@@ -18,7 +18,7 @@ from pgm_discrim.diagnosis.plan import Plan
 from pgm_discrim.diagnosis.planning.information import ranked_tests
 from pgm_discrim.diagnosis.planning.problem import Problem
 from pgm_discrim.diagnosis.planning.simulation import follow
-from pgm_discrim.diagnosis.planning.solution import solve
+from pgm_discrim.diagnosis.planning.solution import seconds_of, solve
 from pgm_discrim.diagnosis.report import DiagnosisReport
 from pgm_discrim.diagnosis.roles import listed
 from pgm_discrim.errors import InputError
@@ -28,7 +28,6 @@ from pgm_discrim.rows.domain import name_index
 from pgm_discrim.rows.encoding import OnUnknown, Rows
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.spelling import MISSING
-from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Seed
 from pgm_discrim.support.progress import counting_rows, progress_bar
 from pgm_discrim.support.public import public
@@ -229,7 +228,7 @@ class Diagnosis(ModelArgument):
 
     @interruptible
     def plan(
-        self, row: Any = None, *, time_limit: float = 10.0, seed: Seed = 0, on_unknown: OnUnknown = "error"
+        self, row: Any = None, *, time_limit: float | None = None, seed: Seed = 0, on_unknown: OnUnknown = "error"
     ) -> Plan:
         """The cheapest way to a decision: the plan of least expected cost, of tests and errors together.
 
@@ -241,7 +240,8 @@ class Diagnosis(ModelArgument):
         row
             The findings to start from: a dict, a Series or a DataFrame of one row. By default, none.
         time_limit
-            Seconds. The first step is never cut short.
+            Seconds. A first step that would take longer than that, and over a second, raises ``TooLargeError``. By
+            default the plan counts its work, about ten seconds of it, so it is the same on any machine.
         seed
             For a sampled cost.
         on_unknown
@@ -252,9 +252,8 @@ class Diagnosis(ModelArgument):
         Plan
             Its ``expected_cost``, whether it is ``optimal``, and its ``next_test`` in any row.
         """
-        seconds = require_number("time_limit", time_limit)
         problem, _ = self._coded.case(row, on_unknown)
-        return Plan(self._coded, solve(problem, seconds, row_seed(seed)))
+        return Plan(self._coded, solve(problem, time_limit, row_seed(seed)))
 
     @interruptible
     def simulate(
@@ -262,7 +261,7 @@ class Diagnosis(ModelArgument):
         data: Any,
         *,
         known: Any = (),
-        time_limit: float = 10.0,
+        time_limit: float | None = None,
         on_unknown: OnUnknown = "error",
         show_progress: bool | None = None,
     ) -> pd.DataFrame:
@@ -292,7 +291,7 @@ class Diagnosis(ModelArgument):
         problem = self._coded.problem
         problem.roles.require_all_costs(problem.domain)
         known_at_start = self._known_columns(known, rows)
-        seconds = require_number("time_limit", time_limit)
+        seconds = seconds_of(time_limit)
         recorded = rows.all_evidence()
         known_at_start += rows.assumed  # A case that departs from a default state says so at the start.
         with progress_bar(len(rows), show_progress) as bar, bar.block(len(rows)), counting_rows() as advance:
@@ -324,7 +323,7 @@ class Diagnosis(ModelArgument):
 
     @interruptible
     def report(
-        self, row: Any = None, *, time_limit: float = 10.0, seed: Seed = 0, on_unknown: OnUnknown = "error"
+        self, row: Any = None, *, time_limit: float | None = None, seed: Seed = 0, on_unknown: OnUnknown = "error"
     ) -> DiagnosisReport:
         """Report on one row: the ranked faults, the decision and its expected cost, the next test, and the plan's top.
 
@@ -338,10 +337,9 @@ class Diagnosis(ModelArgument):
         DiagnosisReport
             Print it, show it in a notebook, or call its ``to_dict`` or ``to_html``.
         """
-        seconds = require_number("time_limit", time_limit)
         problem, rows = self._coded.case(row, on_unknown)
         first_seed = row_seed(seed)
-        solution = solve(problem, seconds, first_seed)
+        solution = solve(problem, time_limit, first_seed)
         return DiagnosisReport(gather(problem, solution, rows, first_seed))
 
     def __repr__(self) -> str:

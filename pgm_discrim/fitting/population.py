@@ -20,11 +20,12 @@ from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Codes, Floats, Mask, logsumexp
-from pgm_discrim.support.clock import check_deadline
+from pgm_discrim.support.budget import UNLIMITED, Budget
 from pgm_discrim.support.wording import listing
 
+_DRAW_NANOSECONDS = 100.0  # The counted work of drawing one cell.
 _BLOCK_ROWS = 1024
-"""How many rows are drawn between two looks at the clock."""
+"""How many rows are drawn between two looks at the budget."""
 _FILLED_ROWS = 20_000
 """Rows with missing values are filled several times each, up to about so many fillings in all: a round figure."""
 _MAX_FILLINGS = 10
@@ -84,7 +85,7 @@ def own_rows(
     n: int,
     most_listed: int,
     rng: np.random.Generator,
-    deadline: float = math.inf,
+    budget: Budget = UNLIMITED,
     numbered: Collection[int] | None = None,
 ) -> Population:
     """Every possible row with its probability, if there are at most ``most_listed``; and otherwise ``n`` draws.
@@ -104,7 +105,7 @@ def own_rows(
 
     blocks = []
     for start in range(0, n, _BLOCK_ROWS):
-        check_deadline(deadline)
+        budget.spend(_DRAW_NANOSECONDS * min(_BLOCK_ROWS, n - start) * len(model.domain))
         blocks.append(model.sample(min(_BLOCK_ROWS, n - start), rng))
     codes = np.hstack(blocks)
     numbers = drawn_numbers(model.encoder, codes, numbered, rng)

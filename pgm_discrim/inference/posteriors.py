@@ -44,7 +44,7 @@ class PosteriorQuery:
     def nanoseconds(self, evidence: Evidence) -> float:
         """An estimate of the time for each of these rows, which does not depend on earlier calls."""
         if self._variables == (self._domain.target,):
-            return self._methods.nanoseconds(self._single_queries[0], evidence)
+            return self._methods.nanoseconds(self._single_queries[0], sampled_rows(evidence))
         tree = self._methods.small
         if tree is not None:
             return _BOTH_PASSES * tree.nanoseconds(self._marginals_query, evidence)

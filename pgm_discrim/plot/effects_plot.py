@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 _MOST_CELLS = 400  # A larger effect could not be read, and its panel only says so.
 _DEFAULT_TOP = 6  # The default of top=, which is not warned of when ax= is given too.
-_ANALYSIS_SECONDS = 10.0  # For the analysis that a function with zeros needs. More is more exact, but delays the plot.
 _LABEL_ROOM = 1.5  # The axis reaches so many times as far as the longest bar, which leaves room for its label.
 _SHORTEST_REACH = 1e-3  # Gives the axis some width even if no probability moves.
 
@@ -104,7 +103,7 @@ def _strongest(
             return f.target, [effect_of(f, scope) for scope, _ in strongest_effects(f, count)]
     elif positive is not None or negative is not None:
         raise InputError("A report has its classes already. Give positive= and negative= to analyze.")
-    findings = findings_of(subject, target, positive=positive, negative=negative, time_limit=_ANALYSIS_SECONDS)
+    findings = findings_of(subject, target, positive=positive, negative=negative)
     return findings.structure.target, findings.effects[:count]
 
 

@@ -18,6 +18,7 @@ from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.render.drawing import BLUE, GREY, INK, MEANINGS, PALE, STROKES, Drawing, arrange, label_lines
 from pgm_discrim.render.graphs import AnnotatedGraph, Edge
 from pgm_discrim.support.arguments import warn_unused
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.support.libraries import import_extra
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import listing, suggestion
@@ -89,7 +90,7 @@ def graph(
     if importance and isinstance(subject, Report):
         weighted = subject.findings.weighted
     elif importance and structure.blanket and structure.target is not None:
-        weighted = picture_weights(subject_of(subject, target), _IMPORTANCE_SECONDS)
+        weighted = picture_weights(subject_of(subject, target), Budget.counted(_IMPORTANCE_SECONDS))
     chosen = _nodes_to_draw(structure, nodes)
     for node in chosen:
         if node not in structure.predictors:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from types import SimpleNamespace
 from typing import Any
@@ -13,16 +12,7 @@ interpreting = SimpleNamespace(duration=0.0, done=True)
 compile_timers: list[Any] = [interpreting]
 """The timers that ``now`` subtracts. Once numba is in use, its timer of compiling and loading kernels joins them."""
 
-cancelled: set[int] = set()
-"""The threads, by identifier, for which every deadline has passed."""
-
 
 def now() -> float:
     """Seconds, less those spent getting kernels ready, so that a first call has as long to search as any other."""
     return time.monotonic() - sum(float(timer.duration) for timer in compile_timers if timer.done)
-
-
-def check_deadline(deadline: float) -> None:
-    """Raise TimeoutError once ``now()`` reaches the deadline."""
-    if now() >= deadline or (cancelled and threading.get_ident() in cancelled):
-        raise TimeoutError

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Floats
+from pgm_discrim.support.budget import Budget
 
 _COST_RANGE = 1e6
 """The most that a scaled cost may be. HiGHS's tolerances are near 1e-6, so it still sees 1e-12 of the largest cost."""
@@ -19,6 +19,15 @@ _COST_RANGE = 1e6
 _OPTIMAL = 0
 _LIMIT_REACHED = 1
 _INFEASIBLE = 2
+_NODE_LIMIT_MESSAGE = "Solution limit reached"  # SciPy has no code for this.
+
+# The counted work of an integer programme, in nanoseconds for each of its coefficients and unknowns. These fit
+# usual programmes. A hard one takes up to ten times as long, mostly at its root, where HiGHS has no count to limit.
+_ROOT_NANOSECONDS = 20_000.0
+_NODE_NANOSECONDS = 200.0
+_CALL_NANOSECONDS = 3e6  # What even the smallest programme takes.
+_FIRST_NODES = 128
+_NODE_GROWTH = 8
 
 
 @dataclass(frozen=True)
@@ -28,7 +37,7 @@ class Solution:
     Attributes
     ----------
     status
-        ``"optimal"`` and ``"infeasible"`` are proofs. ``"stopped"`` means that the time ran out. ``"failed"`` means
+        ``"optimal"`` and ``"infeasible"`` are proofs. ``"stopped"`` means that the budget ran out. ``"failed"`` means
         that HiGHS rejected the programme or broke down, which says nothing about the problem.
     x
         The best point found, or None.
@@ -51,7 +60,8 @@ def _solution(result: Any, cost_unit: float = 1.0) -> Solution:
     if result.status == _INFEASIBLE and message.startswith("The problem is infeasible"):
         return Solution("infeasible", None, -math.inf, message)
     is_optimal = result.status == _OPTIMAL and result.x is not None
-    if not is_optimal and result.status != _LIMIT_REACHED:
+    is_stopped = result.status == _LIMIT_REACHED or _NODE_LIMIT_MESSAGE in message
+    if not is_optimal and not is_stopped:
         return Solution("failed", None, -math.inf, message)
 
     dual_bound = result.get("mip_dual_bound")
@@ -82,9 +92,9 @@ def nearest_with_margins(matrix: Any, needed: Floats) -> Solution:
 
 
 def solve_milp(
-    cost: Floats, constraints: Sequence[tuple[Any, Any, Any]], *, integral: Any, bounds: Any, time_limit: float
+    cost: Floats, constraints: Sequence[tuple[Any, Any, Any]], *, integral: Any, bounds: Any, budget: Budget
 ) -> Solution:
-    """Minimise cost @ x, to a proved optimum or the time limit.
+    """Minimise cost @ x, to a proved optimum or until the budget is spent.
 
     Each constraint is (matrix, lower, upper). ``integral`` marks the unknowns that must be integers, and ``bounds``
     is (lower, upper) for x. HiGHS's tolerances are absolute: it takes tiny costs for zero and huge ones for infinity.
@@ -94,16 +104,46 @@ def solve_milp(
 
     sizes = np.abs(cost[cost != 0])
     unit = float(max(sizes.min(), sizes.max() / _COST_RANGE)) if len(sizes) else 1.0
-    deadline = clock.now() + time_limit
-    for presolve in (True, False):  # Undoing a presolve can end in "Solve error", on a programme that is easy without.
+
+    def solve(options: Any) -> Solution:
         result = milp(
             cost / unit,
             constraints=[LinearConstraint(*constraint) for constraint in constraints],
             integrality=np.asarray(integral, dtype=int),
             bounds=Bounds(*bounds),
-            options={"time_limit": max(deadline - clock.now(), 0.0), "mip_rel_gap": 0.0, "presolve": presolve},
+            options=options,
         )
-        solution = _solution(result, unit)
+        return _solution(result, unit)
+
+    size = len(cost) + sum(int((matrix != 0).sum()) for matrix, _, _ in constraints)
+    solution = Solution("stopped", None, -math.inf, "The programme is too large for the budget.")
+    for presolve in (True, False):  # Undoing a presolve can end in "Solve error", on a programme that is easy without.
+        for limit in _limits(budget, size):
+            solution = solve({"mip_rel_gap": 0.0, "presolve": presolve, **limit})
+            if solution.status != "stopped":
+                break
         if solution.status != "failed":
             break
     return solution
+
+
+def _limits(budget: Budget, size: int) -> Iterator[dict[str, float]]:
+    """HiGHS's limit for each attempt at a programme with so many coefficients and unknowns.
+
+    Counted work is a limit on its nodes. It does not tell how many a proof took, so each attempt is charged all that it
+    was allowed, and the first are allowed few.
+    """
+    if not budget.is_counted:
+        yield {"time_limit": budget.seconds_left}
+        return
+    root_nanoseconds = _CALL_NANOSECONDS + _ROOT_NANOSECONDS * size
+    node_nanoseconds = _NODE_NANOSECONDS * size
+    n_tried = 0
+    while True:
+        n_affordable = (1e9 * budget.seconds_left - root_nanoseconds) // node_nanoseconds
+        n_nodes = int(min(max(_FIRST_NODES, _NODE_GROWTH * n_tried), n_affordable))
+        if n_nodes <= n_tried:
+            return
+        budget.count(root_nanoseconds + node_nanoseconds * n_nodes)
+        yield {"node_limit": n_nodes}
+        n_tried = n_nodes

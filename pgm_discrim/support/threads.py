@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from pgm_discrim.support import clock, limits
+from pgm_discrim.support import budget, limits
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ def split_rows(
 def meanwhile(task: Callable[[], T]) -> Iterator[Callable[[], T]]:
     """Run ``task`` on another thread during the block, which gets a function that waits for the result.
 
-    If the block ends first, the task's next ``check_deadline`` raises.
+    If the block ends first, every ``Budget`` of the task is used up.
     """
     with ThreadPoolExecutor(1) as pool:
         thread = _wait_for(pool.submit(threading.get_ident))
@@ -64,9 +64,9 @@ def meanwhile(task: Callable[[], T]) -> Iterator[Callable[[], T]]:
             future = pool.submit(task)
             yield lambda: _wait_for(future)
         finally:
-            clock.cancelled.add(thread)
+            budget.cancelled.add(thread)
             # This runs once the task has ended, and clears the mark before a new thread can get the same identifier.
-            pool.submit(clock.cancelled.discard, thread)
+            pool.submit(budget.cancelled.discard, thread)
 
 
 def _wait_for(future: Future[T]) -> T:

@@ -9,8 +9,8 @@ import numpy as np
 
 from pgm_discrim.core.lookup import Layout, cell_positions
 from pgm_discrim.core.table import Table
-from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Floats, Ints
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.support.linear_programs import solve_milp
 
 SOLVER_SLACK = 1e-6
@@ -61,21 +61,19 @@ class StateChoice:
             self._constraints.append((self._agreement_matrix(), 0, 0))
 
     def solutions(
-        self, matrix: Floats, least: Any, deadline: float, cost: Floats | None = None, upper: Any = 1
+        self, matrix: Floats, least: Any, budget: Budget, cost: Floats | None = None, upper: Any = 1
     ) -> Iterator[Ints]:
         """Each choice of states with ``matrix @ unknowns >= least``, the cheapest first if there is a ``cost``.
 
         A no-good cut excludes each one once it is yielded, so running out proves that there are no more. ``upper``
-        bounds the unknowns. It raises TimeoutError at the deadline, and SolverFailed if HiGHS breaks down.
+        bounds the unknowns. It raises TimeoutError once the budget is spent, and SolverFailed if HiGHS breaks down.
         """
         n_variables = len(self._variables)
         constraints = [(matrix, least, np.inf), *self._constraints]
         objective = np.zeros(self._layout.size) if cost is None else cost
 
-        while (seconds := deadline - clock.now()) > 0:
-            solution = solve_milp(
-                objective, constraints, integral=self._is_binary, bounds=(0, upper), time_limit=seconds
-            )
+        while not budget.is_spent:
+            solution = solve_milp(objective, constraints, integral=self._is_binary, bounds=(0, upper), budget=budget)
             if solution.status == "infeasible":
                 return
             if solution.status == "failed":

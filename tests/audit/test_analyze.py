@@ -69,7 +69,7 @@ def test_hepar2():
     assert (summary["family_dimension"], summary["blanket_rows"]) == (399, 169_869_312)
     assert {xor["status"] for xor in summary["xors"]} == {"undecided"}
     assert summary["importance"] is None
-    assert "time ran out" in summary["notes"][0]
+    assert "reached its limit" in summary["notes"][0]
 
 
 def test_strengths_add_up_to_the_variance_and_each_class_is_set_against_the_first():
@@ -212,11 +212,64 @@ def test_names_stay_text_in_self_contained_html():
         assert all(name in "".join(text) for name in names)
 
 
-def test_a_ranking_that_was_cut_short_says_so(monkeypatch):
-    whole = ImportanceEstimator.of_predictors
-    assert "among only" not in str(pgd.analyze(network("asia"), "bronc"))
-    monkeypatch.setattr(ImportanceEstimator, "of_predictors", lambda *given: islice(whole(*given), 1))
-    assert "among only the 1 of 3 that could be weighed" in " ".join(str(pgd.analyze(network("asia"), "bronc")).split())
+def summary_with_one(monkeypatch, method, error):
+    """The report on sachs as one line, when one of the searches for importance fails after its first result."""
+    whole = getattr(ImportanceEstimator, method)
+
+    def cut_short(*given):
+        yield from islice(whole(*given), 1)
+        raise error
+
+    monkeypatch.setattr(ImportanceEstimator, method, cut_short)
+    return " ".join(str(pgd.analyze(network("sachs"), "PKA")).split())
+
+
+@pytest.mark.parametrize(
+    ("method", "claim", "admission"),
+    [
+        (
+            "of_predictors",
+            "The findings that matter most are",
+            "findings matter most is not known, since only 1 of the 7",
+        ),
+        ("of_edges", "The edges that matter most are", "edges matter most is not known, since only 1 of the 7"),
+        ("of_graphs", "The simplest graph found", "is not known, since the search stopped at 0 of the 7 edges"),
+    ],
+)
+def test_the_summary_claims_nothing_that_a_search_did_not_finish(monkeypatch, method, claim, admission):
+    assert claim in " ".join(str(pgd.analyze(network("sachs"), "PKA")).split())
+    text = summary_with_one(monkeypatch, method, TimeoutError)
+    assert claim not in text
+    assert admission in text
+
+
+def test_the_notes_name_the_limit_that_was_reached(monkeypatch):
+    text = summary_with_one(monkeypatch, "of_edges", pgd.TooLargeError("Too large."))
+    assert "The memory limit came before the importance of 6 edges. Allow more with set_limits" in text
+    assert "time_limit" not in text
+
+
+def test_without_complete_rows_the_summary_says_so():
+    rows = pgd.MarkovClassifier.from_pgmpy(network("asia"), "bronc").sample(50, 0)
+    rows = rows.assign(smoke=rows["smoke"][::2], dysp=rows["dysp"][1::2])
+    text = " ".join(str(pgd.analyze(network("asia"), "bronc", rows)).split())
+    assert "could not be tested: no row has a label and a complete Markov blanket" in text
+
+
+def test_edges_of_cliques_too_large_for_the_rows_are_tested_alone(monkeypatch):
+    monkeypatch.setattr("pgm_discrim.audit.analyze.report._USUAL_SECONDS", 1.5)
+    table = simulated(np.random.default_rng(0), 800, planted=1.0)
+    noise = {f"z{i}": np.random.default_rng(i).integers(6, size=800) for i in range(1, 6)}
+    table = table.assign(**noise)
+    states = {name: sorted(table[name].unique()) for name in ["x0", "x3", *noise]}
+    whole_clique = np.random.default_rng(0).normal(size=[len(labels) for labels in states.values()])
+    f = pgd.DiscriminationFunction(
+        states, {tuple(states): whole_clique}, target="y", classes=sorted(table["y"].unique())
+    )
+    report = pgd.analyze(f, data=table[[*states, "y"]])
+    tests = report.to_dict()["tests"]
+    assert [(t["first"], t["second"]) for t in tests if t["adjusted_p_value"] < 0.05] == [("x0", "x3")]
+    assert "21 edges could be tested only without the other edges" in " ".join(str(report).split())
 
 
 def test_a_hard_xor_question_is_asked_again_and_takes_its_supersets_with_it(monkeypatch):

@@ -15,6 +15,7 @@ from scipy.special import log_softmax, rel_entr, softmax
 import pgm_discrim as pgd
 from pgm_discrim.audit.compare import decision_proof
 from pgm_discrim.audit.structure import graph_growth
+from pgm_discrim.support.budget import UNLIMITED
 from tests import oracle
 from tests.random_cases import (
     binary,
@@ -208,7 +209,7 @@ def test_each_proof_equals_brute_force(route, rng):
     with mock.patch.multiple(decision_proof, **limits), pytest.MonkeyPatch.context() as patch:
         if route == "programme":
             patch.setattr(decision_proof.DecisionProof, "_bounds", lambda *_: np.ones(n))
-        row = decision_proof.DecisionProof(a.coded, b.coded, np.inf).witness()
+        row = decision_proof.DecisionProof(a.coded, b.coded, UNLIMITED).witness()
     assert (row is not None) == (first_decisions.notna() & (first_decisions != second_decisions)).any()
     if row is not None:
         named = a.coded.predictors.row(row[:-1])
@@ -234,7 +235,7 @@ def test_running_out_of_time_is_undecided():
     f, _ = ring(100, np.random.default_rng(0))
     comparison = pgd.compare(f, 2 * f, dict.fromkeys(range(100), 0), time_limit=0)
     assert (comparison.same_decisions, comparison.witness) == (None, None)
-    assert "undecided after 0 seconds" in str(comparison)
+    assert "undecided: the search reached its limit" in str(comparison)
     assert pgd.compare(f, 2 * f, dict.fromkeys(range(100), 0)).same_decisions
 
 

@@ -120,7 +120,7 @@ def test_hard_tables_give_a_p_value_or_say_why_not():
     assert "no information" in copied.loc["x0 x1", "method"]
     with pytest.warns(pgd.PgmDiscrimWarning, match="use the 0 complete rows"):
         none = pgd.interaction_tests(table.assign(x0=table["x0"][::2], x1=table["x1"][1::2]), "y")
-    assert (none["method"] == "none: the usable rows have fewer than two classes").all()
+    assert (none["method"] == "none: no row is complete").all()
     with pytest.raises(pgd.InputError, match="Did you mean 'y'"):
         pgd.interaction_tests(table, "yy")
 

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from numpy.testing import assert_allclose
 from scipy import special
 
-from pgm_discrim.support import clock
+from pgm_discrim.support import budget
 from pgm_discrim.support.arrays import softmax
 from pgm_discrim.support.threads import meanwhile
 from tests.random_cases import rngs
@@ -20,11 +20,11 @@ def test_a_task_on_the_side_gives_its_result_or_its_error():
 def test_a_task_on_the_side_ends_with_its_block():
     def endless():
         while True:
-            clock.check_deadline(np.inf)
+            budget.UNLIMITED.spend(1)
 
     with pytest.raises(KeyboardInterrupt), meanwhile(endless):
         raise KeyboardInterrupt
-    assert not clock.cancelled
+    assert not budget.cancelled
 
 
 @settings(max_examples=20)

@@ -6,6 +6,7 @@ import pytest
 from scipy import optimize
 
 import pgm_discrim as pgd
+from pgm_discrim.support.budget import UNLIMITED
 from pgm_discrim.support.linear_programs import solve_lp, solve_milp
 from pgm_discrim.theory.xor import search as xor_search
 from tests.random_cases import binary
@@ -20,7 +21,7 @@ ROWS = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]})
 )
 def test_statuses_from_the_real_solver(entry, needed, status):
     matrix = np.array([[entry]])  # HiGHS rejects entries over 1e15, although x = 1 is feasible.
-    whole = solve_milp(np.array([3e-9]), [(matrix, needed, np.inf)], integral=[1], bounds=(0, 1), time_limit=60)
+    whole = solve_milp(np.array([3e-9]), [(matrix, needed, np.inf)], integral=[1], bounds=(0, 1), budget=UNLIMITED)
     real = solve_lp(np.ones(1), A_ub=-matrix, b_ub=[-needed], bounds=(0, 1))
     assert whole.status == real.status == status
     assert whole.bound == pytest.approx(3e-9 if status == "optimal" else -np.inf, rel=1e-9, abs=0)

@@ -53,7 +53,7 @@ class XorFinding:
 
 @dataclass(frozen=True)
 class Weighted:
-    """What matters on likely rows. A list that the time limit cut short has what was finished.
+    """What matters on likely rows. A list that a limit cut short has what was finished.
 
     Attributes
     ----------
@@ -67,6 +67,8 @@ class Weighted:
         How many edges f needs.
     n_unweighed
         How many predictors in f's terms are not in ``predictors``.
+    has_all_graphs
+        Whether the search for simpler graphs came to its end.
     """
 
     rows: str
@@ -75,11 +77,15 @@ class Weighted:
     graphs: tuple[tuple[tuple[tuple[Hashable, ...], ...], Loss], ...]
     n_edges: int
     n_unweighed: int = 0
+    has_all_graphs: bool = True
 
 
 @dataclass(frozen=True)
 class EdgeTest:
-    """Whether the data shows an edge, with f's others allowed. The fields are as in ``interaction_tests``."""
+    """Whether the data shows an edge, with f's others allowed. The fields are as in ``interaction_tests``.
+
+    If the edge was tested against naive Bayes, ``why_alone`` says why the other edges could not be allowed.
+    """
 
     first: Hashable
     second: Hashable
@@ -89,6 +95,7 @@ class EdgeTest:
     p_value: float
     adjusted_p_value: float
     method: str
+    why_alone: str | None = None
 
 
 @dataclass(frozen=True)

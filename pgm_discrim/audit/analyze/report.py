@@ -46,9 +46,10 @@ from pgm_discrim.render import output as render
 from pgm_discrim.render.graphs import AnnotatedGraph
 from pgm_discrim.render.sections import Section
 from pgm_discrim.rows.encoding import OnUnknown
-from pgm_discrim.support import clock, limits
-from pgm_discrim.support.arguments import require_number, warn_unused
+from pgm_discrim.support import limits
+from pgm_discrim.support.arguments import warn_unused
 from pgm_discrim.support.arrays import Seed
+from pgm_discrim.support.budget import Budget, report_budget
 from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.threads import meanwhile, one_blas_thread
@@ -62,27 +63,23 @@ _MOST_TERMS = 500
 """How many of the strongest terms the report keeps."""
 _MOST_DRAWN = 80
 """The largest Markov blanket that the HTML report draws."""
+_USUAL_SECONDS = 5.0
+"""About how long the counted work of all the searches takes."""
 
 
-class _Deadlines:
+class _Budgets:
     """When each part of the analysis must end.
 
-    Each is a share of the time limit, counted from the start, so time that one part leaves passes to the next. A
-    larger share for one part leaves less for those after it.
+    Each is a share of the whole, counted from the start, so what one part leaves passes to the next. A larger share for
+    one part leaves less for those after it.
     """
 
-    _TRENDS_SHARE = 0.15
-    _TESTS_SHARE = 0.35
-    _IMPORTANCE_SHARE = 0.75
-    _SPARE_SHARE = 0.05  # The XORs leave this for finishing the report.
-
-    def __init__(self, seconds: float) -> None:
-        start = clock.now()
-        self.seconds = seconds
-        self.trends = start + self._TRENDS_SHARE * seconds
-        self.tests = start + self._TESTS_SHARE * seconds
-        self.importance = start + self._IMPORTANCE_SHARE * seconds
-        self.xors = start + (1 - self._SPARE_SHARE) * seconds
+    def __init__(self, whole: Budget) -> None:
+        self.seconds = whole.seconds_left
+        self.trends = whole.share(0.15)
+        self.tests = whole.share(0.35)
+        self.importance = whole.share(0.75)
+        self.xors = whole.share(0.95)  # The rest is for finishing the report.
 
 
 @public
@@ -128,7 +125,7 @@ def analyze(
     negative: Hashable | None = None,
     predictors: Iterable[Hashable] | None = None,
     smoothing: float = 0.0,
-    time_limit: float = 5.0,
+    time_limit: float | None = None,
     cardinality: Cardinality | None = None,
     seed: Seed = 0,
     on_unknown: OnUnknown = "error",
@@ -151,8 +148,8 @@ def analyze(
     positive, negative
         The classes to contrast. By default, XORs are sought for each class against the first.
     time_limit
-        Seconds for all the searches together; any one XOR question gets at most a tenth. The notes say what was left
-        out or undecided.
+        Seconds for all the searches together; any one XOR question gets at most a tenth. By default they count their
+        work, about five seconds of it, so the report is the same on any machine. The notes say what was left out.
     cardinality
         For a DAG without CPDs, one number of states for all nodes, or ``{node: number}``. By default they are those
         of ``data``. The report then has only what the structure allows.
@@ -176,7 +173,7 @@ def analyze(
     >>> [(entry["variable"], round(entry["nats"], 2)) for entry in found["importance"]]
     [('dysp', 0.24), ('smoke', 0.02), ('either', 0.0)]
     """
-    deadlines = _Deadlines(require_number("time_limit", time_limit))
+    budgets = _Budgets(report_budget(time_limit, _USUAL_SECONDS))
     is_bare_graph = cardinality is not None or (has_graph(model_or_function) and not has_tables(model_or_function))
     if is_bare_graph:
         unused = {"positive": positive is not None, "negative": negative is not None, "smoothing": bool(smoothing)}
@@ -192,18 +189,18 @@ def analyze(
     structure, notes = structure_of(f, subject.graph())
     has_zeros = bool(notes)
     findings = structural_findings(f, structure)
-    findings = replace(findings, trends=trends_of(f_with_ranges.coded, deadlines.trends))
+    findings = replace(findings, trends=trends_of(f_with_ranges.coded, budgets.trends))
     if not has_zeros:
         findings = _with_terms(findings, with_curves_in_tables(f_with_ranges))
 
     with one_blas_thread():
         if labelled is not None:
             rows, _, n_rows = labelled
-            tests = tested_edges(f.coded, rows, rng, deadlines.tests)
+            tests = tested_edges(f.coded, rows, rng, budgets.tests)
             tested = f"{len(rows):,} of the data's {counted(n_rows, 'row')}, those with a label and a complete blanket"
             findings = replace(findings, tests=tests, rows_tested=tested)
-        model, estimator = _model_and_estimator(subject, f, labelled, rng, deadlines.importance, notes)
-        findings = _with_importance_and_xors(findings, f, model, estimator, deadlines, notes)
+        model, estimator = _model_and_estimator(subject, f, labelled, rng, budgets.importance, notes)
+        findings = _with_importance_and_xors(findings, f, model, estimator, budgets, notes)
 
     if isinstance(subject, NetworkSubject):
         notes += summed_out_notes(subject.given, f)
@@ -225,7 +222,7 @@ def _model_and_estimator(
     f: DiscriminationFunction,
     rows: RowsToTest | None,
     rng: np.random.Generator,
-    deadline: float,
+    budget: Budget,
     notes: list[str],
 ) -> tuple[Distribution | None, ImportanceEstimator | None]:
     """The subject's distribution, and an estimator of importance on likely rows.
@@ -237,9 +234,9 @@ def _model_and_estimator(
         model = joint_of(subject, f)
         if not f.coded.layout.variables:
             return model, None
-        estimator = importance_estimator(f.coded, model, rows, rng, deadline)
+        estimator = importance_estimator(f.coded, model, rows, rng, budget)
     except TimeoutError:
-        notes.append(f"The time ran out before likely rows were drawn. Allow more with {option('time_limit')}.")
+        notes.append(f"The search reached its limit before it had likely rows. Allow more with {option('time_limit')}.")
         return model, None
     except (TooLargeError, UnknownSpreadError) as error:
         notes.append(f"Likely rows could not be drawn. {error}")
@@ -257,28 +254,30 @@ def _with_importance_and_xors(
     f: DiscriminationFunction,
     model: Distribution | None,
     estimator: ImportanceEstimator | None,
-    deadlines: _Deadlines,
+    budgets: _Budgets,
     notes: list[str],
 ) -> Findings:
     """Add the XORs, and the importances if there is an estimator. What is left undone is added to ``notes``.
 
-    With a second thread the two run side by side, and the importances may then take as long as the XORs.
+    With a second thread the two run side by side, and the importances may then take as long as the XORs. Counted
+    work is the same with any number of threads.
     """
     pairs = sorted_edges(graph_of(f.coded.layout.scopes, len(f.variables)))
     likely_rows = None if estimator is None else estimator.rows
-    survey = XorSurvey(f, model, likely_rows, deadlines.seconds, deadlines.xors)
+    survey = XorSurvey(f, model, likely_rows, budgets.seconds, budgets.xors)
     if estimator is None:
         xors, xor_notes = survey.run(pairs)
         notes.extend(xor_notes)
         return replace(findings, xors=xors)
 
-    measure_until = partial(importance_findings, estimator, f.coded, model is not None, notes)
+    measure = partial(importance_findings, estimator, f.coded, model is not None, notes)
+    measure_alongside = partial(measure, budgets.xors.for_another_thread())
     if limits.current.threads > 1:
-        with meanwhile(partial(measure_until, deadlines.xors)) as wait_for_importance:
+        with meanwhile(measure_alongside) as wait_for_importance:
             xors, xor_notes = survey.run(pairs)
             weighted = wait_for_importance()
     else:
-        weighted = measure_until(deadlines.importance)
+        weighted = measure_alongside() if budgets.xors.is_counted else measure(budgets.importance)
         xors, xor_notes = survey.run(pairs)
     notes.extend(xor_notes)
     findings = replace(findings, xors=xors, weighted=weighted)

@@ -29,30 +29,32 @@ def weighted_sentences(weighted: Weighted | None) -> list[str]:
 
 
 def _top_predictors(weighted: Weighted) -> list[str]:
+    if weighted.n_unweighed > 0:
+        return [_unfinished_ranking(len(weighted.predictors), weighted.n_unweighed, "finding")]
     top = [(name, loss) for name, loss in weighted.predictors[:_PREDICTORS_NAMED] if loss.nats >= _LEAST_NATS]
     if not top:
         return []
-    caveat = _cut_short_caveat(len(weighted.predictors), weighted.n_unweighed)
     first_name, first_loss = top[0]
     return [
-        f"The findings that matter most{caveat} are {names(name for name, _ in top)}. Without {first_name}, "
+        f"The findings that matter most are {names(name for name, _ in top)}. Without {first_name}, "
         f"{first_loss.changed:.1%} of the decisions would change."
     ]
 
 
 def _top_edges(weighted: Weighted) -> list[str]:
-    top = [edge for edge, loss in weighted.edges[:_EDGES_NAMED] if loss.nats >= _LEAST_NATS]
-    if not top or weighted.n_edges <= 1:
+    if weighted.n_edges <= 1:
         return []
-    caveat = _cut_short_caveat(len(weighted.edges), weighted.n_edges - len(weighted.edges))
-    return [f"The edges that matter most{caveat} are {edge_names(top)}."]
+    n_left = weighted.n_edges - len(weighted.edges)
+    if n_left > 0:
+        return [_unfinished_ranking(len(weighted.edges), n_left, "edge")]
+    top = [edge for edge, loss in weighted.edges[:_EDGES_NAMED] if loss.nats >= _LEAST_NATS]
+    return [f"The edges that matter most are {edge_names(top)}."] if top else []
 
 
-def _cut_short_caveat(n_measured: int, n_left: int) -> str:
-    """The caveat for a ranking that was cut short, whose first need not be the first of all."""
-    if n_left <= 0:
-        return ""
-    return f", among only the {n_measured:,} of {n_measured + n_left:,} that could be weighed,"
+def _unfinished_ranking(n_weighed: int, n_left: int, noun: str) -> str:
+    """The sentence for a ranking that was cut short, whose first need not be the first of all."""
+    how_many = f"only {n_weighed:,}" if n_weighed else "none"
+    return f"Which {noun}s matter most is not known, since {how_many} of the {n_weighed + n_left:,} could be weighed."
 
 
 def _simplest_graph(weighted: Weighted) -> list[str]:
@@ -60,13 +62,20 @@ def _simplest_graph(weighted: Weighted) -> list[str]:
     if not weighted.n_edges:
         return ["The simplest graph that would do is naive Bayes: the log-odds need no edge."]
     first_edges, naive_loss = weighted.graphs[0]
-    if first_edges:  # The time ran out before naive Bayes was tried.
+    if first_edges:  # The search stopped before naive Bayes was tried.
         return []
 
     edges, loss = next((edges, loss) for edges, loss in weighted.graphs if 1 - loss.changed >= KEPT_SHARE)
     opening = f"The simplest graph found that keeps {KEPT_SHARE:.0%} of the decisions"
     if not edges:
         return [f"{opening} is naive Bayes, with new parameters. It changes {loss.changed:.1%} of them."]
+    if len(edges) == weighted.n_edges and not weighted.has_all_graphs:
+        largest_tried, _ = weighted.graphs[-2]
+        return [
+            f"How simple a graph can keep {KEPT_SHARE:.0%} of the decisions is not known, since the search stopped at "
+            f"{len(largest_tried):,} of the {counted(weighted.n_edges, 'edge')}. Naive Bayes would change "
+            f"{naive_loss.changed:.1%} of them."
+        ]
     if len(edges) == weighted.n_edges:
         how_many = "every edge"
     else:
@@ -92,11 +101,20 @@ def support_sentences(findings: Findings) -> list[str]:
         )
     elif n_tested:
         sentences.append(f"The data supports every edge tested ({n_tested:,}).")
+    reasons_alone = [test.why_alone for test in findings.tests if test.why_alone]
+    if reasons_alone:
+        opening = f"{counted(len(reasons_alone), 'edge')} could be tested only without the other edges"
+        sentences.append(_with_reason(opening, reasons_alone))
     if untested:
-        reason = untested[0].method.removeprefix("none: ")
-        lead_in = ". For the first" if len(untested) > 1 else ""
-        sentences.append(f"{counted(len(untested), 'edge')} could not be tested{lead_in}: {reason}.")
+        reasons = [test.method.removeprefix("none: ") for test in untested]
+        sentences.append(_with_reason(f"{counted(len(untested), 'edge')} could not be tested", reasons))
     return sentences
+
+
+def _with_reason(opening: str, reasons: list[str]) -> str:
+    """A sentence about some edges, with the reason that they share, or else that of the first."""
+    lead_in = ". For the first" if len(set(reasons)) > 1 else ""
+    return f"{opening}{lead_in}: {reasons[0]}."
 
 
 def weighted_sections(findings: Findings) -> list[Section]:
@@ -150,9 +168,12 @@ def support_section(findings: Findings) -> Section:
     rows: list[tuple[str, ...]] = []
     for test in findings.tests or ():
         edge = edge_names([(test.first, test.second)])
-        rows.append((edge, figure(test.p_value, ".2g"), figure(test.adjusted_p_value, ".2g"), test.method))
+        method = f"{test.method}; alone" if test.why_alone else test.method
+        rows.append((edge, figure(test.p_value, ".2g"), figure(test.adjusted_p_value, ".2g"), method))
     sentence = (
         f"Each edge is tested with the others allowed, on {findings.rows_tested}. From {_LEVEL} up, an adjusted p "
         "means that noise could explain it. If these rows also chose the edges, the p-values flatter them."
     )
+    if any(test.why_alone for test in findings.tests or ()):
+        sentence += " An edge that is tested alone, against naive Bayes, may get credit for what other edges do."
     return Section("Edges against the data", [sentence], ("Edge", "p", "Adjusted", "Method"), rows)

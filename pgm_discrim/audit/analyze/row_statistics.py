@@ -21,22 +21,24 @@ from pgm_discrim.fitting.row_numbers import Numbers, frame_with_numbers
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.learning.interactions.null_fit import LabelCounts
-from pgm_discrim.learning.interactions.score_tests import holm, run_tests
+from pgm_discrim.learning.interactions.score_tests import PairTest, holm, run_tests
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.rows.spelling import MISSING
-from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Scope
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.support.threads import one_blas_thread
 from pgm_discrim.support.wording import counted, listing, option
 
 T = TypeVar("T")
 
 _NO_LOSS = Loss(0.0, 0.0, 0.0, 0.0)
-_PREDICTORS_TIME_SHARE = 0.5
-"""The share of the time for importances that the predictors may take, so that they cannot crowd out the edges."""
-_GRAPHS_TIME_SHARE = 0.6
-"""The share of the time then left that the simpler graphs may take. The single edges get the rest."""
+_PREDICTORS_SHARE = 0.5
+"""The share of the budget for importances that the predictors may take, so that they cannot crowd out the edges."""
+_GRAPHS_SHARE = 0.6
+"""The share of the budget then left that the simpler graphs may take. The single edges get the rest."""
+_FULL_TESTS_SHARE = 0.7
+"""The share of the budget for tests that allows for the other edges. The rest is kept for tests without them."""
 _PREDICTOR_DECIMALS = 12
 """Predictors' losses are ranked to this many decimals, so that rounding errors do not order equal ones."""
 _EDGE_DECIMALS = 9
@@ -94,12 +96,26 @@ def labelled_rows(subject: Subject, f: DiscriminationFunction, data: Any, on_unk
 
 
 def tested_edges(
-    f: CodedFunction, rows: WeightedRows, rng: np.random.Generator, deadline: float
+    f: CodedFunction, rows: WeightedRows, rng: np.random.Generator, budget: Budget
 ) -> tuple[EdgeTest, ...]:
-    """A test of each edge that f needs, with the others allowed. The least supported come first, the untested last."""
+    """A test of each edge that f needs. The least supported come first, and the untested last.
+
+    The other edges are allowed in it. Where that takes more rows, memory or work than there is, the edge is tested
+    against naive Bayes.
+    """
     edges = needed_edges(f)
-    graph = graph_of(edges, f.domain.n_predictors).subgraph(f.layout.variables)
-    tests = run_tests(LabelCounts(rows), graph, edges, rng, deadline)
+    reasons: dict[Scope, str] = {}
+    if len(rows):
+        table = LabelCounts(rows)
+        graph = graph_of(edges, f.domain.n_predictors).subgraph(f.layout.variables)
+        tests = run_tests(table, graph, edges, rng, budget.share(_FULL_TESTS_SHARE))
+        reasons = {test.pair: test.method.removeprefix("none: ") for test in tests if math.isnan(test.p_value)}
+        naive_bayes = graph_of([], f.domain.n_predictors).subgraph(f.layout.variables)
+        alone = {test.pair: test for test in run_tests(table, naive_bayes, list(reasons), rng, budget)}
+        tests = [alone.get(test.pair, test) for test in tests]
+    else:
+        tests = [PairTest(edge, method="none: no row has a label and a complete Markov blanket") for edge in edges]
+
     adjusted_p_values = holm(np.array([test.p_value for test in tests])).tolist()
     edge_tests = [
         EdgeTest(
@@ -111,6 +127,7 @@ def tested_edges(
             p_value=test.p_value,
             adjusted_p_value=adjusted_p_value,
             method=test.method,
+            why_alone=None if math.isnan(test.p_value) else reasons.get(test.pair),
         )
         for test, adjusted_p_value in zip(tests, adjusted_p_values, strict=True)
     ]
@@ -122,7 +139,7 @@ def importance_estimator(
     model: Distribution | None,
     labelled: RowsToTest | None,
     rng: np.random.Generator,
-    deadline: float,
+    budget: Budget,
 ) -> ImportanceEstimator | None:
     """The ``ImportanceEstimator`` on the model's own rows, or else on the data's; or None if there are neither.
 
@@ -131,7 +148,7 @@ def importance_estimator(
     has_rows = labelled is not None and len(labelled.rows) > 0
     if model is not None:
         try:
-            return ImportanceEstimator.of_model(model, rng, deadline)
+            return ImportanceEstimator.of_model(model, rng, budget)
         except UnknownSpreadError:
             if not has_rows:
                 raise
@@ -142,31 +159,26 @@ def importance_estimator(
 
 
 def importance_findings(
-    estimator: ImportanceEstimator, f: CodedFunction, is_model: bool, notes: list[str], deadline: float
+    estimator: ImportanceEstimator, f: CodedFunction, is_model: bool, notes: list[str], budget: Budget
 ) -> Weighted:
-    """Everything that can be measured by the deadline. What could not is added to ``notes``."""
+    """Everything that can be measured within the budget. What could not is added to ``notes``."""
 
-    def after(share_of_time_left: float) -> float:
-        return clock.now() + share_of_time_left * (deadline - clock.now())
-
-    predictors, _ = _finished(estimator.of_predictors(after(_PREDICTORS_TIME_SHARE)))
-    graphs, has_all_graphs = _finished(estimator.of_graphs(after(_GRAPHS_TIME_SHARE)))
+    predictors, predictors_limit = _finished(estimator.of_predictors(budget.share(_PREDICTORS_SHARE)))
+    graphs, graphs_limit = _finished(estimator.of_graphs(budget.share(_GRAPHS_SHARE)))
     chosen_edges: Sequence[Scope] = graphs[-1][0] if graphs else ()
-    edges, _ = _finished(estimator.of_edges(deadline, chosen_edges))
+    edges, edges_limit = _finished(estimator.of_edges(budget, chosen_edges))
 
     n_unweighed = len(f.layout.variables) - len(predictors)
     n_edges = len(estimator.edges)
-    undone = []
-    if n_unweighed > 0:
-        undone.append(f"the importance of {counted(n_unweighed, 'predictor')}")
-    if len(edges) < n_edges:
-        undone.append(f"the importance of {counted(n_edges - len(edges), 'edge')}")
-    if not has_all_graphs:
-        undone.append(f"graphs of over {counted(len(chosen_edges), 'edge')}" if graphs else "simpler graphs")
-    if undone:
-        notes.append(
-            f"The time or the memory ran out before {'; '.join(undone)}. Allow more with {option('time_limit')}."
-        )
+    left_out = {
+        f"the importance of {counted(n_unweighed, 'predictor')}": predictors_limit,
+        f"the importance of {counted(n_edges - len(edges), 'edge')}": edges_limit,
+        f"graphs of over {counted(len(chosen_edges), 'edge')}" if graphs else "simpler graphs": graphs_limit,
+    }
+    for limit, opening in (("time_limit", "The search reached its limit"), ("memory_limit", "The memory limit came")):
+        parts = [part for part, limit_reached in left_out.items() if limit_reached == limit]
+        if parts:
+            notes.append(f"{opening} before {'; '.join(parts)}. Allow more with {option(limit)}.")
 
     all_edges = list(dict.fromkeys([*chosen_edges, *estimator.edges]))
     graphs.append((all_edges, _NO_LOSS))  # With all its edges, the graph holds f itself.
@@ -179,6 +191,7 @@ def importance_findings(
         graphs=tuple((tuple(map(domain.names, graph_edges)), loss) for graph_edges, loss in graphs),
         n_edges=n_edges,
         n_unweighed=n_unweighed,
+        has_all_graphs=graphs_limit is None,
     )
 
 
@@ -193,28 +206,30 @@ def _largest_first(losses: list[tuple[T, Loss]], decimals: int) -> list[tuple[T,
     return sorted(losses, key=lambda item: -round(item[1].nats, decimals))
 
 
-def _finished(results: Iterator[T]) -> tuple[list[T], bool]:
-    """The results that came before the time or the memory ran out, and whether those were all."""
+def _finished(results: Iterator[T]) -> tuple[list[T], str | None]:
+    """The results that came before a limit was reached, and that limit's option; or None if they are all."""
     finished = []
-    with contextlib.suppress(TimeoutError, TooLargeError):
+    try:
         for result in results:
             finished.append(result)
-        return finished, True
-    return finished, False
+    except TimeoutError:
+        return finished, "time_limit"
+    except TooLargeError:
+        return finished, "memory_limit"
+    return finished, None
 
 
-def picture_weights(subject: Subject, seconds: float) -> Weighted | None:
+def picture_weights(subject: Subject, budget: Budget) -> Weighted | None:
     """The importance of predictors and edges alone, for a picture.
 
-    It is None if the subject has no likely rows to measure it on, or if the time or the memory runs out.
+    It is None if the subject has no likely rows to measure it on, or if the budget or the memory runs out.
     """
     f = subject.function
-    deadline = clock.now() + seconds
     with contextlib.suppress(TimeoutError, TooLargeError, UnknownSpreadError), one_blas_thread():
         model = joint_of(subject, f)
         if model is not None:
-            estimator = ImportanceEstimator.of_model(model, np.random.default_rng(0), deadline)
-            predictors = tuple((f.variables[i], loss) for i, loss in estimator.of_predictors(deadline))
-            edges = tuple((f.coded.domain.names(edge), loss) for edge, loss in estimator.of_edges(deadline))
+            estimator = ImportanceEstimator.of_model(model, np.random.default_rng(0), budget)
+            predictors = tuple((f.variables[i], loss) for i, loss in estimator.of_predictors(budget))
+            edges = tuple((f.coded.domain.names(edge), loss) for edge, loss in estimator.of_edges(budget))
             return Weighted(rows="", predictors=predictors, edges=edges, graphs=(), n_edges=len(edges))
     return None

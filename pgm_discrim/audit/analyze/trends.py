@@ -9,15 +9,20 @@ from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.errors import TooLargeError, UndecidedError
 from pgm_discrim.render.one_row import in_words
 from pgm_discrim.render.sections import Section, names
-from pgm_discrim.support import clock
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.trust.falls import Falls
 from pgm_discrim.trust.walks import has_curve, numeric_order, require_no_density, rising_walk
 
+# The counted work of one trend, of each table of f, and of each cell of the tables that hold its variable.
+_TREND_NANOSECONDS = 3e6
+_TABLE_NANOSECONDS = 100_000.0
+_CELL_NANOSECONDS = 50.0
 
-def trends_of(function: CodedFunction, deadline: float) -> tuple[Trend, ...]:
+
+def trends_of(function: CodedFunction, budget: Budget) -> tuple[Trend, ...]:
     """The trend in each predictor whose states are numbers or intervals, for each class against the first.
 
-    A curve counts over all raw numbers. Those that the deadline cuts off, or that depend on densities, are undecided.
+    A curve counts over all raw numbers. Those beyond the budget, or that depend on densities, are undecided.
     """
     domain = function.domain
     orders = {}
@@ -32,17 +37,18 @@ def trends_of(function: CodedFunction, deadline: float) -> tuple[Trend, ...]:
     for k in range(1, domain.n_classes):
         falls = Falls(function, k, [0])
         for i, order in orders.items():
-            trends.append(_trend(falls, function, i, order, k, deadline))
+            trends.append(_trend(falls, function, i, order, k, budget))
     return tuple(trends)
 
 
-def _trend(falls: Falls, function: CodedFunction, i: int, order: list[int], k: int, deadline: float) -> Trend:
+def _trend(falls: Falls, function: CodedFunction, i: int, order: list[int], k: int, budget: Budget) -> Trend:
     """How the log-odds of class k follow variable i, whose states grow along ``order``."""
     domain = function.domain
     name = domain.variables[i]
     positive = domain.classes[k]
     try:
-        clock.check_deadline(deadline)
+        n_cells = sum(table.values.size for table in function.tables if i in table.scope)
+        budget.spend(_TREND_NANOSECONDS + _TABLE_NANOSECONDS * len(function.tables) + _CELL_NANOSECONDS * n_cells)
         require_no_density(function, i)
         walk = rising_walk(function, i, order, k, [0])
         fall = falls.largest(i, walk)

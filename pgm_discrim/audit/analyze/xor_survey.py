@@ -18,8 +18,8 @@ from pgm_discrim.fitting.population import Population
 from pgm_discrim.inference import Distribution
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.spelling import MISSING
-from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Codes, Floats, Scope
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.support.wording import counted, option
 from pgm_discrim.theory.xor.finding import subsets, witness
 from pgm_discrim.theory.xor.search import Box, XorAnswer, XorSearch
@@ -38,6 +38,11 @@ _CANDIDATES = 8
 """How many of an XOR's commonest contexts have their exact probabilities compared, at one inference each."""
 _SHARE_DECIMALS = 12
 """Rows' shares are ranked to this many decimals, so that rounding errors do not order those that are equal."""
+
+# Counted work: of one table of a new search, of one question in Python, and of one variable of an XOR that was found.
+_TABLE_NANOSECONDS = 300_000.0
+_QUESTION_NANOSECONDS = 50_000.0
+_WITNESS_NANOSECONDS = 5_000.0
 
 
 @dataclass
@@ -64,9 +69,9 @@ class _OpenQuestion(NamedTuple):
 
 
 class XorSurvey:
-    """Asks about each class against the first, until the deadline.
+    """Asks about each class against the first, within the budget.
 
-    ``rows`` are likely ones, if any are known. ``limit`` is the whole report's time limit, in seconds.
+    ``rows`` are likely ones, if any are known. ``limit`` is the whole report's budget, in seconds.
     """
 
     def __init__(
@@ -75,11 +80,11 @@ class XorSurvey:
         model: Distribution | None,
         rows: Population | None,
         limit: float,
-        deadline: float,
+        budget: Budget,
     ) -> None:
         self._f = f
         self._model = model
-        self._deadline = deadline
+        self._budget = budget
         self._seconds_per_question = limit / _TIME_SHARES
         self._blanket = f.coded.layout.variables
         self._rows = None if rows is None else self._commonest_first(rows)
@@ -119,7 +124,8 @@ class XorSurvey:
         n_late = sum(map(_is_late, findings))
         if n_late:
             notes.append(
-                f"The time ran out on {counted(n_late, 'XOR question')}. Allow more with {option('time_limit')}."
+                f"The search reached its limit on {counted(n_late, 'XOR question')}. Allow more with "
+                f"{option('time_limit')}."
             )
         findings.sort(key=lambda finding: (XOR_STATUS_ORDER[finding.status], -(finding.probability or 0.0)))
         return tuple(findings), notes
@@ -127,8 +133,9 @@ class XorSurvey:
     def _first_pass(self, contrast: _Contrast) -> list[XorFinding]:
         """A finding for each of the contrast's next sets of variables, each of which gets little time."""
         negative = self._f.classes[0]
-        # Past the deadline, a search is set up only if it is the only one, since many classes would add up.
-        if contrast.search is None and (clock.now() < self._deadline or len(self._f.classes) == 2):
+        # Past the budget, a search is set up only if it is the only one, since many classes would add up.
+        if contrast.search is None and (not self._budget.is_spent or len(self._f.classes) == 2):
+            self._budget.count(_TABLE_NANOSECONDS * len(self._f.coded.tables))
             contrast.search = XorSearch(self._f.contrast(contrast.positive, negative))
         if contrast.search is None:
             names = self._f.coded.domain.names
@@ -153,7 +160,7 @@ class XorSurvey:
         for portion in _PASSES[1:]:
             for place, search, scope in open_questions:
                 is_still_open = place in kept and _is_late(kept[place])
-                if not is_still_open or clock.now() >= self._deadline:
+                if not is_still_open or self._budget.is_spent:
                     continue
                 kept[place] = self._ask(search, scope, portion)
                 if kept[place].status == "ruled out":
@@ -167,13 +174,12 @@ class XorSurvey:
         predictors = search.f.coded.predictors
         negative, positive = search.f.classes
         question = (predictors.names(scope), positive, negative)
-        deadline = min(self._deadline, clock.now() + self._seconds_per_question)
+        budget = self._budget.at_most(self._seconds_per_question)
+        budget.count(_QUESTION_NANOSECONDS)
         try:
-            answers, share = self._in_likely_rows(search, scope, deadline)
+            answers, share = self._in_likely_rows(search, scope, budget)
             if not answers:
-                seconds_left = max(0.0, deadline - clock.now())
-                seconds = min(seconds_left, portion * self._seconds_per_question)
-                answers = [search.decide(scope, "auto", seconds)]
+                answers = [search.decide(scope, "auto", budget.at_most(portion * self._seconds_per_question))]
         except (TimeoutError, UndecidedError) as error:
             known = getattr(error, "known", ())
             if "raw_numbers" in known:
@@ -185,22 +191,22 @@ class XorSurvey:
             return XorFinding(*question, "ruled out", answers[0].route)
 
         rows = np.array([answer.row for answer in answers], dtype=np.int16).T
+        budget.count(_WITNESS_NANOSECONDS * len(answers) * len(self._f.variables))
         probabilities = self._context_probabilities(rows, scope)
         best = 0 if probabilities is None else int(probabilities.argmax())
         answer = answers[best]
         finding = XorFinding(*question, "found", answer.route, witness(answer, scope, predictors), share=share)
         return finding if probabilities is None else replace(finding, probability=float(probabilities[best]))
 
-    def _in_likely_rows(self, search: XorSearch, scope: Scope, deadline: float) -> tuple[list[XorAnswer], float | None]:
+    def _in_likely_rows(self, search: XorSearch, scope: Scope, budget: Budget) -> tuple[list[XorAnswer], float | None]:
         """The XORs in the commonest contexts that have one, and the share of the rows tried whose context has one."""
         if self._rows is None or not search.allows(scope):
             return [], None
-        clock.check_deadline(deadline)
         n_tried = max(1, _LIKELY_CELLS // self._f.coded.domain.cells(scope))
         codes = self._rows.codes[:, :n_tried]
         shares = self._rows.shares[:n_tried]
         box_of_row: dict[int, Box] = {}
-        for box, rows in search.boxes_at(scope, codes, deadline):
+        for box, rows in search.boxes_at(scope, codes, budget):
             box_of_row |= dict.fromkeys(rows, box)
         xor_rows = np.array(sorted(box_of_row), dtype=np.intp)
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from pgm_discrim.core.decisions import winners
 from pgm_discrim.core.lookup import grid
 from pgm_discrim.core.table import Table, merged
 from pgm_discrim.errors import TooLargeError, UndecidedError
-from pgm_discrim.inference import sum_out
+from pgm_discrim.inference import sum_out, tree_cells
+from pgm_discrim.support import limits
 from pgm_discrim.support.arrays import Codes, Floats, Mask
-from pgm_discrim.support.clock import check_deadline
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.theory.state_choice import SOLVER_SLACK, SolverFailed, StateChoice
 
@@ -33,20 +35,24 @@ _CLEAR_MARGIN = 10 * SOLVER_SLACK
 """A margin well beyond the solver's slack, so that a row which reaches it is no mere tie."""
 _TINY = 1e-300
 """A floor under a divisor, so that a constraint whose coefficients are all zero stays so."""
+# Counted work: of one cell of a row for one class, and in a bound, of one table and one cell of the tree.
+_LOOKUP_NANOSECONDS = 3.0
+_TABLE_NANOSECONDS = 150_000.0
+_CELL_NANOSECONDS = 20.0
 _WAY_OUT = "Compare simpler functions"
 
 
 class DecisionProof:
     """The search for a row on which two functions decide differently.
 
-    Its methods raise TimeoutError at the deadline, and ``UndecidedError`` if the solver fails.
+    Its methods raise TimeoutError once the budget is spent, and ``UndecidedError`` if the solver fails.
     """
 
-    def __init__(self, a: CodedFunction, b: CodedFunction, deadline: float) -> None:
+    def __init__(self, a: CodedFunction, b: CodedFunction, budget: Budget) -> None:
         self._first = a
         self._second = b
         self._domain = a.domain
-        self._deadline = deadline
+        self._budget = budget
         self._variables = sorted({*a.layout.variables, *b.layout.variables})
         self._tie = max(a.precision, b.precision)
 
@@ -82,7 +88,7 @@ class DecisionProof:
     def _differing_row(self, blocks: Iterable[Codes]) -> Codes | None:
         """The first row of the blocks on which the functions themselves decide differently, if there is one."""
         for states in blocks:
-            check_deadline(self._deadline)
+            self._budget.spend(_LOOKUP_NANOSECONDS * states.size * self._domain.n_classes)
             rows = self._rows(states)
             differs = decide_differently(self._first.scores(rows), self._second.scores(rows))
             if differs.any():
@@ -104,6 +110,14 @@ class DecisionProof:
         rivals: list[int] = np.flatnonzero(is_open).tolist()
         return rivals
 
+    @cached_property
+    def _bound_nanoseconds(self) -> float:
+        """The counted work of one pass for ``_bounds``. One that would not fit in memory is refused at once."""
+        scopes = [*self._first.layout.scopes, *self._second.layout.scopes]
+        n_cells = tree_cells(scopes, self._domain)
+        fits_in_memory = limits.BYTES_PER_ENTRY * n_cells <= limits.current.memory
+        return _TABLE_NANOSECONDS * len(scopes) + (_CELL_NANOSECONDS * n_cells if fits_in_memory else 0.0)
+
     def _bounds(self, k: int, ratio: float) -> Floats:
         """For each class, a bound on its margin over k in the second function, on the rows where the first chooses k.
 
@@ -111,7 +125,7 @@ class DecisionProof:
         ``ratio`` times the first. That takes one pass, and is exact if the functions are proportional. The bound for
         k itself is positive if the second function may rule k out.
         """
-        check_deadline(self._deadline)
+        self._budget.spend(self._bound_nanoseconds)
         # This stands for an infinite margin. Each finite margin is a difference of two scores, so it outweighs them.
         certain = 4 * (ratio * self._first.finite_size + self._second.finite_size) + 1
 
@@ -152,7 +166,7 @@ class DecisionProof:
             if rival == k:
                 lower_bounds[-1] = 0.5  # This constraint counts zeros, and there must be at least one.
             try:
-                for states in choice.solutions(coefficients, lower_bounds, self._deadline):
+                for states in choice.solutions(coefficients, lower_bounds, self._budget):
                     yield states.astype(np.int16)[:, None]
             except SolverFailed as failure:
                 raise UndecidedError(f"The solver failed: {failure}") from None

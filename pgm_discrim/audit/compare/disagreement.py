@@ -27,15 +27,17 @@ from pgm_discrim.model.adapters.pgmpy.network_graphs import outcomes_of
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_bayesian, is_network, network_of
 from pgm_discrim.render.one_row import percent
 from pgm_discrim.rows.encoding import OnUnknown
-from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Seed
+from pgm_discrim.support.budget import report_budget
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import option
 
 _MOST_FILLED = 1000
 """How many disagreements have their missing values filled, in the hope of a witness that spares the proof."""
 _NAME_BY_TYPE = {"MarkovClassifier": "the model", "DiscriminationFunction": "the function"}
+
+_USUAL_SECONDS = 10.0  # About how long the counted work of the proof takes.
 
 
 @interruptible
@@ -44,7 +46,7 @@ def compare(
     b: Any,
     data: Any = None,
     *,
-    time_limit: float = 10.0,
+    time_limit: float | None = None,
     seed: Seed = 0,
     target: Hashable | None = None,
     on_unknown: OnUnknown = "error",
@@ -71,7 +73,8 @@ def compare(
         the log-losses are compared too. Without data, a raw number is drawn from its densities, or else evenly on each
         side of its bin's median; so two functions with curves need data.
     time_limit
-        Seconds for the proof. After that, ``same_decisions`` is None.
+        Seconds for the proof. After that, ``same_decisions`` is None. By default it counts its work, about ten seconds
+        of it, so the result is the same on any machine.
     seed
         For the sample.
     target
@@ -92,7 +95,8 @@ def compare(
     >>> pgd.compare(f, 3 * f).same_decisions, pgd.compare(f, f - 1).witness
     (True, {'a': 1})
     """
-    seconds = require_number("time_limit", time_limit)
+    if time_limit is not None:
+        require_number("time_limit", time_limit)
     report_names = _report_names(a, b, names)
     if is_bayesian(a) and is_bayesian(b) and target is None and data is None and len(outcomes_of(a)) != 1:
         return without_decisions(differences_of(network_of(a), network_of(b)), report_names)
@@ -120,7 +124,7 @@ def compare(
 
     variables = sorted(first.variables | second.variables | set(rows.numbers))
     differing_rows = rows.where(decisions[0] != decisions[1])
-    same_decisions, witness = _verdict(first, second, shared, numbers, differing_rows, seconds, notes)
+    same_decisions, witness = _verdict(first, second, shared, numbers, differing_rows, time_limit, notes)
     named_witness = None
     if witness is not None:
         named_witness = _named_row(with_short_numbers(witness, first, second, numbers), shared)
@@ -209,7 +213,7 @@ def _verdict(
     shared: Shared,
     numbers: list[SharedNumber],
     differing_rows: Population,
-    seconds: float,
+    time_limit: float | None,
     notes: list[str],
 ) -> tuple[bool | None, Population | None]:
     """Whether the decisions are equal on every complete row, and if they are not, a row that shows it.
@@ -240,15 +244,15 @@ def _verdict(
     if first.function is None or second.function is None:
         notes.append(f"{undecided}: an average of models, as in AODE, has no single f to prove that with.")
         return None, None
-    deadline = clock.now() + seconds
+    budget = report_budget(time_limit, _USUAL_SECONDS)
     try:
         if numbers:
-            witness = NumberProof(first, second, shared.domain, numbers, deadline).witness()
+            witness = NumberProof(first, second, shared.domain, numbers, budget).witness()
         else:
-            row = DecisionProof(first.function, second.function, deadline).witness()
+            row = DecisionProof(first.function, second.function, budget).witness()
             witness = None if row is None else Population(row[:, None], np.ones(1))
     except TimeoutError:
-        notes.append(f"{undecided} after {seconds:g} seconds. Allow more with {option('time_limit')}.")
+        notes.append(f"{undecided}: the search reached its limit. Allow more with {option('time_limit')}.")
         return None, None
     except (UndecidedError, TooLargeError) as error:
         notes.append(f"{undecided}. {error}")

@@ -25,11 +25,12 @@ from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.number_terms import DensityTerm, NumberTerm
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Floats, Mask
-from pgm_discrim.support.clock import check_deadline
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.theory.number_points import critical_numbers, cuts_of, on_other_states, shortenings, trial_numbers
 
 _TRIED_ROWS = 2**11
 """How many random rows the search starts from. More would find rarer differences, and take longer."""
+_CELL_NANOSECONDS = 30.0  # The counted work of binning and scoring one cell of a row.
 _HALVINGS = 40
 """How often the search halves the way between two decisions. What is left of it is then within rounding of a tie."""
 _LARGEST_BOUND = 1e6
@@ -52,14 +53,14 @@ class _Cases(NamedTuple):
 class NumberProof:
     """The search for a complete row, with raw numbers, on which two classifiers decide differently.
 
-    Its methods raise TimeoutError at the deadline.
+    Its methods raise TimeoutError once the budget is spent.
     """
 
-    def __init__(self, first: Side, second: Side, domain: Domain, numbers: list[SharedNumber], deadline: float) -> None:
+    def __init__(self, first: Side, second: Side, domain: Domain, numbers: list[SharedNumber], budget: Budget) -> None:
         self._sides = (first, second)
         self._domain = domain
         self._numbers = numbers
-        self._deadline = deadline
+        self._budget = budget
         self._curved = [number for number in numbers if not self._other_terms(number.name)]
         self._tie = max(side.function.precision for side in self._sides if side.function is not None)
 
@@ -167,7 +168,7 @@ class NumberProof:
                     logs = logs - side.bin_logs(number.name, case.numbers)
                 tables.append(Table((number.place,), logs))
             functions.append(CodedFunction(domain, tuple(tables), side.function.precision))
-        return DecisionProof(functions[0], functions[1], self._deadline)
+        return DecisionProof(functions[0], functions[1], self._budget)
 
     def _random_rows(self, rng: np.random.Generator) -> Population:
         sizes = np.array(self._domain.sizes)[:, None]
@@ -189,7 +190,7 @@ class NumberProof:
         near = rows.numbers
         far = others.numbers
         for _ in range(_HALVINGS):
-            check_deadline(self._deadline)
+            self._budget.spend(_CELL_NANOSECONDS * rows.codes.size)
             first_scores = first.scores(rows)
             differs = _clearly_differ(first_scores, second.scores(rows), self._tie) & ~self._domain.has_gaps(rows.codes)
             if differs.any():

@@ -36,7 +36,7 @@ _Edges = frozenset[Scope]
 class GraphGrowth:
     """Adds edges from among the ``allowed`` ones, the most useful first. A ``careful`` search fits more of them.
 
-    ``latest`` is the last function on the path, for when the projection's deadline cuts a search short.
+    ``latest`` is the last function on the path, for when the projection's budget cuts a search short.
     """
 
     def __init__(self, projection: Projection, allowed: Collection[Scope], careful: bool) -> None:

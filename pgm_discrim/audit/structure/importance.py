@@ -14,10 +14,10 @@ from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.core.lookup import Layout, distinct
 from pgm_discrim.core.table import Table
 from pgm_discrim.fitting.population import Loss, Population, own_rows
-from pgm_discrim.inference import Distribution
+from pgm_discrim.inference import Distribution, case_inference_of
 from pgm_discrim.rows.spelling import MISSING
 from pgm_discrim.support.arrays import Codes, Floats, Scope
-from pgm_discrim.support.clock import check_deadline
+from pgm_discrim.support.budget import Budget
 
 # These limits trade the precision of the losses for time. "Work" is classes times variables times rows.
 _MOST_DRAWS = 2**12
@@ -41,11 +41,15 @@ _WHOLE_REFIT = 2**19
 _CAREFUL = 2**14
 """Up to this work, fits are precise, and the search for edges fits several candidates at each step."""
 _BLOCK = 1024
-"""How many rows are scored between two looks at the clock."""
+"""How many rows are scored between two looks at the budget."""
+
+# The counted work of the calls for one predictor, and of one row's score for one class.
+_CALLS_NANOSECONDS = 1e6
+_SCORE_NANOSECONDS = 60.0
 
 
 class ImportanceEstimator:
-    """Measures the parts of f. Each method yields its results one by one, and raises TimeoutError at its deadline.
+    """Measures the parts of f. Each method yields its results one by one, and raises TimeoutError at its budget's end.
 
     Simpler functions are fitted on ``training``, and all losses are measured on ``rows``. ``edges`` are those that f
     needs.
@@ -66,54 +70,55 @@ class ImportanceEstimator:
         self._refits_all_terms = work <= _WHOLE_REFIT
 
     @classmethod
-    def of_model(cls, model: Distribution, rng: np.random.Generator, deadline: float) -> ImportanceEstimator:
+    def of_model(cls, model: Distribution, rng: np.random.Generator, budget: Budget) -> ImportanceEstimator:
         """An estimator on the model's own rows: all of them if they are few, and otherwise samples."""
-        check_deadline(deadline)
+        budget.spend(_CALLS_NANOSECONDS)
         f = model.function
         work_per_row = f.domain.n_classes * max(1, len(f.layout.variables))
         n_draws = int(np.clip(_WORK // work_per_row, _FEWEST_DRAWS, _MOST_DRAWS))
-        training = own_rows(model, n_draws, _MOST_LISTED, rng, deadline)
+        training = own_rows(model, n_draws, _MOST_LISTED, rng, budget)
         if training.n_draws == math.inf:
             return cls(f, model, training, training)
 
-        held_out = own_rows(model, _MEASURING_FACTOR * n_draws, 0, rng, deadline)
+        held_out = own_rows(model, _MEASURING_FACTOR * n_draws, 0, rng, budget)
         estimator = cls(f, model, training, held_out)
         if estimator._refits_all_terms and estimator.edges and f.domain.n_predictors <= _FEW_PREDICTORS:
-            estimator._graph_training = own_rows(model, _GRAPH_FACTOR * n_draws, 0, rng, deadline)
+            estimator._graph_training = own_rows(model, _GRAPH_FACTOR * n_draws, 0, rng, budget)
         return estimator
 
-    def of_predictors(self, deadline: float) -> Iterator[tuple[int, Loss]]:
+    def of_predictors(self, budget: Budget) -> Iterator[tuple[int, Loss]]:
         """The loss when one predictor is missing. A function cannot sum it out, so it is refitted without it."""
         if self._model is None:
-            yield from self._of_dropped_predictors(deadline)
+            yield from self._of_dropped_predictors(budget)
             return
         parents_of_numbers = {i for placed in self._f.encoder.number_terms.values() for i in placed.scope}
         for i in self._f.layout.variables:
             if self._model.hidden is None and i not in parents_of_numbers:
-                check_deadline(deadline)
+                budget.spend(_CALLS_NANOSECONDS + _SCORE_NANOSECONDS * len(self.rows) * self._f.domain.n_classes)
                 scores = self._scores_by_lookup(i, self._model)
                 if self.rows.numbers:
                     scores += self.rows.number_scores(self._f, without=i)
             else:
-                scores = self._scores_by_inference(i, self._model, deadline)
+                scores = self._scores_by_inference(i, self._model, budget)
             yield i, self._loss_of_scores(scores)
 
-    def _of_dropped_predictors(self, deadline: float) -> Iterator[tuple[int, Loss]]:
+    def _of_dropped_predictors(self, budget: Budget) -> Iterator[tuple[int, Loss]]:
         """For each predictor, the loss of the closest function that does not use it."""
-        projection = Projection(self._f, self._training, self._variables, deadline)
+        projection = Projection(self._f, self._training, self._variables, budget)
         for i in self._f.layout.variables:
             others = [j for j in self._variables if j != i]
             graph = projection.graph(self.edges).subgraph(others)
             yield i, self._loss(projection.onto(graph, precise=self._is_careful, without=i))
 
-    def _scores_by_inference(self, i: int, model: Distribution, deadline: float) -> Floats:
+    def _scores_by_inference(self, i: int, model: Distribution, budget: Budget) -> Floats:
         """The rows' scores with predictor i missing, where a hidden variable or a number's densities join it."""
         codes = self.rows.codes.copy()
         codes[i] = MISSING
         evidence = self.rows.evidence(self._f, without=i).with_codes(codes)
+        row_nanoseconds = case_inference_of([model]).nanoseconds(evidence.take([0]))
         blocks = []
         for start in range(0, len(self.rows), _BLOCK):
-            check_deadline(deadline)
+            budget.spend(_CALLS_NANOSECONDS + row_nanoseconds * min(_BLOCK, len(evidence) - start))
             blocks.append(model.class_scores(evidence.take(np.arange(start, min(start + _BLOCK, len(evidence))))))
         return np.hstack(blocks)
 
@@ -145,19 +150,19 @@ class ImportanceEstimator:
             summed_out = np.logaddexp(summed_out, layout.gather(flat, context_rows))
         return np.where(other_zeros > 0, -np.inf, other_sums + summed_out[:, copies])
 
-    def of_edges(self, deadline: float, first: Sequence[Scope] = ()) -> Iterator[tuple[Scope, Loss]]:
+    def of_edges(self, budget: Budget, first: Sequence[Scope] = ()) -> Iterator[tuple[Scope, Loss]]:
         """For each edge, the loss of the closest function without it. The edges in ``first`` are measured first."""
-        projection = Projection(self._f, self._training, self._variables, deadline)
+        projection = Projection(self._f, self._training, self._variables, budget)
         for edge in dict.fromkeys([*first, *self.edges]):
             graph = projection.graph([other for other in self.edges if other != edge])
             near = None if self._refits_all_terms else edge
             yield edge, self._loss(projection.onto(graph, near=near, precise=self._is_careful))
 
-    def of_graphs(self, deadline: float) -> Iterator[tuple[list[Scope], Loss]]:
+    def of_graphs(self, budget: Budget) -> Iterator[tuple[list[Scope], Loss]]:
         """The loss on ever more of f's edges, from none. The edges are listed in the order in which they came."""
         if not self.edges:
             return
-        projection = Projection(self._f, self._graph_training, self._variables, deadline)
+        projection = Projection(self._f, self._graph_training, self._variables, budget)
         growth = GraphGrowth(projection, self.edges, self._is_careful)
         edges_so_far: dict[Scope, None] = {}
         for rough in growth.path(len(self.edges) - 1):

@@ -6,7 +6,6 @@ bins is kept as f has it, and only tables are fitted.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -23,6 +22,7 @@ from pgm_discrim.fitting.population import Population, log_posteriors
 from pgm_discrim.inference import Distribution
 from pgm_discrim.learning.learners.term_cells import TermCells
 from pgm_discrim.support.arrays import Floats, Scope, softmax
+from pgm_discrim.support.budget import UNLIMITED, Budget
 
 LARGE_CLIQUE = 4096
 """In a search, a clique with more cells than this gets only the parts of f's own terms that lie in it."""
@@ -45,6 +45,10 @@ _PRECISE = {"maxiter": 2000, "ftol": 1e-9, "gtol": 1e-7}
 """L-BFGS's options for a result."""
 _ROUGH = {"maxiter": 60, "ftol": 3e-4}
 """L-BFGS's options for a search, which needs only to rank graphs and fits many."""
+
+# The counted work of one table in Python, and of looking one row up in it for one class.
+_TABLE_NANOSECONDS = 15_000.0
+_LOOKUP_NANOSECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -81,16 +85,17 @@ def useful_variables(f: CodedFunction, model: Distribution | None, rows: Populat
 class Projection:
     """Fits functions of some ``variables`` to f's posteriors on a population.
 
-    A ``precise`` fit is for a result, and the others are for a search. Past the ``deadline`` a fit raises TimeoutError.
+    A ``precise`` fit is for a result, and the others are for a search. Once the ``budget`` is spent, a fit raises
+    TimeoutError.
     """
 
     def __init__(
-        self, f: CodedFunction, rows: Population, variables: Sequence[int], deadline: float = math.inf
+        self, f: CodedFunction, rows: Population, variables: Sequence[int], budget: Budget = UNLIMITED
     ) -> None:
         self.f = f
         self.rows = rows
         self.variables = variables
-        self.deadline = deadline
+        self.budget = budget
 
         logs = log_posteriors(rows.scores(f))
         self._weights = _SCALE * rows.shares
@@ -130,10 +135,11 @@ class Projection:
             scopes = [scope for scope in scopes if not scope or not set(near).isdisjoint(scope)]
         domain.require_tables(scopes, _FLOATS_PER_CELL * domain.n_classes, "Use a graph with smaller cliques")
 
+        self.budget.spend(self._setting_up_nanoseconds(len(start_tables) + len(kept_tables) + len(scopes)))
         offset = CodedFunction(domain, tuple(kept_tables)).scores(self.rows.codes)
         if self.rows.numbers:
             offset = offset + _finite_number_scores(self.f, self.rows, without)
-        cells = TermCells(Layout(scopes, domain.sizes), self.rows.codes, self.deadline, len(offset))
+        cells = TermCells(Layout(scopes, domain.sizes), self.rows.codes, self.budget, len(offset))
         row_curvatures = self._labels * (1 - self._posteriors) + _CURVATURE_FLOOR * self._weights / domain.n_classes
         step_scales = (self._ridge + cells.scatter(row_curvatures)) ** -0.5
         options = _PRECISE if precise else _ROUGH
@@ -142,8 +148,13 @@ class Projection:
         )
         return Projected(graph, merged([*kept_tables, *added_tables]), max(loss, 0.0) / _SCALE, without)
 
+    def _setting_up_nanoseconds(self, n_tables: int) -> float:
+        """The counted work of laying so many tables out, and of looking the rows up in them."""
+        return n_tables * (_TABLE_NANOSECONDS + _LOOKUP_NANOSECONDS * self._labels.size)
+
     def gains(self, current: Projected, scopes: Sequence[Scope]) -> Floats:
         """About how many nats a free term on each scope would gain, from one step of Newton's method per cell."""
+        self.budget.spend(self._setting_up_nanoseconds(len(scopes) + len(current.tables)))
         layout = Layout(scopes, self.f.domain.sizes)
         fitted = softmax(current.scores(self.f, self.rows))
         slopes = layout.scatter(self._labels - self._weights * fitted, self.rows.codes)

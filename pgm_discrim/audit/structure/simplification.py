@@ -18,9 +18,9 @@ from pgm_discrim.fitting.population import Population, own_rows, table_rows
 from pgm_discrim.inference import Distribution
 from pgm_discrim.model.adapters.pgmpy.log_odds import moralised
 from pgm_discrim.model.arguments import subject_of
-from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.arrays import Scope, Seed
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.threads import one_blas_thread
 from pgm_discrim.support.wording import listing, option
@@ -160,7 +160,7 @@ def _closest(projection: Projection, allowed: list[Scope], most_edges: int | Non
 
 def _searched(projection: Projection, allowed: list[Scope], most_edges: int, seconds: float) -> Projected | None:
     """The fit on the best graph found in the time, or None if that was too short even for the graph with no edges."""
-    timed_projection = Projection(projection.f, projection.rows, projection.variables, clock.now() + seconds)
+    timed_projection = Projection(projection.f, projection.rows, projection.variables, Budget.timed(seconds))
     growth = GraphGrowth(timed_projection, allowed, careful=True)
     try:
         return growth.best(most_edges)

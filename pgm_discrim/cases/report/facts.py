@@ -22,9 +22,11 @@ from pgm_discrim.model.case_query import CaseQuery, numbers_among, require_bins
 from pgm_discrim.render.one_row import findings_of, substitutions, valued_on_bins
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.measurements import training_range
-from pgm_discrim.support import clock
+from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Floats, Ints, softmax
+from pgm_discrim.support.budget import Budget, report_budget
 
+_USUAL_SECONDS = 2.0  # About how long the counted work of a report takes.
 _TOL = 0.01  # The standard error aimed for in sampled figures: one percentage point.
 _SHARE_OF_SAMPLING = 0.25  # The share of the time limit for sampling the Shapley values.
 _SHARE_OF_CHANGE = 0.25  # The share of the time limit for seeking and proving the smallest change.
@@ -76,8 +78,9 @@ class Case:
         self._inference = query.inference  # This refuses a subject that has no distribution.
         _ = query.model  # This refuses a subject that cannot give a model.
 
-    def facts(self, variables: Any, fixed: Any, seconds: float, seed: int) -> CaseFacts:
+    def facts(self, variables: Any, fixed: Any, time_limit: float | None, seed: int) -> CaseFacts:
         """Ask every question. ``variables`` can be observed next, and ``fixed`` cannot change."""
+        seconds = _USUAL_SECONDS if time_limit is None else require_number("time_limit", time_limit)
         query = self._query
         testable = [i for i in query.scope(variables) if self._row.codes[i, 0] < 0]
         fixed_predictors = query.scope(() if fixed is None else fixed)
@@ -105,7 +108,8 @@ class Case:
             self._add_reason(facts, decisions)
         self._add_tests(facts, testable, posterior, seed)
         with _noting(facts, "The smallest change"):
-            facts.change = self._change(decisions, fixed_predictors, seconds * _SHARE_OF_CHANGE)
+            budget = report_budget(time_limit, _USUAL_SECONDS).share(_SHARE_OF_CHANGE)
+            facts.change = self._change(decisions, fixed_predictors, budget)
         if any(training_range(self._domain, i) for i in self._numbers):
             facts.notes.append(
                 "The reason, the change and whether the decision is settled are about numbers within the range of the "
@@ -202,9 +206,9 @@ class Case:
                 tests.append(test)
         return tests
 
-    def _change(self, decisions: Ints, fixed: list[int], seconds: float) -> dict[str, Any]:
+    def _change(self, decisions: Ints, fixed: list[int], budget: Budget) -> dict[str, Any]:
         """The smallest change that alters the decision. It has no cells if none was found."""
-        finder = ChangeFinder(self._query, fixed, to=None, deadline=clock.now() + seconds)
+        finder = ChangeFinder(self._query, fixed, to=None, budget=budget)
         changes = finder.changes(self._row, decisions, places=np.array([0]))
         cells = [
             {"variable": self._names[i], "to": self._new_value(changes, i)}

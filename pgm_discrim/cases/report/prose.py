@@ -252,7 +252,8 @@ def _change(facts: CaseFacts) -> list[str]:
         if not change["proved"]:
             if any(name in facts.findings for name in facts.numbers):  # More time may not help a search on a grid.
                 return [f"No change that alters the decision was found{while_fixed}, but one may exist."]
-            return [f"No change that alters the decision was found in time{while_fixed}. Raise {option('time_limit')}."]
+            opening = f"The search reached its limit before it found a change that alters the decision{while_fixed}"
+            return [f"{opening}. Raise {option('time_limit')}."]
         while_missing = ", as long as the missing values stay missing" if facts.settled is False else ""
         return [f"No change to the findings would alter the decision{while_fixed}{while_missing}."]
 

@@ -19,7 +19,6 @@ from pgm_discrim.render import output as render
 from pgm_discrim.render.sections import Section, json_ready
 from pgm_discrim.rows.columns import under_names
 from pgm_discrim.rows.encoding import OnUnknown
-from pgm_discrim.support.arguments import require_number
 from pgm_discrim.support.arrays import Seed
 from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
@@ -72,7 +71,7 @@ def case_report(
     fixed: Any = (),
     threshold: float | None = None,
     positive: Hashable | None = None,
-    time_limit: float = 2.0,
+    time_limit: float | None = None,
     seed: Seed = 0,
     on_unknown: OnUnknown = "error",
     labels: Mapping[Any, str] | None = None,
@@ -100,7 +99,8 @@ def case_report(
         The decision rule, as in ``MarkovClassifier.predict``.
     time_limit
         About how many seconds to spend. More gives smaller standard errors in hard cases, and more proofs. The exact
-        parts are never cut short.
+        parts are never cut short. By default it counts its work, about two seconds of it, so the report is the same on
+        any machine.
     seed
         For the sampled figures.
     on_unknown
@@ -135,7 +135,7 @@ class CaseOptions:
     fixed: Any
     threshold: float | None
     positive: Hashable | None
-    time_limit: float
+    time_limit: float | None
     seed: Seed
     on_unknown: OnUnknown
     labels: Mapping[Any, str] | None = None
@@ -175,7 +175,6 @@ def _report_in_diagnosis(subject: DiagnosisSubject, row: Any, options: CaseOptio
 
 def _report(subject: Subject, row: Any, annotations: Annotations, options: CaseOptions) -> CaseReport:
     """``case_report`` on one classifier, with the labels and the roles in ``annotations``."""
-    seconds = require_number("time_limit", options.time_limit)
     domain = subject.scorer.domain
     labels = checked_labels(options.labels, annotations, domain, subject.dropped)
     row = under_names(row, labels, domain.variables)
@@ -187,7 +186,7 @@ def _report(subject: Subject, row: Any, annotations: Annotations, options: CaseO
         tests = default_tests(domain, annotations, [domain.target_name])
     network = None if subject.network is None else NetworkParts(subject)
     case = Case(query, network, annotations.get("mandatory", []))
-    facts = case.facts(tests, options.fixed, seconds, row_seed(options.seed))
+    facts = case.facts(tests, options.fixed, options.time_limit, row_seed(options.seed))
 
     if query.class_evidence.any():
         facts.notes.append(f"The uncertain finding about {domain.target_name} itself is counted in the prior.")

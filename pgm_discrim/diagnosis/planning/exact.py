@@ -19,19 +19,20 @@ from pgm_discrim.core.lookup import grid
 from pgm_discrim.diagnosis.planning.problem import Problem
 from pgm_discrim.diagnosis.roles import Fault
 from pgm_discrim.inference import JointTable
-from pgm_discrim.support import clock, limits
+from pgm_discrim.support import limits
 from pgm_discrim.support.arrays import Codes, Floats, Ints, softmax
+from pgm_discrim.support.budget import UNLIMITED, Budget
 from pgm_discrim.support.jit.kernel import interpretable
 
 _BYTES_PER_CELL = 56  # Each cell has a mass, a cost of deciding, a value and a choice, and working copies.
 _BYTES_PER_PROBABILITY = 24  # For one fault's state with one combination of results: a float, and working copies.
 _CELL_NANOSECONDS = 25.0  # The work on one cell.
 _DECISION_NANOSECONDS = 6.0  # The further work on each decision in a cell.
-# The cells that are solved between two looks at the clock. An array over cells and decisions is kept to this size too.
+# The cells that are solved between two looks at the budget. An array over cells and decisions is kept to this size too.
 _CELLS_AT_ONCE = 2**20
 _FEW_DECISIONS = 8  # The minimum over fewer decisions than this is taken by a loop, and not along their short axis.
 
-_FIRST_BATCH = 64  # Rows of results that are scored at once to begin with, if there is a deadline.
+_FIRST_BATCH = 64  # Rows of results that are scored at once to begin with, if the clock sets a limit.
 _LARGEST_BATCH = 2**15  # The most rows that are scored at once. A round figure that bounds memory.
 _BATCH_GROWTH = 4  # The factor by which a batch grows after a quick one.
 _QUICK_SECONDS = 0.05  # A batch is quick if it takes less than this.
@@ -137,21 +138,21 @@ class ExactPlan:
         row: Codes,
         results: Mapping[int, Ints],
         is_whole: bool,
-        deadline: float = math.inf,
+        budget: Budget = UNLIMITED,
         tables: Sequence[JointTable] = (),
     ) -> ExactPlan:
-        """The solved plan, from these ``joint_tables`` or else row by row. Raises ``TimeoutError`` at the deadline."""
-        joint = _joint_by_tables(tables, deadline) if tables else _joint_by_rows(problem, row, results, deadline)
+        """The solved plan, from these ``joint_tables`` or else row by row. It may raise ``TimeoutError``."""
+        joint = _joint_by_tables(tables, budget) if tables else _joint_by_rows(problem, row, results, budget)
         shape = tuple(len(states) for states in results.values())
         _, first_fault_joint = next(problem.by_fault(joint))  # Summing out any one fault leaves the results' chances.
         mass = _with_sums(first_fault_joint.sum(axis=0).reshape(*shape, 1))[..., 0]
         risks = np.zeros(mass.shape)
         for fault, fault_joint in problem.by_fault(joint):
-            risks += _risks_of_fault(fault, fault_joint, shape, deadline)
+            risks += _risks_of_fault(fault, fault_joint, shape, budget)
 
         costs = np.array([problem.roles.costs[i] for i in results])
         plan = cls(row, dict(results), costs, problem.tie, mass, risks, is_whole, problem.roles.mandatory)
-        plan.solve(deadline)
+        plan.solve(budget)
         return plan
 
     @cached_property
@@ -164,16 +165,16 @@ class ExactPlan:
         """How far apart two neighbouring places on each axis are among the flat cells."""
         return self.mass.size // np.cumprod(self._sizes + 1)
 
-    def solve(self, deadline: float = math.inf) -> tuple[Floats, NDArray[np.int8]]:
+    def solve(self, budget: Budget = UNLIMITED) -> tuple[Floats, NDArray[np.int8]]:
         """Each flat cell's least cost times its mass, and its choice: the axis of the test to order, or -1 to decide.
 
-        They are worked out once, and kept. Raises ``TimeoutError`` at the deadline.
+        They are worked out once, and kept. Raises ``TimeoutError`` once the budget is spent.
         """
         if self._solution is None:
-            self._solution = self._backward_induction(deadline)
+            self._solution = self._backward_induction(budget)
         return self._solution
 
-    def _backward_induction(self, deadline: float) -> tuple[Floats, NDArray[np.int8]]:
+    def _backward_induction(self, budget: Budget) -> tuple[Floats, NDArray[np.int8]]:
         mass = self.mass.ravel()
         values = self.risks.flatten()
         choices = np.full(len(mass), _DECIDE, dtype=np.int8)
@@ -188,7 +189,7 @@ class ExactPlan:
         costs = self.costs + self.tie
         margin = _ROUNDING * self.tie
         for start in range(0, len(values), _CELLS_AT_ONCE):
-            clock.check_deadline(deadline)
+            budget.spend(0)
             stop = min(start + _CELLS_AT_ONCE, len(values))
             induct(self._sizes, self._strides, costs, margin, mass, values, choices, start, stop)
 
@@ -272,7 +273,7 @@ class ExactPlan:
         )
 
 
-def _risks_of_fault(fault: Fault, joint: Floats, shape: tuple[int, ...], deadline: float) -> Floats:
+def _risks_of_fault(fault: Fault, joint: Floats, shape: tuple[int, ...], budget: Budget) -> Floats:
     """In each cell, the expected cost of the best decision on one fault, times the cell's mass.
 
     ``joint`` is shaped (the fault's states, combinations of results), and ``shape`` has each test's number of results.
@@ -283,7 +284,7 @@ def _risks_of_fault(fault: Fault, joint: Floats, shape: tuple[int, ...], deadlin
     risks = np.full([size + 1 for size in shape], np.inf)
     decisions_at_once = max(1, _CELLS_AT_ONCE // risks.size)
     for start in range(0, losses.shape[1], decisions_at_once):
-        clock.check_deadline(deadline)
+        budget.spend(0)
         some_losses = losses[:, start : start + decisions_at_once]
         costs = _with_sums((joint[is_possible].T @ some_losses).reshape(*shape, -1))
         if costs.shape[-1] < _FEW_DECISIONS:
@@ -318,34 +319,34 @@ def joint_tables(problem: Problem, row: Codes, results: Mapping[int, Ints]) -> l
     return tables
 
 
-def _joint_by_tables(tables: Sequence[JointTable], deadline: float) -> Floats:
+def _joint_by_tables(tables: Sequence[JointTable], budget: Budget) -> Floats:
     """p(a fault's state, all the tests' results | row), from ``joint_tables``, as (faults' states, combinations)."""
     by_fault = []
     for table in tables:
-        clock.check_deadline(deadline)
+        budget.spend(0)
         logs = table.logs()
         by_fault.append(softmax(logs.ravel()).reshape(len(logs), -1))
     return np.vstack(by_fault)
 
 
-def _joint_by_rows(problem: Problem, row: Codes, results: Mapping[int, Ints], deadline: float) -> Floats:
+def _joint_by_rows(problem: Problem, row: Codes, results: Mapping[int, Ints], budget: Budget) -> Floats:
     """p(a fault's state, all the tests' results | row), shaped (faults' states, combinations), by scoring each one."""
     shape = tuple(len(states) for states in results.values())
     n_combinations = math.prod(shape)
     posteriors = np.empty((sum(problem.domain.shape(problem.faults)), n_combinations))
     log_rows = np.zeros(n_combinations)
 
-    batch_size = _FIRST_BATCH if deadline < math.inf else _LARGEST_BATCH
+    batch_size = _LARGEST_BATCH if budget.is_unlimited else _FIRST_BATCH
     start = 0
     while start < n_combinations:
-        clock.check_deadline(deadline)
-        began = clock.now()
+        budget.spend(0)
+        seconds_before = budget.seconds_left
         stop = min(start + batch_size, n_combinations)
         codes = row[:, None].repeat(stop - start, axis=1)
         for (test, states), indices in zip(results.items(), grid(shape, start, stop), strict=True):
             codes[test] = states[indices]
         posteriors[:, start:stop], log_rows[start:stop] = problem.posteriors(codes, rounded=True)
-        if clock.now() - began < _QUICK_SECONDS:
+        if seconds_before - budget.seconds_left < _QUICK_SECONDS:
             batch_size = min(_LARGEST_BATCH, _BATCH_GROWTH * batch_size)
         start = stop
 

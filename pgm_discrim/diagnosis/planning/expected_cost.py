@@ -19,8 +19,8 @@ import numpy as np
 
 from pgm_discrim.diagnosis.planning.exact import ExactPlan
 from pgm_discrim.diagnosis.planning.policy import SHARE_OF_TIME, Policy
-from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Codes
+from pgm_discrim.support.budget import Budget
 
 # The share of the work that goes to expanding the tree. On hepar2 a smaller share gave smaller errors, and on
 # pathfinder a larger one.
@@ -59,7 +59,7 @@ class _Expansion(NamedTuple):
         return [chance * child.planned_cost for child, chance in zip(self.children, self.chances, strict=True)]
 
 
-def expected_cost(policy: Policy, first: ExactPlan, seconds: float, deadline: float, seed: int) -> Estimate:
+def expected_cost(policy: Policy, first: ExactPlan, seconds: float, budget: Budget, seed: int) -> Estimate:
     """The cost of following ``first`` for one test, and planning again after each result.
 
     The error is the sample's standard error, or if it is more, the distance up to the cost of a plan that is known
@@ -67,8 +67,8 @@ def expected_cost(policy: Policy, first: ExactPlan, seconds: float, deadline: fl
     """
     work = SHARE_OF_TIME * 1e9 * seconds
     tree = _PolicyTree(policy, first)
-    expanding_deadline = clock.now() + _EXPANDING_SHARE * (deadline - clock.now())
-    while tree.frontier and policy.spent < _EXPANDING_SHARE * work and clock.now() < expanding_deadline:
+    expanding = budget.share(_EXPANDING_SHARE)
+    while tree.frontier and policy.spent < _EXPANDING_SHARE * work and not expanding.is_spent:
         tree.expand_largest_stake()
     if not tree.frontier:
         return Estimate(tree.exact_cost, 0.0)
@@ -82,7 +82,7 @@ def expected_cost(policy: Policy, first: ExactPlan, seconds: float, deadline: fl
         while len(ratios) < _MOST_PATHS and policy.spent < work and estimate.error > _RELATIVE_ERROR * estimate.cost:
             level = (start + _GOLDEN * len(ratios)) % 1
             *_, node = tree.frontier[int(np.searchsorted(stakes, level * stakes[-1]))]
-            ratios.append(tree.drawn_cost(node, rng, deadline) / node.planned_cost)
+            ratios.append(tree.drawn_cost(node, rng, budget) / node.planned_cost)
             estimate = _estimate(tree.exact_cost, float(stakes[-1]), ratios)
     return Estimate(estimate.cost, max(estimate.error, tree.least_known_cost - estimate.cost))
 
@@ -133,12 +133,12 @@ class _PolicyTree:
             self._stake += stake
         self.least_known_cost = min(self.least_known_cost, self.exact_cost + self._stake)
 
-    def drawn_cost(self, node: _Node, rng: np.random.Generator, deadline: float) -> float:
+    def drawn_cost(self, node: _Node, rng: np.random.Generator, budget: Budget) -> float:
         """An unbiased estimate of the policy's cost from a row on, by one path that takes each result by its stake."""
         cost = 0.0
         weight = 1.0
         while True:
-            clock.check_deadline(deadline)
+            budget.spend(0)
             expansion = self._expanded(node)
             cost += weight * expansion.exact_cost
             if not expansion.children:

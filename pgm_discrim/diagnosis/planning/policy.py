@@ -15,14 +15,18 @@ import numpy as np
 from pgm_discrim.diagnosis.planning.exact import ExactPlan, Step, Workload, joint_tables
 from pgm_discrim.diagnosis.planning.problem import Lookahead, Problem
 from pgm_discrim.diagnosis.planning.selection import promising_tests
+from pgm_discrim.errors import TooLargeError
 from pgm_discrim.inference import JointTable, linked_to
 from pgm_discrim.support.arrays import Codes, Floats, Ints
+from pgm_discrim.support.budget import UNLIMITED, Budget
+from pgm_discrim.support.wording import counted, option
 
 _SOLVING_NANOSECONDS = 1.2e7  # The budget for one step's exact plan.
 _CHOOSING_NANOSECONDS = 2e7  # The budget for choosing that plan's tests.
 _STEP_NANOSECONDS = 1e7  # Python's own time in one step.
 _STOPPING_NANOSECONDS = 1e6  # Python's own time in a row in which no test can pay.
 _WORTH_TABLES = 3e8  # Nanoseconds row by row, past which it pays to plan an elimination for a whole table.
+_HOPELESS_SECONDS = 86_400  # No message advises waiting for longer than a day.
 SHARE_OF_TIME = 0.6
 """Estimates of work may add up to this share of a time limit, since they can be low."""
 
@@ -30,16 +34,19 @@ SHARE_OF_TIME = 0.6
 class Policy:
     """The steps of a plan. ``seconds`` is the budget for a plan over all tests, or 0 for one step's usual budget.
 
+    A row is refused if just weighing each test once would take over ``step_seconds``.
+
     Attributes
     ----------
     spent
         The estimated nanoseconds of the plans so far.
     """
 
-    def __init__(self, problem: Problem, seconds: float) -> None:
+    def __init__(self, problem: Problem, seconds: float, step_seconds: float = math.inf) -> None:
         self.problem = problem
         self.spent = 0.0
         self._seconds = seconds
+        self._step_seconds = step_seconds
         self._steps_by_row: dict[bytes, Step] = {}
 
     def step(self, row: Codes, plan: ExactPlan | None) -> tuple[Step, ExactPlan | None]:
@@ -57,7 +64,7 @@ class Policy:
         self._steps_by_row[key] = step
         return step, plan
 
-    def plan_at(self, row: Codes, excluded_tests: Collection[int] = (), deadline: float = math.inf) -> ExactPlan | None:
+    def plan_at(self, row: Codes, excluded_tests: Collection[int] = (), budget: Budget = UNLIMITED) -> ExactPlan | None:
         """An exact plan over all tests that are not excluded, or over some; or None if the row is impossible."""
         problem = self.problem
         probabilities, log_rows = problem.posteriors(row[:, None], rounded=True)
@@ -70,6 +77,7 @@ class Policy:
             return ExactPlan.of(problem, row, {}, is_whole=True)
 
         lookahead = Lookahead(problem, row, tests)
+        self._require_quick_step(lookahead)
         outlook = lookahead(row[:, None])
         results = [np.flatnonzero(chances[0]) for chances in outlook.chances]  # Each test's possible states.
         row_nanoseconds = problem.model.posterior_nanoseconds(problem.faults, problem.evidence(row[:, None]))
@@ -81,7 +89,7 @@ class Policy:
             test: states for test, states in zip(tests, results, strict=True) if len(states) > 1 or test in mandatory
         }
         with contextlib.suppress(TimeoutError):
-            plan = self._plan_over_all(row, candidates, workload, deadline)
+            plan = self._plan_over_all(row, candidates, workload, budget)
             if plan is not None:
                 return plan
         if mandatory:
@@ -97,6 +105,19 @@ class Policy:
         chosen = promising_tests(problem, row, lookahead, outlook, within_budget, n_rows)
         self.spent += _CHOOSING_NANOSECONDS + solving_nanoseconds(chosen)
         return ExactPlan.of(problem, row, {tests[t]: results[t] for t in sorted(chosen)}, is_whole=False)
+
+    def _require_quick_step(self, lookahead: Lookahead) -> None:
+        """Refuse a step that would overrun, before any of its work is done."""
+        seconds = lookahead.nanoseconds / 1e9
+        if seconds <= self._step_seconds:
+            return
+        way_out = "Give fewer tests, or more findings"
+        if seconds < _HOPELESS_SECONDS:
+            way_out += f", or allow about {seconds:,.0f} seconds with {option('time_limit')}"
+        raise TooLargeError(
+            f"Weighing each of the {counted(len(lookahead.tests), 'test')} even once would overrun the time limit, "
+            f"since many cycles join the missing values. {way_out}."
+        )
 
     def _useful_tests(self, row: Codes, excluded_tests: Collection[int], probabilities: Floats) -> list[int]:
         """The open tests that are mandatory, or that are linked to a fault and cost less than an error can."""
@@ -122,22 +143,22 @@ class Policy:
         return bool(risks.sum() <= min(self.problem.roles.costs[i] for i in tests))
 
     def _plan_over_all(
-        self, row: Codes, results: dict[int, Ints], workload: Workload, deadline: float
+        self, row: Codes, results: dict[int, Ints], workload: Workload, budget: Budget
     ) -> ExactPlan | None:
         """The plan over all the tests in ``results``, or None if that is over the budget."""
         sizes = [len(states) for states in results.values()]
-        budget = SHARE_OF_TIME * 1e9 * self._seconds
+        allowed = SHARE_OF_TIME * 1e9 * self._seconds
         row_by_row = workload.nanoseconds(sizes)
         tables: list[JointTable] = []
         if row_by_row <= _SOLVING_NANOSECONDS:
-            deadline = math.inf  # A plan as small as one step's is never cut short.
-        elif budget and _WORTH_TABLES < row_by_row < math.inf:
+            budget = UNLIMITED  # A plan as small as one step's is never cut short.
+        elif allowed and _WORTH_TABLES < row_by_row < math.inf:
             tables = joint_tables(self.problem, row, results)
             if workload.nanoseconds(sizes, tables) >= row_by_row:
                 tables = []
 
         nanoseconds = workload.nanoseconds(sizes, tables)
-        if nanoseconds > max(budget, _SOLVING_NANOSECONDS):
+        if nanoseconds > max(allowed, _SOLVING_NANOSECONDS):
             return None
         self.spent += nanoseconds
-        return ExactPlan.of(self.problem, row, results, is_whole=True, deadline=deadline, tables=tables)
+        return ExactPlan.of(self.problem, row, results, is_whole=True, budget=budget, tables=tables)

@@ -11,7 +11,12 @@ from pgm_discrim.diagnosis.planning.expected_cost import expected_cost
 from pgm_discrim.diagnosis.planning.policy import Policy
 from pgm_discrim.diagnosis.planning.problem import Problem
 from pgm_discrim.rows.evidence import Evidence
-from pgm_discrim.support import clock
+from pgm_discrim.support.arguments import require_number
+from pgm_discrim.support.budget import UNLIMITED, Budget
+
+_USUAL_SECONDS = 10.0  # About how long a plan's work takes without a time limit.
+_LONGEST_STEP_SECONDS = 120.0  # Without a time limit, a slower first step is refused.
+_ALLOWED_STEP_SECONDS = 1.0  # A quicker first step is made under any time limit.
 
 # Shares of the time limit, which leave the rest for the steps that cannot be interrupted.
 _SOLVING_SHARE = 0.8  # After this, a plan over all tests is given up.
@@ -42,11 +47,22 @@ class SolvedPlan(NamedTuple):
         return self.first is not None and self.first.is_whole
 
 
-def solve(problem: Problem, seconds: float, seed: int) -> SolvedPlan:
-    """The plan from the problem's own case on."""
+def seconds_of(time_limit: float | None) -> float:
+    """The seconds that a plan's work is fitted to."""
+    return _USUAL_SECONDS if time_limit is None else require_number("time_limit", time_limit)
+
+
+def solve(problem: Problem, time_limit: float | None, seed: int) -> SolvedPlan:
+    """The plan from the problem's own case on.
+
+    Its work is always chosen by estimates. Only a ``time_limit`` lets the clock stop it too.
+    """
+    seconds = seconds_of(time_limit)
     problem.roles.require_all_costs(problem.domain)
-    start = clock.now()
-    first = Policy(problem, seconds).plan_at(problem.row, deadline=start + _SOLVING_SHARE * seconds)
+    whole = UNLIMITED if time_limit is None else Budget.timed(seconds)
+    sampling = whole.share(_SAMPLING_SHARE)
+    step_seconds = _LONGEST_STEP_SECONDS if time_limit is None else max(seconds, _ALLOWED_STEP_SECONDS)
+    first = Policy(problem, seconds, step_seconds).plan_at(problem.row, budget=whole.share(_SOLVING_SHARE))
     if first is None:
         warn_of_impossible(1, "It has no plan")
         return SolvedPlan(problem.findings, None, expected_cost=math.nan, standard_error=math.nan, seconds=0.0)
@@ -54,5 +70,5 @@ def solve(problem: Problem, seconds: float, seed: int) -> SolvedPlan:
         return SolvedPlan(problem.findings, first, first.expected_cost, standard_error=0.0, seconds=seconds)
 
     step_by_step = Policy(problem, seconds=0.0)
-    estimate = expected_cost(step_by_step, first, seconds, start + _SAMPLING_SHARE * seconds, seed)
+    estimate = expected_cost(step_by_step, first, seconds, sampling, seed)
     return SolvedPlan(problem.findings, first, estimate.cost, estimate.error, seconds=0.0)

@@ -22,8 +22,9 @@ from pgm_discrim.core.table import Table
 from pgm_discrim.inference.max_sum.cell_ranking import CellRanking
 from pgm_discrim.inference.ordering import eliminate, elimination_cells
 from pgm_discrim.inference.tree.junction_tree import JunctionTree, Shape
-from pgm_discrim.support import clock, limits
+from pgm_discrim.support import limits
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, add_into
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.progress import current_bar
 from pgm_discrim.support.threads import split_rows
@@ -35,6 +36,7 @@ _CERTAIN_FACTOR = 8  # The margin ``certain`` is this many times all that could 
 # What each cell of the tree counts against the memory limit, for each class: room for four float64 copies.
 _BYTES_PER_CELL = 32
 _FLOAT_BYTES = 8
+_MARGIN_NANOSECONDS = 1.0  # The counted work of one cell or link of the tree, for one rival and one number of changes.
 _BLANKS_PER_PASS = 8  # Blanking this many cells of a row counts as one more pass over the tree.
 _WORK_PER_CALL = 10**7  # Some milliseconds of work for one call of a kernel, so that Ctrl-C is seen.
 
@@ -183,10 +185,10 @@ class DecisionMargins:
         in_reason[variables] = (shrunk_rows[:, variables].T >= 0) & settled
         return np.asarray(settled), in_reason
 
-    def fewest_changes(self, row: Codes, free: Mask, deadline: float) -> tuple[int, Codes | None]:
+    def fewest_changes(self, row: Codes, free: Mask, budget: Budget) -> tuple[int, Codes | None]:
         """The fewest changes among the observed, ``free`` cells that can let a rival win, and a row with them made.
 
-        The row is None if the deadline or the memory limit came first, and the number is then a lower bound. The caller
+        The row is None if the budget or the memory ran out first, and the number is then a lower bound. The caller
         must know that some changes can let a rival win. ``settled`` tells that, given the row with the free cells
         blanked.
         """
@@ -198,12 +200,13 @@ class DecisionMargins:
         max_changes = 1
         while bytes_per_count * (max_changes + 1) <= limits.current.memory:
             changed = row.copy()
+            budget.count(_MARGIN_NANOSECONDS * self._tree.work * self._margins.shape[1] * (max_changes + 1))
             n_changes = fewest_changes(self._tree.wiring, self._shape, self._margins, free, max_changes, changed)
             if n_changes >= 0:
                 return n_changes, changed
             lower_bound = max_changes + 1
             max_changes *= 2
-            if lower_bound > free.sum() or clock.now() > deadline:
+            if lower_bound > free.sum() or budget.is_spent:
                 break
         return lower_bound, None
 

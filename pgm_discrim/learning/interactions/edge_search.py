@@ -12,6 +12,7 @@ from pgm_discrim.errors import TooLargeError
 from pgm_discrim.learning.interactions.null_fit import LabelCounts, NullFit
 from pgm_discrim.learning.interactions.score_tests import PairTest, ScoreTests
 from pgm_discrim.support.arrays import Scope
+from pgm_discrim.support.budget import Budget
 
 _LEVEL = 0.05  # About the chance of any false edge. Each pair is tested at this divided by the number of pairs.
 _SHORTLIST = 200  # After an edge is added, only so many pairs are scored again, until none of them passes.
@@ -24,9 +25,9 @@ class EdgeSearch:
     use after ``run`` has raised TimeoutError, and ``waiting`` the pairs that had passed the score test by then.
     """
 
-    def __init__(self, table: LabelCounts, deadline: float) -> None:
+    def __init__(self, table: LabelCounts, budget: Budget) -> None:
         self._table = table
-        self._deadline = deadline
+        self._budget = budget
         self._pairs: list[Scope] = list(combinations(range(len(table.sizes)), 2))
         self._level = _LEVEL / max(1, len(self._pairs))
         self._tried: set[Scope] = set()
@@ -59,7 +60,7 @@ class EdgeSearch:
     def _ranked_tests(self, fit: NullFit, candidates: list[Scope]) -> list[PairTest]:
         """The score tests of the candidates that have not been tried as edges, the most significant first."""
         pairs = [pair for pair in candidates if not self.graph.has_edge(*pair) and pair not in self._tried]
-        tests = ScoreTests(fit, self.graph, None, len(pairs), self._deadline).run(pairs)
+        tests = ScoreTests(fit, self.graph, None, len(pairs), self._budget).run(pairs)
         with_p_value = [test for test in tests if not math.isnan(test.p_value)]
         return sorted(with_p_value, key=lambda test: (test.p_value, -test.statistic))
 
@@ -86,7 +87,7 @@ class EdgeSearch:
                 fit = smaller
 
     def _fit(self, graph: Graph) -> NullFit:
-        return NullFit(self._table, graph, self._deadline, penalised=True)
+        return NullFit(self._table, graph, self._budget, penalised=True)
 
     def _ratio_passes(self, larger: NullFit, smaller: NullFit, df: int) -> bool:
         """Whether the likelihood-ratio test prefers the larger of two nested fits."""

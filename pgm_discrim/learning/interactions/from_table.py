@@ -23,9 +23,9 @@ from pgm_discrim.model.adapters.pgmpy.log_odds import moralised
 from pgm_discrim.rows.columns import match_columns
 from pgm_discrim.rows.domain import Domain, name_index
 from pgm_discrim.rows.encoding import require_frame
-from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.arrays import Seed
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import counted, listing, option, suggestion
 
@@ -181,7 +181,7 @@ def learn_graph(
 def searched_graph(rows: WeightedRows, seed: int, seconds: float) -> Graph:
     """Search for the edges that labelled rows need, as ``learn_graph`` does. The nodes are predictors' positions."""
     search_rows, description = _rows_for_search(rows, seed)
-    search = EdgeSearch(LabelCounts(search_rows), clock.now() + seconds)
+    search = EdgeSearch(LabelCounts(search_rows), Budget.timed(seconds))
     try:
         search.run()
         finished = True

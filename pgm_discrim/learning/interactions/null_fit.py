@@ -14,7 +14,7 @@ import numpy as np
 from pgm_discrim.core.graphs import Graph, cliques
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.support.arrays import Floats, Scope, logsumexp
-from pgm_discrim.support.clock import check_deadline
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.theory.capacity import dimension_of
 
@@ -39,6 +39,15 @@ _SIMULATED_CELLS = 2**24  # Rows times classes times simulations. A long table g
 TILTS = 400  # Directions of importance sampling for one far tail. More would be steadier, and slower.
 _FEWEST_BLOCK_ROWS = 2048  # Smaller blocks would save memory, but spend more time outside the matrix products.
 _KEPT_BLOCKS = 8  # So many blocks keep their simulated residuals. The others save memory, and are drawn again.
+
+# Counted work: of a step's calls of NumPy, of one term's indicators, of one number in an array, and of one product in a
+# product of matrices. Simulating takes as long as several steps with as many columns.
+_CALLS_NANOSECONDS = 400_000.0
+_SUBSET_NANOSECONDS = 40_000.0
+_CELL_NANOSECONDS = 2.0
+_PRODUCT_NANOSECONDS = 0.04
+_SIMULATION_PASSES = 8
+
 BLOCK_CELLS = 2**22
 """The most numbers in an array over one block of rows. Sums run block by block, so memory does not grow with rows."""
 
@@ -114,9 +123,9 @@ class NullFit:
         The lower Cholesky factor of the penalised Hessian, with a line for each coefficient.
     """
 
-    def __init__(self, table: LabelCounts, graph: Graph, deadline: float, penalised: bool = False) -> None:
+    def __init__(self, table: LabelCounts, graph: Graph, budget: Budget, penalised: bool = False) -> None:
         self.table = table
-        self._deadline = deadline
+        self._budget = budget
         self.n_odds = len(table.counts) - 1
         scopes = cliques(graph)
         dimension = dimension_of(scopes, table.sizes)
@@ -125,6 +134,7 @@ class NullFit:
         self.blocks = [slice(start, start + block_rows) for start in range(0, n_rows, block_rows)]
         _require_memory_for_fit(dimension, self.n_odds, min(block_rows, n_rows))
         self._subsets = table.varying_subsets(scopes)
+        budget.spend(_SUBSET_NANOSECONDS * len(self._subsets) + _CELL_NANOSECONDS * dimension * n_rows)
         self._used = np.any([self._indicators(rows).any(axis=1) for rows in self.blocks], axis=0)
         self.n_lines = int(self._used.sum())
         self._kept_designs: dict[int, Floats] = {}
@@ -132,6 +142,14 @@ class NullFit:
         if not self._maximize():
             self.is_penalised = True
             self._maximize()
+
+    def nanoseconds(self, n_columns: int) -> float:
+        """The counted work of taking so many columns through the design and the Hessian, as Newton's step does."""
+        n_coefficients = self.n_lines * self.n_odds
+        n_rows = len(self.table.totals)
+        n_products = n_columns * n_coefficients * (n_rows + n_coefficients)
+        n_cells = n_rows * self.n_odds * (n_columns + n_coefficients)
+        return _CALLS_NANOSECONDS + _PRODUCT_NANOSECONDS * n_products + _CELL_NANOSECONDS * n_cells
 
     def _indicators(self, rows: slice) -> Any:
         return np.vstack([self.table.indicators(rows, subset) for subset in self._subsets])
@@ -183,7 +201,7 @@ class NullFit:
         coefficients = np.zeros(self.n_lines * self.n_odds)
         self.value, self.probabilities = self._evaluate(coefficients)
         for _ in range(_MOST_STEPS):
-            check_deadline(self._deadline)
+            self._budget.spend(self.nanoseconds(len(coefficients)))
             # This ridge has the same gradient as the prior at the present coefficients.
             self._ridge = _NO_RIDGE + 2 * self._has_prior / (_PRIOR_SCALE**2 + coefficients**2)
             gradient, hessian = self._derivatives(coefficients)
@@ -284,6 +302,7 @@ class NullFit:
         from scipy.linalg import cho_solve
 
         n_simulations = int(np.clip(_SIMULATED_CELLS // self.probabilities.size, _FEWEST_SIMULATIONS, _SIMULATIONS))
+        self._budget.spend(_SIMULATION_PASSES * self.nanoseconds(n_simulations))
         rng_at_block = {}
         gradients = np.zeros((len(self.factor), n_simulations))
         for rows in self.blocks:

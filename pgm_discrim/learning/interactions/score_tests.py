@@ -19,7 +19,7 @@ from pgm_discrim.core.graphs import Graph, cliques
 from pgm_discrim.errors import TooLargeError
 from pgm_discrim.learning.interactions.null_fit import BLOCK_CELLS, TILTS, LabelCounts, NullFit, drawn_counts
 from pgm_discrim.support.arrays import Floats, Mask, Scope, logsumexp, softmax
-from pgm_discrim.support.clock import check_deadline
+from pgm_discrim.support.budget import UNLIMITED, Budget
 
 _ENOUGH_INFORMATION = 5.0  # In every direction of a pair's interaction, for χ² to hold: the usual five rows a cell.
 _SLIGHT_INFLATION = 1.02  # Nor does χ² hold if overfitting inflates the statistic by more than this.
@@ -33,6 +33,11 @@ _TIED_SHARE = 1 - 1e-4  # A simulated statistic of this share of the observed on
 _NEGLIGIBLE_VARIANCE = 1e-3  # Tilting saves time by skipping rows that together add at most this to a score's variance.
 _SMALLEST_PROBABILITY = 1e-300  # Keeps the logarithm of a probability finite.
 _FEWEST_CELLS_PER_LINE = 1000  # A line is budgeted at least so many cells, which limits a short table's pairs at once.
+
+# Counted work: of one pair in Python, and of the cube of its coefficients. Tilting takes several passes.
+_PAIR_NANOSECONDS = 1e6
+_CUBE_NANOSECONDS = 1.0
+_TILTING_PASSES = 20
 
 _ByBlock: TypeAlias = Callable[[slice], Floats]
 """A function that gives an array for any one block of the table's rows."""
@@ -50,28 +55,28 @@ class PairTest:
 
 
 def run_tests(
-    table: LabelCounts, graph: Graph, pairs: Sequence[Scope], rng: np.random.Generator, deadline: float = math.inf
+    table: LabelCounts, graph: Graph, pairs: Sequence[Scope], rng: np.random.Generator, budget: Budget = UNLIMITED
 ) -> list[PairTest]:
     """A test for each pair, in order, with the rest of the graph allowed. Each edge of the graph needs its own fit."""
     absent = [pair for pair in pairs if not graph.has_edge(*pair)]
     groups = [absent] if absent else []  # The pairs of a group share one null fit.
     groups += [[pair] for pair in pairs if graph.has_edge(*pair)]
     tests: dict[Scope, PairTest] = {}
-    why_untested = "the time ran out"
+    why_untested = "the search reached its limit"
     try:
         for group in groups:
             if len(table.counts) < 2:
-                why_untested = "the usable rows have fewer than two classes"
+                why_untested = "the usable rows have only one class" if len(table.counts) else "no row is complete"
                 break
             null_graph = graph.copy()
             null_graph.remove_edges_from(group)  # type: ignore[arg-type]
-            null = NullFit(table, null_graph, deadline)
-            for test in ScoreTests(null, null_graph, rng, len(pairs), deadline).run(group):
+            null = NullFit(table, null_graph, budget)
+            for test in ScoreTests(null, null_graph, rng, len(pairs), budget).run(group):
                 tests[test.pair] = test
     except TimeoutError:
         pass
     except TooLargeError:
-        if deadline == math.inf:
+        if budget is UNLIMITED:
             raise
         why_untested = "the regression is too large for the memory limit"
     return [tests.get(pair, PairTest(pair, method=f"none: {why_untested}")) for pair in pairs]
@@ -101,11 +106,11 @@ class _PairScores:
         Whether some direction of each pair's interaction has too little information for χ² to hold.
     """
 
-    def __init__(self, null: NullFit, indicators: _ByBlock, deadline: float) -> None:
+    def __init__(self, null: NullFit, indicators: _ByBlock, budget: Budget) -> None:
         self._null = null
         self._lines_of = self._cached(null.identifiable(self._cached(indicators)))
         self._n_pairs, self._width, _ = self._lines_of(slice(0, 1)).shape
-        scores, within_pair, with_null = self._sums_over_rows(deadline)
+        scores, within_pair, with_null = self._sums_over_rows(budget)
 
         # What the null's own coefficients can explain is taken out of each pair's information.
         n_coefficients = null.n_odds * self._width
@@ -129,7 +134,7 @@ class _PairScores:
         lines = lines_of(self._null.blocks[0])
         return lambda _: lines
 
-    def _sums_over_rows(self, deadline: float) -> tuple[Floats, Floats, Floats]:
+    def _sums_over_rows(self, budget: Budget) -> tuple[Floats, Floats, Floats]:
         """The pairs' scores, the information among each pair's coefficients, and that between them and the null's."""
         null = self._null
         n_pairs = self._n_pairs
@@ -140,7 +145,7 @@ class _PairScores:
         within_pair = np.zeros((n_pairs, n_odds, width, n_odds, width))
         with_null = np.zeros((n_pairs, n_odds, width, n_odds, null.n_lines))
         for rows in null.blocks:
-            check_deadline(deadline)
+            budget.spend(null.nanoseconds(n_pairs * width * n_odds) / len(null.blocks))
             lines = self._lines_of(rows)
             design = null.design(rows)
             scores += lines.reshape(n_pairs * width, -1) @ residuals[:, rows, None]
@@ -184,13 +189,13 @@ class ScoreTests:
     """Tests pairs that the null's graph lacks. With no ``rng``, every p-value is χ²'s, which is enough to rank them."""
 
     def __init__(
-        self, null: NullFit, graph: Graph, rng: np.random.Generator | None, n_tests: int, deadline: float
+        self, null: NullFit, graph: Graph, rng: np.random.Generator | None, n_tests: int, budget: Budget
     ) -> None:
         self._null = null
         self._graph = graph
         self._rng = rng
         self._n_tests = n_tests
-        self._deadline = deadline
+        self._budget = budget
 
     def run(self, pairs: Sequence[Scope]) -> Iterator[PairTest]:
         """The tests, in any order. Pairs with equally many coefficients go through the same array operations."""
@@ -209,8 +214,8 @@ class ScoreTests:
             cells_per_pair = width * max(block_rows, size * n_odds, _FEWEST_CELLS_PER_LINE)
             at_once = max(1, BLOCK_CELLS // cells_per_pair)
             for start in range(0, len(alike), at_once):
-                check_deadline(self._deadline)
                 chunk = alike[start : start + at_once]
+                self._budget.spend(len(chunk) * (_PAIR_NANOSECONDS + _CUBE_NANOSECONDS * size**3))
                 yield from self._test_together(chunk, partial(self._indicators, chunk, contexts))
 
     def _contexts(self, pair: Scope) -> list[Scope]:
@@ -232,7 +237,7 @@ class ScoreTests:
         from scipy.stats import chi2
 
         null = self._null
-        scores = _PairScores(null, indicators, self._deadline)
+        scores = _PairScores(null, indicators, self._budget)
         n_coefficients = len(null.factor) + scores.df
         enough_rows = null.table.totals.sum() * null.n_odds >= _ROWS_PER_COEFFICIENT * n_coefficients
         if self._rng is None:
@@ -290,7 +295,7 @@ class ScoreTests:
         scores = np.zeros((TILTS, df))
         log_normalisers = np.zeros(TILTS)
         for rows in null.blocks:
-            check_deadline(self._deadline)
+            self._budget.spend(_TILTING_PASSES * null.nanoseconds(TILTS) / len(null.blocks))
             totals = null.table.totals[rows]
             probabilities = null.probabilities[:, rows]
             effects = effects_of(rows)

@@ -16,6 +16,7 @@ from pgm_discrim.learning.learners.regularised import RegularisedLearner, logist
 from pgm_discrim.learning.learners.softmax_regression import calibrating_scale
 from pgm_discrim.learning.learners.training_set import Fold, Setting, TrainingSet
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.support.linear_programs import Solution, nearest_with_margins, solve_milp
 from pgm_discrim.theory.representation import margin_matrix
 
@@ -128,7 +129,7 @@ def _most_pairs_right(
         [leads_if_switched, one_label_per_row],
         integral=np.arange(n_entries + n_pairs) >= n_entries,
         bounds=(lower, upper),
-        time_limit=time_limit,
+        budget=Budget.timed(time_limit),
     )
     _warn_of_failure(solution)
     is_right = np.zeros(n_pairs, dtype=bool) if solution.x is None else solution.x[n_entries:] > 0.5

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from pgm_discrim.core.lookup import Layout
 from pgm_discrim.core.table import Table
 from pgm_discrim.learning.learners.softmax_regression import ridge, softmax_regression
 from pgm_discrim.support.arrays import Codes, Floats, Ints
-from pgm_discrim.support.clock import check_deadline
+from pgm_discrim.support.budget import UNLIMITED, Budget
 
 _MANY_CLASSES = 8  # From so many on, a sparse matrix is quicker in any case, since it adds all classes at once.
 
@@ -19,6 +18,12 @@ _MANY_CLASSES = 8  # From so many on, a sparse matrix is quicker in any case, si
 _ROWS_PER_MERGED_CELL = 8
 _MIN_MERGED_CELLS = 16
 _MAX_MERGED_CELLS = 256
+
+# The counted work of a solver's step: its calls of NumPy; and for one class, a row, a cell and a look-up.
+_STEP_NANOSECONDS = 150_000.0
+_ROW_NANOSECONDS = 12.0
+_CELL_NANOSECONDS = 50.0
+_LOOKUP_NANOSECONDS = 1.2
 
 
 class TermCells:
@@ -29,17 +34,17 @@ class TermCells:
 
     Parameters
     ----------
-    deadline
-        The time past which ``gather`` raises TimeoutError.
+    budget
+        Each ``gather`` counts one step of a solver against it, and raises TimeoutError once it is spent.
     depth
         How many values each cell will have: usually one for each class.
     """
 
-    def __init__(self, layout: Layout, codes: Codes, deadline: float = math.inf, depth: int = 1) -> None:
+    def __init__(self, layout: Layout, codes: Codes, budget: Budget = UNLIMITED, depth: int = 1) -> None:
         self.layout = layout
         self.used: Ints | slice = slice(None)
         self._codes = codes
-        self._deadline = deadline
+        self._budget = budget
         self._merged: Layout | None = None
         self._spread: Any  # A sparse matrix from the used cells to the merged tables' cells, or else to the rows.
 
@@ -52,6 +57,11 @@ class TermCells:
             max_cells = int(np.clip(n_rows // _ROWS_PER_MERGED_CELL, _MIN_MERGED_CELLS, _MAX_MERGED_CELLS))
             self._merged, self._spread = layout.grouped(max_cells)
         self._collect = self._spread.T.tocsr()
+
+        n_lookups = 0 if self._merged is None else n_rows * len(self._merged.scopes)
+        per_class = _ROW_NANOSECONDS * n_rows + _CELL_NANOSECONDS * self._spread.shape[1]
+        per_class += _LOOKUP_NANOSECONDS * (n_lookups + self._spread.nnz)
+        self._step_nanoseconds = _STEP_NANOSECONDS + depth * per_class
 
     def fit(
         self, offset: Floats, labels: Floats, weights: Floats, penalty: Floats | float, scale: Floats, **options: Any
@@ -68,7 +78,7 @@ class TermCells:
 
     def gather(self, values: Floats) -> Floats:
         """Each row's sum of the values in its cells: from (depth, used cells) to (depth, rows)."""
-        check_deadline(self._deadline)
+        self._budget.spend(self._step_nanoseconds)
         spread = (self._spread @ values.T).T
         if self._merged is None:
             return np.ascontiguousarray(spread)

@@ -15,6 +15,7 @@ import numpy as np
 from pgm_discrim.core.lookup import grid
 from pgm_discrim.core.table import Table, merged
 from pgm_discrim.support.arrays import Codes, Scope
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.theory.state_choice import LEAST_SCALE, SOLVER_SLACK, StateChoice
 
@@ -68,12 +69,12 @@ class BoxProblem:
         self._sizes = sizes
         self._context = sorted({i for term in self._terms for i in term.scope})
 
-    def by_milp(self, deadline: float) -> Iterator[Codes]:
+    def by_milp(self, budget: Budget) -> Iterator[Codes]:
         """Candidate rows by integer programming. They run out only on a proof; a failure raises SolverFailed."""
         choice = StateChoice(self._terms, self._context, self._sizes, len(self._needed_margins))
         scale = max(float(np.abs(choice.values).max()), float(np.abs(self._needed_margins).max()), LEAST_SCALE)
         least = self._needed_margins / scale - SOLVER_SLACK
-        for states in choice.solutions(choice.values / scale, least, deadline):
+        for states in choice.solutions(choice.values / scale, least, budget):
             yield self._row(states)
 
     def _row(self, states: Any) -> Codes:

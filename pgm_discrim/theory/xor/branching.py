@@ -20,7 +20,7 @@ import numpy as np
 
 from pgm_discrim.core.table import Table
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Scope
-from pgm_discrim.support.clock import check_deadline
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.theory.xor.branching_kernels import (
     BOX,
@@ -29,6 +29,7 @@ from pgm_discrim.theory.xor.branching_kernels import (
     GAVE_UP,
     MESSAGE,
     TERM,
+    WORK,
     ZEROS,
     MiniBuckets,
     Path,
@@ -79,6 +80,12 @@ class _MiniBucket:
     inputs: list[_Input] = field(default_factory=list)
 
 
+# The counted work of planning, for each table; of one call of the kernel; and of one unit of the kernel's own count.
+_PLANNING_NANOSECONDS = 40_000.0
+_CALL_NANOSECONDS = 20_000.0
+_WORK_NANOSECONDS = 0.7
+
+
 class _Faces(NamedTuple):
     """The faces of a box, with the corners first and the whole box last.
 
@@ -102,6 +109,7 @@ class Branching:
         self, tables: Sequence[Table], zeros: Sequence[Table], sizes: Sequence[int], least_margin: float, slack: float
     ) -> None:
         self._sizes = sizes
+        self._n_tables = len(tables) + len(zeros)
         self._least_margin = least_margin
         self._slack = slack
 
@@ -115,18 +123,24 @@ class Branching:
         ]
 
     def candidates(
-        self, scope: Scope, boxes: Ints, most_nodes: int, deadline: float, restart: int = 0
+        self, scope: Scope, boxes: Ints, most_nodes: int, budget: Budget, restart: int = 0
     ) -> Iterator[tuple[int, Codes | None]]:
         """Yield a box's number with each row in which it may be an XOR, or with None if it needs over ``most_nodes``.
 
         ``boxes`` is shaped (boxes, variables of ``scope``, 2). Each ``restart`` perturbs the order of the context
         variables in its own way.
         """
+        budget.spend(_PLANNING_NANOSECONDS * self._n_tables)
         context = self._branching_order(scope, restart)
         plan = self._mini_buckets(scope, context)
         path = _new_path(plan)
-        while (status := branch(plan, boxes, most_nodes, path)) != FINISHED:
-            check_deadline(deadline)
+        while True:
+            status = branch(plan, boxes, most_nodes, path)
+            budget.count(_CALL_NANOSECONDS + _WORK_NANOSECONDS * int(path.counters[WORK]))
+            if status == FINISHED:
+                return
+            if budget.is_spent:
+                raise TimeoutError
             if status == CANDIDATE:
                 row = np.zeros(len(self._sizes), dtype=np.int16)
                 row[context] = path.states[: len(context)]
@@ -246,7 +260,7 @@ def _new_path(plan: MiniBuckets) -> Path:
     n_depths = len(plan.sizes)
     most_states = int(plan.sizes.max())
     return Path(
-        counters=np.array([0, -1, 0], dtype=np.intp),
+        counters=np.array([0, -1, 0, 0], dtype=np.intp),
         states=np.zeros(n_depths, dtype=np.intp),
         rooms=np.empty((n_depths + 1, most_states, len(plan.needed))),
         least_rooms=np.empty((n_depths + 1, most_states)),

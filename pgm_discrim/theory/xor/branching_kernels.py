@@ -11,7 +11,7 @@ from pgm_discrim.support.jit.kernel import lean_kernel, step
 
 # Why ``branch`` returned.
 FINISHED = 0  # Every box has been searched.
-PAUSED = 1  # It is time to look at the clock.
+PAUSED = 1  # It is time to look at the budget.
 CANDIDATE = 2  # The path holds a whole context that passes every bound.
 GAVE_UP = 3  # The box before the current one needed too many nodes.
 
@@ -32,9 +32,10 @@ _FIRST_MESSAGE_CELL = 5
 BOX = 0
 _DEPTH = 1
 _NODES_VISITED = 2
+WORK = 3  # The work of the last call.
 
 _WORK_PER_CALL = 2**23
-"""The work, in about one operation on one bound, between two looks at the clock. It takes some milliseconds."""
+"""The work, in about one operation on one bound, between two looks at the budget. It takes some milliseconds."""
 _WORK_PER_FILLED_BOUND = 4
 """A round figure for the work of filling one bound of a mini-bucket."""
 _WORK_PER_NODE = 20
@@ -225,12 +226,12 @@ def branch(plan: MiniBuckets, boxes: Ints, most_nodes: int, path: Path) -> int:
     ``boxes`` is shaped (boxes, variables, 2), and each may visit ``most_nodes`` nodes. The result is ``FINISHED``,
     ``PAUSED``, ``CANDIDATE`` or ``GAVE_UP``.
     """
-    work = 0
     counters = path.counters
+    counters[WORK] = 0
     n_depths = len(plan.sizes)
     while counters[BOX] < len(boxes):
         depth = counters[_DEPTH]
-        if work > _WORK_PER_CALL:
+        if counters[WORK] > _WORK_PER_CALL:
             return PAUSED
 
         if depth < 0:  # A box starts. Mini-buckets that no box changes are filled only for the first one.
@@ -238,7 +239,7 @@ def branch(plan: MiniBuckets, boxes: Ints, most_nodes: int, path: Path) -> int:
                 if plan.buckets[bucket, _DEPENDS_ON_BOX] or not counters[BOX]:
                     _fill(plan, bucket, boxes[counters[BOX]], path)
                     n_cells = plan.buckets[bucket, _FIRST_MESSAGE_CELL] - plan.buckets[bucket, _FIRST_CELL]
-                    work += _WORK_PER_FILLED_BOUND * n_cells * len(plan.needed)
+                    counters[WORK] += _WORK_PER_FILLED_BOUND * n_cells * len(plan.needed)
             room = path.rooms[n_depths, 0]
             is_possible = True
             for face in range(len(room)):
@@ -270,5 +271,5 @@ def branch(plan: MiniBuckets, boxes: Ints, most_nodes: int, path: Path) -> int:
         if depth == n_depths - 1:
             return CANDIDATE
         counters[_DEPTH] = depth + 1
-        work += _WORK_PER_NODE + _expand(plan, depth + 1, path.rooms[depth, best], path)
+        counters[WORK] += _WORK_PER_NODE + _expand(plan, depth + 1, path.rooms[depth, best], path)
     return FINISHED

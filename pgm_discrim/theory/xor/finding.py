@@ -12,9 +12,9 @@ from pgm_discrim.core.function import DiscriminationFunction, as_function, requi
 from pgm_discrim.errors import InputError, UndecidedError
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.rows.domain import StateSpace
-from pgm_discrim.support import clock
 from pgm_discrim.support.arguments import require_choice, require_number
 from pgm_discrim.support.arrays import Scope
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import option
@@ -107,7 +107,7 @@ def find_xor(
     if not scope:
         raise InputError("An XOR needs at least one variable.")
     search = _search_with_numbers(binary)
-    answer = search.decide(scope, method, require_number("time_limit", time_limit))
+    answer = search.decide(scope, method, Budget.timed(require_number("time_limit", time_limit)))
     return witness(answer, scope, search.f.coded.predictors)
 
 
@@ -153,25 +153,24 @@ def xor_order(
     3
     """
     require_choice("method", method, _METHODS)
-    deadline = clock.now() + require_number("time_limit", time_limit)
+    budget = Budget.timed(require_number("time_limit", time_limit))
     search = _search_with_numbers(require_binary(subject_of(f, target).function, positive, negative))
 
     largest_order = max(map(len, search.supports), default=0)
     for order in range(1, largest_order + 1):
         try:
-            if not _has_xor_of_order(search, order, method, deadline):
+            if not _has_xor_of_order(search, order, method, budget):
                 return order - 1  # Every subset of an XOR is an XOR too, so there is no larger one.
         except UndecidedError as error:
             raise _order_undecided(error, order - 1, largest_order, time_limit) from None
     return largest_order
 
 
-def _has_xor_of_order(search: XorSearch, order: int, method: str, deadline: float) -> bool:
+def _has_xor_of_order(search: XorSearch, order: int, method: str, budget: Budget) -> bool:
     left_open = None
     for scope in subsets(search, order):
-        seconds_left = max(0.0, deadline - clock.now())
         try:
-            if search.decide(scope, method, seconds_left).box is not None:
+            if search.decide(scope, method, budget).box is not None:
                 return True
         except UndecidedError as error:
             if "raw_numbers" not in error.known:

@@ -26,9 +26,8 @@ from pgm_discrim.core.function import DiscriminationFunction, function_over
 from pgm_discrim.core.lookup import grid
 from pgm_discrim.core.table import Table, total
 from pgm_discrim.errors import UndecidedError
-from pgm_discrim.support import clock
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, Scope
-from pgm_discrim.support.clock import check_deadline
+from pgm_discrim.support.budget import Budget
 from pgm_discrim.support.wording import listing, option
 from pgm_discrim.theory.number_points import number_families
 from pgm_discrim.theory.state_choice import SolverFailed
@@ -50,6 +49,16 @@ _FEW_BOXES = 200
 """Up to this many boxes are quicker to search than to screen."""
 _NODES_BY_RESTART = (*(2**k for k in range(11, 20)), 2**22)
 """The nodes that branch and bound may visit for one box at each restart, before integer programming takes over."""
+
+# Counted work: of a few calls of NumPy, of listing a box, of taking up a table, of one variable of one row or table,
+# and of comparing one value. Adding a table to a cell counts as a nanosecond.
+_CALL_NANOSECONDS = 60_000.0
+_BOX_NANOSECONDS = 5_000.0
+_PAIR_NANOSECONDS = 20_000.0  # Following up one pair of states that survives.
+_TABLE_NANOSECONDS = 20_000.0
+_LOOKUP_NANOSECONDS = 0.5
+_PAIRING_NANOSECONDS = 10.0
+_PASSES_OVER_SUM = 5
 
 _LATTICE_STEP = 2**-10
 """If all of f's entries are multiples of this, such as integers, their sums are exact and need no slack."""
@@ -98,6 +107,8 @@ class XorSearch:
         self.supports = [*self._table_supports, *self._number_families.values()]
         self._active_variables = sorted({i for table in (*self._tables, *self._zeros) for i in table.scope})
 
+        self._row_nanoseconds = _LOOKUP_NANOSECONDS * (len(f.variables) + sum(map(len, f.coded.layout.scopes)))
+
         # The slack is how far the essential terms may be from f, through rounding and interactions under the tolerance.
         # The least margin is the smallest positive value that f can take, where that is known.
         if _is_on_lattice(self._finite_f):
@@ -116,9 +127,9 @@ class XorSearch:
         """Whether the variables share a term, as those of an XOR must."""
         return any(set(scope) <= set(support) for support in self.supports)
 
-    def decide(self, scope: Scope, method: str, seconds: float) -> XorAnswer:
-        """The answer for one set of variables, or UndecidedError when time, the solver or raw numbers leave it open."""
-        answer = self._decide_on_tables(scope, method, seconds)
+    def decide(self, scope: Scope, method: str, budget: Budget) -> XorAnswer:
+        """The answer for some variables, or UndecidedError if the budget, the solver or raw numbers leave it open."""
+        answer = self._decide_on_tables(scope, method, budget)
         if answer.box is None and self._number_families and self.allows(scope):
             names = self._domain.names(scope)
             raise UndecidedError(
@@ -130,15 +141,15 @@ class XorSearch:
             )
         return answer
 
-    def _decide_on_tables(self, scope: Scope, method: str, seconds: float) -> XorAnswer:
+    def _decide_on_tables(self, scope: Scope, method: str, budget: Budget) -> XorAnswer:
         if not any(set(scope) <= set(support) for support in self._table_supports):
             return XorAnswer(None, (), "graph")
         try:
-            return self._decide_by(method, scope, clock.now() + seconds)
+            return self._decide_by(method, scope, budget)
         except TimeoutError:
             names = self._domain.names(scope)
             raise UndecidedError(
-                f"No XOR among {listing(names)} was found or ruled out in {seconds:g} seconds. They do interact, "
+                f"No XOR among {listing(names)} was found or ruled out within the time limit. They do interact, "
                 f"so the graph allows one. Allow more time with {option('time_limit')}.",
                 {"variables": names, "allowed_by_graph": True},
             ) from None
@@ -150,15 +161,16 @@ class XorSearch:
                 {"variables": names, "allowed_by_graph": True, "solver_failure": str(failure)},
             ) from None
 
-    def boxes_at(self, scope: Scope, rows: Codes, deadline: float) -> Iterator[tuple[Box, list[int]]]:
+    def boxes_at(self, scope: Scope, rows: Codes, budget: Budget) -> Iterator[tuple[Box, list[int]]]:
         """Each box that is an XOR in the context of some of these complete rows, with those rows' numbers."""
         shape = self._domain.shape(scope)
         cells = grid(shape)
         n_rows = rows.shape[1]
+        budget.spend(_CALL_NANOSECONDS + cells.shape[1] * n_rows * self._row_nanoseconds)
         varied_rows = np.tile(rows, cells.shape[1])  # Each row, with the scope at each of its cells.
         varied_rows[list(scope)] = cells.repeat(n_rows, axis=1)
         values = log_odds(self.f.coded.scores(varied_rows).T).reshape(*shape, n_rows)
-        return _possible_boxes(values, 0.0, 0.0, deadline)
+        return _possible_boxes(values, 0.0, 0.0, budget)
 
     def verified(self, scope: Scope, box: Box, row: Codes, route: str) -> XorAnswer | None:
         """The answer with this box, if f itself makes it an XOR in the context of ``row``; and otherwise None."""
@@ -174,20 +186,24 @@ class XorSearch:
             return None
         return XorAnswer(box, tuple(row.tolist()), route)
 
-    def _decide_by(self, method: str, scope: Scope, deadline: float) -> XorAnswer:
+    def _decide_by(self, method: str, scope: Scope, budget: Budget) -> XorAnswer:
         """The answer by the user's ``method``. It may raise TimeoutError or SolverFailed."""
-        check_deadline(deadline)
+        budget.spend(_CALL_NANOSECONDS)
         is_auto = method == "auto"
         if method == "enumerate" or (is_auto and self._domain.cells(self._active_variables) <= MAX_ENUMERATED):
-            return self._enumerate(scope, deadline)
+            return self._enumerate(scope, budget)
         if is_auto:
-            return self._try_contexts(scope, deadline) or self._by_bounds(scope, deadline)
-        return self._by_milp(scope, list(self._all_boxes(scope, deadline)), deadline)
+            return self._try_contexts(scope, budget) or self._by_bounds(scope, budget)
+        return self._by_milp(scope, list(self._all_boxes(scope, budget)), budget)
 
     def _tabulated(self, tables: Sequence[Table], scope: Scope, context: Scope) -> Floats:
         """The sum of the tables, with an axis per variable of ``scope`` and a last axis over all contexts."""
         values = total(tables, (*scope, *context), self._domain, 1, _WAY_OUT)
         return values.reshape(*self._domain.shape(scope), -1)
+
+    def _tabulating_nanoseconds(self, tables: Sequence[Table], scope: Scope) -> float:
+        """The counted work of adding some tables up over a scope, and of one more pass over the sum."""
+        return len(tables) * _TABLE_NANOSECONDS + (len(tables) + _PASSES_OVER_SUM) * self._domain.cells(scope)
 
     def _row(self, context: Scope, cell: int) -> Codes:
         """A whole row with the ``context`` variables at their cell of that number, and the others at code 0."""
@@ -195,73 +211,74 @@ class XorSearch:
         row[list(context)] = grid(self._domain.shape(context), cell, cell + 1)[:, 0]
         return row
 
-    def _enumerate(self, scope: Scope, deadline: float) -> XorAnswer:
+    def _enumerate(self, scope: Scope, budget: Budget) -> XorAnswer:
         """Decide by tabulating f in every context."""
         context = tuple(i for i in self._active_variables if i not in scope)
+        budget.spend(self._tabulating_nanoseconds([*self._tables, *self._zeros], (*scope, *context)))
         values = self._tabulated(self._tables, scope, context)
         if self._zeros:
             ruled_out = total(self._zeros, (*scope, *context), self._domain, 2, _WAY_OUT)
             is_impossible = ruled_out.all(axis=-1).reshape(values.shape)
             values[is_impossible] = np.nan
 
-        for box, cells in _possible_boxes(values, -self._slack, self._slack, deadline):
+        for box, cells in _possible_boxes(values, -self._slack, self._slack, budget):
             for cell in cells:
-                check_deadline(deadline)
+                budget.spend(_CALL_NANOSECONDS)
                 answer = self.verified(scope, box, self._row(context, cell), "enumeration")
                 if answer is not None:
                     return answer
         return XorAnswer(None, (), "enumeration")
 
-    def _try_contexts(self, scope: Scope, deadline: float) -> XorAnswer | None:
+    def _try_contexts(self, scope: Scope, budget: Budget) -> XorAnswer | None:
         """Look for an XOR in a sample of random contexts. This is quick, but None proves nothing."""
         n_rows = max(1, _TRIED_CELLS // self._domain.cells(scope))
         rows = np.zeros((len(self._domain), n_rows), dtype=np.int16)
         sizes = np.array(self._domain.shape(self._active_variables))[:, None]
         rows[self._active_variables] = np.random.default_rng(0).integers(sizes, size=(len(sizes), n_rows))
 
-        for box, row_numbers in self.boxes_at(scope, rows, deadline):
+        for box, row_numbers in self.boxes_at(scope, rows, budget):
             answer = self.verified(scope, box, rows[:, row_numbers[0]], "sampling")
             if answer is not None:
                 return answer
         return None
 
-    def _by_bounds(self, scope: Scope, deadline: float) -> XorAnswer:
+    def _by_bounds(self, scope: Scope, budget: Budget) -> XorAnswer:
         """Decide by screening the boxes, and then by branch and bound with restarts that may visit ever more nodes.
 
         Only the boxes that are still open after that go to the integer programme.
         """
         n_boxes = 2 * math.prod(math.comb(size, 2) for size in self._domain.shape(scope))
         are_few = n_boxes <= _FEW_BOXES
-        open_boxes = list(self._all_boxes(scope, deadline) if are_few else self._screened_boxes(scope, deadline))
+        open_boxes = list(self._all_boxes(scope, budget) if are_few else self._screened_boxes(scope, budget))
 
         for restart, most_nodes in enumerate(_NODES_BY_RESTART):
             if restart == 1 and are_few and open_boxes:  # Screening sees exact ties, which the loosened bounds cannot.
-                open_boxes = list(self._screened_boxes(scope, deadline))
+                open_boxes = list(self._screened_boxes(scope, budget))
             if not open_boxes:
                 break
 
             boxes = open_boxes
             open_boxes = []
             box_array = np.array(boxes, dtype=np.intp)
-            for number, row in self._branching.candidates(scope, box_array, most_nodes, deadline, restart):
+            for number, row in self._branching.candidates(scope, box_array, most_nodes, budget, restart):
                 if row is None:
                     open_boxes.append(boxes[number])
                     continue
                 answer = self.verified(scope, boxes[number], row, "bounds")
                 if answer is not None:
                     return answer
-        return self._by_milp(scope, open_boxes, deadline)
+        return self._by_milp(scope, open_boxes, budget)
 
-    def _by_milp(self, scope: Scope, boxes: list[Box], deadline: float) -> XorAnswer:
+    def _by_milp(self, scope: Scope, boxes: list[Box], budget: Budget) -> XorAnswer:
         """Decide by searching each box's contexts with integer programming. All other boxes are ruled out already."""
         failures = []
         for box in boxes:
-            check_deadline(deadline)
+            budget.spend(_TABLE_NANOSECONDS * len(self._tables) * 2 ** len(scope))
             problem = BoxProblem(
                 self._tables, self._zeros, self._domain.sizes, scope, box, self._least_margin, self._slack
             )
             try:
-                for row in problem.by_milp(deadline):
+                for row in problem.by_milp(budget):
                     answer = self.verified(scope, box, row, "milp")
                     if answer is not None:
                         return answer
@@ -272,15 +289,15 @@ class XorSearch:
             raise failures[0]
         return XorAnswer(None, (), "milp" if boxes else "bounds")
 
-    def _all_boxes(self, scope: Scope, deadline: float) -> Iterator[Box]:
+    def _all_boxes(self, scope: Scope, budget: Budget) -> Iterator[Box]:
         """Each choice of two states for each variable, with each of the two ways to place the positive corners."""
         pairs_by_variable = [combinations(range(size), 2) for size in self._domain.shape(scope)]
         for first_pair, *other_pairs in product(*pairs_by_variable):
-            check_deadline(deadline)
+            budget.spend(_BOX_NANOSECONDS)
             yield (first_pair, *other_pairs)
             yield (first_pair[::-1], *other_pairs)
 
-    def _screened_boxes(self, scope: Scope, deadline: float) -> Iterator[Box]:
+    def _screened_boxes(self, scope: Scope, budget: Budget) -> Iterator[Box]:
         """The boxes that pass screening, or all of them if the screening table would be too large.
 
         Screening tabulates the terms that hold a variable of the XOR. The other terms add the same amount to every
@@ -289,14 +306,15 @@ class XorSearch:
         near_terms = [table for table in self._tables if not set(scope).isdisjoint(table.scope)]
         context = tuple(sorted({i for table in near_terms for i in table.scope} - set(scope)))
         if self._domain.cells((*scope, *context)) > _SCREENED_CELLS:
-            yield from self._all_boxes(scope, deadline)
+            yield from self._all_boxes(scope, budget)
             return
 
         far_values = [table.values for table in self._tables if table not in near_terms]
         lowest_shift = sum(values.min() for values in far_values) - self._slack
         highest_shift = sum(values.max() for values in far_values) + self._slack
+        budget.spend(self._tabulating_nanoseconds(near_terms, (*scope, *context)))
         near_values = self._tabulated(near_terms, scope, context)
-        for box, _ in _possible_boxes(near_values, lowest_shift, highest_shift, deadline):
+        for box, _ in _possible_boxes(near_values, lowest_shift, highest_shift, budget):
             yield box
 
 
@@ -338,7 +356,7 @@ class _Extremes(NamedTuple):
 
 
 def _possible_boxes(
-    values: Floats, lowest_shift: float, highest_shift: float, deadline: float
+    values: Floats, lowest_shift: float, highest_shift: float, budget: Budget
 ) -> Iterator[tuple[Box, list[int]]]:
     """Each box that may be an XOR, with the indices of the contexts in which it may.
 
@@ -356,8 +374,8 @@ def _possible_boxes(
         first_states, second_states = np.triu_indices(len(extremes.least_even), 1)
         pairs_at_once = max(1, _PAIRED_CELLS // extremes.least_even[0].size)
         for start in range(0, len(first_states), pairs_at_once):
-            check_deadline(deadline)
             flipping = first_states[start : start + pairs_at_once]
+            budget.spend(_CALL_NANOSECONDS + _PAIRING_NANOSECONDS * len(flipping) * extremes.least_even[0].size)
             keeping = second_states[start : start + pairs_at_once]
             paired = extremes.paired(flipping, keeping)
             even_positive = separable(paired.least_even, paired.most_odd)
@@ -372,6 +390,7 @@ def _possible_boxes(
                 alive = np.asarray(reversible.reshape(len(flipping), -1, len(contexts)).any(axis=1))
 
             for p in np.flatnonzero(alive.any(axis=1)).tolist():
+                budget.count(_PAIR_NANOSECONDS)
                 pair = int(flipping[p]), int(keeping[p])
                 if not is_last_variable:
                     surviving = _Extremes(*[extreme[p][..., alive[p]] for extreme in paired])
