@@ -62,6 +62,7 @@ from pgm_discrim.model.classifier import MarkovClassifier
 from pgm_discrim.rows.likelihoods import Likelihood
 from pgm_discrim.support.limits import set_limits
 from pgm_discrim.support.signals import interruptible
+from pgm_discrim.support.version import __version__ as __version__
 from pgm_discrim.theory.capacity import count_decisions, decision_bound, dimension
 from pgm_discrim.theory.checks import Check, check_independence, check_markov
 from pgm_discrim.theory.decomposition import factorize, mobius_terms
@@ -78,8 +79,6 @@ if TYPE_CHECKING:
     from pgm_discrim.learning.estimators.classifier import FixedDiscriminationClassifier
     from pgm_discrim.learning.estimators.marginalizing_classifier import MarginalizingClassifier
     from pgm_discrim.learning.interactions.from_table import interaction_tests, learn_graph
-
-__version__ = "0.4.0.dev0"
 
 old_pickles.register()
 

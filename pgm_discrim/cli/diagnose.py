@@ -11,7 +11,7 @@ import pgm_discrim as pgd
 from pgm_discrim.cli.console import about, guard_reports
 from pgm_discrim.cli.model_files import domain_of, named, read_model_file
 from pgm_discrim.cli.program import command, show
-from pgm_discrim.cli.row_files import read_row
+from pgm_discrim.cli.row_files import at_row, read_row
 from pgm_discrim.cli.shared_options import (
     model_encoding_option,
     on_unknown_option,
@@ -104,7 +104,7 @@ def diagnose(
     with about(data), options_as_flags({"tests": "--costs"}):
         case = read_row(coded_diagnosis(diagnosis).domain, data, form, ignore, row, diagnosis.faults)
         report = diagnosis.report(case, **options)
-    show(report, as_json, html)
+    show(at_row(report, row), as_json, html, [model], data)
 
 
 def diagnosis_of(

@@ -121,7 +121,7 @@ def refit(
         model.cpds = estimator.parameters_
 
     pgd.write_network(model, output)
-    show(estimator.report_, as_json, html)
+    show(estimator.report_, as_json, html, [network], data)
 
 
 @command

@@ -5,7 +5,10 @@ from __future__ import annotations
 import atexit
 import gc
 import json
+import os
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import wraps
 from typing import Any
 
@@ -14,6 +17,7 @@ import click
 import pgm_discrim as pgd
 from pgm_discrim.cli.console import reporting, writing
 from pgm_discrim.cli.shared_options import Command
+from pgm_discrim.io.files import name_of
 from pgm_discrim.support.wording import options_as_flags
 
 POSITIVE = click.FloatRange(min=0, min_open=True)
@@ -97,8 +101,18 @@ def command(function: Command) -> click.Command:
     return main.command(cls=_Command)(memory_limit_option(run))
 
 
-def show(report: Any, as_json: bool, html: str | None) -> None:
-    """Print a report as text or JSON, and write it as a web page if asked."""
+def _with_file(path: str, words: str | None) -> str:
+    """Some words about a model or a table, after the name of its file. The folder is nothing to the recipient."""
+    name = os.path.basename(name_of(path))
+    return name if words is None else f"{name}, {words}"
+
+
+def show(report: Any, as_json: bool, html: str | None, models: Sequence[str], data: str | None) -> None:
+    """Print a report on these files as text or JSON, and write it as a web page if asked."""
+    about = report.about
+    model_words = tuple(_with_file(path, words) for path, words in zip(models, about.models, strict=True))
+    data_words = None if data is None else _with_file(data, about.data)
+    report = replace(report, about=replace(about, models=model_words, data=data_words))
     if html is not None:
         with writing(html) as stream:
             stream.write(report.to_html())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -10,7 +11,7 @@ import pgm_discrim as pgd
 from pgm_discrim.cli.console import about, guard_reports, solver_silenced
 from pgm_discrim.cli.model_files import as_classifier, domain_of, named, read_model, read_model_file
 from pgm_discrim.cli.program import command, show
-from pgm_discrim.cli.row_files import read_row, read_rows
+from pgm_discrim.cli.row_files import at_row, read_row, read_rows, row_numbers
 from pgm_discrim.cli.shared_options import (
     model_encoding_option,
     on_unknown_option,
@@ -68,7 +69,7 @@ def analyze(
     with about(data or model), solver_silenced():
         rows = None if data is None else read_rows(_space_of(loaded), data, form, ignore)
         report = pgd.analyze(loaded, class_variable, rows, smoothing=smoothing, **options)
-    show(report, as_json, html)
+    show(report, as_json, html, [model], data)
 
 
 def _space_of(model: Any) -> StateSpace:
@@ -126,7 +127,7 @@ def compare(
             rows = read_rows(both, data, form, ignore)
     with solver_silenced():
         report = pgd.compare(classifiers[0], classifiers[1], rows, names=(first, second), **options)
-    show(report, as_json, html)
+    show(report, as_json, html, [first, second], data)
 
 
 @command
@@ -183,7 +184,7 @@ def explain(
         case = read_row(domain, data, form, ignore, row)
     with solver_silenced():
         report = pgd.case_report(classifier, case, **options)
-    show(report, as_json, html)
+    show(at_row(report, row), as_json, html, [model], data)
 
 
 @command
@@ -248,4 +249,5 @@ def evaluate(
             report = pgd.evaluate(loaded, rows, target=domain_of(classifier).target_name, **options)
         else:
             report = pgd.evaluate(classifier, rows, target=label_column, **options)
-    show(report, as_json, html)
+    surprises = report.surprises.set_axis(row_numbers(rows, report.surprises.index))
+    show(replace(report, surprises=surprises), as_json, html, [model], data)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -89,6 +91,16 @@ def read_row(
         places = match_columns(recorded_faults, row.columns.tolist())
         return row.drop(columns=row.columns[list(places.values())])
     return row
+
+
+def at_row(report: Any, number: int | None) -> Any:
+    """A report on one row, which names that row as ``--row`` does, and not by its line."""
+    return replace(report, facts=replace(report.facts, place=f"row {number or 1}"))
+
+
+def row_numbers(table: pd.DataFrame, lines: pd.Index[Any]) -> pd.Index[Any]:
+    """The numbers that ``--row`` has for some lines of a table from ``read_rows``."""
+    return pd.Index(table.index.get_indexer(lines) + 1, name="row")
 
 
 def _is_always_known(domain: StateSpace, name: Hashable, rows: pd.DataFrame) -> bool:

@@ -24,6 +24,9 @@ from pgm_discrim.diagnosis.roles import listed
 from pgm_discrim.errors import InputError
 from pgm_discrim.model.case_query import row_seed
 from pgm_discrim.model.subject import ModelArgument, Subject
+from pgm_discrim.render.about import (
+    About,
+)
 from pgm_discrim.rows.domain import name_index
 from pgm_discrim.rows.encoding import OnUnknown, Rows
 from pgm_discrim.rows.evidence import Evidence
@@ -218,12 +221,14 @@ class Diagnosis(ModelArgument):
         pandas.DataFrame
             By test: its ``cost``; its ``information`` about the faults together, in nats; and its ``saving``, the
             expected error cost that it removes. Mandatory tests come first. The order is by saving less cost, then by
-            information.
+            information. If the model has labels, each test's ``label`` comes last.
             ``.attrs["standard_error"]`` is the information's.
         """
         problem, _ = self._coded.case(row, on_unknown)
         table = ranked_tests(problem, problem.row, row_seed(seed))
         warn_of_impossible(int(table["saving"].isna().any()), "Its tests' values are NaN")
+        if self.labels:
+            table["label"] = [self.labels.get(name, str(name)) for name in table.index]
         return table
 
     @interruptible
@@ -340,7 +345,7 @@ class Diagnosis(ModelArgument):
         problem, rows = self._coded.case(row, on_unknown)
         first_seed = row_seed(seed)
         solution = solve(problem, time_limit, first_seed)
-        return DiagnosisReport(gather(problem, solution, rows, first_seed))
+        return DiagnosisReport(gather(problem, solution, rows, first_seed), About((self._coded.in_words,)))
 
     def __repr__(self) -> str:
         return f"Diagnosis(faults=({listing(self.faults)}); {counted(len(self.tests), 'test')})"

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from pgm_discrim.diagnosis.planning.exact import ExactPlan, Step
+from pgm_discrim.diagnosis.plan_tree import decisions_in, plan_tree
 from pgm_discrim.diagnosis.planning.information import ranked_tests
 from pgm_discrim.diagnosis.planning.policy import Policy
 from pgm_discrim.diagnosis.planning.problem import Problem
@@ -20,10 +16,6 @@ from pgm_discrim.model.case_query import numbers_among
 from pgm_discrim.render.one_row import findings_of, substitutions, valued_on_bins
 from pgm_discrim.rows.encoding import Rows
 from pgm_discrim.rows.evidence import Evidence
-from pgm_discrim.support.arrays import Codes
-
-_MOST_BRANCHES = 16  # The report's tree follows the plan, likeliest row first, until it has about this many branches.
-_MOST_RESULTS = 6  # Only this many results of one test, the likeliest, get a branch.
 
 
 @dataclass
@@ -55,15 +47,18 @@ def gather(problem: Problem, solution: SolvedPlan, rows: Rows, seed: int) -> Dia
 
     row = problem.row
     facts.faults = _ranked_faults(problem)
-    facts.decisions = _decisions(problem, row)
-    for name, line in ranked_tests(problem, row, seed).iterrows():
+    facts.decisions = decisions_in(problem, row)
+    tests = ranked_tests(problem, row, seed)
+    if tests.attrs["standard_error"]:
+        facts.notes.append("The tests' information is estimated from a sample of the faults' joint states.")
+    for name, line in tests.iterrows():
         figures = {str(column): float(value) for column, value in line.items()}
         facts.next_tests.append({"test": name, **figures})
     facts.mandatory = list(problem.domain.names(problem.mandatory_tests(row)))
 
     facts.notes += valued_on_bins(problem.domain.names(numbers_among(problem.domain, problem.open_tests(row))))
 
-    tree = _plan_tree(Policy(problem, solution.seconds), solution.first, row)
+    tree = plan_tree(Policy(problem, solution.seconds), solution.first, row)
     facts.next_test = tree["test"]
     facts.plan = {
         "expected_cost": solution.expected_cost,
@@ -91,59 +86,3 @@ def _ranked_faults(problem: Problem) -> list[dict[str, Any]]:
             }
             entries.append(entry)
     return sorted(entries, key=lambda entry: (entry["normal"], -entry["probability"]))
-
-
-def _decisions(problem: Problem, row: Codes) -> list[dict[str, Any]]:
-    """What to decide on each fault if no more tests are done, and its expected error cost."""
-    decision_codes, risks = problem.decisions(problem.posteriors(row[:, None], rounded=True).states)
-    return [
-        {
-            "fault": problem.domain.variables[fault.variable],
-            "decision": fault.decisions[code],
-            "expected_cost": float(risk),
-            "normal": is_normal(problem.roles, problem.domain, fault, fault.decisions[code]),
-        }
-        for fault, code, risk in zip(problem.roles.faults, decision_codes[:, 0], risks[:, 0], strict=True)
-    ]
-
-
-class _OpenTest(NamedTuple):
-    """A node of the report's tree that orders a test, and has no branches yet. ``probability`` is that of its row."""
-
-    node: dict[str, Any]
-    row: Codes
-    probability: float
-    step: Step
-    plan: ExactPlan | None
-
-
-def _plan_tree(policy: Policy, first: ExactPlan, row: Codes) -> dict[str, Any]:
-    """The likeliest part of the plan. A node that tests, and has no ``branches``, goes on beyond that part."""
-    problem = policy.problem
-    turns = count()
-    open_tests: list[tuple[float, int, _OpenTest]] = []  # A heap: the likeliest first, and of equals the earliest.
-
-    def new_node(row: Codes, probability: float, plan: ExactPlan | None) -> dict[str, Any]:
-        step, plan = policy.step(row, plan)
-        if step.test is None:
-            return {"test": None, "decisions": _decisions(problem, row)}
-        node = {"test": problem.domain.variables[step.test], "cost": problem.roles.costs[step.test], "branches": []}
-        heapq.heappush(open_tests, (-probability, next(turns), _OpenTest(node, row, probability, step, plan)))
-        return node
-
-    root = new_node(row, 1.0, first)
-    n_branches = 0
-    while open_tests and n_branches < _MOST_BRANCHES:
-        _, _, parent = heapq.heappop(open_tests)
-        step = parent.step
-        assert step.test is not None
-        likeliest_results = np.argsort(-step.chances, kind="stable")[:_MOST_RESULTS]
-        for k in sorted(likeliest_results):
-            later_row = parent.row.copy()
-            later_row[step.test] = step.states[k]
-            result = {"state": problem.domain.states[step.test][step.states[k]], "probability": float(step.chances[k])}
-            child = new_node(later_row, parent.probability * step.chances[k], parent.plan)
-            parent.node["branches"].append(result | child)
-        parent.node["other_results"] = len(step.states) - len(likeliest_results)
-        n_branches += len(likeliest_results)
-    return root

@@ -20,10 +20,13 @@ from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.classifier import MarkovClassifier, as_model
 from pgm_discrim.model.subject import Subject
+from pgm_discrim.render.about import (
+    tables_checksum,
+)
 from pgm_discrim.rows.columns import match_columns, under_names
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import OnUnknown, Rows
-from pgm_discrim.support.wording import listing, option, suggestion
+from pgm_discrim.support.wording import counted, listing, option, suggestion
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,13 @@ class DiagnosisModel:
     model: MarkovClassifier
     fitted: Any
     roles: Roles
+
+    @property
+    def in_words(self) -> str:
+        """What a report or a page calls the model."""
+        distribution = self.model.coded
+        checksum = tables_checksum(distribution.tables, distribution.whole.domain)
+        return f"{counted(len(self.domain), 'variable')}, checksum {checksum}"
 
     @classmethod
     def of(

@@ -11,8 +11,11 @@ import numpy as np
 
 from pgm_discrim.core.decisions import warn_of_impossible
 from pgm_discrim.diagnosis.model import DiagnosisModel
+from pgm_discrim.diagnosis.plan_tree import plan_tree, tree_in_words
 from pgm_discrim.diagnosis.planning.policy import Policy
 from pgm_discrim.diagnosis.planning.solution import SolvedPlan
+from pgm_discrim.render.output import tree_lines
+from pgm_discrim.render.sections import Section
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.rows.evidence import CLASS, Evidence, NumberOf
@@ -28,6 +31,8 @@ _FIRST_UNCERTAIN_CODE = -3  # Release 0.3.0 gave the k-th uncertain finding of a
 @public
 class Plan:
     """The result of ``Diagnosis.plan``: which test to order after each result, and when to stop and decide.
+
+    It prints as a tree of its likeliest branches.
 
     Parameters
     ----------
@@ -92,8 +97,15 @@ class Plan:
         return None if step.test is None else problem.domain.variables[step.test]
 
     def __repr__(self) -> str:
-        error = "" if self.optimal else f" ± {self.standard_error:.2g}"
-        return f"Plan(expected_cost={self.expected_cost:.4g}{error}, optimal={self.optimal})"
+        error = f" ± {self.standard_error:.2g}" if self.standard_error > 0 else ""
+        heading = f"Plan(expected_cost={self.expected_cost:.4g}{error}, optimal={self.optimal})"
+        if self._first is None:
+            return heading
+        problem = self._coded.problem.given(self._findings)
+        with counting_rows():
+            tree = plan_tree(Policy(problem, self._seconds), self._first, problem.row)
+        lines = list(tree_in_words(tree, problem.roles.labels))
+        return "\n".join([heading, *tree_lines(Section(heading, [], tree=lines))])
 
 
 def _keeps_potentials(start: Evidence, later: Evidence) -> bool:

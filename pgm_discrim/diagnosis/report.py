@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
 from pgm_discrim.diagnosis.facts import DiagnosisFacts
+from pgm_discrim.diagnosis.plan_tree import cost_in_words, decisions_in_words, price_in_words, tree_in_words
 from pgm_discrim.render import output as render
+from pgm_discrim.render.about import (
+    About,
+    about_dict,
+)
 from pgm_discrim.render.one_row import in_words, percent, with_name
 from pgm_discrim.render.sections import Section, json_ready, names
 from pgm_discrim.support.public import public
 from pgm_discrim.support.wording import counted, option, smoothing_advice
 
+_PROBABLE = 0.5
 _MOST_NAMED = 3  # The most faults that one sentence of the summary names.
 
 
@@ -26,9 +32,12 @@ class DiagnosisReport(render.Rendered):
     ----------
     facts
         The results that every form of the report is made from. ``to_dict`` gives them as plain data.
+    about
+        The model, the data and the version that the report's first lines name.
     """
 
     facts: DiagnosisFacts
+    about: About | None = None
     _rows_printed = 8
 
     def to_dict(self) -> dict[str, Any]:
@@ -45,6 +54,7 @@ class DiagnosisReport(render.Rendered):
         findings = [{"variable": name, "value": value} for name, value in facts.findings.items()]
         labels = [{"variable": name, "label": label} for name, label in facts.labels.items()]
         plain: dict[str, Any] = json_ready({**vars(facts), "findings": findings, "labels": labels})
+        plain["about"] = about_dict(self.about)
         if facts.plan and math.isnan(facts.plan["standard_error"]):
             plain["plan"]["standard_error"] = None
         return plain
@@ -72,15 +82,6 @@ class DiagnosisReport(render.Rendered):
     def _fault_in_words(self, fault: Hashable, state: Hashable) -> str:
         return f"{self._label(fault)} = {in_words(state)}"
 
-    def _decisions_in_words(self, decisions: list[dict[str, Any]]) -> str:
-        """The decisions that find a fault. Those for a normal state are only summed up."""
-        faults = [self._fault_in_words(entry["fault"], entry["decision"]) for entry in decisions if not entry["normal"]]
-        if not faults:
-            return "no fault"
-        if len(faults) < len(decisions):
-            return f"{names(faults)}, and no other fault"
-        return names(faults)
-
     def _possible_faults(self) -> list[dict[str, Any]]:
         """The states that are neither normal nor ruled out, the most probable first."""
         return [entry for entry in self.facts.faults if not entry["normal"] and entry["probability"] > 0]
@@ -100,8 +101,17 @@ class DiagnosisReport(render.Rendered):
 
     def _decision(self) -> str:
         opening = "The decision" if self.facts.next_test is None else "The decision without more tests"
-        decided = self._decisions_in_words(self.facts.decisions)
-        return f"{opening}: {decided}. Its expected error cost is {_cost(self._risk())}."
+        decided = decisions_in_words(self.facts.decisions, self.facts.labels)
+        sentences = f"{opening}: {decided}. Its expected error cost is {cost_in_words(self._risk())}."
+        left_alone = {entry["fault"] for entry in self.facts.decisions if entry["normal"]}
+        probable = [
+            self._fault_in_words(entry["fault"], entry["state"])
+            for entry in self._possible_faults()
+            if entry["fault"] in left_alone and entry["probability"] > _PROBABLE
+        ]
+        if probable:
+            sentences += f" Probable, but not worth acting on at these costs: {names(probable)}."
+        return sentences
 
     def _what_next(self, plan: dict[str, Any]) -> list[str]:
         """The test to order and what the plan will cost, or why to stop."""
@@ -109,12 +119,11 @@ class DiagnosisReport(render.Rendered):
         if test is None:
             return [self._why_stop(plan)]
 
-        order = f"Test next: {with_name(test, self.facts.labels)}, {_price(plan['tree']['cost'])}."
+        order = f"Test next: {with_name(test, self.facts.labels)}, {price_in_words(plan['tree']['cost'])}."
         if test in self.facts.mandatory:
             order += " The file makes it mandatory."
-        outlook = (
-            f"Following the plan, the expected cost of tests and errors together is {_cost(plan['expected_cost'])}"
-        )
+        expected_cost = cost_in_words(plan["expected_cost"])
+        outlook = f"Following the plan, the expected cost of tests and errors together is {expected_cost}"
         if plan["optimal"]:
             outlook += ". It is proved that no plan is cheaper."
         else:
@@ -145,24 +154,8 @@ class DiagnosisReport(render.Rendered):
         return Section("Faults", sentences, ("Fault", "Before", "Now"), rows, bars)
 
     def _plan_section(self, plan: dict[str, Any]) -> Section:
-        lines = [] if self.facts.next_test is None else list(self._tree_lines(plan["tree"], depth=0, result=""))
+        lines = [] if self.facts.next_test is None else list(tree_in_words(plan["tree"], self.facts.labels))
         return Section("The plan", ["Each result has its probability, given those above it."], tree=lines)
-
-    def _tree_lines(self, node: dict[str, Any], depth: int, result: str) -> Iterator[tuple[int, str, str]]:
-        """The lines of ``Section.tree`` for a node and all below it. ``result`` is the branch that leads to it."""
-        if node["test"] is None:
-            yield depth, result, f"decide {self._decisions_in_words(node['decisions'])}"
-            return
-        action = f"test {self._label(node['test'])}, {_price(node['cost'])}"
-        if not node["branches"]:
-            action += ", and go on"
-        yield depth, result, action
-
-        for branch in node["branches"]:
-            branch_result = f"{in_words(branch['state'])} ({percent(branch['probability'])})"
-            yield from self._tree_lines(branch, depth + 1, branch_result)
-        if node.get("other_results"):
-            yield depth + 1, counted(node["other_results"], "less likely result"), "not shown"
 
     def _test_table(self) -> Section:
         tests = sorted((test for test in self.facts.next_tests if test["information"] > 0), key=_test_rank)
@@ -171,7 +164,12 @@ class DiagnosisReport(render.Rendered):
             "One that saves nothing alone may still be in the plan."
         )
         rows: list[tuple[str, ...]] = [
-            (self._label(test["test"]), _cost(test["cost"]), f"{test['information']:.3f}", _cost(test["saving"]))
+            (
+                self._label(test["test"]),
+                cost_in_words(test["cost"]),
+                f"{test['information']:.3f}",
+                cost_in_words(test["saving"]),
+            )
             for test in tests
         ]
         savings = [test["saving"] for test in tests]
@@ -198,12 +196,4 @@ def _spread(error: float) -> str:
     if not error:
         return ""
     to_two_digits = float(f"{error:.2g}")
-    return f", give or take {_cost(to_two_digits)}"
-
-
-def _cost(amount: float) -> str:
-    return f"{amount:,.0f}" if amount >= 1000 else f"{amount:.4g}"
-
-
-def _price(cost: float) -> str:
-    return f"at a cost of {_cost(cost)}" if cost else "at no cost"
+    return f", give or take {cost_in_words(to_two_digits)}"

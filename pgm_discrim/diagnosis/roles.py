@@ -12,7 +12,7 @@ import pandas as pd
 from pgm_discrim.diagnosis.costs import decisions_and_losses, errors_by_fault, has_prices, read_prices
 from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.inference import Distribution
-from pgm_discrim.model.network import Annotations
+from pgm_discrim.model.network import Annotations, distinct_labels
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.polarity import is_normal_word, positive_state
@@ -283,11 +283,4 @@ def checked_labels(
     domain.scope([name for name in labels or () if name not in left_out])  # This refuses a name that is unknown.
     all_labels = {**annotations.get("labels", {}), **(labels or {})}
 
-    shown = {}
-    for name in domain.variables:
-        on_one_line = " ".join(str(all_labels.get(name, name)).split())
-        shown[name] = on_one_line or str(name)
-    n_uses = pd.Series(shown.values()).value_counts()
-    return {
-        name: text if n_uses[text] == 1 else f"{text} ({name})" for name, text in shown.items() if name in all_labels
-    }
+    return distinct_labels(all_labels, domain.variables)

@@ -87,6 +87,7 @@ def refit_report(refit: Refit) -> RefitReport:
     was_tied = (old_score_of_new_decision >= scores_before.max(axis=0) - _TIE) & (decisions_before >= 0)
 
     class_shares, shares_differ = _class_shares(cpds.distribution(logs_before), scores_before, rows)
+    sample = _sample_if_many(cpds, rows)
     return RefitReport(
         target=cpds.domain.target_name,
         n_rows=len(used_rows),
@@ -106,7 +107,8 @@ def refit_report(refit: Refit) -> RefitReport:
         notes=_notes(refit, rows, changed & was_tied),
         class_shares=class_shares,
         shares_differ=shares_differ,
-        other_decisions=_other_decisions(cpds, logs_before, logs_after, rows),
+        other_decisions=_other_decisions(cpds, logs_before, logs_after, rows if sample is None else sample),
+        n_sampled=None if sample is None else len(sample),
     )
 
 
@@ -175,14 +177,19 @@ def _class_shares(model: Distribution, scores: Floats, rows: WeightedRows) -> tu
     return shares, bool(is_large.any() and is_beyond_chance)
 
 
+def _sample_if_many(cpds: CpdLayout, rows: WeightedRows) -> WeightedRows | None:
+    """As many rows as every node can be asked about in a short time; or None if that is all of them."""
+    n_rows = int(np.clip(_WORK_BUDGET // (cpds.layout.size * len(cpds.domain)), _FEWEST_ROWS, _MOST_ROWS))
+    if len(rows) <= n_rows:
+        return None
+    return replace(rows.taken(rows.spread(n_rows, 0.5)), weights=np.ones(n_rows))
+
+
 def _other_decisions(
     cpds: CpdLayout, logs_before: Floats, logs_after: Floats, rows: WeightedRows
 ) -> list[dict[str, Any]]:
     """For each other node, the share of the rows on which its most probable state changed, given their other cells."""
     domain = cpds.domain
-    n_rows = int(np.clip(_WORK_BUDGET // (cpds.layout.size * len(domain)), _FEWEST_ROWS, _MOST_ROWS))
-    if len(rows) > n_rows:
-        rows = replace(rows.taken(rows.spread(n_rows, 0.5)), weights=np.ones(n_rows))
     scorer_before = _state_scorer(cpds, logs_before, rows)
     scorer_after = _state_scorer(cpds, logs_after, rows)
 

@@ -6,6 +6,11 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from pgm_discrim.render.about import (
+    About,
+    about_dict,
+    labels_in,
+)
 from pgm_discrim.render.output import Rendered
 from pgm_discrim.render.sections import Section, json_ready, names
 from pgm_discrim.support.public import public
@@ -58,6 +63,10 @@ class RefitReport(Rendered):
     other_decisions
         Each other ``variable`` whose most probable state, given a row's other cells, ``changed`` on some share of the
         rows; the most changed first. It is measured on up to 1,000 rows, and on fewer for a large network.
+    n_sampled
+        How many rows that was, or None if it was all of them.
+    about
+        The model, the data and the version that the report's first lines name.
     """
 
     target: Hashable
@@ -79,6 +88,8 @@ class RefitReport(Rendered):
     class_shares: Sequence[dict[str, Any]] = ()
     shares_differ: bool = False
     other_decisions: Sequence[dict[str, Any]] = ()
+    n_sampled: int | None = None
+    about: About | None = None
 
     @property
     def log_likelihood_gain(self) -> float:
@@ -98,22 +109,24 @@ class RefitReport(Rendered):
             parent_states = {str(name): state for name, state in table["given"].items()}
             tables.append(table | {"given": parent_states})
         attributes = vars(self) | {"log_likelihood_gain": self.log_likelihood_gain, "tables": tables}
+        attributes["about"] = about_dict(self.about)
         plain: dict[str, Any] = json_ready(attributes)
         return plain
 
     def _content(self) -> tuple[str, list[Section]]:
-        title = f"Refit for {self.target}, on {counted(self.n_rows, 'row')} ({self.n_incomplete:,} with missing values)"
+        rows = f"{counted(self.n_rows, 'row')} ({self.n_incomplete:,} with missing values)"
+        title = f"Refit for {self._label(self.target)}, on {rows}"
         if self.weight != self.n_rows:
             title += f", of total weight {self.weight:,.6g}"
 
-        moved_tables = [table for table in self.tables if table["change"] >= _NO_CHANGE]
+        moved_tables = [self._labelled(table) for table in self.tables if table["change"] >= _NO_CHANGE]
         sections = [Section("In short", self._summary(moved_tables) + self.notes)]
         if moved_tables:
             sections.append(_tables_section(moved_tables))
         if self.class_shares:
             sections.append(_class_shares_section(self.class_shares))
         if self.other_decisions:
-            sections.append(_other_decisions_section(self.other_decisions))
+            sections.append(self._other_decisions_section())
         return title, sections
 
     def _summary(self, moved_tables: list[dict[str, Any]]) -> list[str]:
@@ -137,9 +150,31 @@ class RefitReport(Rendered):
         if self.unobserved:
             sentences.append(f"No row has {names(self.unobserved)}, so only decisions on complete rows are guaranteed.")
         if self.other_decisions:
-            nodes = (f"{entry['variable']!s} ({entry['changed']:.1%})" for entry in self.other_decisions)
-            sentences.append(f"Decisions on other nodes changed too: {names(nodes, _MOST_NAMED)}.")
+            nodes = (f"{self._label(entry['variable'])} ({entry['changed']:.1%})" for entry in self.other_decisions)
+            sentences.append(
+                f"Decisions on other nodes changed too, {self._where_measured}: {names(nodes, _MOST_NAMED)}."
+            )
         return sentences
+
+    @property
+    def _where_measured(self) -> str:
+        """The rows that ``other_decisions`` is about."""
+        return "on these rows" if self.n_sampled is None else f"in a sample of {counted(self.n_sampled, 'row')}"
+
+    def _label(self, name: Hashable) -> str:
+        return labels_in(self.about).get(name, str(name))
+
+    def _labelled(self, table: dict[str, Any]) -> dict[str, Any]:
+        """One of the ``tables``, with labels for its nodes' names."""
+        given = {self._label(name): state for name, state in table["given"].items()}
+        return table | {"variable": self._label(table["variable"]), "given": given}
+
+    def _other_decisions_section(self) -> Section:
+        lines: list[tuple[str, ...]] = [
+            (self._label(entry["variable"]), f"{entry['changed']:.1%}") for entry in self.other_decisions
+        ]
+        explanation = f"How often a node's most probable state changed, {self._where_measured}."
+        return Section("Decisions on other nodes", [explanation], ("Node", "Rows changed"), lines)
 
 
 def _class_shares_sentence(class_shares: Sequence[dict[str, Any]]) -> str:
@@ -147,8 +182,8 @@ def _class_shares_sentence(class_shares: Sequence[dict[str, Any]]) -> str:
     widest = max(class_shares, key=lambda entry: round(abs(entry["network"] - entry["data"]), _SHARE_DIGITS))
     return (
         f"The class shares differ: {widest['class']} has {widest['network']:.1%} in the network and "
-        f"{widest['data']:.1%} in the data. If the same classes are just more or less common here, use "
-        "with_prevalence: a refit that keeps f keeps the old odds."
+        f"{widest['data']:.1%} in the data. This refit keeps the old odds. If the same classes are just "
+        "more or less common here, use with_prevalence."
     )
 
 
@@ -173,8 +208,3 @@ def _class_shares_section(class_shares: Sequence[dict[str, Any]]) -> Section:
         (str(entry["class"]), f"{entry['network']:.1%}", f"{entry['data']:.1%}") for entry in class_shares
     ]
     return Section("Class shares", [], ("Class", "Network", "Data"), lines)
-
-
-def _other_decisions_section(decisions: Sequence[dict[str, Any]]) -> Section:
-    lines: list[tuple[str, ...]] = [(str(entry["variable"]), f"{entry['changed']:.1%}") for entry in decisions]
-    return Section("Decisions on other nodes", [], ("Node", "Rows changed"), lines)

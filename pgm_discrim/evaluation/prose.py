@@ -5,10 +5,12 @@ Each ``evaluation`` here is typed ``Any``, because the module of ``Evaluation`` 
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
+from pgm_discrim.render.about import labels_in
 from pgm_discrim.render.one_row import percent
 from pgm_discrim.render.sections import Section, figure, names
 from pgm_discrim.support.wording import counted, smoothing_advice
@@ -22,7 +24,11 @@ _SURPRISING = 0.5  # A case is shown as surprising only if its true class got le
 
 def title(evaluation: Any) -> str:
     kind = "cross-validation" if evaluation.folds else "evaluation"
-    return f"{evaluation.target}: {kind} on {counted(len(evaluation.labels), 'case')}"
+    return f"{_label(evaluation, evaluation.target)}: {kind} on {counted(len(evaluation.labels), 'case')}"
+
+
+def _label(evaluation: Any, name: Hashable) -> str:
+    return labels_in(evaluation.about).get(name, str(name))
 
 
 def sections(evaluation: Any) -> list[Section]:
@@ -46,6 +52,7 @@ def _facts(evaluation: Any) -> list[str]:
         return f"{percent(value)} ({percent(low)} to {percent(high)})"
 
     values = evaluation.scores["value"]
+    target = _label(evaluation, evaluation.target)
     positive = evaluation.positive
     sentences = [
         f"It is right in {with_interval('accuracy')} of the cases, against {percent(evaluation.baseline['accuracy'])} "
@@ -53,11 +60,12 @@ def _facts(evaluation: Any) -> list[str]:
     ]
     if positive is not None and values[["sensitivity", "specificity"]].notna().all():
         sentences.append(
-            f"It finds {with_interval('sensitivity')} of the cases of {evaluation.target} = {positive}, and is right "
+            f"It finds {with_interval('sensitivity')} of the cases of {target} = {positive}, and is right "
             f"on {with_interval('specificity')} of the others."
         )
     if evaluation.variables:
-        sentences.append(f"The findings used are {names(evaluation.variables, _MOST_FINDINGS)}.")
+        findings = (_label(evaluation, name) for name in evaluation.variables)
+        sentences.append(f"The findings used are {names(findings, _MOST_FINDINGS)}.")
     if evaluation.threshold is not None:
         sentences.append(
             f"The rule is to choose {positive} if its probability is above {100 * evaluation.threshold:g}%."

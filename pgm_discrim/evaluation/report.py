@@ -14,12 +14,20 @@ from pgm_discrim.core.decisions import DecisionRule, labels, warn_of_impossible
 from pgm_discrim.diagnosis.model import DiagnosisModel
 from pgm_discrim.errors import InputError
 from pgm_discrim.evaluation import prose
-from pgm_discrim.evaluation.candidates import candidate_of
+from pgm_discrim.evaluation.baselines import BaselineSubject
+from pgm_discrim.evaluation.candidates import Candidate, candidate_of
 from pgm_discrim.evaluation.predictions import Predictions, predictions_of
 from pgm_discrim.evaluation.scores import calibrated_events, calibration_table, confusion_of, score_table
 from pgm_discrim.evaluation.verdict import cautions, verdict
 from pgm_discrim.model.case_query import row_seed
 from pgm_discrim.render import output as render
+from pgm_discrim.render.about import (
+    About,
+    about_dict,
+    data_in_words,
+    labels_of,
+    model_in_words,
+)
 from pgm_discrim.render.sections import Section, json_ready
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import OnUnknown, require_frame
@@ -63,6 +71,8 @@ class Evaluation(render.Rendered):
         Sentences on what the scores leave unsaid, such as findings that contradict the model.
     variables
         The columns that were used as findings.
+    about
+        The model, the data and the version that the report's first lines name.
     """
 
     verdict: list[str]
@@ -82,6 +92,7 @@ class Evaluation(render.Rendered):
     n_impossible: int
     cautions: list[str]
     variables: Sequence[Hashable] = ()
+    about: About | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain data.
@@ -97,6 +108,7 @@ class Evaluation(render.Rendered):
         scores = self.scores.assign(baseline=self.baseline)
         surprises = self.surprises.assign(row=self.surprises.index.tolist())
         fields |= {
+            "about": about_dict(self.about),
             "n_rows": len(self.labels),
             "classes": self.confusion.index.tolist(),
             "scores": dict(zip(scores.index, _lines(scores), strict=True)),
@@ -242,7 +254,21 @@ def evaluate(
         n_impossible=n_impossible,
         cautions=notes,
         variables=list(scored.findings.used),
+        about=_about(model, candidate, has_folds=folds is not None),
     )
+
+
+def _about(model: Any, candidate: Candidate, has_folds: bool) -> About:
+    """What was scored, and on which rows."""
+    subject = candidate.subject
+    if has_folds:
+        model_words = f"a {type(model).__name__}, refitted in each fold"
+    elif isinstance(subject, BaselineSubject):
+        model_words = f"a {type(model).__name__}"
+    else:
+        model_words = model_in_words(model, subject)
+    shown = labels_of(subject) if candidate.diagnosis is None else candidate.diagnosis.roles.labels
+    return About((model_words,), data_in_words(candidate.frame), shown)
 
 
 def _faulty_class(diagnosis: DiagnosisModel, domain: Domain) -> Hashable | None:

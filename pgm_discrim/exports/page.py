@@ -17,6 +17,7 @@ from pgm_discrim.exports.formulas import Formula
 from pgm_discrim.exports.parts import as_texts, buckets_of, plain_tables
 from pgm_discrim.exports.raw_terms import RawTerm, raw_terms
 from pgm_discrim.io.models.writer import packed
+from pgm_discrim.render.about import About
 from pgm_discrim.render.one_row import in_words
 from pgm_discrim.rows.curves import LARGEST_NUMBER
 from pgm_discrim.rows.number_terms import LEAST_PEAK, LOST_PEAK
@@ -24,14 +25,8 @@ from pgm_discrim.support.wording import option
 
 _MAX_CELLS = 2**23  # With this many cells, a click on the page takes a second or two.
 _LONG_TITLE = 40  # Several faults' names make the default title only if they have fewer characters than this.
-_SCRIPTS = (
-    "inference.js",
-    "terms.js",
-    "advice.js",
-    "cells.js",
-    "address.js",
-    "page.js",
-)  # Each after those that it imports.
+# Each script comes after those that it imports.
+_SCRIPTS = ("inference", "terms", "advice", "cells", "address", "words", "case", "controls", "results", "page")
 
 
 def page_text(model: DiagnosisModel, title: str | None, priced: bool) -> str:
@@ -43,10 +38,11 @@ def page_text(model: DiagnosisModel, title: str | None, priced: bool) -> str:
         _warn_if_no_test_can_pay(model)
 
     # The scripts become one module, so they need not import one another.
-    script = re.sub(r"(?m)^import .*;\n", "", "\n".join(map(_asset, _SCRIPTS)))
+    script = re.sub(r"(?m)^import [^;]*;\n", "", "\n".join(_asset(f"{name}.js") for name in _SCRIPTS))
     template = Environment(autoescape=True, undefined=StrictUndefined).from_string(_asset("page.html"))
     return template.render(
         title=title or _default_title(model),
+        about=About((model.in_words,)).sentence,
         style=_asset("page.css"),
         script=script,
         model=_model_data(model) | {"priced": priced},
@@ -143,11 +139,23 @@ def _node_data(model: DiagnosisModel, i: int) -> dict[str, Any]:
 
 
 def _fault_data(model: DiagnosisModel, fault: Fault) -> dict[str, Any]:
-    """One fault's decisions, its losses by state and decision, and which of those mean that nothing is wrong."""
+    """One fault's decisions, its losses by state and decision, and which of those mean that nothing is wrong.
+
+    ``decidedStates`` has the state that each decision names, or None for an action. An action is idle if it is the best
+    one in every normal state.
+    """
     states = model.domain.states[fault.variable]
+    are_normal = [is_normal(model.roles, model.domain, fault, state) for state in states]
+    code_of = {state: code for code, state in enumerate(states)}
+    normal_losses = fault.losses[are_normal]
+    is_best_if_normal = (normal_losses == normal_losses.min(axis=1, keepdims=True)).all(axis=0) & any(are_normal)
     return {
         "decisions": list(map(in_words, fault.decisions)),
+        "decidedStates": [code_of.get(decision) for decision in fault.decisions],
         "losses": fault.losses.tolist(),
-        "normal": [is_normal(model.roles, model.domain, fault, state) for state in states],
-        "normalDecisions": [is_normal(model.roles, model.domain, fault, decision) for decision in fault.decisions],
+        "normal": are_normal,
+        "idleDecisions": [
+            are_normal[code_of[decision]] if decision in code_of else bool(is_best)
+            for decision, is_best in zip(fault.decisions, is_best_if_normal, strict=True)
+        ],
     }

@@ -6,6 +6,7 @@ is a function from one ``Network`` to another. None of its parts is changed in p
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
@@ -163,6 +164,16 @@ class Annotations(TypedDict, total=False):
     defaults: dict[Hashable, Hashable]
     costs: dict[Hashable, float]
     xdsl: str
+
+
+def distinct_labels(labels: Mapping[Hashable, str], nodes: Iterable[Hashable]) -> dict[Hashable, str]:
+    """Some nodes' labels, each on one line. Where two nodes would read alike, their names are added."""
+    shown = {}
+    for name in nodes:
+        on_one_line = " ".join(str(labels.get(name, name)).split())
+        shown[name] = on_one_line or str(name)
+    n_uses = Counter(shown.values())
+    return {name: text if n_uses[text] == 1 else f"{text} ({name})" for name, text in shown.items() if name in labels}
 
 
 def diagnostic_marks(annotations: Annotations) -> dict[str, Any]:

@@ -5,8 +5,11 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator
 from importlib.resources import files
+from typing import NamedTuple
 
 from pgm_discrim.render import drawing
+from pgm_discrim.render.about import About
+from pgm_discrim.render.advice import with_advice_in_notes
 from pgm_discrim.render.sections import Section
 from pgm_discrim.support.signals import interruptible
 
@@ -19,11 +22,17 @@ _FOLDED_ROWS = 5
 _FIRST_COLUMN = 64
 """The width past which the first column of a text table wraps, to leave room for the others."""
 _INDENT = "    "
+_PHONE_CHARACTERS = 38
+"""About how many characters fit across a phone of 390 pixels. A table that needs more is stacked there."""
+_GAP_CHARACTERS = 1.5
+_BAR_CHARACTERS = 6
 
 
-def text(title: str, sections: list[Section], shown: int = _ROWS_SHOWN) -> str:
+def text(title: str, about: About | None, sections: list[Section], shown: int = _ROWS_SHOWN) -> str:
     """The report as plain text, with long tables cut short. The first section's sentences get bullets."""
     lines = [title]
+    if about is not None:
+        lines += textwrap.wrap(about.sentence, _WIDTH, break_on_hyphens=False)
     for number, section in enumerate(sections):
         lines += ["", section.title]
         bullet = "- " if number == 0 else "  "
@@ -31,12 +40,12 @@ def text(title: str, sections: list[Section], shown: int = _ROWS_SHOWN) -> str:
             lines += textwrap.wrap(
                 sentence, _WIDTH, initial_indent=bullet, subsequent_indent="  ", break_on_hyphens=False
             )
-        lines += _tree_lines(section)
+        lines += tree_lines(section)
         lines += _first_rows(section, shown)
     return "\n".join(lines)
 
 
-def _tree_lines(section: Section) -> Iterator[str]:
+def tree_lines(section: Section) -> Iterator[str]:
     """A line for each node of the section's tree, indented by its depth."""
     for depth, branch, node in section.tree:
         label = f"{branch}: {node}" if branch else node
@@ -70,7 +79,14 @@ def _table_lines(table: list[tuple[str, ...]]) -> Iterator[str]:
         yield from (f"{_INDENT}  {line}" for line in overflow)
 
 
-def html(title: str, sections: list[Section], picture: drawing.Drawing | None = None, *, page: bool) -> str:
+class Pictures(NamedTuple):
+    """A graph for a wide screen, and for a phone one with as many of its nodes as can be read there."""
+
+    wide: drawing.Drawing
+    narrow: drawing.Drawing
+
+
+def html(title: str, about: About | None, sections: list[Section], pictures: Pictures | None, *, page: bool) -> str:
     """The report as HTML: a whole document with ``page``, and otherwise a fragment for a notebook."""
     from jinja2 import Environment, StrictUndefined
 
@@ -79,25 +95,41 @@ def html(title: str, sections: list[Section], picture: drawing.Drawing | None = 
     return template.render(
         page=page,
         title=title,
+        about=about,
         sections=sections,
         shown=_ROWS_SHOWN,
-        picture=picture if picture and picture.edges else None,
+        fits_phone=_fits_phone,
+        pictures=pictures if pictures and pictures.wide.edges else None,
         drawing=drawing,
     )
+
+
+def _fits_phone(section: Section) -> bool:
+    """Whether the section's table fits across a phone without splitting a word or a number."""
+    n_characters = _BAR_CHARACTERS if section.bars else 0.0
+    for column in zip(section.header, *section.rows, strict=True):
+        longest_word = max((len(word) for cell in column for word in cell.split()), default=0)
+        n_characters += longest_word + _GAP_CHARACTERS
+    return n_characters <= _PHONE_CHARACTERS
 
 
 class Rendered:
     """A report that prints as text and shows as HTML. A subclass gives its title and its sections."""
 
+    about: About | None
     _rows_printed = _ROWS_SHOWN
 
     def _content(self) -> tuple[str, list[Section]]:
         """The report's title and its sections."""
         raise NotImplementedError
 
-    def _picture(self) -> drawing.Drawing | None:
+    def _pictures(self) -> Pictures | None:
         """The graph that the HTML draws after the first section, if there is one."""
         return None
+
+    def _parts(self) -> tuple[str, About | None, list[Section]]:
+        title, sections = self._content()
+        return title, self.about, with_advice_in_notes(sections)
 
     @interruptible
     def to_html(self) -> str:
@@ -108,11 +140,11 @@ class Rendered:
         str
             A whole HTML document that needs no other file.
         """
-        return html(*self._content(), self._picture(), page=True)
+        return html(*self._parts(), self._pictures(), page=True)
 
     @interruptible
     def _repr_html_(self) -> str:
-        return html(*self._content(), self._picture(), page=False)
+        return html(*self._parts(), self._pictures(), page=False)
 
     def __repr__(self) -> str:
-        return text(*self._content(), self._rows_printed)
+        return text(*self._parts(), self._rows_printed)

@@ -7,12 +7,14 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+_ROUNDING = 1e-12
 _EDGES_NAMED = 4  # An edge takes two names, so a sentence lists fewer edges than it would nodes.
 
 
 @dataclass(frozen=True)
 class Section:
-    """A heading, a few sentences, and perhaps a table. The HTML draws any ``bars`` beside its rows.
+    """A heading, a few sentences, and perhaps a table. The HTML draws any ``bars`` after the last column, whose
+    numbers they show.
 
     A ``tree`` has a line for each node, parents first: its depth, the branch that leads to it, and its text.
     A ``folded`` section is closed at first in the HTML. ``printed`` overrides how many rows the text has.
@@ -38,6 +40,11 @@ def names(listed: Iterable[Hashable], most: int = 12, joint: str = ", ") -> str:
 def edge_names(edges: Iterable[Sequence[Hashable]]) -> str:
     """The first few edges, and how many more there are."""
     return names((f"{a} – {b}" for a, b in edges), _EDGES_NAMED)
+
+
+def without_noise(value: float) -> float:
+    """A figure in nats or in probability, which is 0 if only rounding could have left it."""
+    return 0.0 if abs(value) < _ROUNDING else value
 
 
 def figure(value: float | None, form: str) -> str:

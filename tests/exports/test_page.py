@@ -1,15 +1,13 @@
 """Exported pages, driven in Chromium."""
 
 import re
-import shutil
-import warnings
 from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import pgm_discrim as pgd
 from tests.exports.models import HOSTILE, KINDS, blanked, classes_of, kind
@@ -28,34 +26,6 @@ from tests.random_cases import DATA, network
 from tests.rows import test_typed_cells as typed_cells
 
 PRICES = {"asia": 1, "smoke": 1, "dysp": 1, "xray": 30}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        warnings.warn("The exported page was not tested: install chromium.", stacklevel=1)
-        pytest.skip("The page's tests need chromium.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Exports and opens a page, which must raise no error and ask for nothing else."""
-    page, faults = browser.new_page(), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("dialog", lambda dialog: faults.append(dialog))
-    page.on("request", lambda request: request.is_navigation_request() or faults.append(request))
-
-    def show(model, fragment="", **options):
-        pgd.export(model, path := tmp_path / "page.html", **options)
-        page.goto(f"{path.as_uri()}#{fragment}")
-        return page
-
-    yield show
-    assert "NaN" not in page.inner_text("body")
-    page.close()
-    assert not faults
 
 
 def visit(page, row):

@@ -216,6 +216,7 @@ def test_ctrl_c_stops_the_kernel_in_the_middle_of_a_row(monkeypatch):
             return states[-1]
         return answer_rows(workspace, *arguments)
 
+    watched.compiled = answer_rows.compiled
     monkeypatch.setattr(row_elimination, "answer_rows", watched)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
     with pgd.set_limits(threads=1), pytest.raises(KeyboardInterrupt):

@@ -11,6 +11,7 @@ import numpy as np
 
 from pgm_discrim.audit.analyze import prose
 from pgm_discrim.audit.analyze.findings import Findings, emphasis_of
+from pgm_discrim.audit.analyze.labelling import with_labels
 from pgm_discrim.audit.analyze.row_statistics import (
     RowsToTest,
     importance_estimator,
@@ -43,6 +44,14 @@ from pgm_discrim.model.network_subject import NetworkSubject
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.render import drawing
 from pgm_discrim.render import output as render
+from pgm_discrim.render.about import (
+    About,
+    about_dict,
+    data_in_words,
+    labels_in,
+    labels_of,
+    model_in_words,
+)
 from pgm_discrim.render.graphs import AnnotatedGraph
 from pgm_discrim.render.sections import Section
 from pgm_discrim.rows.encoding import OnUnknown
@@ -63,6 +72,10 @@ _MOST_TERMS = 500
 """How many of the strongest terms the report keeps."""
 _MOST_DRAWN = 80
 """The largest Markov blanket that the HTML report draws."""
+_PHONE_WIDTH = 38
+"""The widest drawing, in units of its font's size, that can still be read on a phone."""
+_MOST_ON_PHONE = 16
+"""No more nodes than this fit in that width."""
 _USUAL_SECONDS = 5.0
 """About how long the counted work of all the searches takes."""
 
@@ -91,9 +104,12 @@ class Report(render.Rendered):
     ----------
     findings
         The results that every form of the report is made from. ``to_dict`` gives them as plain data.
+    about
+        The model, the data and the version that the report's first lines name.
     """
 
     findings: Findings
+    about: About | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The whole report as plain data.
@@ -103,16 +119,28 @@ class Report(render.Rendered):
         dict
             Ready for ``json.dumps``: tuples become lists, and names of types that JSON lacks become text.
         """
-        return self.findings.to_dict()
+        return self.findings.to_dict() | {"about": about_dict(self.about)}
 
     def _content(self) -> tuple[str, list[Section]]:
-        return prose.title(self.findings), prose.sections(self.findings)
+        shown = with_labels(self.findings, labels_in(self.about))
+        return prose.title(shown), prose.sections(shown)
 
-    def _picture(self) -> drawing.Drawing | None:
-        structure = self.findings.structure
+    def _pictures(self) -> render.Pictures | None:
+        shown = with_labels(self.findings, labels_in(self.about))
+        structure = shown.structure
         if len(structure.blanket) > _MOST_DRAWN:
             return None
-        return drawing.arrange(structure, structure.blanket, emphasis_of(self.findings.weighted))
+        emphasis = emphasis_of(shown.weighted)
+        wide = drawing.arrange(structure, structure.blanket, emphasis)
+
+        by_importance = list(dict.fromkeys([*(name for name, _ in emphasis.predictors), *structure.blanket]))
+        by_importance = [name for name in by_importance if name in structure.blanket]
+        narrow = wide
+        n_nodes = min(len(by_importance), _MOST_ON_PHONE + 1)
+        while narrow.width > _PHONE_WIDTH and n_nodes > 1:
+            n_nodes -= 1
+            narrow = drawing.arrange(structure, by_importance[:n_nodes], emphasis)
+        return render.Pictures(wide, narrow)
 
 
 @interruptible
@@ -178,7 +206,8 @@ def analyze(
     if is_bare_graph:
         unused = {"positive": positive is not None, "negative": negative is not None, "smoothing": bool(smoothing)}
         warn_unused("a DAG has no states or tables", **unused)
-        return Report(findings_of_dag(model_or_function, target, data, cardinality, predictors))
+        about = About((f"a graph of {counted(len(model_or_function), 'node')}",), data_in_words(data))
+        return Report(findings_of_dag(model_or_function, target, data, cardinality, predictors), about)
 
     subject = subject_of(model_or_function, target, predictors, smoothing)
     f = choose_contrast(subject.function, positive, negative)
@@ -206,7 +235,8 @@ def analyze(
         notes += summed_out_notes(subject.given, f)
     notes += hidden_variable_notes(subject)
     notes += number_notes(f_with_ranges)
-    return Report(replace(findings, notes=tuple(notes)))
+    about = About((model_in_words(model_or_function, subject),), data_in_words(data), labels_of(subject))
+    return Report(replace(findings, notes=tuple(notes)), about)
 
 
 def _with_terms(findings: Findings, f: DiscriminationFunction) -> Findings:

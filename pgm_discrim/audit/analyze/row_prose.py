@@ -25,7 +25,10 @@ def weighted_sentences(weighted: Weighted | None) -> list[str]:
     """The summary's sentences on the predictors that matter, the simplest graph, and the edges that matter."""
     if weighted is None:
         return []
-    return [*_top_predictors(weighted), *_simplest_graph(weighted), *_top_edges(weighted)]
+    sentences = [*_top_predictors(weighted), *_simplest_graph(weighted), *_top_edges(weighted)]
+    if sentences and weighted.rows.endswith("draws"):
+        sentences.append(f"Those figures are estimates from {weighted.rows}.")
+    return sentences
 
 
 def _top_predictors(weighted: Weighted) -> list[str]:
@@ -124,14 +127,15 @@ def weighted_sections(findings: Findings) -> list[Section]:
         return []
     predictors = _loss_section(
         "The findings that matter",
-        "What the probabilities lose when one predictor is unknown, in nats of Kullback-Leibler divergence, and "
-        f"the share of decisions that change. It is measured on {weighted.rows}.",
+        "The share of decisions that change when one predictor is unknown, and what the probabilities lose, in nats "
+        f"of Kullback-Leibler divergence. It is measured on {weighted.rows}.",
         "Predictor",
         [(str(name), loss) for name, loss in weighted.predictors],
     )
     edges = _loss_section(
         "The edges that matter",
-        "What the closest classifier without one edge loses, and the share of decisions that it changes.",
+        "The share of decisions that the closest classifier without one edge changes, and what it loses, on the same "
+        "rows.",
         "Edge",
         [(edge_names([edge]), loss) for edge, loss in weighted.edges],
     )
@@ -140,10 +144,10 @@ def weighted_sections(findings: Findings) -> list[Section]:
 
 def _loss_section(title: str, sentence: str, noun: str, named_losses: list[tuple[str, Loss]]) -> Section:
     """A table of losses, whose first column is headed by the noun. It has bars unless every loss is zero."""
-    rows: list[tuple[str, ...]] = [(name, _nats(loss.nats), f"{loss.changed:.1%}") for name, loss in named_losses]
+    rows: list[tuple[str, ...]] = [(name, f"{loss.changed:.1%}", _nats(loss.nats)) for name, loss in named_losses]
     nats = [loss.nats for _, loss in named_losses]
     bars = nats if max(nats, default=0) > 0 else []
-    return Section(title, [sentence], (noun, "Nats", "Changed"), rows, bars)
+    return Section(title, [sentence], (noun, "Changed", "Nats"), rows, bars)
 
 
 def _graphs_section(weighted: Weighted) -> Section:

@@ -25,6 +25,12 @@ from pgm_discrim.errors import InputError, TooLargeError, UndecidedError
 from pgm_discrim.fitting.population import Loss, Population
 from pgm_discrim.model.adapters.pgmpy.network_graphs import outcomes_of
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_bayesian, is_network, network_of
+from pgm_discrim.model.network import distinct_labels
+from pgm_discrim.render.about import (
+    About,
+    data_in_words,
+    network_in_words,
+)
 from pgm_discrim.render.one_row import percent
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.support.arguments import require_number
@@ -99,7 +105,11 @@ def compare(
         require_number("time_limit", time_limit)
     report_names = _report_names(a, b, names)
     if is_bayesian(a) and is_bayesian(b) and target is None and data is None and len(outcomes_of(a)) != 1:
-        return without_decisions(differences_of(network_of(a), network_of(b)), report_names)
+        networks = (network_of(a), network_of(b))
+        labels = {**networks[1].annotations.get("labels", {}), **networks[0].annotations.get("labels", {})}
+        nodes = {*networks[0].nodes, *networks[1].nodes}
+        about = About(tuple(map(network_in_words, networks)), labels=distinct_labels(labels, nodes))
+        return without_decisions(differences_of(*networks), report_names, about)
     first = Side(a, target)
     second = Side(b, target)
     shared = join_sides(first, second, target)
@@ -151,6 +161,7 @@ def compare(
         changes=tuple(changes_of(domain, rows, decisions)),
         log_loss=log_loss,
         differences=differences,
+        about=About((first.in_words, second.in_words), data_in_words(data), second.labels | first.labels),
     )
 
 

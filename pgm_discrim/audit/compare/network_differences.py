@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -79,6 +79,24 @@ def _on_cells_of(wider: Cpd, source: Network, network: Network) -> Floats:
         codes = {state: code for code, state in enumerate(network.states(name))}
         orders.append([codes[state] for state in source.states(name)])
     return np.asarray(arranged(cpd.values[np.ix_(*orders)], cpd.variables, wider.variables))
+
+
+def with_labels(differences: dict[str, list[Any]], labels: Mapping[Hashable, str]) -> dict[str, list[Any]]:
+    """The differences, with each node that has a label under that."""
+
+    def shown(node: Hashable) -> Hashable:
+        return labels.get(node, node)
+
+    labelled: dict[str, list[Any]] = {}
+    for kind in ("added", "removed"):
+        labelled[f"nodes_{kind}"] = list(map(shown, differences[f"nodes_{kind}"]))
+        labelled[f"arcs_{kind}"] = [tuple(map(shown, arc)) for arc in differences[f"arcs_{kind}"]]
+    labelled["states"] = [entry | {"variable": shown(entry["variable"])} for entry in differences["states"]]
+    labelled["cpds"] = []
+    for entry in differences["cpds"]:
+        given = {shown(parent): state for parent, state in (entry["given"] or {}).items()}
+        labelled["cpds"].append(entry | {"variable": shown(entry["variable"]), "given": given})
+    return labelled
 
 
 def difference_sentences(differences: dict[str, list[Any]]) -> Iterator[str]:

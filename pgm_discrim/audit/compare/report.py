@@ -10,10 +10,15 @@ from typing import Any
 import pandas as pd
 
 from pgm_discrim.audit.compare.log_loss import log_loss_sentence
-from pgm_discrim.audit.compare.network_differences import difference_sections, difference_sentences
+from pgm_discrim.audit.compare.network_differences import difference_sections, difference_sentences, with_labels
+from pgm_discrim.render.about import (
+    About,
+    about_dict,
+    labels_in,
+)
 from pgm_discrim.render.one_row import in_words, percent
 from pgm_discrim.render.output import Rendered
-from pgm_discrim.render.sections import Section, json_ready
+from pgm_discrim.render.sections import Section, json_ready, without_noise
 from pgm_discrim.support.public import public
 
 _MOST_IN_DICT = 1000
@@ -67,6 +72,8 @@ class Comparison(Rendered):
         ``arcs_removed``, ``states`` and ``cpds``. Each CPD has its ``variable``, and its largest ``change``: from the
         ``first`` to the ``second`` probability of a ``state`` that is ``given`` some parents. Those are None if the two
         CPDs have no cells in common.
+    about
+        The model, the data and the version that the report's first lines name.
     """
 
     target: Hashable
@@ -85,6 +92,7 @@ class Comparison(Rendered):
     changes: tuple[dict[str, Any], ...] = ()
     log_loss: dict[str, Any] | None = None
     differences: dict[str, list[Any]] | None = None
+    about: About | None = None
     _rows_printed = 6
 
     def to_dict(self) -> dict[str, Any]:
@@ -100,7 +108,8 @@ class Comparison(Rendered):
         table = table.where(table.notna(), None)
         table = table.set_axis([str(column) for column in table.columns], axis=1)
         witness = None if self.witness is None else {str(name): state for name, state in self.witness.items()}
-        plain: dict[str, Any] = json_ready(vars(self) | {"disagreements": table.to_dict("records"), "witness": witness})
+        as_plain_data = {"disagreements": table.to_dict("records"), "witness": witness, "about": about_dict(self.about)}
+        plain: dict[str, Any] = json_ready(vars(self) | as_plain_data)
         return plain
 
     def _content(self) -> tuple[str, list[Section]]:
@@ -108,12 +117,13 @@ class Comparison(Rendered):
         sentences: list[str] = []
         tables = []
         if self.differences is not None:
-            sentences += difference_sentences(self.differences)
-            tables += difference_sections(self.differences)
+            differences = with_labels(self.differences, labels_in(self.about))
+            sentences += difference_sentences(differences)
+            tables += difference_sections(differences)
         if self.target is None:
             title = f"What changed from {first} to {second}"
         else:
-            title = f"Two classifiers of {self.target}: {first} and {second}"
+            title = f"Two classifiers of {self._label(self.target)}: {first} and {second}"
             sentences += self._summary()
             tables += [self._groups_section(), self._changes_section(), self._witness_section()]
         summary = Section("In short", [*sentences, *self.notes])
@@ -122,7 +132,7 @@ class Comparison(Rendered):
     def _summary(self) -> Iterator[str]:
         """The sentences that open the report."""
         first, second = self.names
-        error = f" (standard error {self.standard_error:.2%})" if self.standard_error else ""
+        error = f" (standard error {self.standard_error:.2%})" if without_noise(self.standard_error) else ""
         yield f"The decisions agree on {self.agreement:.2%}{error} of {self.rows}."
         if self.changes:
             change = self.changes[0]
@@ -133,7 +143,7 @@ class Comparison(Rendered):
         if self.groups:
             group = self.groups[0]
             yield (
-                f"Look first at rows with {_group_in_words(group)}. They disagree on {percent(group['rate'])} of "
+                f"Look first at rows with {self._group_in_words(group)}. They disagree on {percent(group['rate'])} of "
                 f"those, which is {percent(group['share'])} of all disagreements."
             )
         elif self.changes:
@@ -142,9 +152,23 @@ class Comparison(Rendered):
             yield "They do not always agree: a row on which they differ is below."
         elif self.same_decisions:
             yield "They agree on every complete row, however unlikely. That is proved."
-        yield f"The probabilities of {second} diverge from those of {first} by {self.divergence:.3g} nats on average."
+        divergence = f"{without_noise(self.divergence):.3g} nats on average"
+        if without_noise(self.divergence_error):
+            divergence += f" (standard error {self.divergence_error:.2g})"
+        yield f"The probabilities of {second} diverge from those of {first} by {divergence}."
         if self.log_loss is not None:
             yield log_loss_sentence(self.log_loss, self.names)
+
+    def _label(self, name: Hashable) -> str:
+        return labels_in(self.about).get(name, str(name))
+
+    def _group_in_words(self, group: dict[str, Any]) -> str:
+        return " and ".join(map(self._finding_in_words, group["findings"]))
+
+    def _finding_in_words(self, finding: dict[str, Any]) -> str:
+        if finding["state"] is None:
+            return f"{self._label(finding['variable'])} missing"
+        return f"{self._label(finding['variable'])} = {in_words(finding['state'])}"
 
     def _groups_section(self) -> Section:
         sentence = (
@@ -152,7 +176,7 @@ class Comparison(Rendered):
             "that it fits."
         )
         rows: list[tuple[str, ...]] = [
-            (_group_in_words(group), percent(group["rate"]), percent(group["share"])) for group in self.groups
+            (self._group_in_words(group), percent(group["rate"]), percent(group["share"])) for group in self.groups
         ]
         bars = [group["share"] for group in self.groups]
         return Section("Where they disagree", [sentence], ("Rows with", "Disagree", "Share"), rows, bars)
@@ -168,11 +192,11 @@ class Comparison(Rendered):
 
     def _witness_section(self) -> Section:
         witness = self.witness or {}
-        rows: list[tuple[str, ...]] = [(str(name), in_words(state)) for name, state in witness.items()]
+        rows: list[tuple[str, ...]] = [(self._label(name), in_words(state)) for name, state in witness.items()]
         return Section("One complete row on which they differ", [], ("Variable", "State"), rows, folded=True)
 
 
-def without_decisions(differences: dict[str, list[Any]], names: tuple[str, str]) -> Comparison:
+def without_decisions(differences: dict[str, list[Any]], names: tuple[str, str], about: About) -> Comparison:
     """The comparison of two networks for which no class was named."""
     return Comparison(
         target=None,
@@ -188,18 +212,9 @@ def without_decisions(differences: dict[str, list[Any]], names: tuple[str, str])
         notes=(),
         names=names,
         differences=differences,
+        about=about,
     )
 
 
 def _decision_in_words(label: Hashable | None) -> str:
     return "rules out every class" if label is None else str(label)
-
-
-def _group_in_words(group: dict[str, Any]) -> str:
-    return " and ".join(_finding_in_words(finding) for finding in group["findings"])
-
-
-def _finding_in_words(finding: dict[str, Any]) -> str:
-    if finding["state"] is None:
-        return f"{finding['variable']} missing"
-    return f"{finding['variable']} = {in_words(finding['state'])}"

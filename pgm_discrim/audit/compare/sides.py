@@ -16,6 +16,7 @@ from pgm_discrim.fitting.population import Population
 from pgm_discrim.fitting.row_numbers import with_numbers
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.model.arguments import subject_of
+from pgm_discrim.render.about import labels_of, model_in_words
 from pgm_discrim.rows.curves import Curve
 from pgm_discrim.rows.domain import Domain, StateSpace
 from pgm_discrim.rows.evidence import Evidence
@@ -38,6 +39,8 @@ class Side:
         Its CPDs, if it is a Bayesian network.
     models
         Its distributions: none for a function, and several for an average of models.
+    in_words, labels
+        What a report calls it, and its variables.
     translations
         How it reads the other's states, for each variable whose states differ and are no bins.
     variables
@@ -48,6 +51,8 @@ class Side:
 
     def __init__(self, classifier: Any, target: Hashable | None) -> None:
         subject = subject_of(classifier, target if is_network(classifier) else None)
+        self.in_words = model_in_words(classifier, subject)
+        self.labels = labels_of(subject)
         self.network = subject.network
         self.scorer = subject.scorer
         self.translations: list[Translation] = []

@@ -136,7 +136,8 @@ def _interval(facts: CaseFacts) -> list[str]:
     if low == high:
         return []
     level = f"{facts.interval['level']:.0%}"
-    return [f"Given the network's counts, that probability's {level} credible interval is from {low} to {high}."]
+    span = f"from {low} to {high}"
+    return [f"Given the network's counts, that probability's {level} credible interval, by simulation, is {span}."]
 
 
 def _conflict(facts: CaseFacts) -> list[str]:

@@ -16,6 +16,11 @@ from pgm_discrim.model.case_query import CaseQuery, row_seed
 from pgm_discrim.model.network import Annotations
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.render import output as render
+from pgm_discrim.render.about import (
+    About,
+    about_dict,
+    model_in_words,
+)
 from pgm_discrim.render.sections import Section, json_ready
 from pgm_discrim.rows.columns import under_names
 from pgm_discrim.rows.encoding import OnUnknown
@@ -33,9 +38,12 @@ class CaseReport(render.Rendered):
     ----------
     facts
         The results that every form of the report is made from. ``to_dict`` gives them as plain data.
+    about
+        The model, the data and the version that the report's first lines name.
     """
 
     facts: CaseFacts
+    about: About | None = None
     _rows_printed = 6
 
     def to_dict(self) -> dict[str, Any]:
@@ -52,6 +60,7 @@ class CaseReport(render.Rendered):
         """
         findings = [{"variable": name, "value": value} for name, value in self.facts.findings.items()]
         plain: dict[str, Any] = json_ready({**vars(self.facts), "findings": findings})
+        plain["about"] = about_dict(self.about)
         plain.pop("labels", None)
         plain.pop("numbers", None)
         plain.pop("tests_are_known", None)
@@ -123,8 +132,10 @@ def case_report(
     subject = subject_of(model, target)
     options = CaseOptions(variables, fixed, threshold, positive, time_limit, seed, on_unknown, labels)
     if isinstance(subject, DiagnosisSubject):
-        return _report_in_diagnosis(subject, row, options)
-    return _report(subject, row, subject.annotations, options)
+        report = _report_in_diagnosis(subject, row, options)
+    else:
+        report = _report(subject, row, subject.annotations, options)
+    return replace(report, about=About((model_in_words(model, subject),)))
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from pgm_discrim.support.budget import Budget
 # pathfinder a larger one.
 _EXPANDING_SHARE = 0.4
 _RELATIVE_ERROR = 0.003  # An error of this share of the cost is not worth more work.
+_ROUNDING = 1e-12  # An error under this share of the cost is only what rounding leaves of none.
 _MOST_PATHS = 4000
 _GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples are spread evenly from 0 to 1, however many are taken.
 
@@ -84,7 +85,8 @@ def expected_cost(policy: Policy, first: ExactPlan, seconds: float, budget: Budg
             *_, node = tree.frontier[int(np.searchsorted(stakes, level * stakes[-1]))]
             ratios.append(tree.drawn_cost(node, rng, budget) / node.planned_cost)
             estimate = _estimate(tree.exact_cost, float(stakes[-1]), ratios)
-    return Estimate(estimate.cost, max(estimate.error, tree.least_known_cost - estimate.cost))
+    error = max(estimate.error, tree.least_known_cost - estimate.cost)
+    return Estimate(estimate.cost, error if error > _ROUNDING * estimate.cost else 0.0)
 
 
 def _estimate(exact_cost: float, stake: float, ratios: list[float]) -> Estimate:

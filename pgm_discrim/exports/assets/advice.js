@@ -28,6 +28,14 @@ function bestDecision(fault, shares) {
   return { cost, decision: costs.findIndex((other) => other <= cost + TIE * mass * fault.worst) };
 }
 
+// The best decision, with whether it `needsAction`, and its `urgency`: how much more doing nothing would cost.
+function decisionOn(fault, shares) {
+  const { cost, decision } = bestDecision(fault, shares);
+  const idle = fault.idleDecisions.indexOf(true);
+  const idleCost = idle < 0 ? cost : sum(shares.map((share, state) => share * fault.losses[state][idle]));
+  return { cost, decision, needsAction: !fault.idleDecisions[decision], urgency: idleCost - cost };
+}
+
 export class Adviser {
   constructor(model) {
     this.network = new Network(model);
@@ -86,7 +94,8 @@ export class Adviser {
     return totals;
   }
 
-  advise(findings, numbers) {
+  // `unavailable` has the nodes of the tests that cannot be done.
+  advise(findings, numbers, unavailable) {
     const weights = this.weights(findings);
     const entered = { findings, numbers, weights };
     this.useNumbers(findings, numbers);
@@ -94,7 +103,7 @@ export class Adviser {
     if (run.total === NEVER) return { conflict: this.conflict(entered, run) };
 
     const posteriors = this.faults.map((fault) => this.shares(run, weights, fault.variable));
-    const decisions = this.faults.map((fault, f) => bestDecision(fault, posteriors[f]));
+    const decisions = this.faults.map((fault, f) => decisionOn(fault, posteriors[f]));
     // A state is live if it is still possible.
     const live = this.network.allStates.map((states, variable) =>
       states.filter((state) => run.gradient[variable][state] + weights[variable][state] !== NEVER),
@@ -105,7 +114,8 @@ export class Adviser {
       .flatMap((shares, f) => shares.map((share, state) => ({ f, state, share, normal: this.faults[f].normal[state] })))
       .sort((a, b) => a.normal - b.normal || b.share - a.share);
     const lead = ranked.find(({ f }) => !findings.has(this.faults[f].variable)) ?? ranked[0];
-    const openTests = this.nodes.filter((node) => node.cost !== null && findings.get(node.variable)?.length !== 1);
+    const isOpen = (node) => findings.get(node.variable)?.length !== 1 && !unavailable.has(node);
+    const openTests = this.nodes.filter((node) => node.cost !== null && isOpen(node));
     const tests = this.singleTests(openTests, now, posteriors);
     return {
       ranked,
