@@ -145,7 +145,7 @@ def test_a_bar_stands_beside_the_number_that_it_draws(browser):
         page.set_content(report(name).to_html())
         for table in page.locator("table.chart").all():
             numbers = table.locator("tbody td:nth-last-child(2)").all_text_contents()[:2]
-            widths = [float(bar.get_attribute("width")[:-1]) for bar in table.locator("rect:first-child").all()[:2]]
+            widths = [float(bar.get_attribute("width")[:-1]) for bar in table.locator("rect:first-of-type").all()[:2]]
             sizes = [float(re.sub(r"[^\d.e]", "", number)) for number in numbers]
             assert widths[-1] / widths[0] == pytest.approx(sizes[-1] / sizes[0], rel=0.15, abs=0.01)
     page.close()
@@ -200,3 +200,10 @@ def test_a_plan_prints_its_tree_with_a_cut_off_for_a_lab_value():
     cut_off = float(re.search(r"\d\.?\d*", below).group())
     assert cut_off == pytest.approx(6 + np.log(0.55 / 0.45) / 2, abs=0.15)
     assert (below.rpartition(": ")[2], above.rpartition(": ")[2]) == ("decide bronc = no", "decide bronc = yes")
+
+
+def test_a_probability_is_drawn_as_a_share_of_the_whole_bar():
+    asia = pgd.example_network("asia")
+    html = pgd.Diagnosis(asia, ["tub", "lung", "bronc"], tests={"xray": 1}, errors=100).report({}).to_html()
+    widths = re.findall(r'y="1" width="([\d.]+)%"', html.partition("<h3>Faults</h3>")[2])
+    assert float(widths[0]) == pytest.approx(98 * 0.45, abs=0.01)

@@ -14,6 +14,7 @@ NOTEBOOKS = sorted((Path(__file__).parents[1] / "tutorials").glob("*.ipynb"))
 ANSWERS = ("True", "False", "Yes", "No")
 # Other words and the spacing are left alone: they change with pandas, which prints a gap as None or as NaN.
 RESULT = re.compile(rf"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?|\b(?:{'|'.join(ANSWERS)})\b")
+ORIGIN = re.compile(r"checksum\s+[0-9a-f]{6}|pgm_discrim\s+\d\S+")  # These are names, and no results.
 NOISE = Decimal("1e-8")  # The fits' default tolerance. Smaller differences are rounding error or a solver's residual.
 
 
@@ -43,7 +44,7 @@ def agree(stored, fresh):
 
 
 def same_results(stored, fresh):
-    old, new = RESULT.findall(stored), RESULT.findall(fresh)
+    old, new = (RESULT.findall(ORIGIN.sub("", text)) for text in (stored, fresh))
     return len(old) == len(new) and all(map(agree, old, new)) and stored.count("picture") == fresh.count("picture")
 
 

@@ -87,8 +87,15 @@ class Diagnosis(ModelArgument):
     >>> asia = pgd.example_network("asia")
     >>> d = pgd.Diagnosis(asia, ["tub", "lung"], tests={"smoke": 1, "dysp": 1, "xray": 30}, errors=1000)
     >>> plan = d.plan({"dysp": "yes"})
-    >>> plan, plan.next_test({"dysp": "yes"})
-    (Plan(expected_cost=84.65, optimal=True), 'smoke')
+    >>> plan
+    Plan(expected_cost=84.65, optimal=True)
+        test smoke, at a cost of 1
+            yes (63.4%): test xray, at a cost of 30
+                yes (20.1%): decide lung = yes, and no other fault
+                no (79.9%): decide no fault
+            no (36.6%): decide no fault
+    >>> plan.next_test({"dysp": "yes"})
+    'smoke'
     """
 
     @interruptible
@@ -345,7 +352,7 @@ class Diagnosis(ModelArgument):
         problem, rows = self._coded.case(row, on_unknown)
         first_seed = row_seed(seed)
         solution = solve(problem, time_limit, first_seed)
-        return DiagnosisReport(gather(problem, solution, rows, first_seed), About((self._coded.in_words,)))
+        return DiagnosisReport(gather(problem, solution, rows, first_seed), About((self._coded.with_costs_in_words,)))
 
     def __repr__(self) -> str:
         return f"Diagnosis(faults=({listing(self.faults)}); {counted(len(self.tests), 'test')})"

@@ -21,6 +21,7 @@ from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.classifier import MarkovClassifier, as_model
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.render.about import (
+    checksum_of,
     tables_checksum,
 )
 from pgm_discrim.rows.columns import match_columns, under_names
@@ -43,6 +44,15 @@ class DiagnosisModel:
         distribution = self.model.coded
         checksum = tables_checksum(distribution.tables, distribution.whole.domain)
         return f"{counted(len(self.domain), 'variable')}, checksum {checksum}"
+
+    @property
+    def with_costs_in_words(self) -> str:
+        """``in_words``, and a second checksum that tells apart the faults, tests and costs that one model can have."""
+        names = self.domain.variables
+        losses = [((f"fault {names[fault.variable]}",), fault.losses.ravel()) for fault in self.roles.faults]
+        prices = [((f"test {names[test]}",), np.nan_to_num([price])) for test, price in self.roles.costs.items()]
+        roles = f"{counted(len(losses), 'fault')} and {counted(len(prices), 'test')}"
+        return f"{self.in_words}, with {roles}, checksum {checksum_of([*losses, *prices])}"
 
     @classmethod
     def of(

@@ -38,7 +38,7 @@ def decisions_in(problem: Problem, row: Codes) -> list[dict[str, Any]]:
     ]
 
 
-class _Branch(NamedTuple):
+class _Outcome(NamedTuple):
     """A node of the tree, with its row and the policy's step there."""
 
     node: dict[str, Any]
@@ -66,22 +66,22 @@ def plan_tree(policy: Policy, first: ExactPlan, row: Codes) -> dict[str, Any]:
     return root.node
 
 
-def _branch_at(policy: Policy, row: Codes, plan: ExactPlan | None) -> _Branch:
+def _branch_at(policy: Policy, row: Codes, plan: ExactPlan | None) -> _Outcome:
     problem = policy.problem
     step, plan = policy.step(row, plan)
     if step.test is None:
-        return _Branch({"test": None, "decisions": decisions_in(problem, row)}, row, step, plan)
+        return _Outcome({"test": None, "decisions": decisions_in(problem, row)}, row, step, plan)
     node = {"test": problem.domain.variables[step.test], "cost": problem.roles.costs[step.test], "branches": []}
-    return _Branch(node, row, step, plan)
+    return _Outcome(node, row, step, plan)
 
 
-def _children(policy: Policy, parent: _Branch) -> tuple[list[_Branch], int]:
+def _children(policy: Policy, parent: _Outcome) -> tuple[list[_Outcome], int]:
     """The branches of a test's likeliest results, and how many results are left out."""
     step = parent.step
     assert step.test is not None
     states = policy.problem.domain.states[step.test]
 
-    def after(k: int) -> _Branch:
+    def after(k: int) -> _Outcome:
         row = parent.row.copy()
         row[step.test] = step.states[k]
         child = _branch_at(policy, row, parent.plan)
@@ -102,7 +102,7 @@ def _likeliest(chances: list[float]) -> list[int]:
     return sorted(np.argsort(-np.array(chances), kind="stable")[:_MOST_RESULTS].tolist())
 
 
-def _joined_at_cut_offs(branches: list[_Branch]) -> list[_Branch]:
+def _joined_at_cut_offs(branches: list[_Outcome]) -> list[_Outcome]:
     """The branches of a number's bins, with neighbours that end in the same decisions as one wider bin."""
     joined = branches[:1]
     for branch in branches[1:]:

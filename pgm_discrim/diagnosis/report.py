@@ -151,7 +151,7 @@ class DiagnosisReport(render.Rendered):
             fault = self._fault_in_words(entry["fault"], entry["state"])
             rows.append((fault, percent(entry["prior"]), percent(entry["probability"])))
         bars = [entry["probability"] for entry in possible]
-        return Section("Faults", sentences, ("Fault", "Before", "Now"), rows, bars)
+        return Section("Faults", sentences, ("Fault", "Before", "Now"), rows, bars, are_shares=True)
 
     def _plan_section(self, plan: dict[str, Any]) -> Section:
         lines = [] if self.facts.next_test is None else list(tree_in_words(plan["tree"], self.facts.labels))

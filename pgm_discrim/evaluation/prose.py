@@ -117,7 +117,7 @@ def _confusion(evaluation: Any) -> Section:
     rows: list[tuple[str, ...]]
     if len(classes) <= _MOST_CLASSES:
         rows = [(name, *(f"{n:,}" for n in line)) for name, line in zip(classes, counts, strict=True)]
-        explanation = "A line per true class, and a column per decision."
+        explanation = "For each true class, the number of cases that got each decision."
         return Section("Confusion matrix", [explanation], ("True class", *classes), rows)
 
     errors = [(label, decision) for label, decision in np.argwhere(counts).tolist() if label != decision]
@@ -135,7 +135,8 @@ def _calibration(evaluation: Any) -> Section:
     forecast_class = "the most probable class" if evaluation.positive is None else evaluation.positive
     explanation = f"The probability given to {forecast_class}, beside how often that was true."
     bars = table["observed"].tolist() if table["observed"].any() else []
-    return Section("Calibration", [explanation], ("Probability", "Cases", "Predicted", "Observed"), rows, bars)
+    header = ("Probability", "Cases", "Predicted", "Observed")
+    return Section("Calibration", [explanation], header, rows, bars, are_shares=True)
 
 
 def _by_missing(evaluation: Any) -> Section:
@@ -168,5 +169,5 @@ def _surprises(evaluation: Any) -> Section:
         (str(row), str(label), f"{probability:.2g}", str(decision))
         for row, label, decision, probability in table.itertuples()
     ]
-    header = (str(table.index.name or "row").capitalize(), "True class", "Its probability", "Decision")
+    header = (str(table.index.name or "index").capitalize(), "True class", "Its probability", "Decision")
     return Section("The most surprising cases", ["Check these for a wrong label or finding."], header, rows)

@@ -19,12 +19,14 @@ from pgm_discrim.evaluation.candidates import Candidate, candidate_of
 from pgm_discrim.evaluation.predictions import Predictions, predictions_of
 from pgm_discrim.evaluation.scores import calibrated_events, calibration_table, confusion_of, score_table
 from pgm_discrim.evaluation.verdict import cautions, verdict
+from pgm_discrim.learning.marginalizing.marginalizer import MarginalizingSubject
 from pgm_discrim.model.case_query import row_seed
 from pgm_discrim.render import output as render
 from pgm_discrim.render.about import (
     About,
     about_dict,
     data_in_words,
+    kind_and_size,
     labels_of,
     model_in_words,
 )
@@ -263,8 +265,10 @@ def _about(model: Any, candidate: Candidate, has_folds: bool) -> About:
     subject = candidate.subject
     if has_folds:
         model_words = f"a {type(model).__name__}, refitted in each fold"
-    elif isinstance(subject, BaselineSubject):
-        model_words = f"a {type(model).__name__}"
+    elif candidate.diagnosis is not None:
+        model_words = candidate.diagnosis.with_costs_in_words
+    elif isinstance(subject, BaselineSubject | MarginalizingSubject):
+        model_words = kind_and_size(model, subject.domain)
     else:
         model_words = model_in_words(model, subject)
     shown = labels_of(subject) if candidate.diagnosis is None else candidate.diagnosis.roles.labels

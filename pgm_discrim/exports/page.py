@@ -42,7 +42,7 @@ def page_text(model: DiagnosisModel, title: str | None, priced: bool) -> str:
     template = Environment(autoescape=True, undefined=StrictUndefined).from_string(_asset("page.html"))
     return template.render(
         title=title or _default_title(model),
-        about=About((model.in_words,)).sentence,
+        about=About((model.with_costs_in_words if priced else model.in_words,)).sentence,
         style=_asset("page.css"),
         script=script,
         model=_model_data(model) | {"priced": priced},

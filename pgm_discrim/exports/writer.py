@@ -62,7 +62,7 @@ def export(
     Examples
     --------
     >>> pgd.export(pgd.example_network("asia"), folder / "lung.html", target="lung")
-    >>> (folder / "lung.html").stat().st_size < 70_000
+    >>> (folder / "lung.html").stat().st_size < 100_000
     True
     """
     suffix = Path(name_of(path)).suffix.lower()

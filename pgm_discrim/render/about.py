@@ -67,8 +67,12 @@ def model_in_words(given: Any, subject: Subject) -> str:
     """The kind and the size of the model that the user gave, with a checksum that tells its versions apart."""
     if subject.network is not None:
         return subject.remembered(_network_subject_in_words)
-    size = counted(subject.domain.n_predictors, "predictor")
-    return f"a {type(given).__name__} on {size}, checksum {subject.remembered(_subject_checksum)}"
+    return f"{kind_and_size(given, subject.domain)}, checksum {subject.remembered(_subject_checksum)}"
+
+
+def kind_and_size(given: Any, domain: Domain) -> str:
+    """The words for a model that has no tables to take a checksum of."""
+    return f"a {type(given).__name__} of {counted(len(domain), 'variable')}"
 
 
 def _network_subject_in_words(subject: Subject) -> str:

@@ -14,7 +14,7 @@ _EDGES_NAMED = 4  # An edge takes two names, so a sentence lists fewer edges tha
 @dataclass(frozen=True)
 class Section:
     """A heading, a few sentences, and perhaps a table. The HTML draws any ``bars`` after the last column, whose
-    numbers they show.
+    numbers they show. Bars that ``are_shares`` run from 0 to 100%, and others up to the largest.
 
     A ``tree`` has a line for each node, parents first: its depth, the branch that leads to it, and its text.
     A ``folded`` section is closed at first in the HTML. ``printed`` overrides how many rows the text has.
@@ -25,6 +25,7 @@ class Section:
     header: tuple[str, ...] = ()
     rows: list[tuple[str, ...]] = field(default_factory=list)
     bars: list[float] = field(default_factory=list)
+    are_shares: bool = False
     tree: Sequence[tuple[int, str, str]] = ()
     folded: bool = False
     printed: int | None = None

@@ -47,7 +47,7 @@ def test_a_small_network_whose_answers_are_known():
     assert [term["strength"] for term in summary["terms"]] == pytest.approx([np.log(9) / 2, np.log(0.55 / 0.45)])
     answers = {"".join(xor["variables"]): xor["status"] for xor in summary["xors"]}
     assert answers == {"ab": "found", "ac": "found", "bc": "found", "abc": "found", "ad": "ruled out"}
-    assert str(report).splitlines()[2] == "In short"
+    assert str(report).splitlines()[3] == "In short"
     assert "leave 1 unused: a – d" in str(report)
 
 

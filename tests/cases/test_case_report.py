@@ -1,6 +1,7 @@
 """``case_report`` and ``pgm-discrim explain``: their figures against enumeration, their words, and bad input."""
 
 import json
+import re
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -175,7 +176,9 @@ def test_the_command_reports_on_the_row_asked_for(tmp_path, monkeypatch):
     found = run(*command, "--row", "2", "--json", "--html", "case.html", "--fixed", "XRAY", "--testable", "tub")
     expected = pgd.case_report(pgd.example_network("asia"), SMOKER, target="lung", fixed="xray", variables="tub")
     assert json.loads(found.stdout)["change"]["cells"] == expected.to_dict()["change"]["cells"]
-    assert Path("case.html").read_text(encoding="utf-8").replace(" (line 3)", "") == expected.to_html()
+    written = Path("case.html").read_text(encoding="utf-8")
+    assert written.partition("<h3>")[2] == expected.to_html().partition("<h3>")[2]
+    assert "(row 2)</h2>" in written
     first = run(*command)
     assert "1 finding and 6 missing values" in first.stdout
     assert "Choose one with --row" in first.stderr
@@ -188,7 +191,7 @@ def test_the_command_reports_on_the_row_asked_for(tmp_path, monkeypatch):
     run(*command, "--html", "rows.csv", status=2)
     Path("rows.csv").write_text("smoke,xray\nyes,yes\n,\nno,no\n")
     shifted = run(*command, "--row", "2")
-    assert "(line 4)" in shifted.stdout
+    assert "(row 2)" in shifted.stdout
     assert "skipped the empty rows on line 3" in shifted.stderr
 
 
@@ -197,4 +200,5 @@ def test_findings_with_no_effect_are_accounted_for():
     assert "No effect of note: smoke = yes, bronc = no." in str(report).replace(
         "bronc = no, smoke = yes", "smoke = yes, bronc = no"
     )
-    assert all(f"<td>{finding}</td><td>0</td>" in report.to_html() for finding in ("smoke = yes", "bronc = no"))
+    for finding in ("smoke = yes", "bronc = no"):
+        assert re.search(f">{finding}</td><td [^>]*>0</td>", report.to_html())

@@ -32,7 +32,7 @@ def test_prices_error_costs_and_an_uncertain_finding():
 
 def test_the_files_roles():
     printed = run("diagnose", "pump.xdsl", "pump.csv", "--row", "2", "--html", "out.html").stdout
-    assert "(line 3)" in printed
+    assert "(row 2)" in printed
     assert "Test next: Puddle? (Floor), at no cost" in printed
     assert 'class="tree"' in Path("out.html").read_text(encoding="utf-8")
     assert (

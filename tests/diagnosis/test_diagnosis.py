@@ -375,7 +375,7 @@ def test_the_report(pump):
     assert "decide Seal <b>leaks = Wet, and no other fault" in text
     page = report.to_html()
     assert "<b>leaks" not in page
-    assert (page.count("<ul"), page.count("<li")) == (page.count("</ul"), page.count("</li"))
+    assert (page.count("<ul"), page.count("<li>")) == (page.count("</ul"), page.count("</li"))
     assert "Stop: no test is left" in str(d.report({"Gauge": "Red", "Floor": "Dry"}))
     assert "Stop: it is proved" in str(pgd.Diagnosis(pump, tests={"Floor": 1}, errors=50).report({"Gauge": "Green"}))
     assert "every test costs more" in str(pgd.Diagnosis(pump, tests={"Floor": 1}, errors=1).report())

@@ -258,7 +258,7 @@ def test_the_command(tmp_path, monkeypatch):
     found = json.loads(run("evaluate", bif("hepar2"), "ward.csv", *flags).stdout)
     expected = pgd.evaluate(model, rows[:300], positive="present", threshold=0.2)
     assert found["scores"]["sensitivity"]["value"] == expected.scores["value"]["sensitivity"]
-    assert found["surprises"][0]["row"] == expected.surprises.index[0] + 2
+    assert found["surprises"][0]["row"] == expected.surprises.index[0] + 1
     run("fit", "ward.csv", "--target", "PBC", "--output", "m.json")
     assert "cross-validation" in run("evaluate", "m.json", "ward.csv", "--folds", "2").stdout
     assert "--target" in run("evaluate", bif("hepar2"), "ward.csv", status=2).stderr

@@ -42,6 +42,10 @@ def shown(page):
     return {(own["node"], own["state"]): float(own["probability"]) for own in data(page, "[data-probability]")}
 
 
+def unit_remark(name, cell):
+    return f"{name}: {cell} is not converted: the model does not say which unit it counts in."
+
+
 def lung(page):
     return shown(page)["lung", "yes"]
 
@@ -195,7 +199,7 @@ def test_the_page_reads_cells_as_python_does(show):
     page = show(typed_cells.MODEL)
     for name, cell, states in typed_cells.READINGS:
         visit(page, {name: cell})
-        assert page.inner_text("#notice") == "", cell
+        assert page.inner_text("#notice") in ("", unit_remark(name, cell))
         expected = typed_cells.exact(name, states)
         assert_allclose([shown(page)["ill", label] for label in typed_cells.MODEL.classes], expected, err_msg=cell)
     for name, cell, message in typed_cells.REFUSALS:
@@ -247,7 +251,7 @@ def test_a_number_with_a_curve_is_typed_in_any_spelling(show):
     first_bin, second_bin = model.discrimination.state_names["age"][:2]
     for cell in ("61,5 years", "6.2e1", "<55", f"<{first_bin.right}", "50 - 60", str(second_bin), "NA"):
         page.get_by_label("age, as a number").fill(cell)
-        assert page.inner_text("#notice") == ""
+        assert page.inner_text("#notice") == (unit_remark("age", cell) if "years" in cell else "")
         expected = model.predict_proba({"age": cell, "crp": 12})["yes"].item()
         assert shown(page)["ill", "yes"] == pytest.approx(expected, abs=1e-11), cell
 

@@ -150,7 +150,7 @@ def test_an_unreadable_text_says_what_to_type_and_can_be_dismissed(show, heart):
 
 def test_a_number_in_another_unit_gets_the_range_of_the_data(show, heart):
     page = show(heart)
-    expect(page.locator("#controls li", has_text="chol")).to_contain_text("data: 100 to 600")
+    expect(page.locator("#controls li", has_text="chol")).to_contain_text("data within 100 to 600")
     page.get_by_label("chol, as a number").fill("6,2")
     expect(page.locator("#notice")).to_have_text("chol: 6,2 is far outside the range of the training data, 100 to 600.")
 
@@ -222,3 +222,20 @@ def test_the_page_names_its_model_and_version(show):
     assert in_report.partition(", ")[2] in about  # The checksum is the same.
     assert about.startswith("Model: 8 variables, checksum ")
     assert about.endswith(f"pgm_discrim {pgd.__version__}.")
+
+
+def test_a_unit_that_the_model_cannot_check_gets_a_remark(show, heart):
+    expect(show(heart, "chol=240 mg/dL").locator("#notice")).to_contain_text("chol: 240 mg/dL is not converted")
+    expect(show(heart, "chol=240").locator("#notice")).to_be_empty()
+
+
+def test_the_page_states_the_error_costs_behind_its_decision(show):
+    page = show(chest({"tub": 1, "lung": {"yes": 3000, "no": 500}, "bronc": 1}), "xray=yes&smoke=yes")
+    expect(page.locator("#stakes")).to_have_text("For “lung: yes”, a miss costs 3,000 and a false alarm 500.")
+
+
+def test_other_costs_give_another_line_at_the_top(show):
+    first = show(chest(1000)).inner_text("#about")
+    page = show(chest(2000))
+    page.reload()  # The address is the same, so the browser has not read the new file.
+    assert page.inner_text("#about") != first

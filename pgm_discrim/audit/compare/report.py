@@ -179,7 +179,9 @@ class Comparison(Rendered):
             (self._group_in_words(group), percent(group["rate"]), percent(group["share"])) for group in self.groups
         ]
         bars = [group["share"] for group in self.groups]
-        return Section("Where they disagree", [sentence], ("Rows with", "Disagree", "Share"), rows, bars)
+        return Section(
+            "Where they disagree", [sentence], ("Rows with", "Disagree", "Share"), rows, bars, are_shares=True
+        )
 
     def _changes_section(self) -> Section:
         rows: list[tuple[str, ...]] = [
@@ -188,7 +190,7 @@ class Comparison(Rendered):
         ]
         shares = [change["share"] for change in self.changes]
         bars = shares if any(shares) else []
-        return Section("How the decisions differ", [], (" → ".join(self.names), "Rows"), rows, bars)
+        return Section("How the decisions differ", [], (" → ".join(self.names), "Rows"), rows, bars, are_shares=True)
 
     def _witness_section(self) -> Section:
         witness = self.witness or {}

@@ -300,7 +300,7 @@ def _class_table(facts: CaseFacts) -> Section:
         (str(entry["class"]), percent(entry["prior"]), percent(entry["probability"])) for entry in possible
     ]
     bars = [entry["probability"] for entry in possible]
-    return Section("Classes", sentences, ("Class", "Before", "Now"), rows, bars)
+    return Section("Classes", sentences, ("Class", "Before", "Now"), rows, bars, are_shares=True)
 
 
 def _test_table(facts: CaseFacts) -> Section:
@@ -313,7 +313,7 @@ def _test_table(facts: CaseFacts) -> Section:
         (_label(facts, test["variable"]), f"{test['nats']:.3g}", percent(test["share"])) for test in tests
     ]
     bars = [test["share"] for test in tests]
-    return Section("What to test next", sentences, ("Variable", "Nats", "Share"), rows, bars)
+    return Section("What to test next", sentences, ("Variable", "Nats", "Share"), rows, bars, are_shares=True)
 
 
 def _entry_table(facts: CaseFacts) -> Section:

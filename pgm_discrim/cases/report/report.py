@@ -133,9 +133,11 @@ def case_report(
     options = CaseOptions(variables, fixed, threshold, positive, time_limit, seed, on_unknown, labels)
     if isinstance(subject, DiagnosisSubject):
         report = _report_in_diagnosis(subject, row, options)
+        model_words = subject.coded.with_costs_in_words
     else:
         report = _report(subject, row, subject.annotations, options)
-    return replace(report, about=About((model_in_words(model, subject),)))
+        model_words = model_in_words(model, subject)
+    return replace(report, about=About((model_words,)))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import { termTable } from "./terms.js";
 
 const TIE = 1e-13; // Costs that differ by this share of the largest error cost are equal but for rounding.
 const MAX_WORK = 400000; // The cells that planning may visit after one click, which takes some tens of milliseconds.
+const WORK_BEFORE_STOP = 16 * MAX_WORK; // A wrong "Stop" is never put right by a later step, so it gets a wider search.
 const MIN_NATS = 1e-12; // A smaller gain in information counts as none.
 const NOT_DONE = -1; // The result of a test that has not been ordered.
 
@@ -198,15 +199,20 @@ export class Adviser {
     const byGainPerCost = sortedBy((test) => gain(test) / (test.node.cost + this.tie));
     const byNetGain = sortedBy((test) => gain(test) - test.node.cost);
     const inTurns = byGainPerCost.flatMap((test, k) => [test, byNetGain[k]]);
-    const chosen = this.withinWork(new Set([best, ...inTurns]), now);
+    const candidates = new Set([best, ...inTurns]);
 
-    const proved = chosen.length === varying.length;
-    if (chosen.includes(best)) return { test: this.firstOf(chosen.sort(byPrice), now), proved };
-    return { test: best.saving > best.node.cost ? best : null, proved };
+    const planWithin = (maxWork) => {
+      const chosen = this.withinWork(candidates, now, maxWork);
+      const proved = chosen.length === varying.length;
+      if (chosen.includes(best)) return { test: this.firstOf(chosen.sort(byPrice), now), proved };
+      return { test: best.saving > best.node.cost ? best : null, proved };
+    };
+    const quick = planWithin(MAX_WORK);
+    return quick.test || quick.proved ? quick : planWithin(WORK_BEFORE_STOP);
   }
 
-  // Takes each candidate in turn, if a plan over it and those already taken stays within MAX_WORK.
-  withinWork(candidates, now) {
+  // Takes each candidate in turn, if a plan over it and those already taken stays within `maxWork`.
+  withinWork(candidates, now, maxWork) {
     const runWork = this.network.run(now.weights, now.live, []).work;
     const lossCells = sum(this.faults.map((fault) => now.live[fault.variable].length * fault.decisions.length));
     const chosen = [];
@@ -215,7 +221,7 @@ export class Adviser {
       // There is a run for each full set of results, and a decision for each partial one.
       const inferenceWork = sizes.reduce((work, size) => work * size, runWork);
       const decisionWork = sizes.reduce((work, size) => work * (size + 1), 4 + lossCells / 8);
-      if (inferenceWork + decisionWork <= MAX_WORK) chosen.push(test);
+      if (inferenceWork + decisionWork <= maxWork) chosen.push(test);
     }
     return chosen;
   }

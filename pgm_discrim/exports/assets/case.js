@@ -5,6 +5,7 @@ import { rawNumber, readCell } from "./cells.js";
 import { model, pair, wordsOf } from "./words.js";
 
 const STATES_NAMED = 4; // A message lists a node's states if there are no more than this.
+const WHOLE_NUMBER = /^-?\d+$/;
 // The numbers with a single bin, such as those of a function that has seen no data.
 const ofUnknownSpread = model.nodes.filter((node) => node.numbers?.hasTerm && node.states.length === 1);
 let editedNode = null; // The node whose control is in use. All its keys make one step in the history.
@@ -67,8 +68,9 @@ export function findingName(node, texts, findings) {
   return pair(node, read(node, text).isMeasured ? text : wordsOf(node, findings.get(node.variable)));
 }
 
-function whatToType(node) {
-  if (!node.numbers?.hasIntervals) {
+// After a number that fits no one band, typing another is no way out.
+function whatToType(node, refusedText) {
+  if (!node.numbers?.hasIntervals || (!node.numbers.hasTerm && WHOLE_NUMBER.test(refusedText))) {
     return node.words.length > STATES_NAMED ? "Pick from its list" : `Pick ${node.words.join(" or ")}`;
   }
   const { range, unit } = node.numbers;
@@ -83,7 +85,7 @@ export function readCase() {
   const leftOut = strays.map((part) => `“${part}” is no finding of this model.`);
   const remarks = [];
   for (const [node, text] of texts) {
-    const { states, doubt, isFar } = read(node, text);
+    const { states, doubt, isFar, hasUncheckedUnit } = read(node, text);
     if (states?.length) findings.set(node.variable, states);
     const number = states?.length === 1 ? rawNumber(node, text, model.rules) : undefined;
     if (number !== undefined) numbers.set(node.variable, number);
@@ -91,7 +93,10 @@ export function readCase() {
       const why = doubt
         ? `for ${node.label} ${doubt}`
         : `is no ${node.numbers ? "possible value" : "state"} of ${node.label}`;
-      leftOut.push(`“${text}” ${why}. ${whatToType(node)}.`);
+      leftOut.push(`“${text}” ${why}. ${whatToType(node, text)}.`);
+    }
+    if (hasUncheckedUnit) {
+      remarks.push(`${pair(node, text)} is not converted: the model does not say which unit it counts in.`);
     }
     if (isFar) {
       remarks.push(`${pair(node, text)} is far outside the range of the training data, ${node.numbers.range.words}.`);

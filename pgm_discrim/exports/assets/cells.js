@@ -133,7 +133,7 @@ function readNumbers(node, text, rules) {
   if (!states.length) return { doubt: isLimit ? undefined : doubtBetweenBands(node, number) };
   if (states.length > 1 && !isLimit) return { doubt: `lies in each of ${quoted(node, states).join(" and ")}` };
   const isFar = numbers.range !== null && (number < numbers.range.farBelow || number > numbers.range.farAbove);
-  return { states, isMeasured: true, isFar };
+  return { states, isMeasured: true, isFar, hasUncheckedUnit: Boolean(unit && !numbers.unit) };
 }
 
 function readOne(node, text, rules) {
@@ -148,7 +148,7 @@ function readOne(node, text, rules) {
 
 // `states` has those that the text allows: none for a missing value, and several for "mild|severe" or a wide limit.
 // A refused text has no `states`, and a `doubt` if it has two readings. A number, a limit or a band `isMeasured`, and
-// `isFar` if it lies far outside the training range.
+// `isFar` if it lies far outside the training range. It `hasUncheckedUnit` if it names a unit and the model names none.
 export function readCell(node, text, rules) {
   const cell = readOne(node, text, rules);
   if (cell.states || !text.includes("|")) return cell;

@@ -49,7 +49,9 @@ function addControl(node) {
   (select ?? number).id = id;
   const price = model.priced && node.cost ? [element("small", {}, ` costs ${amount(node.cost)}`)] : [];
   const range =
-    number && node.numbers.range ? [element("small", { class: "range" }, `data: ${node.numbers.range.words}`)] : [];
+    number && node.numbers.range
+      ? [element("small", { class: "range" }, `data within ${node.numbers.range.words}`)]
+      : [];
   const inputs = element("span", { class: "inputs" }, ...[number, select].filter(Boolean));
   const row = element("li", {}, element("label", { for: id }, node.label, ...price), inputs, ...range);
   const needsWidth = select && (number || [...select.options].some(({ text }) => text.length > LONG_OPTION));

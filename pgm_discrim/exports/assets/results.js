@@ -61,6 +61,15 @@ export function drawEntered({ texts, findings, unavailable }, advice) {
   byId("entered-note").textContent = rows.length ? about : "None yet. Pick what you know below.";
 }
 
+// The error costs of the leading fault that is acted on, or else of the leading one, since they explain the decision.
+function stakesOf(entry) {
+  const { losses, normal, decidedStates, idleDecisions } = model.faults[entry.f];
+  const miss = losses[entry.state][idleDecisions.indexOf(true)];
+  const falseAlarm = losses[normal.indexOf(true)]?.[decidedStates.indexOf(entry.state)];
+  if (miss === undefined || falseAlarm === undefined) return "";
+  return `For “${stateName(entry)}”, a miss costs ${amount(miss)} and a false alarm ${amount(falseAlarm)}.`;
+}
+
 // A fault that is decided is never folded away. Paper has them all.
 export function drawFaults(advice, priors) {
   const isDecided = ({ f, state, normal }) => {
@@ -89,6 +98,8 @@ export function drawFaults(advice, priors) {
   byId("faults").replaceChildren(...rows);
   byId("more").hidden = !nFolded;
   byId("more").textContent = `${nFolded} more`;
+  const leading = ranked.find(isDecided) ?? notable[0];
+  byId("stakes").textContent = model.priced && leading ? stakesOf(leading) : "";
   byId("probabilities").hidden = !rows.length;
 }
 
