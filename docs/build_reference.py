@@ -11,19 +11,20 @@ import griffe
 import pgm_discrim as pgd
 
 MOST_NEEDED = {
+    "FixedDiscriminationClassifier": "Learn a model from a table",
     "read_network": "Open a BIF, XMLBIF, NET or XDSL file as a pgmpy network",
     "MarkovClassifier": "Score tables with missing values, and move a network to another population",
     "case_report": "Explain one case",
     "Diagnosis": "Rank faults, and find the tests that are worth their price",
     "evaluate": "Score a model on labelled cases",
+    "add_finding": "Add a test from a paper",
     "update": "Take in new cases",
     "analyze": "Find the findings and edges that matter",
     "export": "Hand a model over as a page, ONNX or SQL",
-    "BoostedDiscriminationClassifier": "Learn a model from a table",
-    "MarginalizingClassifier": "Make your own classifier take missing values",
 }
 GROUPS = {
     "Open and store": "read_network write_network Renamed read_table save load example_network load_votes",
+    "Learn from a table": "FixedDiscriminationClassifier plot.curves",
     "Predict": "MarkovClassifier Likelihood",
     "One case": "case_report CaseReport explain value_of_information same_decision_probability sufficient_reason "
     "Reasons counterfactual Counterfactuals plot.explanation",
@@ -32,15 +33,15 @@ GROUPS = {
     "plot.sensitivity",
     "Edit a network": "add_finding add_parent remove_nodes change_states",
     "Extend a network": "add_nodes update",
-    "Refit a network": "FixedDiscriminationEstimator ConditionalLikelihoodEstimator RefitReport",
     "Structure": "analyze Report simplify compare Comparison interaction_tests learn_graph plot.graph plot.effects "
     "plot.simplification",
     "Hand a model over": "export",
-    "Learn from a table": "FixedDiscriminationClassifier BoostedDiscriminationClassifier MarginalizingClassifier",
-    "The log-odds": "DiscriminationFunction from_pgmpy from_sklearn from_callable fit_fixed_discrimination FitReport "
-    "plot.terms plot.curves plot.convergence",
-    "The paper": "moral_graph check_markov check_independence Check Violation mobius_terms factorize dimension "
-    "decision_bound count_decisions find_xor xor_order Xor represent Representation",
+    "When that is not enough": "BoostedDiscriminationClassifier MarginalizingClassifier from_sklearn "
+    "FixedDiscriminationEstimator ConditionalLikelihoodEstimator RefitReport",
+    "The paper: the log-odds": "DiscriminationFunction from_pgmpy from_callable fit_fixed_discrimination FitReport "
+    "plot.terms plot.convergence",
+    "The paper: what a graph can decide": "moral_graph check_markov check_independence Check Violation mobius_terms "
+    "factorize dimension decision_bound count_decisions find_xor xor_order Xor represent Representation",
     "Settings": "set_limits",
 }
 
@@ -145,7 +146,7 @@ def reference():
             ["| Name | Use it to |\n|---|---|"]
             + [f"| [`{name}`](#{name.lower()}) | {use} |" for name, use in MOST_NEEDED.items()]
         ),
-        " · ".join(f"[{title}](#{title.lower().replace(' ', '-')})" for title in GROUPS),
+        " · ".join(f"[{title}](#{title.lower().replace(':', '').replace(' ', '-')})" for title in GROUPS),
     ]
     for title, names in GROUPS.items():
         blocks.append(f"## {title}")

@@ -1,12 +1,16 @@
 """The README and the manual say what the package does."""
 
+import ast
 import doctest
+import inspect
 import re
 import shlex
 from collections import Counter
+from functools import reduce
 from importlib.metadata import requires
 from pathlib import Path
 
+import nbformat
 import pytest
 
 import pgm_discrim as pgd
@@ -54,6 +58,31 @@ def test_commands_run(name, tmp_path, monkeypatch):
     assert commands
     for command in commands:
         run(*command)
+
+
+def examples():
+    """The name of each page and notebook, with each of its pieces of code."""
+    for page in PAGES:
+        for example in doctest.DocTestParser().get_examples(blocks(page, "pycon")):
+            yield page.name, example.source
+    for path in (ROOT / "tutorials").glob("*.ipynb"):
+        for cell in nbformat.read(path, as_version=4).cells:
+            if cell.cell_type == "code":
+                yield path.name, cell.source
+
+
+def passes_target_by_position(call):
+    names = ast.unparse(call.func).split(".")
+    if names[0] != "pgd" or not all(map(str.isidentifier, names)):
+        return False
+    parameters = inspect.signature(reduce(getattr, names[1:], pgd)).parameters
+    return "target" in list(parameters)[: len(call.args)]
+
+
+def test_every_example_writes_target_as_a_keyword():
+    calls = [(name, node) for name, code in examples() for node in ast.walk(ast.parse(code)) if type(node) is ast.Call]
+    assert len(calls) > 100
+    assert not [(name, ast.unparse(call)) for name, call in calls if passes_target_by_position(call)]
 
 
 def test_the_reference_is_current_and_whole():

@@ -112,7 +112,7 @@ def counterfactual(
 
     Examples
     --------
-    >>> model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), "bronc")
+    >>> model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), target="bronc")
     >>> change = pgd.counterfactual(model, {"smoke": "yes", "dysp": "yes"}, fixed=["smoke"])
     >>> change.rows.iloc[0].to_dict(), change.decision.item(), change.proved.item()
     ({'smoke': 'yes', 'dysp': 'no'}, 'no', True)

@@ -89,7 +89,7 @@ def explain(
 
     Examples
     --------
-    >>> model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), "lung")
+    >>> model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), target="lung")
     >>> shares = pgd.explain(model, {"smoke": "yes", "xray": "yes"}, positive="yes")
     >>> shares[["smoke", "xray"]].round(3), round(shares.attrs["base_value"], 3)
     (   smoke   xray

@@ -60,7 +60,7 @@ def value_of_information(
 
     Examples
     --------
-    >>> model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), "lung")
+    >>> model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), target="lung")
     >>> pgd.value_of_information(model, {"dysp": "yes"}, ["smoke", "xray"]).round(3)
        smoke   xray
     0  0.024  0.209

@@ -82,7 +82,7 @@ def same_decision_probability(
 
     Examples
     --------
-    >>> model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), "lung")
+    >>> model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), target="lung")
     >>> round(pgd.same_decision_probability(model, {"smoke": "yes", "dysp": "yes"}, ["xray"]).item(), 3)
     0.799
     """

@@ -68,7 +68,7 @@ def _tour_network(say: _Say) -> None:
     patient = {"smoke": "yes", "dysp": "yes"}
     say("Asia is Lauritzen and Spiegelhalter's network for a chest clinic. A smoker comes in, short of breath.")
 
-    model = pgd.MarkovClassifier.from_pgmpy(asia, "lung")
+    model = pgd.MarkovClassifier.from_pgmpy(asia, target="lung")
     posterior = model.predict_proba(patient)["yes"].item()
     prior = model.predict_proba({})["yes"].item()
     contributions = pgd.explain(asia, patient, target="lung", positive="yes", scale="probability").iloc[0]

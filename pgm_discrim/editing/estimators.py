@@ -199,8 +199,8 @@ class FixedDiscriminationEstimator(NetworkEstimator):
     Examples
     --------
     >>> asia = pgd.example_network("asia")
-    >>> rows = pgd.MarkovClassifier.from_pgmpy(asia, "lung").sample(500, seed=0).query("smoke == 'yes'")
-    >>> estimator = pgd.FixedDiscriminationEstimator("lung")
+    >>> rows = pgd.MarkovClassifier.from_pgmpy(asia, target="lung").sample(500, seed=0).query("smoke == 'yes'")
+    >>> estimator = pgd.FixedDiscriminationEstimator(target="lung")
     >>> asia.fit(rows, estimator=estimator).get_cpds("smoke").values.round(2)
     array([0.98, 0.02])
     >>> estimator.report_.changed_decisions
@@ -381,7 +381,7 @@ class ConditionalLikelihoodEstimator(NetworkEstimator):
     >>> from pgmpy.models import DiscreteBayesianNetwork
     >>> votes = pgd.load_votes()
     >>> naive = DiscreteBayesianNetwork([("Class", vote) for vote in votes.columns.drop("Class")])
-    >>> estimator = pgd.ConditionalLikelihoodEstimator("Class")
+    >>> estimator = pgd.ConditionalLikelihoodEstimator(target="Class")
     >>> naive.fit(votes, estimator=estimator).check_model()
     True
     >>> estimator.report_.log_loss_after < estimator.report_.log_loss_before / 4

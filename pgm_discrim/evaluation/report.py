@@ -188,7 +188,7 @@ def evaluate(
     Examples
     --------
     >>> asia = pgd.example_network("asia")
-    >>> cases = pgd.MarkovClassifier.from_pgmpy(asia, "bronc").sample(1000, seed=0)
+    >>> cases = pgd.MarkovClassifier.from_pgmpy(asia, target="bronc").sample(1000, seed=0)
     >>> pgd.evaluate(asia, cases[["smoke", "dysp", "bronc"]], target="bronc").verdict[-1]
     'It is well calibrated, as far as these rows can show.'
     """

@@ -22,7 +22,7 @@ RULED_OUT = -1e300
 It is far beyond a curve's value at an infinite number, and yet millions of it have a finite sum.
 """
 _HOW_TO_SHRINK = (
-    "Keep fewer findings, with MarkovClassifier.from_pgmpy(network, target, predictors=[...]), or fit a boosted "
+    "Keep fewer findings, with MarkovClassifier.from_pgmpy(network, target=..., predictors=[...]), or fit a boosted "
     "estimator with a lower max_cells"
 )
 

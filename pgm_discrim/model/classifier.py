@@ -408,7 +408,7 @@ class MarkovClassifier:
 
         Examples
         --------
-        >>> model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), "lung")
+        >>> model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), target="lung")
         >>> model.with_prevalence({"yes": 0.3, "no": 0.7}).predict_proba({"smoke": "yes"}).round(2)
             yes    no
         0  0.45  0.55
@@ -468,7 +468,7 @@ class MarkovClassifier:
         Examples
         --------
         >>> asia = pgd.example_network("asia")
-        >>> back = pgd.MarkovClassifier.from_pgmpy(asia, "lung").to_bayesian_network()
+        >>> back = pgd.MarkovClassifier.from_pgmpy(asia, target="lung").to_bayesian_network()
         >>> set(back.edges) == set(asia.edges)
         True
         """

@@ -51,7 +51,9 @@ def _conversions_of(network: Any) -> dict[Hashable, Any]:
 class NetworkSubject(Subject):
     """A Bayesian or Markov network, with the arguments of ``from_pgmpy``. ``given`` is the user's own object."""
 
-    without_cpds = "This one is undirected. Pass MarkovClassifier.from_pgmpy(network, target).to_bayesian_network()."
+    without_cpds = (
+        "This one is undirected. Pass MarkovClassifier.from_pgmpy(network, target=...).to_bayesian_network()."
+    )
 
     def __init__(
         self, given: Any, target: Hashable | None, predictors: Iterable[Hashable] | None, smoothing: float

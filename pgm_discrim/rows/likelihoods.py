@@ -37,7 +37,7 @@ class Likelihood:
 
     Examples
     --------
-    >>> model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), "lung")
+    >>> model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), target="lung")
     >>> model.predict_proba({"xray": ["yes", pgd.Likelihood({"yes": 0.8, "no": 0.2}), None]})["yes"].round(3).tolist()
     [0.489, 0.163, 0.055]
     """

@@ -76,7 +76,7 @@ def smoothing_advice() -> str:
     if "smoothing" in _flags:
         return "For a network file, add --smoothing 1e-6; for a fit, raise --equivalent-sample-size."
     return (
-        "Remove the zeros: use MarkovClassifier.from_pgmpy(network, target, smoothing=1e-6), or call from_pgmpy, "
+        "Remove the zeros: use MarkovClassifier.from_pgmpy(network, target=..., smoothing=1e-6), or call from_pgmpy, "
         "Diagnosis or from_sklearn with smoothing=, or fit with equivalent_sample_size=."
     )
 

@@ -41,7 +41,7 @@ def moral_graph(model: Any, target: Hashable | None = None, predictors: Iterable
 
     Examples
     --------
-    >>> graph = pgd.moral_graph(pgd.example_network("asia"), "smoke")
+    >>> graph = pgd.moral_graph(pgd.example_network("asia"), target="smoke")
     >>> [(a, b) for a, b, moral in graph.edges(data="moral") if moral]
     [('tub', 'lung'), ('bronc', 'either')]
     """

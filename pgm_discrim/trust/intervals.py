@@ -82,7 +82,7 @@ def credible_interval(
     Examples
     --------
     >>> asia, row = pgd.example_network("asia"), {"smoke": "yes", "xray": "yes"}
-    >>> pgd.credible_interval(asia, row, "lung", sample_size=500, positive="yes").round(1)
+    >>> pgd.credible_interval(asia, row, target="lung", sample_size=500, positive="yes").round(1)
     lung = yes  probability  low  high
     0                   0.6  0.5   0.7
     """

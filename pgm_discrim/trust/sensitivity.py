@@ -92,7 +92,7 @@ def sensitivity(
 
     Examples
     --------
-    >>> table = pgd.sensitivity(pgd.example_network("asia"), {"smoke": "yes", "xray": "yes"}, "lung")
+    >>> table = pgd.sensitivity(pgd.example_network("asia"), {"smoke": "yes", "xray": "yes"}, target="lung")
     >>> table.query("node == 'lung' and state == 'yes'").round(3).to_dict("records")
     [{'node': 'lung', 'state': 'yes', 'given': {'smoke': 'yes'}, 'value': 0.1, 'derivative': 2.541, 'low': 0.0,
       'high': 1.0, 'flips_at': 0.057}]

@@ -197,7 +197,7 @@ def analyze(
 
     Examples
     --------
-    >>> found = pgd.analyze(pgd.example_network("asia"), "bronc").to_dict()
+    >>> found = pgd.analyze(pgd.example_network("asia"), target="bronc").to_dict()
     >>> [(entry["variable"], round(entry["nats"], 2)) for entry in found["importance"]]
     [('dysp', 0.24), ('smoke', 0.02), ('either', 0.0)]
     """

@@ -82,7 +82,7 @@ def simplify(
 
     Examples
     --------
-    >>> model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), "bronc")
+    >>> model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("asia"), target="bronc")
     >>> naive = pgd.simplify(model)
     >>> naive.interaction_graph().number_of_edges(), round(pgd.compare(model, naive).divergence, 4)
     (0, 0.0037)

@@ -87,7 +87,7 @@ def add_finding(
     --------
     >>> asia = pgd.example_network("asia")
     >>> wider = pgd.add_finding(asia, "ct", "lung", sensitivity=0.94, specificity=0.73)
-    >>> pgd.MarkovClassifier.from_pgmpy(wider, "lung").predict_proba({"ct": ["positive", None]}).round(3)
+    >>> pgd.MarkovClassifier.from_pgmpy(wider, target="lung").predict_proba({"ct": ["positive", None]}).round(3)
          yes     no
     0  0.168  0.832
     1  0.055  0.945

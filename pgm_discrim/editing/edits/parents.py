@@ -89,7 +89,7 @@ def add_parent(
     --------
     >>> asia = pgd.example_network("asia")
     >>> wider = pgd.add_parent(asia, "lung", "asbestos", odds_ratio=5, prevalence=0.04)
-    >>> pgd.MarkovClassifier.from_pgmpy(wider, "lung").predict_proba({"asbestos": ["yes", "no", None]}).round(3)
+    >>> pgd.MarkovClassifier.from_pgmpy(wider, target="lung").predict_proba({"asbestos": ["yes", "no", None]}).round(3)
          yes     no
     0  0.187  0.813
     1  0.050  0.950

@@ -77,7 +77,7 @@ def interaction_tests(
     Examples
     --------
     >>> votes = pgd.load_votes()[["Class", "V3", "V5", "V11"]].dropna()
-    >>> pgd.interaction_tests(votes, "Class")[["first", "second", "statistic", "df"]].round(2)
+    >>> pgd.interaction_tests(votes, target="Class")[["first", "second", "statistic", "df"]].round(2)
       first second  statistic  df
     0    V5    V11       0.31   1
     1    V3    V11       0.03   1
@@ -163,7 +163,7 @@ def learn_graph(
     Examples
     --------
     >>> f = pgd.DiscriminationFunction({v: [0, 1] for v in "abc"}, {("a", "b"): [[1, -1], [-1, 1]], ("c",): [0, 1]})
-    >>> list(pgd.learn_graph(pgd.MarkovClassifier(f).sample(500, seed=0), "C").edges)
+    >>> list(pgd.learn_graph(pgd.MarkovClassifier(f).sample(500, seed=0), target="C").edges)
     [('a', 'b')]
     """
     seconds = require_number("time_limit", time_limit)

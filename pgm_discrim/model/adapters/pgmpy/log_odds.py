@@ -85,7 +85,7 @@ def from_pgmpy(
 
     Examples
     --------
-    >>> pgd.from_pgmpy(pgd.example_network("asia"), "bronc", positive="yes")
+    >>> pgd.from_pgmpy(pgd.example_network("asia"), target="bronc", positive="yes")
     DiscriminationFunction(target='bronc', positive='yes', negative='no'; 7 predictors, 2 terms)
     """
     require_network(model)

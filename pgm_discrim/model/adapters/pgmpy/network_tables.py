@@ -88,7 +88,7 @@ def _require_bayesian(model: Any) -> None:
     elif isinstance(model, str | os.PathLike):
         advice = " Read a file with read_network first."
     elif is_network(model):
-        advice = " Use MarkovClassifier.from_pgmpy(network, target).to_bayesian_network()."
+        advice = " Use MarkovClassifier.from_pgmpy(network, target=...).to_bayesian_network()."
     raise InputTypeError(f"Expected a Bayesian network with its CPDs; got {type(model).__name__}.{advice}")
 
 
