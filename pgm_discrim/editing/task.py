@@ -33,6 +33,9 @@ from pgm_discrim.support.wording import listing, option, suggestion
 _ROUNDING = 1e-14  # The relative change in a probability that its logarithm and a normalisation can cause.
 _LEAST_LOG_FACTOR = -1e5  # Of a raw number. It is finite, so that only the CPDs' zeros rule rows out of a fit.
 
+_PANDAS_GAPS = frozenset({"None", "NA", "N/A", "n/a", "NULL", "null"})  # Likely states that pandas reads as NaN.
+_LONG_COLUMN = 50  # With fewer values than this, a state is often absent by chance.
+
 
 @dataclass(frozen=True)
 class NetworkTask:
@@ -238,7 +241,22 @@ def read_task(
     rows = WeightedRows(domain, table.codes("nearest"), weights)
     if on_unknown == "missing":
         _warn_of_unmatched_columns(frame, table, rows)
+    _warn_of_states_read_as_missing(frame, table, rows)
     return _new_task(cpds, smoothing, table, rows)
+
+
+def _warn_of_states_read_as_missing(frame: pd.DataFrame, table: Rows, rows: WeightedRows) -> None:
+    """Warn of a state such as "None" that a long column never has, while it has NaN, as ``pd.read_csv`` leaves it."""
+    for variable, place in table.places.items():
+        for code, state in enumerate(rows.domain.states[variable]):
+            if state not in _PANDAS_GAPS or (rows.codes[variable] == code).any():
+                continue
+            is_blank = frame.iloc[:, place].isna()
+            if is_blank.any() and (~is_blank).sum() >= _LONG_COLUMN:
+                warn(
+                    f"{rows.domain.variables[variable]!r} has missing values, and never its state {state!r}. If "
+                    "pandas read that state as missing, the result is wrong: read the file with read_table."
+                )
 
 
 def _warn_of_unmatched_columns(frame: pd.DataFrame, table: Rows, rows: WeightedRows) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from pgm_discrim.audit.analyze.findings import emphasis_of
 from pgm_discrim.audit.analyze.report import Report, findings_of, structure_of
 from pgm_discrim.audit.analyze.row_statistics import picture_weights
+from pgm_discrim.audit.analyze.structural import moral_graph_of
 from pgm_discrim.core.graphs import Graph, as_graph
 from pgm_discrim.errors import InputError, InputTypeError
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
@@ -153,7 +154,7 @@ def _structure(subject: Any, target: Hashable | None) -> AnnotatedGraph:
             edges.append(Edge((a, b), moral, "allowed"))
         return AnnotatedGraph(None, tuple(plain), tuple(plain), tuple(edges))
     classifier = subject_of(subject, target)
-    return structure_of(classifier.function, classifier.graph())[0]
+    return structure_of(classifier.function, moral_graph_of(classifier))[0]
 
 
 def _new_axes_for(drawing: Drawing) -> Axes:

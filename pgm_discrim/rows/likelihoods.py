@@ -141,6 +141,6 @@ def _checked_arguments(states: Sequence[Any]) -> Sequence[Any]:
 def uncertain_finding_error(name: Hashable, place: str = "") -> InputError:
     """The error for an uncertain finding in a task that cannot use one. ``place`` says where it was found."""
     return InputError(
-        f"{name!r} has an uncertain finding{place}, which has no meaning here. It has one in a model's predictions, "
-        "the questions about cases without a background, and a Diagnosis. Give the cell a state, or leave it missing."
+        f"{name!r} has an uncertain finding{place}, which cannot be used here. Give the cell one state, or leave it "
+        "missing. Only predictions, diagnoses, and questions about cases without a background take such a finding."
     )

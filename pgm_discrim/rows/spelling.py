@@ -6,7 +6,7 @@ import contextlib
 import numbers
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -118,6 +118,15 @@ def sort_key(value: Any) -> tuple[int, Any, str]:
     if isinstance(value, numbers.Real):
         return 0, value, ""
     return 1, 0, str(value)
+
+
+def refuse_gaps_by_column(missing_values: Any) -> None:
+    """Refuse a dict, as pandas takes for ``na_values``. Its keys would be read as the spellings."""
+    if isinstance(missing_values, Mapping):
+        raise InputTypeError(
+            "missing_values is one list for all columns, and takes no dict. For a code that is missing only in some "
+            "columns, empty those cells first, as with table.replace({'glucose': 0}, np.nan)."
+        )
 
 
 def listed_gaps(missing_values: Any) -> tuple[Any, ...]:

@@ -304,3 +304,17 @@ def test_the_theory_comes_last_and_is_folded():
     assert (
         str(report).index("The findings that matter") < str(report).index("Simpler graphs") < str(report).index("XOR")
     )
+
+
+def test_a_model_on_a_dag_knows_which_edges_moralising_added():
+    def added(*arguments, **options):
+        return {frozenset(edge) for edge in pgd.analyze(*arguments, **options).to_dict()["added_edges"]}
+
+    asia = pgd.example_network("asia")
+    married = {frozenset(("lung", "tub")), frozenset(("bronc", "either"))}
+    assert added(pgd.MarkovClassifier.from_pgmpy(asia, target="smoke")) == married == added(asia, target="smoke")
+
+    votes = pgd.load_votes()
+    dag = DAG([("V3", "Class"), ("V11", "Class"), ("Class", "V4")])
+    clf = pgd.FixedDiscriminationClassifier(structure=dag, random_state=0)
+    assert added(clf.fit(votes[["V3", "V4", "V11"]], votes["Class"])) == {frozenset(("V3", "V11"))}

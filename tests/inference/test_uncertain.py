@@ -289,7 +289,7 @@ def test_where_it_has_no_meaning_the_error_says_so():
         lambda: pgd.fit_fixed_discrimination(model, rows),
         lambda: pgd.FixedDiscriminationClassifier().fit(rows[["dysp", "smoke"]], rows["bronc"]),
     ):
-        with pytest.raises(pgd.InputError, match=r"'dysp' has an uncertain finding.*no meaning here"):
+        with pytest.raises(pgd.InputError, match=r"'dysp' has an uncertain finding.*cannot be used here"):
             call()
 
 

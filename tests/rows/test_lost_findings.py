@@ -140,7 +140,7 @@ def test_an_uncertain_finding_about_the_class_counts_everywhere():
     assert pgd.value_of_information(MODEL, row)["xray"].item() == pytest.approx(information)
     with pytest.raises(pgd.InputError, match="different uncertain findings about the class"):
         pgd.explain(MODEL, table)
-    with pytest.raises(pgd.InputError, match="'lung' has an uncertain finding, which has no meaning here"):
+    with pytest.raises(pgd.InputError, match="'lung' has an uncertain finding, which cannot be used here"):
         pgd.compare(MODEL, MODEL, row)
 
 
@@ -200,3 +200,25 @@ def test_findings_in_the_index_or_under_a_longer_name_are_refused():
         MODEL.predict_proba(rows.set_index("xray"))
     with pytest.raises(pgd.InputError, match=r"'XRAY result' is none of .* fit 'xray'"):
         MODEL.predict_proba(rows.rename(columns={"xray": "XRAY result"}))
+
+
+def test_missing_values_by_column_are_refused_and_not_ignored(tmp_path):
+    table = pd.DataFrame({"glucose": [0, 90, 140, 0] * 10, "ill": ["no", "no", "yes", "yes"] * 10})
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    by_column = {"glucose": [0]}
+    for estimator in (pgd.FixedDiscriminationClassifier, pgd.BoostedDiscriminationClassifier):
+        with pytest.raises(pgd.InputTypeError, match="takes no dict"):
+            estimator(missing_values=by_column).fit(table[["glucose"]], table["ill"])
+    with pytest.raises(pgd.InputTypeError, match="takes no dict"):
+        pgd.read_table(tmp_path / "rows.csv", missing_values=by_column)
+
+
+def test_a_state_that_pandas_read_as_missing_is_pointed_out(tmp_path):
+    child = pgd.example_network("child")
+    path = tmp_path / "cases.csv"
+    pgd.MarkovClassifier.from_pgmpy(child, target="Disease").sample(200, seed=0)[["DuctFlow"]].assign(Sick="no").to_csv(
+        path, index=False
+    )
+    with pytest.warns(pgd.PgmDiscrimWarning, match="'DuctFlow' has missing values, and never its state 'None'"):
+        pgd.update(child, pd.read_csv(path), sample_size=500)
+    pgd.update(child, pgd.read_table(path), sample_size=500)

@@ -24,6 +24,7 @@ from pgm_discrim.audit.analyze.structural import (
     annotated,
     findings_of_dag,
     hidden_variable_notes,
+    moral_graph_of,
     number_notes,
     structural_findings,
     summed_out_notes,
@@ -215,7 +216,7 @@ def analyze(
     labelled = None if data is None else labelled_rows(subject, f, data, on_unknown)
     f_with_ranges = f if labelled is None or not labelled.numbers else knowing_ranges(f, labelled.numbers)
 
-    structure, notes = structure_of(f, subject.graph())
+    structure, notes = structure_of(f, moral_graph_of(subject))
     has_zeros = bool(notes)
     findings = structural_findings(f, structure)
     findings = replace(findings, trends=trends_of(f_with_ranges.coded, budgets.trends))

@@ -16,6 +16,7 @@ from pgm_discrim.learning.raw_table.columns import learn_states, usual_bins
 from pgm_discrim.learning.raw_table.typed_cells import with_plain_numbers
 from pgm_discrim.model.adapters.pgmpy.log_odds import blank_function, graph_to_draw
 from pgm_discrim.model.adapters.pgmpy.network_graphs import has_tables, target_or_outcome, variables_of
+from pgm_discrim.model.adapters.pgmpy.own_dag import mark_moral_edges
 from pgm_discrim.model.network import LATENT_STATES
 from pgm_discrim.model.network_subject import NetworkSubject
 from pgm_discrim.model.subject import Subject
@@ -57,6 +58,15 @@ def structural_findings(f: DiscriminationFunction, structure: AnnotatedGraph) ->
         notes=(),
         numbers=predictors.names(number_families(f.coded)),
     )
+
+
+def moral_graph_of(subject: Subject) -> Graph:
+    """The subject's graph. Its edges say whether moralising added them, if the subject is or came from a network."""
+    graph = subject.graph()
+    if not isinstance(subject, NetworkSubject) and subject.model is not None:
+        graph = graph.copy()
+        mark_moral_edges(graph, subject.model.coded.whole)
+    return graph
 
 
 def annotated(f: DiscriminationFunction, graph: Graph, used: set[Scope] | None) -> AnnotatedGraph:

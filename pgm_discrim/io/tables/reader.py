@@ -22,7 +22,7 @@ from pgm_discrim.io.tables.numerals import Numerals
 from pgm_discrim.io.tables.parquet import is_parquet, parquet_blocks
 from pgm_discrim.io.tables.workbooks import is_workbook, sheet_cells
 from pgm_discrim.rows.columns import match_columns
-from pgm_discrim.rows.spelling import BLANKS, NUMBER
+from pgm_discrim.rows.spelling import BLANKS, NUMBER, refuse_gaps_by_column
 from pgm_discrim.support.arguments import require_choice, require_count
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import option
@@ -101,6 +101,7 @@ def _gap_spellings(missing_values: Collection[Any] | None) -> list[Any]:
     """The user's ``missing_values``, with each number both as text and as a number, since files hold either."""
     if missing_values is None:
         return []
+    refuse_gaps_by_column(missing_values)
     if isinstance(missing_values, str):
         missing_values = [missing_values]
     numerals = [text for text in map(str, missing_values) if NUMBER.fullmatch(text)]

@@ -14,7 +14,7 @@ from pgm_discrim.errors import InputError
 from pgm_discrim.learning.raw_table.gaps import factorized, training_gaps
 from pgm_discrim.rows.polarity import OPPOSITES, truth_of
 from pgm_discrim.rows.quantities import Quantity, name_and_unit, quantity_of, row_of_units, two_readings
-from pgm_discrim.rows.spelling import MOST_CODES, has_codes, is_missing, plain, spelling
+from pgm_discrim.rows.spelling import MOST_CODES, has_codes, is_missing, plain, refuse_gaps_by_column, spelling
 from pgm_discrim.support.wording import listing, option
 
 _MOST_UNITS = 3  # Numbers with more different endings than this are codes or free text.
@@ -30,6 +30,7 @@ def with_plain_numbers(
     The ``binned`` columns are known to hold numbers.
     """
     units = {plain(name): unit for name, unit in row_of_units(table).items() if name in table.columns}
+    refuse_gaps_by_column(missing_values)
     gaps = training_gaps(missing_values)
     cleaned = table
     for place, (name, column) in enumerate(table.items()):

@@ -7,13 +7,16 @@ Shachter's *Evidence Absorption and Propagation through Evidence Reversals* (198
 
 from __future__ import annotations
 
+import networkx as nx
 import numpy as np
 
+from pgm_discrim.core.graphs import Graph
 from pgm_discrim.core.pruning import barren_tables
-from pgm_discrim.core.table import arranged
+from pgm_discrim.core.table import arranged, joint_scope
 from pgm_discrim.errors import warn
 from pgm_discrim.inference import Distribution
 from pgm_discrim.model.adapters.pgmpy.given_dag import TableWithClass, as_cpd, joint_tables
+from pgm_discrim.model.adapters.pgmpy.network_graphs import undirected_graph
 from pgm_discrim.model.network import FEWER_PARENTS, cpd_origin
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.support.arrays import Floats, Scope, logsumexp
@@ -30,6 +33,24 @@ def came_from_network(model: Distribution) -> bool:
     origins = {table.origin for table in model.tables}
     has_cpds = not origins.isdisjoint(map(cpd_origin, model.domain.variables))
     return has_cpds and "" not in origins and not model.centered
+
+
+def mark_moral_edges(graph: Graph, model: Distribution) -> None:
+    """Give a model's graph over its predictors the marks of ``graph_to_draw``, if the model came from a network."""
+    if not came_from_network(model):
+        return
+    domain = model.domain
+    node_of_origin = {cpd_origin(name): name for name in domain.variables}
+    dag: Graph = nx.DiGraph()
+    dag.add_nodes_from(domain.variables)
+    for table in model.tables:
+        if table.origin in node_of_origin:
+            child = node_of_origin[table.origin]
+            dag.add_edges_from((name, child) for name in domain.names(joint_scope(table, domain)) if name != child)
+
+    moral_graph = undirected_graph(dag)
+    nx.set_edge_attributes(graph, nx.get_edge_attributes(moral_graph, "moral"), "moral")
+    graph.graph["married"] = tuple(name for name, edge in moral_graph[domain.target_name].items() if edge["moral"])
 
 
 def cpds_on_own_dag(model: Distribution) -> list[tuple[Scope, Floats]]:
