@@ -86,7 +86,7 @@ ZERO = pgd.DiscriminationFunction({"a": [0, 1], "b": [0, 1]}, {("a", "b"): [[1, 
 CASES = {
     "zeros in a check": (
         lambda: pgd.check_markov(asia(), [], target="lung"),
-        r"MarkovClassifier.from_pgmpy\(network, target, smoothing=1e-6\)",
+        r"MarkovClassifier.from_pgmpy\(network, target=\.\.\., smoothing=1e-6\)",
         lambda: pgd.check_markov(smooth(), []),
     ),
     "zeros in an explanation": (

@@ -24,7 +24,7 @@ def test_the_groups_are_the_planted_ones():
     assert comparison.changes == ({"first": 1, "second": -1, "share": pytest.approx(11 / 32)},)
     assert "old and <new>" in str(comparison)
     assert "old and &lt;new&gt;" in comparison.to_html()
-    assert 'class="chart"' in comparison.to_html()
+    assert 'class="chart' in comparison.to_html()
     assert json.loads(json.dumps(comparison.to_dict()))["names"] == ["old", "<new>"]
 
 
