@@ -70,7 +70,8 @@ def _coverage(name, target, size):
     network, rng = pgd.example_network(name), np.random.default_rng(1)
     model = pgd.MarkovClassifier.from_pgmpy(network, target)
     rows = blanked(model.sample(200, seed=0).drop(columns=target), 0.3)
-    found = pgd.credible_interval(network, rows, target, sample_size=size, show_progress=False)
+    positive = model.classes[1]
+    found = pgd.credible_interval(network, rows, target, sample_size=size, positive=positive, show_progress=False)
     found, drawn, held = found[found["high"] - found["low"] > 1e-9], network.copy(), []
     counts = [size * model.marginal(cpd.variables).values for cpd in drawn.cpds]
     counts = [np.where(own.any(axis=0), own, cpd.values) for own, cpd in zip(counts, drawn.cpds, strict=True)]
