@@ -20,7 +20,6 @@ from pgm_discrim.cli.shared_options import (
     smoothing_option,
     table_options,
 )
-from pgm_discrim.errors import warn
 from pgm_discrim.io.files import name_of
 from pgm_discrim.io.networks.reader import as_pgmpy_reads_it
 from pgm_discrim.io.networks.writer import network_format
@@ -177,8 +176,6 @@ def update(
     updates_old_tables = not add or bool(update_options.keys() - {"max_iter"})
     if not updates_old_tables:
         warn_unused("only --add is asked for", max_iter="max_iter" in update_options)
-    if "sample_size" in update_options and all(cpd.counts is not None for cpd in parsed.cpds.values()):
-        warn(f"--sample-size replaces the counts that {name_of(network)} remembers. Leave it out to go on from them.")
 
     with about(data):
         if add:  # The network's states cannot say which of the new columns hold numbers.

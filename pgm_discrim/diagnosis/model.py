@@ -22,7 +22,7 @@ from pgm_discrim.model.classifier import MarkovClassifier, as_model
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.render.about import (
     checksum_of,
-    tables_checksum,
+    distribution_checksum,
 )
 from pgm_discrim.rows.columns import match_columns, under_names
 from pgm_discrim.rows.domain import Domain
@@ -41,9 +41,7 @@ class DiagnosisModel:
     @property
     def in_words(self) -> str:
         """What a report or a page calls the model."""
-        distribution = self.model.coded
-        checksum = tables_checksum(distribution.tables, distribution.whole.domain)
-        return f"{counted(len(self.domain), 'variable')}, checksum {checksum}"
+        return f"{counted(len(self.domain), 'variable')}, checksum {distribution_checksum(self.model.coded)}"
 
     @property
     def with_costs_in_words(self) -> str:

@@ -25,13 +25,12 @@ from pgm_discrim.fitting.on_dag.invariant_moves import KeptFunction
 from pgm_discrim.fitting.screening import report_unobserved
 from pgm_discrim.fitting.seen_rows import checksum
 from pgm_discrim.learning.learners.cpd_training import CpdTraining
-from pgm_discrim.model.adapters.pgmpy.annotations import annotations_of
 from pgm_discrim.model.adapters.pgmpy.export import pgmpy_cpd
 from pgm_discrim.model.adapters.pgmpy.network_tables import is_network
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.network import Network, distinct_labels
 from pgm_discrim.model.number_columns import has_columns_for
-from pgm_discrim.render.about import About, checksum_of, data_in_words
+from pgm_discrim.render.about import About, data_in_words, network_in_words
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.support.arguments import require_count, require_number
 from pgm_discrim.support.arrays import Floats, Seed
@@ -87,7 +86,7 @@ class NetworkEstimator(DiscreteParameterEstimator):  # type: ignore[misc]
         with task.naming_rows():
             with fit_bar(self.show_progress), one_blas_thread():
                 refit = self._refit(task, effort)
-            report = replace(refit_report(refit), about=_about(model, task))
+            report = replace(refit_report(refit), about=_about(task))
             sizes = _column_sizes(refit)
         if not report.converged:
             warn(
@@ -433,11 +432,8 @@ class ConditionalLikelihoodEstimator(NetworkEstimator):
         return Refit(task, training.generative, trained.fitted, trained.sample_size, relearnt=trained.relearnt)
 
 
-def _about(model: Any, task: NetworkTask) -> About:
+def _about(task: NetworkTask) -> About:
     """The network as it was before the fit, and the rows."""
-    cpds = task.cpds
-    before = cpds.layout.unpack(task.unsmoothed_logs[None])
-    checksum = checksum_of((cpds.domain.names(table.scope), table.values[..., 0]) for table in before)
-    model_words = f"a network of {counted(len(cpds.domain), 'node')}, checksum {checksum} before the fit"
-    labels = distinct_labels(annotations_of(model).get("labels", {}), cpds.domain.variables)
-    return About((model_words,), data_in_words(task.table.frame), labels)
+    network = task.cpds.network
+    labels = distinct_labels(network.annotations.get("labels", {}), network.nodes)
+    return About((f"{network_in_words(network)} before the fit",), data_in_words(task.table.frame), labels)

@@ -9,7 +9,7 @@ from typing import Any
 from pgm_discrim.render.about import (
     About,
     about_dict,
-    labels_in,
+    label_in,
 )
 from pgm_discrim.render.output import Rendered
 from pgm_discrim.render.sections import Section, json_ready, names
@@ -115,7 +115,7 @@ class RefitReport(Rendered):
 
     def _content(self) -> tuple[str, list[Section]]:
         rows = f"{counted(self.n_rows, 'row')} ({self.n_incomplete:,} with missing values)"
-        title = f"Refit for {self._label(self.target)}, on {rows}"
+        title = f"Refit for {label_in(self.about, self.target)}, on {rows}"
         if self.weight != self.n_rows:
             title += f", of total weight {self.weight:,.6g}"
 
@@ -150,7 +150,9 @@ class RefitReport(Rendered):
         if self.unobserved:
             sentences.append(f"No row has {names(self.unobserved)}, so only decisions on complete rows are guaranteed.")
         if self.other_decisions:
-            nodes = (f"{self._label(entry['variable'])} ({entry['changed']:.1%})" for entry in self.other_decisions)
+            nodes = (
+                f"{label_in(self.about, entry['variable'])} ({entry['changed']:.1%})" for entry in self.other_decisions
+            )
             sentences.append(
                 f"Decisions on other nodes changed too, {self._where_measured}: {names(nodes, _MOST_NAMED)}."
             )
@@ -161,17 +163,14 @@ class RefitReport(Rendered):
         """The rows that ``other_decisions`` is about."""
         return "on these rows" if self.n_sampled is None else f"in a sample of {counted(self.n_sampled, 'row')}"
 
-    def _label(self, name: Hashable) -> str:
-        return labels_in(self.about).get(name, str(name))
-
     def _labelled(self, table: dict[str, Any]) -> dict[str, Any]:
         """One of the ``tables``, with labels for its nodes' names."""
-        given = {self._label(name): state for name, state in table["given"].items()}
-        return table | {"variable": self._label(table["variable"]), "given": given}
+        given = {label_in(self.about, name): state for name, state in table["given"].items()}
+        return table | {"variable": label_in(self.about, table["variable"]), "given": given}
 
     def _other_decisions_section(self) -> Section:
         lines: list[tuple[str, ...]] = [
-            (self._label(entry["variable"]), f"{entry['changed']:.1%}") for entry in self.other_decisions
+            (label_in(self.about, entry["variable"]), f"{entry['changed']:.1%}") for entry in self.other_decisions
         ]
         explanation = f"How often a node's most probable state changed, {self._where_measured}."
         return Section("Decisions on other nodes", [explanation], ("Node", "Rows changed"), lines)

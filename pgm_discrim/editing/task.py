@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pgm_discrim.editing.starting_network import StateSource, starting_network
 from pgm_discrim.errors import InputError, InputTypeError, warn
@@ -32,9 +31,6 @@ from pgm_discrim.support.wording import listing, option, suggestion
 
 _ROUNDING = 1e-14  # The relative change in a probability that its logarithm and a normalisation can cause.
 _LEAST_LOG_FACTOR = -1e5  # Of a raw number. It is finite, so that only the CPDs' zeros rule rows out of a fit.
-
-_PANDAS_GAPS = frozenset({"None", "NA", "N/A", "n/a", "NULL", "null"})  # Likely states that pandas reads as NaN.
-_LONG_COLUMN = 50  # With fewer values than this, a state is often absent by chance.
 
 
 @dataclass(frozen=True)
@@ -61,6 +57,8 @@ class NetworkTask:
         The positions of the rows that ``without_impossible_rows`` left out.
     frozen
         The numbers of the CPDs that may not change.
+    uncertain
+        The potentials of the rows' uncertain findings, whose cells the codes have as missing.
     """
 
     cpds: CpdLayout
@@ -72,6 +70,7 @@ class NetworkTask:
     rows: WeightedRows
     impossible: list[int] = field(default_factory=list)
     frozen: frozenset[int] = frozenset()
+    uncertain: Mapping[Key, Potential] = field(default_factory=dict)
 
     @property
     def used_rows(self) -> WeightedRows:
@@ -79,9 +78,14 @@ class NetworkTask:
         return self.rows if self.rows.weights.all() else self.rows.where(self.rows.weights > 0)
 
     @property
+    def _used_evidence(self) -> Evidence:
+        """The ``used_rows``, with their uncertain findings."""
+        return Evidence(self.rows.codes, self.uncertain).where(self.rows.weights > 0)
+
+    @property
     def observed(self) -> Mask:
-        """Which variables some row has."""
-        return np.asarray(self.used_rows.codes.max(axis=1) >= 0)
+        """Which variables some row has a finding for."""
+        return np.asarray(self._used_evidence.has_finding.any(axis=1))
 
     @property
     def latent_predictors(self) -> frozenset[int]:
@@ -91,9 +95,10 @@ class NetworkTask:
     def network_rows(self, rows: WeightedRows, by_row: bool = False) -> NetworkRows:
         """EM's view of ``rows``, which are the ``used_rows`` and may be merged.
 
-        A raw number counts as evidence about the parents that its row lacks. The rows are then taken one by one.
+        A raw number counts as evidence about the parents that its row lacks. With that or an uncertain finding, the
+        rows are taken one by one.
         """
-        potentials = self._number_potentials()
+        potentials = {**self.uncertain, **self._number_potentials()}
         if not potentials:
             return NetworkRows(self.cpds, rows, by_row)
         evidence = Evidence(self.rows.codes, potentials).where(self.rows.weights > 0)
@@ -141,7 +146,7 @@ class NetworkTask:
         if logs.min() > -np.inf:
             return self
         used = np.flatnonzero(self.rows.weights > 0)
-        impossible = used[log_probabilities(self.cpds, logs, self.used_rows.codes) == -np.inf]
+        impossible = used[log_probabilities(self.cpds, logs, self._used_evidence) == -np.inf]
         first_places = [self.table.place(row) for row in impossible[:ROWS_NAMED].tolist()]
         any_left = len(impossible) < len(used)
         report_impossible(len(impossible), first_places, any_left)
@@ -202,11 +207,13 @@ def read_task(
     bins: Mapping[Any, Any] | None = None,
     smoothing: float = 0.0,
     on_unknown: OnUnknown = "error",
+    takes_uncertain: bool = False,
 ) -> NetworkTask:
     """Check a user's network or DAG and rows, and give the task in which every CPD may change.
 
     A variable's states come from the network's CPDs, or else ``state_names``, ``more_states`` or the data, whose
     numbers are cut at ``bins``. Without a ``target``, the first node with several states takes the class's place.
+    Uncertain findings are refused, except with ``takes_uncertain``.
     """
     if not is_dag(model):
         advice = " Pass its to_dag()." if is_pgmpy(model, "PDAG") else ""
@@ -238,38 +245,25 @@ def read_task(
     table = Encoder(domain).rows(frame, labels=True, on_unknown=on_unknown, ignored=weight_columns(sample_weight))
     if has_class:
         require_predictor_column(table)
-    rows = WeightedRows(domain, table.codes("nearest"), weights)
+    evidence = table.evidence_on_bins(slice(0, len(table)), "nearest_or_weigh" if takes_uncertain else "nearest")
     if on_unknown == "missing":
-        _warn_of_unmatched_columns(frame, table, rows)
-    _warn_of_states_read_as_missing(frame, table, rows)
-    return _new_task(cpds, smoothing, table, rows)
+        _warn_of_unmatched_columns(table, evidence)
+    rows = WeightedRows(domain, evidence.codes, weights)
+    return replace(_new_task(cpds, smoothing, table, rows), uncertain=evidence.potentials)
 
 
-def _warn_of_states_read_as_missing(frame: pd.DataFrame, table: Rows, rows: WeightedRows) -> None:
-    """Warn of a state such as "None" that a long column never has, while it has NaN, as ``pd.read_csv`` leaves it."""
-    for variable, place in table.places.items():
-        for code, state in enumerate(rows.domain.states[variable]):
-            if state not in _PANDAS_GAPS or (rows.codes[variable] == code).any():
-                continue
-            is_blank = frame.iloc[:, place].isna()
-            if is_blank.any() and (~is_blank).sum() >= _LONG_COLUMN:
-                warn(
-                    f"{rows.domain.variables[variable]!r} has missing values, and never its state {state!r}. If "
-                    "pandas read that state as missing, the result is wrong: read the file with read_table."
-                )
-
-
-def _warn_of_unmatched_columns(frame: pd.DataFrame, table: Rows, rows: WeightedRows) -> None:
+def _warn_of_unmatched_columns(table: Rows, evidence: Evidence) -> None:
     """Warn of each column that has values, of which none is a state of its variable."""
+    has_finding = evidence.has_finding
     unmatched = [
         variable
         for variable, place in table.places.items()
-        if rows.codes[variable].max() < 0 and frame.iloc[:, place].notna().any()
+        if not has_finding[variable].any() and table.frame.iloc[:, place].notna().any()
     ]
     if unmatched:
         warn(
-            f"No value of {listing(rows.domain.names(unmatched))} is one of the network's states, such as "
-            f"{listing(rows.domain.states[unmatched[0]])}, so the whole column counts as missing. Recode it."
+            f"No value of {listing(table.domain.names(unmatched))} is one of the network's states, such as "
+            f"{listing(table.domain.states[unmatched[0]])}, so the whole column counts as missing. Recode it."
         )
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pgm_discrim.editing.edits.arguments import is_mapping
 from pgm_discrim.editing.smooth_counts import smoothed_counts
 from pgm_discrim.editing.task import NetworkTask, read_task
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
@@ -61,10 +62,11 @@ def update(
     network
         A Bayesian network of pgmpy or pyAgrum, with all its CPDs. It is left as it is.
     data
-        The new rows, with any missing values and any absent columns.
+        The new rows, with any missing values, absent columns and uncertain findings, such as ``"mild|severe"``.
     sample_size
         How many rows the network's numbers are worth: ``{node: number}``, which replaces those nodes' counts; or one
-        number for the nodes that have no counts. If all have, one number replaces them all.
+        number for the nodes that have no counts. If all have, one number replaces them all, with a warning if that
+        forgets cases.
     nodes
         The only nodes whose CPDs may change. By default, all. The others stay bit for bit, also with ``smoothing``.
     keep
@@ -100,13 +102,16 @@ def update(
     if fading is not None:
         _require_fading(fading)
     effort = Effort(require_number("tol", tol), require_count("max_iter", max_iter, 1))
-    task = read_task(network, data, sample_weight, keep, smoothing=smoothing, on_unknown=on_unknown)
+    task = read_task(
+        network, data, sample_weight, keep, smoothing=smoothing, on_unknown=on_unknown, takes_uncertain=True
+    )
     task = task.confined_to(nodes)
     cpds = task.cpds
     start = task.start_logs
 
     # Each of the sizes below has, for each cell, the count of its whole column.
     old_sizes = column_sizes(cpds, start, sample_size, task.frozen)
+    _warn_of_forgotten_cases(task, sample_size)
     never_learns = np.isinf(old_sizes)
     if keep is not None:
         task = _with_tied_tables_frozen(task, never_learns)
@@ -146,6 +151,24 @@ def _require_fading(fading: float) -> None:
     if require_number(option("fading").rstrip("="), fading, 0.0, 1.0) == 0:
         raise InputError(
             f"{option('fading')} must be above 0, or a state that the new rows lack would become impossible."
+        )
+
+
+def _warn_of_forgotten_cases(task: NetworkTask, sample_size: Any) -> None:
+    """Warn if one ``sample_size`` replaces larger counts, as it does in a script that passes it with every batch."""
+    if sample_size is None or is_mapping(sample_size):
+        return
+    n_cases = []
+    for t, cpd in enumerate(task.cpds.in_order):
+        if t in task.frozen:
+            continue
+        if cpd.counts is None:  # The number is then for such nodes alone.
+            return
+        n_cases.append(float(cpd.counts.sizes.sum()))
+    if round(max(n_cases)) > sample_size:
+        warn(
+            f"{option('sample_size')} replaces the counts of {max(n_cases):,.0f} cases that the network remembers. "
+            f"Leave it out to go on from them, or give them less weight with {option('fading')}."
         )
 
 

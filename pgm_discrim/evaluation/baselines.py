@@ -33,6 +33,8 @@ def require_probabilities(classifier: Any) -> None:
 class BaselineSubject(Subject):
     """Another library's classifier, with the names of its ``columns``. It need not be fitted until it is run."""
 
+    has_tables = False
+
     def __init__(self, classifier: Any, columns: Sequence[Hashable], target: Hashable, classes: Any) -> None:
         self._classifier = classifier
         self._columns = list(getattr(classifier, "feature_names_in_", columns))

@@ -5,12 +5,11 @@ Each ``evaluation`` here is typed ``Any``, because the module of ``Evaluation`` 
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from pgm_discrim.render.about import labels_in
+from pgm_discrim.render.about import label_in
 from pgm_discrim.render.one_row import percent
 from pgm_discrim.render.sections import Section, figure, names
 from pgm_discrim.support.wording import counted, smoothing_advice
@@ -24,11 +23,7 @@ _SURPRISING = 0.5  # A case is shown as surprising only if its true class got le
 
 def title(evaluation: Any) -> str:
     kind = "cross-validation" if evaluation.folds else "evaluation"
-    return f"{_label(evaluation, evaluation.target)}: {kind} on {counted(len(evaluation.labels), 'case')}"
-
-
-def _label(evaluation: Any, name: Hashable) -> str:
-    return labels_in(evaluation.about).get(name, str(name))
+    return f"{label_in(evaluation.about, evaluation.target)}: {kind} on {counted(len(evaluation.labels), 'case')}"
 
 
 def sections(evaluation: Any) -> list[Section]:
@@ -52,7 +47,7 @@ def _facts(evaluation: Any) -> list[str]:
         return f"{percent(value)} ({percent(low)} to {percent(high)})"
 
     values = evaluation.scores["value"]
-    target = _label(evaluation, evaluation.target)
+    target = label_in(evaluation.about, evaluation.target)
     positive = evaluation.positive
     sentences = [
         f"It is right in {with_interval('accuracy')} of the cases, against {percent(evaluation.baseline['accuracy'])} "
@@ -64,7 +59,7 @@ def _facts(evaluation: Any) -> list[str]:
             f"on {with_interval('specificity')} of the others."
         )
     if evaluation.variables:
-        findings = (_label(evaluation, name) for name in evaluation.variables)
+        findings = (label_in(evaluation.about, name) for name in evaluation.variables)
         sentences.append(f"The findings used are {names(findings, _MOST_FINDINGS)}.")
     if evaluation.threshold is not None:
         sentences.append(

@@ -14,19 +14,16 @@ from pgm_discrim.core.decisions import DecisionRule, labels, warn_of_impossible
 from pgm_discrim.diagnosis.model import DiagnosisModel
 from pgm_discrim.errors import InputError
 from pgm_discrim.evaluation import prose
-from pgm_discrim.evaluation.baselines import BaselineSubject
 from pgm_discrim.evaluation.candidates import Candidate, candidate_of
 from pgm_discrim.evaluation.predictions import Predictions, predictions_of
 from pgm_discrim.evaluation.scores import calibrated_events, calibration_table, confusion_of, score_table
 from pgm_discrim.evaluation.verdict import cautions, verdict
-from pgm_discrim.learning.marginalizing.marginalizer import MarginalizingSubject
 from pgm_discrim.model.case_query import row_seed
 from pgm_discrim.render import output as render
 from pgm_discrim.render.about import (
     About,
     about_dict,
     data_in_words,
-    kind_and_size,
     labels_of,
     model_in_words,
 )
@@ -262,17 +259,15 @@ def evaluate(
 
 def _about(model: Any, candidate: Candidate, has_folds: bool) -> About:
     """What was scored, and on which rows."""
-    subject = candidate.subject
+    data_words = data_in_words(candidate.frame)
+    diagnosis = candidate.diagnosis
+    if diagnosis is not None:
+        return About((diagnosis.with_costs_in_words,), data_words, diagnosis.roles.labels)
     if has_folds:
         model_words = f"a {type(model).__name__}, refitted in each fold"
-    elif candidate.diagnosis is not None:
-        model_words = candidate.diagnosis.with_costs_in_words
-    elif isinstance(subject, BaselineSubject | MarginalizingSubject):
-        model_words = kind_and_size(model, subject.domain)
     else:
-        model_words = model_in_words(model, subject)
-    shown = labels_of(subject) if candidate.diagnosis is None else candidate.diagnosis.roles.labels
-    return About((model_words,), data_in_words(candidate.frame), shown)
+        model_words = model_in_words(model, candidate.subject)
+    return About((model_words,), data_words, labels_of(candidate.subject))
 
 
 def _faulty_class(diagnosis: DiagnosisModel, domain: Domain) -> Hashable | None:

@@ -14,7 +14,7 @@ from pgm_discrim.fitting.extrapolation import Extrapolation
 from pgm_discrim.fitting.weighted_rows import WeightedRows
 from pgm_discrim.inference import TableCounter
 from pgm_discrim.rows.evidence import Evidence
-from pgm_discrim.support.arrays import Codes, Floats, Mask
+from pgm_discrim.support.arrays import Floats, Mask
 from pgm_discrim.support.progress import report_step
 
 _STALL_ROUNDS = 5  # EM has converged if this many rounds together gain almost nothing.
@@ -82,16 +82,17 @@ def weighted_sum(counts: Floats, logs: Floats) -> float:
     return float(counts[counts > 0] @ logs[counts > 0])
 
 
-def log_probabilities(cpds: CpdLayout, logs: Floats, codes: Codes) -> Floats:
-    """ln p(the row's observed cells), for each row. ``codes`` is shaped (variables, rows)."""
+def log_probabilities(cpds: CpdLayout, logs: Floats, rows: Evidence) -> Floats:
+    """ln p(the row's findings), for each row."""
+    codes = rows.codes
     row_logs = np.empty(codes.shape[1])
     complete = codes.min(axis=0) >= 0
     row_logs[complete] = cpds.layout.gather(logs[None], select(codes, complete))[0]
 
     counter = TableCounter(cpds.domain, cpds.scopes, conditionals=True)
-    incomplete_codes = select(codes, ~complete)
-    no_weights = np.zeros(incomplete_codes.shape[1])
-    row_logs[~complete], _ = counter.count(logs, incomplete_codes, no_weights)
+    incomplete = rows.where(~complete)
+    no_weights = np.zeros(len(incomplete))
+    row_logs[~complete], _ = counter.count(logs, incomplete.codes, no_weights, incomplete.potentials)
     return row_logs
 
 

@@ -54,6 +54,8 @@ class Subject(ModelArgument):
 
     without_cpds = ""
     """Why ``network`` is None, and the way out."""
+    has_tables = True
+    """Whether its answers come from tables, and not from calling another library's classifier."""
 
     def __subject__(self, target: Hashable | None) -> Subject:
         """The subject itself, once ``target`` is found to be its class."""

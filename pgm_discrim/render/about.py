@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pgm_discrim.core.table import Table, joint_scope
+from pgm_discrim.inference import Distribution
 from pgm_discrim.model.network import Network, distinct_labels
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.domain import Domain
@@ -58,6 +59,11 @@ def labels_in(about: About | None) -> Mapping[Hashable, str]:
     return {} if about is None else about.labels
 
 
+def label_in(about: About | None, name: Hashable) -> str:
+    """The words that a report shows for a variable."""
+    return labels_in(about).get(name, str(name))
+
+
 def labels_of(subject: Subject) -> dict[Hashable, str]:
     """The labels that the subject's network gives its variables."""
     return distinct_labels(subject.annotations.get("labels", {}), subject.domain.variables)
@@ -67,12 +73,10 @@ def model_in_words(given: Any, subject: Subject) -> str:
     """The kind and the size of the model that the user gave, with a checksum that tells its versions apart."""
     if subject.network is not None:
         return subject.remembered(_network_subject_in_words)
-    return f"{kind_and_size(given, subject.domain)}, checksum {subject.remembered(_subject_checksum)}"
-
-
-def kind_and_size(given: Any, domain: Domain) -> str:
-    """The words for a model that has no tables to take a checksum of."""
-    return f"a {type(given).__name__} of {counted(len(domain), 'variable')}"
+    kind_and_size = f"a {type(given).__name__} of {counted(len(subject.domain), 'variable')}"
+    if not subject.has_tables:
+        return kind_and_size
+    return f"{kind_and_size}, checksum {subject.remembered(_subject_checksum)}"
 
 
 def _network_subject_in_words(subject: Subject) -> str:
@@ -89,13 +93,16 @@ def network_in_words(network: Network) -> str:
 
 def _subject_checksum(subject: Subject) -> str:
     if not subject.has_distribution:
-        return tables_checksum(subject.function.coded.tables, subject.domain)
-    model = subject.distributions[0]
-    return tables_checksum(model.tables, model.whole.domain)
+        return _tables_checksum(subject.function.coded.tables, subject.domain)
+    return distribution_checksum(subject.distributions[0])
 
 
-def tables_checksum(tables: Iterable[Table], domain: Domain) -> str:
-    """The ``checksum_of`` a model's tables."""
+def distribution_checksum(model: Distribution) -> str:
+    """The ``checksum_of`` a distribution's tables, with those of its hidden nodes."""
+    return _tables_checksum(model.tables, model.whole.domain)
+
+
+def _tables_checksum(tables: Iterable[Table], domain: Domain) -> str:
     scopes_and_logs = ((joint_scope(table, domain), table.values) for table in tables)
     return checksum_of((domain.names(scope), logs.reshape(domain.shape(scope))) for scope, logs in scopes_and_logs)
 

@@ -18,11 +18,13 @@ from pgm_discrim.rows.measurements import training_range
 from pgm_discrim.rows.quantities import name_and_unit, quantity_of
 from pgm_discrim.rows.spelling import MISSING_TEXTS, identifier, plain, spelling
 from pgm_discrim.support.frames import named_frame
-from pgm_discrim.support.wording import closest, dropping, listing
+from pgm_discrim.support.wording import closest, counted, dropping, listing
 
 _CELLS_TRIED = 1000  # Only this many filled cells at the top of an unused column are looked at to tell what it holds.
 _FITTING_SHARE = 0.8  # A misnamed column may have typos too, and a column of comments may have a bare "no".
 _SIMILAR_NAME = 0.75  # difflib's ratio from which one name looks like a slip for another, as "smoker" for "smoke".
+_PANDAS_GAPS = frozenset({"None", "NA", "N/A", "n/a", "NULL", "null"})  # Likely states that pandas reads as NaN.
+_LONG_COLUMN = 50  # With fewer values than this, a state is often absent by chance.
 
 
 def match_columns(wanted: Sequence[Hashable], columns: Sequence[Hashable]) -> dict[Hashable, int]:
@@ -111,6 +113,40 @@ def warn_of_respelled(column_of: Mapping[Hashable, Hashable]) -> None:
     }
     if respelled:
         warn(f"Read the columns {listing(respelled.values())} as {listing(respelled)}: they differ in spelling only.")
+
+
+def warn_of_states_read_as_missing(domain: Domain, table: pd.DataFrame, places: Mapping[int, int]) -> None:
+    """Warn of a state such as "None" that a long column never has, while it has NaN, as ``pd.read_csv`` leaves it.
+
+    ``places`` has each variable's column.
+    """
+    if len(table) <= _LONG_COLUMN:
+        return
+    lost_states = {}
+    for i, place in places.items():
+        for state in sorted(_PANDAS_GAPS.intersection(domain.states[i])):
+            column = table.iloc[:, place]
+            if _has_state(column, domain.matchers[i], state):
+                return  # pandas would have taken such a state out of every column.
+            if _LONG_COLUMN <= column.count() < len(table):
+                lost_states[domain.variables[i]] = state
+
+    if lost_states:
+        name, state = next(iter(lost_states.items()))
+        others = f", like {counted(len(lost_states) - 1, 'other column')}" if len(lost_states) > 1 else ""
+        warn(
+            f"{name!r} has missing values, and never its state {state!r}{others}. If pandas read that state as "
+            "missing, the result is wrong: read the file with read_table."
+        )
+
+
+def _has_state(column: pd.Series[Any], matcher: Matcher, state: Hashable) -> bool:
+    """Whether a state is among a column's values or categories, in any spelling."""
+    try:
+        values = column.astype("category").cat.categories
+    except (TypeError, NotImplementedError):  # Cells that cannot be hashed came from no text file.
+        return True
+    return matcher.code(state) in map(matcher.code, values)
 
 
 def refuse_lost_findings(

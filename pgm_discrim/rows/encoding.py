@@ -19,7 +19,13 @@ from numpy.typing import NDArray
 
 from pgm_discrim.errors import InputError, InputTypeError, TooLargeError, warn
 from pgm_discrim.rows.column_codes import UnmatchedCells, match_cells
-from pgm_discrim.rows.columns import match_columns, refuse_findings_in_index, refuse_lost_findings, warn_of_respelled
+from pgm_discrim.rows.columns import (
+    match_columns,
+    refuse_findings_in_index,
+    refuse_lost_findings,
+    warn_of_respelled,
+    warn_of_states_read_as_missing,
+)
 from pgm_discrim.rows.domain import Domain, name_index
 from pgm_discrim.rows.evidence import CLASS, Evidence, Key, NumberOf, Potential
 from pgm_discrim.rows.likelihoods import uncertain_finding_error
@@ -42,10 +48,11 @@ from pgm_discrim.support.wording import listing
 
 OnUnknown: TypeAlias = Literal["error", "missing"]
 
-OnUncertain: TypeAlias = Literal["weigh", "refuse", "nearest"]
+OnUncertain: TypeAlias = Literal["weigh", "refuse", "nearest", "nearest_or_weigh"]
 """What becomes of an uncertain finding: a potential, or an error.
 
 ``"nearest"`` is for fits. It refuses them too, but a limit that spans several states counts as the one next to it.
+``"nearest_or_weigh"`` reads limits in that way, and weighs the other uncertain findings.
 """
 
 _BLOCK_CELLS = 2**23  # Codes in one block, which take 16 MB.
@@ -131,6 +138,7 @@ class Encoder:
                 needed = [i for i in absent if needs_labels or i != domain.target]
                 refuse_lost_findings(domain, frame, unused, needed, ignored)
             warn_of_respelled({names[i]: columns[j] for i, j in places.items()})
+            warn_of_states_read_as_missing(domain, frame, places)
 
         rows = Rows(self, frame, places, on_unknown)
         rows.must_be_complete = variables is not None
@@ -341,12 +349,12 @@ class Rows:
 
     def codes(self, on_uncertain: Literal["refuse", "nearest"] = "refuse") -> Codes:
         """All the rows' codes, shaped (variables, rows), for a task in which an uncertain finding has no meaning."""
-        return self._evidence_on_bins(slice(0, len(self)), on_uncertain).codes
+        return self.evidence_on_bins(slice(0, len(self)), on_uncertain).codes
 
     def evidence(self, block: slice | None = None, on_uncertain: OnUncertain = "weigh") -> Evidence:
         """The evidence of one block of rows, or by default of all of them."""
         block = block or slice(0, len(self))
-        evidence = self._evidence_on_bins(block, on_uncertain)
+        evidence = self.evidence_on_bins(block, on_uncertain)
         if not self.domain.reading.numbers:
             return evidence
         potentials = dict(evidence.potentials)
@@ -362,7 +370,8 @@ class Rows:
             return np.full(len(self), np.nan)[block]
         return numbers_in(self._arrays[self.places[position]][block], self.domain.variables[position])
 
-    def _evidence_on_bins(self, block: slice, on_uncertain: OnUncertain) -> Evidence:
+    def evidence_on_bins(self, block: slice, on_uncertain: OnUncertain) -> Evidence:
+        """The evidence of one block of rows, in which a raw number counts only by its bin."""
         potentials: dict[Key, Potential] = {}
         about_class = self.class_potential(block)
         if about_class is not None:
@@ -468,9 +477,11 @@ class Rows:
         Such a cell is read as an uncertain finding, a limit, the nearest count or a missing value, or it is refused.
         """
         potentials: dict[Key, Potential] = {}
-        weighs_uncertain = on_uncertain == "weigh" and not self.must_be_complete
+        weighs_uncertain = on_uncertain in ("weigh", "nearest_or_weigh") and not self.must_be_complete
         for i in np.flatnonzero(codes.min(axis=1) == UNKNOWN).tolist():
             cells = UnmatchedCells(self, i, self._arrays[self.places[i]], codes[i], start)
+            if on_uncertain in ("nearest", "nearest_or_weigh"):
+                cells.read_limits()
             if cells.may_be_uncertain and weighs_uncertain:
                 uncertain_rows, potential = cells.read_uncertain()
                 self.uncertain_cells = {**self.uncertain_cells, i: uncertain_rows}
@@ -479,8 +490,6 @@ class Rows:
             elif cells.may_be_uncertain:
                 cells.refuse_likelihoods()
 
-            if on_uncertain == "nearest":
-                cells.read_limits()
             rounded = cells.round_counts()
             if rounded is not None:
                 self._rounded_examples.setdefault(i, rounded)

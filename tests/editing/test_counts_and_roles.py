@@ -164,7 +164,8 @@ def test_hugin_s_fixed_columns_stay_and_its_fading_is_the_default(suffix, tmp_pa
     for keep in (None, "A"):
         assert_allclose(pgd.update(again, rows, keep=keep).get_cpds("B").values, [[0.9, 0.9], [0.1, 0.1]])
     assert_allclose(pgd.credible_interval(again, {"A": "a0"}, "B"), 0.1, atol=1e-6)
-    assert pgd.update(again, rows, sample_size=2).get_cpds("B").values[0, 0] < 0.5
+    with pytest.warns(pgd.PgmDiscrimWarning, match="replaces the counts"):
+        assert pgd.update(again, rows, sample_size=2).get_cpds("B").values[0, 0] < 0.5
 
 
 def test_a_cpd_that_no_row_reaches_keeps_its_counts():

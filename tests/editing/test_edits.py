@@ -329,5 +329,13 @@ def test_slips_that_would_pass_for_an_edit_are_named():
         pgd.change_states(asia, "smoke", {"any": ["yes", "no"]})
     with pytest.warns(pgd.PgmDiscrimWarning, match="counts against"):
         pgd.add_finding(asia, "t", "lung", sensitivity=0.9, specificity=0.05)
+    finer = pgd.change_states(asia, "smoke", {"yes": {"a": 0.5, "b": 0.5}})
     with pytest.raises(pgd.InputError, match="uncertain finding"):
-        pgd.update(pgd.change_states(asia, "smoke", {"yes": {"a": 0.5, "b": 0.5}}), {"smoke": ["a|b"]}, sample_size=9)
+        pgd.add_nodes(finer, {"smoke": ["a|b", "no"], "cough": ["yes", "no"]}, {"cough": ["smoke"]})
+
+
+def test_compare_names_the_cpds_that_a_split_leaves_unmatched():
+    asia = pgd.example_network("asia")
+    text = " ".join(str(pgd.compare(asia, pgd.change_states(asia, "xray", {"yes": {"a": 0.5, "b": 0.5}}))).split())
+    assert "The probabilities of xray cannot be matched" in text
+    assert "CPDs that changed" not in text

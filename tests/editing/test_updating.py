@@ -23,6 +23,7 @@ from tests.editing.networks import (
     snapshot,
     values_of,
 )
+from tests.oracle import space
 from tests.random_cases import bayesian, network, random_bayesian, rngs
 
 
@@ -65,6 +66,56 @@ def test_missing_values_give_a_fixed_point_of_em_on_the_joint_table(rng):
     for table in net.cpds:
         counts = family_sums(20 * joint(net, states).p + expected, states, table)
         assert_allclose(new.get_cpds(table.variable).values, shares(counts, table.values), atol=2e-5)
+
+
+@settings(max_examples=15)
+@given(rngs)
+def test_uncertain_findings_give_a_fixed_point_of_em_on_the_joint_table(rng):
+    net, states = random_bayesian(rng, zeros=0.15)
+    rows = rows_of(shifted(net, rng), "y", 40, rng, missing=0.3).astype(object)
+    matches = agreeing(states, rows.drop(columns=["x0", "y"])).astype(float)
+    for name in ("x0", "y"):
+        weights = rng.uniform(0.1, 1, (len(rows), len(states[name])))
+        rows[name] = [pgd.Likelihood(dict(zip(states[name], row, strict=True))) for row in weights]
+        matches *= weights[:, space(states)[name].map(list(states[name]).index).to_numpy(int)]
+    new = pgd.update(net, rows, sample_size=20, tol=1e-13)
+    p = joint(new, states).p
+    expected = (matches / (matches @ p.ravel())[:, None]).sum(axis=0).reshape(p.shape) * p
+    for table in net.cpds:
+        counts = family_sums(20 * joint(net, states).p + expected, states, table)
+        assert_allclose(new.get_cpds(table.variable).values, shares(counts, table.values), atol=2e-5)
+
+
+@pytest.mark.parametrize("keep", [None, "lung"])
+@pytest.mark.parametrize("on_unknown", ["error", "missing"])
+def test_old_records_still_count_after_their_state_is_split(keep, on_unknown):
+    finer = pgd.change_states(network("asia"), "asia", {"yes": {"long": 0.25, "short": 0.75}})
+    new = pgd.update(finer, {"asia": ["long|short"] * 100}, sample_size=100, keep=None, on_unknown=on_unknown)
+    assert_allclose(new.get_cpds("asia").values, [0.505 * 0.25, 0.505 * 0.75, 0.495], atol=1e-7)
+    assert counts_of(new)["asia"] == pytest.approx(200)
+
+    rows = rows_of(network("asia"), "lung", 300, np.random.default_rng(0)).astype(object)
+    coarse = pgd.update(network("asia"), rows, sample_size=100, keep=keep)
+    rows["asia"] = rows["asia"].replace("yes", "long|short")
+    fine = pgd.update(finer, rows, sample_size=100, keep=keep, on_unknown=on_unknown)
+    assert_same_cpds(pgd.change_states(fine, "asia", {"long": "yes", "short": "yes"}), coarse, atol=1e-5)
+
+
+def test_an_uncertain_finding_that_the_zeros_rule_out_is_left_out():
+    finer = pgd.change_states(network("asia"), "lung", {"yes": {"early": 0.5, "late": 0.5}})
+    rows = {"lung": ["early|late", "no"], "either": ["no", "no"]}
+    with pytest.warns(pgd.PgmDiscrimWarning, match="1 row"):
+        new = pgd.update(finer, rows, sample_size=10)
+    assert counts_of(new)["lung"].sum() == pytest.approx(11)
+
+
+def test_a_sample_size_that_forgets_cases_is_pointed_out():
+    rows = {"smoke": ["yes"] * 300}
+    january = pgd.update(network("asia"), rows, sample_size=1000)
+    with pytest.warns(pgd.PgmDiscrimWarning, match="replaces the counts of 1,300 cases"):
+        pgd.update(january, rows, sample_size=1000)
+    assert counts_of(pgd.update(january, rows, sample_size=2000))["smoke"] == pytest.approx(2300)
+    assert counts_of(pgd.update(january, rows, sample_size={"smoke": 10}))["smoke"] == pytest.approx(310)
 
 
 def test_rows_that_say_nothing_of_a_node_add_nothing_to_its_counts():

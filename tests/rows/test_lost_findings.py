@@ -222,3 +222,11 @@ def test_a_state_that_pandas_read_as_missing_is_pointed_out(tmp_path):
     with pytest.warns(pgd.PgmDiscrimWarning, match="'DuctFlow' has missing values, and never its state 'None'"):
         pgd.update(child, pd.read_csv(path), sample_size=500)
     pgd.update(child, pgd.read_table(path), sample_size=500)
+
+    model = pgd.MarkovClassifier.from_pgmpy(child, target="Disease")
+    with pytest.warns(pgd.PgmDiscrimWarning, match="'DuctFlow' has missing values, and never its state 'None'"):
+        model.predict_proba(pd.read_csv(path))
+    rows = pgd.read_table(path)
+    with_gaps = rows.assign(DuctFlow=rows["DuctFlow"].mask(rows.index % 7 == 0))
+    model.predict_proba(with_gaps)
+    model.predict_proba(with_gaps.replace("None", "none"))

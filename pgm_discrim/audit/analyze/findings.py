@@ -69,6 +69,8 @@ class Weighted:
         How many predictors in f's terms are not in ``predictors``.
     has_all_graphs
         Whether the search for simpler graphs came to its end.
+    are_draws
+        Whether the rows were drawn from the model, so that the losses are estimates.
     """
 
     rows: str
@@ -78,6 +80,7 @@ class Weighted:
     n_edges: int
     n_unweighed: int = 0
     has_all_graphs: bool = True
+    are_draws: bool = False
 
 
 @dataclass(frozen=True)

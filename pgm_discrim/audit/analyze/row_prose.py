@@ -26,7 +26,7 @@ def weighted_sentences(weighted: Weighted | None) -> list[str]:
     if weighted is None:
         return []
     sentences = [*_top_predictors(weighted), *_simplest_graph(weighted), *_top_edges(weighted)]
-    if sentences and weighted.rows.endswith("draws"):
+    if sentences and weighted.are_draws:
         sentences.append(f"Those figures are estimates from {weighted.rows}.")
     return sentences
 

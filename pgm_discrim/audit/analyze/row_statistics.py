@@ -183,7 +183,8 @@ def importance_findings(
     all_edges = list(dict.fromkeys([*chosen_edges, *estimator.edges]))
     graphs.append((all_edges, _NO_LOSS))  # With all its edges, the graph holds f itself.
     domain = f.domain
-    are_own_rows = is_model and (math.isfinite(estimator.rows.n_draws) or not estimator.rows.numbers)
+    are_draws = is_model and math.isfinite(estimator.rows.n_draws)
+    are_own_rows = are_draws or (is_model and not estimator.rows.numbers)
     return Weighted(
         rows=_describe_own_rows(estimator.rows.n_draws) if are_own_rows else "the data's rows",
         predictors=tuple((domain.variables[i], loss) for i, loss in _largest_first(predictors, _PREDICTOR_DECIMALS)),
@@ -192,6 +193,7 @@ def importance_findings(
         n_edges=n_edges,
         n_unweighed=n_unweighed,
         has_all_graphs=graphs_limit is None,
+        are_draws=are_draws,
     )
 
 

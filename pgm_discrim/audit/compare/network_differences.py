@@ -116,11 +116,14 @@ def difference_sentences(differences: dict[str, list[Any]]) -> Iterator[str]:
     if differences["cpds"]:
         changed = [entry["variable"] for entry in differences["cpds"]]
         yield f"{counted(len(changed), 'CPD')} changed: {names(changed, _MOST_NAMED)}."
+    unmatched = [entry["variable"] for entry in differences["cpds"] if entry["change"] is None]
+    if unmatched:
+        yield f"The probabilities of {names(unmatched)} cannot be matched, since the states or the parents differ."
 
 
 def difference_sections(differences: dict[str, list[Any]]) -> list[Section]:
     """The table of the CPDs that changed, and that of the arcs if the summary cannot name them all."""
-    cpd_rows = list(map(_cpd_row, differences["cpds"]))
+    cpd_rows = [_cpd_row(entry) for entry in differences["cpds"] if entry["change"] is not None]
     explanation = "For each CPD, the probability that changed most."
     sections = [Section("CPDs that changed", [explanation], ("Probability of", "First", "Second"), cpd_rows)]
 
@@ -134,8 +137,6 @@ def difference_sections(differences: dict[str, list[Any]]) -> list[Section]:
 
 
 def _cpd_row(entry: dict[str, Any]) -> tuple[str, ...]:
-    if entry["change"] is None:
-        return f"{entry['variable']}, on other parents or states", "", ""
     cell = f"{entry['variable']} = {in_words(entry['state'])}"
     if entry["given"]:
         cell += " if " + ", ".join(f"{name} = {in_words(state)}" for name, state in entry["given"].items())

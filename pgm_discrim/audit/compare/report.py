@@ -14,6 +14,7 @@ from pgm_discrim.audit.compare.network_differences import difference_sections, d
 from pgm_discrim.render.about import (
     About,
     about_dict,
+    label_in,
     labels_in,
 )
 from pgm_discrim.render.one_row import in_words, percent
@@ -123,7 +124,7 @@ class Comparison(Rendered):
         if self.target is None:
             title = f"What changed from {first} to {second}"
         else:
-            title = f"Two classifiers of {self._label(self.target)}: {first} and {second}"
+            title = f"Two classifiers of {label_in(self.about, self.target)}: {first} and {second}"
             sentences += self._summary()
             tables += [self._groups_section(), self._changes_section(), self._witness_section()]
         summary = Section("In short", [*sentences, *self.notes])
@@ -159,16 +160,13 @@ class Comparison(Rendered):
         if self.log_loss is not None:
             yield log_loss_sentence(self.log_loss, self.names)
 
-    def _label(self, name: Hashable) -> str:
-        return labels_in(self.about).get(name, str(name))
-
     def _group_in_words(self, group: dict[str, Any]) -> str:
         return " and ".join(map(self._finding_in_words, group["findings"]))
 
     def _finding_in_words(self, finding: dict[str, Any]) -> str:
         if finding["state"] is None:
-            return f"{self._label(finding['variable'])} missing"
-        return f"{self._label(finding['variable'])} = {in_words(finding['state'])}"
+            return f"{label_in(self.about, finding['variable'])} missing"
+        return f"{label_in(self.about, finding['variable'])} = {in_words(finding['state'])}"
 
     def _groups_section(self) -> Section:
         sentence = (
@@ -194,7 +192,7 @@ class Comparison(Rendered):
 
     def _witness_section(self) -> Section:
         witness = self.witness or {}
-        rows: list[tuple[str, ...]] = [(self._label(name), in_words(state)) for name, state in witness.items()]
+        rows: list[tuple[str, ...]] = [(label_in(self.about, name), in_words(state)) for name, state in witness.items()]
         return Section("One complete row on which they differ", [], ("Variable", "State"), rows, folded=True)
 
 

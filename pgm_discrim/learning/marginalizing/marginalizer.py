@@ -116,6 +116,7 @@ class MarginalizingSubject(Subject):
     """A fitted ``MarginalizingClassifier``. It has no f to read, so only the questions that can sample take it."""
 
     without_cpds = "A MarginalizingClassifier only calls its estimator, which has none."
+    has_tables = False
 
     def __init__(self, marginalizer: Marginalizer) -> None:
         self.marginalizer = marginalizer

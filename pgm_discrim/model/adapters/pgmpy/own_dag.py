@@ -12,7 +12,7 @@ import numpy as np
 
 from pgm_discrim.core.graphs import Graph
 from pgm_discrim.core.pruning import barren_tables
-from pgm_discrim.core.table import arranged, joint_scope
+from pgm_discrim.core.table import arranged
 from pgm_discrim.errors import warn
 from pgm_discrim.inference import Distribution
 from pgm_discrim.model.adapters.pgmpy.given_dag import TableWithClass, as_cpd, joint_tables
@@ -40,13 +40,12 @@ def mark_moral_edges(graph: Graph, model: Distribution) -> None:
     if not came_from_network(model):
         return
     domain = model.domain
-    node_of_origin = {cpd_origin(name): name for name in domain.variables}
+    old_tables, _ = _cpds_and_potentials(model)
     dag: Graph = nx.DiGraph()
     dag.add_nodes_from(domain.variables)
-    for table in model.tables:
-        if table.origin in node_of_origin:
-            child = node_of_origin[table.origin]
-            dag.add_edges_from((name, child) for name in domain.names(joint_scope(table, domain)) if name != child)
+    for child, table in old_tables.items():
+        parents = domain.names(i for i in table.scope if i != child)
+        dag.add_edges_from((parent, domain.variables[child]) for parent in parents)
 
     moral_graph = undirected_graph(dag)
     nx.set_edge_attributes(graph, nx.get_edge_attributes(moral_graph, "moral"), "moral")
@@ -56,16 +55,7 @@ def mark_moral_edges(graph: Graph, model: Distribution) -> None:
 def cpds_on_own_dag(model: Distribution) -> list[tuple[Scope, Floats]]:
     """Each variable's family, with the child first, and its CPD. A warning names the arcs that old CPDs have gained."""
     domain = model.domain
-    node_of_origin = {cpd_origin(name): i for i, name in enumerate(domain.variables)}
-    old_tables: dict[int, TableWithClass] = {}
-    potentials = []
-    for table in joint_tables(model):
-        node = node_of_origin.get(table.origin)
-        if node is not None and node in table.scope and node not in old_tables:
-            old_tables[node] = table
-        else:
-            potentials.append(table)
-
+    old_tables, potentials = _cpds_and_potentials(model)
     cpds = _untouched_cpds(old_tables, potentials, domain)
     absorption = _Absorption({i: table for i, table in old_tables.items() if i not in cpds}, potentials, domain)
     waiting = [i for i in range(len(domain)) if i not in cpds]
@@ -77,6 +67,20 @@ def cpds_on_own_dag(model: Distribution) -> list[tuple[Scope, Floats]]:
     new_arcs = [(parent, i) for i, table in old_tables.items() for parent in cpds[i][0] if parent not in table.scope]
     _warn_of_new_arcs(new_arcs, domain)
     return [cpds[i] for i in range(len(domain))]
+
+
+def _cpds_and_potentials(model: Distribution) -> tuple[dict[int, TableWithClass], list[TableWithClass]]:
+    """The model's tables that are the network's CPDs, by their nodes; and the others."""
+    node_of_origin = {cpd_origin(name): i for i, name in enumerate(model.domain.variables)}
+    old_tables: dict[int, TableWithClass] = {}
+    potentials = []
+    for table in joint_tables(model):
+        node = node_of_origin.get(table.origin)
+        if node is not None and node in table.scope and node not in old_tables:
+            old_tables[node] = table
+        else:
+            potentials.append(table)
+    return old_tables, potentials
 
 
 def _family(node: int, scope: Scope) -> Scope:
