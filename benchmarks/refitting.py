@@ -9,6 +9,7 @@ from pgmpy.models import DiscreteBayesianNetwork
 from pgmpy.parameter_estimator import DiscreteEM, DiscreteMLE
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from threadpoolctl import threadpool_limits
 
 import pgm_discrim as pgd
 from benchmarks.common import (
@@ -138,4 +139,5 @@ def run(data):
         print_table("A round of EM", ("Network", "Columns absent", "Ours", "DiscreteEM", "Ratio"), _per_round())
     print_table("Conditional likelihood", ("Data", "DAG", "Log-loss", "Add-one", "Time"), _conditional(data))
     header = ("Data", "From the DAG", "From a fitted network", "Logistic", "Ratio")
-    print_table("Beside logistic regression", header, _beside_logistic(data))
+    with threadpool_limits(1):  # The regressions are small, and take many times as long on several threads.
+        print_table("Beside logistic regression", header, _beside_logistic(data))

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from numpy.testing import assert_allclose
 
 import pgm_discrim as pgd
-from pgm_discrim.inference.by_row import bucket_kernels
+from pgm_discrim.inference.by_row import bucket_kernels, panel_kernels
 from pgm_discrim.inference.by_row.elimination import RowElimination
 from pgm_discrim.inference.choice import MethodChoice
 from pgm_discrim.inference.protocol import MARGINALS, Query
@@ -89,3 +89,28 @@ def test_interpreted_vectors_give_the_same(monkeypatch):
     monkeypatch.setattr(jit.Kernel, "__call__", lambda self, *arguments: self._interpret(arguments))
     check(np.random.default_rng(0), [4, 7, 5, 6, 3], zeros=0.02)
     assert runs
+
+
+def test_tables_that_are_multiplied_into_another_s_panels_give_the_same(monkeypatch):
+    n_guests = []
+    multiply_guests = panel_kernels._multiply_guests
+
+    def counting(work, i, h, *rest):
+        n_guests.append(sum(work.operands[o].host == h for o in range(work.progress[0].n_operands)))
+        multiply_guests(work, i, h, *rest)
+
+    monkeypatch.setattr(panel_kernels, "_multiply_guests", counting)
+    monkeypatch.setattr(jit.Kernel, "__call__", lambda self, *arguments: self._interpret(arguments))
+    model, joint, row = entangled(np.random.default_rng(1), [2] * 14, zeros=0.01)
+    rows = pd.DataFrame([row | {"r1": None}])
+    assert_allclose(model.predict_proba(rows), joint.posteriors("y", rows[["r1"]]), rtol=1e-11)
+    assert max(n_guests) >= 2
+
+
+def test_threads_that_claim_large_rows_answer_each_of_them():
+    rng = np.random.default_rng(0)
+    model, joint, row = entangled(rng, [2] * 21, zeros=0)
+    roots = pd.DataFrame(rng.choice([0, 1, None], (40, 3)), columns=["r1", "r2", "r3"])
+    with pgd.set_limits(threads=3):
+        answers = model.predict_proba(pd.DataFrame(row | roots.to_dict("list")))
+    assert_allclose(answers, joint.posteriors("y", roots), rtol=1e-11)

@@ -285,7 +285,7 @@ def test_where_it_has_no_meaning_the_error_says_so():
         lambda: model.log_probability(rows, on_unknown="missing"),
         lambda: model.marginal("bronc", {"dysp": soft}),
         lambda: pgd.explain(model, rows, rows[4:]),
-        lambda: pgd.update(network("asia"), rows, sample_size=10),
+        lambda: pgd.FixedDiscriminationEstimator("bronc").fit(network("asia"), rows),
         lambda: pgd.fit_fixed_discrimination(model, rows),
         lambda: pgd.FixedDiscriminationClassifier().fit(rows[["dysp", "smoke"]], rows["bronc"]),
     ):

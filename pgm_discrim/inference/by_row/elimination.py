@@ -50,6 +50,7 @@ _CELL_BYTES = 8  # A float64.
 # The kernel returns after some milliseconds of work, so that Ctrl-C is seen and it can go over to machine code.
 _CELLS_PER_CALL = 10**7
 _CELLS_PER_INTERPRETED_CALL = 50_000
+_CLAIMS_PER_THREAD = 16  # Enough that the threads end together, and few enough that calling the kernel costs nothing.
 
 
 class _Findings(NamedTuple):
@@ -236,6 +237,20 @@ class RowElimination:
             for workspace in busy:
                 workspace.progress["stop"] = 1
 
+        def answer_in(workspace: Workspace, share: Ints) -> None:
+            while len(share) and not cancelled.is_set():
+                is_quick = is_compiled(answer_rows)
+                workspace.progress["cells_per_call"] = _CELLS_PER_CALL if is_quick else _CELLS_PER_INTERPRETED_CALL
+                n_done = answer_rows(workspace, query, codes, findings.weights, share, answers)
+                statuses = answers.status[share[:n_done]]
+                bar.advance(int((statuses < UNDERFLOW).sum()))  # The other rows will come through again.
+                share = share[n_done:]
+
+        # Large rows differ much in their times, so each thread claims more of them whenever it is free. Counts get
+        # fixed shares, since their sums must be rounded alike in every run.
+        has_claims = is_large and query.task != COUNTS
+        claims = iter(np.array_split(rows, _CLAIMS_PER_THREAD * limits.current.threads) if has_claims else ())
+
         def task(start: int, stop: int) -> None:
             try:
                 workspace = idle.pop()
@@ -243,13 +258,8 @@ class RowElimination:
                 workspace = self._flat.workspace(query.logs, room)
             workspace.progress["last_row"] = -1
             busy.append(workspace)
-            while start < stop and not cancelled.is_set():
-                is_quick = is_compiled(answer_rows)
-                workspace.progress["cells_per_call"] = _CELLS_PER_CALL if is_quick else _CELLS_PER_INTERPRETED_CALL
-                n_done = answer_rows(workspace, query, codes, findings.weights, rows[start:stop], answers)
-                statuses = answers.status[rows[start : start + n_done]]
-                bar.advance(int((statuses < UNDERFLOW).sum()))  # The other rows will come through again.
-                start += n_done
+            for share in claims if has_claims else [rows[start:stop]]:
+                answer_in(workspace, share)
 
         work_per_row = room if is_large else _WORK_PER_TABLE * len(self._tables)
         most_threads = limits.current.memory // (_CELL_BYTES * room + 1)
@@ -263,7 +273,10 @@ class RowElimination:
 
 
 def _dealt_by_cost(rows: Ints, costs: Floats) -> Ints:
-    """The rows, in an order in which equal shares of them take the threads about equally long."""
-    by_cost = rows[np.argsort(costs, kind="stable")]
+    """The rows, in an order in which equal shares of them take the threads about equally long.
+
+    Each share ends with its cheapest rows.
+    """
+    by_cost = rows[np.argsort(-costs, kind="stable")]
     n_threads = limits.current.threads
     return np.concatenate([by_cost[turn::n_threads] for turn in range(n_threads)])

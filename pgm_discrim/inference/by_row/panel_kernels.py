@@ -3,7 +3,8 @@
 For one run of the message, each factor of the bucket is an *operand*: a vector for each state of the bucket's variable,
 or a single number for each if it has none of the run's axes. A factor that has its cells in that form is read in place.
 Any other is first copied into a contiguous *panel*, as in Goto and van de Geijn's "Anatomy of High-Performance Matrix
-Multiplication". Panels are kept for the later runs that need them again.
+Multiplication". Panels are kept for the later runs that need them again. If one operand changes only when another does,
+it can be that one's *guest*: it is multiplied into its host's panels, and the runs then have one operand less to read.
 
 Vectors go past the end of a run. What they write there is overwritten by the next run, or lies beyond the message.
 """
@@ -38,6 +39,7 @@ NO_RUN = -1
 
 _LEAST_CELLS = 400  # For a smaller bucket, choosing a run takes longer than it saves.
 _AHEAD = 256  # Cells are asked for so far ahead of their use.
+_LEAST_RUNS_PER_PANEL = 4  # A host's panel must serve so many runs on average, or its guests would save nothing.
 _LEAST_STRETCH = 3  # A shorter stretch is copied cell by cell.
 # A larger message keeps its axes in the order of their ``depth``. Two of them then never meet in different orders,
 # which would take a cache miss for every cell.
@@ -139,6 +141,7 @@ def _copying_time(work: Workspace, variable: Any, o: int, run_axis: int) -> floa
             n_copied *= n_live
         elif n_different * variable.n_live * length > room:
             n_copied *= n_live
+    operand.n_copied = n_copied
 
     if operand.is_vector and operand.stretch >= _LEAST_STRETCH:
         time_per_state = _VECTOR_COPY_TIME * length / operand.stretch * _n_vectors(operand.stretch)
@@ -218,6 +221,28 @@ def choose_run(work: Workspace, i: int) -> int:
 
 
 @step
+def _choose_hosts(work: Workspace, message: Any, run_axis: int) -> None:
+    """Make each operand the guest of another that has all its axes before the run, if there is one that can host."""
+    n_operands = work.progress[0].n_operands
+    n_runs = message.size // run_length(work, message, run_axis)
+    for o in range(n_operands):
+        operand = work.operands[o]
+        operand.host = -1
+        operand.outer_axes = 0
+        for place in range(run_axis - message.first_axis):
+            operand.outer_axes |= int(work.strides[o * WIDEST + place] != 0) << place
+
+    for h in range(n_operands):
+        host = work.operands[h]
+        has_panels = host.is_vector and not host.is_in_place
+        if not has_panels or host.host >= 0 or host.n_copied * _LEAST_RUNS_PER_PANEL > n_runs:
+            continue
+        for o in range(n_operands):  # If an earlier host is among the guests, its own guests are too.
+            if o != h and not work.operands[o].outer_axes & ~host.outer_axes:
+                work.operands[o].host = h
+
+
+@step
 def _allot_panels(work: Workspace, variable: Any, run_axis: int) -> None:
     """Share the room for panels among the operands that need them, whose ``strides`` then count panels."""
     progress = work.progress[0]
@@ -278,14 +303,16 @@ def _copy_run(work: Workspace, o: int, source: int, target: int, length: int) ->
 
 
 @step
-def _panel(work: Workspace, i: int, o: int, length: int) -> int:
-    """Where operand o has its panel for the current run. It is copied there unless it is still held."""
+def _cells_of(work: Workspace, i: int, o: int, length: int) -> tuple[int, bool]:
+    """Where operand o has the current run, and whether that is a panel that had to be copied."""
     variable = work.variables[i]
     operand = work.operands[o]
+    if operand.is_in_place:
+        return int(operand.position), False
     slot = operand.position & operand.slot_mask
-    panel = operand.first_panel + slot * operand.panel_cells
+    panel = int(operand.first_panel + slot * operand.panel_cells)
     if work.held_panels[o * MAX_PANELS + slot] == operand.position:
-        return int(panel)
+        return panel, False
 
     work.held_panels[o * MAX_PANELS + slot] = operand.position
     factor = work.factors[operand.factor]
@@ -293,7 +320,24 @@ def _panel(work: Workspace, i: int, o: int, length: int) -> int:
     for k in range(variable.n_live):
         if work.state_weights[k] > 0.0:
             _copy_run(work, o, run_start(work, factor, k), panel + k * operand.state_stride, length)
-    return int(panel)
+    return panel, True
+
+
+@step
+def _multiply_guests(work: Workspace, i: int, h: int, panel: int, length: int) -> None:
+    """Multiply a new panel of operand h by each of its guests."""
+    for o in range(work.progress[0].n_operands):
+        guest = work.operands[o]
+        if guest.host != h:
+            continue
+        start, _ = _cells_of(work, i, o, length)
+        for k in range(work.variables[i].n_live):
+            if work.state_weights[k] > 0.0:
+                source = start + k * guest.state_stride
+                target = panel + k * work.operands[h].state_stride
+                for c in range(0, length, WIDE):
+                    cells = load(work.values, source + c) if guest.is_vector else repeated(work.values[source])
+                    store(work.values, target + c, cells * load(work.values, target + c))
 
 
 @step
@@ -308,7 +352,11 @@ def _find_operands(work: Workspace, i: int, length: int) -> int:
     n_streams = 0
     for o in range(work.progress[0].n_operands):
         operand = work.operands[o]
-        start = operand.position if operand.is_in_place else _panel(work, i, o, length)
+        if operand.host >= 0:
+            continue
+        start, is_new_panel = _cells_of(work, i, o, length)
+        if is_new_panel:
+            _multiply_guests(work, i, o, start, length)
         state_stride = operand.state_stride
         if operand.is_vector:
             work.streams[n_streams].start = start
@@ -374,6 +422,7 @@ def mean_by_panels(work: Workspace, i: int, run_axis: int) -> tuple[float, float
     length = run_length(work, message, run_axis)
     _list_operands(work, i)
     _classify_operands(work, variable, run_axis)
+    _choose_hosts(work, message, run_axis)
     _allot_panels(work, variable, run_axis)
     lay_out_run(work, variable, run_axis)
     for k in range(variable.n_live):

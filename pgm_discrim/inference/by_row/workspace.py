@@ -123,6 +123,9 @@ OPERAND = np.dtype(
         ("stretch", np.intp),  # For so many cells of the run, its own cells follow each other or are repeated.
         ("is_repeated", np.intp),  # Whether it has one cell for each such stretch.
         ("is_in_place", np.intp),  # Whether it is read without a panel.
+        ("n_copied", np.intp),  # If it has panels, about how often one is copied.
+        ("outer_axes", np.intp),  # Which of the message's axes before the run it has, as bits.
+        ("host", np.intp),  # The operand into whose panels it is multiplied, or -1.
         ("position", np.intp),  # Where it has the current run in ``values``, or else the number of that run's panel.
         ("state_stride", np.intp),  # The step from one state of the bucket's variable to the next.
         ("first_panel", np.intp),  # Where its panels start in ``values``.
