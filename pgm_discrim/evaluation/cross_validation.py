@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pgm_discrim.errors import InputError
+from pgm_discrim.errors import InputError, PgmDiscrimWarning
 from pgm_discrim.evaluation.answers import RowAnswers, answers_of
 from pgm_discrim.model.subject import Subject
 from pgm_discrim.rows.domain import Domain
@@ -32,7 +33,9 @@ def cross_validated(
     for training, held_out in _splits(folds, table, labels, seed):
         subject = refit(training)
         fold_classes = [domain.code(domain.target, label) for label in subject.domain.classes]
-        answers = answers_of(subject, table.iloc[held_out], on_unknown="missing", show_progress=False, assumed={})
+        with warnings.catch_warnings():  # A rare value is bound to be new to some fold, and nothing can be done.
+            warnings.filterwarnings("ignore", "Values unseen in training", PgmDiscrimWarning)
+            answers = answers_of(subject, table.iloc[held_out], on_unknown="missing", show_progress=False, assumed={})
         cells = np.ix_(np.array(fold_classes), held_out)
         logs[cells] = answers.logs
         probabilities[cells] = answers.probabilities

@@ -15,6 +15,7 @@ import pandas as pd
 from pgm_discrim.rows.bands import band_of, bands_of
 from pgm_discrim.rows.intervals import intervals_of
 from pgm_discrim.rows.likelihoods import Likelihood
+from pgm_discrim.rows.name_rules import BIF, NET, XDSL
 from pgm_discrim.rows.polarity import is_normal_word, truth_of
 from pgm_discrim.rows.quantities import Quantity, quantity_of
 from pgm_discrim.rows.spelling import (
@@ -23,7 +24,6 @@ from pgm_discrim.rows.spelling import (
     UNKNOWN,
     GapSpellings,
     has_versions,
-    identifier,
     is_missing,
     spelling,
     tidy,
@@ -274,9 +274,10 @@ class Matcher:
                 return matches
 
         if text and (text == "-" or text not in MISSING_TEXTS):
-            renamed = identifier(text)  # A file may have renamed the state. With a second of that name, it is unclear.
-            if renamed in self._exact and f"{renamed}_2" not in self._exact:
-                return [self._exact[renamed]]
+            for rules in (XDSL, BIF, NET):
+                renamed = rules.state(text)  # A file may have renamed the state. With a second so named, it is unclear.
+                if renamed in self._exact and f"{renamed}_2" not in self._exact:
+                    return [self._exact[renamed]]
         return []
 
     def bin(self, values: Floats) -> Codes:

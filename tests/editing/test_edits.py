@@ -339,3 +339,18 @@ def test_compare_names_the_cpds_that_a_split_leaves_unmatched():
     text = " ".join(str(pgd.compare(asia, pgd.change_states(asia, "xray", {"yes": {"a": 0.5, "b": 0.5}}))).split())
     assert "The probabilities of xray cannot be matched" in text
     assert "CPDs that changed" not in text
+
+
+def test_cases_and_controls_are_shared_among_their_states():
+    child = pgd.example_network("child")
+    prior = pgd.MarkovClassifier.from_pgmpy(child, target="Disease").predict_proba({}).iloc[0]
+    is_case = prior.index.isin(["TGA", "Fallot"])
+    study = {"sensitivity": 0.9, "specificity": 0.8, "sample_size": {"cases": 80, "controls": 120}}
+    wider = pgd.add_finding(child, "echo", "Disease", positive=["TGA", "Fallot"], **study)
+    expected = prior * np.where(is_case, 80 / prior[is_case].sum(), 120 / prior[~is_case].sum())
+    assert_allclose(counts_of(wider)["echo"], expected, rtol=1e-6)
+    assert_allclose(counts_of(pgd.add_finding(pgd.example_network("asia"), "ct", "lung", **study))["ct"], [80, 120])
+    with pytest.raises(pgd.InputError, match="number of controls"):
+        pgd.add_finding(
+            child, "echo", "Disease", positive="TGA", **study | {"sample_size": {"cases": 8, "controls": 0}}
+        )

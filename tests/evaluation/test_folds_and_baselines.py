@@ -144,3 +144,11 @@ def test_a_pdag_is_scored_as_a_dag_of_its_class():
         for graph in (pdag, DAG([("ill", "pulse"), ("pulse", "dizzy")]))
     ]
     assert_allclose(*scores, rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("error::pgm_discrim.PgmDiscrimWarning")
+def test_a_count_that_one_fold_lacks_gives_no_warning():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"births": [9, *rng.integers(0, 4, 89)], "ill": rng.choice(["yes", "no"], 90)})
+    found = pgd.evaluate(pgd.FixedDiscriminationClassifier(random_state=0), rows, target="ill", folds=3)
+    assert found.confusion.to_numpy().sum() == 90

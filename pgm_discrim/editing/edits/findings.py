@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 _MOST_LISTED = 6  # The columns that an error names, of those that are left out.
 _MISSPELLING = 0.8  # The similarity, by difflib, of names that differ in about one letter of five.
+_LEAST_SHARE = 1e-12  # Gives a state that the network rules out a count above zero.
 _ROUNDING = 1e-12  # So that a test of no use, such as 0.7 and 0.3, passes.
 
 
@@ -76,7 +77,8 @@ def add_finding(
         "absent" or the like.
     sample_size
         The size of the study, for ``update`` and ``credible_interval``. A number is shared among the parents' states as
-        the network expects them. Where the study says how many it had of each, give ``{the parent's state: cases}``.
+        the network expects them. Where the study says how many it had of each, give ``{the parent's state: cases}``; or
+        with ``sensitivity``, ``{"cases": 80, "controls": 120}``.
 
     Returns
     -------
@@ -103,6 +105,7 @@ def add_finding(
         raise InputError("Give either distribution, or sensitivity= and specificity=.")
     if has_accuracy:
         distribution = _test_distribution(old, parent_names, sensitivity, specificity, positive)
+        sample_size = _sizes_by_state(old, parent_names[0], positive, sample_size)
     else:
         warn_unused("distribution names the parents' states itself", positive=positive is not None)
     entries = _by_column(old, parent_names, distribution, "distribution")
@@ -141,6 +144,23 @@ def _test_distribution(
     if_absent = {"positive": 1 - true_negative, "negative": true_negative}
     states = network.states(parent)
     return {state: if_present if detected else if_absent for state, detected in zip(states, is_detected, strict=True)}
+
+
+def _sizes_by_state(network: Network, parent: Hashable, positive: Hashable | None, sample_size: Any) -> Any:
+    """A ``sample_size`` of cases and controls, with each group shared among its states as the network expects them.
+
+    Any other ``sample_size`` comes back as it is.
+    """
+    states = network.states(parent)
+    if not is_mapping(sample_size) or set(sample_size.keys()) != {"cases", "controls"} or "cases" in states:
+        return sample_size
+    is_case = positive_states(network, parent, positive, "the test detects")
+    (shares,) = joint_shares(network, [[parent]], exact=False)
+    sizes = np.empty(len(states))
+    for group, is_member in (("cases", is_case), ("controls", ~is_case)):
+        weights = np.maximum(shares[is_member], _LEAST_SHARE)
+        sizes[is_member] = require_sample_size(f"The number of {group}", sample_size[group]) * weights / weights.sum()
+    return dict(zip(states, sizes.tolist(), strict=True))
 
 
 def _refuse_misspelt_states(columns: list[dict[Hashable, float]], states: list[Hashable]) -> None:

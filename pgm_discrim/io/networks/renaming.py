@@ -10,9 +10,9 @@ from decimal import Decimal
 
 import pandas as pd
 
-from pgm_discrim.io.networks.name_rules import NameRules
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.rows.intervals import interval_identifier, intervals_of
+from pgm_discrim.rows.name_rules import NameRules
 from pgm_discrim.rows.spelling import NUMBER
 from pgm_discrim.support.public import public
 

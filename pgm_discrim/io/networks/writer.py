@@ -9,7 +9,6 @@ from typing import Any
 
 from pgm_discrim.errors import FileError, InputError, InputTypeError, warn
 from pgm_discrim.io.files import FilePath, name_of, replacing
-from pgm_discrim.io.networks import name_rules
 from pgm_discrim.io.networks.bif import bif_lines
 from pgm_discrim.io.networks.hugin import net_lines
 from pgm_discrim.io.networks.renaming import Renamed, writable
@@ -21,6 +20,7 @@ from pgm_discrim.model.adapters.pgmpy.network_tables import is_bayesian, is_netw
 from pgm_discrim.model.arguments import subject_of
 from pgm_discrim.model.network import Annotations, Cpd, Network, by_child
 from pgm_discrim.model.number_columns import on_states_of
+from pgm_discrim.rows import name_rules
 from pgm_discrim.rows.domain import StateSpace
 from pgm_discrim.rows.number_terms import NumberTerm
 from pgm_discrim.support.signals import interruptible

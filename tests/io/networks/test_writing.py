@@ -211,3 +211,14 @@ def test_only_a_model_or_a_bayesian_network_goes_to_a_known_format(tmp_path):
     with pytest.raises(pgd.FileError, match="must end in"):
         pgd.write_network(pgd.MarkovClassifier(f), tmp_path / "a.uai")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.filterwarnings("ignore:Some names had to change")
+@pytest.mark.parametrize("suffix", ["bif", "net", "xdsl"])
+def test_old_rows_find_the_states_that_a_file_renamed(suffix, tmp_path):
+    child = pgd.change_states(pgd.example_network("child"), "Sick", {"yes": "très malade", "no": "well (so far)"})
+    model = pgd.MarkovClassifier.from_pgmpy(child, target="Disease")
+    rows = model.sample(300, seed=0).astype(str)
+    pgd.write_network(child, tmp_path / f"child.{suffix}")
+    again = pgd.MarkovClassifier.from_pgmpy(pgd.read_network(tmp_path / f"child.{suffix}"), target="Disease")
+    np.testing.assert_allclose(again.predict_proba(rows), model.predict_proba(rows), atol=1e-12)

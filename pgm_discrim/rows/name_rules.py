@@ -1,7 +1,9 @@
-"""Which names each format can hold, and the nearest such name to one that it cannot.
+"""Which names each format of network files can hold, and the nearest such name to one that it cannot.
 
 BIF, NET and XMLBIF are held to what both pgmpy and pyAgrum load. NET's variables are also identifiers, as Hugin
 requires, and so is every name in XDSL, as GeNIe requires.
+
+``write_network`` renames by these rules, and a cell finds its renamed state by them.
 """
 
 from __future__ import annotations
