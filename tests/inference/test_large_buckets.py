@@ -5,14 +5,14 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from numpy.testing import assert_allclose
 
 import pgm_discrim as pgd
-from pgm_discrim.inference.by_row import bucket_kernels, panel_kernels
+from pgm_discrim.inference.by_row import bucket_kernels, panel_kernels, room_kernels, tile_kernels
 from pgm_discrim.inference.by_row.elimination import RowElimination
 from pgm_discrim.inference.choice import MethodChoice
-from pgm_discrim.inference.protocol import MARGINALS, Query
+from pgm_discrim.inference.protocol import MARGINALS, SCORE, Query
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.support.jit import kernel as jit
 from tests import oracle
@@ -26,11 +26,11 @@ def _by_row(monkeypatch):
     monkeypatch.setattr(MethodChoice, "tree_within", lambda *_: None)
 
 
-def entangled(rng, sizes, zeros):
+def entangled(rng, sizes, zeros, density=0.85):
     """A network whose observed leaves join most pairs of roots and some triples; and p(roots, every leaf is 1)."""
     roots = ["y", *(f"r{i}" for i in range(1, len(sizes)))]
     states = {name: list(range(size)) for name, size in zip(roots, sizes, strict=True)}
-    families = [list(pair) for pair in combinations(roots, 2) if rng.random() < 0.85]
+    families = [list(pair) for pair in combinations(roots, 2) if rng.random() < density]
     families += [rng.permutation(roots)[:3].tolist() for _ in range(3)]
 
     tables = [cpd(states, name, [], rng.dirichlet(np.full(len(states[name]), 3.0))) for name in roots]
@@ -51,7 +51,9 @@ def entangled(rng, sizes, zeros):
         joint *= np.expand_dims(values.transpose(np.argsort(axes)), absent)
     row = {name: 1 for name in states if name not in roots}
     model = pgd.MarkovClassifier.from_pgmpy(bayesian(tables), "y")
-    return model, oracle.Joint({name: states[name] for name in roots}, joint), row
+    expected = oracle.Joint({name: states[name] for name in roots}, joint)
+    expected.z = joint.sum()
+    return model, expected, row
 
 
 def check(rng, sizes, zeros):
@@ -77,7 +79,7 @@ def test_variables_with_many_states(rng):
     check(rng, rng.integers(2, 12, size=rng.integers(4, 7)).tolist(), zeros=rng.choice([0, 0.02]))
 
 
-@pytest.mark.parametrize("sizes", [[2] * 21, [3, 600, 5, 4, 7], [40, 3, 37, 2, 19, 5]])
+@pytest.mark.parametrize("sizes", [[2] * 21, [3, 600, 5, 4, 7], [40, 3, 37, 2, 19, 5], [3] * 4 + [2] * 15])
 def test_long_messages_and_long_axes(sizes):
     check(np.random.default_rng(0), sizes, zeros=0)
 
@@ -114,3 +116,24 @@ def test_threads_that_claim_large_rows_answer_each_of_them():
     with pgd.set_limits(threads=3):
         answers = model.predict_proba(pd.DataFrame(row | roots.to_dict("list")))
     assert_allclose(answers, joint.posteriors("y", roots), rtol=1e-11)
+
+
+@settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(rngs)
+def test_tiles_give_the_same(monkeypatch, rng):
+    """Interpreted, so that tiles, vectors and reused rooms can be small."""
+    monkeypatch.setattr(jit.Kernel, "__call__", lambda self, *arguments: self._interpret(arguments))
+    monkeypatch.setattr(tile_kernels, "_LEAST_TILED_CELLS", 1)
+    monkeypatch.setattr(tile_kernels, "_MOST_PRODUCTS", np.inf)
+    monkeypatch.setattr(tile_kernels, "_TILE_CELLS", int(rng.choice([1, 8, 60])))
+    monkeypatch.setattr(tile_kernels, "_LEAST_COVER", rng.choice([0.05, 0.5]))
+    monkeypatch.setattr(room_kernels, "_REUSED_CELLS", int(rng.choice([1, 50])))
+    monkeypatch.setattr(panel_kernels, "_LEAST_CELLS", int(rng.choice([1, 400])))
+    monkeypatch.setattr(panel_kernels, "_PLAIN_TIME", rng.choice([0.7, 1e3]))
+    sizes = rng.integers(2, 5, size=rng.integers(5, 9)).tolist()
+    model, joint, row = entangled(rng, sizes, zeros=rng.choice([0, 0.03]), density=rng.uniform(0.2, 0.9))
+    rows = pd.DataFrame([row | {"r1": None}, row | {"r1": 0}])
+    assert_allclose(model.predict_proba(rows), joint.posteriors("y", rows[["r1"]]), rtol=1e-11)
+    evidence = Evidence(model.coded.rows(rows[:1]).codes())
+    scores = RowElimination(model.coded.tables, model.coded.domain).answer(Query(SCORE), evidence).scores
+    assert_allclose(np.exp(scores[0, 0]), joint.z, rtol=1e-11)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from pgm_discrim.inference.by_row.panel_kernels import NO_RUN, choose_run, mean_by_panels
+from pgm_discrim.inference.by_row.room_kernels import allot_rooms
 from pgm_discrim.inference.by_row.run_kernels import (
     lay_out_run,
     locate_bucket,
@@ -23,11 +24,11 @@ from pgm_discrim.inference.by_row.run_kernels import (
     set_strides,
 )
 from pgm_discrim.inference.by_row.slicing_kernels import absorb, advance, rescale
-from pgm_discrim.inference.by_row.workspace import DONE, IMPOSSIBLE, REUSED_CELLS, UNDERFLOW, Workspace
+from pgm_discrim.inference.by_row.tile_kernels import gather_tile, next_turn, plan_tiles, start_tile
+from pgm_discrim.inference.by_row.workspace import DONE, GATHERED, IMPOSSIBLE, PASSING, UNDERFLOW, WHOLE, Workspace
 from pgm_discrim.inference.protocol import BEST, MARGINALS, SCORE
 from pgm_discrim.support.arrays import Codes
 from pgm_discrim.support.jit.kernel import inlined, step
-from pgm_discrim.support.jit.wide import WIDE
 from pgm_discrim.support.splitmix import uniform_of
 
 _FLOOR = 1e-290  # A product that is known to stay above this has lost no digit to underflow.
@@ -42,22 +43,18 @@ _LEAST_UNDIVIDED_PEAK = 1e-4
 def _file_in_bucket(work: Workspace, f: int) -> None:
     """Put a factor in the bucket of its first variable to be eliminated."""
     factor = work.factors[f]
-    earliest = work.variables[work.axes[factor.first_axis].variable]
+    earliest = work.axes[factor.first_axis].variable
     for a in range(factor.first_axis + 1, factor.stop_axis):
-        variable = work.variables[work.axes[a].variable]
-        if variable.turn < earliest.turn:
-            earliest = variable
-    factor.turn_used = earliest.turn
-    factor.next = earliest.bucket
-    earliest.bucket = f
+        if work.variables[work.axes[a].variable].turn < work.variables[earliest].turn:
+            earliest = work.axes[a].variable
+    factor.taker = earliest
+    factor.next = work.variables[earliest].bucket
+    work.variables[earliest].bucket = f
 
 
 @step
-def _new_message(work: Workspace, i: int, base: int) -> float:
-    """Add the factor for variable i's message, with its cells, still unset, from ``base`` on.
-
-    Gives a lower bound on the positive products in the variable's bucket.
-    """
+def _new_message(work: Workspace, i: int) -> None:
+    """Add the factor for variable i's message, and file it if it has several variables. It has no cells yet."""
     progress = work.progress[0]
     variable = work.variables[i]
     message = work.factors[progress.n_factors]
@@ -69,7 +66,6 @@ def _new_message(work: Workspace, i: int, base: int) -> float:
     # large messages have, so that a run finds its cells side by side in as many of them as it can.
     first_axis = progress.n_axes
     stop_axis = first_axis
-    low = variable.low
     f = variable.bucket
     while f >= 0:
         factor = work.factors[f]
@@ -83,17 +79,28 @@ def _new_message(work: Workspace, i: int, base: int) -> float:
                     place -= 1
                 work.axes[place].variable = work.axes[a].variable
                 stop_axis += 1
-        low *= factor.low
         f = factor.next
 
-    message.base = base
     message.capacity = 0
-    message.turn_used = variable.turn
+    message.tiling = WHOLE
+    message.taker = work.axes[first_axis].variable if stop_axis > first_axis else i
     message.first_axis = first_axis
     message.stop_axis = stop_axis
     set_strides(work, message)
     progress.n_factors += 1
     progress.n_axes = stop_axis
+    if stop_axis - first_axis > 1:
+        _file_in_bucket(work, variable.message)
+
+
+@step
+def _least_product(work: Workspace, variable: Any) -> float:
+    """A lower bound on the positive products in a variable's bucket."""
+    low = variable.low
+    f = variable.bucket
+    while f >= 0:
+        low *= work.factors[f].low
+        f = work.factors[f].next
     return float(low)
 
 
@@ -173,56 +180,43 @@ def _sum_cell_by_cell(work: Workspace, i: int, task: int, logs: bool) -> tuple[f
 
 @inlined
 def _fill_message(work: Workspace, i: int, task: int, logs: bool) -> bool:
-    """Work out variable i's message, scaled to at most 1. The result is False if it is all zero, or after Ctrl-C.
+    """Work out variable i's message, or its current tile, with its ``peak`` and ``low``.
 
-    The message's ``log_scale`` keeps the divisor: as a logarithm if the message is in logs, and otherwise as it is.
+    Gives whether the cells are means over the variable's states, and not sums.
     """
-    variable = work.variables[i]
-    message = work.factors[variable.message]
+    message = work.factors[work.variables[i].message]
     run_axis = NO_RUN if logs else choose_run(work, i)
     if run_axis == NO_RUN:
         peak, low = _sum_cell_by_cell(work, i, task, logs)
     else:
         peak, low = mean_by_panels(work, i, run_axis)
-    if peak == (-np.inf if logs else 0.0):
-        return False
 
-    stays_undivided = run_axis != NO_RUN and message.size >= _UNDIVIDED_CELLS and peak >= _LEAST_UNDIVIDED_PEAK
-    divisor = 1.0 if stays_undivided else peak
+    has_earlier_tiles = message.tiling == GATHERED and work.progress[0].tile > 0
+    message.peak = max(peak, message.peak) if has_earlier_tiles else peak
+    message.low = min(low, message.low) if has_earlier_tiles else low
+    return bool(run_axis != NO_RUN)
+
+
+@step
+def _finish_message(work: Workspace, variable: Any, is_mean: bool, logs: bool) -> int:
+    """Scale a variable's whole message to at most 1, and absorb it if it has one variable. Gives a status.
+
+    The message's ``log_scale`` keeps the divisor: as a logarithm if the message is in logs, and otherwise as it is.
+    """
+    message = work.factors[variable.message]
+    if message.peak == (-np.inf if logs else 0.0):
+        return IMPOSSIBLE
+
+    stays_undivided = is_mean and message.size >= _UNDIVIDED_CELLS and message.peak >= _LEAST_UNDIVIDED_PEAK
+    divisor = 1.0 if stays_undivided else message.peak
     inverse = 1.0 if logs else 1.0 / divisor
     if not stays_undivided:
         for c in range(message.base, message.base + message.size):
             work.values[c] = work.values[c] - divisor if logs else work.values[c] * inverse
-    message.low = low * inverse
-    message.log_scale = divisor if run_axis == NO_RUN else divisor * variable.n_live
+    message.low *= inverse
+    message.log_scale = divisor * variable.n_live if is_mean else divisor
     rescale(work.progress[0], message.log_scale, logs)
-    return True
-
-
-@step
-def _reuse_room(work: Workspace, t: int) -> int:
-    """Move the t-th message, which is large and still unset, into the smallest room that an earlier one has left.
-
-    Only scores allow that, since they need no pass back. Memory that was used a moment ago is the quickest to write.
-    Gives where the room that no message has had now starts.
-    """
-    message = work.factors[work.variables[work.order[t]].message]
-    first_unused = message.base
-    donor = -1
-    for f in range(work.progress[0].n_factors - 1 - t, work.progress[0].n_factors - 1):
-        earlier = work.factors[f]
-        if earlier.capacity >= message.size and earlier.turn_used < t:
-            is_smaller = donor < 0 or earlier.capacity <= work.factors[donor].capacity
-            donor = f if is_smaller else donor
-    if donor < 0:
-        message.capacity = message.size
-        message.base += (work.progress[0].first_panel - first_unused) % WIDE  # Like the panels, on a cache line.
-        return int(message.base + message.size + WIDE)  # A vector may reach past the message.
-
-    message.base = work.factors[donor].base
-    message.capacity = work.factors[donor].capacity
-    work.factors[donor].capacity = 0
-    return int(first_unused)
+    return absorb(work, message, logs) if message.stop_axis - message.first_axis == 1 else DONE
 
 
 @inlined
@@ -247,31 +241,41 @@ def eliminate_gaps(work: Workspace, keep: int, base: int, task: int, logs: bool)
         _file_in_bucket(work, work.active[place])
 
     for t in range(progress.n_order):
+        _new_message(work, work.order[t])
+    progress.n_tiles = 1
+    progress.n_tile_axes = 0
+    progress.tile = 0
+    progress.first_tiled = progress.n_order
+    progress.stop_tiled = progress.n_order
+    if task == SCORE and not logs:
+        plan_tiles(work, keep)
+    allot_rooms(work, base, task)
+
+    t = 0
+    while t < progress.n_order:
         i = work.order[t]
-        least_product = _new_message(work, i, base)
-        if least_product < _FLOOR and not logs:
-            return UNDERFLOW
         variable = work.variables[i]
         message = work.factors[variable.message]
-        if task == SCORE and message.size >= REUSED_CELLS:
-            base = _reuse_room(work, t)
-        else:
-            base += message.size
-        if not _fill_message(work, i, task, logs):
+        if not logs and _least_product(work, variable) < _FLOOR:
+            return UNDERFLOW
+        if t == progress.first_tiled:
+            start_tile(work)
+        is_mean = _fill_message(work, i, task, logs)
+        if progress.stop:
             return IMPOSSIBLE  # After Ctrl-C, any status will do that ends the row.
 
-        if task >= MARGINALS:
-            for c in range(base, base + message.size):
-                work.values[c] = 0.0
-            base += message.size
-
-        n_axes = message.stop_axis - message.first_axis
-        if n_axes > 1:
-            _file_in_bucket(work, variable.message)
-        elif n_axes == 1:
-            status = absorb(work, message, logs)
+        if message.tiling == GATHERED:
+            gather_tile(work, message)
+        elif message.tiling == PASSING and is_mean and progress.tile == 0:
+            rescale(progress, float(variable.n_live), logs)  # All its tiles stay undivided, so they have one scale.
+        if message.tiling == WHOLE:
+            status = _finish_message(work, variable, is_mean, logs)
             if status != DONE:
                 return status
+        if task >= MARGINALS:
+            for c in range(message.base + message.size, message.base + 2 * message.size):
+                work.values[c] = 0.0
+        t = next_turn(work, t)
     return DONE
 
 

@@ -28,6 +28,7 @@ from pgm_discrim.inference.by_row.workspace import (
     MAX_OPERANDS,
     MAX_PANELS,
     PANEL_CELLS,
+    WHOLE,
     WIDEST,
     Workspace,
 )
@@ -86,7 +87,7 @@ def _list_operands(work: Workspace, i: int) -> None:
             operand.has_all_states &= (factor.size > 0) | (other.n_live == other.size)
             if axis.variable == i:
                 operand.state_stride = axis.stride
-            else:
+            elif other.place >= 0:
                 work.strides[first_stride + other.place] = axis.stride
         n_operands += 1
         f = factor.next
@@ -202,7 +203,8 @@ def choose_run(work: Workspace, i: int) -> int:
     best_order = work.trial  # The order of elimination is settled, so that list is free.
     n_axes = message.stop_axis - message.first_axis
     f = variable.bucket
-    for attempt in range(1 + n_factors if message.size <= _REARRANGED_CELLS else 1):
+    may_rearrange = message.size <= _REARRANGED_CELLS and message.tiling == WHOLE
+    for attempt in range(1 + n_factors if may_rearrange else 1):
         if attempt:
             _end_with_axes_of(work, message, work.factors[f])
             f = work.factors[f].next
@@ -243,9 +245,10 @@ def _choose_hosts(work: Workspace, message: Any, run_axis: int) -> None:
 
 
 @step
-def _allot_panels(work: Workspace, variable: Any, run_axis: int) -> None:
+def _allot_panels(work: Workspace, i: int, run_axis: int) -> None:
     """Share the room for panels among the operands that need them, whose ``strides`` then count panels."""
     progress = work.progress[0]
+    variable = work.variables[i]
     message = work.factors[variable.message]
     padded_length = WIDE * _n_vectors(run_length(work, message, run_axis))
     room = PANEL_CELLS // progress.n_operands
@@ -253,7 +256,8 @@ def _allot_panels(work: Workspace, variable: Any, run_axis: int) -> None:
     for o in range(progress.n_operands):
         operand = work.operands[o]
         if operand.is_in_place:
-            operand.position = work.factors[operand.factor].base
+            locate(work, work.factors[operand.factor], i)
+            operand.position = work.factors[operand.factor].cursor
             continue
 
         # Panels come back only when an axis that the operand lacks moves on: those of all the axes after that one.
@@ -423,7 +427,7 @@ def mean_by_panels(work: Workspace, i: int, run_axis: int) -> tuple[float, float
     _list_operands(work, i)
     _classify_operands(work, variable, run_axis)
     _choose_hosts(work, message, run_axis)
-    _allot_panels(work, variable, run_axis)
+    _allot_panels(work, i, run_axis)
     lay_out_run(work, variable, run_axis)
     for k in range(variable.n_live):
         weight = work.weights[variable.first_state + work.live[variable.first_state + k]]

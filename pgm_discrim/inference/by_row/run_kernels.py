@@ -13,6 +13,12 @@ from pgm_discrim.support.jit.kernel import step
 
 
 @step
+def message_at(work: Workspace, t: int) -> Any:
+    """The message of the variable whose turn is t."""
+    return work.factors[work.variables[work.order[t]].message]
+
+
+@step
 def count_factors(work: Workspace, variable: Any) -> int:
     """The number of factors in a variable's bucket."""
     n_factors = 0

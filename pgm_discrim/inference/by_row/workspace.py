@@ -22,6 +22,11 @@ IMPOSSIBLE = 1  # The row has probability zero.
 UNDERFLOW = 2  # Probabilities might lose digits, so the row must be done again in logs.
 NO_ROOM = 3  # The row's messages do not fit in ``values``.
 
+# How a message is held, as ``tile_kernels.py`` explains.
+WHOLE = 0
+PASSING = 1
+GATHERED = 2
+
 USUAL_ROOM = 2**17
 """Cells for one row's messages at the first try: 1 MB, and a few milliseconds of work."""
 
@@ -30,8 +35,6 @@ WIDEST = 40
 INNER_CELLS = 512
 """A message is worked out in runs of up to this many cells, which stay in the processor's first cache."""
 
-REUSED_CELLS = 2**12
-"""A message of so many cells may take over the room of an earlier one."""
 MAX_OPERANDS = 32
 """A bucket with more factors gets shorter runs, and no vector arithmetic."""
 PANEL_CELLS = 2**16
@@ -64,7 +67,7 @@ VARIABLE = np.dtype(
         ("holder", np.intp),  # The XOR of those factors' numbers. Once only one is left, this is its number.
         ("node", np.intp),  # Its node in the graph that is planned on.
         ("turn", np.intp),  # Its place in the order of elimination.
-        ("place", np.intp),  # Its place among the axes of the current message.
+        ("place", np.intp),  # Its place among the axes of the current message, or -1 if the tile fixes it.
         ("bucket", np.intp),  # The first factor in its bucket, or -1.
         ("message", np.intp),  # The factor that eliminating it gives.
         ("digit", np.intp),  # Which of its live states is current, while cells are counted through.
@@ -102,12 +105,14 @@ FACTOR = np.dtype(
         ("is_kept", np.intp),  # 1, or 0 once it is dropped with a barren node.
         ("size", np.intp),  # A message's number of cells. Other factors have 0.
         ("capacity", np.intp),  # The cells of a large message's room, until a later message takes that over.
-        ("turn_used", np.intp),  # The turn of the bucket that takes it in.
+        ("taker", np.intp),  # The variable whose bucket or weights take a message in.
+        ("tiling", np.intp),  # How a message is held, such as ``WHOLE``.
         ("next", np.intp),  # The next factor in its bucket, or -1.
         ("cursor", np.intp),  # Where it has the current run. In arc consistency, the mark of its last check.
         ("summed_stride", np.intp),  # The ``stride`` and ``lookup`` of its axis for the bucket's own variable.
         ("summed_lookup", np.intp),
         ("low", np.float64),  # Its least positive value.
+        ("peak", np.float64),  # A message's largest value, before it is divided.
         # The logarithm of what its values were divided by. A message in probabilities has that divisor itself.
         ("log_scale", np.float64),
     ],
@@ -159,6 +164,13 @@ PROGRESS = np.dtype(
         ("n_barren", np.intp),
         ("n_order", np.intp),
         ("n_operands", np.intp),
+        # The row's tiles.
+        ("n_tiles", np.intp),
+        ("tile", np.intp),  # The number of the current one.
+        ("first_tile_axis", np.intp),  # Their variables are those of so many axes from this one on.
+        ("n_tile_axes", np.intp),
+        ("first_tiled", np.intp),  # The buckets of order[first_tiled:stop_tiled] run once for each tile.
+        ("stop_tiled", np.intp),
         # Counters, whose values stamp a table or a variable as seen, so that no flags need clearing.
         ("row_stamp", np.intp),
         ("mark", np.intp),
@@ -365,7 +377,7 @@ class FlatTables:
 
         # A vector may reach past a message and past each operand's panels, and the panels start on a cache line.
         n_values = self.n_cells + room
-        first_panel = n_values + WIDE * (1 + 2 * (room // REUSED_CELLS))
+        first_panel = n_values + WIDE * (1 + 2 * n_variables)
         values = np.empty(first_panel + PANEL_CELLS + (MAX_OPERANDS + 1) * WIDE)
         first_panel += -values[first_panel:].ctypes.data % _CACHE_LINE_BYTES // values.itemsize
         values[: self.n_cells] = self._logs if logs else np.exp(self._logs)
