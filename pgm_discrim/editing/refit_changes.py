@@ -138,6 +138,8 @@ def _notes(refit: Refit, rows: WeightedRows, changed_from_tie: Mask) -> list[str
         )
     elif refit.equivalent_sample_size == np.inf and not refit.relearnt:
         notes.append("Training did no better on held-out rows than the starting CPDs, so those were kept.")
+    if task.cpds.network.numbers:
+        notes.append("These figures count each number by its bin. For those on the raw numbers, use compare.")
     if refit.n_held:
         notes.append(
             f"{counted(refit.n_held, 'parameter')} of the tables with the class stayed fixed, because f could not be "

@@ -25,10 +25,12 @@ from pgm_discrim.support.arrays import Floats, Mask, log
 from pgm_discrim.support.progress import fit_bar
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.threads import one_blas_thread
-from pgm_discrim.support.wording import counted, option
+from pgm_discrim.support.wording import counted, listing, option
 
 if TYPE_CHECKING:
     from pgmpy.models import DiscreteBayesianNetwork
+
+_WIDE_COLUMNS = 500  # With more columns than this, the states of a CPD's parents can tell single cases apart.
 
 
 @interruptible
@@ -65,8 +67,7 @@ def update(
         The new rows, with any missing values, absent columns and uncertain findings, such as ``"mild|severe"``.
     sample_size
         How many rows the network's numbers are worth: ``{node: number}``, which replaces those nodes' counts; or one
-        number for the nodes that have no counts. If all have, one number replaces them all, with a warning if that
-        forgets cases.
+        number for the nodes that have no counts. If all have, one number replaces them all, with a warning.
     nodes
         The only nodes whose CPDs may change. By default, all. The others stay bit for bit, also with ``smoothing``.
     keep
@@ -111,7 +112,7 @@ def update(
 
     # Each of the sizes below has, for each cell, the count of its whole column.
     old_sizes = column_sizes(cpds, start, sample_size, task.frozen)
-    _warn_of_forgotten_cases(task, sample_size)
+    _warn_of_replaced_counts(task, sample_size)
     never_learns = np.isinf(old_sizes)
     if keep is not None:
         task = _with_tied_tables_frozen(task, never_learns)
@@ -139,6 +140,8 @@ def update(
         fitted_logs = np.where(is_smoothed, cpds.normalized(log(posterior_counts)), fitted_logs)
 
     added_sizes = np.where(free, cpds.totals(new_counts), 0.0)
+    if keep is None:
+        _warn_of_memorised_cases(task, prior_sizes, np.where(free, new_counts, 0.0))
     has_new_cases = added_sizes > 0
     takes_fit = has_new_cases if keep is None else ~never_learns  # To keep f, a column with no new case may move too.
     logs = np.where(takes_fit, fitted_logs, start)
@@ -154,8 +157,8 @@ def _require_fading(fading: float) -> None:
         )
 
 
-def _warn_of_forgotten_cases(task: NetworkTask, sample_size: Any) -> None:
-    """Warn if one ``sample_size`` replaces larger counts, as it does in a script that passes it with every batch."""
+def _warn_of_replaced_counts(task: NetworkTask, sample_size: Any) -> None:
+    """Warn if one ``sample_size`` replaces counts, as it does in a script that passes it with every batch."""
     if sample_size is None or is_mapping(sample_size):
         return
     n_cases = []
@@ -165,10 +168,26 @@ def _warn_of_forgotten_cases(task: NetworkTask, sample_size: Any) -> None:
         if cpd.counts is None:  # The number is then for such nodes alone.
             return
         n_cases.append(float(cpd.counts.sizes.sum()))
-    if round(max(n_cases)) > sample_size:
+    warn(
+        f"{option('sample_size')} replaces the counts of {max(n_cases):,.0f} cases that the network remembers. "
+        f"Leave it out to go on from them, or give them less weight with {option('fading')}."
+    )
+
+
+def _warn_of_memorised_cases(task: NetworkTask, prior_sizes: Floats, new_counts: Floats) -> None:
+    """Warn if most of a wide CPD's new cases fall in columns that are worth less than one case, and take them over."""
+    cpds = task.cpds
+    memorising = []
+    for cpd, sizes, counts in zip(cpds.in_order, cpds.views(prior_sizes), cpds.views(new_counts), strict=True):
+        n_columns = counts.size // counts.shape[-1]
+        has_few_cases = n_columns > max(_WIDE_COLUMNS, counts.sum())
+        if has_few_cases and counts[sizes < 1].sum() > counts.sum() / 2:
+            memorising.append(cpd.child)
+    if memorising:
         warn(
-            f"{option('sample_size')} replaces the counts of {max(n_cases):,.0f} cases that the network remembers. "
-            f"Leave it out to go on from them, or give them less weight with {option('fading')}."
+            f"The CPDs of {listing(memorising)} have so many columns that single cases take them over. The network "
+            "will fit these cases well, and may do worse on others. If it came from a fitted classifier, fit that "
+            f"again on all the rows, or hold its decisions with {option('keep')}."
         )
 
 

@@ -142,6 +142,5 @@ def uncertain_finding_error(name: Hashable, place: str = "") -> InputError:
     """The error for an uncertain finding in a task that cannot use one. ``place`` says where it was found."""
     return InputError(
         f"{name!r} has an uncertain finding{place}, which cannot be used here. Give the cell one state, or leave it "
-        "missing. Only predictions, diagnoses, update, and questions about cases without a background take such a "
-        "finding."
+        "missing. Predictions, diagnoses, case reports, evaluate and update take such a finding."
     )

@@ -354,3 +354,11 @@ def test_cases_and_controls_are_shared_among_their_states():
         pgd.add_finding(
             child, "echo", "Disease", positive="TGA", **study | {"sample_size": {"cases": 8, "controls": 0}}
         )
+
+
+def test_compare_matches_the_states_that_a_file_renamed():
+    spaced = pgd.change_states(pgd.example_network("asia"), "smoke", {"yes": "heavy use"})
+    updated = pgd.update(spaced, {"smoke": ["heavy use"] * 100}, sample_size=100)
+    differences = pgd.compare(spaced, pgd.change_states(updated, "smoke", {"heavy use": "heavy_use"})).differences
+    assert [(entry["variable"], entry["change"]) for entry in differences["cpds"]] == [("smoke", pytest.approx(0.25))]
+    assert [entry["variable"] for entry in differences["states"]] == ["smoke"]

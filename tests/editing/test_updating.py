@@ -114,8 +114,20 @@ def test_a_sample_size_that_forgets_cases_is_pointed_out():
     january = pgd.update(network("asia"), rows, sample_size=1000)
     with pytest.warns(pgd.PgmDiscrimWarning, match="replaces the counts of 1,300 cases"):
         pgd.update(january, rows, sample_size=1000)
-    assert counts_of(pgd.update(january, rows, sample_size=2000))["smoke"] == pytest.approx(2300)
+    with_test = pgd.add_finding(network("asia"), "ct", "lung", sensitivity=0.9, specificity=0.8, sample_size=200)
+    with pytest.warns(pgd.PgmDiscrimWarning, match="replaces the counts of 200 cases"):
+        pgd.update(with_test, rows, sample_size=700, nodes=["ct"])
     assert counts_of(pgd.update(january, rows, sample_size={"smoke": 10}))["smoke"] == pytest.approx(310)
+
+
+def test_a_network_that_would_memorise_its_cases_is_pointed_out():
+    votes = pgd.load_votes().dropna().iloc[:, :13]
+    classifier = pgd.FixedDiscriminationClassifier(random_state=0).fit(votes.iloc[:180, 1:], votes["Class"][:180])
+    wide = classifier.model_.to_bayesian_network()
+    with pytest.warns(pgd.PgmDiscrimWarning, match="single cases take them over.*keep="):
+        pgd.update(wide, votes[180:], sample_size=50)
+    kept = pgd.MarkovClassifier.from_pgmpy(pgd.update(wide, votes[180:], sample_size=50, keep="Class"), "Class")
+    assert_allclose(kept.predict_proba(votes), classifier.predict_proba(votes.iloc[:, 1:]), atol=1e-9)
 
 
 def test_rows_that_say_nothing_of_a_node_add_nothing_to_its_counts():

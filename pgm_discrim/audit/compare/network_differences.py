@@ -21,6 +21,7 @@ _MOST_NAMED = 6  # Of each kind of difference, in the summary's sentences.
 def differences_of(first: Network, second: Network) -> dict[str, list[Any]]:
     """``Comparison.differences``."""
     shared = [node for node in first.nodes if second.space.has(node)]
+    changed_cpds = _changed_cpds(_respelt(first, second, shared), second, shared)
     return {
         "nodes_added": [node for node in second.nodes if not first.space.has(node)],
         "nodes_removed": [node for node in first.nodes if not second.space.has(node)],
@@ -31,12 +32,26 @@ def differences_of(first: Network, second: Network) -> dict[str, list[Any]]:
             for node in shared
             if not _have_same_states(first, second, node)
         ],
-        "cpds": sorted(_changed_cpds(first, second, shared), key=lambda entry: -(entry["change"] or 0.0)),
+        "cpds": sorted(changed_cpds, key=lambda entry: -(entry["change"] or 0.0)),
     }
 
 
 def _have_same_states(first: Network, second: Network, node: Hashable) -> bool:
     return set(first.states(node)) == set(second.states(node))
+
+
+def _respelt(first: Network, second: Network, nodes: list[Hashable]) -> Network:
+    """The first network, with the second's names for the states that it only spells otherwise, as a file may."""
+    new_names = {}
+    for node in nodes:
+        if _have_same_states(first, second, node):
+            continue
+        states = second.states(node)
+        matcher = second.space.matchers[second.space.positions[node]]
+        codes = [matcher.code(state) for state in first.states(node)]
+        if sorted(codes) == list(range(len(states))):
+            new_names[node] = [states[code] for code in codes]
+    return first.with_states(new_names)
 
 
 def _changed_cpds(first: Network, second: Network, nodes: list[Hashable]) -> Iterator[dict[str, Any]]:
