@@ -77,15 +77,14 @@ class NetworkTask:
         """The rows that have any weight."""
         return self.rows if self.rows.weights.all() else self.rows.where(self.rows.weights > 0)
 
-    @property
-    def _used_evidence(self) -> Evidence:
-        """The ``used_rows``, with their uncertain findings."""
-        return Evidence(self.rows.codes, self.uncertain).where(self.rows.weights > 0)
+    def _used_evidence(self, potentials: Mapping[Key, Potential]) -> Evidence:
+        """The ``used_rows``, with their part of some potentials on all the rows."""
+        return Evidence(self.rows.codes, potentials).where(self.rows.weights > 0)
 
     @property
     def observed(self) -> Mask:
         """Which variables some row has a finding for."""
-        return np.asarray(self._used_evidence.has_finding.any(axis=1))
+        return np.asarray(self._used_evidence(self.uncertain).has_finding.any(axis=1))
 
     @property
     def latent_predictors(self) -> frozenset[int]:
@@ -101,8 +100,7 @@ class NetworkTask:
         potentials = {**self.uncertain, **self._number_potentials()}
         if not potentials:
             return NetworkRows(self.cpds, rows, by_row)
-        evidence = Evidence(self.rows.codes, potentials).where(self.rows.weights > 0)
-        return NetworkRows(self.cpds, self.used_rows, by_row, evidence)
+        return NetworkRows(self.cpds, self.used_rows, by_row, self._used_evidence(potentials))
 
     def _number_potentials(self) -> dict[Key, Potential]:
         """What the raw numbers add to their bins, in the rows that lack a parent on which that depends."""
@@ -146,7 +144,7 @@ class NetworkTask:
         if logs.min() > -np.inf:
             return self
         used = np.flatnonzero(self.rows.weights > 0)
-        impossible = used[log_probabilities(self.cpds, logs, self._used_evidence) == -np.inf]
+        impossible = used[log_probabilities(self.cpds, logs, self._used_evidence(self.uncertain)) == -np.inf]
         first_places = [self.table.place(row) for row in impossible[:ROWS_NAMED].tolist()]
         any_left = len(impossible) < len(used)
         report_impossible(len(impossible), first_places, any_left)

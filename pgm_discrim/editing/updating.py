@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pgm_discrim.editing.edits.arguments import is_mapping
 from pgm_discrim.editing.smooth_counts import smoothed_counts
 from pgm_discrim.editing.task import NetworkTask, read_task
 from pgm_discrim.errors import ConvergenceWarning, InputError, warn
-from pgm_discrim.fitting.cpd_counts import column_sizes, remembered_fading
+from pgm_discrim.fitting.cpd_counts import column_sizes, remembered_fading, replaces_all_counts
 from pgm_discrim.fitting.em import Effort, Fitted, counting_step, run_em
 from pgm_discrim.fitting.on_dag.fit import fit_keeping_function
 from pgm_discrim.fitting.on_dag.invariant_moves import KeptFunction
@@ -112,7 +111,8 @@ def update(
 
     # Each of the sizes below has, for each cell, the count of its whole column.
     old_sizes = column_sizes(cpds, start, sample_size, task.frozen)
-    _warn_of_replaced_counts(task, sample_size)
+    if replaces_all_counts(cpds, sample_size, task.frozen):
+        _warn_of_replaced_counts(task)
     never_learns = np.isinf(old_sizes)
     if keep is not None:
         task = _with_tied_tables_frozen(task, never_learns)
@@ -157,19 +157,12 @@ def _require_fading(fading: float) -> None:
         )
 
 
-def _warn_of_replaced_counts(task: NetworkTask, sample_size: Any) -> None:
-    """Warn if one ``sample_size`` replaces counts, as it does in a script that passes it with every batch."""
-    if sample_size is None or is_mapping(sample_size):
-        return
-    n_cases = []
-    for t, cpd in enumerate(task.cpds.in_order):
-        if t in task.frozen:
-            continue
-        if cpd.counts is None:  # The number is then for such nodes alone.
-            return
-        n_cases.append(float(cpd.counts.sizes.sum()))
+def _warn_of_replaced_counts(task: NetworkTask) -> None:
+    """Warn that one ``sample_size`` replaces the counts, as it does in a script that passes it with every batch."""
+    free_cpds = (cpd for t, cpd in enumerate(task.cpds.in_order) if t not in task.frozen)
+    n_cases = max(float(cpd.counts.sizes.sum()) for cpd in free_cpds if cpd.counts is not None)
     warn(
-        f"{option('sample_size')} replaces the counts of {max(n_cases):,.0f} cases that the network remembers. "
+        f"{option('sample_size')} replaces the counts of {n_cases:,.0f} cases that the network remembers. "
         f"Leave it out to go on from them, or give them less weight with {option('fading')}."
     )
 

@@ -49,8 +49,7 @@ def column_sizes(cpds: CpdLayout, logs: Floats, sample_size: Any, spared: Collec
     neither is an error, unless its place in ``cpds.scopes`` is in ``spared``: then its counts are NaN.
     """
     domain = cpds.domain
-    uncounted = [cpd.child for t, cpd in enumerate(cpds.in_order) if cpd.counts is None and t not in spared]
-    if uncounted and sample_size is not None and not hasattr(sample_size, "items"):
+    if _is_one_number(sample_size) and not replaces_all_counts(cpds, sample_size, spared):
         # The number is there for the nodes that need it. It must not wipe out a study's size, or a year's cases.
         sample_size = {cpd.child: sample_size for cpd in cpds.in_order if cpd.counts is None}
     size_by_node = _sample_sizes(domain, sample_size)
@@ -78,6 +77,16 @@ def column_sizes(cpds: CpdLayout, logs: Floats, sample_size: Any, spared: Collec
             "the number that they were learnt from."
         )
     return counts
+
+
+def replaces_all_counts(cpds: CpdLayout, sample_size: Any, spared: Collection[int]) -> bool:
+    """Whether ``sample_size`` is one number for all nodes. It is so only if no CPD but the ``spared`` lacks counts."""
+    all_have_counts = all(cpd.counts is not None or t in spared for t, cpd in enumerate(cpds.in_order))
+    return _is_one_number(sample_size) and all_have_counts
+
+
+def _is_one_number(sample_size: Any) -> bool:
+    return sample_size is not None and not hasattr(sample_size, "items")
 
 
 def _sample_sizes(domain: Domain, sample_size: Any) -> dict[int, Any]:

@@ -27,7 +27,7 @@ from pgm_discrim.model.adapters.pgmpy.network_tables import network_of
 from pgm_discrim.model.network import FEWER_PARENTS, Counts, Cpd, Network
 from pgm_discrim.rows.number_terms import DensityTerm
 from pgm_discrim.support.arguments import warn_unused
-from pgm_discrim.support.arrays import Floats, log
+from pgm_discrim.support.arrays import Floats, Mask, log
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import listing
 
@@ -104,8 +104,8 @@ def add_finding(
     if has_accuracy == (distribution is not None):
         raise InputError("Give either distribution, or sensitivity= and specificity=.")
     if has_accuracy:
-        distribution = _test_distribution(old, parent_names, sensitivity, specificity, positive)
-        sample_size = _sizes_by_state(old, parent_names[0], positive, sample_size)
+        distribution, is_case = _test_distribution(old, parent_names, sensitivity, specificity, positive)
+        sample_size = _sizes_by_state(old, parent_names[0], is_case, sample_size)
     else:
         warn_unused("distribution names the parents' states itself", positive=positive is not None)
     entries = _by_column(old, parent_names, distribution, "distribution")
@@ -122,8 +122,8 @@ def add_finding(
 
 def _test_distribution(
     network: Network, parents: list[Hashable], sensitivity: Any, specificity: Any, positive: Hashable | None
-) -> dict[Hashable, dict[str, float]]:
-    """The ``distribution`` of a test that has this sensitivity and this specificity."""
+) -> tuple[dict[Hashable, dict[str, float]], Mask]:
+    """The ``distribution`` of a test with this sensitivity and specificity, and the parent's states that it detects."""
     if sensitivity is None or specificity is None:
         raise InputError("A test needs both sensitivity= and specificity=. Give the other one too.")
     true_positive = require_probability("sensitivity", sensitivity)
@@ -143,10 +143,11 @@ def _test_distribution(
     if_present = {"positive": true_positive, "negative": 1 - true_positive}
     if_absent = {"positive": 1 - true_negative, "negative": true_negative}
     states = network.states(parent)
-    return {state: if_present if detected else if_absent for state, detected in zip(states, is_detected, strict=True)}
+    columns = (if_present if detected else if_absent for detected in is_detected)
+    return dict(zip(states, columns, strict=True)), is_detected
 
 
-def _sizes_by_state(network: Network, parent: Hashable, positive: Hashable | None, sample_size: Any) -> Any:
+def _sizes_by_state(network: Network, parent: Hashable, is_case: Mask, sample_size: Any) -> Any:
     """A ``sample_size`` of cases and controls, with each group shared among its states as the network expects them.
 
     Any other ``sample_size`` comes back as it is.
@@ -154,7 +155,6 @@ def _sizes_by_state(network: Network, parent: Hashable, positive: Hashable | Non
     states = network.states(parent)
     if not is_mapping(sample_size) or set(sample_size.keys()) != {"cases", "controls"} or "cases" in states:
         return sample_size
-    is_case = positive_states(network, parent, positive, "the test detects")
     (shares,) = joint_shares(network, [[parent]], exact=False)
     sizes = np.empty(len(states))
     for group, is_member in (("cases", is_case), ("controls", ~is_case)):
