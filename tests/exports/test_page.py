@@ -197,9 +197,10 @@ def test_a_deterministic_descendant_is_not_suggested(show):
 
 def test_the_page_reads_cells_as_python_does(show):
     page = show(typed_cells.MODEL)
+    with_units = {"< 4,5 mg/L", "3 mg/dL", "12.5 mg/dL", "12%", "12,5 %", "12.5mg/L", "25 years", "25y"}
     for name, cell, states in typed_cells.READINGS:
         visit(page, {name: cell})
-        assert page.inner_text("#notice") in ("", unit_remark(name, cell))
+        assert page.inner_text("#notice") == (unit_remark(name, cell) if cell in with_units else ""), cell
         expected = typed_cells.exact(name, states)
         assert_allclose([shown(page)["ill", label] for label in typed_cells.MODEL.classes], expected, err_msg=cell)
     for name, cell, message in typed_cells.REFUSALS:
