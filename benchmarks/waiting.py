@@ -17,6 +17,11 @@ from benchmarks.common import duration, print_table, timed
 ROWS, TURNS = 1_000_000, 5
 COMMAND = Path(sys.executable).with_name("pgm-discrim")
 ASIA = 'import pgm_discrim as pgd; asia = pgd.example_network("asia"); row = {"smoke": "yes", "dysp": "yes"}\n'
+PATHFINDER = """
+import pgm_discrim as pgd
+model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("pathfinder"), "Fault")
+row = model.sample(1, seed=0).drop(columns="Fault")
+"""
 PROGRAMS = {
     "`case_report` on asia": ASIA
     + 'print(pgd.case_report(asia, row | {"xray": "yes"}, target="lung", variables=["tub", "bronc"]))',
@@ -26,9 +31,8 @@ PROGRAMS = {
     "`analyze` on alarm, of 37 nodes": ASIA + 'print(pgd.analyze(pgd.example_network("alarm"), "INTUBATION"))',
     "`case_report` on pathfinder, of 109 nodes, with one finding": ASIA
     + 'print(pgd.case_report(pgd.example_network("pathfinder"), {"F1": "Absent"}, target="Fault"))',
-    "The same with 30 findings": ASIA
-    + 'model = pgd.MarkovClassifier.from_pgmpy(pgd.example_network("pathfinder"), "Fault")\n'
-    + 'print(pgd.case_report(model, model.sample(1, seed=0).drop(columns="Fault").iloc[:, :30]))',
+    "The same with 30 findings": PATHFINDER + "print(pgd.case_report(model, row.iloc[:, :30]))",
+    "The same with all 108": PATHFINDER + "print(pgd.case_report(model, row))",
 }
 PANDAS = """
 import time, pandas as pd

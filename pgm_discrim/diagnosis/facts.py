@@ -16,6 +16,7 @@ from pgm_discrim.model.case_query import numbers_among
 from pgm_discrim.render.one_row import findings_of, substitutions, valued_on_bins
 from pgm_discrim.rows.encoding import Rows
 from pgm_discrim.rows.evidence import Evidence
+from pgm_discrim.support.arrays import largest_first
 
 
 @dataclass
@@ -85,4 +86,5 @@ def _ranked_faults(problem: Problem) -> list[dict[str, Any]]:
                 "normal": is_normal(problem.roles, domain, fault, state),
             }
             entries.append(entry)
-    return sorted(entries, key=lambda entry: (entry["normal"], -entry["probability"]))
+    likeliest_first = [entries[k] for k in largest_first([entry["probability"] for entry in entries])]
+    return sorted(likeliest_first, key=lambda entry: entry["normal"])

@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterator, Mapping
 from itertools import count
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from pgm_discrim.diagnosis.planning.exact import ExactPlan, Step
@@ -16,7 +15,7 @@ from pgm_discrim.diagnosis.planning.problem import Problem
 from pgm_discrim.diagnosis.roles import is_normal
 from pgm_discrim.render.one_row import in_words, percent
 from pgm_discrim.render.sections import names
-from pgm_discrim.support.arrays import Codes
+from pgm_discrim.support.arrays import Codes, largest_first
 from pgm_discrim.support.wording import counted
 
 _MOST_BRANCHES = 16  # The tree follows the plan, likeliest row first, until it has about this many branches.
@@ -99,7 +98,7 @@ def _children(policy: Policy, parent: _Outcome) -> tuple[list[_Outcome], int]:
 
 def _likeliest(chances: list[float]) -> list[int]:
     """The places of the results that get a branch, in order."""
-    return sorted(np.argsort(-np.array(chances), kind="stable")[:_MOST_RESULTS].tolist())
+    return sorted(largest_first(chances)[:_MOST_RESULTS].tolist())
 
 
 def _joined_at_cut_offs(branches: list[_Outcome]) -> list[_Outcome]:

@@ -31,7 +31,7 @@ from pgm_discrim.render.sections import Section, json_ready
 from pgm_discrim.rows.domain import Domain
 from pgm_discrim.rows.encoding import OnUnknown, require_frame
 from pgm_discrim.rows.spelling import plain
-from pgm_discrim.support.arrays import Ints, Seed, log
+from pgm_discrim.support.arrays import Ints, Seed, largest_first, log
 from pgm_discrim.support.public import public
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import smoothing_advice
@@ -309,7 +309,7 @@ def _by_missing(scored: Predictions, decisions: Ints) -> pd.DataFrame:
 def _surprises(scored: Predictions, decisions: Ints) -> pd.DataFrame:
     """The rows whose true class got the least probability, the worst first."""
     losses = scored.losses
-    worst = np.argsort(-losses, kind="stable")[:_N_SURPRISES]
+    worst = largest_first(losses)[:_N_SURPRISES]
     columns = {
         "label": labels(scored.labels[worst], scored.domain.classes),
         "decision": labels(decisions[worst], scored.domain.classes),

@@ -18,6 +18,7 @@ from pgm_discrim.plot.figures import (
 from pgm_discrim.render.drawing import INK
 from pgm_discrim.rows.encoding import require_frame
 from pgm_discrim.support.arguments import require_count, warn_unused
+from pgm_discrim.support.arrays import largest_first
 from pgm_discrim.support.signals import interruptible
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ def _largest_shares(
     named_shares: list[tuple[Hashable, float]], top: int, data: pd.DataFrame | None, row: int
 ) -> tuple[list[str], list[float]]:
     """The label and the length of each bar: one for each of the ``top`` largest shares, and one for all the rest."""
-    ranked = sorted(named_shares, key=lambda named_share: -abs(named_share[1]))
+    ranked = [named_shares[k] for k in largest_first([abs(share) for _, share in named_shares])]
     labels = []
     lengths = []
     for name, share in ranked[:top]:

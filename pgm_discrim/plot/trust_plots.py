@@ -20,6 +20,7 @@ from pgm_discrim.plot.figures import (
 from pgm_discrim.render.drawing import BLUE, INK, ORANGE
 from pgm_discrim.render.one_row import entry_in_words
 from pgm_discrim.support.arguments import require_count, require_number
+from pgm_discrim.support.arrays import largest_first
 from pgm_discrim.support.signals import interruptible
 from pgm_discrim.support.wording import listing
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LEAST_CHANGE = 1e-9  # A change must be positive, or a bar would have no length.
-_TIE_DECIMALS = 12  # Bars that agree to so many decimals tie, so that rounding does not decide their order.
+_NOISE = 1e-12  # What rounding may leave in a bar's width.
 _LABEL_WIDTH = 60  # An entry's label wraps at so many characters, to leave the bars room.
 _TINY = 1e-300  # Stands in for a divisor of zero.
 
@@ -182,7 +183,7 @@ def sensitivity(values: pd.DataFrame, *, top: int = 10, change: float = 0.1, ax:
 def _widest_entries(values: pd.DataFrame, widths: Any, top: int) -> list[int]:
     """The positions of the ``top`` entries with the widest bars, with at most one from each column of a CPD."""
     widest_in_column: dict[str, int] = {}
-    for k in np.argsort(-widths.round(_TIE_DECIMALS), kind="stable").tolist():
+    for k in largest_first(widths, _NOISE).tolist():
         column = repr((values["node"].iloc[k], values["given"].iloc[k]))
         widest_in_column.setdefault(column, k)
         if len(widest_in_column) == top:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.intp]
@@ -25,6 +25,8 @@ _SAMPLED_ROWS = 64  # The number of rows that it samples to find out.
 _SPARSE_SHARE = 0.25  # It skips the -inf if less than this share of the sampled scores are above -inf.
 _MIN_SPLIT_PARTS = 3  # ``add_into`` adds fewer arrays than this one by one.
 _SLOW_SUM = 2**22  # Arrays times cells, past which a sum is worth splitting.
+
+_ROUNDING = 1e-11  # Results that differ by less than this share may be equal in exact arithmetic.
 
 
 def log(values: Floats) -> Floats:
@@ -100,6 +102,18 @@ def _broadcast_sum(parts: Sequence[Floats]) -> Floats:
     subtotal: Floats = np.zeros(np.maximum.reduce([part.shape for part in parts]))
     add_into(subtotal, parts)
     return subtotal
+
+
+def largest_first(values: ArrayLike, noise: float = 0.0) -> Ints:
+    """The places of some values, from the largest down. Those that differ only by rounding keep their order.
+
+    Rounding differs between machines, and so must not rank them. ``noise`` is how much of it a value near 0 may have.
+    """
+    order = np.argsort(np.negative(values), kind="stable")
+    descending = np.asarray(values)[order]
+    ranks = np.zeros(len(order), dtype=np.intp)
+    ranks[1:] = np.cumsum(~np.isclose(descending[1:], descending[:-1], rtol=_ROUNDING, atol=noise))
+    return order[np.lexsort((order, ranks))]
 
 
 def first_of_each(columns: NDArray[Any]) -> tuple[Ints, Ints]:

@@ -27,7 +27,7 @@ def mixed_bits(keys: Any) -> Any:
 
 
 @step
-def uniform_of(key: int) -> float:
-    """A number from 0 up to 1, made of the 53 highest bits, which is all that a float holds."""
+def uniform_of(key: Any) -> Any:
+    """A number from 0 up to 1 for a key, or for each of an array. It has 53 bits, which is all that a float holds."""
     high_bits = mixed_bits(np.uint64(key)) >> np.uint64(64 - 53)
-    return float(high_bits) * 2.0**-53
+    return np.float64(high_bits) * 2.0**-53

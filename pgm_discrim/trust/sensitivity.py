@@ -16,7 +16,7 @@ from pgm_discrim.model.case_query import CaseQuery
 from pgm_discrim.model.subject import Refittable
 from pgm_discrim.rows.encoding import OnUnknown
 from pgm_discrim.rows.evidence import Evidence
-from pgm_discrim.support.arrays import Floats, Ints, Mask, softmax
+from pgm_discrim.support.arrays import Floats, Ints, Mask, largest_first, softmax
 from pgm_discrim.support.frames import frame_of_blocks
 from pgm_discrim.support.limits import require_memory
 from pgm_discrim.support.signals import interruptible
@@ -168,7 +168,7 @@ def entry_effects(
     flips_at = _nearest_flips(joint_at_ends, entries.values[cells], query.rule, decision)
 
     mattering = np.flatnonzero((high - low > _ROUNDING) | ~np.isnan(flips_at))
-    ranked = mattering[np.argsort(-np.abs(derivative[mattering]), kind="stable")]
+    ranked = mattering[largest_first(np.abs(derivative[mattering]))]
     return EntryEffects(cells, derivative, low, high, flips_at).take(ranked)
 
 

@@ -176,17 +176,21 @@ def test_another_process_compiles_a_kernel_that_was_interpreted_for_long(tmp_pat
     assert sum(module.total.compiled.stats.cache_hits.values()) == 1
 
 
-def test_a_first_report_on_a_large_network_waits_for_no_compiler_and_is_the_same(tmp_path):
-    script = """
+@pytest.mark.parametrize("n_findings", [1, 12, 108])
+def test_a_first_report_on_a_large_network_waits_for_no_compiler_and_is_the_same(n_findings, tmp_path):
+    """Two of the first 12 findings contribute equally, and rounding must not rank them."""
+    model = pgd.MarkovClassifier.from_pgmpy(network("pathfinder"), "Fault")
+    row = model.sample(1, seed=0).drop(columns="Fault").iloc[0, :n_findings].to_dict()
+    script = f"""
 import pgm_discrim as pgd
 from pgm_discrim.support.jit import compiler, kernel
 compiler.compile_elsewhere = lambda *_, **__: None
-kernel.time = type("Stopped", (), {"monotonic": float})  # A busy machine must not use up the time for interpreting.
-print(pgd.case_report(pgd.example_network("pathfinder"), {"F1": "Absent"}, target="Fault"))
+kernel.time = type("Stopped", (), {{"monotonic": float}})  # A busy machine must not use up the time for interpreting.
+print(pgd.case_report(pgd.example_network("pathfinder"), {row}, target="Fault"))
 """
     done = python("-c", script, NUMBA_CACHE_DIR=str(tmp_path))
     assert not list(tmp_path.rglob("*.nbi"))
-    assert done.stdout.strip() == str(pgd.case_report(network("pathfinder"), {"F1": "Absent"}, target="Fault")).strip()
+    assert done.stdout.strip() == str(pgd.case_report(network("pathfinder"), row, target="Fault")).strip()
 
 
 @pytest.mark.parametrize("interpreted", [False, True])

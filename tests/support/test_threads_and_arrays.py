@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from pgm_discrim.support import budget
-from pgm_discrim.support.arrays import softmax
+from pgm_discrim.support.arrays import largest_first, softmax
 from pgm_discrim.support.threads import meanwhile
 from tests.random_cases import rngs
 
@@ -34,3 +34,11 @@ def test_softmax_of_one_row_of_many_and_of_mostly_impossible_classes(rng):
     scores[rng.random(scores.shape) < rng.choice([0, 0.95])] = -np.inf
     with np.errstate(invalid="ignore"):
         assert_allclose(softmax(scores), special.softmax(scores, axis=0), rtol=1e-12)
+
+
+def test_rounding_does_not_rank_equal_values():
+    assert largest_first([0.3, 0.1 + 0.2, 0.5]).tolist() == [2, 0, 1]
+    assert largest_first([1e-300, 2e-300, 0.0]).tolist() == [1, 0, 2]
+    assert largest_first([0.0, 1e-17, 1e-9], noise=1e-14).tolist() == [2, 0, 1]
+    assert largest_first([1.0, np.inf, np.nan, -np.inf, np.inf]).tolist() == [1, 4, 0, 3, 2]
+    assert largest_first([]).tolist() == []

@@ -9,6 +9,7 @@ from pgm_discrim.core.coded_function import CodedFunction
 from pgm_discrim.errors import TooLargeError, UndecidedError
 from pgm_discrim.render.one_row import in_words
 from pgm_discrim.render.sections import Section, names
+from pgm_discrim.support.arrays import largest_first
 from pgm_discrim.support.budget import Budget
 from pgm_discrim.trust.falls import Falls
 from pgm_discrim.trust.walks import has_curve, numeric_order, require_no_density, rising_walk
@@ -83,7 +84,8 @@ def trend_section(trends: Sequence[Trend], shows_class: bool) -> Section:
     """The table of trends, with the largest step against a trend first."""
     header = ("Variable", "Trend", "Largest step against it")
     rows: list[tuple[str, ...]] = []
-    for trend in sorted(trends, key=lambda trend: -abs(trend.change)):
+    for k in largest_first([abs(trend.change) for trend in trends]):
+        trend = trends[k]
         step = ""
         if trend.change:
             step = f"{trend.change:+.3g}, from {in_words(trend.from_state)} to {in_words(trend.to_state)}"

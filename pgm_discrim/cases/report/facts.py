@@ -23,11 +23,12 @@ from pgm_discrim.render.one_row import findings_of, substitutions, valued_on_bin
 from pgm_discrim.rows.evidence import Evidence
 from pgm_discrim.rows.measurements import training_range
 from pgm_discrim.support.arguments import require_number
-from pgm_discrim.support.arrays import Floats, Ints, softmax
+from pgm_discrim.support.arrays import Floats, Ints, largest_first, softmax
 from pgm_discrim.support.budget import Budget, report_budget
 
 _USUAL_SECONDS = 2.0  # About how long the counted work of a report takes.
 _TOL = 0.01  # The standard error aimed for in sampled figures: one percentage point.
+_NOISE = 1e-14  # What rounding may leave in a contribution, or in the nats of a test.
 _SHARE_OF_SAMPLING = 0.25  # The share of the time limit for sampling the Shapley values.
 _SHARE_OF_CHANGE = 0.25  # The share of the time limit for seeking and proving the smallest change.
 
@@ -98,7 +99,7 @@ class Case:
         facts.decision = self._domain.classes[decision]
         facts.classes = [
             {"class": self._domain.classes[k], "probability": float(posterior[k]), "prior": float(prior[k])}
-            for k in np.argsort(-posterior, kind="stable")
+            for k in largest_first(posterior)
         ]
 
         with _noting(facts, "The findings' contributions"):
@@ -153,7 +154,7 @@ class Case:
             warn_of_impossible(1, "Its findings have no contributions")
             return None
         has_finding = self._row.has_finding[:, 0]
-        ranked = [i for i in np.argsort(-np.abs(values), kind="stable") if has_finding[i]]
+        ranked = [i for i in largest_first(np.abs(values), _NOISE) if has_finding[i]]
         entries = [{"variable": self._names[i], "push": float(values[i])} for i in ranked]
         return {"values": entries, "standard_error": error}
 
@@ -197,7 +198,8 @@ class Case:
         entropy = float(-possible @ np.log(possible))
         nats = mutual_information(self._inference, self._row, posterior[:, None])[:, 0].tolist()
         tests = []
-        for i in sorted(testable, key=lambda i: (self._names[i] not in self._mandatory, -nats[i])):
+        by_information = [testable[k] for k in largest_first([nats[i] for i in testable], _NOISE)]
+        for i in sorted(by_information, key=lambda i: self._names[i] not in self._mandatory):
             share = min(1.0, nats[i] / entropy) if entropy > 0 else 0.0
             test = {"variable": self._names[i], "nats": nats[i], "share": share}
             if self._names[i] in self._mandatory:

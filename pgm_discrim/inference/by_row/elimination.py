@@ -12,8 +12,18 @@ import numpy as np
 from pgm_discrim.core.decisions import winners
 from pgm_discrim.core.table import Table
 from pgm_discrim.inference.by_row.folded_leaves import FoldedLeaves
+from pgm_discrim.inference.by_row.in_numpy.stand_ins import answer_in_numpy, may_stand_in
 from pgm_discrim.inference.by_row.query_kernels import answer_rows
-from pgm_discrim.inference.by_row.workspace import NO_ROOM, UNDERFLOW, USUAL_ROOM, Answers, FlatTables, Workspace
+from pgm_discrim.inference.by_row.workspace import (
+    CELL_BYTES,
+    NO_ROOM,
+    UNDERFLOW,
+    USUAL_ROOM,
+    Answers,
+    FlatTables,
+    Workspace,
+    usual_room,
+)
 from pgm_discrim.inference.potentials import ROWS_WITH_TABLES, StateWeights, with_joint_tables
 from pgm_discrim.inference.protocol import (
     BEST,
@@ -46,7 +56,6 @@ _CELL_NANOSECONDS = 1.5  # One cell of ``RowElimination.cost``, as measured on p
 _PLAIN_CELLS = 100_000  # A row's cells beyond so many are mostly in large buckets, which take vector arithmetic.
 _VECTOR_CELL_NANOSECONDS = 0.6  # One of those cells on the way up: 0.4 on barley, and 0.9 with binary variables.
 _WORK_PER_TABLE = 100  # A low guess of a row's multiply-adds per table, to decide whether to start threads.
-_CELL_BYTES = 8  # A float64.
 # The kernel returns after some milliseconds of work, so that Ctrl-C is seen and it can go over to machine code.
 _CELLS_PER_CALL = 10**7
 _CELLS_PER_INTERPRETED_CALL = 50_000
@@ -89,8 +98,7 @@ class RowElimination:
         """About how many cells each row would visit."""
         answers = self._blank_answers(query, evidence.codes)
         findings = _Findings(evidence.codes, StateWeights.of(evidence, query.keep))
-        room = min(USUAL_ROOM, limits.current.memory // _CELL_BYTES)
-        self._run(query._replace(task=ESTIMATE), findings, np.arange(len(evidence)), answers, room)
+        self._run(query._replace(task=ESTIMATE), findings, np.arange(len(evidence)), answers, usual_room())
         return answers.cost
 
     def nanoseconds(self, query: Query, evidence: Evidence) -> float:
@@ -124,8 +132,12 @@ class RowElimination:
         # The kernel reads modes off the marginals, and maximises only in logs.
         kernel_task = MARGINALS if query.task == MODES else query.task
         kernel_query = query._replace(task=kernel_task, logs=query.logs or query.task == BEST)
+        rows = np.arange(n_rows)
+        if may_stand_in(kernel_query, evidence.codes):
+            rows = answer_in_numpy(self._flat, kernel_query, self._recoded(evidence.codes), findings.weights, answers)
+            current_bar().advance(n_rows - len(rows))
         try:
-            self._run_with_enough_room(kernel_query, findings, np.arange(n_rows), answers)
+            self._run_with_enough_room(kernel_query, findings, rows, answers)
             near_underflow = np.flatnonzero(answers.status == UNDERFLOW)
             self._run_with_enough_room(kernel_query._replace(logs=True), findings, near_underflow, answers)
         except RowTooLargeError:
@@ -182,8 +194,8 @@ class RowElimination:
         """Run the kernel on some rows with the usual room, and again with more for those that need it."""
         if not len(rows):
             return
-        max_room = limits.current.memory // _CELL_BYTES
-        self._run(query, findings, rows, answers, min(USUAL_ROOM, max_room))
+        max_room = limits.current.memory // CELL_BYTES
+        self._run(query, findings, rows, answers, usual_room())
 
         cramped = rows[answers.status[rows] == NO_ROOM]
         too_large = cramped[answers.room[cramped] > max_room]
@@ -202,7 +214,7 @@ class RowElimination:
         """The error for a row whose messages would have ``room`` cells."""
         n_gaps = int((self._domain.predictor_codes(row) < 0).sum())
         subject = f"Summing out the row's {counted(n_gaps, 'missing value')}, which many cycles join,"
-        error = RowTooLargeError(over_the_limit(_CELL_BYTES * room, subject, "Observe more of its cells"))
+        error = RowTooLargeError(over_the_limit(CELL_BYTES * room, subject, "Observe more of its cells"))
         error.codes = row
         return error
 
@@ -223,9 +235,13 @@ class RowElimination:
             seeds=np.zeros(n_rows, dtype=np.intp) if rng is None else row_seeds(rng, n_rows),
         )
 
+    def _recoded(self, codes: Codes) -> Codes:
+        """The rows as the kernel takes them."""
+        return np.ascontiguousarray(self._folded.recode(codes) if self._folded else codes)
+
     def _run(self, query: Query, findings: _Findings, rows: Ints, answers: Answers, room: int) -> None:
         """One pass of the kernel over some rows, with this much room in each thread's workspace."""
-        codes = np.ascontiguousarray(self._folded.recode(findings.codes) if self._folded else findings.codes)
+        codes = self._recoded(findings.codes)
         is_large = room > USUAL_ROOM
         idle = [] if is_large else self._idle.setdefault((query.logs, room), [])  # Large workspaces are not kept.
         busy: list[Workspace] = []
@@ -262,7 +278,7 @@ class RowElimination:
                 answer_in(workspace, share)
 
         work_per_row = room if is_large else _WORK_PER_TABLE * len(self._tables)
-        most_threads = limits.current.memory // (_CELL_BYTES * room + 1)
+        most_threads = limits.current.memory // (CELL_BYTES * room + 1)
         split_rows(task, len(rows), work_per_row, cancel=cancel, most_threads=most_threads, aside=is_large)
 
         if query.task == COUNTS:

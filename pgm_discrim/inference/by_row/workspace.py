@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pgm_discrim.core.table import Table, joint_scope
 from pgm_discrim.inference.protocol import DROP_EXACT, DROP_ROUNDED
 from pgm_discrim.rows.domain import Domain
+from pgm_discrim.support import limits
 from pgm_discrim.support.arrays import Codes, Floats, Ints, log
 from pgm_discrim.support.jit.wide import WIDE
 
@@ -29,6 +30,9 @@ GATHERED = 2
 
 USUAL_ROOM = 2**17
 """Cells for one row's messages at the first try: 1 MB, and a few milliseconds of work."""
+
+CELL_BYTES = 8
+"""A cell is a float64."""
 
 WIDEST = 40
 """The most variables in a message. Each has two or more states, so no memory holds a wider one."""
@@ -317,6 +321,11 @@ class Answers(NamedTuple):
     weights: Floats
 
 
+def usual_room() -> int:
+    """``USUAL_ROOM``, or what the memory limit allows if that is less."""
+    return min(USUAL_ROOM, limits.current.memory // CELL_BYTES)
+
+
 class FlatTables:
     """A model's tables, laid out once, from which workspaces are made. The class is an ordinary variable."""
 
@@ -399,6 +408,7 @@ class FlatTables:
         progress["n_values"] = n_values
         progress["first_panel"] = first_panel
         progress["n_offsets"] = len(offsets)
+        progress["last_row"] = -1
 
         return Workspace(
             variables=self._variables.copy(),

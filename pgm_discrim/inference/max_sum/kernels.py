@@ -17,7 +17,7 @@ from pgm_discrim.support.jit.kernel import inlined, interpretable, lanes, step, 
 
 # Rough figures for the time of an interpreted call, which decide only when to compile.
 _STEPS_PER_CELL = 2
-_SHARE_REDONE = 0.2  # The share of a pass that blanking one cell takes.
+_SHARE_REDONE = 0.05  # The share of a pass that blanking one cell takes: 0.02 on pathfinder, and 0.07 on hepar2.
 
 
 def _pass_steps(tree: Wiring, margins: Floats) -> int:

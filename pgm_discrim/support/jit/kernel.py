@@ -14,7 +14,8 @@ from __future__ import annotations
 import ctypes
 import importlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, update_wrapper
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -71,13 +72,15 @@ class Kernel:
 
     def __call__(self, *arguments: Any) -> Any:
         if self.compiled is None:
-            if self._steps is not None and self._is_worth_interpreting(_STEP_SECONDS * self._steps(*arguments)):
+            if self._steps is not None and self.is_worth_avoiding(_STEP_SECONDS * self._steps(*arguments)):
                 return self._interpret(arguments)
             self.compiled = _compiled(self.function)
         return self.compiled(*arguments)
 
-    def _is_worth_interpreting(self, seconds: float) -> bool:
-        """Whether a call that would take so long is done sooner without machine code."""
+    def is_worth_avoiding(self, seconds: float) -> bool:
+        """Whether a call that would take so long without machine code is done sooner that way."""
+        if self.compiled is not None:
+            return False
         if not self._looked_on_disk:
             self._looked_on_disk = True
             if importlib.import_module(_COMPILER).is_cached(_compiled(self.function)):
@@ -85,7 +88,7 @@ class Kernel:
         return seconds < min(self._seconds_left, _LONGEST_CALL * self._compile_seconds)
 
     def _interpret(self, arguments: tuple[Any, ...]) -> Any:
-        """Run the function as plain Python, and count the time that this takes."""
+        """Run the function as plain Python."""
         if not self._is_sent_for and self._seconds_left < (1 - _NOTICEABLE) * self._compile_seconds:
             self._is_sent_for = True
             compiler = importlib.import_module(_COMPILER)
@@ -93,10 +96,15 @@ class Kernel:
                 self.function, _compiled(self.function), arguments, then=self._look_on_disk_again
             )
 
+        with self.avoided(), np.errstate(all="ignore"):
+            return self.function(*arguments)
+
+    @contextmanager
+    def avoided(self) -> Iterator[None]:
+        """Count the time of some work that machine code would have spared. Time limits do not count it."""
         start = time.monotonic()
         try:
-            with np.errstate(all="ignore"):
-                return self.function(*arguments)
+            yield
         finally:
             seconds = time.monotonic() - start
             self._seconds_left -= seconds
@@ -149,6 +157,11 @@ def interpretable(steps: Callable[..., float], compile_seconds: float = 2.0, lea
         return cast(F, Kernel(function, "lean_kernel" if lean else "kernel", steps, compile_seconds))
 
     return decorate
+
+
+def as_kernel(function: Any) -> Kernel:
+    """The ``Kernel`` that a decorator has made of a function, whose own type it keeps for the type checker."""
+    return cast(Kernel, function)
 
 
 def is_compiled(function: Any) -> bool:
