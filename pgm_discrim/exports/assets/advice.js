@@ -2,18 +2,14 @@
 // A case is two Maps by variable: `findings` has the states that each allows, and `numbers` any raw numbers.
 // A test that has no result yet is valued on its bins.
 
-import { logSum, NEVER, Network, range } from "./inference.js";
+import { logSum, NEVER, Network, range, sum } from "./inference.js";
+import { Planner } from "./planning.js";
 import { termTable } from "./terms.js";
 
 const TIE = 1e-13; // Costs that differ by this share of the largest error cost are equal but for rounding.
-const MAX_WORK = 400000; // The cells that planning may visit after one click, which takes some tens of milliseconds.
-const WORK_BEFORE_STOP = 16 * MAX_WORK; // A wrong "Stop" is never put right by a later step, so it gets a wider search.
 const MIN_NATS = 1e-12; // A smaller gain in information counts as none.
-const NOT_DONE = -1; // The result of a test that has not been ordered.
 
-const sum = (values) => values.reduce((a, b) => a + b, 0);
 const entropy = (shares) => sum(shares.map((share) => (share > 0 ? -share * Math.log(share) : 0)));
-const byPrice = (a, b) => a.node.cost - b.node.cost || a.node.variable - b.node.variable;
 const lacking = (map, key) => new Map([...map].filter(([other]) => other !== key));
 const replaced = (list, place, item) => list.map((old, k) => (k === place ? item : old));
 
@@ -49,6 +45,7 @@ export class Adviser {
       worst: Math.max(...fault.losses.map((row) => Math.max(...row))),
     }));
     this.tie = TIE * sum(this.faults.map((fault) => fault.worst));
+    this.planner = new Planner(this.network, this.faults, this.tie);
     // Where "missing" is a state of its own, a node without a finding is in that state.
     this.blank = model.sizes.map((size) => range(size).map(() => 0));
     for (const node of model.nodes.filter(({ blank }) => blank >= 0)) {
@@ -76,9 +73,9 @@ export class Adviser {
     }
   }
 
-  // p(each state of a variable, and the run's own restrictions | the findings whose probability is `total`).
-  shares(run, weights, variable, total = run.total) {
-    return run.gradient[variable].map((slope, state) => Math.exp(slope + weights[variable][state] - total));
+  // The posterior of each state of a variable.
+  shares(run, weights, variable) {
+    return run.gradient[variable].map((slope, state) => Math.exp(slope + weights[variable][state] - run.total));
   }
 
   // For each finding, the logarithm of the sum of a `run` over the `live` states, had that finding been cleared.
@@ -88,7 +85,7 @@ export class Adviser {
       const blank = this.blank[variable];
       if (!numbers.has(variable)) return logSum(run.gradient[variable].map((slope, state) => slope + blank[state]));
       this.useNumbers(findings, lacking(numbers, variable));
-      return this.network.run(replaced(weights, variable, blank), live, []).total;
+      return this.network.sum(replaced(weights, variable, blank), live).total;
     };
     const totals = new Map([...findings.keys()].map((variable) => [variable, totalWithout(variable)]));
     this.useNumbers(findings, numbers);
@@ -125,7 +122,7 @@ export class Adviser {
       risk: now.risk,
       contributions: this.contributions(entered, run, lead),
       tests,
-      plan: this.priced ? this.plan(tests, now) : null,
+      plan: this.priced ? this.planner.plan(tests, now) : null,
     };
   }
 
@@ -141,7 +138,7 @@ export class Adviser {
       this.useNumbers(kept, numbers);
       const weights = this.weights(kept);
       const live = weights.map((logs) => range(logs.length).filter((state) => logs[state] !== NEVER));
-      if (this.network.run(weights, live).total === NEVER) kept.delete(variable);
+      if (this.network.sum(weights, live).total === NEVER) kept.delete(variable);
     }
     return { any: false, variables: [...findings.keys()].filter((variable) => !kept.has(variable)) };
   }
@@ -159,20 +156,20 @@ export class Adviser {
   // Each test's `saving` in expected error cost, and the share of the faults' entropy that it removes.
   singleTests(openTests, now, posteriors) {
     const tests = openTests.map((node) => ({ node, saving: 0, nats: 0 }));
+    const wanted = new Set(openTests.map((node) => node.variable));
     this.faults.forEach((fault, f) => {
-      const runs = this.network.allStates[fault.variable].map((state) =>
+      const marginalsByState = this.network.allStates[fault.variable].map((state) =>
         openTests.length && posteriors[f][state] > 0
-          ? this.network.run(now.weights, replaced(now.live, fault.variable, [state]))
+          ? this.network.marginals(now.weights, replaced(now.live, fault.variable, [state]), wanted, now.total)
           : null,
       );
       const before = { cost: bestDecision(fault, posteriors[f]).cost, nats: entropy(posteriors[f]) };
       for (const test of tests.filter(({ node }) => now.live[node.variable].length > 1)) {
         const { variable } = test.node;
-        const joint = runs.map((run) => run && this.shares(run, now.weights, variable, now.total));
         test.saving += before.cost;
         test.nats += before.nats;
         for (const result of now.live[variable]) {
-          const column = joint.map((shares) => (shares ? shares[result] : 0));
+          const column = marginalsByState.map((marginals) => (marginals ? marginals[variable][result] : 0));
           test.saving -= this.priced ? bestDecision(fault, column).cost : 0;
           test.nats -= entropy(column) - entropy([sum(column)]);
         }
@@ -184,84 +181,5 @@ export class Adviser {
       saving: this.priced && saving > this.tie ? saving : 0,
       share: nats > MIN_NATS ? Math.min(1, nats / totalNats) : 0,
     }));
-  }
-
-  // The first test of the cheapest plan over the most promising tests, or null to stop; and whether no other could help.
-  plan(tests, now) {
-    const mandatory = tests.find((test) => test.node.mandatory);
-    if (mandatory) return { test: mandatory, proved: false };
-    const varying = tests.filter((test) => now.live[test.node.variable].length > 1);
-    if (varying.every((test) => test.node.cost >= now.risk)) return { test: null, proved: true };
-
-    const gain = (test) => Math.max(test.saving, test.share * now.risk);
-    const sortedBy = (score) => [...varying].sort((a, b) => score(b) - score(a));
-    const [best] = sortedBy((test) => test.saving - test.node.cost);
-    const byGainPerCost = sortedBy((test) => gain(test) / (test.node.cost + this.tie));
-    const byNetGain = sortedBy((test) => gain(test) - test.node.cost);
-    const inTurns = byGainPerCost.flatMap((test, k) => [test, byNetGain[k]]);
-    const candidates = new Set([best, ...inTurns]);
-
-    const planWithin = (maxWork) => {
-      const chosen = this.withinWork(candidates, now, maxWork);
-      const proved = chosen.length === varying.length;
-      if (chosen.includes(best)) return { test: this.firstOf(chosen.sort(byPrice), now), proved };
-      return { test: best.saving > best.node.cost ? best : null, proved };
-    };
-    const quick = planWithin(MAX_WORK);
-    return quick.test || quick.proved ? quick : planWithin(WORK_BEFORE_STOP);
-  }
-
-  // Takes each candidate in turn, if a plan over it and those already taken stays within `maxWork`.
-  withinWork(candidates, now, maxWork) {
-    const runWork = this.network.run(now.weights, now.live, []).work;
-    const lossCells = sum(this.faults.map((fault) => now.live[fault.variable].length * fault.decisions.length));
-    const chosen = [];
-    for (const test of candidates) {
-      const sizes = [...chosen, test].map(({ node }) => now.live[node.variable].length);
-      // There is a run for each full set of results, and a decision for each partial one.
-      const inferenceWork = sizes.reduce((work, size) => work * size, runWork);
-      const decisionWork = sizes.reduce((work, size) => work * (size + 1), 4 + lossCells / 8);
-      if (inferenceWork + decisionWork <= maxWork) chosen.push(test);
-    }
-    return chosen;
-  }
-
-  // The first test of the best plan, or null, by backward induction over the partial `results` of some tests. A later
-  // test must win by more than rounding. A `joint` is p(state, results | case) for each state of each fault.
-  firstOf(chosen, now) {
-    const outcomes = chosen.map((test) => now.live[test.node.variable]);
-    const faultVariables = this.faults.map((fault) => fault.variable);
-    const solutions = new Map();
-
-    const jointAt = (results) => {
-      const live = [...now.live];
-      for (const [t, { node }] of chosen.entries()) {
-        live[node.variable] = this.network.oneState[node.variable][results[t]];
-      }
-      const run = this.network.run(now.weights, live, faultVariables);
-      return this.faults.map((fault) => this.shares(run, now.weights, fault.variable, now.total));
-    };
-    const jointOver = (branches) =>
-      branches[0].joint.map((shares, f) => shares.map((_, s) => sum(branches.map(({ joint }) => joint[f][s]))));
-    const branchesOf = (results, t) => outcomes[t].map((state) => solve(replaced(results, t, state)));
-
-    const solve = (results) => {
-      const key = results.reduce((number, state, t) => number * (chosen[t].node.states.length + 1) + state + 1, 0);
-      if (solutions.has(key)) return solutions.get(key);
-      const options = range(chosen.length)
-        .filter((t) => results[t] === NOT_DONE)
-        .map((t) => ({ test: chosen[t], branches: branchesOf(results, t) }));
-      const joint = options.length ? jointOver(options[0].branches) : jointAt(results);
-      const probability = sum(joint[0]);
-      const stopCost = sum(this.faults.map((fault, f) => bestDecision(fault, joint[f]).cost));
-      let best = { joint, test: null, cost: stopCost };
-      for (const { test, branches } of options) {
-        const cost = (test.node.cost + this.tie) * probability + sum(branches.map((branch) => branch.cost));
-        if (cost + (this.tie / 16) * probability < best.cost) best = { joint, test, cost };
-      }
-      solutions.set(key, best);
-      return best;
-    };
-    return solve(chosen.map(() => NOT_DONE)).test;
   }
 }

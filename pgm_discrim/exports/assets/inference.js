@@ -2,6 +2,7 @@
 // The derivatives give every variable's posterior, and the effect of clearing each finding (Darwiche, 2003).
 
 export const NEVER = Number.NEGATIVE_INFINITY; // The logarithm of zero.
+const UNLISTED = -1; // The `termCount` of a step whose message has changed since its terms were listed.
 const CELLS_PER_STEP = 12; // Setting one step up takes about as long as so many cells.
 
 function logAdd(a, b) {
@@ -10,7 +11,11 @@ function logAdd(a, b) {
 }
 
 export function logSum(logs) {
-  return logs.reduce((sum, value) => (value === NEVER ? sum : logAdd(sum, value)), NEVER);
+  return logs.reduce((total, value) => (value === NEVER ? total : logAdd(total, value)), NEVER);
+}
+
+export function sum(values) {
+  return values.reduce((a, b) => a + b, 0);
 }
 
 export function range(length) {
@@ -41,12 +46,16 @@ class Bucket {
     this.scope = rest;
     this.values = new Float64Array(cells);
     this.slopes = new Float64Array(cells).fill(NEVER); // `backward` clears each that it uses.
+    this.masses = new Float64Array(cells); // The probabilities of the message's cells. `spread` clears them too.
+    this.termCount = UNLISTED; // This and the next two are from `listTerms`.
+    this.shares = new Float64Array();
+    this.places = new Int32Array();
     this.inputs = factors.map((factor) => factor.values);
     this.children = steps.map((step) => earlier[step]);
     this.visited = 0; // The cells of the last `forward`.
     this.stale = true; // Whether this run needs a new message.
     this.hasNewTable = false; // Whether one of its tables has been set since the last run.
-    this.needed = true; // Whether this run's pass back comes here.
+    this.needed = true; // Whether `spread` must come here.
     this.stateStrides = Int32Array.from(factors, (factor) => stridesOf(factor.scope, [variable], sizes)[0]);
     // For each axis, the stride of every factor, and last that of this step's own message.
     const strides = [...factors, this].map((factor) => stridesOf(factor.scope, rest, sizes));
@@ -83,27 +92,33 @@ class Bucket {
     return false;
   }
 
+  // The logarithm of the factors' product, at the current cell and one state of the variable.
+  term(weights, state) {
+    const { inputs, offsets, stateStrides } = this;
+    let term = weights[state];
+    for (let f = 0; f < inputs.length && term !== NEVER; f++) term += inputs[f][offsets[f] + stateStrides[f] * state];
+    return term;
+  }
+
   // Each cell of the message is a log-sum-exp over the variable's live states.
   forward(live, weights) {
-    const { inputs, offsets, stateStrides, terms } = this;
+    const { inputs, offsets, terms } = this;
     const states = live[this.variable];
     this.visited = 0;
+    this.termCount = UNLISTED;
     this.first(live);
     do {
       let peak = NEVER;
       for (let k = 0; k < states.length; k++) {
-        let term = weights[states[k]];
-        for (let f = 0; f < inputs.length && term !== NEVER; f++) {
-          term += inputs[f][offsets[f] + stateStrides[f] * states[k]];
-        }
+        const term = this.term(weights, states[k]);
         terms[k] = term;
         if (term > peak) peak = term;
       }
-      let sum = 0;
+      let scaled = 0;
       for (let k = 0; k < states.length; k++) {
-        if (terms[k] !== NEVER) sum += terms[k] === peak ? 1 : Math.exp(terms[k] - peak);
+        if (terms[k] !== NEVER) scaled += terms[k] === peak ? 1 : Math.exp(terms[k] - peak);
       }
-      this.values[offsets[inputs.length]] = sum === 1 ? peak : peak + Math.log(sum);
+      this.values[offsets[inputs.length]] = scaled === 1 ? peak : peak + Math.log(scaled);
       this.visited += states.length;
     } while (this.next(live));
   }
@@ -128,14 +143,55 @@ class Bucket {
         if (zeros === 0) gradient[state] = logAdd(gradient[state], product);
         if (zeros > 1 || weights[state] === NEVER) continue;
         for (let f = 0; f < children.length; f++) {
-          const { needed, slopes } = children[f];
+          const { slopes } = children[f];
           const cell = offsets[f] + stateStrides[f] * state;
           const value = inputs[f][cell];
-          if (!needed || (zeros === 1 && value !== NEVER)) continue;
+          if (zeros === 1 && value !== NEVER) continue;
           slopes[cell] = logAdd(slopes[cell], product + weights[state] - (zeros ? 0 : value));
         }
       }
     } while (this.next(live));
+  }
+
+  // Lists the terms that are not zero, for `spread`. Each has its share of its cell of the message, and its `places`:
+  // that cell, the variable's state, and its cell in each child's message.
+  listTerms(live, weights) {
+    const { children, inputs, offsets, stateStrides } = this;
+    const states = live[this.variable];
+    if (this.shares.length < this.visited) {
+      this.shares = new Float64Array(this.visited);
+      this.places = new Int32Array(this.visited * (2 + children.length));
+    }
+    let count = 0;
+    let place = 0;
+    this.first(live);
+    do {
+      const cell = offsets[inputs.length];
+      for (let k = 0; k < states.length && this.values[cell] !== NEVER; k++) {
+        const state = states[k];
+        const share = states.length > 1 ? Math.exp(this.term(weights, state) - this.values[cell]) : 1;
+        if (share === 0) continue;
+        this.shares[count++] = share;
+        this.places[place++] = cell;
+        this.places[place++] = state;
+        for (let f = 0; f < children.length; f++) this.places[place++] = offsets[f] + stateStrides[f] * state;
+      }
+    } while (this.next(live));
+    this.termCount = count;
+  }
+
+  // Shares each cell's probability among the variable's states, in `marginal`, and among the cells of earlier messages.
+  spread(live, weights, marginal) {
+    if (this.termCount === UNLISTED) this.listTerms(live, weights);
+    const { children, masses, places, shares, termCount } = this;
+    const width = 2 + children.length;
+    const receivers = [marginal, ...children.map((child) => (child.needed ? child.masses : null))];
+    for (const [r, receiver] of receivers.entries()) {
+      for (let t = 0; receiver && t < termCount; t++) {
+        receiver[places[t * width + 1 + r]] += masses[places[t * width]] * shares[t];
+      }
+    }
+    for (let t = 0; t < termCount; t++) masses[places[t * width]] = 0;
   }
 }
 
@@ -159,13 +215,10 @@ export class Network {
     this.buckets[this.bucketOfTable.get(table)].hasNewTable = true;
   }
 
-  // `weights` has a logarithm for each state of each variable, and only the `live` states are summed over.
-  // `total` is the logarithm of the sum, and `gradient` that of its derivative by each live state's weight, for the
-  // `wanted` variables or all. A message is kept while its variables have the same arrays, so never change those.
-  run(weights, live = this.allStates, wanted = null) {
+  // `weights` has a logarithm for each state of each variable, and only the `live` states are summed over. `total` is
+  // the logarithm of the sum. A message is kept while its variables have the same arrays, so never change those.
+  sum(weights, live) {
     const changed = live.map((states, v) => states !== this.last.live[v] || weights[v] !== this.last.weights[v]);
-    const gradient = live.map(() => null);
-    const root = this.buckets.at(-1);
     let work = 0;
     this.last = { weights, live };
     for (const bucket of this.buckets) {
@@ -173,17 +226,38 @@ export class Network {
       bucket.stale = changed[variable] || scope.some((v) => changed[v]) || children.some((child) => child.stale);
       bucket.stale ||= bucket.hasNewTable;
       bucket.hasNewTable = false;
-      bucket.needed = !wanted || wanted.includes(variable) || children.some((child) => child.needed);
       if (bucket.stale) bucket.forward(live, weights[variable]);
       work += CELLS_PER_STEP + bucket.visited;
     }
-    root.slopes[0] = 0;
+    return { total: this.buckets.at(-1).values[0], work };
+  }
+
+  // The `total`, and as `gradient` the logarithm of the sum's derivative by each live state's weight.
+  run(weights, live = this.allStates) {
+    const { total } = this.sum(weights, live);
+    const gradient = this.allStates.map((states) => states.map(() => NEVER));
+    this.buckets.at(-1).slopes[0] = 0;
+    for (let b = this.buckets.length - 1; b >= 0; b--) {
+      const { variable } = this.buckets[b];
+      this.buckets[b].backward(live, weights[variable], gradient[variable]);
+    }
+    return { total, gradient };
+  }
+
+  // By variable, for the `wanted` ones: each state's part of the sum, divided by exp(`logDivisor`).
+  marginals(weights, live, wanted, logDivisor) {
+    const { total } = this.sum(weights, live);
+    for (const bucket of this.buckets) {
+      bucket.needed = wanted.has(bucket.variable) || bucket.children.some((child) => child.needed);
+    }
+    const marginals = [];
+    this.buckets.at(-1).masses[0] = Math.exp(total - logDivisor);
     for (let b = this.buckets.length - 1; b >= 0; b--) {
       const { needed, variable } = this.buckets[b];
       if (!needed) continue;
-      gradient[variable] = this.allStates[variable].map(() => NEVER);
-      this.buckets[b].backward(live, weights[variable], gradient[variable]);
+      marginals[variable] = new Float64Array(this.allStates[variable].length);
+      this.buckets[b].spread(live, weights[variable], marginals[variable]);
     }
-    return { total: root.values[0], gradient, work };
+    return marginals;
   }
 }
