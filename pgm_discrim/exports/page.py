@@ -26,7 +26,19 @@ from pgm_discrim.support.wording import option
 _MAX_CELLS = 2**23  # With this many cells, a click on the page takes a second or two.
 _LONG_TITLE = 40  # Several faults' names make the default title only if they have fewer characters than this.
 # Each script comes after those that it imports.
-_SCRIPTS = ("inference", "terms", "planning", "advice", "cells", "address", "words", "case", "controls", "results", "page")
+_SCRIPTS = (
+    "inference",
+    "terms",
+    "planning",
+    "advice",
+    "cells",
+    "address",
+    "words",
+    "case",
+    "controls",
+    "results",
+    "page",
+)
 
 
 def page_text(model: DiagnosisModel, title: str | None, priced: bool) -> str:

@@ -73,6 +73,20 @@ def test_the_graph_gives_our_probabilities(name, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*far outside the range")
+@pytest.mark.usefixtures("_either_form")
+@pytest.mark.parametrize("n_states", [32, 33])
+def test_an_inner_node_with_few_states_or_many(n_states, tmp_path):
+    rng = np.random.default_rng(0)
+    states = {"y": ["no", "yes"], "x": [f"s{k}" for k in range(n_states)], "z": ["low", "high"]}
+    given_y = rng.dirichlet(np.ones(n_states), 2).T
+    given_x = rng.dirichlet([1, 1], n_states).T
+    tables = [cpd(states, "y", [], [0.5, 0.5]), cpd(states, "x", ["y"], given_y), cpd(states, "z", ["x"], given_x)]
+    pgd.export(bayesian(tables), path := tmp_path / "m.onnx", target="y")
+    rows = pd.DataFrame({"x": [states["x"][-1], None, "neither"], "z": "high"})
+    weights = np.array([given_y[-1], given_x[1] @ given_y, [np.nan, np.nan]])
+    assert_allclose(run(path, rows), weights / weights.sum(axis=1, keepdims=True))
+
+
 def test_numbers_on_the_edges_of_bins(tmp_path):
     model, rows = kind("bins")
     ends = [state.right for state in model.model_.discrimination.state_names["age"] if isinstance(state, pd.Interval)][

@@ -98,10 +98,10 @@ def _message(graph: Graph, potential: Floats, incoming: list[_Message], slots: s
 
     factors = [_in_logs(graph, message) if in_logs else message.name for message in incoming]
     if slots is not None:
-        allowed = indicators(graph, slots, n_states)
+        allowed = indicators(graph, slots, n_states, n_other_axes=len(rest_shape))
         if in_logs:
             allowed = graph("Mul", graph("Sub", 1.0, allowed), RULED_OUT)
-        factors.insert(0, graph("Unsqueeze", allowed, list(range(1, potential.ndim))) if rest_shape else allowed)
+        factors.insert(0, allowed)
     product = graph.constant(stored(potential)[..., None])
     for factor in factors:
         product = graph("Add" if in_logs else "Mul", product, factor)
