@@ -33,6 +33,11 @@ class Table:
         """Whether the values have an entry per class."""
         return bool(self.values.shape[-1] > 1)
 
+    @property
+    def has_zeros(self) -> bool:
+        """Whether some cell is impossible."""
+        return bool(self.values.min() == -np.inf)
+
     def holding(self, values: Floats) -> Table:
         """A table with the same scope and origin, and these values."""
         return Table(self.scope, values, self.origin)
@@ -45,6 +50,18 @@ class Table:
         """The table over the remaining variables, once those in ``fixed``, ``{variable: code}``, are held there."""
         index = tuple(fixed.get(i, slice(None)) for i in self.scope)
         return Table(tuple(i for i in self.scope if i not in fixed), self.values[index], self.origin)
+
+    def without_idle_variables(self) -> Table:
+        """The same function, over just those variables whose state makes a difference to it."""
+        idle = [i for axis, i in enumerate(self.scope) if _is_constant_along(self.values, axis)]
+        return self.at(dict.fromkeys(idle, 0)) if idle else self
+
+
+def _is_constant_along(values: Floats, axis: int) -> bool:
+    slices = values.swapaxes(0, axis)
+    if slices[0].flat[0] != slices[-1].flat[0]:  # Two cells settle most axes, without a pass over the table.
+        return False
+    return all(np.array_equal(one_slice, slices[0]) for one_slice in slices[1:])
 
 
 def arranged(values: Any, axes: Sequence[Hashable], scope: Sequence[Hashable]) -> Any:

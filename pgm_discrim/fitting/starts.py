@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from pgm_discrim.core.factorization import within
 from pgm_discrim.core.function import DiscriminationFunction, function_over
 from pgm_discrim.core.graphs import Graph, cliques, is_complete
@@ -105,7 +103,7 @@ def _within_with_zeros(f: DiscriminationFunction, graph: Graph) -> Discriminatio
     domain = f.coded.domain
     precision = f.coded.precision
     for table in outside:
-        if table.values.min() == -np.inf:
+        if table.has_zeros:
             names = domain.names(table.scope)
             raise NotMarkovError(
                 f"f does not fit the graph: its term over {listing(names)} holds zeros, so it cannot be split. Join "

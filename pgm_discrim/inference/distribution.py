@@ -395,11 +395,11 @@ class Distribution:
 
     @cached_property
     def has_zeros_without_class(self) -> bool:
-        return any(table.values.min() == -np.inf for table in self.tables if not table.has_class)
+        return any(table.has_zeros for table in self.tables if not table.has_class)
 
     @cached_property
     def has_zeros_with_class(self) -> bool:
-        return any(table.values.min() == -np.inf for table in self.tables if table.has_class)
+        return any(table.has_zeros for table in self.tables if table.has_class)
 
     @cached_property
     def has_zeros(self) -> bool:

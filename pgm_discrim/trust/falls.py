@@ -74,7 +74,7 @@ class Falls:
         places = range(len(walk.codes))
         adjacent_steps = list(pairwise(places))
         fall = self._largest_over(i, tables, walk, adjacent_steps)
-        if fall is None and any(table.values.min() == -np.inf for table in tables):
+        if fall is None and any(table.has_zeros for table in tables):
             longer_steps = [(start, end) for start, end in combinations(places, 2) if end > start + 1]
             longer_steps.sort(key=lambda step: (walk.codes[step[0]], walk.codes[step[1]]))
             fall = self._largest_over(i, tables, walk, longer_steps)

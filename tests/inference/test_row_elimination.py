@@ -75,6 +75,39 @@ def test_every_query_on_tangled_networks(rng):
 @pytest.mark.usefixtures("engine")
 @settings(max_examples=25)
 @given(rngs)
+def test_arcs_that_make_no_difference(rng):
+    states = {name: list(range(rng.integers(2, 4))) for name in rng.permutation([*"abcdefgh", "y"]).tolist()}
+    names = list(states)
+    tables = []
+    for place, child in enumerate(names):
+        family = [child, *rng.permutation(names[:place])[:3].tolist()]
+        shape = [len(states[name]) for name in family]
+        values = np.broadcast_to(rng.uniform(0.05, 1, np.where(rng.random(len(shape)) < 0.4, 1, shape)), shape).copy()
+        values[(-1,) * len(shape)] *= rng.choice([1, 1, 2])  # One cell may be all that an arc changes.
+        tables.append(cpd(states, child, family[1:], values / values.sum(axis=0)))
+    operands = [part for table in tables for part in (table.values, list(map(names.index, table.variables)))]
+    joint = oracle.Joint(states, np.einsum(*operands, range(9), optimize=True))
+    model = from_pgmpy(bayesian(tables), "y")
+    rows = blanked(model.sample(8, rng).drop(columns="y").astype(object), 0.6, rng)
+    assert_allclose(model.predict_proba(rows), joint.posteriors("y", rows), atol=1e-13)
+
+
+@pytest.mark.usefixtures("engine")
+def test_a_zero_behind_an_arc_that_makes_no_difference_rules_a_row_out():
+    states = {"y": [0, 1], "x": [0, 1], "idle": [0, 1], "never": [0, 1]}
+    tables = [
+        cpd(states, "y", [], [0.5, 0.5]),
+        cpd(states, "idle", [], [0.3, 0.7]),
+        cpd(states, "x", ["y", "idle"], [[[0.2, 0.2], [0.6, 0.6]], [[0.8, 0.8], [0.4, 0.4]]]),
+        cpd(states, "never", ["idle"], [[1, 1], [0, 0]]),
+    ]
+    rows = pd.DataFrame({"x": [0, 0], "never": [0, 1]})
+    assert_allclose(from_pgmpy(bayesian(tables), "y").predict_proba(rows), [[0.25, 0.75], [np.nan, np.nan]])
+
+
+@pytest.mark.usefixtures("engine")
+@settings(max_examples=25)
+@given(rngs)
 def test_a_diagnostic_network_s_branches_fold_exactly(rng):
     states = {name: list(range(rng.integers(2, 5))) for name in "yabcdefghij"}
     names = list(states)

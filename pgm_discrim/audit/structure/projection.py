@@ -174,7 +174,7 @@ class Projection:
         """
         if all(i in graph for i in table.scope) and is_complete(graph, table.scope):
             return [table.holding(_floored(table.values))]
-        if table.values.min() == -np.inf:
+        if table.has_zeros:
             return []
         domain = self.f.domain
         scopes = cliques(graph.subgraph(table.scope))

@@ -62,7 +62,7 @@ def _terms_within_families(kept: KeptFunction, f: DiscriminationFunction) -> lis
     """f's tables over the network's positions, with each finite Möbius term in the first family that holds it."""
     domain = kept.cpds.domain
     tables = aligned(f.coded.tables, f.coded.domain, domain, ("f", "the network"))
-    with_zeros = [table for table in tables if table.values.min() == -np.inf]
+    with_zeros = [table for table in tables if table.has_zeros]
     finite = [table.holding(table.values - table.values[..., :1]) for table in tables if table.values.min() > -np.inf]
 
     families = [tuple(i for i in kept.cpds.scopes[t] if i != domain.target) for t in kept.tied]

@@ -74,7 +74,7 @@ class RowElimination:
 
     def __init__(self, tables: Sequence[Table], domain: Domain, *, class_only: bool = False) -> None:
         """With ``class_only`` it will be asked for nothing but the class's scores, and prepares more for those."""
-        self._folded = FoldedLeaves(tables, domain) if class_only else None
+        self._folded = FoldedLeaves(_without_idle_arcs(tables), domain) if class_only else None
         if self._folded:
             tables = self._folded.tables
             domain = self._folded.domain
@@ -286,6 +286,16 @@ class RowElimination:
                 answers.counts[:] += workspace.counts
                 workspace.counts[:] = 0.0
         idle += busy
+
+
+def _without_idle_arcs(tables: Sequence[Table]) -> Sequence[Table]:
+    """The tables without the variables that make no difference to them, which would only widen the messages.
+
+    If a table without the class has a zero they all stay, since the graph says whether that zero bears on the class.
+    """
+    if any(table.has_zeros for table in tables if not table.has_class):
+        return tables
+    return [table.without_idle_variables() for table in tables]
 
 
 def _dealt_by_cost(rows: Ints, costs: Floats) -> Ints:

@@ -40,7 +40,7 @@ class TreeMethod:
     def __init__(self, tree: JunctionTree, tables: Sequence[Table], layout: Layout | None = None) -> None:
         self.tree = tree
         self.propagation = Propagation(tree, tree.load(tables))
-        self._has_zeros_without_class = any(table.values.min() == -np.inf for table in tables if not table.has_class)
+        self._has_zeros_without_class = any(table.has_zeros for table in tables if not table.has_class)
         if layout is not None:
             self._to_tree = tree.projection(layout)
             self._from_tree = self._to_tree.T.tocsr()

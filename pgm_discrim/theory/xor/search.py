@@ -95,9 +95,7 @@ class XorSearch:
         f.coded.scores(np.zeros((len(f.variables), 1), dtype=np.int16))  # Compiling must not spend a question's time.
 
         # Each table of zeros has 1 where a class is ruled out, and 0 elsewhere.
-        self._zeros = [
-            table.holding((table.values == -np.inf) * 1.0) for table in f.coded.tables if table.values.min() == -np.inf
-        ]
+        self._zeros = [table.holding((table.values == -np.inf) * 1.0) for table in f.coded.tables if table.has_zeros]
         self._finite_f = _with_finite_zeros(f) if self._zeros else f
 
         # These terms hold the log-odds alone, on a last axis of length 1.
