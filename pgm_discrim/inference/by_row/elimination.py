@@ -14,6 +14,7 @@ from pgm_discrim.core.table import Table
 from pgm_discrim.inference.by_row.folded_leaves import FoldedLeaves
 from pgm_discrim.inference.by_row.in_numpy.stand_ins import answer_in_numpy, may_stand_in
 from pgm_discrim.inference.by_row.query_kernels import answer_rows
+from pgm_discrim.inference.by_row.table_forms import with_busiest_axes_last, without_idle_arcs
 from pgm_discrim.inference.by_row.workspace import (
     CELL_BYTES,
     NO_ROOM,
@@ -74,9 +75,9 @@ class RowElimination:
 
     def __init__(self, tables: Sequence[Table], domain: Domain, *, class_only: bool = False) -> None:
         """With ``class_only`` it will be asked for nothing but the class's scores, and prepares more for those."""
-        self._folded = FoldedLeaves(_without_idle_arcs(tables), domain) if class_only else None
+        self._folded = FoldedLeaves(without_idle_arcs(tables), domain) if class_only else None
         if self._folded:
-            tables = self._folded.tables
+            tables = with_busiest_axes_last(self._folded.tables)
             domain = self._folded.domain
         self._tables = tables
         self._domain = domain
@@ -286,16 +287,6 @@ class RowElimination:
                 answers.counts[:] += workspace.counts
                 workspace.counts[:] = 0.0
         idle += busy
-
-
-def _without_idle_arcs(tables: Sequence[Table]) -> Sequence[Table]:
-    """The tables without the variables that make no difference to them, which would only widen the messages.
-
-    If a table without the class has a zero they all stay, since the graph says whether that zero bears on the class.
-    """
-    if any(table.has_zeros for table in tables if not table.has_class):
-        return tables
-    return [table.without_idle_variables() for table in tables]
 
 
 def _dealt_by_cost(rows: Ints, costs: Floats) -> Ints:
