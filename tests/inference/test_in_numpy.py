@@ -69,6 +69,17 @@ def test_uncertain_and_impossible_rows_get_the_kernel_s_posteriors(rng):
     assert n_left
 
 
+def test_a_chain_of_1200_missing_values():
+    states = {name: [0, 1] for name in range(1201)}
+    step = np.array([[0.9999, 0.0002], [0.0001, 0.9998]])
+    tables = [cpd(states, 0, [], [0.5, 0.5]), *(cpd(states, i + 1, [i], step) for i in range(1200))]
+    rows = pd.DataFrame({1200: [0, 1]})
+    posteriors, n_left = in_numpy(lambda: from_pgmpy(bayesian(tables), 0).predict_proba(rows))
+    likelihoods = np.linalg.matrix_power(step, 1200)
+    assert_allclose(posteriors, likelihoods / likelihoods.sum(axis=1, keepdims=True))
+    assert n_left == [0]
+
+
 @pytest.mark.parametrize(("name", "target", "n_findings"), [("pathfinder", "Fault", 20), ("hepar2", "Cirrhosis", 69)])
 def test_barren_nodes_with_rounded_sums_are_dropped_row_by_row(name, target, n_findings):
     model = from_pgmpy(network(name), target)

@@ -24,7 +24,7 @@ from pgm_discrim.inference.by_row.run_kernels import (
     set_strides,
 )
 from pgm_discrim.inference.by_row.slicing_kernels import absorb, advance, rescale
-from pgm_discrim.inference.by_row.tile_kernels import gather_tile, next_turn, plan_tiles, start_tile
+from pgm_discrim.inference.by_row.tile_kernels import clear_tiles, gather_tile, next_turn, plan_tiles, start_tile
 from pgm_discrim.inference.by_row.workspace import DONE, GATHERED, IMPOSSIBLE, PASSING, UNDERFLOW, WHOLE, Workspace
 from pgm_discrim.inference.protocol import BEST, MARGINALS, SCORE
 from pgm_discrim.support.arrays import Codes
@@ -242,11 +242,7 @@ def eliminate_gaps(work: Workspace, keep: int, base: int, task: int, logs: bool)
 
     for t in range(progress.n_order):
         _new_message(work, work.order[t])
-    progress.n_tiles = 1
-    progress.n_tile_axes = 0
-    progress.tile = 0
-    progress.first_tiled = progress.n_order
-    progress.stop_tiled = progress.n_order
+    clear_tiles(work)
     if task == SCORE and not logs:
         plan_tiles(work, keep)
     allot_rooms(work, base, task)

@@ -96,6 +96,17 @@ def _put_tiled_last(work: Workspace) -> None:
 
 
 @step
+def clear_tiles(work: Workspace) -> None:
+    """Start a row with one tile, in which every message is whole."""
+    progress = work.progress[0]
+    progress.n_tiles = 1
+    progress.n_tile_axes = 0
+    progress.tile = 0
+    progress.first_tiled = progress.n_order
+    progress.stop_tiled = progress.n_order
+
+
+@step
 def plan_tiles(work: Workspace, keep: int) -> None:
     """Choose the tiles, if the messages are large, and reorder the buckets for them. No message has its room yet."""
     progress = work.progress[0]

@@ -7,6 +7,8 @@ row's findings, which Shapley values need, give most messages only a few.
 
 from __future__ import annotations
 
+from collections import deque
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -24,28 +26,34 @@ _CELLS_AT_ONCE = 2**16  # Versions are worked out in batches that stay in the pr
 _VERSION = -1  # The axis of versions, as a variable of a scope.
 
 
-class _Factor(NamedTuple):
-    """A table, a variable's findings or a message. It has an axis of versions, and one for each variable of ``scope``.
+@dataclass
+class _Factor:
+    """A table, a variable's findings or a message.
 
     Attributes
     ----------
     examples
         For each version, a row that has it.
-    source
-        A table's cells, the weights that the findings give each state, or the bucket that a message comes from.
+    versions
+        The cells, with an axis for the versions and one for each variable of ``scope``. A message gets them late.
     """
 
     scope: Scope
     examples: Ints
     version_of_row: Ints
-    source: Floats | _Bucket
+    versions: Floats
+
+    def over(self, scope: Scope) -> Floats:
+        """The versions, arranged to broadcast against those of a factor over ``scope``."""
+        return np.asarray(arranged(self.versions, (_VERSION, *self.scope), (_VERSION, *scope)))
 
 
 class _Bucket(NamedTuple):
-    """The factors that hold a variable when its turn comes."""
+    """The factors that hold a variable when its turn comes, and the message that summing it out leaves."""
 
     variable: int
     factors: list[_Factor]
+    message: _Factor
 
 
 class SharedMessages:
@@ -75,19 +83,23 @@ class SharedMessages:
 
         steps = eliminate((factor.scope for factor in factors), self._sizes.tolist(), gaps)
         turns = elimination_turns(steps)
-        buckets = [*(_Bucket(i, []) for i, _ in steps), _Bucket(query.keep, [])]
+        filed: list[list[_Factor]] = [[] for _ in range(len(steps) + 1)]  # The last list is for ``keep`` alone.
         for factor in factors:
-            buckets[first_bucket(factor.scope, turns)].factors.append(factor)
-        for bucket, (_, separator) in zip(buckets, steps, strict=False):
-            buckets[first_bucket(separator, turns)].factors.append(self._message(bucket, separator))
-        self._last_factors = buckets[-1].factors
+            filed[first_bucket(factor.scope, turns)].append(factor)
+        self._buckets: deque[_Bucket] = deque()
+        for bucket_factors, (i, separator) in zip(filed, steps, strict=False):
+            bucket = self._planned(i, bucket_factors, separator)
+            self._buckets.append(bucket)
+            filed[first_bucket(separator, turns)].append(bucket.message)
+        self._last_factors = filed[-1]
 
     def scores(self) -> Floats:
         """The scores, shaped (states, rows)."""
+        while self._buckets:  # A message is let go with the bucket that took it in.
+            self._fill_message(self._buckets.popleft())
         scores = np.zeros((self._codes.shape[1], self._sizes[self._keep]))
         for factor in self._last_factors:
-            versions = self._cells_of(factor, (self._keep,))
-            scores += log(versions)[factor.version_of_row]
+            scores += log(factor.over((self._keep,)))[factor.version_of_row]
         return scores.T
 
     def _axes(self, t: int) -> Any:
@@ -144,30 +156,26 @@ class SharedMessages:
                 weights[:] = np.exp(self._vector_logs[self._vector_indices[i, row], : len(weights)])
         return _Factor((i,), examples, version_of_row, versions)
 
-    def _message(self, bucket: _Bucket, separator: Scope) -> _Factor:
-        """A bucket's message, whose cells are counted but not yet worked out."""
-        examples, version_of_row = first_of_each(np.array([factor.version_of_row for factor in bucket.factors]))
+    def _planned(self, i: int, factors: list[_Factor], separator: Scope) -> _Bucket:
+        """Variable i's bucket, with a message whose cells are counted but not yet worked out."""
+        examples, version_of_row = first_of_each(np.array([factor.version_of_row for factor in factors]))
         n_cells = len(examples) * self._sizes[list(separator)].prod(dtype=float)
         self.n_cells += n_cells
-        self.seconds += _CELL_SECONDS * n_cells * self._sizes[bucket.variable]
-        return _Factor(separator, examples, version_of_row, bucket)
+        self.seconds += _CELL_SECONDS * n_cells * self._sizes[i]
+        return _Bucket(i, factors, _Factor(separator, examples, version_of_row, np.empty(0)))
 
-    def _cells_of(self, factor: _Factor, scope: Scope) -> Floats:
-        """A factor's versions, arranged to broadcast against those of a factor over ``scope``."""
-        versions = self._summed(factor, factor.source) if isinstance(factor.source, _Bucket) else factor.source
-        return np.asarray(arranged(versions, (_VERSION, *factor.scope), (_VERSION, *scope)))
-
-    def _summed(self, message: _Factor, bucket: _Bucket) -> Floats:
-        """A message's versions. Each is divided by its largest cell, which its rows' scores need not make up for."""
+    def _fill_message(self, bucket: _Bucket) -> None:
+        """Work out a message's versions. Each is divided by its largest cell, which changes only a row's constant."""
+        message = bucket.message
         scope = (bucket.variable, *message.scope)
-        factors = sorted(bucket.factors, key=lambda factor: len(factor.scope))
-        operands = [(self._cells_of(factor, scope), factor.version_of_row) for factor in factors]
-        versions = np.empty((len(message.examples), *self._sizes[list(message.scope)]))
+        smallest_first = sorted(bucket.factors, key=lambda factor: len(factor.scope))
+        operands = [(factor.over(scope), factor.version_of_row) for factor in smallest_first]
+        message.versions = np.empty((len(message.examples), *self._sizes[list(message.scope)]))
+
         batch_size = max(1, _CELLS_AT_ONCE // self._sizes[list(scope)].prod())
-        for start in range(0, len(versions), batch_size):
+        for start in range(0, len(message.examples), batch_size):
             rows = message.examples[start : start + batch_size]
-            product = reduce(np.multiply, (cells[version_of_row[rows]] for cells, version_of_row in operands))
+            product = reduce(np.multiply, (versions[version_of_row[rows]] for versions, version_of_row in operands))
             sums = product.sum(axis=1)
             peaks = sums.max(axis=tuple(range(1, sums.ndim)), keepdims=True)
-            versions[start : start + batch_size] = sums / np.where(peaks > 0, peaks, 1.0)
-        return versions
+            message.versions[start : start + batch_size] = sums / np.where(peaks > 0, peaks, 1.0)

@@ -17,7 +17,7 @@ from pgm_discrim.support.arrays import Codes, Ints
 from pgm_discrim.support.jit.kernel import as_kernel
 
 _MANY_ROWS = 64  # Fewer rows are interpreted about as quickly.
-_SECONDS_PER_CODE = 2e-7  # Sorting one of the rows' cells into versions, or drawing it.
+_SECONDS_PER_CODE = 1e-6  # A guess for each of the rows' cells, before there is a plan. Planning takes a fifth of it.
 _LEAST_ENTRY = np.finfo(float).tiny  # A table with a smaller positive entry has lost digits as probabilities.
 
 _KERNEL = as_kernel(answer_rows)
