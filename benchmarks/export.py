@@ -53,14 +53,16 @@ def _pages(folder):
 
 
 def _run_graph(path, texts):
-    """In a process of its own: the seconds for a batch, its answers, and the megabytes that running it added."""
+    """In a process of its own: the seconds for a batch and for one row, the answers, and the megabytes added."""
     import onnxruntime
 
     before = peak_megabytes()
     session = onnxruntime.InferenceSession(path)
     feed = {column.name: texts[column.name].to_numpy() for column in session.get_inputs()}
     seconds, (answers,) = timed(partial(session.run, None, feed), 3)
-    return seconds, answers, peak_megabytes() - before
+    one_row = {name: cells[:1] for name, cells in feed.items()}
+    seconds_alone, _ = timed(partial(session.run, None, one_row), 50)
+    return seconds, seconds_alone, answers, peak_megabytes() - before
 
 
 def _run_peer(network, target, rows):
@@ -74,12 +76,13 @@ def _graphs(folder):
         rows = blanked(model.sample(n_rows, seed=0).drop(columns=target), 0.3)
         path = folder / "model.onnx"
         pgd.export(model, path)
-        seconds, answers, megabytes = in_new_process(_run_graph, path, rows.astype(object).fillna(""))
+        seconds, seconds_alone, answers, megabytes = in_new_process(_run_graph, path, rows.astype(object).fillna(""))
         peer_seconds, expected = in_new_process(_run_peer, network, target, rows[:PEER_ROWS])
         require_close(answers[:PEER_ROWS], expected, 1e-6, name)
         ours = seconds / n_rows
         theirs = peer_seconds / PEER_ROWS
-        yield name, f"{n_rows:,}", duration(ours), duration(theirs), f"{theirs / ours:,.0f}×", f"{megabytes:,.0f} MB"
+        in_batch = duration(ours), duration(theirs), f"{theirs / ours:,.0f}×", f"{megabytes:,.0f} MB"
+        yield name, f"{n_rows:,}", *in_batch, duration(seconds_alone)
 
 
 def run(_):
@@ -89,5 +92,5 @@ def run(_):
     with tempfile.TemporaryDirectory() as folder:
         header = ("Network, faults", "Prices", "Size", "Median click", "Slowest first", "Slowest later")
         print_table("The page", header, _pages(Path(folder)))
-        header = ("Network", "Batch", "onnxruntime", "pyAgrum", "Ratio", "Memory")
+        header = ("Network", "Batch", "onnxruntime", "pyAgrum", "Ratio", "Memory", "One row alone")
         print_table("30% missing, per row", header, _graphs(Path(folder)))

@@ -169,6 +169,9 @@ def entry_effects(
 
     mattering = np.flatnonzero((high - low > _ROUNDING) | ~np.isnan(flips_at))
     ranked = mattering[largest_first(np.abs(derivative[mattering]))]
+    # Sizes that differed only by rounding become equal where they would rise, so that the table stays sorted.
+    sizes = np.minimum.accumulate(np.abs(derivative[ranked]))
+    derivative[ranked] = np.copysign(sizes, derivative[ranked])
     return EntryEffects(cells, derivative, low, high, flips_at).take(ranked)
 
 

@@ -72,7 +72,6 @@ def test_the_graph_gives_our_probabilities(name, tmp_path):
     assert list(json.loads(described["states"])) == [own.name for own in graph.graph.input]
 
 
-@pytest.mark.filterwarnings("ignore:.*far outside the range")
 @pytest.mark.usefixtures("_either_form")
 @pytest.mark.parametrize("n_states", [32, 33])
 def test_an_inner_node_with_few_states_or_many(n_states, tmp_path):
@@ -87,6 +86,7 @@ def test_an_inner_node_with_few_states_or_many(n_states, tmp_path):
     assert_allclose(run(path, rows), weights / weights.sum(axis=1, keepdims=True))
 
 
+@pytest.mark.filterwarnings("ignore:.*far outside the range")
 def test_numbers_on_the_edges_of_bins(tmp_path):
     model, rows = kind("bins")
     ends = [state.right for state in model.model_.discrimination.state_names["age"] if isinstance(state, pd.Interval)][
