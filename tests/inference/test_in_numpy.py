@@ -1,5 +1,6 @@
 """NumPy in place of the kernel that eliminates row by row, as right after installing."""
 
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,8 @@ from pgm_discrim.inference.by_row import elimination
 from pgm_discrim.inference.by_row.in_numpy import stand_ins
 from pgm_discrim.inference.choice import MethodChoice
 from pgm_discrim.inference.circuit.method import Circuits
+from pgm_discrim.inference.protocol import SCORE, Query
+from pgm_discrim.rows.evidence import Evidence
 from tests.inference.test_row_elimination import blanked, tangled
 from tests.random_cases import bayesian, cpd, network, rngs
 
@@ -135,3 +138,26 @@ def test_messages_past_the_memory_limit_are_left_to_the_kernel():
         posteriors, n_left = in_numpy(lambda: model.predict_proba(rows))
     assert_allclose(posteriors, expected, atol=1e-13)
     assert n_left == [300]
+
+
+def test_the_findings_of_a_variable_with_many_states_count_against_the_memory_limit():
+    """A vector for each of 3,000 different findings would take 72 MB."""
+    rng = np.random.default_rng(0)
+    states = {"y": [0, 1], "x": list(range(3000)), "z": [0, 1]}
+    given_y = rng.dirichlet(np.ones(3000), 2).T
+    given_x = rng.dirichlet([1, 1], 3000).T
+    tables = [cpd(states, "y", [], [0.5, 0.5]), cpd(states, "x", ["y"], given_y), cpd(states, "z", ["x"], given_x)]
+    model = from_pgmpy(bayesian(tables), "y")
+    rows = pd.DataFrame({"x": [*range(3000), *[None] * 3000], "z": 0})
+    query = Query(SCORE, seed=model.coded.domain.target, keep=model.coded.domain.target)
+    evidence = Evidence(model.coded.rows(rows).codes())
+    answer = partial(model.coded.class_methods.by_row.answer, query, evidence)
+    expected = answer().scores
+    with pgd.set_limits(memory=2**23):
+        tracemalloc.start()
+        result, n_left = in_numpy(answer)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert peak < 2**23
+    assert_allclose(result.scores, expected)
+    assert n_left == [6000]

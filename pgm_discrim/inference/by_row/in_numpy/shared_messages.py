@@ -15,14 +15,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgm_discrim.core.table import arranged
-from pgm_discrim.inference.by_row.workspace import Workspace
+from pgm_discrim.inference.by_row.workspace import CELL_BYTES, Workspace
 from pgm_discrim.inference.ordering import eliminate, elimination_turns, first_bucket
 from pgm_discrim.inference.potentials import StateWeights
 from pgm_discrim.inference.protocol import Query
 from pgm_discrim.support.arrays import Codes, Floats, Ints, Mask, Scope, first_of_each, log
+from pgm_discrim.support.limits import require_memory
 
 _CELL_SECONDS = 4e-9  # One cell of a bucket's product, with its share of the sum, as measured on pathfinder.
 _CELLS_AT_ONCE = 2**16  # Versions are worked out in batches that stay in the processor's second cache.
+_WORKING_COPIES = 3  # Multiplying a bucket out holds the product so far, the next factor, and their product.
 _VERSION = -1  # The axis of versions, as a variable of a scope.
 
 
@@ -59,10 +61,12 @@ class _Bucket(NamedTuple):
 class SharedMessages:
     """The plan for some rows' scores of ``query.keep``. ``work`` has the model's tables as probabilities.
 
+    Planning raises ``TooLargeError`` if the work would pass the memory limit.
+
     Attributes
     ----------
-    seconds, n_cells
-        About how long ``scores`` takes, and the most cells that it holds.
+    seconds
+        About how long ``scores`` takes.
     """
 
     def __init__(self, work: Workspace, query: Query, codes: Codes, weights: StateWeights) -> None:
@@ -74,7 +78,7 @@ class SharedMessages:
         self._vector_indices = weights.vector_indices if weights.vector_indices.size else np.full(codes.shape, -1)
         self._vector_logs = weights.logs
         self.seconds = 0.0
-        self.n_cells = 0.0
+        self._n_cells = 0.0
 
         is_dropped = self._dropped_tables(query.dropping)
         factors = [self._sliced(t, is_dropped[t]) for t in np.flatnonzero(~is_dropped.all(axis=1)).tolist()]
@@ -101,6 +105,11 @@ class SharedMessages:
         for factor in self._last_factors:
             scores += log(factor.over((self._keep,)))[factor.version_of_row]
         return scores.T
+
+    def _reserve(self, n_cells: float, n_passing: float = 0.0) -> None:
+        """Count cells that will be held, beside ``n_passing`` that are soon let go, against the memory limit."""
+        self._n_cells += n_cells
+        require_memory(int(CELL_BYTES * (self._n_cells + n_passing)), "The rows' messages", "")
 
     def _axes(self, t: int) -> Any:
         table = self._work.tables[t]
@@ -148,6 +157,7 @@ class SharedMessages:
     def _findings(self, i: int) -> _Factor:
         """The weights that each row's finding, certain or not, gives the states of variable i."""
         examples, version_of_row = first_of_each(np.vstack([self._codes[i], self._vector_indices[i]]))
+        self._reserve(len(examples) * self._sizes[i])
         versions = np.ones((len(examples), self._sizes[i]))
         for weights, row in zip(versions, examples, strict=True):
             if self._codes[i, row] >= 0:
@@ -159,9 +169,10 @@ class SharedMessages:
     def _planned(self, i: int, factors: list[_Factor], separator: Scope) -> _Bucket:
         """Variable i's bucket, with a message whose cells are counted but not yet worked out."""
         examples, version_of_row = first_of_each(np.array([factor.version_of_row for factor in factors]))
-        n_cells = len(examples) * self._sizes[list(separator)].prod(dtype=float)
-        self.n_cells += n_cells
-        self.seconds += _CELL_SECONDS * n_cells * self._sizes[i]
+        version_cells = self._sizes[list(separator)].prod(dtype=float)
+        product_cells = version_cells * self._sizes[i]
+        self._reserve(len(examples) * version_cells, n_passing=_WORKING_COPIES * product_cells)
+        self.seconds += _CELL_SECONDS * len(examples) * product_cells
         return _Bucket(i, factors, _Factor(separator, examples, version_of_row, np.empty(0)))
 
     def _fill_message(self, bucket: _Bucket) -> None:

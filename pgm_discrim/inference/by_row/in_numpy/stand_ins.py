@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import numpy as np
 
+from pgm_discrim.errors import TooLargeError
 from pgm_discrim.inference.by_row.in_numpy.draws import fill_copies
 from pgm_discrim.inference.by_row.in_numpy.shared_messages import SharedMessages
 from pgm_discrim.inference.by_row.query_kernels import answer_rows
-from pgm_discrim.inference.by_row.workspace import CELL_BYTES, DONE, Answers, FlatTables, usual_room
+from pgm_discrim.inference.by_row.workspace import DONE, Answers, FlatTables, usual_room
 from pgm_discrim.inference.potentials import StateWeights
 from pgm_discrim.inference.protocol import DRAW, SCORE, Query
-from pgm_discrim.support import limits
 from pgm_discrim.support.arrays import Codes, Ints
 from pgm_discrim.support.jit.kernel import as_kernel
 
@@ -37,19 +37,19 @@ def answer_in_numpy(tables: FlatTables, query: Query, codes: Codes, weights: Sta
         is_drawn = _draw_copies(tables, query, codes, weights, answers)
         return np.arange(0 if is_drawn else codes.shape[1])
 
-    with _KERNEL.avoided(), np.errstate(under="raise"), suppress(FloatingPointError):
+    with _KERNEL.avoided(), np.errstate(under="raise"), suppress(FloatingPointError, TooLargeError):
         _score(tables, query, codes, weights, answers)
     # A row that seems impossible may contradict only a table that it separates from the class, which does not count.
     return np.flatnonzero(answers.scores.max(axis=0) == -np.inf)
 
 
 def _score(tables: FlatTables, query: Query, codes: Codes, weights: StateWeights, answers: Answers) -> None:
-    """Write the rows' scores, unless that would take too long, need too much memory or lose digits."""
+    """Write the rows' scores, unless that takes too long or loses digits. Past the memory limit it raises."""
     work = tables.workspace(logs=False, room=0)
     if (work.tables["low"] < _LEAST_ENTRY).any():
         return
     plan = SharedMessages(work, query, codes, weights)
-    if CELL_BYTES * plan.n_cells <= limits.current.memory and _KERNEL.is_worth_avoiding(plan.seconds):
+    if _KERNEL.is_worth_avoiding(plan.seconds):
         answers.scores[:] = plan.scores()
 
 
