@@ -64,6 +64,11 @@ def _is_constant_along(values: Floats, axis: int) -> bool:
     return all(np.array_equal(one_slice, slices[0]) for one_slice in slices[1:])
 
 
+def has_zeros_without_class(tables: Iterable[Table]) -> bool:
+    """Whether a table without the class has a zero, which may or may not bear on the class in a given row."""
+    return any(table.has_zeros for table in tables if not table.has_class)
+
+
 def arranged(values: Any, axes: Sequence[Hashable], scope: Sequence[Hashable]) -> Any:
     """A view of ``values``, whose leading axes belong to the variables ``axes``, that broadcasts over ``scope``.
 

@@ -15,7 +15,7 @@ from pgm_discrim.core.decisions import given_labels
 from pgm_discrim.core.graphs import Graph, graph_of
 from pgm_discrim.core.lookup import Layout, select
 from pgm_discrim.core.pruning import holders_of
-from pgm_discrim.core.table import Table, joint_scope
+from pgm_discrim.core.table import Table, has_zeros_without_class, joint_scope
 from pgm_discrim.errors import InputError, TooLargeError
 from pgm_discrim.inference.choice import MethodChoice
 from pgm_discrim.inference.max_sum.margin_tree import MarginTree
@@ -395,7 +395,7 @@ class Distribution:
 
     @cached_property
     def has_zeros_without_class(self) -> bool:
-        return any(table.has_zeros for table in self.tables if not table.has_class)
+        return has_zeros_without_class(self.tables)
 
     @cached_property
     def has_zeros_with_class(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from pgm_discrim.core.table import Table
+from pgm_discrim.core.table import Table, has_zeros_without_class
 
 
 def without_idle_arcs(tables: Sequence[Table]) -> Sequence[Table]:
@@ -13,7 +13,7 @@ def without_idle_arcs(tables: Sequence[Table]) -> Sequence[Table]:
 
     If a table without the class has a zero they all stay, since the graph says whether that zero bears on the class.
     """
-    if any(table.has_zeros for table in tables if not table.has_class):
+    if has_zeros_without_class(tables):
         return tables
     return [table.without_idle_variables() for table in tables]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pgm_discrim.core.decisions import given_labels
 from pgm_discrim.core.lookup import Layout
-from pgm_discrim.core.table import Table
+from pgm_discrim.core.table import Table, has_zeros_without_class
 from pgm_discrim.errors import InputError
 from pgm_discrim.inference.protocol import COUNTS, DRAW, MODES, SCORE, Answer, Query
 from pgm_discrim.inference.tree.junction_tree import JunctionTree
@@ -40,7 +40,7 @@ class TreeMethod:
     def __init__(self, tree: JunctionTree, tables: Sequence[Table], layout: Layout | None = None) -> None:
         self.tree = tree
         self.propagation = Propagation(tree, tree.load(tables))
-        self._has_zeros_without_class = any(table.has_zeros for table in tables if not table.has_class)
+        self._has_zeros_without_class = has_zeros_without_class(tables)
         if layout is not None:
             self._to_tree = tree.projection(layout)
             self._from_tree = self._to_tree.T.tocsr()

@@ -14,7 +14,7 @@ from pgm_discrim.support.splitmix import uniform_of
 def fill_copies(work: Workspace, seeds: Ints, filled: Codes) -> None:
     """Draw the missing values of the row that was last eliminated, in probabilities, into each row of ``filled``."""
     (progress,) = work.progress
-    # Which of its live states each variable has in each draw. All states of a barren node count as live.
+    # Which of its live states each variable has in each draw.
     digits = np.zeros(filled.shape, dtype=np.int16)
 
     for i in work.order[: progress["n_order"]][::-1]:
